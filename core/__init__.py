@@ -1,0 +1,1 @@
+"""The tree library. It knows nothing of the web or of databases."""

@@ -1,0 +1,1 @@
+"""Decision trees that explain their answers."""
