@@ -1,0 +1,31 @@
+"""Runs the revisions, for `whytree migrate` and for the `alembic` command alike."""
+
+from alembic import context
+from sqlalchemy import Connection
+
+from whytree.service.migrate import all_tables, migration_transaction
+from whytree.service.settings import Settings
+
+
+def is_ours(name: str | None, kind: str, _parents: object) -> bool:
+    """On SQLite the job engine's tables sit beside ours, and it migrates them itself."""
+    return kind != "table" or name in all_tables().tables
+
+
+def run(conn: Connection) -> None:
+    context.configure(
+        connection=conn,
+        target_metadata=all_tables(),
+        include_name=is_ours,
+        render_as_batch=True,
+        transactional_ddl=True,
+    )
+    with context.begin_transaction():
+        context.run_migrations()
+
+
+if given := context.config.attributes.get("connection"):
+    run(given)
+else:
+    with migration_transaction(Settings()) as opened:
+        run(opened)

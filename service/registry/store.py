@@ -1,0 +1,65 @@
+"""Reads versions and their model files."""
+
+import hashlib
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from whytree.core import artifact
+from whytree.core.errors import ModelFileError
+from whytree.core.model import Model
+from whytree.service.errors import Problem
+from whytree.service.registry.tables import aliases, models, version_chunks, versions
+
+LIVE = "live"
+
+
+def find_model(conn: Connection, name: str) -> Row[Any]:
+    found = conn.execute(select(models).where(models.c.name == name)).first()
+    if found is None:
+        detail = f"There is no model named {name!r}. A model exists once its first job succeeds."
+        raise Problem(404, "model_not_found", detail)
+    return found
+
+
+def alias_target(conn: Connection, model: str, alias: str) -> int | None:
+    query = select(aliases.c.version).where(aliases.c.model == model, aliases.c.alias == alias)
+    return conn.scalar(query)
+
+
+def find_version(conn: Connection, model: str, ref: int | str) -> Row[Any]:
+    """The version that `ref`, a number or an alias, stands for."""
+    text = str(ref)
+    is_number = text.isascii() and text.isdigit() and len(text) <= 9
+    number = int(text) if is_number else alias_target(conn, model, text)
+    query = select(versions).where(versions.c.model == model, versions.c.version == number)
+    found = conn.execute(query).first()
+    if found is None:
+        find_model(conn, model)
+        kind = "version" if is_number else "alias"
+        detail = f"Model {model!r} has no {kind} {text!r}. See /v1/models/{model}/versions."
+        raise Problem(404, f"{kind}_not_found", detail)
+    return found
+
+
+def stored_bytes(conn: Connection, model: str, version: int) -> bytes:
+    chunks = version_chunks.c
+    query = select(chunks.content).where(chunks.model == model, chunks.version == version)
+    return b"".join(conn.scalars(query.order_by(chunks.position)))
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def load_model(conn: Connection, version: Row[Any]) -> Model:
+    """The version's model, unless its bytes differ from those that were published."""
+    content = stored_bytes(conn, version.model, version.version)
+    name = f"Version {version.version} of model {version.model!r}"
+    if digest_of(content) != version.digest:
+        detail = f"{name} was altered in the database and will not be used. Restore a backup."
+        raise Problem(409, "model_altered", detail)
+    try:
+        return artifact.loads(content)
+    except ModelFileError as error:
+        raise Problem(409, "model_unreadable", f"{name} cannot be read: {error}") from error

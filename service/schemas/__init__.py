@@ -1,0 +1,1 @@
+"""What travels over HTTP: one module of pydantic types for each feature."""

@@ -1,0 +1,63 @@
+"""Wire types that several features share."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Item = TypeVar("Item")
+
+PAGE_SIZE = 100
+LARGEST_INTEGER = 2**31 - 1  # what an integer column holds on every database
+
+ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$", examples=["credit"])]
+AliasName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]{0,99}$", examples=["live"])]
+VersionRef = Annotated[
+    str,
+    Field(
+        pattern=r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,99})$",
+        description="A version number or an alias.",
+        examples=["live"],
+    ),
+]
+VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
+PageSize = Annotated[int, Field(ge=1, le=1000, description="The most items to return.")]
+# Text that can be stored and searched on every database: no control characters.
+Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class RequestBody(BaseModel):
+    """A misspelt field is refused, never ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Send it as `cursor` for the next page; null at the end.")
+
+
+def page_of(found: Sequence[Item], limit: int, cursor: Callable[[Item], object]) -> Page[Item]:
+    """A page from a query for `limit + 1` items: the extra one shows that more follow."""
+    items = list(found[:limit])
+    return Page(items=items, next=str(cursor(items[-1])) if len(found) > limit else None)
+
+
+class Notice(BaseModel):
+    """Something worth knowing that did not stop the request."""
+
+    code: str
+    feature: str | None = None
+    message: str
+
+
+class ProblemDocument(BaseModel):
+    """An error, as in RFC 9457. Some codes add members, such as `feature`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str = "about:blank"
+    title: str = Field(examples=["Not Found"])
+    status: int = Field(examples=[404])
+    code: str = Field(description="Stable, for programs.", examples=["model_not_found"])
+    detail: str = Field(examples=["There is no model named 'credit'."])
