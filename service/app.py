@@ -10,6 +10,7 @@ from whytree.service.audit.routes import router as audit
 from whytree.service.auth.routes import router as keys
 from whytree.service.context import build_service
 from whytree.service.datasets.routes import router as datasets
+from whytree.service.decisions.endpoint import PredictShortcut
 from whytree.service.decisions.routes import router as decisions
 from whytree.service.guards import RequestGuard
 from whytree.service.health import router as health
@@ -38,4 +39,5 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         app.include_router(router)
     install_handlers(app)
     app.add_middleware(RequestGuard, service=service)
+    app.add_middleware(PredictShortcut, service=service)  # added last, so it comes first
     return app

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Engine, create_engine, event
 from whytree.service.settings import Settings
 
 SQLITE_PRAGMAS = (
+    "page_size = 8192",  # holds several log records; it only affects a new file
     "journal_mode = WAL",
     "synchronous = FULL",  # NORMAL can lose an answered commit when the power fails
     "foreign_keys = ON",
