@@ -1,0 +1,116 @@
+"""The parts of an answer. Each is a dict, ready for JSON, whose keys are also attributes."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import orjson
+
+from whytree.core.features import Clean, Label, text_of
+
+Operator = Literal["<=", ">", "in", "missing", "present", "unseen"]
+
+
+class Record(dict[str, Any]):
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """A deep copy made of plain dicts and lists."""
+        return dict(orjson.loads(orjson.dumps(self)))
+
+
+class Notice(Record):
+    """A warning on an answer, or a remark on a training table."""
+
+    __slots__ = ()
+    code: str
+    feature: str | None
+    message: str
+
+    @classmethod
+    def of(cls, code: str, feature: str | None, message: str) -> Self:
+        return cls(code=code, feature=feature, message=message)
+
+
+class Step(Record):
+    """One question of a path, as it was answered: a statement that is true of the row."""
+
+    __slots__ = ()
+    node: int
+    feature: str
+    operator: Operator
+    operand: Label | list[Label] | None
+    or_missing: bool
+    value: Clean
+    text: str
+
+
+class Leaf(Record):
+    """The training rows of the node where a walk ended, before any weighting or shrinkage."""
+
+    __slots__ = ()
+    node: int
+    samples: float
+    counts: dict[str, float]
+    observed_interval: list[float]
+    """The 95% Wilson interval of the predicted class's share of `counts`."""
+    mean: float
+    spread: float
+    """With `mean`, in place of counts for a regression: the targets' standard deviation."""
+
+
+class Reason(Record):
+    """A feature that moved the answer toward the adverse outcome, and by how much."""
+
+    __slots__ = ()
+    feature: str
+    code: str | None
+    text: str
+    effect: float
+    missing: bool
+
+
+class Decision(Record):
+    """An answer, with all that explains it. A C4.5 answer that mixes leaves adds `blend`."""
+
+    __slots__ = ()
+    prediction: Label
+    probabilities: dict[str, float] | None
+    decision: str | None
+    path: list[Step]
+    leaf: Leaf
+    fallback: bool
+    reasons: list[Reason]
+    warnings: list[Notice]
+
+    def __str__(self) -> str:
+        return describe(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(describe(self))
+
+
+def describe(answer: Mapping[str, Any]) -> str:
+    """A few lines for a person to read, from a `Decision` or its JSON form."""
+    prediction, leaf = text_of(answer["prediction"]), answer["leaf"]
+    if shares := answer.get("probabilities"):
+        headline = f"{prediction} (probability {shares[prediction]:.3f})"
+        held = ", ".join(f"{count:.10g} {name}" for name, count in leaf["counts"].items() if count)
+    else:
+        headline = prediction
+        held = f"mean {leaf['mean']:.6g}, spread {leaf['spread']:.3g}"
+    if answer["decision"] not in (None, prediction):
+        headline = f"{answer['decision']}: predicts {headline}"
+    lines = [headline]
+    for number, step in enumerate(answer["path"], 1):
+        value = "missing" if step["value"] is None else text_of(step["value"])
+        lines.append(f"  {number}. {step['text']}  [{value}]")
+    lines.append(f"  ends at node {leaf['node']}: {leaf['samples']:.10g} training rows, {held}")
+    lines += [f"  reason: {item['text']} ({item['effect']:+.3g})" for item in answer["reasons"]]
+    lines += [f"  warning: {item['message']}" for item in answer["warnings"]]
+    return "\n".join(lines)

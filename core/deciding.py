@@ -1,0 +1,162 @@
+"""From where a walk ended to a whole answer: prediction, decision, reasons and warnings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whytree.core.answer import Decision, Leaf, Notice, Reason, Step
+from whytree.core.arrays import Floats
+from whytree.core.explain.reasons import rank_reasons
+from whytree.core.explain.support import support
+from whytree.core.features import Label, text_of
+from whytree.core.policy import Policy
+from whytree.core.schema import Schema
+from whytree.core.tree import Tree
+from whytree.core.walking import Prepared, Walker
+
+
+class Verdict(NamedTuple):
+    """The part of an answer that depends only on where the walk ended."""
+
+    prediction: Label
+    probabilities: dict[str, float] | None
+    decision: str | None
+    leaf: Leaf
+    reasons: list[Reason]
+    warnings: list[Notice]
+
+
+class Decider:
+    def __init__(
+        self,
+        schema: Schema,
+        classes: Sequence[Label] | None,
+        tree: Tree,
+        values: Floats,
+        policy: Policy,
+    ) -> None:
+        self.schema, self.classes, self.tree = schema, classes, tree
+        self.values, self.policy = values, policy
+        self.walker = Walker(schema, tree)
+        self.verdicts = Prepared(lambda node: self._verdict(node, {node: 1.0}))
+        self._class_names = [text_of(label) for label in classes or ()]
+
+    def decide(self, row: Mapping[str, Any]) -> Decision:
+        values, warnings = self.schema.read(row)
+        path: list[Step] = []
+        node, stuck = self.walker.walk(values, path, warnings)
+        endings, unknown = self.settle(values, node, path[-1], warnings) if stuck else (None, None)
+        verdict = self._verdict(node, endings) if endings else self.verdicts[node]
+
+        # Verdicts are shared between answers, so each answer gets copies.
+        prediction, probabilities, decision, leaf, reasons, remarks = verdict
+        leaf = Leaf(leaf)
+        if probabilities:
+            probabilities = probabilities.copy()
+            leaf["counts"] = leaf["counts"].copy()
+            leaf["observed_interval"] = leaf["observed_interval"].copy()
+        if remarks:
+            warnings += map(Notice, remarks)
+        if None in values:
+            warnings += _absences(row, path)
+        if unknown:
+            decision = self.policy.on_fallback
+            warnings.append(_fallback(unknown))
+        answer = Decision(
+            prediction=prediction,
+            probabilities=probabilities,
+            decision=decision,
+            path=path,
+            leaf=leaf,
+            fallback=unknown is not None,
+            reasons=[self._marked(reason, values) for reason in reasons] if reasons else [],
+            warnings=warnings,
+        )
+        if endings:
+            answer["blend"] = [self._share(end, weight) for end, weight in endings.items()]
+        return answer
+
+    def settle(
+        self, values: Sequence[Any], node: int, dead_end: Step, warnings: list[Notice]
+    ) -> tuple[dict[int, float] | None, Step | None]:
+        """For a walk that found no branch: the nodes to blend, and the step that falls back."""
+        if not self.tree.blends:
+            return None, dead_end
+        if dead_end["value"] is not None:
+            return None, dead_end if self._is_new(dead_end) else None
+        endings, dead_ends = self.walker.blend(values, node, warnings)
+        return endings, next(filter(self._is_new, dead_ends), None)
+
+    def mix(self, endings: Mapping[int, float]) -> Floats:
+        """The probabilities or value of an answer that ended at these nodes."""
+        return np.asarray(sum(weight * self.values[node] for node, weight in endings.items()))
+
+    def _is_new(self, dead_end: Step) -> bool:
+        """Whether training never saw this value in this feature, at any node."""
+        feature = self.schema.features[self.schema.positions[dead_end["feature"]]]
+        value = dead_end["value"]
+        return not feature.has_missing if value is None else value not in feature.codes
+
+    def _verdict(self, node: int, endings: Mapping[int, float]) -> Verdict:
+        value = self.mix(endings)
+        decision = self.policy.pick_decisions(value[None], self.classes)[0]
+        risk = self._risk()
+        reasons = []
+        if risk is not None:
+            reasons = rank_reasons(self.schema, self.tree, self.policy, risk, endings)
+        if self.classes is None:
+            leaf = support(self.tree, node, (), 0)
+            return Verdict(float(value[0]), None, decision, leaf, reasons, [])
+
+        (picked,), (tied,) = self.policy.pick_classes(value[None], self.classes)
+        warnings = [self._tie(picked)] if tied else []
+        if node in endings and self.tree.counts[node, picked] < self.tree.counts[node].max():
+            warnings.append(self._against_majority(node, picked))
+        probabilities = dict(zip(self._class_names, value.tolist(), strict=True))
+        leaf = support(self.tree, node, self._class_names, picked)
+        return Verdict(self.classes[picked], probabilities, decision, leaf, reasons, warnings)
+
+    def _risk(self) -> Floats | None:
+        """How adverse each node is, if the policy says what adverse means."""
+        if (adverse := self.policy.adverse_position(self.classes)) is not None:
+            return self.values[:, adverse]
+        if direction := self.policy.adverse_direction:
+            return self.values[:, 0] if direction == "high" else -self.values[:, 0]
+        return None
+
+    def _marked(self, reason: Reason, values: Sequence[Any]) -> Reason:
+        return Reason(reason, missing=values[self.schema.positions[reason["feature"]]] is None)
+
+    def _share(self, node: int, weight: float) -> Leaf:
+        verdict = self.verdicts[node]
+        return Leaf(verdict.leaf.to_dict(), weight=weight, prediction=verdict.prediction)
+
+    def _tie(self, picked: int) -> Notice:
+        is_adverse = picked == self.policy.adverse_position(self.classes)
+        rule = "is the adverse class" if is_adverse else "comes first in sorted order"
+        message = f"Classes are equally likely here. {self._class_names[picked]} {rule}, and wins."
+        return Notice.of("tie", None, message)
+
+    def _against_majority(self, node: int, picked: int) -> Notice:
+        majority = self._class_names[self.tree.counts[node].argmax()]
+        if self.tree.value[node, picked] < self.tree.value[node].max():
+            cause = "they are few, so shrinkage leans on the larger groups above them"
+        else:
+            cause = "the row or class weights outweigh them"
+        return Notice.of("against_majority", None, f"Most rows here were {majority}, but {cause}.")
+
+
+def _absences(row: Mapping[str, Any], path: list[Step]) -> list[Notice]:
+    absent = dict.fromkeys(step["feature"] for step in path if step["feature"] not in row)
+    return [
+        Notice.of("absent_feature", name, f"{name} was not sent, and counted as missing.")
+        for name in absent
+    ]
+
+
+def _fallback(dead_end: Step) -> Notice:
+    name, value = dead_end["feature"], dead_end["value"]
+    what = "missing" if value is None else text_of(value)
+    message = f"No training row at node {dead_end['node']} had {name} {what}: this is a fallback."
+    return Notice.of("fallback", name, message)

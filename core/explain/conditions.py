@@ -1,0 +1,64 @@
+"""What each branch of a split says about a row, as data and as text."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from whytree.core.answer import Operator
+from whytree.core.features import Feature, Label, text_of
+from whytree.core.schema import Schema
+from whytree.core.tree import Tree
+
+
+class Condition(NamedTuple):
+    """Operands are clean values: a date is ISO text, and a category is as training spelled it."""
+
+    feature: str
+    operator: Operator
+    operand: Label | list[Label] | None = None
+    or_missing: bool = False
+
+    @property
+    def text(self) -> str:
+        name, missing = self.feature, " or missing" if self.or_missing else ""
+        if self.operator in ("missing", "present"):
+            return f"{name} is {self.operator}"
+        if not isinstance(self.operand, list):
+            return f"{name} {self.operator} {text_of(self.operand)}{missing}"
+        negation = "not " if self.operator == "unseen" else ""
+        return f"{name} is {negation}{_either(self.operand)}{missing}"
+
+
+def branch_conditions(schema: Schema, tree: Tree, node: int) -> list[Condition]:
+    """The condition of each child of a node that splits."""
+    return split_conditions(
+        schema.features[tree.feature[node]],
+        int(tree.child_count[node]),
+        float(tree.threshold[node]),
+        tree.routes(node),
+        int(tree.missing_branch[node]),
+    )
+
+
+def split_conditions(
+    feature: Feature, branches: int, threshold: float, routes: Mapping[int, int], missing: int
+) -> list[Condition]:
+    """The condition of each branch of a split that is given as `Tree` stores it."""
+    conditions = [Condition(feature.name, "missing")] * branches
+    if math.isinf(threshold):
+        conditions[0] = Condition(feature.name, "present")
+    elif feature.is_ordered:
+        operand = feature.decode(threshold)
+        conditions[0] = Condition(feature.name, "<=", operand, missing == 0)
+        conditions[1] = Condition(feature.name, ">", operand, missing == 1)
+    members: dict[int, list[Label]] = {}
+    for code, branch in routes.items():
+        members.setdefault(branch, []).append(feature.categories[code])
+    for branch, categories in members.items():
+        conditions[branch] = Condition(feature.name, "in", categories, missing == branch)
+    return conditions
+
+
+def _either(labels: Iterable[Label]) -> str:
+    *others, last = map(text_of, labels)
+    return f"{', '.join(others)} or {last}" if others else last

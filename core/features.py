@@ -1,0 +1,199 @@
+"""One input of a model, and the one place where a value is given its meaning.
+
+A *clean* value is what a path shows and what its conditions compare: None for missing, a number, a
+category as training spelled it, or a date in ISO form (which sorts as text in date order).
+A *code* is the same value as a float for the kernels.
+"""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from whytree.core.errors import DataError
+
+Kind = Literal["number", "category", "boolean", "date"]
+Label = str | bool | int | float
+Clean = Label | None
+
+UNSEEN = -1.0
+"""The code of a category that training never saw. A missing value's code is NaN."""
+
+_EPOCH = datetime(1970, 1, 1)
+_LARGEST_EXACT_INTEGER = 2**53
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """What training saw in one column. `low` and `high` are the codes of its range."""
+
+    name: str
+    kind: Kind
+    categories: tuple[Label, ...] = ()
+    has_missing: bool = False
+    low: float | None = None
+    high: float | None = None
+    has_time: bool = False
+    """Whether a date counts microseconds (in UTC) rather than whole days."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind in ("number", "date")
+
+    def clean(self, value: Any) -> Clean:
+        """Read a value as sent, or refuse one whose meaning would have to be guessed."""
+        if is_missing(value):
+            return None
+        if isinstance(value, np.generic):
+            value = plain(value)
+        if self.kind == "number":
+            return self._number(value)
+        if self.kind == "date":
+            return self._date(value)
+        if self.kind == "boolean":
+            return self._boolean(value)
+        return self._category(value)
+
+    def encode(self, value: Clean) -> float:
+        """The code of a clean value."""
+        if value is None:
+            return math.nan
+        if self.kind == "number":
+            return float(value)
+        if self.kind == "date":
+            return (datetime.fromisoformat(str(value)) - _EPOCH) / self._tick
+        return self.codes.get(value, UNSEEN)
+
+    def decode(self, code: float) -> Label:
+        """The clean value of a code that is neither missing nor unseen."""
+        if self.kind == "number":
+            return tidy(code)
+        if self.kind == "date":
+            ticks = min(int(code), (datetime.max - _EPOCH) // self._tick)
+            return self._iso(_EPOCH + ticks * self._tick)
+        return self.categories[int(code)]
+
+    @cached_property
+    def codes(self) -> dict[Label, float]:
+        return {category: float(code) for code, category in enumerate(self.categories)}
+
+    @property
+    def _tick(self) -> timedelta:
+        return timedelta(microseconds=1) if self.has_time else timedelta(days=1)
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, Label]:
+        spellings = [_spelling(text_of(category)) for category in self.categories]
+        uses = Counter(spellings)
+        pairs = zip(spellings, self.categories, strict=True)
+        return {spelling: category for spelling, category in pairs if uses[spelling] == 1}
+
+    def _number(self, value: Any) -> int | float:
+        if type(value) is int and abs(value) <= _LARGEST_EXACT_INTEGER:
+            return value
+        if not (is_number(value) or (isinstance(value, str) and looks_like_number(value))):
+            raise self._refusal(value, "a number, such as 12.5")
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if math.isinf(number):
+            raise self._refusal(number, "a finite number")
+        return tidy(number)
+
+    def _date(self, value: Any) -> str:
+        try:
+            if isinstance(value, str) and _ISO_DATE.match(value.strip()):
+                value = datetime.fromisoformat(value.strip())
+            if isinstance(value, datetime) and value.tzinfo and self.has_time:
+                value = value.astimezone(UTC)
+        except (ValueError, OverflowError):
+            raise self._refusal(value, "a date that exists, written as 2026-03-31") from None
+        if not isinstance(value, date):
+            raise self._refusal(value, "a date written as 2026-03-31")
+        time = value.time() if isinstance(value, datetime) else datetime.min.time()
+        return self._iso(datetime.combine(value, time))
+
+    def _iso(self, moment: datetime) -> str:
+        return moment.isoformat() if self.has_time else moment.date().isoformat()
+
+    def _boolean(self, value: Any) -> bool:
+        answer = _BOOLEANS.get(text_of(value).strip().lower()) if _is_scalar(value) else None
+        if answer is None:
+            raise self._refusal(value, "true or false")
+        return answer
+
+    def _category(self, value: Any) -> Label:
+        if self.categories and is_number(self.categories[0]):
+            exact_integer = type(value) is int and value in self.codes
+            return value if exact_integer else self._number(value)
+        if not _is_scalar(value):
+            raise self._refusal(value, "one category, as text")
+        text = text_of(value)
+        return text if text in self.codes else self._by_spelling.get(_spelling(text), text)
+
+    def _refusal(self, value: Any, expected: str) -> DataError:
+        message = f"{self.name!r} must be {expected}, or null if unknown; got {quoted(value)}."
+        return DataError(message, "wrong_type", self.name)
+
+
+def is_missing(value: Any) -> bool:
+    """None, blank text, and the NaN, NaT and NA of numpy and pandas."""
+    if isinstance(value, str):
+        return not value.strip()
+    if value is None or type(value).__name__ == "NAType":
+        return True
+    return isinstance(value, float | np.generic | date | Decimal) and bool(value != value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def looks_like_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text.strip()) is not None
+
+
+def plain(value: np.generic) -> Any:
+    """The Python value of a numpy scalar."""
+    return value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value.item()
+
+
+def tidy(number: float) -> int | float:
+    """A whole number as an int, so that it prints as 36 and not as 36.0."""
+    number = float(number)
+    return int(number) if number.is_integer() and abs(number) <= _LARGEST_EXACT_INTEGER else number
+
+
+def text_of(value: Any) -> str:
+    """A label or a clean value as text, as in the keys of `probabilities`."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(tidy(value) if isinstance(value, float) else value)
+
+
+def quoted(value: Any) -> str:
+    """A value for an error message: short, and safe to encode."""
+    if isinstance(value, dict | list | tuple):
+        return "a nested value"
+    shown = text_of(value) if isinstance(value, bool) else repr(value)
+    return shown if len(shown) <= 60 else shown[:57] + "..."
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, str | Real | Decimal | date)
+
+
+def _spelling(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

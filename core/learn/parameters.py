@@ -1,0 +1,124 @@
+"""The parameters of training, defined once for the estimators and for training jobs."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from whytree.core.errors import ParameterError
+from whytree.core.features import quoted
+from whytree.core.schema import suggestion
+
+Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
+Pruning = Literal["cv", "cv_1se", "error", "none"]
+
+_Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
+_Amount = Annotated[float, Field(strict=True, ge=0)]
+_Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
+
+_CRITERIA: dict[str, tuple[Criterion, ...]] = {
+    "cart": ("gini", "entropy"),
+    "id3": ("entropy", "gini"),
+    "c4.5": ("gain_ratio",),
+}
+_PRUNING: dict[str, Pruning] = {"cart": "cv", "id3": "none", "c4.5": "error"}
+
+
+class Parameters(BaseModel):
+    """How a tree is grown and pruned. Limits mean what they mean in scikit-learn."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    algorithm: Literal["cart", "id3", "c4.5"] = "cart"
+    criterion: Criterion | None = Field(None, description="The default follows the algorithm.")
+    pruning: Literal["auto"] | Pruning = Field(
+        "auto", description="auto is cv for CART, error for C4.5 and none for ID3."
+    )
+    ccp_alpha: _Amount | None = Field(None, description="Prune at this alpha, in place of cv.")
+    shrinkage: Literal["auto"] | _Amount = Field(
+        "auto", description="auto is tuned when cross-validating, and otherwise 0."
+    )
+    max_depth: Annotated[_Whole, Field(ge=1)] | None = None
+    max_leaf_nodes: Annotated[_Whole, Field(ge=2)] | None = None
+    min_samples_split: Annotated[_Whole, Field(ge=2)] | Annotated[_Amount, Field(gt=0, le=1)] = 2
+    min_samples_leaf: Annotated[_Whole, Field(ge=1)] | _Share | None = Field(
+        None, description="A count or a share of the rows. The default follows the method."
+    )
+    min_weight_fraction_leaf: Annotated[_Amount, Field(le=0.5)] = 0.0
+    min_impurity_decrease: _Amount = 0.0
+    class_weight: Literal["balanced"] | dict[str, _Amount] | None = None
+    cv: Annotated[_Whole, Field(ge=2, le=100)] = Field(5, description="The number of folds.")
+    categorical_features: tuple[str | _Whole, ...] | None = Field(
+        None, description="Names or positions of columns to treat as categories."
+    )
+    confidence: Annotated[_Share, Field(le=0.5)] = Field(
+        0.25, description="For error-based pruning. Lower prunes harder."
+    )
+    random_state: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
+    n_jobs: Annotated[_Whole, Field(ge=-1024, le=1024)] | None = Field(
+        None, description="Threads. The default is all cores; it never changes the result."
+    )
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """Validate, with an error that names the parameter."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            raise _explain(error) from None
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        allowed = _CRITERIA[self.algorithm]
+        if self.criterion not in (None, "squared_error", *allowed):
+            message = f"{self.algorithm} takes a criterion from {allowed}, not {self.criterion!r}."
+            raise _refusal(message, "criterion")
+        if self.n_jobs == 0:
+            raise _refusal("n_jobs cannot be 0. Leave it out to use all cores.", "n_jobs")
+        return self
+
+    @property
+    def pruning_method(self) -> Pruning:
+        method = _PRUNING[self.algorithm] if self.pruning == "auto" else self.pruning
+        return "none" if self.ccp_alpha is not None and self.pruning != "error" else method
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.pruning_method in ("cv", "cv_1se")
+
+    def criterion_for(self, regression: bool) -> Criterion:
+        """The criterion in force, once the parameters are known to suit the task."""
+        if not regression:
+            if self.criterion == "squared_error":
+                raise _refusal("squared_error is for a regression, not for classes.", "criterion")
+            return self.criterion or _CRITERIA[self.algorithm][0]
+        unsuited = {
+            "algorithm": self.algorithm != "cart",
+            "criterion": self.criterion not in (None, "squared_error"),
+            "pruning": self.pruning == "error",
+            "class_weight": self.class_weight is not None,
+        }
+        for name in filter(unsuited.__getitem__, unsuited):
+            raise _refusal(f"{name}={getattr(self, name)!r} needs classes, not a regression.", name)
+        return "squared_error"
+
+    def recorded(self) -> dict[str, Any]:
+        """What a model keeps of its parameters: all that can change it."""
+        return self.model_dump(mode="json", exclude={"n_jobs"})
+
+
+def _explain(error: ValidationError) -> ParameterError:
+    first = error.errors()[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), ParameterError):
+        return cause
+    name = str(first["loc"][0])
+    if first["type"] == "extra_forbidden":
+        hint = suggestion(name, Parameters.model_fields)
+        return _refusal(f"{name!r} is not a parameter.{hint}", name)
+    rules = dict.fromkeys(item["msg"] for item in error.errors() if item["loc"][0] == name)
+    wanted = ", or ".join(rule.removeprefix("Input should be ") for rule in rules)
+    return _refusal(f"{name} should be {wanted}; got {quoted(first['input'])}.", name)
+
+
+def _refusal(message: str, name: str) -> ParameterError:
+    return ParameterError(message, "invalid_parameter", name)

@@ -1,0 +1,132 @@
+"""Cost-complexity pruning: Breiman's weakest-link sequence, and the subtrees along it."""
+
+import heapq
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.errors import ParameterError
+from whytree.core.learn.losses import training_losses
+from whytree.core.model import Model
+from whytree.core.tree import Tree
+
+_SAME_ALPHA = 1e-10  # links this close, relative to their size, differ only by rounding
+
+
+class PathEntry(NamedTuple):
+    """The smallest best subtree from `alpha` up to the next entry's. Losses are per unit weight."""
+
+    alpha: float
+    leaves: int
+    impurity: float
+    train_loss: float
+    cv_loss: float | None
+    cv_se: float | None
+    selected: bool
+
+
+class Sequence:
+    """The nested subtrees of one tree. Entry 0 has alpha 0, and the last is the root alone."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        links = _link_strengths(tree)
+        for level in tree.levels[1:]:
+            links[level] = np.minimum(links[level], links[tree.parent[level]])
+        distinct = np.unique(links)
+        self.alphas: Floats = distinct[np.r_[True, np.diff(distinct) > _SAME_ALPHA * distinct[1:]]]
+        # A node is a leaf from the entry that cuts it until the entry that cuts its parent.
+        self._leaf_from: Ints = np.searchsorted(self.alphas, links, side="right") - 1
+        self._leaf_until: Ints = np.r_[len(self.alphas), self._leaf_from[tree.parent[1:]]]
+        self.leaves: Ints = self.over_leaves(np.ones(len(tree))).astype(np.int64)
+
+    def over_leaves(self, amounts: Floats) -> Floats:
+        """For each entry, the sum of a per-node amount over its leaves."""
+        changes = np.zeros((len(self.alphas) + 1, *amounts.shape[1:]))
+        ever = self._leaf_from < self._leaf_until
+        np.add.at(changes, self._leaf_from[ever], amounts[ever])
+        np.subtract.at(changes, self._leaf_until[ever], amounts[ever])
+        return np.maximum(changes.cumsum(axis=0)[:-1], 0.0)
+
+    def over_splits(self, amounts: Floats) -> Floats:
+        """For each entry, the sum of a per-node amount over the nodes that still split."""
+        cut = np.zeros((len(self.alphas) + 1, *amounts.shape[1:]))
+        np.add.at(cut, self._leaf_from, amounts)
+        return cut[::-1].cumsum(axis=0)[::-1][1:]
+
+    def at_alpha(self, alpha: float | Floats) -> Ints:
+        return np.asarray(np.searchsorted(self.alphas * (1 - _SAME_ALPHA), alpha, "right") - 1)
+
+    def with_leaves(self, most: int) -> int:
+        return int(np.argmax(self.leaves <= most))
+
+    def cuts(self, entry: int) -> tuple[int, ...]:
+        is_leaf = (self._leaf_from <= entry) & (entry < self._leaf_until)
+        return tuple(np.flatnonzero(is_leaf & (self.tree.child_count > 0)).tolist())
+
+
+def pruning_path(model: Model) -> list[PathEntry]:
+    tree, sequence = model.grown, Sequence(model.grown)
+    entries = np.arange(len(sequence.alphas))
+    impurity = sequence.over_leaves(tree.impurity * tree.weight / tree.weight[0])
+    shrinkage = np.array([_shrinkage_at(model, entry) for entry in entries])
+    strengths, used = np.unique(shrinkage, return_inverse=True)
+    train_loss = sequence.over_leaves(training_losses(tree, strengths))[entries, used]
+    columns = (sequence.alphas, sequence.leaves, impurity, train_loss / tree.weight[0])
+    tuning = model.tuning or [(None, None)] * len(entries)
+    served = model.tree.leaves
+    return [
+        PathEntry(alpha, leaves, risk, loss, tuned[0], tuned[1], leaves == served)
+        for alpha, leaves, risk, loss, tuned in zip(
+            *(c.tolist() for c in columns), tuning, strict=True
+        )
+    ]
+
+
+def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -> Model:
+    """The subtree that is best at `alpha`, or the largest on the path with at most `leaves`."""
+    sequence = Sequence(model.grown)
+    if leaves is None and alpha is not None and 0 <= alpha < math.inf:
+        entry = int(sequence.at_alpha(alpha))
+    elif alpha is None and leaves is not None and leaves >= 1:
+        entry = sequence.with_leaves(leaves)
+    else:
+        message = "Give either alpha (0 or more) or leaves (1 or more)."
+        raise ParameterError(message, "invalid_parameter", "alpha" if leaves is None else "leaves")
+    return replace(model, cuts=sequence.cuts(entry), shrinkage=_shrinkage_at(model, entry))
+
+
+def _shrinkage_at(model: Model, entry: int) -> float:
+    return model.tuning[entry].shrinkage if model.tuning else model.shrinkage
+
+
+def _link_strengths(tree: Tree) -> Floats:
+    """The alpha at which each node is cut, unless an ancestor is cut first. 0 at a leaf.
+
+    Splits that go at the same alpha form a block, and its alpha is its gain per extra leaf. From
+    the bottom up, a split takes in the strongest blocks below it for as long as they are stronger
+    than its own block: they cannot outlast it.
+    """
+    gains, first_child = tree.weighted_gain.tolist(), tree.first_child.tolist()
+    child_count = tree.child_count.tolist()
+    links = np.zeros(len(tree))
+    blocks_below: dict[int, list[tuple[float, float, int]]] = {}
+    for node in np.flatnonzero(tree.child_count)[::-1].tolist():
+        blocks: list[tuple[float, float, int]] = []  # a heap of (-alpha, gain, extra leaves)
+        for child in range(first_child[node], first_child[node] + child_count[node]):
+            others = blocks_below.pop(child, [])
+            if len(others) > len(blocks):
+                blocks, others = others, blocks
+            for block in others:
+                heapq.heappush(blocks, block)
+        gain, extra_leaves = gains[node], child_count[node] - 1
+        while blocks and -blocks[0][0] >= gain / extra_leaves:
+            _, more_gain, more_leaves = heapq.heappop(blocks)
+            gain, extra_leaves = gain + more_gain, extra_leaves + more_leaves
+        links[node] = gain / extra_leaves
+        heapq.heappush(blocks, (-gain / extra_leaves, gain, extra_leaves))
+        blocks_below[node] = blocks
+    return links

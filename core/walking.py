@@ -1,0 +1,132 @@
+"""One row's way down a tree, in plain Python, so that serving needs no compiled code."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from whytree.core.answer import Notice, Step
+from whytree.core.explain.conditions import Condition, branch_conditions
+from whytree.core.features import Feature, Label, text_of
+from whytree.core.schema import Schema
+from whytree.core.tree import NO_BRANCH, Tree
+
+Item = TypeVar("Item")
+
+
+class Prepared(dict[int, Item]):
+    """An item per node, made on first use: a large tree pays only for the nodes that rows visit."""
+
+    def __init__(self, prepare: Callable[[int], Item]) -> None:
+        self._prepare = prepare
+
+    def __missing__(self, node: int) -> Item:
+        item = self[node] = self._prepare(node)
+        return item
+
+
+class _Question(NamedTuple):
+    position: int
+    threshold: Any
+    routes: dict[Label, int] | None
+    missing_branch: int
+    low: Any
+    high: Any
+    first_child: int
+    steps: list[Step]
+
+
+class Walker:
+    def __init__(self, schema: Schema, tree: Tree) -> None:
+        self._schema = schema
+        self._tree = tree
+        self._questions = Prepared(self._question)
+
+    def walk(
+        self, values: Sequence[Any], path: list[Step], warnings: list[Notice], node: int = 0
+    ) -> tuple[int, bool]:
+        """Follow clean values down from `node`, adding to `path` and `warnings`.
+
+        Returns the node where the walk ended, and whether that was for want of a branch.
+        """
+        questions = self._questions
+        while question := questions[node]:
+            position, threshold, routes, branch, low, high, first_child, steps = question
+            value = values[position]
+            if value is None:
+                pass
+            elif routes is not None:
+                branch = routes.get(value, NO_BRANCH)
+            else:
+                branch = 0 if value <= threshold else 1
+                if not low <= value <= high:
+                    _warn_of_range(self._schema.features[position], value, low, high, warnings)
+            if branch == NO_BRANCH:
+                path.append(self._dead_end(node, question, value))
+                return node, True
+            step = Step(steps[branch])
+            step["value"] = value
+            if routes is not None and step["operand"]:
+                step["operand"] = step["operand"].copy()
+            path.append(step)
+            node = first_child + branch
+        return node, False
+
+    def blend(
+        self, values: Sequence[Any], node: int, warnings: list[Notice]
+    ) -> tuple[dict[int, float], list[Step]]:
+        """C4.5's way on from `node`: a missing value takes every branch, by its share of training.
+
+        Returns the weight of each node where a walk ended, and the steps that found no branch.
+        """
+        endings, dead_ends = {}, []
+        pending = [(node, 1.0)]
+        while pending:
+            start, weight = pending.pop()
+            path: list[Step] = []
+            end, stuck = self.walk(values, path, warnings, start)
+            dead_ends += path[-1:] if stuck else []
+            if stuck and path[-1]["value"] is None:
+                children = self._tree.children(end)
+                sizes = self._tree.weight[children.start : children.stop]
+                pending += zip(children, (weight * sizes / sizes.sum()).tolist(), strict=True)
+            else:
+                endings[end] = weight
+        return dict(sorted(endings.items())), dead_ends
+
+    def _question(self, node: int) -> _Question | None:
+        tree = self._tree
+        if not tree.child_count[node]:
+            return None
+        position = int(tree.feature[node])
+        feature = self._schema.features[position]
+        conditions = branch_conditions(self._schema, tree, node)
+        threshold = low = high = routes = None
+        if feature.low is not None and feature.high is not None:
+            low, high = feature.decode(feature.low), feature.decode(feature.high)
+            beyond_all = math.inf if feature.kind == "number" else "after every date"
+            threshold = beyond_all if conditions[0].operand is None else conditions[0].operand
+        else:
+            routes = {feature.decode(code): branch for code, branch in tree.routes(node).items()}
+        steps = [_step(node, condition, None) for condition in conditions]
+        missing_branch, first_child = int(tree.missing_branch[node]), int(tree.first_child[node])
+        return _Question(position, threshold, routes, missing_branch, low, high, first_child, steps)
+
+    def _dead_end(self, node: int, question: _Question, value: Any) -> Step:
+        name = self._schema.features[question.position].name
+        if value is None:
+            return _step(node, Condition(name, "missing"), None)
+        return _step(node, Condition(name, "unseen", list(question.routes or ())), value)
+
+
+def _step(node: int, condition: Condition, value: Any) -> Step:
+    return Step(node=node, **condition._asdict(), value=value, text=condition.text)
+
+
+def _warn_of_range(
+    feature: Feature, value: Label, low: Label, high: Label, warnings: list[Notice]
+) -> None:
+    seen = f"{text_of(low)} to {text_of(high)}"
+    message = f"{feature.name} is {text_of(value)}, outside the training range of {seen}."
+    warning = Notice.of("out_of_range", feature.name, message)
+    if warning not in warnings:
+        warnings.append(warning)
