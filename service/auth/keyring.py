@@ -1,0 +1,41 @@
+"""From an Authorization header to the caller that it names."""
+
+import hashlib
+
+from sqlalchemy import Connection, select
+
+from whytree.service.auth.caller import Caller
+from whytree.service.auth.tables import api_keys
+from whytree.service.errors import Problem
+from whytree.service.tables import now
+
+
+class Keyring:
+    def load(self, conn: Connection, header: str | None) -> Caller:
+        return authenticate(conn, header)
+
+
+def digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def bearer_key(header: str | None) -> str:
+    scheme, _, key = (header or "").partition(" ")
+    if scheme.lower() != "bearer" or not key.strip():
+        raise Problem(401, "missing_key", "Send a key in the header 'Authorization: Bearer KEY'.")
+    return key.strip()
+
+
+def authenticate(conn: Connection, header: str | None) -> Caller:
+    """The caller as the database has it now."""
+    query = select(api_keys).where(api_keys.c.digest == digest(bearer_key(header)))
+    key = conn.execute(query).first()
+    if key is None:
+        raise Problem(401, "unknown_key", "This key is not known here. Check it, or ask for one.")
+    if key.revoked_at is not None:
+        raise Problem(401, "revoked_key", "This key has been revoked. Ask for a new one.")
+    if key.expires_at is not None and key.expires_at <= now():
+        detail = f"This key expired at {key.expires_at.isoformat()}. Ask for a new one."
+        raise Problem(401, "expired_key", detail)
+    models = None if key.models is None else frozenset(key.models)
+    return Caller(key.name, frozenset(key.scopes), models, key.expires_at)

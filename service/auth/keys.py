@@ -1,0 +1,84 @@
+"""Making, listing and revoking keys. Each change is on the log."""
+
+import secrets
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert, select, update
+
+from whytree.service.audit import log
+from whytree.service.auth.keyring import digest
+from whytree.service.auth.tables import api_keys
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.ids import new_id
+from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.keys import IssuedKey, Key, NewKey
+from whytree.service.tables import now
+
+SYSTEM = "system"  # the actor for what the service does by itself
+LATEST_EXPIRY = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+def new_secret() -> str:
+    return f"wt_{secrets.token_urlsafe(32)}"
+
+
+def create(db: Database, wanted: NewKey, actor: str) -> IssuedKey:
+    _check(wanted)
+    secret = new_secret()
+    with db.write() as conn:
+        log.lock(conn)
+        key = register(conn, secret, wanted, actor)
+    return IssuedKey(**dict(key), key=secret)
+
+
+def _check(wanted: NewKey) -> None:
+    if wanted.name.strip().casefold() in ("", SYSTEM):
+        detail = f"A key cannot be named {wanted.name!r}. Name it after who will hold it."
+        raise Problem(422, "reserved_name", detail, feature="name")
+    if "admin" in wanted.scopes and wanted.models is not None:
+        detail = "An admin key can make other keys, so it cannot be limited to some `models`."
+        raise Problem(422, "admin_with_models", detail, feature="models")
+    if wanted.expires_at is not None and not now() < wanted.expires_at < LATEST_EXPIRY:
+        detail = f"`expires_at` is {wanted.expires_at.isoformat()}. Give a time in the future."
+        raise Problem(422, "bad_expiry", detail, feature="expires_at")
+
+
+def register(conn: Connection, secret: str, wanted: NewKey, actor: str) -> Key:
+    """Store a key's hash. The caller holds the log's lock."""
+    key = Key(**dict(wanted), id=new_id(), created_at=now(), created_by=actor, revoked_at=None)
+    conn.execute(insert(api_keys).values(**dict(key), digest=digest(secret)))
+    details = {"key_id": key.id, **wanted.model_dump(mode="json")}
+    log.append_event(conn, "key.created", actor, details)
+    return key
+
+
+def revoke(db: Database, key_id: str, actor: str) -> Key:
+    with db.write() as conn:
+        log.lock(conn)
+        return withdraw(conn, describe(conn, key_id), actor)
+
+
+def withdraw(conn: Connection, key: Key, actor: str) -> Key:
+    """Revoke a key on every replica. The caller holds the log's lock."""
+    if key.revoked_at is None:
+        conn.execute(update(api_keys).where(api_keys.c.id == key.id).values(revoked_at=now()))
+        details = {"key_id": key.id, "name": key.name}
+        log.append_event(conn, "key.revoked", actor, details, invalidates=True)
+    return describe(conn, key.id)
+
+
+def describe(conn: Connection, key_id: str) -> Key:
+    found = conn.execute(select(api_keys).where(api_keys.c.id == key_id)).first()
+    if found is None:
+        raise Problem(404, "key_not_found", f"There is no key with the id {key_id!r}.")
+    return Key(**found._asdict())
+
+
+def page(conn: Connection, cursor: str | None, limit: int) -> Page[Key]:
+    """Keys, oldest first."""
+    query = select(api_keys).order_by(api_keys.c.id).limit(limit + 1)
+    if cursor is not None:
+        query = query.where(api_keys.c.id > cursor)
+    found = [Key(**row._asdict()) for row in conn.execute(query)]
+    return page_of(found, limit, lambda key: key.id)

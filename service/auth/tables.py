@@ -1,0 +1,19 @@
+"""Keys, stored as hashes. A key never changes, except that it can be revoked."""
+
+from sqlalchemy import Column, Table, Text
+
+from whytree.service.tables import Json, Timestamp, metadata
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("scopes", Json, nullable=False),
+    Column("models", Json),
+    Column("created_at", Timestamp, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("expires_at", Timestamp),
+    Column("revoked_at", Timestamp),
+)

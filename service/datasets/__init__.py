@@ -1,0 +1,1 @@
+"""Tables that users upload: reading them from files, and keeping them in the database."""

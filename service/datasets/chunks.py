@@ -1,0 +1,73 @@
+"""The rows of datasets in the database, written and deleted one short transaction at a time."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import polars as pl
+from sqlalchemy import Connection, delete, func, insert, select
+
+from whytree.service.datasets.packing import Block, unpack
+from whytree.service.datasets.tables import dataset_chunks, datasets
+from whytree.service.db import Database
+from whytree.service.tables import now
+
+CHUNK_BYTES = 512 << 10
+ABANDONED_AFTER = timedelta(hours=1)
+PAUSE_SECONDS = 0.001
+
+chunk = dataset_chunks.c
+
+
+@contextmanager
+def _short_write(db: Database) -> Iterator[Connection]:
+    """Locks are not fair: without the pause we could take this one again ahead of a decision."""
+    with db.write() as conn:
+        yield conn
+    time.sleep(PAUSE_SECONDS)
+
+
+def write(db: Database, dataset_id: str, blocks: Iterable[Block]) -> int:
+    """Returns the number of chunks written."""
+    written = 0
+    for first_row, data in blocks:
+        for piece, start in enumerate(range(0, len(data), CHUNK_BYTES)):
+            key = {"dataset_id": dataset_id, "first_row": first_row, "piece": piece}
+            values = {**key, "written_at": now(), "data": data[start : start + CHUNK_BYTES]}
+            with _short_write(db) as conn:
+                conn.execute(insert(dataset_chunks), values)
+            written += 1
+    return written
+
+
+def count(conn: Connection, dataset_id: str) -> int:
+    return conn.execute(select(func.count()).where(chunk.dataset_id == dataset_id)).scalar_one()
+
+
+def read(conn: Connection, dataset_id: str, start: int, stop: int) -> pl.DataFrame:
+    """The rows from `start` up to `stop`, of which there must be at least one."""
+    ours = chunk.dataset_id == dataset_id
+    first = conn.scalar(select(func.max(chunk.first_row)).where(ours, chunk.first_row <= start))
+    wanted = select(chunk.first_row).where(ours, chunk.first_row.between(first, stop - 1))
+    frames = []
+    for first_row in conn.scalars(wanted.distinct().order_by(chunk.first_row)).all():
+        pieces = select(chunk.data).where(ours, chunk.first_row == first_row).order_by(chunk.piece)
+        frames.append(unpack(b"".join(conn.scalars(pieces))))
+    return pl.concat(frames).slice(start - (first or 0), stop - start)
+
+
+def discard(db: Database, dataset_id: str) -> None:
+    with db.read() as conn:
+        query = select(chunk.dataset_id, chunk.first_row, chunk.piece)
+        keys = conn.execute(query.where(chunk.dataset_id == dataset_id)).all()
+    for key in keys:
+        with _short_write(db) as conn:
+            conn.execute(delete(dataset_chunks).filter_by(**key._asdict()))
+
+
+def abandoned(conn: Connection) -> list[str]:
+    """The ids of chunks that a crash left behind, in the middle of an upload or a deletion."""
+    ids = select(chunk.dataset_id).where(chunk.dataset_id.not_in(select(datasets.c.id)))
+    stale = func.max(chunk.written_at) < now() - ABANDONED_AFTER
+    return list(conn.scalars(ids.group_by(chunk.dataset_id).having(stale)))

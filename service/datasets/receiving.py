@@ -1,0 +1,78 @@
+"""Takes an upload off the wire into a file that has no name, so that a crash leaves nothing."""
+
+import errno
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from tempfile import TemporaryFile
+from typing import IO
+
+import anyio
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message
+
+from whytree.service.errors import Problem
+
+STALL_SECONDS = 60
+READERS = 2  # files that are read at once; the others wait on disk
+
+
+class Intake:
+    """The uploads under way in one server process."""
+
+    def __init__(self, most: int) -> None:
+        self.readers = anyio.CapacityLimiter(READERS)
+        self._most = most
+        self._under_way = 0
+
+    @asynccontextmanager
+    async def receive(self, request: Request) -> AsyncIterator[IO[bytes]]:
+        if self._under_way >= self._most:
+            detail = f"{self._most} uploads are under way (WHYTREE_LIMITS__UPLOADS). Retry soon."
+            raise Problem(429, "too_many_uploads", detail, limit="uploads")
+        is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+        self._under_way += 1
+        try:
+            async with (_form_file if is_form else _body_file)(_impatient(request)) as file:
+                yield file
+        except ClientDisconnect:
+            raise Problem(400, "upload_cut_short", "The connection closed early.") from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise Problem(503, "disk_full", "The server has no room for this upload.") from None
+        finally:
+            self._under_way -= 1
+
+
+def _impatient(request: Request) -> Request:
+    """A sender that falls silent must not keep its place for ever."""
+
+    async def receive() -> Message:
+        with anyio.move_on_after(STALL_SECONDS):
+            return await request.receive()
+        raise Problem(408, "upload_stalled", f"Nothing arrived for {STALL_SECONDS} seconds.")
+
+    return Request(request.scope, receive)
+
+
+@asynccontextmanager
+async def _body_file(request: Request) -> AsyncIterator[IO[bytes]]:
+    with TemporaryFile() as file:
+        async for part in request.stream():
+            await run_in_threadpool(file.write, part)
+        yield file
+
+
+@asynccontextmanager
+async def _form_file(request: Request) -> AsyncIterator[IO[bytes]]:
+    async with request.form(max_files=1, max_fields=20) as form:
+        upload = form.get("file")
+        if not isinstance(upload, UploadFile) or len(form) > 1:
+            detail = (
+                f"The form has the parts {list(form)}. Send one part, a file named 'file' "
+                "(curl -F file=@loans.csv), and put the name and options in the query string."
+            )
+            raise Problem(422, "bad_form", detail)
+        yield upload.file

@@ -1,0 +1,97 @@
+"""Routes for datasets."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+import anyio.to_thread
+from fastapi import APIRouter, Depends, FastAPI, Query, Request
+
+from whytree.service.auth.caller import Caller
+from whytree.service.auth.dependencies import Admin, Reader, Trainer, needs
+from whytree.service.context import ServiceDep
+from whytree.service.datasets import store, uploads
+from whytree.service.datasets.receiving import Intake
+from whytree.service.schemas.common import PAGE_SIZE, Page, PageSize
+from whytree.service.schemas.datasets import Dataset, UploadQuery
+
+FILE = {"type": "string", "format": "binary"}
+UPLOAD_BODY = {
+    "required": True,
+    "content": {
+        "text/csv": {"schema": {"type": "string"}, "example": "age,repaid\n31,yes\n22,no\n"},
+        "application/octet-stream": {"schema": FILE},
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
+        },
+    },
+}
+
+ReaderOrTrainer = Annotated[Caller, Depends(needs("read", "train"))]
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    app.state.intake = Intake(app.state.service.settings.limits.uploads)
+    yield
+
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"], lifespan=lifespan)
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": UPLOAD_BODY})
+async def upload_dataset(
+    request: Request, query: Annotated[UploadQuery, Query()], caller: Trainer, service: ServiceDep
+) -> Dataset:
+    """Store a table: CSV or TSV (gzipped too), xlsx, Parquet, JSON or JSON Lines.
+
+    The answer shows how each column was understood. A file that could be read in two ways is
+    refused, with the option that settles it.
+    """
+    intake: Intake = request.app.state.intake
+    options, limits = query.read_options(), service.settings.limits
+    async with intake.receive(request) as file:
+        return await anyio.to_thread.run_sync(
+            lambda: uploads.ingest(service.db, file, options, limits, query.name, caller.name),
+            limiter=intake.readers,
+        )
+
+
+@router.get("")
+def list_datasets(
+    caller: ReaderOrTrainer,
+    service: ServiceDep,
+    name: str | None = None,
+    cursor: str | None = None,
+    limit: PageSize = PAGE_SIZE,
+) -> Page[Dataset]:
+    """Datasets, newest first."""
+    with service.db.read() as conn:
+        return store.page(conn, caller, name, cursor, limit)
+
+
+@router.get("/{dataset_id}")
+def describe_dataset(dataset_id: str, caller: ReaderOrTrainer, service: ServiceDep) -> Dataset:
+    """A dataset's columns as they were understood, with the reader's notices."""
+    with service.db.read() as conn:
+        return store.describe(conn, dataset_id, caller)
+
+
+@router.get("/{dataset_id}/rows")
+def list_dataset_rows(
+    dataset_id: str,
+    caller: Reader,
+    service: ServiceDep,
+    cursor: Annotated[str, Query(pattern=r"^[0-9]{1,15}$")] = "0",
+    limit: PageSize = PAGE_SIZE,
+) -> Page[dict[str, Any]]:
+    """The rows as they were understood, in the file's order."""
+    with service.db.read() as conn:
+        dataset = store.describe(conn, dataset_id, caller)
+        return store.page_of_rows(conn, dataset, int(cursor), limit)
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(dataset_id: str, caller: Admin, service: ServiceDep) -> None:
+    """Destroy a dataset's rows. Versions that were trained on it stay, and keep its hash."""
+    store.remove(service.db, dataset_id, caller.name)

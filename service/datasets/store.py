@@ -1,0 +1,132 @@
+"""Datasets in the database. One never changes, and can be seen only while it is whole."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, delete, insert, select
+
+from whytree.service.audit import log
+from whytree.service.auth.caller import Caller
+from whytree.service.datasets import chunks, packing, reading
+from whytree.service.datasets.tables import datasets
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.ids import new_id
+from whytree.service.limits import Limits
+from whytree.service.schemas.common import Notice, Page, page_of
+from whytree.service.schemas.datasets import Contents, Dataset
+from whytree.service.tables import now
+
+
+def save(
+    db: Database, frame: pl.DataFrame, name: str | None, actor: str, notices: Iterable[Notice] = ()
+) -> Dataset:
+    """Store a frame that came from the reader."""
+    return save_blocks(db, packing.contents(frame, notices), packing.blocks(frame), name, actor)
+
+
+def save_rows(
+    db: Database,
+    rows: Sequence[Mapping[str, Any]],
+    name: str | None,
+    actor: str,
+    limits: Limits,
+    base: str | None = None,
+) -> Dataset:
+    """Store rows that came as JSON, after those of the dataset `base` if there is one."""
+    if base is None:
+        frame, notices = reading.frame_from_rows(rows, limits)
+    else:
+        frame, notices = reading.append_rows(load_frame(db, base), rows, limits)
+    return save(db, frame, name, actor, notices)
+
+
+def save_blocks(
+    db: Database, contents: Contents, blocks: Iterable[packing.Block], name: str | None, actor: str
+) -> Dataset:
+    dataset_id = new_id()
+    try:
+        written = chunks.write(db, dataset_id, blocks)
+    except BaseException:
+        chunks.discard(db, dataset_id)
+        raise
+    dataset = Dataset(
+        **dict(contents), id=dataset_id, name=name, created_at=now(), created_by=actor
+    )
+    with db.write() as conn:
+        log.lock(conn)
+        if chunks.count(conn, dataset_id) != written:
+            raise Problem(503, "upload_abandoned", "The upload stalled for too long. Retry.")
+        conn.execute(insert(datasets), dataset.model_dump())
+        log.append_event(conn, "dataset.uploaded", actor, _for_the_log(dataset))
+    return dataset
+
+
+def _for_the_log(dataset: Dataset) -> dict[str, Any]:
+    """The log is permanent, so it gets nothing from inside the table."""
+    return {"dataset_id": dataset.id, **dataset.model_dump(include={"name", "hash", "rows"})}
+
+
+def describe(conn: Connection, dataset_id: str, caller: Caller | None = None) -> Dataset:
+    """With a `caller`, only a dataset that the caller may see."""
+    query = select(datasets).filter_by(id=dataset_id, **_visible_to(caller))
+    found = conn.execute(query).first()
+    if found is None:
+        raise Problem(404, "dataset_not_found", f"There is no dataset with the id {dataset_id!r}.")
+    return Dataset(**found._asdict())
+
+
+def _visible_to(caller: Caller | None) -> dict[str, str]:
+    """A dataset belongs to no model, so a key that is limited to some sees only its own uploads."""
+    return {} if caller is None or caller.models is None else {"created_by": caller.name}
+
+
+def newest(conn: Connection, name: str, caller: Caller | None = None) -> Dataset | None:
+    query = select(datasets).filter_by(name=name, **_visible_to(caller))
+    found = conn.execute(query.order_by(datasets.c.created_at.desc()).limit(1)).first()
+    return None if found is None else Dataset(**found._asdict())
+
+
+def page(
+    conn: Connection, caller: Caller, name: str | None, cursor: str | None, limit: int
+) -> Page[Dataset]:
+    """Datasets, newest first."""
+    query = select(datasets).filter_by(**_visible_to(caller))
+    if name is not None:
+        query = query.where(datasets.c.name == name)
+    if cursor is not None:
+        query = query.where(datasets.c.id < cursor)
+    found = conn.execute(query.order_by(datasets.c.id.desc()).limit(limit + 1))
+    return page_of([Dataset(**row._asdict()) for row in found], limit, lambda dataset: dataset.id)
+
+
+def load_frame(db: Database, dataset_id: str) -> pl.DataFrame:
+    with db.read() as conn:
+        return chunks.read(conn, dataset_id, 0, describe(conn, dataset_id).rows)
+
+
+def page_of_rows(
+    conn: Connection, dataset: Dataset, start: int, limit: int
+) -> Page[dict[str, Any]]:
+    stop = min(start + limit, dataset.rows)
+    rows = chunks.read(conn, dataset.id, start, stop).to_dicts() if start < stop else []
+    return Page(items=rows, next=str(stop) if stop < dataset.rows else None)
+
+
+def remove(db: Database, dataset_id: str, actor: str) -> None:
+    """Destroy a dataset. The log and the versions trained on it keep its hash."""
+    with db.write() as conn:
+        log.lock(conn)
+        dataset = describe(conn, dataset_id)
+        conn.execute(delete(datasets).where(datasets.c.id == dataset_id))
+        log.append_event(conn, "dataset.deleted", actor, _for_the_log(dataset))
+    chunks.discard(db, dataset_id)
+
+
+def sweep(db: Database) -> None:
+    """Finish what a crash cut short."""
+    with db.read() as conn:
+        abandoned = chunks.abandoned(conn)
+    for dataset_id in abandoned:
+        chunks.discard(db, dataset_id)

@@ -1,0 +1,132 @@
+"""Refuses a request that is too large or cannot be stored, before a route spends anything on it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from whytree.service.errors import Problem
+from whytree.service.limits import Limits
+from whytree.service.problems import DATABASE_FAILURES, problem_response
+
+UPLOAD_PATH = "/v1/datasets"
+ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
+
+
+def too_large(limit: str, limits: Limits) -> Problem:
+    detail = (
+        f"The request is larger than {getattr(limits, limit):,} bytes. "
+        f"Send less at a time, or raise WHYTREE_LIMITS__{limit.upper()}."
+    )
+    return Problem(413, "too_large", detail, limit=limit)
+
+
+def parse_json(body: bytes, limits: Limits) -> Any:
+    """Standard JSON only: no NaN, no number beyond a float, no lone surrogate, no deep nesting."""
+    try:
+        document = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise Problem(422, "invalid_json", f"The body is not valid JSON: {error}.") from None
+    # Counting brackets is nearly free, and clears every ordinary request for one decision.
+    if body.count(b"{") + body.count(b"[") > limits.nesting:
+        _check_nesting(document, limits.nesting)
+    return document
+
+
+def _check_nesting(document: Any, deepest: int) -> None:
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(deepest):
+        level = [inner for outer in level for inner in _containers_in(outer)]
+    if level:
+        detail = f"The body nests arrays and objects more than {deepest} deep. Flatten it."
+        raise Problem(422, "too_deep", detail, limit="nesting")
+
+
+def _containers_in(container: dict[str, Any] | list[Any]) -> Iterator[Any]:
+    values = container.values() if isinstance(container, dict) else container
+    if not {dict, list}.isdisjoint(map(type, values)):
+        yield from (value for value in values if isinstance(value, dict | list))
+
+
+def _check_body(body: bytes, limits: Limits) -> None:
+    parse_json(body, limits)
+    if b"\\u0000" in body and ESCAPED_NUL.search(body):
+        raise _holds_nul("body")
+
+
+def _holds_nul(place: str) -> Problem:
+    return Problem(422, "nul_character", f"The {place} holds a NUL character. Remove it.")
+
+
+def _capped(request: Request, limit: str, limits: Limits) -> Receive:
+    """The request's stream, which raises at the first byte too many, declared or not."""
+    room: int = getattr(limits, limit)
+    if int(request.headers.get("content-length", 0)) > room:
+        raise too_large(limit, limits)
+
+    async def receive() -> Message:
+        nonlocal room
+        message = await request.receive()
+        room -= len(message.get("body", b""))
+        if room < 0:
+            raise too_large(limit, limits)
+        return message
+
+    return receive
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+class RequestGuard:
+    """Middleware for every route but the two that decide, which call `parse_json` themselves."""
+
+    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+        self.app = app
+        self.limits = limits
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            try:
+                receive = await self._admit(Request(scope, receive))
+            except (Problem, *DATABASE_FAILURES) as error:
+                return await problem_response(error)(scope, receive, send)
+            except ClientDisconnect:
+                return None
+        return await self.app(scope, receive, send)
+
+    async def _admit(self, request: Request) -> Receive:
+        # The recorder imports this module, and the dependencies import the recorder.
+        from whytree.service.auth.dependencies import identify
+
+        scope = request.scope
+        if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            raise _holds_nul("address")
+        if not (request.headers.get("content-length", "0") != "0" or _is_chunked(request)):
+            return request.receive
+        await identify(request, request.app.state.service.db)  # no stranger's body is read
+        if scope["path"].removeprefix(scope.get("root_path", "")) == UPLOAD_PATH:
+            return _capped(request, "upload_bytes", self.limits)
+        stream = Request(scope, _capped(request, "body_bytes", self.limits))
+        if body := await stream.body():
+            await run_in_threadpool(_check_body, body, self.limits)
+        return _replaying(body, request.receive)
+
+
+def _is_chunked(request: Request) -> bool:
+    return "transfer-encoding" in request.headers
+
+
+def install_guards(app: FastAPI, limits: Limits) -> None:
+    app.add_middleware(RequestGuard, limits=limits)
