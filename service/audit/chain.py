@@ -1,0 +1,144 @@
+"""How records are hashed and named. This is a stored format: docs/audit.md specifies it."""
+
+import re
+import zlib
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from hashlib import sha256
+from secrets import token_hex
+from typing import Any, NamedTuple
+
+DECISION = "decision"
+REFUSAL = "refusal"
+OVERRIDE = "override"
+ERASURE = "erasure"
+
+START_HASH = "0" * 64
+SALT_BYTES = 16
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7([0-9a-f]{3})-8([0-9a-f]{3})-([0-9a-f]{6})[0-9a-f]{6}")
+
+
+class Head(NamedTuple):
+    """The last record, and how many events so far have outdated a cached key or alias."""
+
+    seq: int
+    hash: str
+    at: str
+    changes: int
+
+
+class Header:
+    """The permanent part of a record. The decisions of one caller and version share one."""
+
+    __slots__ = ("columns", "text")
+
+    def __init__(
+        self,
+        kind: str,
+        actor: str,
+        model: str | None = None,
+        version: int | None = None,
+        subject: int | None = None,
+        retry_key: str | None = None,
+        details: str = "{}",
+    ) -> None:
+        self.columns = (kind, actor, model, version, subject, retry_key, details)
+        self.text = "\0".join(["" if value is None else str(value) for value in self.columns])
+        # Otherwise two different headers could have the same text.
+        if "" in self.columns or self.text.count("\0") != len(self.columns) - 1:
+            raise ValueError("A header field is empty or contains NUL.")
+
+
+# Plain tuples, because one of each is made for every decision.
+SearchColumns = tuple[str | None, str | None, int | None, int | None]
+Personal = tuple[str | None, str | None, bytes | None, SearchColumns]  # commitment, salt, content
+Entry = tuple[Header, Personal]
+Sealed = tuple[Any, ...]  # the values of COLUMNS
+
+HEADER_COLUMNS = ("kind", "actor", "model", "version", "subject", "retry_key", "details")
+SEARCH_COLUMNS = ("reference_key", "decision", "leaf", "fallback")
+COLUMNS = ("seq", "at", "hash", *HEADER_COLUMNS, "commitment", "salt", "content", *SEARCH_COLUMNS)
+
+NOT_SEARCHABLE: SearchColumns = (None, None, None, None)
+NOTHING_PERSONAL: Personal = (None, None, None, NOT_SEARCHABLE)
+
+
+def commit_to(salt: str, content: bytes) -> str:
+    return sha256(salt.encode() + content).hexdigest()
+
+
+def link(previous: str, seq: int, at: str, header: Header, commitment: str | None) -> str:
+    """The hash of the record that follows the hash `previous`."""
+    text = f"{previous}\0{seq}\0{at}\0{header.text}\0{commitment or ''}"
+    return sha256(text.encode()).hexdigest()
+
+
+def personal_part(content: bytes, search: SearchColumns, salt: str | None = None) -> Personal:
+    salt = salt or token_hex(SALT_BYTES)
+    return commit_to(salt, content), salt, content, search
+
+
+def search_columns(reference: str | None, answer: dict[str, Any] | None) -> SearchColumns:
+    """What a record is found by, given the `reference` and `answer` of its content."""
+    key = None if reference is None else reference_key(reference)
+    if answer is None:
+        return key, None, None, None
+    decision, leaf = answer["decision"], answer["leaf"]
+    return key, decision and decision_key(decision), leaf and leaf["node"], int(answer["fallback"])
+
+
+def reference_key(reference: str) -> str:
+    """A digest, because an index may keep a stale copy of an entry after it is erased.
+
+    References that differ only in their last two characters get neighbouring keys, so a run of
+    serial numbers dirties a few pages of the index and not one page each.
+    """
+    text = reference.encode()
+    return f"{zlib.crc32(text[:-2]):08x}{sha256(text).hexdigest()[:32]}"
+
+
+@lru_cache(maxsize=1024)
+def decision_key(decision: str) -> str:
+    """The decision itself, unless it is a class label that PostgreSQL could not index."""
+    if len(decision) <= 200 and "\0" not in decision:
+        return decision
+    return sha256(decision.encode()).hexdigest()
+
+
+def seal(head: Head, entries: Iterable[Entry]) -> list[Sealed]:
+    """The rows that put `entries` after `head`. Time never runs backwards along the chain."""
+    seq, last_hash, at = head.seq, head.hash, max(head.at, timestamp(datetime.now(UTC)))
+    rows = []
+    for header, (commitment, salt, content, search) in entries:
+        seq += 1
+        last_hash = link(last_hash, seq, at, header, commitment)
+        rows.append((seq, at, last_hash, *header.columns, commitment, salt, content, *search))
+    return rows
+
+
+def timestamp(moment: datetime) -> str:
+    """Text of one width, so that it sorts as time does."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def record_id(seq: int, at: str, record_hash: str) -> str:
+    """A version 7 UUID made of the millisecond, the seq and the start of the hash.
+
+    With its seq inside, an id needs no index. With the hash, a mistyped id names nothing.
+    """
+    digits = f"{seq:012x}"
+    return f"{_id_prefix(at)}{digits[:3]}-8{digits[3:6]}-{digits[6:]}{record_hash[:6]}"
+
+
+def seq_in(identifier: str) -> int | None:
+    found = _ID.fullmatch(identifier)
+    return int("".join(found.groups()), 16) if found else None
+
+
+@lru_cache(maxsize=16)
+def _id_prefix(at: str) -> str:
+    digits = f"{(datetime.fromisoformat(at) - _EPOCH) // timedelta(milliseconds=1):012x}"
+    return f"{digits[:8]}-{digits[8:]}-7"

@@ -1,0 +1,73 @@
+"""Appends to the log inside the caller's transaction, so a change and its record commit as one."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import Connection, insert, select, update
+
+from whytree.service.audit import chain
+from whytree.service.audit.chain import Head, Header
+from whytree.service.audit.tables import chain_head, records
+
+_HEAD = select(*(chain_head.c[name] for name in Head._fields))
+
+
+class Receipt(NamedTuple):
+    seq: int
+    hash: str
+    at: datetime
+
+    @property
+    def id(self) -> str:
+        return chain.record_id(self.seq, chain.timestamp(self.at), self.hash)
+
+
+def head(conn: Connection) -> Head:
+    return Head(*conn.execute(_HEAD).one())
+
+
+def lock(conn: Connection) -> Head:
+    """Take the chain's lock. Whatever will append takes it first, so nothing deadlocks."""
+    return Head(*conn.execute(_HEAD.with_for_update()).one())
+
+
+def append_event(
+    conn: Connection,
+    kind: str,
+    actor: str,
+    details: Mapping[str, Any],
+    model: str | None = None,
+    version: int | None = None,
+    invalidates: bool = False,
+    *,
+    subject: int | None = None,
+    content: Mapping[str, Any] | None = None,
+) -> Receipt:
+    """Record a change.
+
+    `details` can never be erased, so whatever is about a person goes in `content`. `subject` is
+    the seq of a record that this one is about, and is erased with. `invalidates` says that no
+    replica may decide again by the keys and aliases that it has cached.
+    """
+    header = Header(kind, actor, model, version, subject, details=orjson.dumps(details).decode())
+    personal = chain.NOTHING_PERSONAL
+    if content is not None:
+        search = chain.search_columns(content.get("reference"), None)
+        personal = chain.personal_part(orjson.dumps(content), search)
+    before = lock(conn)
+    (row,) = chain.seal(before, [(header, personal)])
+    seq, at, record_hash = row[:3]
+    conn.execute(insert(records), dict(zip(chain.COLUMNS, row, strict=True)))
+    after = Head(seq, record_hash, at, before.changes + invalidates)
+    conn.execute(update(chain_head), after._asdict())
+    return Receipt(seq, record_hash, datetime.fromisoformat(at))
+
+
+def has_decisions(conn: Connection, model: str, version: int) -> bool:
+    """Erased decisions count too."""
+    query = select(records.c.seq).where(
+        records.c.model == model, records.c.version == version, records.c.kind == chain.DECISION
+    )
+    return conn.scalar(query.order_by(records.c.seq).limit(1)) is not None

@@ -1,0 +1,1 @@
+"""Making decisions, and finding, explaining, replaying and overriding them later."""
