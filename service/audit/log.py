@@ -19,10 +19,6 @@ class Receipt(NamedTuple):
     hash: str
     at: datetime
 
-    @property
-    def id(self) -> str:
-        return chain.record_id(self.seq, chain.timestamp(self.at), self.hash)
-
 
 def head(conn: Connection) -> Head:
     return Head(*conn.execute(_HEAD).one())

@@ -1,0 +1,135 @@
+"""Destroys the personal part of records. The chain covers only a commitment to it, and holds."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select, update
+
+from whytree.service.audit import chain, log, lookup
+from whytree.service.audit.holds import Holds
+from whytree.service.audit.lookup import Record
+from whytree.service.audit.tables import records
+from whytree.service.auth.caller import Caller
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.registry.store import find_model
+from whytree.service.schemas.audit import Erasure, ErasureRequest, Receipt
+from whytree.service.schemas.common import Notice
+
+RECORDS_PER_STEP = 500
+PURGE_ATTEMPTS = 50
+
+# Enough of a record to name it and to tell whether it is held.
+OUTLINE = select(
+    *records.c["seq", "at", "hash", "kind", "model", "reference_key"],
+    records.c.salt.is_not(None).label("is_personal"),
+)
+
+_BLANK = dict.fromkeys(("salt", "content", *chain.SEARCH_COLUMNS))
+_DATASETS_NOT_SEARCHED = Notice(
+    code="datasets_not_searched",
+    message="Uploaded datasets were not searched. If one holds this person, delete it with "
+    "DELETE /v1/datasets/{id}: the versions trained on it keep only its hash.",
+)
+
+
+def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
+    with db.read() as conn:
+        wanted, model = _scope(conn, caller, request)
+        unerased = OUTLINE.where(wanted, records.c.salt.is_not(None)).order_by(records.c.seq)
+        holds = Holds(conn)
+        for part in conn.execute(unerased).partitions(RECORDS_PER_STEP):
+            _refuse_if_held(holds, part)
+
+    details = {"by": "decision_id" if request.reference is None else "reference"}
+    ids: list[str] = []
+    is_done = False
+    while not is_done:
+        with step(db) as conn:
+            found = conn.execute(unerased.limit(RECORDS_PER_STEP + 1)).all()
+            is_done = len(found) <= RECORDS_PER_STEP
+            _refuse_if_held(Holds(conn), found)  # one may have been placed just now
+            erased, receipt = blank(conn, found[:RECORDS_PER_STEP], caller.name, model, details)
+        ids += erased
+    if not purge_files(db):
+        detail = "The records are erased, but a long read keeps their old bytes on disk. Retry."
+        raise Problem(503, "erasure_incomplete", detail)
+    audit = Receipt(seq=receipt.seq, hash=receipt.hash)
+    return Erasure(erased=len(ids), ids=ids, notices=[_DATASETS_NOT_SEARCHED], audit=audit)
+
+
+@contextmanager
+def step(db: Database) -> Iterator[Connection]:
+    """One transaction of a long task. A pause as long follows, in which decisions get the lock."""
+    with db.write() as conn:
+        log.lock(conn)
+        started = time.monotonic()
+        yield conn
+    time.sleep(time.monotonic() - started)
+
+
+def blank(
+    conn: Connection,
+    targets: Sequence[Record],
+    actor: str,
+    model: str | None,
+    details: Mapping[str, Any],
+) -> tuple[list[str], log.Receipt]:
+    """Erase `targets` and the records about them, under an event that names their ids.
+
+    A row is emptied in place, never deleted. SQLite then zeroes the old bytes and moves no
+    neighbour, so it leaves no stray copy of a record that is to be erased later.
+    """
+    is_about = records.c.subject.in_([record.seq for record in targets])
+    about = conn.execute(OUTLINE.where(is_about)).all()
+    ids = {record.seq: lookup.id_of(record) for record in (*targets, *about) if record.is_personal}
+    named = {**details, "ids": list(ids.values())}
+    receipt = log.append_event(conn, chain.ERASURE, actor, named, model)
+    emptied = update(records).values(**_BLANK, erased_by=receipt.seq)
+    conn.execute(emptied.where(records.c.seq.in_(list(ids))))
+    return list(ids.values()), receipt
+
+
+def purge_files(db: Database) -> bool:
+    """Overwrite SQLite's old pages and empty its write-ahead log. False if readers prevent it."""
+    if not db.is_sqlite:
+        return True
+    with closing(db.writer.raw_connection()) as connection:
+        connection.detach()
+        cursor = connection.cursor()
+        cursor.execute("PRAGMA busy_timeout = 50")  # decisions wait while the checkpoint does
+        for _ in range(PURGE_ATTEMPTS):
+            with db.turn:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                ((is_blocked, _, _),) = cursor.fetchall()
+            if not is_blocked:
+                return True
+            time.sleep(0.25)
+    return False
+
+
+def _scope(
+    conn: Connection, caller: Caller, request: ErasureRequest
+) -> tuple[ColumnElement[bool], str | None]:
+    """The records that the request means, and their model if they have just one."""
+    if request.reference is None:
+        decision = lookup.find_decision(conn, caller, request.decision_id or "", or_refusal=True)
+        return records.c.seq == decision.seq, decision.model
+    wanted = records.c.reference_key == chain.reference_key(request.reference)
+    if request.model is None:
+        caller.require_all_models()
+        return wanted, None
+    caller.require_model(request.model)
+    find_model(conn, request.model)
+    # Spelt so that no planner prefers the model's index to the reference's.
+    return wanted & (records.c.model + "" == request.model), request.model
+
+
+def _refuse_if_held(holds: Holds, targets: Sequence[Record]) -> None:
+    for record in targets:
+        if hold := holds.covering(record):
+            hold_id = lookup.id_of(hold)
+            detail = f"A legal hold blocks this erasure. Release it: DELETE /v1/holds/{hold_id}."
+            raise Problem(409, "legal_hold", detail, hold_id=hold_id)

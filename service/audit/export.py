@@ -1,0 +1,62 @@
+"""The whole log, as stored, for verification here or elsewhere."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+from sqlalchemy import select
+
+from whytree.service.audit import chain, log
+from whytree.service.audit.lookup import Record, id_of
+from whytree.service.audit.search import STREAMED_PAGE
+from whytree.service.audit.tables import records
+from whytree.service.db import Database
+
+# The search columns are left out: they follow from the content.
+FIELDS = ("seq", "at", *chain.HEADER_COLUMNS, "commitment", "hash", "erased_by", "salt", "content")
+
+
+def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
+    """Every record up to `last_seq`, a page and a transaction at a time.
+
+    A record may be erased while the scan runs. It then goes on to the event that says so.
+    """
+    query = select(records).order_by(records.c.seq).limit(STREAMED_PAGE)
+    unread = query
+    while True:
+        with db.read() as conn:
+            page = conn.execute(unread.where(records.c.seq <= last_seq)).all()
+        if not page:
+            return
+        yield page
+        erasures = [record.erased_by for record in page if isinstance(record.erased_by, int)]
+        last_seq = max([last_seq, *erasures])
+        unread = query.where(records.c.seq > page[-1].seq)
+
+
+def json_lines(db: Database) -> Iterator[bytes]:
+    """The head is read at once, so that a database that is down fails before a response begins."""
+    with db.read() as conn:
+        last_seq = log.head(conn).seq
+    return (b"".join(map(_line, page)) for page in scan(db, last_seq))
+
+
+def _line(record: Record) -> bytes:
+    """`details` and `content` stay text, because their exact bytes are what was hashed."""
+    stored = record._mapping
+    fields = {"id": id_of(record)} | {name: stored[name] for name in FIELDS}
+    return orjson.dumps(fields, default=_as_text, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _as_text(content: bytes) -> str:
+    return content.decode(errors="replace")  # damage is exported too, for a verifier to find
+
+
+def read_line(line: bytes) -> Mapping[str, Any]:
+    """An exported record as it was stored, but for the search columns."""
+    fields: dict[str, Any] = orjson.loads(line)
+    if fields.keys() != {"id", *FIELDS}:
+        raise ValueError("The line does not have the fields of a record.")
+    if fields["content"] is not None:
+        fields["content"] = fields["content"].encode()
+    return fields

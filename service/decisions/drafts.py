@@ -1,0 +1,115 @@
+"""Rows that are decided but not yet on record, and their answers once they are."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from secrets import token_hex
+from typing import Any
+
+import orjson
+
+from whytree.core.errors import DataError
+from whytree.service.audit import chain
+from whytree.service.audit.chain import DECISION, REFUSAL, Entry, Header, Sealed
+from whytree.service.decisions.grants import Grant
+from whytree.service.decisions.orders import Order, Outcome
+from whytree.service.errors import Problem
+
+_SALT_DIGITS = 2 * chain.SALT_BYTES
+
+Refusal = dict[str, Any]  # code, feature, message
+
+
+class Draft:
+    """One order's entries for the log. An answer is serialised once, for the log and the caller."""
+
+    __slots__ = ("answers", "entries", "grant", "order")
+
+    def __init__(self, order: Order, grant: Grant) -> None:
+        self.order = order
+        self.grant = grant
+        self.entries: list[Entry] = []
+        self.answers: list[bytes | Refusal] = []
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.entries) == len(self.order.rows)
+
+    def decide(self, count: int) -> None:
+        """Decide the next `count` rows."""
+        order, (caller, served, _) = self.order, self.grant
+        span = slice(len(self.entries), len(self.entries) + count)
+        rows, decide = order.rows[span], served.model.decide
+        header = _header(DECISION, caller.name, served.name, served.version, order.ref)
+        salts = token_hex(chain.SALT_BYTES * len(rows))
+        for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
+            try:
+                if type(row) is not dict:
+                    raise DataError("A row must be an object of names and values.", "invalid_row")
+                decision = decide(row)
+            except DataError as error:
+                self._refuse(row, reference, error)
+                continue
+            answer = orjson.dumps(decision)
+            content = {"reference": reference, "row": row, "answer": orjson.Fragment(answer)}
+            salt = salts[place * _SALT_DIGITS : (place + 1) * _SALT_DIGITS]
+            search = chain.search_columns(reference, decision)
+            self.entries.append((header, chain.personal_part(orjson.dumps(content), search, salt)))
+            self.answers.append(answer)
+
+    def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:
+        caller, served, _ = self.grant
+        header = _header(REFUSAL, caller.name, served.name, served.version, self.order.ref)
+        refusal = {"code": error.code, "feature": error.feature, "message": error.message}
+        content = orjson.dumps({"reference": reference, "row": row, "error": refusal})
+        search = chain.search_columns(reference, None)
+        self.entries.append((header, chain.personal_part(content, search)))
+        self.answers.append(refusal)
+
+    def claim(self, retry_key: str) -> bool:
+        """Put the key on the first entry. If no row was decided it stays free for a mended one."""
+        if not any(isinstance(answer, bytes) for answer in self.answers):
+            return False
+        header, personal = self.entries[0]
+        details = orjson.dumps(describe(self.order)).decode()
+        kind, actor, model, version = header.columns[:4]
+        self.entries[0] = Header(kind, actor, model, version, None, retry_key, details), personal
+        return True
+
+    def outcome(self, rows: Sequence[Sealed]) -> Outcome:
+        """The answers, given the rows that `entries` became."""
+        served = self.grant.served
+        return Outcome(
+            [
+                result(answer, served.name, served.version, row[0], row[1], row[2])
+                for answer, row in zip(self.answers, rows, strict=True)
+            ]
+        )
+
+
+def describe(order: Order) -> dict[str, Any]:
+    """What a retry must repeat, besides its rows and references."""
+    return {"asked": order.ref, "batch": len(order.rows) if order.is_batch else None}
+
+
+def result(
+    answer: bytes | Refusal, model: str, version: int, seq: int, at: str, record_hash: str
+) -> bytes | Problem:
+    """What the caller is told of a record. A model's name needs no escaping."""
+    identifier = chain.record_id(seq, at, record_hash)
+    if isinstance(answer, bytes):
+        before = f'{{"id":"{identifier}","model":"{model}","version":{version},'
+        after = f',"audit":{{"seq":{seq},"hash":"{record_hash}"}}}}'
+        return before.encode() + answer[1:-1] + after.encode()
+    return Problem(
+        422,
+        answer["code"],
+        answer["message"],
+        feature=answer["feature"],
+        id=identifier,
+        audit={"seq": seq, "hash": record_hash},
+    )
+
+
+@lru_cache(maxsize=1024)
+def _header(kind: str, actor: str, model: str, version: int, ref: str) -> Header:
+    return Header(kind, actor, model, version, details=orjson.dumps({"asked": ref}).decode())

@@ -1,0 +1,67 @@
+"""The decisions that match a search, streamed as JSON Lines or CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+
+from whytree.service.audit import search
+from whytree.service.db import Database
+from whytree.service.decisions import history
+from whytree.service.decisions.history import Document
+
+CSV_COLUMNS = (
+    *("id", "created_at", "model", "version", "actor", "reference", "decision", "prediction"),
+    *("probabilities", "fallback", "leaf", "reasons", "path", "warnings", "row"),
+    *("override", "override_reason", "override_actor", "erased", "seq", "hash"),
+)
+
+
+def json_lines(db: Database, criteria: search.Criteria) -> Iterator[bytes]:
+    for page in search.stream(db, criteria, history.documents):
+        yield b"".join(orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE) for item in page)
+
+
+def csv_lines(db: Database, criteria: search.Criteria) -> Iterator[bytes]:
+    yield _csv([CSV_COLUMNS])
+    for page in search.stream(db, criteria, history.documents):
+        flat = map(_flatten, page)
+        yield _csv([_cell(fields[name]) for name in CSV_COLUMNS] for fields in flat)
+
+
+def _flatten(decision: Document) -> Document:
+    override = decision["overrides"][-1] if decision["overrides"] else {}
+    return {
+        **decision,
+        **decision["audit"],
+        "leaf": decision["leaf"] and decision["leaf"]["node"],
+        "reasons": "; ".join(map(_reason, decision["reasons"] or ())),
+        "path": "; ".join(step["text"] for step in decision["path"] or ()),
+        "warnings": " ".join(warning["message"] for warning in decision["warnings"] or ()),
+        "override": override.get("decision"),
+        "override_reason": override.get("reason"),
+        "override_actor": override.get("actor"),
+    }
+
+
+def _reason(reason: Document) -> str:
+    return f"{reason['code']} {reason['text']}" if reason["code"] else str(reason["text"])
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool | dict):
+        return orjson.dumps(value).decode()
+    return as_text(value) if isinstance(value, str) else value
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    buffer = io.StringIO()
+    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return buffer.getvalue().encode()

@@ -1,0 +1,49 @@
+"""A request for decisions, whichever route it came by, and what it yields."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, NamedTuple, Self
+
+from whytree.service.errors import Problem
+from whytree.service.registry.store import LIVE
+from whytree.service.schemas.decisions import BatchRequest, PredictRequest
+
+
+@dataclass(slots=True)
+class Order:
+    authorization: str | None
+    model: str
+    ref: str
+    """A version's number or an alias."""
+    rows: list[Any]
+    references: list[str | None]
+    is_batch: bool
+    idempotency_key: str | None
+
+    @classmethod
+    def of(
+        cls,
+        body: PredictRequest | BatchRequest,
+        model: str,
+        authorization: str | None,
+        idempotency_key: str | None,
+    ) -> Self:
+        ref = LIVE if body.version is None else str(body.version)
+        if isinstance(body, PredictRequest):
+            rows, references, is_batch = [body.row], [body.reference], False
+        else:
+            rows, references, is_batch = body.rows, body.references or [None] * len(body.rows), True
+        return cls(authorization, model, ref, rows, references, is_batch, idempotency_key)
+
+    def retry_key(self, actor: str) -> str | None:
+        """The idempotency key as it is stored: a digest, unique per caller and model."""
+        if self.idempotency_key is None:
+            return None
+        return sha256(f"{actor}\0{self.model}\0{self.idempotency_key}".encode()).hexdigest()
+
+
+class Outcome(NamedTuple):
+    """For each row, its decision as JSON or its refusal. All of them are on record."""
+
+    results: list[bytes | Problem]
+    is_repeat: bool = False

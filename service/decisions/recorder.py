@@ -1,0 +1,133 @@
+"""Group commit: no decision is handed back before it is durable.
+
+Rows are decided on the event loop. One thread commits whatever has gathered since its last commit,
+so concurrent requests share a disk flush and a lone one waits for nobody.
+"""
+
+import asyncio
+import threading
+from queue import SimpleQueue
+
+from whytree.service.audit.appender import appender_for
+from whytree.service.audit.beacon import Beacon
+from whytree.service.db import Database
+from whytree.service.decisions import retries
+from whytree.service.decisions.drafts import Draft
+from whytree.service.decisions.grants import Grants
+from whytree.service.decisions.orders import Order, Outcome
+from whytree.service.decisions.writer import AlreadyAnswered, Writer
+from whytree.service.errors import Problem
+from whytree.service.registry.catalog import Catalog
+from whytree.service.settings import Settings
+
+ROWS_PER_TURN = 50  # of a batch, before other requests get the event loop: under a millisecond
+
+Group = list[tuple[Draft, asyncio.Future[Outcome]]]
+
+
+class Recorder:
+    def __init__(self, db: Database, catalog: Catalog, settings: Settings) -> None:
+        self.grants = Grants(db, catalog)
+        self._db = db
+        self._limits = settings.limits
+        self._writer = Writer(db, self.grants, appender_for(db, settings.database_timeout_seconds))
+        self._beacon = Beacon(db)
+        self._groups: SimpleQueue[Group | None] = SimpleQueue()
+        # The rest belongs to the event loop.
+        self._gathering: Group = []
+        self._is_writing = False
+        self._is_open = False
+        self._orders = 0
+        self._rows = 0
+
+    async def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.Thread(target=self._write_groups, name="recorder", daemon=True)
+        self._thread.start()
+        self._announcing = asyncio.create_task(self._beacon.run())
+        self._is_open = True
+
+    async def stop(self) -> None:
+        """Refuse new orders, and finish those that were accepted."""
+        self._is_open = False
+        while self._orders or self._is_writing:
+            await asyncio.sleep(0.005)
+        self._groups.put(None)
+        await asyncio.to_thread(self._thread.join)
+        self._announcing.cancel()
+        await self._beacon.announce()
+
+    async def decide(self, order: Order) -> Outcome:
+        """Decide the order's rows, and return once they are on record."""
+        count = len(order.rows)
+        self._check_room(count)
+        self._orders += 1
+        self._rows += count
+        try:
+            return await self._record(order)
+        except (AlreadyAnswered, Problem) as error:
+            # A retry gets its answer even if the model has since been suspended or lost its alias.
+            may_repeat = isinstance(error, AlreadyAnswered) or error.status in (404, 409)
+            if may_repeat and (earlier := await asyncio.to_thread(self._recall, order)):
+                return earlier
+            raise
+        finally:
+            self._orders -= 1
+            self._rows -= count
+
+    def _check_room(self, count: int) -> None:
+        if count > self._limits.batch_rows:
+            detail = (
+                f"A batch may have {self._limits.batch_rows:,} rows, and this has {count:,}. "
+                "Split it, or raise WHYTREE_LIMITS__BATCH_ROWS."
+            )
+            raise Problem(413, "too_many_rows", detail, limit="batch_rows")
+        if not self._is_open:
+            raise Problem(503, "shutting_down", "This server is shutting down. Retry.")
+        if self._rows and self._rows + count > self._limits.waiting_decisions:
+            detail = "Too many decisions are waiting to be put on record. Retry in a moment."
+            raise Problem(503, "overloaded", detail, limit="waiting_decisions")
+
+    async def _record(self, order: Order) -> Outcome:
+        grant = self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
+        draft = Draft(order, grant)
+        draft.decide(ROWS_PER_TURN)
+        while not draft.is_complete:
+            await asyncio.sleep(0)
+            draft.decide(ROWS_PER_TURN)
+        durable: asyncio.Future[Outcome] = self._loop.create_future()
+        self._gathering.append((draft, durable))
+        if not self._is_writing:
+            self._is_writing = True
+            self._loop.call_soon(self._hand_over)  # after the requests that arrived with this one
+        return await durable
+
+    def _recall(self, order: Order) -> Outcome | None:
+        if order.idempotency_key is None:
+            return None
+        caller = self.grants.admit(order.authorization, order.model)
+        with self._db.read() as conn:
+            return retries.recall(conn, order, caller.name)
+
+    def _hand_over(self) -> None:
+        group, self._gathering = self._gathering, []
+        self._is_writing = bool(group)
+        if group:
+            self._groups.put(group)
+
+    def _write_groups(self) -> None:
+        while group := self._groups.get():
+            outcomes = self._writer.write([draft for draft, _ in group])
+            self._loop.call_soon_threadsafe(self._settle, group, outcomes)
+            del group, outcomes  # or rows would stay in memory until the next request
+        self._writer.close()
+
+    def _settle(self, group: Group, outcomes: list[Outcome | Exception]) -> None:
+        self._hand_over()
+        for (_, durable), outcome in zip(group, outcomes, strict=True):
+            if durable.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                durable.set_exception(outcome)
+            else:
+                durable.set_result(outcome)

@@ -1,0 +1,53 @@
+"""Answers a repeated request from the log.
+
+No fingerprint of the request is stored, for it would outlive an erasure. A retry is compared with
+the recorded rows themselves.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, Row, select
+
+from whytree.service.audit.lookup import content_of
+from whytree.service.audit.tables import records
+from whytree.service.decisions.drafts import describe, result
+from whytree.service.decisions.orders import Order, Outcome
+from whytree.service.errors import Problem
+
+
+def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:
+    """What the order's idempotency key was answered with, or None if the key is new."""
+    key = order.retry_key(actor)
+    first = conn.execute(select(records).where(records.c.retry_key == key)).first()
+    if first is None:
+        return None
+    if orjson.loads(first.details) != describe(order):
+        raise key_reused()
+    span = records.c.seq.between(first.seq, first.seq + len(order.rows) - 1)
+    found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()
+    return Outcome(_results(order, found), is_repeat=True)
+
+
+def key_reused() -> Problem:
+    detail = "This Idempotency-Key was used for a different request. Send a new key with a new one."
+    return Problem(422, "idempotency_key_reused", detail)
+
+
+def _results(order: Order, found: Sequence[Row[Any]]) -> list[bytes | Problem]:
+    results = []
+    for record, row, reference in zip(found, order.rows, order.references, strict=True):
+        content = content_of(record)
+        if content["reference"] != reference or _canonical(content["row"]) != _canonical(row):
+            raise key_reused()
+        answer = orjson.dumps(content["answer"]) if "answer" in content else content["error"]
+        results.append(
+            result(answer, record.model, record.version, record.seq, record.at, record.hash)
+        )
+    return results
+
+
+def _canonical(row: Any) -> bytes:
+    """Compared as text, because Python takes `true` and `1` for equal."""
+    return orjson.dumps(row, option=orjson.OPT_SORT_KEYS)

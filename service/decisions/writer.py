@@ -1,0 +1,96 @@
+"""Puts a group of drafts on record in one commit. It runs on the recorder's own thread."""
+
+import logging
+from collections.abc import Sequence
+
+from whytree.service.audit import chain
+from whytree.service.audit.appender import Appender
+from whytree.service.db import Database
+from whytree.service.decisions.drafts import Draft
+from whytree.service.decisions.grants import Grants
+from whytree.service.decisions.orders import Outcome
+from whytree.service.errors import Problem
+
+logger = logging.getLogger("whytree.decisions")
+
+Fate = Draft | Exception
+
+
+class AlreadyAnswered(Exception):
+    """The draft's idempotency key is on record, so the draft was dropped."""
+
+
+class Writer:
+    def __init__(self, db: Database, grants: Grants, appender: Appender) -> None:
+        self._db = db
+        self._grants = grants
+        self._appender = appender
+
+    def write(self, drafts: Sequence[Draft]) -> list[Outcome | Exception]:
+        """For each draft, its durable outcome or the reason why it has none."""
+        try:
+            return _outcomes(*self._commit(drafts))
+        except Exception as error:
+            # PostgreSQL quotes the failing row from the second line on.
+            logger.error("Decisions were not recorded: %s", str(error).partition("\n")[0])
+            detail = "The decision could not be put on record, so it is withheld. Retry."
+            return [Problem(503, "not_recorded", detail) for _ in drafts]
+
+    def close(self) -> None:
+        self._appender.close()
+
+    def _commit(self, drafts: Sequence[Draft]) -> tuple[list[Fate], list[chain.Sealed]]:
+        with self._db.turn:
+            try:
+                head = self._appender.begin()
+                fates = [self._up_to_date(draft, head.changes) for draft in drafts]
+                self._drop_repeats(fates)
+                kept = [fate for fate in fates if isinstance(fate, Draft)]
+                if rows := chain.seal(head, [entry for draft in kept for entry in draft.entries]):
+                    self._appender.commit(rows)
+                else:
+                    self._appender.rollback()
+            except Exception:
+                self._appender.close()
+                raise
+        return fates, rows
+
+    def _up_to_date(self, draft: Draft, changes: int) -> Fate:
+        """The draft by the keys and aliases of this moment, which cannot change under the lock."""
+        if draft.grant.changes == changes:
+            return draft
+        try:
+            grant = self._grants.current(draft.order, changes)
+            if grant.served.version != draft.grant.served.version:
+                draft = Draft(draft.order, grant)
+                draft.decide(len(draft.order.rows))
+        except Exception as error:  # it is this caller's alone
+            return error
+        return draft
+
+    def _drop_repeats(self, fates: list[Fate]) -> None:
+        keyed = [
+            (place, fate, key)
+            for place, fate in enumerate(fates)
+            if isinstance(fate, Draft) and (key := fate.order.retry_key(fate.grant.caller.name))
+        ]
+        if not keyed:
+            return
+        taken = self._appender.taken([key for _, _, key in keyed])
+        for place, draft, key in keyed:
+            if key in taken:
+                fates[place] = AlreadyAnswered()
+            elif draft.claim(key):
+                taken.add(key)
+
+
+def _outcomes(fates: list[Fate], rows: list[chain.Sealed]) -> list[Outcome | Exception]:
+    outcomes: list[Outcome | Exception] = []
+    end = 0
+    for fate in fates:
+        if isinstance(fate, Draft):
+            start, end = end, end + len(fate.entries)
+            outcomes.append(fate.outcome(rows[start:end]))
+        else:
+            outcomes.append(fate)
+    return outcomes

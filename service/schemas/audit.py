@@ -1,0 +1,162 @@
+"""The log, its verification, erasure, holds and retention."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    model_validator,
+)
+
+from whytree.service.schemas.common import (
+    PAGE_SIZE,
+    Label,
+    ModelName,
+    Notice,
+    PageSize,
+    RequestBody,
+    VersionNumber,
+)
+
+LARGEST_SEQ = 2**48 - 1
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise ValueError("the year is out of range") from None
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Reference = Annotated[
+    Label,
+    BeforeValidator(_number_as_text, json_schema_input_type=Label | int),
+    Field(description="Your name for the case or the person.", examples=["application-1042"]),
+]
+RecordId = Annotated[str, Field(max_length=80, examples=["01943c5e-7b1a-7000-8000-0004129f2c6b"])]
+Reason = Annotated[str, Field(max_length=2000, pattern=r"\S", description="Why. It can be erased.")]
+
+
+class Receipt(RequestBody):
+    """A place in the chain. Keep it, and a later rewrite or cut up to there will show."""
+
+    seq: Annotated[int, Field(ge=0, le=LARGEST_SEQ, examples=[1042])]
+    hash: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class LogFilter(BaseModel):
+    """A misspelt filter is refused: ignoring it would return the wrong records."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model: ModelName | None = None
+    version: VersionNumber | None = None
+    actor: Label | None = None
+    reference: Label | None = None
+    since: Moment | None = Field(None, description="Inclusive. UTC unless it has an offset.")
+    until: Moment | None = Field(None, description="Exclusive.")
+
+
+class Paging(BaseModel):
+    cursor: Annotated[int, Field(ge=0, le=LARGEST_SEQ)] | None = None
+    limit: PageSize = PAGE_SIZE
+
+
+class EventQuery(LogFilter, Paging):
+    kind: Label | None = Field(None, description="By default, every kind but `decision`.")
+    order: Literal["oldest", "newest"] = "oldest"
+
+
+class Event(BaseModel):
+    id: str
+    seq: int
+    hash: str
+    at: datetime
+    kind: str = Field(examples=["alias.moved"])
+    actor: str
+    model: str | None
+    version: int | None
+    subject: int | None = Field(description="The seq of the record that this one is about.")
+    details: dict[str, Any]
+    content: dict[str, Any] | None = Field(description="The personal part, until it is erased.")
+    erased: bool
+
+
+class VerifyRequest(RequestBody):
+    receipts: list[Receipt] = Field(default_factory=list, max_length=100_000)
+
+
+class Verification(BaseModel):
+    ok: bool
+    checked: int = Field(description="Records that were read and found in order.")
+    first_bad_seq: int | None = None
+    reason: str | None = None
+    head: Receipt | None = Field(None, description="The last record, if all is well.")
+
+
+class ErasureRequest(RequestBody):
+    reference: Reference | None = None
+    decision_id: RecordId | None = None
+    model: ModelName | None = Field(None, description="Erase `reference` in this model only.")
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"reference": "application-1042"}]})
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if (self.reference is None) == (self.decision_id is None):
+            raise ValueError("give either reference or decision_id")
+        if self.model is not None and self.reference is None:
+            raise ValueError("model goes with reference only")
+        return self
+
+
+class Erasure(BaseModel):
+    erased: int = Field(description="Decisions, refused rows and the records about them.")
+    ids: list[str]
+    notices: list[Notice]
+    audit: Receipt
+
+
+class HoldRequest(RequestBody):
+    reference: Reference | None = None
+    decision_id: RecordId | None = None
+    model: ModelName | None = None
+    reason: Reason
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"reference": "application-1042", "reason": "Appeal"}]}
+    )
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if [self.reference, self.decision_id, self.model].count(None) != 2:
+            raise ValueError("give exactly one of reference, decision_id and model")
+        return self
+
+
+class Hold(BaseModel):
+    id: str
+    covers: Literal["reference", "decision", "model"]
+    reference: str | None
+    decision_id: str | None
+    model: str | None
+    reason: str
+    actor: str
+    created_at: datetime
+    audit: Receipt
+
+
+class Retention(RequestBody):
+    days: Annotated[StrictInt, Field(ge=1, le=36_500, examples=[2555])] | None = Field(
+        description="Decisions older than this are erased. Null keeps them for ever."
+    )

@@ -1,0 +1,190 @@
+"""Requests for decisions, decisions as they are given and found again, and what follows them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+
+from whytree.core.answer import Operator
+from whytree.service.schemas.audit import LogFilter, Paging, Reason, Receipt, Reference
+from whytree.service.schemas.common import (
+    LARGEST_INTEGER,
+    Label,
+    Notice,
+    ProblemDocument,
+    RequestBody,
+    VersionRef,
+)
+
+Scalar = bool | int | float | str
+Row = Annotated[
+    dict[str, Any],
+    Field(
+        description="Features by name, in any order. Null is missing.",
+        examples=[{"checking_status": "<0", "duration": 36}],
+    ),
+]
+Version = Annotated[
+    Annotated[StrictInt, Field(ge=1, le=999_999_999)] | VersionRef | None,
+    Field(description="A number or an alias. Any but `live` needs the scope `read`."),
+]
+
+
+class PredictRequest(RequestBody):
+    row: Row
+    reference: Reference | None = None
+    version: Version = None
+
+
+class BatchRequest(RequestBody):
+    rows: list[Any] = Field(
+        description="Objects like `row`. A bad one is refused alone.",
+        examples=[[{"checking_status": "<0", "duration": 36}]],
+    )
+    references: list[Reference | None] | None = Field(None, description="One for each row.")
+    version: Version = None
+
+    @model_validator(mode="after")
+    def _references_match_rows(self) -> Self:
+        if self.references is not None and len(self.references) != len(self.rows):
+            counts = f"{len(self.references)} references for {len(self.rows)} rows"
+            raise ValueError(f"there are {counts}; give one for each row, or null")
+        return self
+
+
+class Step(BaseModel):
+    """A statement that is true of the row."""
+
+    node: int
+    feature: str
+    operator: Operator
+    operand: Scalar | list[Scalar] | None
+    or_missing: bool = Field(description="Missing values take the same branch.")
+    value: Scalar | None
+    text: str = Field(examples=["duration > 22.5"])
+
+
+class Leaf(BaseModel):
+    """The training rows where the walk ended: counts, or for a regression mean and spread."""
+
+    model_config = ConfigDict(extra="allow")
+
+    node: int
+    samples: float
+    counts: dict[str, float] | None = None
+    observed_interval: list[float] | None = None
+    mean: float | None = None
+    spread: float | None = None
+
+
+class AdverseReason(BaseModel):
+    feature: str
+    code: str | None
+    text: str
+    effect: float
+    missing: bool
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    prediction: Scalar = Field(examples=["bad"])
+    probabilities: dict[str, float] | None = Field(examples=[{"bad": 0.58, "good": 0.42}])
+    decision: str | None = Field(examples=["decline"])
+    path: list[Step]
+    leaf: Leaf
+    fallback: bool
+    reasons: list[AdverseReason]
+    warnings: list[Notice]
+
+
+class VersionAnswer(Answer):
+    model: str = Field(examples=["credit"])
+    version: int
+
+
+class Decision(VersionAnswer):
+    id: str
+    audit: Receipt
+
+
+class RefusedRow(BaseModel):
+    error: ProblemDocument
+
+
+class BatchAnswer(BaseModel):
+    results: list[Decision | RefusedRow]
+
+
+class Explanation(VersionAnswer):
+    counterfactuals: list[dict[str, Any]] = Field(
+        description="The smallest changes that would give another decision."
+    )
+    account: str = Field(description="The decision in plain language.")
+
+
+class OverrideRequest(RequestBody):
+    decision: Label = Field(examples=["approve"])
+    reason: Reason = Field(examples=["Payslips confirm the income."])
+
+
+class Override(BaseModel):
+    id: str
+    decision: str
+    reason: str
+    actor: str
+    created_at: datetime
+    audit: Receipt
+
+
+class RecordedDecision(BaseModel):
+    """The answer as it was given. Once `erased`, all that is personal in it is null."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    model: str
+    version: int
+    prediction: Scalar | None
+    probabilities: dict[str, float] | None
+    decision: str | None
+    path: list[Step] | None
+    leaf: Leaf | None
+    fallback: bool | None
+    reasons: list[AdverseReason] | None
+    warnings: list[Notice] | None
+    audit: Receipt
+    row: dict[str, Any] | None
+    reference: str | None
+    actor: str
+    created_at: datetime
+    overrides: list[Override] = Field(description="Oldest first.")
+    erased: bool
+
+
+class DecisionFilter(LogFilter):
+    decision: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="As first given: an override does not change it."
+    )
+    leaf: Annotated[int, Field(ge=0, le=LARGEST_INTEGER)] | None = None
+    fallback: bool | None = None
+
+
+class DecisionQuery(DecisionFilter, Paging):
+    order: Literal["newest", "oldest"] = "newest"
+
+
+class ExportQuery(DecisionFilter):
+    format: Literal["jsonl", "csv"] = "jsonl"
+
+
+class ReplayRequest(RequestBody):
+    version: Annotated[Version, Field(description="By default, the one that decided.")] = None
+
+
+class Replay(VersionAnswer):
+    """What `version` answers to the recorded row, beside what was answered."""
+
+    original: VersionAnswer
+    matches: bool = Field(description="The two answers are the same in every field.")
+    differences: list[str] = Field(description="The fields in which they are not.")
