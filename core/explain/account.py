@@ -1,0 +1,120 @@
+"""A decision in a few plain sentences."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from whytree.core.explain.conditions import Condition
+from whytree.core.explain.figures import count, figure, rows_text
+from whytree.core.explain.regions import Region, Span, narrowed
+from whytree.core.features import text_of
+from whytree.core.model import Model
+from whytree.core.policy import ROUNDING
+
+Answer = Mapping[str, Any]
+
+_TOLD_ALREADY = ("fallback", "unknown_key")
+
+
+def account(model: Model, decision: Answer) -> str:
+    """What was decided and why, from a `Decision` or its JSON form and the model that gave it."""
+    sentences = [
+        _outcome(model, decision),
+        _rule(model, decision),
+        _path(decision),
+        _support(model, decision),
+        _reasons(decision),
+        *(item["message"] for item in decision["warnings"] if item["code"] not in _TOLD_ALREADY),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _outcome(model: Model, answer: Answer) -> str:
+    decided = f"The decision was {answer['decision']}. " if answer["decision"] else ""
+    if not (shares := answer["probabilities"]):
+        predicted = figure(answer["prediction"], 6, model.policy)
+    else:
+        name = text_of(answer["prediction"])
+        predicted = f"{name}, with probability {figure(shares[name], 3, model.policy)}"
+    return f"{decided}The model predicted that {model.target} is {predicted}."
+
+
+def _rule(model: Model, answer: Answer) -> str:
+    """How the prediction became the decision."""
+    policy, decision, shares = model.decider.policy, answer["decision"], answer["probabilities"]
+    if answer["fallback"]:
+        name = next(item["feature"] for item in answer["warnings"] if item["code"] == "fallback")
+        return (
+            f"The tree had no branch for this row's {name}, so that prediction is a fallback, "
+            f"and every fallback gets the decision {decision}."
+        )
+    if policy.costs:
+        costs = {
+            choice: sum(share * policy.costs[name][choice] for name, share in shares.items())
+            for choice in next(iter(policy.costs.values()))
+        }
+        listed = _and(f"{figure(cost, 4)} for {choice}" for choice, cost in costs.items())
+        tie = f", and a tie gets {decision}" if decision == policy.on_fallback else ""
+        return f"The expected cost was {listed}; the lowest wins{tie}."
+    if not policy.bands:
+        return ""
+    subject, value = "That", answer["prediction"]
+    if shares:
+        value = shares[adverse := text_of(policy.adverse_class)]
+        subject = f"The probability of {adverse}, {figure(value, 3, policy)},"
+    own = [at for at, band in enumerate(policy.bands) if band.decision == decision]
+    at = next((at for at in own if _reaches(policy.bands[at].up_to, value)), own[-1])
+    limits = Span("", policy.bands[at - 1].up_to if at else None, policy.bands[at].up_to)
+    return f"{subject} is in the policy's band for {decision}: {_bounds(limits) or 'any value'}."
+
+
+def _reaches(limit: float | None, value: float) -> bool:
+    return limit is None or value <= limit + abs(limit) * ROUNDING
+
+
+def _path(answer: Answer) -> str:
+    """The path's steps, merged by feature, each with the row's value."""
+    region: Region = {}
+    values = {step["feature"]: step["value"] for step in answer["path"]}
+    for step in answer["path"]:
+        if step["operator"] != "unseen":
+            region = narrowed(region, Span.of(Condition(*map(step.get, Condition._fields))))
+    facts = []
+    for name, value in values.items():
+        bounds = "" if value is None or name not in region else _bounds(region[name])
+        shown = "missing" if value is None else text_of(value)
+        facts.append(f"{name} was {shown} ({bounds})" if bounds else f"{name} was {shown}")
+    return f"The tree found that {_and(facts)}." if facts else "The tree asks no questions."
+
+
+def _bounds(span: Span) -> str:
+    is_date = isinstance(span.above, str) or isinstance(span.up_to, str)
+    words = ("after", "no later than") if is_date else ("above", "at most")
+    limits = zip(words, (span.above, span.up_to), strict=True)
+    return " and ".join(f"{word} {text_of(limit)}" for word, limit in limits if limit is not None)
+
+
+def _support(model: Model, answer: Answer) -> str:
+    leaf = answer["leaf"]
+    rows = rows_text(leaf["samples"], "training row")
+    if blend := answer.get("blend"):
+        return f"For want of that value, it blended {len(blend)} groups made from {rows}."
+    if model.classes is None:
+        mean, spread = figure(leaf["mean"], 4), figure(leaf["spread"], 3)
+        return f"The {rows} that came the same way had a mean of {mean} and a spread of {spread}."
+    name = text_of(answer["prediction"])
+    hits = leaf["counts"][name]
+    verb = "was" if hits == 1 else "were"
+    return f"Of the {rows} that came the same way, {count(hits)} {verb} {name}."
+
+
+def _reasons(answer: Answer) -> str:
+    texts = []
+    for reason in answer["reasons"]:
+        notes = [note for note in (reason["code"], reason["missing"] and "not given") if note]
+        texts.append(f"{reason['text']} ({', '.join(notes)})" if notes else reason["text"])
+    return f"What counted against it, most first: {'; '.join(texts)}." if texts else ""
+
+
+def _and(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,176 @@
+"""Counterfactuals: for each other decision, the smallest change to a row that would give it.
+
+The search goes down the tree, cheapest region first. A region only narrows on the way, so its cost
+only rises, and the first region to give a decision is the nearest that does.
+"""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any, NamedTuple
+
+from whytree.core.explain.nearest import distance, nearest_value
+from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
+from whytree.core.features import Clean, Feature, text_of
+from whytree.core.model import Model
+from whytree.core.walking import Prepared
+
+_MOST_BLENDED_STEPS = 5000
+"""Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to
+always try. After so many steps, the search goes on among changes that lead to a single node."""
+
+
+class Cost(NamedTuple):
+    """How large a change is. The fields count in this order."""
+
+    blanked: int = 0
+    features: int = 0
+    distance: float = 0.0
+
+
+class _Trial(NamedTuple):
+    """The rows of a region, part of the way through the tree. Nodes come with their weights."""
+
+    region: Region
+    changes: Mapping[str, float]
+    """The distance to go in each feature whose value is outside the region."""
+    pending: tuple[tuple[int, float], ...]
+    endings: tuple[tuple[int, float], ...] = ()
+
+    @property
+    def cost(self) -> Cost:
+        blanked = sum(not self.region[name].present for name in self.changes)
+        return Cost(blanked, len(self.changes), sum(self.changes.values()))
+
+    @property
+    def is_blend(self) -> bool:
+        return len(self.pending) + len(self.endings) > 1
+
+
+def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """One entry for each other decision within reach, the smallest change first.
+
+    Smallest means the fewest features, and then the least distance (see `nearest.distance`).
+    A value is made missing only if nothing else gives the decision. No entry changes one of the
+    policy's fixed features, or leads to a fallback.
+    """
+    current = model.decide(row).decision
+    values = dict(zip(model.schema.positions, model.schema.read(row)[0], strict=True))
+    search = _Search(model, values)
+    wanted = search.possible_decisions() - {current}
+    found = []
+    trials = search.finished_trials()
+    while wanted and (trial := next(trials, None)):
+        if (decision := search.decision(trial)) in wanted:
+            wanted.remove(decision)
+            found.append(_entry(model, values, trial))
+    return found
+
+
+class _Search:
+    def __init__(self, model: Model, values: Mapping[str, Clean]) -> None:
+        self.model, self.values, self.policy = model, values, model.decider.policy
+        self.branches = Prepared(lambda node: branch_spans(model.schema, model.tree, node))
+        self.decisions = self.policy.pick_decisions(model.values, model.classes)
+
+    def possible_decisions(self) -> set[str]:
+        """Those of the nodes, and where leaves can be blended, any that lies between them."""
+        possible = set(self.decisions) - {None}
+        if not (self.model.tree.blends and None in self.values.values()):
+            return possible
+        if self.policy.bands:
+            return {band.decision for band in self.policy.bands}
+        if self.policy.costs:
+            return possible.union(*self.policy.costs.values())
+        return set(map(text_of, self.model.classes or ()))
+
+    def decision(self, trial: _Trial) -> Any:
+        if not trial.is_blend:
+            return self.decisions[trial.endings[0][0]]
+        mixed = self.model.decider.mix(dict(sorted(trial.endings)))
+        return self.policy.pick_decisions(mixed[None], self.model.classes)[0]
+
+    def finished_trials(self) -> Iterator[_Trial]:
+        """Every way through the tree, the cheapest first."""
+        order, blended_steps = count(), 0
+        queue = [(Cost(), next(order), _Trial({}, {}, ((0, 1.0),)))]
+        while queue:
+            trial = heapq.heappop(queue)[2]
+            blended_steps += trial.is_blend
+            if trial.is_blend and blended_steps > _MOST_BLENDED_STEPS:
+                continue
+            if not trial.pending:
+                yield trial
+                continue
+            for onward in self._steps(trial):
+                heapq.heappush(queue, (onward.cost, next(order), onward))
+
+    def _steps(self, trial: _Trial) -> Iterator[_Trial]:
+        """The trials that one more question makes of this one."""
+        tree = self.model.tree
+        (node, weight), rest = trial.pending[0], trial.pending[1:]
+        ended = trial._replace(pending=rest, endings=(*trial.endings, (node, weight)))
+        if not (branches := self.branches[node]):
+            yield ended
+            return
+        feature = self.model.schema.features[tree.feature[node]]
+        for child, span in branches.items():
+            yield from self._within(trial._replace(pending=((child, weight), *rest)), feature, span)
+        if not tree.blends:
+            return
+
+        # Under C4.5 a value with no branch is no fallback if training saw it at some other node.
+        routed = tree.routes(node)
+        if others := tuple(
+            label for at, label in enumerate(feature.categories) if at not in routed
+        ):
+            span = Span(feature.name, categories=others, missing=False)
+            yield from self._within(ended, feature, span)
+        if feature.has_missing and self.values[feature.name] is None:
+            spread = trial._replace(pending=(*tree_shares(tree, node, weight), *rest))
+            yield from self._within(spread, feature, Span(feature.name, present=False))
+
+    def _within(self, trial: _Trial, feature: Feature, span: Span) -> Iterator[_Trial]:
+        """The trial narrowed to a span, unless the row cannot or may not be moved into it."""
+        region, value = narrowed(trial.region, span), self.values[feature.name]
+        span = region[feature.name]
+        if span.holds(value):
+            yield trial._replace(region=region)
+        elif (span.present or span.missing) and feature.name not in self.policy.fixed_features:
+            changes = {**trial.changes, feature.name: distance(feature, span, value)}
+            yield trial._replace(region=region, changes=changes)
+
+
+def tree_shares(tree: Any, node: int, weight: float) -> Iterator[tuple[int, float]]:
+    children = tree.children(node)
+    sizes = tree.weight[children.start : children.stop]
+    return zip(children, (weight * sizes / sizes.sum()).tolist(), strict=True)
+
+
+def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str, Any]:
+    changes = []
+    for name in trial.changes:
+        feature, span = model.schema.features[model.schema.positions[name]], trial.region[name]
+        to = nearest_value(feature, span, values[name])
+        condition = span._replace(missing=not span.present).document()
+        changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
+    answer = model.decide(
+        {**values, **{name: c["to"] for name, c in zip(trial.changes, changes, strict=True)}}
+    )
+    phrases = [
+        f"{change['feature']} were {_shown(change['to'])} instead of {_shown(change['value'])}"
+        for change in changes
+    ]
+    return {
+        "decision": answer.decision,
+        "prediction": answer.prediction,
+        "probabilities": answer.probabilities,
+        "node": answer.leaf.node,
+        "distance": trial.cost.distance,
+        "changes": changes,
+        "text": f"The decision would be {answer.decision} if {' and '.join(phrases)}.",
+    }
+
+
+def _shown(value: Any) -> str:
+    return "missing" if value is None else text_of(value)

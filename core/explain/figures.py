@@ -1,0 +1,34 @@
+"""Probabilities, values and counts, short enough to read. Thresholds never pass through here."""
+
+from whytree.core.features import text_of
+from whytree.core.policy import ROUNDING, Policy
+
+
+def figure(number: float, digits: int, policy: Policy | None = None) -> str:
+    """`number` to so many significant digits, but with all of its whole part.
+
+    It gets more digits where rounding would seem to put it in another of the policy's bands, or
+    make a certainty of it.
+    """
+    bands = policy.bands if policy and policy.bands else ()
+    limits = [1.0, *(band.up_to for band in bands if band.up_to is not None)]
+    for shown in range(max(digits, len(f"{abs(number):.0f}")), 17):
+        rounded = float(f"{number:.{shown}g}")
+        if all(rounded != limit or _is_at(number, limit) for limit in limits) and all(
+            (rounded <= limit) == (number <= limit) or _is_at(number, limit) for limit in limits
+        ):
+            return text_of(rounded)
+    return text_of(number)
+
+
+def count(rows: float) -> str:
+    """A number of rows, which is fractional under C4.5."""
+    return f"{rows:,.2f}".rstrip("0").rstrip(".")
+
+
+def rows_text(rows: float, noun: str = "row") -> str:
+    return f"{count(rows)} {noun}{'' if rows == 1 else 's'}"
+
+
+def _is_at(number: float, limit: float) -> bool:
+    return abs(number - limit) <= abs(limit) * ROUNDING

@@ -1,0 +1,68 @@
+"""How far a value is from a span, and a value inside the span that a person would accept."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+from whytree.core.explain.regions import Span
+from whytree.core.features import Clean, Feature
+
+_DATE_STEPS = (60_000_000, 1_000_000, 1)
+"""A minute, a second and a microsecond."""
+
+
+def distance(feature: Feature, span: Span, value: Clean) -> float:
+    """From a value outside a span to its nearer limit, as a share of the training range.
+
+    Any other change counts as 1: to another category, or from or to missing.
+    """
+    if value is None or not (span.present and feature.is_ordered):
+        return 1.0
+    low, high = _range(feature)
+    gap = abs(Fraction(feature.encode(value)) - Fraction(_limit(feature, span, value)))
+    return float(min(gap / (Fraction(high) - Fraction(low) or 1), Fraction(1e300)))
+
+
+def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
+    """A round value just inside the span, on the side of `value`, or central if that is missing."""
+    if not span.present:
+        return None
+    if span.categories:
+        return span.categories[0]
+    low, high = _range(feature)
+    floor = low if span.above is None else feature.encode(span.above)
+    ceiling = high if span.up_to is None else feature.encode(span.up_to)
+    aim = floor / 2 + ceiling / 2 if value is None else _limit(feature, span, value)
+    exact = Fraction(repr(aim))
+    for step in _steps(feature, aim, value):
+        below = exact // step * step
+        for code in (below, below + step):
+            if low <= code <= high and span.holds(candidate := feature.decode(float(code))):
+                return candidate
+    return feature.decode(ceiling if ceiling > floor else math.nextafter(floor, math.inf))
+
+
+def _limit(feature: Feature, span: Span, value: Clean) -> float:
+    is_too_high = span.up_to is not None and value > span.up_to
+    return feature.encode(span.up_to if is_too_high else span.above)
+
+
+def _steps(feature: Feature, aim: float, value: Clean) -> Iterator[Fraction]:
+    """Grids to look for a value on, from the coarsest that is fine enough."""
+    if feature.kind == "date":
+        yield from map(Fraction, _DATE_STEPS if feature.has_time else (1,))
+        return
+    low, high = _range(feature)
+    reach = high / 2 - low / 2
+    is_whole = value is None or float(value).is_integer()
+    # Whole numbers have whole ends to their range, and thresholds on or midway between them.
+    looks_whole = all(end.is_integer() for end in (low, high, 2 * aim))
+    if is_whole and (looks_whole or reach >= 5):
+        yield Fraction(1)
+    scale = min(abs(aim) or 1.0, 2 * reach or 1.0, 100.0)
+    coarsest = math.floor(math.log10(scale)) - 2
+    yield from (Fraction(10) ** (coarsest - finer) for finer in range(17))
+
+
+def _range(feature: Feature) -> tuple[float, float]:
+    return float(feature.low or 0), float(feature.high or 0)

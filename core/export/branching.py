@@ -1,0 +1,82 @@
+"""A tree as nested tests, for SQL and Python alike, whose parsers both limit nesting.
+
+A shallow tree nests just as it branches. In a deep one, each split tests for its other branches
+and for values without a branch, and then the most branching child carries on at the same level.
+A chain of any length is then flat, and n levels of nesting take at least 2^n leaves.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from whytree.core.explain.conditions import Condition
+from whytree.core.export.nodes import Node
+
+_DEEPEST_PLAIN = 8
+
+
+class Ending(NamedTuple):
+    node: Node
+    reason: str = "leaf"
+    """Or why the walk stops at a split: "missing" or "unseen"."""
+
+
+class Block(NamedTuple):
+    """The first test that holds picks what follows. An "unseen" test lists the seen categories."""
+
+    cases: list[tuple[Condition, "Block | Ending"]]
+    otherwise: Ending
+
+
+def branching(nodes: Sequence[Node]) -> Block | Ending:
+    is_deep = nodes[-1].depth > _DEEPEST_PLAIN
+    levels = nesting(nodes)
+
+    def build(node: Node) -> Block | Ending:
+        cases: list[tuple[Condition, Block | Ending]] = []
+        while node.children:
+            onward = max(reversed(node.children), key=levels.__getitem__) if is_deep else None
+            branches = conditions_under(nodes, node)
+            cases += [(test, build(nodes[at])) for at, test in branches.items() if at != onward]
+            stops = stops_at(nodes, node)
+            if onward is None:
+                return _closed(cases + stops)
+            cases += stops
+            node = nodes[onward]
+        return Block(cases, Ending(node)) if cases else Ending(node)
+
+    return build(nodes[0])
+
+
+def nesting(nodes: Sequence[Node]) -> list[int]:
+    """The levels of tests that each subtree needs when flattened (its Strahler number)."""
+    levels = [0] * len(nodes)
+    for node in reversed(nodes):
+        if node.children:
+            *_, second, first = sorted(levels[child] for child in node.children)
+            levels[node.number] = max(first, second + 1)
+    return levels
+
+
+def conditions_under(nodes: Sequence[Node], split: Node) -> dict[int, Condition]:
+    return {child: test for child in split.children if (test := nodes[child].condition)}
+
+
+def stops_at(nodes: Sequence[Node], split: Node) -> list[tuple[Condition, Ending]]:
+    """Tests for the values that have no branch at a split."""
+    name = str(split.feature)
+    operands = [test.operand for test in conditions_under(nodes, split).values()]
+    seen = [label for operand in operands if isinstance(operand, list) for label in operand]
+    stops = []
+    if split.missing != "branch":
+        stops.append((Condition(name, "missing"), Ending(split, "missing")))
+    if seen:
+        stops.append((Condition(name, "unseen", seen), Ending(split, "unseen")))
+    return stops
+
+
+def _closed(cases: Sequence[tuple[Condition, Block | Ending]]) -> Block:
+    """Cases that leave no value out, so that the last needs no test."""
+    *others, (_, last) = cases
+    if isinstance(last, Ending):
+        return Block(others, last)
+    return Block(others + last.cases, last.otherwise)

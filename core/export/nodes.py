@@ -1,0 +1,139 @@
+"""A tree's nodes as plain data: what the routes serve, and what every export is written from."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from whytree.core.answer import Leaf
+from whytree.core.errors import ParameterError
+from whytree.core.explain.conditions import Condition, branch_conditions
+from whytree.core.explain.regions import clauses, region_of
+from whytree.core.explain.support import support
+from whytree.core.features import Label, text_of
+from whytree.core.model import Model
+from whytree.core.tree import NO_BRANCH
+
+
+class Node(NamedTuple):
+    """One node, with the answer that it gives to a row that ends there."""
+
+    number: int
+    parent: int | None
+    depth: int
+    children: range
+    condition: Condition | None
+    """What is true of a row that comes here from the parent."""
+    feature: str | None
+    missing: Literal["branch", "blend", "fallback"] | None
+    """What a missing value of `feature` does here."""
+    support: Leaf
+    probabilities: dict[str, float] | None
+    prediction: Label
+    decision: str | None
+
+
+def read_nodes(model: Model, numbers: Sequence[int] | None = None) -> list[Node]:
+    """The given nodes of `model.tree`, or all of them in order."""
+    tree, classes, policy = model.tree, model.classes, model.decider.policy
+    numbers = range(len(tree)) if numbers is None else numbers
+    values = model.values[list(numbers)]
+    names = [text_of(label) for label in classes or ()]
+    picked = policy.pick_classes(values, classes)[0].tolist() if classes else [0] * len(values)
+    decisions = policy.pick_decisions(values, classes)
+    depths = [depth for depth, level in enumerate(tree.levels) for _ in tree.parent[level]]
+    conditions = {
+        child: condition
+        for parent in {int(tree.parent[number]) for number in numbers if number}
+        for child, condition in zip(
+            tree.children(parent), branch_conditions(model.schema, tree, parent), strict=True
+        )
+    }
+    answers = zip(numbers, values.tolist(), picked, decisions, strict=True)
+    return [
+        Node(
+            number,
+            int(tree.parent[number]) if number else None,
+            depths[number],
+            tree.children(number),
+            conditions.get(number),
+            *_question(model, number),
+            support(tree, number, names, position),
+            dict(zip(names, value, strict=True)) if classes else None,
+            classes[position] if classes else value[0],
+            decision,
+        )
+        for number, value, position, decision in answers
+    ]
+
+
+def depth_first(nodes: Sequence[Node]) -> Iterator[Node]:
+    pending = [0]
+    while pending:
+        node = nodes[pending.pop()]
+        yield node
+        pending += reversed(node.children)
+
+
+def tree_document(model: Model) -> dict[str, Any]:
+    """The whole tree. Its nodes are a flat list, so that no reader needs deep recursion."""
+    return {
+        "target": model.target,
+        "classes": None if model.classes is None else list(model.classes),
+        "leaves": model.tree.leaves,
+        "depth": model.tree.depth,
+        "blends": model.tree.blends,
+        "on_fallback": model.decider.policy.on_fallback,
+        "nodes": [_document(model, node) for node in read_nodes(model)],
+    }
+
+
+def node_document(model: Model, node: int) -> dict[str, Any]:
+    """One node, with the rule that leads to it and the splits that it could have made."""
+    if not 0 <= node < len(model.tree):
+        message = f"There is no node {node}. This tree's nodes are 0 to {len(model.tree) - 1}."
+        raise ParameterError(message, "unknown_node", "node")
+    region = region_of(model.schema, model.tree, node)
+    rule = {
+        "text": " and ".join(clauses(region)) or "always",
+        "conditions": [span.document() for span in region.values()],
+    }
+    stored = model.candidates.get(int(model.grown_nodes[node]))
+    candidates = [{**each._asdict(), "branches": list(each.branches)} for each in stored or ()]
+    document = _document(model, read_nodes(model, [int(node)])[0])
+    return {**document, "rule": rule, "candidates": None if stored is None else candidates}
+
+
+def to_json(model: Model) -> str:
+    return orjson.dumps(tree_document(model), option=orjson.OPT_INDENT_2).decode() + "\n"
+
+
+def _question(
+    model: Model, number: int
+) -> tuple[str | None, Literal["branch", "blend", "fallback"] | None]:
+    tree = model.tree
+    if not tree.child_count[number]:
+        return None, None
+    name = model.schema.features[tree.feature[number]].name
+    if tree.missing_branch[number] != NO_BRANCH:
+        return name, "branch"
+    return name, "blend" if tree.blends else "fallback"
+
+
+def _document(model: Model, node: Node) -> dict[str, Any]:
+    condition = node.condition
+    return {
+        "node": node.number,
+        "parent": node.parent,
+        "depth": node.depth,
+        "children": list(node.children),
+        "condition": condition and {**condition._asdict(), "text": condition.text},
+        "feature": node.feature,
+        "missing": node.missing,
+        "impurity": float(model.tree.impurity[node.number]),
+        "gain": float(model.tree.gain[node.number]) if node.children else None,
+        **node.support,
+        "probabilities": node.probabilities,
+        "prediction": node.prediction,
+        "decision": node.decision,
+    }

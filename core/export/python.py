@@ -1,0 +1,177 @@
+"""A model as a Python module that needs the standard library only.
+
+Users' text enters the source through `repr` alone: never in a name, a comment or a docstring.
+"""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from whytree.core.explain.conditions import Condition
+from whytree.core.export import standalone
+from whytree.core.export.branching import Block, Ending, branching, conditions_under
+from whytree.core.export.nodes import Node, read_nodes
+from whytree.core.features import Feature, Label, is_number, text_of
+from whytree.core.model import Model
+from whytree.core.policy import ROUNDING
+
+_HEADER = '''"""A decision tree exported by whytree. It needs only Python, 3.11 or later.
+
+Call predict(row) or decide(row) with a dict of values by feature name. None is a missing value.
+"""
+'''
+
+_PREDICT = '''def predict(row):
+    """The predicted class or value."""
+    return decide(row)["prediction"]'''
+
+_DECIDE = '''def decide(row):
+    """The prediction and the decision, with the node that gave them.
+
+    A value with no branch stops at its node, and the answer is then a fallback.
+    """
+    {steps}
+    return {{
+        "prediction": prediction,
+        "probabilities": {probabilities},
+        "decision": ON_FALLBACK if fallback else decision,
+        "node": node,
+        "fallback": fallback,
+    }}'''
+
+_PROBABILITIES = "dict(zip(CLASS_NAMES, shares))"
+
+
+def to_python(model: Model) -> str:
+    nodes = read_nodes(model)
+    features = [feature for feature in model.schema.features if feature.name in model.used_features]
+    code, tables = (_blending if model.tree.blends else _branching)(model, nodes, features)
+    readers = {feature.name: _reader(feature) for feature in features}
+    inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in features)
+    helpers = {"_read", *(name for _, names in readers.values() for name in names)}
+    helpers |= set(re.findall(r"\b_(?:blend|likeliest|band|cheapest)\b", code[0]))
+    constants = [
+        f"CLASS_NAMES = {[text_of(label) for label in model.classes or ()]!r}",
+        f"ON_FALLBACK = {model.decider.policy.on_fallback!r}",
+        f"COLUMNS = frozenset({[*model.schema.positions, *model.schema.other_columns]!r})",
+        _table("name: (how to read it, whether training had missing values)", "INPUTS", inputs),
+        *tables,
+    ]
+    imports = re.findall(r"^(?:import|from) .*", inspect.getsource(standalone), re.MULTILINE)
+    sources = [inspect.getsource(getattr(standalone, name)).rstrip() for name in sorted(helpers)]
+    head = "\n".join([_HEADER, *imports])
+    return "\n\n\n".join([head, _PREDICT, *code, *sources, "\n".join(constants)]) + "\n"
+
+
+def _branching(
+    model: Model, nodes: Sequence[Node], features: Sequence[Feature]
+) -> tuple[list[str], list[str]]:
+    """The functions and tables of a tree in which a row takes one path."""
+    steps = [
+        "node, fallback = _walk(_read(row, INPUTS, COLUMNS))",
+        "prediction, shares, decision = ANSWERS[node]",
+    ]
+    walk = [
+        "def _walk(row):",
+        '    """The node where a row ends, and whether that is for want of a branch."""',
+        *_statements(branching(nodes), "    "),
+    ]
+    answers = (
+        f"{n.number}: {(n.prediction, list((n.probabilities or {}).values()), n.decision)!r}"
+        for n in nodes
+    )
+    table = _table("node: (prediction, probabilities, decision)", "ANSWERS", answers)
+    return [_decide(model, steps), "\n".join(walk)], [table]
+
+
+def _blending(
+    model: Model, nodes: Sequence[Node], features: Sequence[Feature]
+) -> tuple[list[str], list[str]]:
+    """The functions and tables of a C4.5 tree, in which a row can take many paths."""
+    policy = model.decider.policy
+    decision, tables = "CLASS_NAMES[picked]", []
+    if policy.bands:
+        decision = "_band(shares[ADVERSE], BANDS, ROUNDING)"
+        tables.append(f"BANDS = {[(band.up_to, band.decision) for band in policy.bands]!r}")
+    elif policy.costs:
+        rows = [policy.costs[text_of(label)] for label in model.classes or ()]
+        decision = "_cheapest(shares, COSTS, ON_FALLBACK, ROUNDING)"
+        tables.append(f"COSTS = { ({name: [row[name] for row in rows] for name in rows[0]})!r}")
+    steps = [
+        "node, shares, fallback = _blend(_read(row, INPUTS, COLUMNS), SPLITS, SHARES)",
+        "picked = _likeliest(shares, ADVERSE, ROUNDING)",
+        f"prediction, decision = CLASSES[picked], {decision}",
+    ]
+    seen = (f"{f.name!r}: {_set([*f.categories, *[None] * f.has_missing])}" for f in features)
+    splits = (_split(model, nodes, node) for node in nodes if node.children)
+    shares = (f"{node}: {value!r}" for node, value in enumerate(model.values.tolist()))
+    tables += [
+        f"CLASSES = {list(model.classes or ())!r}",
+        f"ADVERSE = {policy.adverse_position(model.classes)}",
+        f"ROUNDING = {ROUNDING}",
+        _table("name: the categories that training saw, and None if it saw that", "SEEN", seen),
+        _table("node: (feature, seen, weight, [(child, weight, test)])", "SPLITS", splits),
+        _table("node: probabilities", "SHARES", shares),
+    ]
+    return [_decide(model, steps)], tables
+
+
+def _decide(model: Model, steps: list[str]) -> str:
+    probabilities = "None" if model.classes is None else _PROBABILITIES
+    return _DECIDE.format(steps="\n    ".join(steps), probabilities=probabilities)
+
+
+def _statements(plan: Block | Ending, indent: str) -> Iterator[str]:
+    if isinstance(plan, Ending):
+        yield f"{indent}return {plan.node.number}, {plan.reason != 'leaf'}"
+        return
+    for condition, then in plan.cases:
+        yield f"{indent}if {_test(condition)}:"
+        yield from _statements(then, indent + "    ")
+    yield from _statements(plan.otherwise, indent)
+
+
+def _split(model: Model, nodes: Sequence[Node], split: Node) -> str:
+    sizes = model.tree.weight[split.children.start : split.children.stop]
+    branches = "".join(
+        f"        ({child}, {size!r}, lambda row: {_test(condition)}),\n"
+        for (child, condition), size in zip(
+            conditions_under(nodes, split).items(), sizes.tolist(), strict=True
+        )
+    )
+    name = repr(split.feature)
+    return f"{split.number}: ({name}, SEEN[{name}], {float(sizes.sum())!r}, [\n{branches}    ])"
+
+
+def _test(condition: Condition) -> str:
+    name, operator, operand, or_missing = condition
+    value = f"row[{name!r}]"
+    if operand is None:
+        return f"{value} is None" if operator == "missing" else f"{value} is not None"
+    if not isinstance(operand, list):
+        guard = "is None or" if or_missing else "is not None and"
+        return f"{value} {guard} {value} {operator} {operand!r}"
+    if operator == "unseen":
+        return f"{value} not in {_set([*operand, None])}"
+    return f"{value} in {_set([*operand, *[None] * or_missing])}"
+
+
+def _reader(feature: Feature) -> tuple[str, tuple[str, ...]]:
+    """An expression for the function that reads a feature's values, and the helpers it needs."""
+    if feature.kind == "number":
+        return "_number", ("_number",)
+    if feature.kind == "date":
+        return "lambda value: _date(value, True)" if feature.has_time else "_date", ("_date",)
+    if feature.kind == "boolean":
+        return "_boolean", ("_boolean", "_text")
+    if feature.categories and is_number(feature.categories[0]):
+        return f"lambda value: _number(value, {feature.categories!r})", ("_number",)
+    return f"_category({', '.join(map(repr, feature.categories))})", ("_category", "_text")
+
+
+def _set(labels: Sequence[Label | None]) -> str:
+    return f"{{{', '.join(map(repr, labels))}}}" if labels else "()"
+
+
+def _table(comment: str, name: str, entries: Iterable[str]) -> str:
+    return f"\n# {comment}\n{name} = {{\n" + "".join(f"    {entry},\n" for entry in entries) + "}"

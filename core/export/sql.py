@@ -1,0 +1,103 @@
+"""A model as one SQL expression over the columns of a row."""
+
+from collections.abc import Iterator
+
+from whytree.core.errors import ParameterError
+from whytree.core.explain.conditions import Condition
+from whytree.core.export.branching import Block, Ending, branching, nesting
+from whytree.core.export.nodes import read_nodes
+from whytree.core.export.sql_blend import blend_query
+from whytree.core.export.sql_terms import Terms, literal
+from whytree.core.features import Label, quoted, text_of
+from whytree.core.model import Model
+
+OUTPUTS = ("prediction", "decision", "fallback", "probability", "node")
+
+_DEEPEST_NESTING = 12
+"""SQLite's parser has a stack of 100 symbols, and each CASE within a CASE takes up to six."""
+
+
+def to_sql(
+    model: Model,
+    output: str = "prediction",
+    of_class: Label | None = None,
+    table: str | None = None,
+) -> str:
+    """A CASE expression that gives one of `OUTPUTS`.
+
+    A probability is that of `of_class`, by default the policy's adverse class. `table` qualifies
+    every column.
+    """
+    if output not in OUTPUTS:
+        message = f"output must be one of {', '.join(OUTPUTS)}; got {quoted(output)}."
+        raise ParameterError(message, "invalid_parameter", "output")
+    nodes = read_nodes(model)
+    if nesting(nodes)[0] > _DEEPEST_NESTING:
+        message = (
+            f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
+            "SQLite's parser. Prune it, or export as python."
+        )
+        raise ParameterError(message, "not_exportable", "format")
+    writer = _Writer(model, Terms(model.schema, table), output, _class(model, output, of_class))
+    plan = branching(nodes)
+    if isinstance(plan, Ending):
+        return f"CASE WHEN 1 = 1 THEN {writer.result(plan)} END\n"
+    lines = list(writer.lines(plan))
+    if model.tree.blends and output != "node":
+        blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
+        lines = ["COALESCE(", *lines, ", (", *blend, "))"]
+    return "\n".join(lines) + "\n"
+
+
+class _Writer:
+    def __init__(self, model: Model, terms: Terms, output: str, class_name: str) -> None:
+        self.model, self.terms, self.output, self.class_name = model, terms, output, class_name
+
+    def lines(self, block: Block, indent: str = "") -> Iterator[str]:
+        yield f"{indent}CASE"
+        for condition, then in block.cases:
+            when = f"{indent}  WHEN {self.terms.test(condition)} THEN"
+            if isinstance(then, Ending):
+                yield f"{when} {self.result(then)}"
+            else:
+                yield when
+                yield from self.lines(then, indent + "    ")
+        yield f"{indent}  ELSE {self.result(block.otherwise)}"
+        yield f"{indent}END"
+
+    def result(self, ending: Ending) -> str:
+        node, reason = ending
+        blends = self.model.tree.blends
+        if self.output == "node":
+            return str(node.number)
+        if blends and reason == "missing":
+            return "NULL"
+        if self.output == "prediction":
+            return literal(node.prediction)
+        if self.output == "probability":
+            return literal((node.probabilities or {})[self.class_name])
+        usual, fallen = literal(node.decision), literal(self.model.decider.policy.on_fallback)
+        if self.output == "fallback":
+            usual, fallen = literal(False), literal(True)
+        if blends and reason == "unseen":
+            feature = self.terms.feature(str(node.feature))
+            known = self.terms.test(Condition(feature.name, "in", list(feature.categories)))
+            return f"CASE WHEN {known} THEN {usual} ELSE {fallen} END"
+        return usual if reason == "leaf" else fallen
+
+
+def _class(model: Model, output: str, given: Label | None) -> str:
+    """The name of the class whose probability is wanted, if one is."""
+    names = [text_of(label) for label in model.classes or ()]
+    label = model.decider.policy.adverse_class if given is None else given
+    if output != "probability":
+        if given is None:
+            return ""
+        message = "of_class goes with output='probability'."
+    elif not names:
+        message = "A regression has no probabilities. Use output='prediction'."
+    elif label is None or text_of(label) not in names:
+        message = f"Name the class whose probability you want: of_class is one of {names[:20]}."
+    else:
+        return text_of(label)
+    raise ParameterError(message, "invalid_parameter", "of_class")

@@ -1,0 +1,140 @@
+"""C4.5's answer to a row with missing values, as a recursive subquery.
+
+`walk` holds each node that the row reaches, its weight, and the row's move from there. Each node
+has a price for each option (a class or a decision). The prices of the nodes where walks end are
+summed by weight, and the cheapest option wins, as in `Policy`.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from whytree.core.arrays import Floats
+from whytree.core.explain.conditions import Condition
+from whytree.core.export.branching import conditions_under
+from whytree.core.export.nodes import Node
+from whytree.core.export.sql_terms import Terms, literal, literals
+from whytree.core.features import Label, text_of
+from whytree.core.model import Model
+from whytree.core.policy import ROUNDING
+
+# A move is a child's number or one of these. NEW marks what training never saw: a fallback.
+_SPREAD, _SPREAD_NEW, _STOP, _STOP_NEW = -1, -2, -3, -4
+
+
+def blend_query(
+    model: Model, nodes: Sequence[Node], terms: Terms, output: str, class_name: str
+) -> list[str]:
+    my = _prefix([*model.schema.positions, terms.table or ""])
+    prices, scales, choice = _options(model, output, class_name, my)
+    if output == "decision":
+        fallback = literal(model.decider.policy.on_fallback)
+        choice = f"CASE WHEN MAX({my}new) = 1 THEN {fallback} ELSE {choice} END"
+    price_rows = (
+        (node, option, float(prices[node, option]), float(scales[node, option]))
+        for node, option in np.ndindex(prices.shape)
+    )
+    ended = f"SUM(CASE WHEN {my}move <= {_STOP} THEN {my}weight"
+    return [
+        "  -- A missing value takes every branch, weighted by its training rows.",
+        "  WITH RECURSIVE",
+        f"  {my}nodes ({my}child, {my}parent, {my}size, {my}total) AS (VALUES",
+        _rows(_shares(model, nodes)),
+        f"  ), {my}prices ({my}at, {my}option, {my}price, {my}scale) AS (VALUES",
+        _rows(price_rows),
+        f"  ), {my}walk ({my}node, {my}weight, {my}move) AS (",
+        "    SELECT -1, CAST(1 AS DOUBLE PRECISION), 0",
+        "    UNION ALL",
+        f"    SELECT {my}child,",
+        f"      CASE WHEN {my}move = {my}child THEN {my}weight",
+        f"        ELSE {my}weight * {my}size / {my}total END,",
+        f"      CASE {my}child",
+        *(f"        WHEN {n.number} THEN {_move(nodes, n, terms)}" for n in nodes if n.children),
+        f"        ELSE {_STOP}",
+        "      END",
+        f"    FROM {my}walk JOIN {my}nodes ON {my}parent = {my}node",
+        f"    WHERE {my}move IN ({my}child, {_SPREAD}, {_SPREAD_NEW})",
+        "  )",
+        f"  SELECT {choice}",
+        "  FROM (",
+        f"    SELECT {my}option, {my}sum, {my}new,",
+        f"      MIN({my}sum) OVER () + {ROUNDING} * MAX({my}bulk) OVER () AS {my}least",
+        "    FROM (",
+        f"      SELECT {my}option,",
+        f"        {ended} * {my}price END) AS {my}sum,",
+        f"        {ended} * {my}scale END) AS {my}bulk,",
+        f"        MAX(CASE WHEN {my}move IN ({_SPREAD_NEW}, {_STOP_NEW}) THEN 1 ELSE 0 END)"
+        f" AS {my}new",
+        f"      FROM {my}walk JOIN {my}prices ON {my}at = {my}node",
+        f"      GROUP BY {my}option",
+        f"    ) AS {my}sums",
+        f"  ) AS {my}ranked",
+    ]
+
+
+def _options(model: Model, output: str, class_name: str, my: str) -> tuple[Floats, Floats, str]:
+    """[node, option] prices, their scale for telling a tie, and the SQL that reads the sums."""
+    policy, values, classes = model.decider.policy, model.values, model.classes or ()
+    names = [text_of(label) for label in classes]
+    adverse = policy.adverse_position(classes)
+    if output == "fallback":
+        return values[:, :1], values[:, :1], f"MAX({my}new) = 1"
+    if output == "probability":
+        column = values[:, [names.index(class_name)]]
+        return column, column, f"MAX({my}sum)"
+    if output == "decision" and policy.bands:
+        # The last band has no limit, and no probability reaches 2.
+        limits = (2.0 if band.up_to is None else band.up_to for band in policy.bands)
+        cases = " ".join(
+            f"WHEN MAX({my}sum) <= {literal(top + top * ROUNDING)} THEN {literal(band.decision)}"
+            for top, band in zip(limits, policy.bands, strict=True)
+        )
+        column = values[:, [adverse or 0]]
+        return column, column, f"CASE {cases} END"
+    if output == "decision" and policy.costs:
+        decisions = list(policy.costs[names[0]])
+        costs = np.array([[policy.costs[name][choice] for choice in decisions] for name in names])
+        is_tie = f"COUNT(CASE WHEN {my}sum <= {my}least THEN 1 END) > 1"
+        choice = f"CASE WHEN {is_tie} THEN {literal(policy.on_fallback)}"
+        return values @ costs, values @ np.abs(costs), f"{choice} ELSE {_first(decisions, my)} END"
+    order = sorted(range(len(classes)), key=lambda position: position != adverse)
+    labels = [(names if output == "decision" else classes)[position] for position in order]
+    return -values[:, order], values[:, order], _first(labels, my)
+
+
+def _first(labels: Sequence[Label], my: str) -> str:
+    """The label of the first of the cheapest options."""
+    cases = " ".join(f"WHEN {option} THEN {literal(label)}" for option, label in enumerate(labels))
+    return f"CASE MIN(CASE WHEN {my}sum <= {my}least THEN {my}option END) {cases} END"
+
+
+def _move(nodes: Sequence[Node], split: Node, terms: Terms) -> str:
+    feature = terms.feature(str(split.feature))
+    moves = [(test, child) for child, test in conditions_under(nodes, split).items()]
+    moves.append(
+        (Condition(feature.name, "missing"), _SPREAD if feature.has_missing else _SPREAD_NEW)
+    )
+    if feature.categories:
+        moves.append((Condition(feature.name, "in", list(feature.categories)), _STOP))
+    cases = " ".join(f"WHEN {terms.test(test)} THEN {move}" for test, move in moves)
+    return f"CASE {cases} ELSE {_STOP_NEW} END"
+
+
+def _shares(model: Model, nodes: Sequence[Node]) -> Iterable[tuple[Label, ...]]:
+    yield 0, -1, 1.0, 1.0
+    for node in nodes:
+        sizes = model.tree.weight[node.children.start : node.children.stop]
+        for child, size in zip(node.children, sizes.tolist(), strict=True):
+            yield child, node.number, size, float(sizes.sum())
+
+
+def _rows(rows: Iterable[tuple[Label, ...]]) -> str:
+    return ",\n".join(f"    ({literals(row)})" for row in rows)
+
+
+def _prefix(taken: Sequence[str]) -> str:
+    """A start for the subquery's own names, so that none of them hides one of the row's."""
+    prefix = "w_"
+    while any(name.lower().startswith(prefix) for name in taken):
+        prefix += "_"
+    return prefix

@@ -1,0 +1,105 @@
+"""Names, values and conditions in SQL that SQLite and PostgreSQL both read as the model does."""
+
+import math
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from fractions import Fraction
+
+from whytree.core.errors import ParameterError
+from whytree.core.explain.conditions import Condition
+from whytree.core.features import Feature, Label, is_number, quoted, text_of
+from whytree.core.schema import Schema
+
+_TINY, _SCALE = 1e-280, 2.0**200
+
+
+class Terms:
+    """Writes conditions on a schema's columns, qualified by `table` if there is one."""
+
+    def __init__(self, schema: Schema, table: str | None) -> None:
+        self.schema, self.table = schema, table
+
+    def feature(self, name: str) -> Feature:
+        return self.schema.features[self.schema.positions[name]]
+
+    def test(self, condition: Condition) -> str:
+        """True just when the condition holds; otherwise false or null."""
+        name, operator, operand, or_missing = condition
+        feature, column = self.feature(name), self._column(name)
+        missing = f"{column} IS NULL"
+        if not feature.is_ordered and isinstance(next(iter(feature.categories), 0), str):
+            missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"
+        if operator == "missing":
+            return missing
+        if operand is None:
+            return f"{column} IS NOT NULL"
+        if not isinstance(operand, list):
+            test = _comparison(feature, column, operator, operand)
+        elif operator == "in":
+            test = f"{column} IN ({literals(operand)})"
+        else:
+            test = f"{column} NOT IN ({literals(operand)}) AND NOT ({missing})"
+        return f"{test} OR {missing}" if or_missing else test
+
+    def _column(self, name: str) -> str:
+        return ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
+
+
+def literal(value: Label | None) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, str):
+        return _quote(value, "'")
+    return _double(value) if isinstance(value, float) else text_of(value).upper()
+
+
+def literals(values: Iterable[Label | None]) -> str:
+    return ", ".join(map(literal, values))
+
+
+def _quote(text: str, mark: str) -> str:
+    if "\0" in text:
+        message = f"SQL cannot hold the NUL character in {quoted(text)}. Export as python instead."
+        raise ParameterError(message, "not_exportable", "format")
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def _double(number: float) -> str:
+    """A literal that parses to this very double.
+
+    SQLite's parser is not exact. It can misread the shortest decimal when that lies almost midway
+    between two doubles, so those get more digits. Near the smallest doubles it is worse, so those
+    are scaled by a power of two.
+    """
+    if 0 < abs(number) < _TINY:
+        return f"({_long(number * _SCALE)} / {_long(_SCALE)})"
+    shortest = repr(float(number))
+    if error := Fraction(shortest) - Fraction(number):
+        neighbour = math.nextafter(number, math.inf if error > 0 else -math.inf)
+        margin = 1 / 1024 if 1e-9 < abs(number) < 1e15 else 1 / 32
+        if abs(error) > (0.5 - margin) * abs(neighbour - number):
+            return _long(number)
+    return shortest
+
+
+def _long(number: float) -> str:
+    return f"CAST({number:.19g} AS DOUBLE PRECISION)"
+
+
+def _comparison(feature: Feature, column: str, operator: str, threshold: Label) -> str:
+    if is_number(threshold):
+        # The model rounds a whole number this large to a double, and so must the database.
+        is_huge = abs(float(threshold)) >= 2**53
+        value = f"CAST({column} AS DOUBLE PRECISION)" if is_huge else column
+        return f"{value} {operator} {literal(threshold)}"
+
+    # SQLite compares dates as text. Asking for "before the next day" (or microsecond) stays true
+    # when that text goes on with a time of day (or with trailing zeros).
+    tick = timedelta(microseconds=1) if feature.has_time else timedelta(days=1)
+    after = datetime.fromisoformat(str(threshold)) + tick
+    day, time = after.date().isoformat(), after.time().isoformat()
+    if not feature.has_time:
+        return f"{column} {'<' if operator == '<=' else '>='} '{day}'"
+    time = time.rstrip("0") if after.microsecond else time
+    with_a_t = f"{column} >= '{day}T00:00' AND {column} < '{day}T{time}'"
+    return f"{'' if operator == '<=' else 'NOT '}({column} < '{day} {time}' OR {with_a_t})"

@@ -1,0 +1,134 @@
+"""The functions whose source goes into a Python export. They may use the standard library only.
+
+They repeat what `Feature`, `Schema`, `Walker` and `Policy` do, and tests hold the two together.
+"""
+
+import math
+import re
+import unicodedata
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+
+def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
+    """Each input's value as the tree compares it, or None if it is missing."""
+    values: dict[str, Any] = {}
+    for name, (read, may_be_absent) in inputs.items():
+        if name not in row and not (may_be_absent and columns.issuperset(row.keys())):
+            raise ValueError(f"{name!r} is absent. Send its value, or None if it is unknown.")
+        value = row.get(name)
+        if type(value).__module__ == "numpy":
+            value = (value.astype("M8[us]") if value.dtype.kind == "M" else value).item()
+        is_blank = isinstance(value, str) and not value.strip()
+        if is_blank or value is None or type(value).__name__ == "NAType" or value != value:
+            values[name] = None
+            continue
+        try:
+            values[name] = read(value)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{name!r} cannot be {value!r}: {error}") from None
+    return values
+
+
+def _number(value: Any, categories: Any = ()) -> Any:
+    if type(value) is int and value in categories:
+        return value
+    pattern = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+    if isinstance(value, str) and re.fullmatch(pattern, value.strip(), re.ASCII):
+        value = float(value)
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal) or math.isinf(value):
+        raise ValueError("it must be a finite number")
+    return float(value)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | Real | Decimal | date):
+        raise ValueError("it must be a single value")
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _boolean(value: Any) -> bool:
+    text = _text(value).strip().lower()
+    if text not in ("true", "false", "1", "0"):
+        raise ValueError("it must be true or false")
+    return text in ("true", "1")
+
+
+def _category(*categories: str) -> Any:
+    """A reader that matches exactly, or else by a unique trimmed, case-folded spelling."""
+    known = set(categories)
+    by_spelling: dict[str, list[str]] = {}
+
+    def spelling(text: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+    def read(value: Any) -> str:
+        text = _text(value)
+        alike = [] if text in known else by_spelling.get(spelling(text), [])
+        return alike[0] if len(alike) == 1 else text
+
+    for category in categories:
+        by_spelling.setdefault(spelling(category), []).append(category)
+    return read
+
+
+def _date(value: Any, has_time: bool = False) -> str:
+    """A date, or a moment in UTC, as ISO text: that sorts in order of time."""
+    if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value.strip(), re.ASCII):
+        value = datetime.fromisoformat(value.strip())
+    if not isinstance(value, date):
+        raise ValueError("it must be a date, written as 2026-03-31")
+    if isinstance(value, datetime) and value.tzinfo and has_time:
+        value = value.astimezone(UTC)
+    time = value.time() if isinstance(value, datetime) else datetime.min.time()
+    moment = datetime.combine(value, time)
+    return moment.isoformat() if has_time else moment.date().isoformat()
+
+
+def _blend(values: Any, splits: Any, answers: Any) -> tuple[int, list[float], bool]:
+    """The node where the path ends, the probabilities, and whether they are a fallback.
+
+    A missing value takes every branch, weighted by its training rows. A category with no branch
+    stops at its node. Either is a fallback if training never saw it in that feature.
+    """
+    pending, endings, stops, fallback = [(0, 1.0)], {}, [], False
+    while pending:
+        node, weight = pending.pop()
+        name, seen, total, branches = splits.get(node, (None, None, None, ()))
+        if taken := [child for child, _, test in branches if test(values)]:
+            pending.append((taken[0], weight))
+            continue
+        stops.append(node)
+        fallback |= bool(branches) and values[name] not in seen
+        if branches and values[name] is None:
+            pending += [(child, weight * size / total) for child, size, _ in branches]
+        else:
+            endings[node] = weight
+    shares = [0.0] * len(answers[0])
+    for node, weight in sorted(endings.items()):
+        shares = [mixed + weight * own for mixed, own in zip(shares, answers[node], strict=True)]
+    return stops[0], shares, fallback
+
+
+def _likeliest(shares: list[float], adverse: int | None, rounding: float) -> int:
+    """The position of the likeliest class. A tie goes to the adverse class, else to the first."""
+    leading = [at for at, share in enumerate(shares) if share >= max(shares) * (1 - rounding)]
+    return adverse if adverse in leading else leading[0]
+
+
+def _band(share: float, bands: Any, rounding: float) -> Any:
+    """The decision of the first band whose inclusive limit `share` does not pass."""
+    return next(name for top, name in bands if top is None or share <= top + abs(top) * rounding)
+
+
+def _cheapest(shares: list[float], costs: Any, on_tie: str, rounding: float) -> Any:
+    """The decision with the lowest expected cost."""
+    terms = {name: list(map(float.__mul__, shares, row)) for name, row in costs.items()}
+    slack = rounding * max(sum(map(abs, row)) for row in terms.values())
+    least = min(map(sum, terms.values()))
+    cheapest = [name for name, row in terms.items() if sum(row) <= least + slack]
+    return cheapest[0] if len(cheapest) == 1 else on_tie

@@ -1,0 +1,71 @@
+"""A tree as indented text, and as if-then rules."""
+
+from whytree.core.explain.regions import Region, clauses, regions
+from whytree.core.export import wording
+from whytree.core.export.nodes import Node, depth_first, read_nodes
+from whytree.core.model import Model
+
+_DEEPEST_INDENT = 40
+
+
+def to_text(model: Model) -> str:
+    """A line per node, under its parent."""
+    nodes = read_nodes(model)
+    lines = [wording.headline(model), ""]
+    rails: list[str] = []
+    for node in depth_first(nodes):
+        lead = ""
+        if node.parent is not None:
+            is_last = node.number == nodes[node.parent].children[-1]
+            rails[node.depth - 1 :] = ["   " if is_last else "│  "]
+            lead = "".join(rails[: min(node.depth - 1, _DEEPEST_INDENT)])
+            lead += "└─ " if is_last else "├─ "
+        if node.depth > _DEEPEST_INDENT:
+            lead += f"(under {node.parent}) "
+        condition = node.condition.text if node.condition else "all rows"
+        answer = f"{wording.answer(model, node)} ({wording.evidence(node)})"
+        lines.append(f"{lead}[{node.number}] {condition} → {answer}")
+    return _page([*lines, "", *wording.footnotes(model)])
+
+
+def to_rules(model: Model) -> str:
+    """A rule per leaf, and then the answers of the nodes at which a row can stop short of one."""
+    nodes = read_nodes(model)
+    rules, stops = [], []
+    for number, region in regions(model.schema, model.tree):
+        node = nodes[number]
+        if not node.children:
+            rules += _rule(model, node, region)
+        elif stop := _stop(model, node):
+            conditions = " and ".join([*clauses(region), stop])
+            stops.append(f"  node {number}: {conditions} → {wording.prediction(model, node)}")
+    if stops:
+        stops = ["", "Where a row stops short of a rule:", *stops]
+    return _page([wording.headline(model), "", *rules, *wording.footnotes(model), *stops])
+
+
+def _rule(model: Model, node: Node, region: Region) -> list[str]:
+    first, *others = clauses(region) or ["true"]
+    share = node.support.samples / model.tree.samples[0]
+    return [
+        f"Node {node.number}",
+        f"  IF   {first}",
+        *(f"  AND  {clause}" for clause in others),
+        f"  THEN {model.target} = {wording.answer(model, node)}",
+        f"  support: {100 * share:.3g}% of training, {wording.evidence(node)}",
+        "",
+    ]
+
+
+def _stop(model: Model, node: Node) -> str | None:
+    """The values that have no branch at a split, if there can be any."""
+    feature = model.schema.features[model.tree.feature[node.number]]
+    has_both = feature.kind == "boolean" and model.tree.route_count[node.number] == 2
+    values = ["missing"] if node.missing == "fallback" else []
+    if not (feature.is_ordered or has_both):
+        values.append("a category with no branch")
+    return f"{feature.name} is {' or '.join(values)}" if values else None
+
+
+def _page(lines: list[str]) -> str:
+    return "\n".join(map(wording.printable, lines)).rstrip() + "\n"

@@ -1,0 +1,82 @@
+"""The phrases that the exports for people share."""
+
+import re
+
+from whytree.core.explain.figures import count, figure, rows_text
+from whytree.core.export.nodes import Node
+from whytree.core.features import text_of
+from whytree.core.model import Model
+
+# Control codes, line separators, overrides of the writing direction, and what XML forbids.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Text that stays on its line and cannot steer a terminal: a newline shows as \\n."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def headline(model: Model) -> str:
+    leaves = f"{model.tree.leaves:,} {'leaf' if model.tree.leaves == 1 else 'leaves'}"
+    rows = rows_text(model.tree.samples[0], "training row")
+    return f"{model.target}: {leaves}, depth {model.tree.depth}, {rows}"
+
+
+def prediction(model: Model, node: Node) -> str:
+    if model.classes is None:
+        return figure(float(node.prediction), 6, model.policy)
+    return text_of(node.prediction)
+
+
+def probability(model: Model, node: Node) -> str:
+    """Such as "p(bad) = 0.58", for the adverse class or else the predicted one."""
+    if node.probabilities is None:
+        return ""
+    adverse = model.decider.policy.adverse_class
+    name = text_of(node.prediction if adverse is None else adverse)
+    return f"p({name}) = {figure(node.probabilities[name], 3, model.policy)}"
+
+
+def own_decision(model: Model, node: Node) -> str | None:
+    """A node's decision, if the policy makes it anything but the prediction over again."""
+    policy = model.decider.policy
+    return node.decision if policy.bands or policy.costs else None
+
+
+def answer(model: Model, node: Node) -> str:
+    decision = own_decision(model, node)
+    parts = prediction(model, node), probability(model, node), decision and f"decision {decision}"
+    return ", ".join(filter(None, parts))
+
+
+def mix(node: Node) -> list[str]:
+    """What a node's training rows held: each class's count, or the target's mean and spread."""
+    held = node.support
+    if node.probabilities is None:
+        return [f"mean {figure(held.mean, 4)}", f"spread {figure(held.spread, 3)}"]
+    return [f"{count(rows)} {name}" for name, rows in held.counts.items() if rows]
+
+
+def evidence(node: Node) -> str:
+    return f"{rows_text(node.support.samples)}: {', '.join(mix(node))}"
+
+
+def footnotes(model: Model) -> list[str]:
+    """Where the values go that no condition names."""
+    if not model.tree.depth:
+        return []
+    fallback = f"a fallback, with the decision {model.decider.policy.on_fallback}."
+    if model.tree.blends:
+        return [
+            "A missing value takes every branch, weighted by its training rows.",
+            "A category with no branch stops at its node and gets that node's prediction.",
+            f"Either one, if training never saw it in that feature, is {fallback}",
+        ]
+    return [
+        "A missing value takes the branch that says missing.",
+        "A missing value or a category with no branch stops at its node and gets that node's "
+        "prediction.",
+        f"That is {fallback}",
+    ]
