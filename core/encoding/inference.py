@@ -1,0 +1,75 @@
+"""What kind of feature a training column is. Its type decides; text is never guessed at."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import date, datetime, time
+from typing import Any
+
+import numpy as np
+
+from whytree.core.encoding.sources import Coded, Column, as_coded
+from whytree.core.encoding.table import MICROSECONDS_A_DAY
+from whytree.core.errors import DataError
+from whytree.core.features import Feature, Kind, is_missing, is_number, quoted, text_of
+
+_FEWEST_ROWS_FOR_AN_ID = 20
+_DISTINCT_SHARE_OF_AN_ID = 0.9
+
+
+def infer_feature(name: str, column: Column, categorical: bool) -> Feature:
+    """A feature's kind and categories. Its range and missing values are noted after encoding."""
+    if isinstance(column, np.ndarray) and not categorical:
+        if column.dtype.kind != "M":
+            return Feature(name, "number")
+        moments = column[~np.isnat(column)].view(np.int64)
+        return Feature(name, "date", has_time=bool((moments % MICROSECONDS_A_DAY).any()))
+
+    coded = as_coded(column)
+    values = [value for value in coded.values if not is_missing(value)]
+    kinds = Counter(_kind_of(name, value) for value in values)
+    kind = kinds.most_common(1)[0][0] if kinds else "category"
+    if kind == "boolean" and len(kinds) == 1:
+        return Feature(name, "boolean", (False, True))
+    if categorical or coded.declared or set(kinds) <= {"category"}:
+        numeric = set(kinds) == {"number"}
+        reader = Feature(name, "category", (0,) if numeric else ())
+        labels = {_label(reader, value) for value in values}
+        return replace(reader, categories=tuple(sorted(labels)))
+    if len(kinds) > 1:
+        stray = next(value for value in values if _kind_of(name, value) != kind)
+        message = (
+            f"{name!r} holds {quoted(stray)} among values of another type. Correct it, or name "
+            "the column in categorical_features."
+        )
+        raise DataError(message, "mixed_types", name)
+    has_time = any(isinstance(value, datetime) and value.time() != time() for value in values)
+    return Feature(name, kind, has_time=has_time)
+
+
+def looks_like_id(feature: Feature, column: Column) -> bool:
+    """Whether a text column is nearly all different values, and so can only be memorised."""
+    if not isinstance(column, Coded) or feature.kind != "category":
+        return False
+    uses = np.bincount(column.positions, minlength=len(column.values))
+    rows = sum(n for n, value in zip(uses.tolist(), column.values, strict=True) if not is_missing(value))
+    distinct = len(feature.categories)
+    return bool(rows >= _FEWEST_ROWS_FOR_AN_ID and distinct >= _DISTINCT_SHARE_OF_AN_ID * rows)
+
+
+def _label(reader: Feature, value: Any) -> Any:
+    if not reader.categories:
+        return text_of(value)
+    return value if type(value) is int and abs(value) < 2**63 else reader.clean(value)
+
+
+def _kind_of(name: str, value: Any) -> Kind:
+    if isinstance(value, str):
+        return "category"
+    if isinstance(value, bool):
+        return "boolean"
+    if is_number(value):
+        return "number"
+    if isinstance(value, date):
+        return "date"
+    message = f"{name!r} holds {quoted(value)}. Cells must be numbers, text, booleans or dates."
+    raise DataError(message, "wrong_type", name)

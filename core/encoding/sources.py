@@ -1,0 +1,185 @@
+"""polars, pandas, Arrow and numpy tables, seen one way: as columns of numbers, moments or values."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from whytree.core.arrays import Array, Flags, Ints
+from whytree.core.errors import DataError
+from whytree.core.features import is_missing, looks_like_number, plain
+
+
+class Coded(NamedTuple):
+    """A column as its distinct values, and each row's position among them."""
+
+    positions: Ints
+    values: list[Any]
+    declared: bool = False
+    """Whether its type says that it holds categories."""
+
+
+Column = Array | Coded
+"""An array holds numbers (NaN if missing) or numpy moments (NaT). All else is `Coded`."""
+
+
+class Source(NamedTuple):
+    names: tuple[str, ...] | None
+    rows: int
+    width: int
+    column: Callable[[int], Column]
+    """Converts on demand, so that columns which are not needed cost nothing."""
+
+
+def open_table(table: Any) -> Source:
+    if _is_pandas(table, "DataFrame"):
+        names = _names(table.columns.tolist())
+        return Source(names, *table.shape, lambda at: open_column(table.iloc[:, at]))
+    if (frame := _as_polars(table)) is not None:
+        return Source(tuple(frame.columns), *frame.shape, lambda at: open_column(frame[:, at]))
+    if hasattr(table, "tocsr"):
+        raise DataError("Sparse input is not supported: pass X.toarray().", "wrong_type")
+    matrix = as_array(table)
+    if matrix.ndim != 2:
+        message = (
+            f"Expected a table of rows and columns, got {matrix.ndim} dimensions. Reshape your "
+            "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
+        raise DataError(message, "wrong_shape")
+    if matrix.dtype.kind == "f":
+        matrix = matrix.astype(np.float64, copy=False)
+    return Source(None, *matrix.shape, lambda at: _numbers_if_spelled(matrix[:, at]))
+
+
+def open_column(column: Any) -> Column:
+    if _is_pandas(column, "Series"):
+        return _from_pandas(column)
+    if hasattr(column, "__arrow_c_array__") or hasattr(column, "__arrow_c_stream__"):
+        return _from_polars(column if isinstance(column, pl.Series) else pl.Series(column))
+    return _from_numpy(as_array(column))
+
+
+def as_array(values: Any) -> Array:
+    """Like `np.asarray`, except that numbers stay numbers beside text, and masks mean missing."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+    return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+
+
+def as_coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if column.dtype.kind in "bi" and len(column) and 0 <= column.min() <= column.max() < 2**16:
+        small = column.astype(np.int64, copy=False)
+        values = np.flatnonzero(np.bincount(small))
+        positions = np.zeros(values[-1] + 1, np.int32)
+        positions[values] = np.arange(len(values))
+        return Coded(positions[small], values.astype(column.dtype).tolist())
+    values, positions = np.unique(column, return_inverse=True)
+    return Coded(positions, values.tolist())
+
+
+def missing_rows(column: Column) -> Flags:
+    if isinstance(column, Coded):
+        return np.array([is_missing(value) for value in column.values], bool)[column.positions]
+    return np.asarray(column != column)
+
+
+def take(column: Column, rows: Ints | None) -> Column:
+    """Some rows of a column, or all for None, with no trace of values that only the others held."""
+    if rows is None:
+        return column
+    if not isinstance(column, Coded):
+        return column[rows]
+    used = as_coded(column.positions[rows])
+    return Coded(used.positions, [column.values[at] for at in used.values], column.declared)
+
+
+def _as_polars(table: Any) -> pl.DataFrame | None:
+    if isinstance(table, pl.DataFrame):
+        return table
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    if hasattr(table, "column_names"):
+        _names(table.column_names)
+        return pl.DataFrame(table)
+    return None
+
+
+def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
+    if not any(isinstance(label, str) for label in labels):
+        return None
+    names = tuple(map(str, labels))
+    for name, uses in Counter(names).items():
+        if uses > 1:
+            raise DataError(f"{uses} columns are named {name!r}.", "duplicate_column", name)
+    return names
+
+
+def _is_pandas(thing: Any, kind: str) -> bool:
+    return "pandas" in sys.modules and isinstance(thing, getattr(sys.modules["pandas"], kind))
+
+
+def _from_pandas(series: Any) -> Column:
+    if isinstance(series.dtype, np.dtype):
+        return _from_numpy(series.to_numpy())
+    if series.dtype.kind == "f":
+        return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
+    positions, values = series.factorize(use_na_sentinel=False)
+    return Coded(positions, values.tolist(), declared=series.dtype.name == "category")
+
+
+def _from_polars(series: pl.Series) -> Column:
+    kind = series.dtype
+    if kind.is_integer() and not series.has_nulls() and kind != pl.Int128:
+        return series.to_numpy()
+    if kind.is_float():
+        return series.cast(pl.Float64).to_numpy()
+    if kind == pl.Date or (isinstance(kind, pl.Datetime) and kind.time_zone is None):
+        return series.to_numpy().astype("M8[us]")
+    if kind.is_nested() or kind in (pl.Object, pl.Null):
+        return _code_each(series.to_list())
+    declared = kind in (pl.Categorical, pl.Enum)
+    if declared or kind == pl.String:
+        text = series.cast(pl.String)
+        values = text.unique().drop_nulls()
+        positions = text.cast(pl.Enum(values)).to_physical().cast(pl.Int32)
+    else:
+        values = series.unique().drop_nulls().sort()
+        positions = series.rank("dense").cast(pl.Int32) - 1
+    missing = [None] if series.has_nulls() else []
+    return Coded(positions.fill_null(len(values)).to_numpy(), values.to_list() + missing, declared)
+
+
+def _from_numpy(array: Array) -> Column:
+    if array.dtype.kind in "fiu":
+        return array
+    if array.dtype.kind == "M":
+        return array.astype("M8[us]")
+    if array.dtype.kind == "c":
+        raise DataError("Complex data not supported.", "wrong_type")
+    return as_coded(array) if array.dtype.kind in "bU" else _code_each(array.tolist())
+
+
+def _numbers_if_spelled(array: Array) -> Column:
+    """numpy turns a matrix of numbers and text into text. Turn its numeric columns back."""
+    column = _from_numpy(array)
+    if array.dtype.kind == "U" and isinstance(column, Coded):
+        texts = [None if text.strip() in ("", "nan") else text for text in column.values]
+        if all(text is None or looks_like_number(text) for text in texts):
+            return Coded(column.positions, [text and float(text) for text in texts])
+    return column
+
+
+def _code_each(cells: list[Any]) -> Coded:
+    """Code Python objects. The type is part of the key, since True equals 1."""
+    seen: dict[tuple[type, Any], int] = {}
+    try:
+        positions = [seen.setdefault((type(cell), cell), len(seen)) for cell in cells]
+    except TypeError:  # a nested value, which whoever reads the values refuses by name
+        return Coded(np.arange(len(cells)), cells)
+    values = [plain(value) if isinstance(value, np.generic) else value for _, value in seen]
+    return Coded(np.array(positions, np.int64), values)

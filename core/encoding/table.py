@@ -1,0 +1,71 @@
+"""A table of codes, and how a known feature's column is turned into them."""
+
+import warnings
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.encoding.sources import Column, Source, as_coded, open_table
+from whytree.core.errors import DataError, WhytreeWarning
+from whytree.core.features import Feature
+from whytree.core.schema import Schema
+
+MICROSECONDS_A_DAY = 86_400_000_000
+
+
+class Table:
+    """A float64 column of codes per feature. It keeps alive the memory that `addresses` names."""
+
+    def __init__(self, columns: Sequence[Floats], rows: int) -> None:
+        self.columns = tuple(columns)
+        self.rows = rows
+        layout = [(column.ctypes.data, column.strides[0]) for column in columns]
+        self.addresses: Ints = np.array(layout, np.int64).reshape(-1, 2)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.columns, self.rows)
+
+
+def encode_table(schema: Schema, table: Any, needed: Collection[str] | None = None) -> Table:
+    """Read a table by a model's schema. Features that are not `needed` are checked, not kept."""
+    source = open_table(table)
+    places = _places(schema, source)
+    absent = np.broadcast_to(np.nan, source.rows)
+    columns = []
+    for feature in schema.features:
+        if feature.name not in places:
+            columns.append(absent)
+            continue
+        codes = encode_column(feature, source.column(places[feature.name]))
+        columns.append(codes if needed is None or feature.name in needed else absent)
+    return Table(columns, source.rows)
+
+
+def encode_column(feature: Feature, column: Column) -> Floats:
+    if isinstance(column, np.ndarray):
+        if feature.kind == "number" and column.dtype.kind != "M":
+            return column.astype(np.float64, copy=False)
+        if feature.kind == "date" and column.dtype.kind == "M":
+            ticks = column.view(np.int64) // (1 if feature.has_time else MICROSECONDS_A_DAY)
+            return np.where(np.isnat(column), np.nan, ticks)
+    coded = as_coded(column)
+    codes = [feature.encode(feature.clean(value)) for value in coded.values]
+    return np.array(codes, np.float64)[coded.positions]
+
+
+def _places(schema: Schema, source: Source) -> dict[str, int]:
+    """Where each feature's column is: by name if both sides have names, and else by position."""
+    names = source.names
+    if names is not None and (schema.named or set(schema.positions) <= set(names)):
+        schema.check_keys(dict.fromkeys(names))
+        return {name: place for place, name in enumerate(names)}
+    if source.width != len(schema.columns):
+        expected = len(schema.columns)
+        message = f"X has {source.width} features, but the model is expecting {expected} features "
+        raise DataError(message + "as input.", "wrong_shape")
+    if schema.named:
+        message = "X has no column names, so its columns are taken in the order of training."
+        warnings.warn(message, WhytreeWarning, stacklevel=2)
+    return {name: place for place, name in enumerate(schema.columns)}

@@ -1,0 +1,122 @@
+"""What the CART kernels pass to each other."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Array, Bytes, Floats, Ints
+
+Record = Any
+"""One element of a numpy record array."""
+
+NOWHERE = -1
+
+
+class Data(NamedTuple):
+    """The training rows. Nothing here changes while trees grow."""
+
+    columns: Ints
+    categories: Ints
+    """Each feature's number of categories, or -1 for an ordered one."""
+    bins: Bytes
+    edges: Floats
+    bins_used: Ints
+    """These three are `learn.binning.Bins`. They are empty for a table too small to need them."""
+    targets: Floats
+    """Empty for classes."""
+    weights: Floats
+    """Empty if all are alike."""
+
+
+class Amounts(NamedTuple):
+    """What each row adds to a vector of totals.
+
+    Sums must not depend on the order of rows, so they must be exact. Counting rows is. Any other
+    amounts are rounded, afresh at each node, to a grid on which none of the node's sums rounds.
+    """
+
+    labels: Array
+    """Each row's class. Empty for a regression."""
+    snapped: Floats
+    """[row] = (weight, moment). Empty if rows are only counted."""
+
+
+class Rules(NamedTuple):
+    criterion: int
+    max_depth: int
+    max_leaves: int
+    """0 for no limit. With a limit the tree grows best split first, and otherwise depth first."""
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_weight: float
+    min_gain: float
+    sort_below: int
+    """Nodes with fewer rows are searched in sorted lists, and the others in histograms."""
+    caution: float
+    """The handicap on features that offer many splits; see `subsets.handicap`."""
+
+
+NODE = np.dtype(
+    [
+        # Its rows are rows[start:stop].
+        ("start", np.int32),
+        ("stop", np.int32),
+        ("depth", np.int32),
+        ("first_child", np.int32),
+        ("weight", np.float64),
+        ("mean", np.float64),
+        ("impurity", np.float64),
+        # Its best split. Until that is made, `low` is any value that parts the two sides.
+        ("feature", np.int32),
+        ("missing_branch", np.int32),
+        ("gain", np.float64),
+        ("priority", np.float64),
+        ("low", np.float64),
+        ("high", np.float64),
+        ("first_route", np.int64),
+        ("route_count", np.int32),
+        # What its search reads: a histogram, or lists that begin at lists[first_entry].
+        ("histogram", np.int32),
+        ("first_entry", np.int64),
+        ("list_stride", np.int32),
+        ("bounds_failed", np.bool_),
+    ],
+    align=True,
+)
+
+LEADER = np.dtype(
+    [
+        # The node's rules, in the units of its totals.
+        ("criterion", np.int64),
+        ("min_rows", np.float64),
+        ("min_weight", np.float64),
+        ("risk", np.float64),
+        ("tolerance", np.float64),
+        ("caution", np.float64),
+        # The best split so far. Its score is its gain less its handicap.
+        ("feature", np.int64),
+        ("cut", np.float64),
+        ("missing_branch", np.int64),
+        ("route_count", np.int64),
+        ("gain", np.float64),
+        ("score", np.float64),
+        # The feature being searched: its handicap, and the least gain that could take the lead.
+        ("handicap", np.float64),
+        ("bar", np.float64),
+    ],
+    align=True,
+)
+
+
+class Search(NamedTuple):
+    """The search of one node. All but `leader` are vectors of totals."""
+
+    leader: Array
+    totals: Floats
+    shares: Floats
+    emphasis: Floats
+    """With `shares`, what `cuts.might_lead` needs to put a cheap ceiling on a gain."""
+    missing: Floats
+    left: Floats
+    passed: Floats
+    spare: Floats

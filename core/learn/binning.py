@@ -1,0 +1,65 @@
+"""Quantile bins. They only tell the search where to look: every split is still exact."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Bytes, Floats, Ints
+from whytree.core.crew import Crew
+from whytree.core.encoding.table import Table
+from whytree.core.kernels.columns import BLOCK
+from whytree.core.kernels.histograms import BINS, assign_bins
+from whytree.core.schema import Schema
+
+_SAMPLE = 4096
+
+
+class Bins(NamedTuple):
+    """Bin 0 holds missing values, and bin b those with `edges[b - 1] < value <= edges[b]`."""
+
+    of_rows: Bytes
+    """[row, feature]"""
+    edges: Floats
+    """[feature, bin]"""
+    used: Ints
+    """How many bins each feature has. 0 for one with too many categories to have a bin each."""
+
+    @classmethod
+    def none(cls) -> "Bins":
+        return cls(np.empty((0, 0), np.uint8), np.empty((0, BINS)), np.empty(0, np.int64))
+
+
+def bin_table(schema: Schema, table: Table, crew: Crew) -> Bins:
+    width = len(schema.features)
+    edges, used = np.full((width, BINS), np.inf), np.zeros(width, np.int64)
+    edges[:, 0] = -np.inf
+    sample = np.sort(np.random.default_rng(0).integers(table.rows, size=_SAMPLE))
+    for at, feature in enumerate(schema.features):
+        if feature.is_ordered:
+            inner = _inner_edges(table.columns[at][sample])
+        elif len(feature.categories) < BINS:
+            inner = np.arange(len(feature.categories) - 1.0)
+        else:
+            continue
+        edges[at, 1 : len(inner) + 1], used[at] = inner, len(inner) + 2
+
+    of_rows = np.empty((table.rows, width), np.uint8)
+
+    def assign(start: int, stop: int) -> None:
+        scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint32)
+        assign_bins(table.addresses, edges, used, start, stop, of_rows, *scratch)
+
+    crew.map_rows(assign, table.rows, width)
+    return Bins(of_rows, edges, used)
+
+
+def _inner_edges(sample: Floats) -> Floats:
+    """Quantiles. A common value gets a second edge just below it, and so a bin to itself."""
+    values = np.sort(sample[~np.isnan(sample)])
+    common = edges = np.unique(values)
+    if 2 * len(common) > BINS - 2:
+        quantiles = values[np.arange(1, BINS - 1) * len(values) // (BINS - 1)]
+        edges, repeats = np.unique(quantiles, return_counts=True)
+        common = edges[repeats > 1]
+    with np.errstate(over="ignore"):
+        return np.union1d(edges, np.nextafter(common, -np.inf))

@@ -1,0 +1,218 @@
+"""A table made ready for training: checked, encoded, and described by a schema."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from whytree.core.answer import Notice
+from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.crew import Crew
+from whytree.core.encoding.inference import infer_feature, looks_like_id
+from whytree.core.encoding.sources import (
+    Column,
+    Source,
+    missing_rows,
+    open_column,
+    open_table,
+    take,
+)
+from whytree.core.encoding.table import Table, encode_column
+from whytree.core.errors import DataError, ParameterError
+from whytree.core.features import Feature, Label
+from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
+from whytree.core.learn import targets
+from whytree.core.learn.binning import Bins, bin_table
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.targets import Task
+from whytree.core.schema import Schema, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Rows of no weight are left out, as if they were not there."""
+
+    schema: Schema
+    table: Table
+    target: str
+    classes: tuple[Label, ...] | None
+    outcomes: Array
+    """Each row's position in `classes` (int32), or its numeric target."""
+    row_weights: Floats | None
+    """The user's weights, by which quality is measured. None if all are alike."""
+    weights: Floats | None
+    """The user's weights times the class weights, by which trees grow. None if all are alike."""
+    digests: Array
+    """A hash of each row's features."""
+    kept: Ints | None
+    """The given rows that remain, or None for all."""
+    notices: list[Notice]
+    n_jobs: int | None
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pl.DataFrame,
+        target: str,
+        params: Parameters,
+        task: Task | None = None,
+        ignore: Collection[str] = (),
+        weight: str | None = None,
+    ) -> Self:
+        """From one table that holds the target too. Rows without a target are left out."""
+        others = tuple(dict.fromkeys([target, *ignore, *([weight] if weight else [])]))
+        for name in others:
+            if name not in frame.columns:
+                message = f"The table has no column {name!r}.{suggestion(name, frame.columns)}"
+                raise DataError(message, "unknown_column", name)
+        unlabelled = missing_rows(open_column(frame[target]))
+        labelled = np.flatnonzero(~unlabelled)
+        if not len(labelled):
+            raise DataError(f"No row has a value for {target!r}.", "missing_target", target)
+        if unlabelled.any():
+            frame = frame[labelled]
+        outcomes = open_column(frame[target])
+        task = task or targets.infer_task(outcomes)
+        weights = targets.read_weights(weight, open_column(frame[weight])) if weight else None
+        inputs = frame[[name for name in frame.columns if name not in others]]
+        found = cls.build(open_table(inputs), outcomes, weights, params, task, target)
+        if found.classes and (found.outcomes == found.outcomes[0]).all():
+            only = found.classes[found.outcomes[0]]
+            message = f"{target!r} is {only!r} in every row. Learning needs two classes or more."
+            raise DataError(message, "single_class", target)
+        if left_out := int(unlabelled.sum()):
+            message = f"{left_out} rows have no {target!r}, and were left out."
+            found.notices.append(Notice.of("missing_target", target, message))
+        schema = replace(found.schema, other_columns=found.schema.other_columns + others)
+        return replace(found, schema=schema, kept=labelled[found.source_rows])
+
+    @classmethod
+    def build(
+        cls,
+        source: Source,
+        column: Column,
+        row_weights: Floats | None,
+        params: Parameters,
+        task: Task,
+        target: str,
+    ) -> Self:
+        """From inputs, and a column of outcomes with a value in every row."""
+        params.criterion_for(task == "regression")
+        _check_sizes(source, column, row_weights, target)
+        classes, weights = None, row_weights
+        outcomes: Array
+        if task == "regression":
+            outcomes = targets.read_targets(target, column)
+        else:
+            classes, outcomes = targets.read_classes(target, column)
+            if params.class_weight:
+                factors = targets.class_factors(params.class_weight, classes, outcomes, weights)
+                weights = factors[outcomes] * (1.0 if weights is None else weights)
+        kept = None
+        if weights is not None and not weights.all():
+            if not weights.any():
+                raise DataError("Every row's weight is zero.", "invalid_weight")
+            kept = np.flatnonzero(weights)
+            outcomes, weights = outcomes[kept], weights[kept]
+            row_weights = None if row_weights is None else row_weights[kept]
+
+        schema, table, notices = _encode(source, kept, len(outcomes), params)
+        summary, digests = summarise_table(table, Crew(params.n_jobs))
+        features = tuple(map(_with_summary, schema.features, summary.tolist()))
+        row_weights, weights = targets.relative(row_weights), targets.relative(weights)
+        return cls(
+            replace(schema, features=features),
+            *(table, target, classes, outcomes, row_weights, weights, digests, kept, notices),
+            n_jobs=params.n_jobs,
+        )
+
+    def __len__(self) -> int:
+        return self.table.rows
+
+    @property
+    def source_rows(self) -> Ints:
+        """Each row's number in the table that was given."""
+        return np.arange(len(self)) if self.kept is None else self.kept
+
+    @cached_property
+    def bins(self) -> Bins:
+        """Made once, and shared by every tree that grows on these rows."""
+        return bin_table(self.schema, self.table, Crew(self.n_jobs))
+
+    def is_intact(self) -> bool:
+        """Whether the user's table, which is read in place, still holds what it held."""
+        return np.array_equal(self.digests, summarise_table(self.table, Crew(self.n_jobs))[1])
+
+
+def summarise_table(table: Table, crew: Crew) -> tuple[Floats, Array]:
+    digests = np.zeros(table.rows, np.uint64)
+
+    def summarise_rows(start: int, stop: int) -> Floats:
+        summary = np.tile([np.inf, -np.inf, 0.0], (len(table.columns), 1))
+        summarise(table.addresses, start, stop, summary, digests)
+        return summary
+
+    parts = np.array(crew.map_rows(summarise_rows, table.rows, len(table.columns)))
+    whole = [parts[..., LOW].min(0), parts[..., HIGH].max(0), parts[..., MISSING].sum(0)]
+    return np.column_stack(whole), digests
+
+
+def _check_sizes(source: Source, column: Column, weights: Floats | None, target: str) -> None:
+    shape = f"(shape={source.rows, source.width}) while a minimum of 1 is required."
+    if not source.width:
+        raise DataError(f"The table has 0 feature(s) {shape}", "no_features")
+    if not source.rows:
+        raise DataError(f"The table has 0 sample(s) {shape}", "no_rows")
+    missing = missing_rows(column)
+    for name, sized in {target: missing, "sample_weight": weights}.items():
+        if sized is not None and sized.shape != (source.rows,):
+            message = f"X has {source.rows} rows, but {name} has the shape {sized.shape}."
+            raise DataError(message, "wrong_shape", name)
+    if missing.any():
+        message = f"{target!r} is missing (NaN) in {missing.sum()} rows. Leave those rows out."
+        raise DataError(message, "missing_target", target)
+
+
+def _encode(
+    source: Source, kept: Ints | None, rows: int, params: Parameters
+) -> tuple[Schema, Table, list[Notice]]:
+    names = source.names or tuple(f"x{place}" for place in range(source.width))
+    declared = _declared_categories(params, names)
+    features, columns, ids = [], [], []
+    for place, name in enumerate(names):
+        column = take(source.column(place), kept)
+        feature = infer_feature(name, column, name in declared)
+        if name not in declared and looks_like_id(feature, column):
+            ids.append(name)
+        else:
+            features.append(feature)
+            columns.append(encode_column(feature, column))
+    advice = "It was left out; name it in categorical_features to use it."
+    notices = [Notice.of("id_column", name, f"{name!r} looks like an id. {advice}") for name in ids]
+    if not features:
+        raise DataError(f"No feature is left. {notices[0].message}", "no_features", ids[0])
+    schema = Schema(tuple(features), names, tuple(ids), named=source.names is not None)
+    return schema, Table(columns, rows), notices
+
+
+def _declared_categories(params: Parameters, names: tuple[str, ...]) -> set[str]:
+    known: Mapping[Any, str] = dict(enumerate(names)) | {name: name for name in names}
+    for given in params.categorical_features or ():
+        if given not in known:
+            hint = suggestion(str(given), names)
+            message = f"categorical_features names {given!r}, which is not an input column.{hint}"
+            raise ParameterError(message, "invalid_parameter", "categorical_features")
+    return {known[given] for given in params.categorical_features or ()}
+
+
+def _with_summary(feature: Feature, summary: list[float]) -> Feature:
+    low, high = summary[LOW], summary[HIGH]
+    if low == -np.inf or high == np.inf:
+        message = f"{feature.name!r} holds infinity. Use a finite number, or NaN if it is unknown."
+        raise DataError(message, "wrong_type", feature.name)
+    if feature.is_ordered and low <= high:
+        return replace(feature, has_missing=summary[MISSING] > 0, low=low, high=high)
+    return replace(feature, has_missing=summary[MISSING] > 0)
