@@ -1,0 +1,1 @@
+"""The training report. `types` is its data, and `assessing` measures it."""

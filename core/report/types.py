@@ -1,0 +1,77 @@
+"""The training report, as data. Importing it loads no compiled code."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Method = Literal["cross_validation", "holdout", "validation", "none"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Quality(_Part):
+    """A figure is null if it does not suit the task, or if the rows cannot show it."""
+
+    accuracy: float | None = None
+    precision: float | None = Field(None, description="Of positive_class, or the classes' mean.")
+    recall: float | None = Field(None, description="Of positive_class, or the classes' mean.")
+    f1: float | None = Field(None, description="Of positive_class, or the classes' mean.")
+    auc: float | None = Field(None, description="The mean over classes of one against the rest.")
+    log_loss: float | None = None
+    calibration_error: float | None = Field(
+        None, description="The mean distance between predicted and observed, over the bins."
+    )
+    r2: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+
+
+class ClassQuality(_Part):
+    rows: int
+    precision: float
+    recall: float | None
+    f1: float
+    auc: float | None
+
+
+class CalibrationBin(_Part):
+    """The rows whose probability was above `low` and at most `high`."""
+
+    low: float
+    high: float
+    rows: int
+    predicted: float
+    observed: float
+
+
+class Remark(_Part):
+    code: str
+    feature: str | None
+    message: str
+
+
+class Report(Quality):
+    """A model's quality on rows that neither grew its tree nor chose its size."""
+
+    task: Literal["classification", "regression"]
+    method: Method
+    description: str = Field(description="How the figures were measured, in a sentence.")
+    rows: int = Field(description="How many rows they were measured on.")
+    folds: int = 0
+    baseline: Quality = Field(Quality(), description="The same figures for the constant guess.")
+    positive_class: str | None = Field(
+        None, description="Of two classes: the policy's adverse class, or else the rarer."
+    )
+    per_class: dict[str, ClassQuality] = {}
+    confusion_matrix: dict[str, dict[str, int | float]] = Field(
+        {}, description="{actual: {predicted: rows}}. Row weights are scaled to a mean of 1."
+    )
+    calibration: list[CalibrationBin] = Field(
+        [], description="Of positive_class, or of each row's predicted class."
+    )
+    fallback_rate: float | None = None
+    decisions: dict[str, float] = Field({}, description="Each decision's share of the rows.")
+    importances: dict[str, float]
+    notices: list[Remark]
