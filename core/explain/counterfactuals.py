@@ -127,7 +127,9 @@ class _Search:
             span = Span(feature.name, categories=others, missing=False)
             yield from self._within(ended, feature, span)
         if feature.has_missing and self.values[feature.name] is None:
-            spread = trial._replace(pending=(*tree_shares(tree, node, weight), *rest))
+            sizes = tree.weight[list(branches)]
+            shares = zip(branches, (weight * sizes / sizes.sum()).tolist(), strict=True)
+            spread = trial._replace(pending=(*shares, *rest))
             yield from self._within(spread, feature, Span(feature.name, present=False))
 
     def _within(self, trial: _Trial, feature: Feature, span: Span) -> Iterator[_Trial]:
@@ -141,22 +143,14 @@ class _Search:
             yield trial._replace(region=region, changes=changes)
 
 
-def tree_shares(tree: Any, node: int, weight: float) -> Iterator[tuple[int, float]]:
-    children = tree.children(node)
-    sizes = tree.weight[children.start : children.stop]
-    return zip(children, (weight * sizes / sizes.sum()).tolist(), strict=True)
-
-
 def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str, Any]:
-    changes = []
+    changes: list[dict[str, Any]] = []
     for name in trial.changes:
         feature, span = model.schema.features[model.schema.positions[name]], trial.region[name]
         to = nearest_value(feature, span, values[name])
         condition = span._replace(missing=not span.present).document()
         changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
-    answer = model.decide(
-        {**values, **{name: c["to"] for name, c in zip(trial.changes, changes, strict=True)}}
-    )
+    answer = model.decide({**values, **{change["feature"]: change["to"] for change in changes}})
     phrases = [
         f"{change['feature']} were {_shown(change['to'])} instead of {_shown(change['value'])}"
         for change in changes

@@ -60,7 +60,7 @@ def _steps(feature: Feature, aim: float, value: Clean) -> Iterator[Fraction]:
     if is_whole and (looks_whole or reach >= 5):
         yield Fraction(1)
     scale = min(abs(aim) or 1.0, 2 * reach or 1.0, 100.0)
-    coarsest = math.floor(math.log10(scale)) - 2
+    coarsest = math.floor(round(math.log10(scale), 3)) - 2
     yield from (Fraction(10) ** (coarsest - finer) for finer in range(17))
 
 

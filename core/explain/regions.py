@@ -112,7 +112,7 @@ def regions(schema: Schema, tree: Tree) -> Iterator[tuple[int, Region]]:
             pending.append((child, narrowed(region, span)))
 
 
-def clauses(region: Region) -> list[str]:
-    """Each span's text, in brackets where its "or" could be misread beside an "and"."""
-    texts = [span.text for span in region.values()]
+def clauses(region: Region, *more: str) -> list[str]:
+    """Each span's text, and `more`, in brackets where an "or" could be misread beside an "and"."""
+    texts = [*(span.text for span in region.values()), *more]
     return [f"({text})" if len(texts) > 1 and " or " in text else text for text in texts]

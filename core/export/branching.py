@@ -39,7 +39,8 @@ def branching(nodes: Sequence[Node]) -> Block | Ending:
             cases += [(test, build(nodes[at])) for at, test in branches.items() if at != onward]
             stops = stops_at(nodes, node)
             if onward is None:
-                return _closed(cases + stops)
+                # All that is left ends alike, unless a missing value is blended.
+                return _closed([*cases, *(stops if node.missing == "blend" else stops[-1:])])
             cases += stops
             node = nodes[onward]
         return Block(cases, Ending(node)) if cases else Ending(node)

@@ -60,7 +60,8 @@ def _columns(nodes: Sequence[Node], boxes: Sequence[Size], labels: Sequence[Size
     for node, box, label in zip(nodes, boxes, labels, strict=True):
         label_width, box_width = widths[node.depth]
         widths[node.depth] = max(label_width, label.width), max(box_width, box.width)
-    columns, x = [], 0.0
+    columns: list[Place] = []
+    x = 0.0
     for label_width, box_width in widths:
         start = x + label_width + 2 * PADDING if columns else x
         columns.append(Place(x, start, 0.0, box_width))
@@ -103,5 +104,7 @@ def _advance(character: str) -> float:
     if character in "mwMW@%…" or unicodedata.east_asian_width(character) in "WF":
         return 1.0
     if character in " .,:;'|!()[]ijlftrI":
-        return 0.33
-    return 0.72 if character.isupper() or not character.isascii() else 0.58
+        return 0.35
+    if character in "<=>#&+":
+        return 0.84
+    return 0.74 if character.isupper() or not character.isascii() else 0.63

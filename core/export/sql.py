@@ -45,7 +45,7 @@ def to_sql(
     lines = list(writer.lines(plan))
     if model.tree.blends and output != "node":
         blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
-        lines = ["COALESCE(", *lines, ", (", *blend, "))"]
+        lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
     return "\n".join(lines) + "\n"
 
 

@@ -32,7 +32,7 @@ _INK, _MUTED, _LINE, _FAINT = "#1c2430", "#56606e", "#8a94a3", "#e3e7ed"
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#5b6472")
 _PATTERNS = ("", "M0 6L6 0", "M3 0V6", "M0 0L6 6", "M0 3H6", "M2 3H4")
 _SMALL, _BODY, _LEADING, _BAR, _MARGIN = 11, 12, 15, 8, 20
-_LABEL_WIDTH, _BOX_WIDTH, _LEAST_BOX_WIDTH = 170, 190, 120
+_LABEL_WIDTH, _BOX_WIDTH, _LEAST_BOX_WIDTH = 185, 200, 120
 _MOST_CATEGORIES, _MOST_COUNTS = 8, 3
 _RIGHT_TO_LEFT_END = re.compile(r"(?<=[\u0590-\u08ff])(?=,| [<>\d]|\))")
 
@@ -109,7 +109,7 @@ def _box(model: Model, node: Node) -> _Box:
     lines = wrapped([_fit(fact, _SMALL, _BOX_WIDTH) for fact in facts], _SMALL, _BOX_WIDTH)
     if not node.children and node.probabilities:
         lines.append(_fit(wording.probability(model, node), _SMALL, _BOX_WIDTH))
-    if not node.children and (decision := wording.own_decision(model, node)):
+    if decision := wording.own_decision(model, node):
         lines.append(_fit(f"Decision: {decision}", _SMALL, _BOX_WIDTH))
     top_line = width_of(heading, 14) + width_of(f"  #{node.number}", _SMALL)
     width = max(_LEAST_BOX_WIDTH, top_line, _widest(lines, _SMALL)) + 2 * PADDING

@@ -37,7 +37,7 @@ def to_rules(model: Model) -> str:
         if not node.children:
             rules += _rule(model, node, region)
         elif stop := _stop(model, node):
-            conditions = " and ".join([*clauses(region), stop])
+            conditions = " and ".join(clauses(region, stop))
             stops.append(f"  node {number}: {conditions} → {wording.prediction(model, node)}")
     if stops:
         stops = ["", "Where a row stops short of a rule:", *stops]

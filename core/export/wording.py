@@ -40,9 +40,9 @@ def probability(model: Model, node: Node) -> str:
 
 
 def own_decision(model: Model, node: Node) -> str | None:
-    """A node's decision, if the policy makes it anything but the prediction over again."""
+    """A leaf's decision, if the policy makes it anything but the prediction over again."""
     policy = model.decider.policy
-    return node.decision if policy.bands or policy.costs else None
+    return node.decision if (policy.bands or policy.costs) and not node.children else None
 
 
 def answer(model: Model, node: Node) -> str:
