@@ -19,7 +19,7 @@ from whytree.service.schemas.decisions import (
     BatchRequest,
     Decision,
     DecisionQuery,
-    Explanation,
+    ExplainedAnswer,
     ExportQuery,
     Override,
     OverrideRequest,
@@ -69,7 +69,7 @@ async def predict_batch(
     return await _decide(service, Order.of(body, model, authorization, idempotency_key))
 
 
-@router.post("/models/{model}/explain", response_model=Explanation)
+@router.post("/models/{model}/explain", response_model=ExplainedAnswer)
 def explain_row(
     model: ModelName, body: PredictRequest, _caller: Reader, service: ServiceDep
 ) -> Response:
@@ -108,7 +108,7 @@ def get_decision(decision_id: str, caller: Reader, service: ServiceDep) -> Respo
         return _json(history.get(conn, caller, decision_id))
 
 
-@router.get("/decisions/{decision_id}/explain", response_model=Explanation)
+@router.get("/decisions/{decision_id}/explain", response_model=ExplainedAnswer)
 def explain_decision(decision_id: str, caller: Reader, service: ServiceDep) -> Response:
     """A past decision in plain language, and what would have changed it."""
     with service.db.read() as conn:

@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from whytree.core.answer import Decision
 from whytree.core.explain.account import account
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.service.audit import lookup
@@ -29,7 +28,7 @@ def explain_decision(
     record = lookup.find_decision(conn, caller, identifier)
     content = lookup.content_of(record)
     served = catalog.open(conn, record.model, record.version)
-    return _explanation(served, content["row"], Decision(content["answer"]))
+    return _explanation(served, content["row"], content["answer"])
 
 
 def replay(
@@ -50,7 +49,7 @@ def replay(
     }
 
 
-def _explanation(served: Served, row: Mapping[str, Any], answer: Decision) -> Document:
+def _explanation(served: Served, row: Mapping[str, Any], answer: Mapping[str, Any]) -> Document:
     return {
         "model": served.name,
         "version": served.version,

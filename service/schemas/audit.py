@@ -37,7 +37,7 @@ def _number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
+DateOrTime = Annotated[datetime, AfterValidator(_in_utc)]
 Reference = Annotated[
     Label,
     BeforeValidator(_number_as_text, json_schema_input_type=Label | int),
@@ -63,8 +63,8 @@ class LogFilter(BaseModel):
     version: VersionNumber | None = None
     actor: Label | None = None
     reference: Label | None = None
-    since: Moment | None = Field(None, description="Inclusive. UTC unless it has an offset.")
-    until: Moment | None = Field(None, description="Exclusive.")
+    since: DateOrTime | None = Field(None, description="Inclusive. UTC unless it has an offset.")
+    until: DateOrTime | None = Field(None, description="Exclusive.")
 
 
 class Paging(BaseModel):

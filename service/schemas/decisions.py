@@ -116,7 +116,7 @@ class BatchAnswer(BaseModel):
     results: list[Decision | RefusedRow]
 
 
-class Explanation(VersionAnswer):
+class ExplainedAnswer(VersionAnswer):
     counterfactuals: list[dict[str, Any]] = Field(
         description="The smallest changes that would give another decision."
     )
