@@ -1,7 +1,6 @@
 """From an uploaded file to a stored dataset, without holding up decisions."""
 
 import logging
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import orjson
 from whytree.core.errors import DataError
 from whytree.service.datasets import child, reading, store
 from whytree.service.datasets.packing import Block
+from whytree.service.datasets.reading import sources
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.limits import Limits
@@ -30,9 +30,8 @@ def ingest(
     name: str | None,
     actor: str,
 ) -> Dataset:
-    size = file.seek(0, os.SEEK_END)
     try:
-        if size <= SMALL_BYTES and not reading.can_expand(file):
+        if sources.size_of(file) <= SMALL_BYTES and not sources.can_expand(file):
             frame, notices = reading.read_file(file, options, limits)
             return store.save(db, frame, name, actor, notices)
         return _ingest_apart(db, file, options, limits, name, actor)

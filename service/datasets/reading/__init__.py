@@ -1,32 +1,26 @@
-"""The one reader of tables."""
+"""The one reader of tables, for files and for rows that arrive as JSON.
 
-from collections.abc import Mapping, Sequence
-from typing import IO, Any, NamedTuple
+Each format becomes a `Grid` of named columns, and one set of rules then gives the cells their
+meaning. The frames that come out hold only Int64, Float64, Boolean, Date, Datetime (microseconds,
+UTC) and String. What cannot be read, or can be read in two ways, raises a DataError.
+"""
 
-import polars as pl
+from whytree.service.datasets.reading.header import match_name
+from whytree.service.datasets.reading.reader import (
+    Table,
+    append_rows,
+    conform,
+    frame_from_rows,
+    read_file,
+    read_table,
+)
 
-from whytree.service.limits import Limits
-from whytree.service.schemas.common import Notice
-from whytree.service.schemas.datasets import ReadOptions
-
-
-class Table(NamedTuple):
-    frame: pl.DataFrame
-    notices: list[Notice]
-
-
-def can_expand(file: IO[bytes]) -> bool:
-    return False
-
-
-def read_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
-    file.seek(0)
-    return Table(pl.read_csv(file.read(), infer_schema_length=None), [])
-
-
-def frame_from_rows(rows: Sequence[Mapping[str, Any]], limits: Limits) -> Table:
-    return Table(pl.DataFrame(rows, infer_schema_length=None), [])
-
-
-def append_rows(base: pl.DataFrame, rows: Sequence[Mapping[str, Any]], limits: Limits) -> Table:
-    return Table(pl.concat([base, pl.DataFrame(rows)], how="diagonal_relaxed"), [])
+__all__ = [
+    "Table",
+    "append_rows",
+    "conform",
+    "frame_from_rows",
+    "match_name",
+    "read_file",
+    "read_table",
+]

@@ -1,0 +1,140 @@
+"""The layout of delimited text: its separator, its header, and where its rows begin."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, NamedTuple
+
+from whytree.core.errors import DataError
+from whytree.service.datasets.reading import header
+from whytree.service.datasets.reading.grid import check_shape
+from whytree.service.datasets.reading.header import HEAD_ROWS, Row
+from whytree.service.limits import MIB, Limits
+from whytree.service.schemas.common import Notice
+from whytree.service.schemas.datasets import ReadOptions
+
+SEPARATORS = "\t;|,"  # in a tie the comma loses, being the likeliest to be part of a value
+SEPARATOR_LINE = re.compile(r'"?sep=([\t !#-~])"?[,;\t]*\n', re.IGNORECASE)
+LONGEST_LINE = 4 * MIB
+NO_FIT = (-1,)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    """One for each field of the usual row, those behind a trailing separator included."""
+    named: int
+    """The fields up to the last one that has a name."""
+    header_fields: int
+    first_line: int
+    notices: list[Notice]
+
+
+class Head(NamedTuple):
+    """The first rows that are not blank, the line after each, and what stopped the reading."""
+
+    rows: list[Row]
+    ends: list[int]
+    fault: DataError | None
+
+
+def read_line(text: IO[str]) -> str:
+    line = text.readline(LONGEST_LINE)
+    if len(line) == LONGEST_LINE:
+        message = f"The file has a line of more than {LONGEST_LINE:,} characters. Is it a table?"
+        raise DataError(message, "too_large")
+    return line
+
+
+def lines_of(text: IO[str]) -> Iterator[str]:
+    return iter(lambda: read_line(text), "")
+
+
+def records(lines: Iterable[str], separator: str, first_line: int) -> Iterator[tuple[Row, int]]:
+    """Each record, and the line on which the next one starts."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = first_line
+    try:
+        for cells in reader:
+            row, line = Row(line, cells), first_line + reader.line_num
+            yield row, line
+    except csv.Error as error:
+        message = (
+            f"Line {line} has a quote that is misplaced or never closed ({error}). "
+            'Inside a quoted field, write a quote twice: "5"" pipe".'
+        )
+        raise DataError(message, "bad_quoting") from None
+
+
+def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
+    text.seek(0)
+    announced = SEPARATOR_LINE.fullmatch(read_line(text))
+    start = options.header_line or (2 if announced else 1)
+    declared = "\t" if options.separator == "tab" else options.separator
+    candidates = declared or (announced[1] if announced else SEPARATORS)
+    heads = {mark: _head(text, mark, start, options, limits) for mark in candidates}
+    fits = {mark: _fit(head, options) for mark, head in heads.items()}
+    separator = max(candidates, key=fits.__getitem__)
+    if fits[separator] == NO_FIT:
+        separator = candidates[-1]
+    rows, ends, fault = heads[separator]
+    if fault and len(rows) < 2:
+        raise fault
+
+    at = header.find_header(rows, options.header_line)
+    names, below = rows[at], rows[at + 1 :]
+    if options.header_line is None:
+        header.check_header(names, below)
+    fields = _usual_fields(names, below)
+    cells = (names.cells + [""] * fields)[:fields]
+    notices = header.title_notices(rows[:at], names)
+    return Layout(
+        separator, header.column_names(cells), names.width, len(names.cells), ends[at], notices
+    )
+
+
+def _head(text: IO[str], separator: str, start: int, options: ReadOptions, limits: Limits) -> Head:
+    text.seek(0)
+    rows: list[Row] = []
+    ends: list[int] = []
+    lines = islice(lines_of(text), start - 1, start + 100 * HEAD_ROWS)
+    try:
+        for row, end in records(lines, separator, start):
+            check_shape(0, len(row.cells), limits)
+            if row.filled and row.line not in options.skip_lines:
+                rows.append(row)
+                ends.append(end)
+            if len(rows) == HEAD_ROWS:
+                break
+    except DataError as fault:
+        return Head(rows, ends, fault)
+    return Head(rows, ends, None)
+
+
+def _fit(head: Head, options: ReadOptions) -> tuple[float, ...]:
+    """How well a separator explains the first rows. More is better."""
+    if head.fault and head.fault.code == "too_large":
+        return (0, 0, 0, 0)  # it splits something, so it beats a separator that does not
+    with suppress(DataError):
+        at = header.find_header(head.rows, options.header_line)
+        names, below = head.rows[at], head.rows[at + 1 :]
+        if (named := names.width) > 1:
+            fitting = sum(
+                row.width <= len(names.cells) and named <= len(row.cells) for row in below
+            )
+            share = (fitting + 1) / (len(below) + 1)
+            return share == 1 and header.heads_values(names, below), share >= 0.5, -at, share
+    return NO_FIT
+
+
+def _usual_fields(names: Row, below: list[Row]) -> int:
+    """The header's fields, or the rows' if the two differ only by trailing separators."""
+    counts = Counter(len(row.cells) for row in below)
+    fields, rows = counts.most_common(1)[0] if below else (0, 0)
+    agrees = fields >= names.width and all(row.width <= names.width for row in below)
+    return fields if agrees and 2 * rows > len(below) else len(names.cells)

@@ -1,0 +1,84 @@
+"""What every format is turned into before its cells are given a meaning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from whytree.core.errors import DataError
+from whytree.core.features import quoted
+from whytree.service.limits import MIB, Limits
+from whytree.service.schemas.common import Notice
+from whytree.service.schemas.datasets import DecimalMark
+
+FREE_EXPANSION = 128 * MIB  # up to here, a file may expand by any ratio
+CELL_BYTES = 4  # what a cell counts for, in formats that can hold it in no space at all
+MOST_SHOWN = 5
+
+
+@dataclass
+class Grid:
+    """Named columns. One is text unless its source gave it a type, or it held plain numbers."""
+
+    frame: pl.DataFrame
+    lines: pl.Series
+    """Where each row is in the source, counted from 1."""
+    place: str = "line"
+    """What the source calls those positions."""
+    notices: list[Notice] = field(default_factory=list)
+    decimal_marks: set[DecimalMark] = field(default_factory=set)
+    """The marks that the source is known to use."""
+    separator: str | None = None
+
+    def notice(self, code: str, column: str | None, message: str) -> None:
+        self.notices.append(Notice(code=code, feature=column, message=message))
+
+    def refusal(self, column: str, wrong: pl.Series, code: str, reason: str) -> DataError:
+        """An error that points at the first cell of `column` for which `wrong` holds."""
+        rows = wrong.arg_true()
+        value = self.frame[column].slice(rows[0], 1).cast(pl.String).item()
+        more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        where = f"Column {quoted(column)}, {self.place} {self.lines[rows[0]]}"
+        return DataError(f"{where}: {quoted(value)}{more} {reason}", code, column)
+
+    def refusal_of(self, column: str, texts: pl.Series, code: str, reason: str) -> DataError:
+        """The same, for the cells that hold one of `texts`."""
+        return self.refusal(column, self.frame[column].is_in(texts.implode()), code, reason)
+
+
+def listed(values: Iterable[object]) -> str:
+    """The first few of some values, for a message."""
+    values = list(values)
+    more = f" and {len(values) - MOST_SHOWN:,} more" if len(values) > MOST_SHOWN else ""
+    return ", ".join(map(quoted, values[:MOST_SHOWN])) + more
+
+
+def check_shape(rows: int, columns: int, limits: Limits) -> None:
+    for limit, count in (("rows", rows), ("columns", columns)):
+        if count > getattr(limits, limit):
+            message = (
+                f"The table has more than {getattr(limits, limit):,} {limit}. "
+                f"Send fewer, or raise WHYTREE_LIMITS__{limit.upper()}."
+            )
+            raise DataError(message, "too_large")
+
+
+def allowance(packed: int, limits: Limits) -> int:
+    """The bytes that `packed` bytes may expand to."""
+    return min(limits.expanded_bytes, max(FREE_EXPANSION, packed * limits.expansion_ratio))
+
+
+def check_expansion(packed: int, expanded: int, limits: Limits) -> None:
+    most = allowance(packed, limits)
+    if expanded > most:
+        limit = "EXPANDED_BYTES" if most == limits.expanded_bytes else "EXPANSION_RATIO"
+        message = (
+            f"The table expands to more than {most:,} bytes. "
+            f"Send a smaller one or plain CSV, or raise WHYTREE_LIMITS__{limit}."
+        )
+        raise DataError(message, "too_large")
+
+
+def no_rows() -> DataError:
+    message = "The table is empty. It needs a line of column names and at least one row."
+    return DataError(message, "empty_table")

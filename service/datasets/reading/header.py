@@ -1,0 +1,131 @@
+"""Finds the column names among the first rows of a text file or a sheet."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from whytree.core.errors import DataError
+from whytree.core.features import quoted
+from whytree.service.datasets.reading.grid import listed, no_rows
+from whytree.service.schemas.common import Notice
+
+HEAD_ROWS = 100  # rows that are looked at to find the layout
+LONGEST_NAME = 500
+VALUE = re.compile(r"[-+($€£]*\d[\d.,:/ +T-]*([eE][-+]?\d+)?[%)Z]?")  # a number or a date, roughly
+INVISIBLE = re.compile("[\x00\u200b\ufeff]")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def width(self) -> int:
+        """The number of cells, without the empty ones at the end."""
+        return max((at + 1 for at, cell in enumerate(self.cells) if cell.strip()), default=0)
+
+
+def is_value(cell: str) -> bool:
+    return VALUE.fullmatch(cell.strip()) is not None
+
+
+def value_columns(rows: Sequence[Row]) -> set[int]:
+    """The positions that mostly hold numbers or dates."""
+    balance: Counter[int] = Counter()
+    for row in rows[:20]:
+        for position, cell in enumerate(row.cells):
+            if cell.strip():
+                balance[position] += 1 if is_value(cell) else -1
+    return {position for position, votes in balance.items() if votes > 0}
+
+
+def heads_values(row: Row, below: Sequence[Row]) -> bool:
+    """Whether `row` has words wherever the rows below have values: the mark of a header."""
+    above = [row.cells[at] for at in value_columns(below) if at < len(row.cells)]
+    return any(above) and not any(map(is_value, above))
+
+
+def find_header(rows: Sequence[Row], declared: int | None) -> int:
+    """The header's place in `rows`, none of which is blank. Whatever is above it is a title."""
+    if not rows:
+        raise no_rows()
+    if declared is not None:
+        if rows[0].line != declared:
+            raise DataError(f"`header_line` is {declared}, which has no names.", "bad_option")
+        return 0
+    # A row counts as full even if its first cell is empty, as a data frame's index leaves it.
+    reach = [row.filled + (row.filled > 1 and not row.cells[0].strip()) for row in rows]
+    usual = sorted(reach)[len(rows) * 3 // 4]
+    first_full = next(at for at, cells in enumerate(reach) if cells >= usual)
+    candidate, titles = rows[first_full], rows[:first_full]
+    if 2 * sum(map(is_value, candidate.cells)) >= candidate.filled:
+        return 0
+    plainly_titles = all(row.filled == 1 or row.cells[0].startswith("#") for row in titles)
+    return first_full if plainly_titles or heads_values(candidate, rows[first_full + 1 :]) else 0
+
+
+def check_header(header: Row, below: Sequence[Row]) -> None:
+    """Refuse a first line that is data like the rest. Names such as 0, 1, 2 or years are not."""
+    above = [header.cells[at].strip() for at in sorted(value_columns(below)) if at < header.width]
+    if not above or not all(map(is_value, above)):
+        return
+    counts_up = all(a.isdecimal() and b.isdecimal() and _is_next(a, b) for a, b in pairwise(above))
+    if len(above) == 1 or not counts_up:
+        message = (
+            f"Line {header.line} looks like data, not like column names: {listed(header.cells)}. "
+            f"Add a line of names, or give `header_line={header.line}` if these are the names."
+        )
+        raise DataError(message, "no_header")
+
+
+def _is_next(first: str, second: str) -> bool:
+    return float(second) == float(first) + 1
+
+
+def title_notices(titles: Sequence[Row], header: Row) -> list[Notice]:
+    message = (
+        f"The names are on line {header.line}, and what is above was left out as a title. "
+        "If that is wrong, give `header_line`."
+    )
+    return [Notice(code="title_skipped", message=message)] if titles else []
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", name)).split())
+
+
+def column_names(cells: Sequence[str]) -> list[str]:
+    """Unique names. A column that has none gets a stand-in, which `is_unnamed` recognises."""
+    names = [tidy_name(cell) or f" {position}" for position, cell in enumerate(cells, 1)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            message = f"{count} columns are named {quoted(name)}. Give each its own name."
+            raise DataError(message, "duplicate_column", name)
+        if len(name) > LONGEST_NAME or any(character < " " for character in name):
+            message = f"{quoted(name)} cannot be a column's name. Is this file a table?"
+            raise DataError(message, "bad_column_name")
+    return names
+
+
+def is_unnamed(name: str) -> bool:
+    return name.startswith(" ")
+
+
+def loosely(name: str) -> str:
+    return tidy_name(name.replace("_", " ")).casefold()
+
+
+def match_name(wanted: str, names: Sequence[str]) -> str | None:
+    """The column that `wanted` means: that very name, or the only one that is spelled like it."""
+    if wanted in names:
+        return wanted
+    key = loosely(wanted)
+    alike = [name for name in names if loosely(name) == key]
+    return alike[0] if len(alike) == 1 else None

@@ -1,0 +1,58 @@
+"""Columns of text, in which one label may be spelled in several ways."""
+
+import polars as pl
+
+from whytree.core.features import quoted
+from whytree.service.datasets.reading.grid import MOST_SHOWN, Grid
+
+# Where letter case may carry meaning, as in the ratings Aa and AA, or Aaa and AAA.
+SHORT_CODE = r"^(\pL{1,2}|a{3}|[bc]aa|b{3}|c{3})[-+0-9]{0,2}$"
+SHORT_WORDS = ["y", "n", "no", "ok", "on", "ja", "si", "m", "f", "t"]
+
+
+def folded(text: pl.Series) -> pl.Series:
+    """What the spellings of one label have in common."""
+    lower = text.str.normalize("NFKC").str.to_lowercase()
+    return lower.str.replace_all(r"\s+", " ").str.replace(r"(\pL{2})\.$", "$1")
+
+
+def merged(grid: Grid, column: str, spellings: pl.DataFrame, is_settled: bool) -> pl.Series:
+    """For each of `spellings` (text and count), the most common spelling of its label."""
+    spellings = spellings.with_columns(key=folded(spellings["text"]))
+    if spellings["key"].n_unique() == spellings.height:
+        return spellings["text"]
+    commonest = pl.col("text").sort_by("count", "text", descending=True).first().over("key")
+    spellings = spellings.with_columns(label=commonest, total=pl.col("count").sum().over("key"))
+    rarer = spellings.filter(pl.col("text") != pl.col("label"))
+    if not is_settled:
+        _check_codes(grid, column, rarer)
+    pairs = rarer.head(MOST_SHOWN).select("text", "label").iter_rows()
+    shown = ", ".join(f"{quoted(text)} as {quoted(label)}" for text, label in pairs)
+    message = (
+        f"Merged other spellings of a label in {rarer['count'].sum():,} of the rows, such as "
+        f"{shown}. Give `labels=exact` to keep them apart."
+    )
+    grid.notice("labels_merged", column, message)
+    return spellings["label"]
+
+
+def _check_codes(grid: Grid, column: str, rarer: pl.DataFrame) -> None:
+    count, key = pl.col("count"), pl.col("key")
+    is_common = (10 * count >= pl.col("total")) & ((count > 1) | (grid.frame.height <= 20))
+    codes = rarer.filter(is_common, key.str.contains(SHORT_CODE), ~key.is_in(SHORT_WORDS))
+    if codes.height:
+        reason = (
+            f"and {quoted(codes['label'][0])} are both common, and may be different codes. "
+            "Give `labels=exact` to keep them apart, or `labels=merge` to make them one."
+        )
+        raise grid.refusal_of(column, codes["text"].head(1), "ambiguous_labels", reason)
+
+
+def respelled(new: pl.Series, known: pl.Series) -> pl.Series:
+    """`new`, with each label that matches just one of `known` spelled as it is there."""
+    known = known.drop_nulls().unique()
+    keys = folded(known)
+    alone = keys.is_unique()
+    if not alone.any():
+        return new
+    return folded(new).replace_strict(keys.filter(alone), known.filter(alone), default=new)

@@ -1,0 +1,108 @@
+"""Numbers as people and spreadsheets write them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import polars as pl
+
+from whytree.service.datasets.reading.missing import is_missing_word
+from whytree.service.schemas.datasets import DecimalMark
+
+MARKS: tuple[DecimalMark, ...] = (".", ",")
+LARGEST_EXACT = 2**53
+EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}([.,][0-9]{3})?$"  # 1.250 is one and a quarter, or 1250
+CURRENCY = r"\p{Sc}"
+UNIT = (
+    r"^(?:([A-Z]{0,2}\p{Sc}|[A-Z]{3} ) ?)?"
+    r"[-+(]?[0-9.,' ]*[0-9]\)?"
+    r"(?: ?(\p{Sc}|%)| ([°\pL][\pL/.23]{0,9}))?$"
+)
+
+
+class Plain(NamedTuple):
+    values: pl.Series
+    missing_words: list[str]
+
+
+def read_plain(
+    cells: pl.Series, mark: DecimalMark, missing: Iterable[str], mark_is_proven: bool
+) -> Plain | None:
+    """The quick way, for text in which every cell is missing or a number beyond doubt."""
+    if cells.len() > 200 and _convert(cells.head(100), mark, missing) is None:
+        return None
+    plain = _convert(cells, mark, missing)
+    if plain is None or mark_is_proven:
+        return plain
+    if plain.values.null_count() == cells.len():
+        return None if plain.missing_words else plain
+    if plain.values.dtype == pl.Int64:
+        return None if has_leading_zero(cells).any() else plain
+    written = cells.filter(plain.values.is_not_null()).head(10_000)
+    proves_mark = written.str.contains(mark, literal=True) & ~written.str.contains(EITHER_WAY)
+    return plain if proves_mark.any() else None
+
+
+def _convert(cells: pl.Series, mark: DecimalMark, missing: Iterable[str]) -> Plain | None:
+    for dtype in (pl.Int64, pl.Float64):
+        if dtype == pl.Int64:
+            values = cells.cast(pl.Int64, strict=False)
+        elif mark == ".":
+            values = cells.cast(pl.Float64, strict=False).fill_nan(None)
+        elif cells.str.contains(".", literal=True).any():
+            return None
+        else:
+            text = cells.str.replace(",", ".", literal=True)
+            values = text.cast(pl.Float64, strict=False).fill_nan(None)
+        words = cells.filter(values.is_null()).drop_nulls()
+        if is_missing_word(words.head(10), missing).all() and is_missing_word(words, missing).all():
+            return Plain(values, words.unique().to_list()) if values.is_finite().all() else None
+    return None
+
+
+def has_leading_zero(text: pl.Series) -> pl.Series:
+    return (text >= "00") & (text < "0:")  # in byte order the colon follows the digits
+
+
+def plainly(text: pl.Series) -> pl.Series:
+    """Ordinary digits and spaces, with the sign in front."""
+    return (
+        text.str.normalize("NFKC")
+        .str.replace_all("[\u2212\u2013]", "-")
+        .str.replace_all("\u2019", "'")
+        .str.replace(r"^\((.+)\)$", "-$1")
+        .str.replace(r"^([^-]*[0-9]) ?-$", "-$1")
+        .str.replace(rf"^-([A-Z]{{0,2}}{CURRENCY})", "$1-")
+    )
+
+
+def units(text: pl.Series) -> pl.Series:
+    """The currency, percent sign or word beside each number, or null."""
+    groups = text.str.extract_groups(UNIT).struct.unnest()
+    return groups.select(pl.coalesce(pl.all())).to_series().str.strip_chars()
+
+
+def parse(text: pl.Series, mark: DecimalMark) -> pl.Series:
+    """Each cell as digits with a decimal point, or null if it is no number with this mark."""
+    point, group = (r"\.", ",") if mark == "." else (",", r"\.")
+    in_threes = "|".join(rf"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+" for gap in (group, " ", "'"))
+    in_lakhs = rf"[1-9][0-9]?({group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    whole = f"[0-9]+|{in_threes}|{in_lakhs}" if mark == "." else f"[0-9]+|{in_threes}"
+    number = rf"^[+-]?(({whole})({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]+)?$"
+    digits = text.str.replace_all(f"[{group} ']", "").str.replace(point, ".")
+    return digits.set(~text.str.contains(number), None)
+
+
+def from_digits(digits: pl.Series) -> pl.Series:
+    whole = digits.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == digits.null_count() else digits.cast(pl.Float64)
+
+
+def narrowed(values: pl.Series) -> pl.Series:
+    """Whole numbers as integers, however they were written or stored."""
+    if values.dtype != pl.Float64 or not _is_whole(values.head(100)) or not _is_whole(values):
+        return values
+    return values.cast(pl.Int64)
+
+
+def _is_whole(values: pl.Series) -> bool:
+    return ((values == values.floor()) & (values.abs() <= LARGEST_EXACT)).all()

@@ -1,0 +1,209 @@
+"""Works out what a column of text holds. Each distinct spelling is looked at once."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from whytree.core.errors import DataError
+from whytree.core.features import quoted
+from whytree.service.datasets.reading import dates, numbers
+from whytree.service.datasets.reading.grid import Grid, listed
+from whytree.service.datasets.reading.missing import is_missing_word
+from whytree.service.schemas.datasets import Kind, ReadOptions
+
+TRUTHS = {"true": True, "false": False}
+DECLARED_TRUTHS = TRUTHS | {"yes": True, "y": True, "t": True, "1": True, "1.0": True}
+DECLARED_TRUTHS |= {"no": False, "n": False, "f": False, "0": False, "0.0": False}
+MANY = 20  # more distinct values than this are measurements rather than labels
+WANTED = {"number": "a number", "date": "a date that exists", "boolean": "true or false"}
+
+
+@dataclass
+class Readings:
+    """The values of a column's spellings, under each convention that explains them all."""
+
+    kind: Kind
+    by_convention: dict[str, pl.Series]
+    proven: set[str] = field(default_factory=set)
+    """The conventions that this column is evidence for."""
+
+
+class TextColumn:
+    def __init__(self, grid: Grid, name: str, options: ReadOptions) -> None:
+        self.grid, self.name, self.options = grid, name, options
+        self.declared = options.types.get(name)
+        self.format = options.formats.get(name)
+        cells = grid.frame[name].alias("text").drop_nulls()
+        self.spellings = cells.to_frame().group_by("text", maintain_order=True).len("count")
+        is_missing = is_missing_word(self.spellings["text"])
+        self.missing_words = self.spellings["text"].filter(is_missing)
+        self.text, self.counts = self.spellings.filter(~is_missing)
+
+    def read(self) -> Readings | None:
+        """None if the column holds labels."""
+        readers = {"boolean": self._booleans, "number": self._numbers, "date": self._dates}
+        if self.declared is not None:
+            return readers[self.declared]() if self.declared in readers else None
+        if self.text.is_empty():
+            return None
+        if self.text.str.contains(r"\d").any():
+            return self._numbers() or self._dates()
+        return self._booleans()
+
+    def _booleans(self) -> Readings | None:
+        truths = DECLARED_TRUTHS if self.declared else TRUTHS
+        values = self.text.str.to_lowercase().replace_strict(
+            truths, default=None, return_dtype=pl.Boolean
+        )
+        if values.has_nulls() and self.declared:
+            raise self._stray("boolean", values.is_null())
+        return None if values.has_nulls() else Readings("boolean", {"": values})
+
+    def _numbers(self) -> Readings | None:
+        text, unit = self._without_unit(numbers.plainly(self.text))
+        mark = self.format or self.options.decimal
+        parsed = {m: numbers.parse(text, m) for m in numbers.MARKS}
+        if not self._holds("number", parsed["."].is_null() & parsed[","].is_null()):
+            return None
+        if not self.declared and self._are_codes(text):
+            return None
+        digits = self._complete("number", {m: parsed[m] for m in parsed if mark in (m, None)})
+        values = {m: numbers.from_digits(cells) for m, cells in digits.items()}
+        if unit == "%":
+            values = {m: _hundredths(cells) for m, cells in digits.items()}
+        if unit is not None:
+            meaning = "so 5% is 0.05" if unit == "%" else "which was dropped"
+            message = f"The numbers carry the unit {unit!r}, {meaning}. Send plain ones to predict."
+            self.grid.notice("unit_dropped", self.name, message)
+        proven = set(values) if len(values) == 1 and not mark else _grouping_evidence(text)
+        return Readings("number", dict(values.items()), set(proven))
+
+    def _without_unit(self, text: pl.Series) -> tuple[pl.Series, str | None]:
+        """'$12' is a number, and so is '12 kg' among many weights. '36 months' may be a label."""
+        units = numbers.units(text)
+        if units.null_count() == units.len():
+            return text, None
+        unit: str = units.drop_nulls().mode().sort()[0]
+        has_unit = (units == unit).fill_null(False)
+        is_usual = 2 * self.counts.filter(has_unit).sum() > self.counts.sum()
+        is_varied = text.len() > MANY or 2 * text.len() > self.counts.sum()
+        is_currency = units.filter(has_unit).head(1).str.contains(numbers.CURRENCY).item()
+        if not (is_currency or (is_usual and (unit == "%" or is_varied or self.declared))):
+            return text, None
+        bare = numbers.plainly(text.str.replace(unit, "", literal=True).str.strip_chars())
+        if unit == "%":  # beside 5%, a bare 5 could mean either
+            bare = bare.set(~has_unit & (text != "0"), "%")
+        return bare, unit
+
+    def _are_codes(self, text: pl.Series) -> bool:
+        if text.str.contains("[.,]").any():
+            return False
+        is_code = text.str.contains("^[0-9]+$") & text.cast(pl.Int64, strict=False).is_null()
+        is_code |= numbers.has_leading_zero(text)
+        if is_code.any():
+            message = (
+                f"Codes such as {quoted(self.text.filter(is_code)[0])} were kept as text. "
+                f"If they are amounts, give `types={self.name}:number`."
+            )
+            self.grid.notice("codes_kept", self.name, message)
+        return is_code.any()
+
+    def _dates(self) -> Readings | None:
+        if self.format:
+            return Readings("date", self._complete("date", {"": self._by_pattern(self.format)}))
+        values = self.text.cast(pl.Float64, strict=False)
+        if self.declared and not values.has_nulls():
+            return Readings("date", self._complete("date", {"": dates.from_numbers(values)}))
+        parts = dates.split(self.text)
+        if not self.declared and parts["first"].null_count() == parts.height:
+            return None
+        order = self.options.date_order
+        read = {o: dates.assemble(parts, o) for o in ([order] if order else dates.ORDERS)}
+        if not self._holds("date", min(read.values(), key=pl.Series.null_count).is_null()):
+            return None
+        moments = self._complete("date", dict(read.items()))
+        if dates.has_short_year(parts).any():
+            moments = self._with_short_years(moments, dates.has_short_year(parts))
+        elif not order:
+            moments.pop("ymd" if len(moments) > 1 else "", None)
+        return Readings("date", moments, set(moments) if len(moments) == 1 else set())
+
+    def _by_pattern(self, pattern: str) -> pl.Series:
+        try:
+            return dates.by_pattern(self.text, pattern)
+        except (pl.exceptions.PolarsError, ValueError):
+            message = f"{pattern!r} is not a whole date format. One that is: '%d.%m.%Y'."
+            raise DataError(message, "bad_option", self.name) from None
+
+    def _with_short_years(
+        self, moments: dict[str, pl.Series], is_short: pl.Series
+    ) -> dict[str, pl.Series]:
+        """31/01/24 could be in 2031. That reading is kept only if its dates lie closer together."""
+        spans = {order: _span(values) for order, values in moments.items()}
+        if (len(spans) > 1 and spans.get("ymd") != min(spans.values())) or not any(spans.values()):
+            moments = {o: values for o, values in moments.items() if o != "ymd"} or moments
+        years = next(iter(moments.values())).dt.year() - 2000
+        if (unclear := is_short & years.is_between(*dates.EITHER_CENTURY)).any():
+            reason = "could be in either century. Write the years with four digits."
+            raise self.grid.refusal_of(
+                self.name, self.text.filter(unclear), "ambiguous_date", reason
+            )
+        message = "Years of two digits were read as 1969 to 2039."
+        self.grid.notice("short_years", self.name, message)
+        return moments
+
+    def _holds(self, kind: Kind, is_word: pl.Series) -> bool:
+        """Whether the column is of this kind, in which case its words are mistakes."""
+        words, values = self.counts.filter(is_word).sum(), self.counts.filter(~is_word).sum()
+        if self.declared or not words:
+            return True
+        are_few = words <= min(values, max(1, min(3, values / 2), values / 20))
+        are_placeholders = is_word.sum() <= 5 and (~is_word).sum() > MANY
+        if not (are_few or are_placeholders) and values > words:
+            examples = listed(self.text.filter(is_word).head(3))
+            message = (
+                f"Most cells are {kind}s, but others are not ({examples}), "
+                f"so all were read as labels. Give `types={self.name}:{kind}` to have them refused."
+            )
+            self.grid.notice("mixed_column", self.name, message)
+        return are_few or are_placeholders
+
+    def _complete(self, kind: Kind, readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """The readings that leave no cell unexplained. There must be one."""
+        complete = {key: values for key, values in readings.items() if not values.has_nulls()}
+        if not complete:
+            best = min(readings.values(), key=lambda v: self.counts.filter(v.is_null()).sum())
+            raise self._stray(kind, best.is_null())
+        return complete
+
+    def _stray(self, kind: Kind, is_word: pl.Series) -> DataError:
+        return stray(self.grid, self.name, kind, self.text.filter(is_word))
+
+
+def stray(grid: Grid, column: str, kind: Kind, words: pl.Series) -> DataError:
+    reason = (
+        f"is not {WANTED[kind]}, written like the rest of the column. Correct it. Or give "
+        f"`missing={words[0][:40]}` if it stands for no value, `skip_lines` to leave the row out, "
+        f"or `types={column}:category` if the column holds labels."
+    )
+    return grid.refusal_of(column, words, f"not_a_{kind}", reason)
+
+
+def _hundredths(digits: pl.Series) -> pl.Series:
+    """By the exponent, since 7.3 / 100 is not the float that 0.073 is."""
+    return (digits + "e-2").cast(pl.Float64)
+
+
+def _span(moments: pl.Series) -> int:
+    ticks = moments.to_physical().sort()
+    return int(ticks[-1] - ticks[0])
+
+
+def _grouping_evidence(text: pl.Series) -> set[str]:
+    """Many values like 1.250 beside ones like 980 are thousands: no format writes decimals so."""
+    for mark, other in ((".", ","), (",", ".")):
+        grouped = text.filter(text.str.contains(other, literal=True))
+        has_bare = text.str.contains("^-?[1-9][0-9]*$").any()
+        if grouped.len() > MANY and has_bare and grouped.str.ends_with("0").any():
+            return {mark}
+    return set()

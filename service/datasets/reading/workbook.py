@@ -1,0 +1,94 @@
+"""Excel workbooks. A cell's stored value is read, not the way in which it is displayed."""
+
+import zipfile
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from whytree.core.errors import DataError
+from whytree.core.features import text_of
+from whytree.service.datasets.reading import grid, header
+from whytree.service.datasets.reading.cells import column_of
+from whytree.service.datasets.reading.sources import size_of, unreadable
+from whytree.service.limits import Limits
+from whytree.service.schemas.common import Notice
+from whytree.service.schemas.datasets import ReadOptions
+
+
+def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid.Grid:
+    size = size_of(file)
+    try:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as parts:
+                grid.check_expansion(size, sum(part.file_size for part in parts.filelist), limits)
+        file.seek(0)
+        with CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook:
+            sheet, notices = _choose_sheet(workbook, options.sheet)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise unreadable("workbook", error) from None
+    grid.check_shape(sheet.height - 1, sheet.width, limits)
+    grid.check_expansion(size, sheet.height * sheet.width * grid.CELL_BYTES, limits)
+
+    rows = _rows(sheet, options, size, limits)
+    head = list(islice(rows, header.HEAD_ROWS))
+    written = [header.Row(line, list(map(text_of, cells))) for line, cells in head]
+    at = header.find_header(written, options.header_line)
+    if options.header_line is None:
+        header.check_header(written[at], written[at + 1 :])
+    names = header.column_names(written[at].cells)
+    body = list(chain(head[at + 1 :], rows))
+    if not body:
+        raise grid.no_rows()
+    lines = [line for line, _ in body]
+    columns = {
+        name: column_of(name, [None if row[i] == "" else row[i] for _, row in body], lines, "row")
+        for i, name in enumerate(names)
+    }
+    notices += header.title_notices(written[:at], written[at])
+    return grid.Grid(pl.DataFrame(columns), pl.Series(lines), "row", notices)
+
+
+def _choose_sheet(
+    workbook: CalamineWorkbook, wanted: str | None
+) -> tuple[CalamineSheet, list[Notice]]:
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is not None:
+        names = [sheet.name for sheet in sheets]
+        if (name := header.match_name(wanted, names)) is None:
+            message = f"There is no sheet {wanted!r}. The workbook has {grid.listed(names)}."
+            raise DataError(message, "bad_option")
+        return workbook.get_sheet_by_name(name), []
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    loaded = map(workbook.get_sheet_by_name, visible)
+    tables = list(islice((sheet for sheet in loaded if sheet.height > 1 and sheet.width > 1), 2))
+    if len(tables) > 1:
+        message = f"The workbook has several tables: {grid.listed(visible)}. Give `sheet=NAME`."
+        raise DataError(message, "ambiguous_sheet")
+    if not visible:
+        raise grid.no_rows()
+    sheet = tables[0] if tables else workbook.get_sheet_by_name(visible[0])
+    message = f"The sheet {sheet.name!r} was read. For another, give `sheet`."
+    return sheet, [Notice(code="sheet", message=message)] if len(visible) > 1 else []
+
+
+def _rows(
+    sheet: CalamineSheet, options: ReadOptions, size: int, limits: Limits
+) -> Iterator[tuple[int, list[Any]]]:
+    """The rows that are not blank, with the numbers that the spreadsheet shows."""
+    characters, skipped = 0, set(options.skip_lines)
+    for line, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        texts = [cell for cell in cells if type(cell) is str]
+        characters += sum(map(len, texts))  # one stored text can fill any number of cells
+        grid.check_expansion(size, characters, limits)
+        is_blank = len(texts) == len(cells) and not any(map(str.strip, texts))
+        if not is_blank and line >= (options.header_line or 1) and line not in skipped:
+            yield line, cells
