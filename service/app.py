@@ -1,43 +1,58 @@
 """Puts the API together."""
 
-import gc
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
 from whytree.service.audit.routes import router as audit
 from whytree.service.auth.routes import router as keys
-from whytree.service.context import build_service
+from whytree.service.context import Service, build_service
 from whytree.service.datasets.routes import router as datasets
 from whytree.service.decisions.endpoint import PredictShortcut
 from whytree.service.decisions.routes import router as decisions
-from whytree.service.guards import RequestGuard
+from whytree.service.guards import install_guards
 from whytree.service.health import router as health
+from whytree.service.jobs.routes import router as jobs
+from whytree.service.openapi import DESCRIPTION, describe_problems
 from whytree.service.problems import install_handlers
+from whytree.service.registry.publishing import LIBRARY_VERSION
+from whytree.service.registry.routes import router as models
+from whytree.service.registry.tree_routes import router as trees
+from whytree.service.registry.version_routes import router as versions
 from whytree.service.settings import Settings
+from whytree.service.training.routes import router as training
 
-# Routes are tried in order, so the busiest come first.
-ROUTERS = (decisions, health, datasets, audit, keys)
+ROUTERS = (health, datasets, training, jobs, decisions, models, versions, trees, audit, keys)
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(settings: Settings, on_start: Callable[[Service], None] | None = None) -> FastAPI:
     """The API on a database that is already migrated."""
-    service = build_service(settings or Settings())
+    service = build_service(settings)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         await service.recorder.start()
-        gc.freeze()
+        if on_start:
+            on_start(service)
         yield
         await service.recorder.stop()
         service.db.close()
 
-    app = FastAPI(title="whytree", lifespan=lifespan)
+    app = FastAPI(
+        title="whytree",
+        version=LIBRARY_VERSION,
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # its logs would hold rows
+        generate_unique_id_function=lambda route: route.name,
+    )
     app.state.service = service
     for router in ROUTERS:
         app.include_router(router)
+    describe_problems(app)
     install_handlers(app)
-    app.add_middleware(RequestGuard, service=service)
+    install_guards(app, settings.limits)
     app.add_middleware(PredictShortcut, service=service)  # added last, so it comes first
     return app

@@ -1,13 +1,14 @@
 """The long-lived objects of one API process, and how a route gets them."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from whytree.service.auth.keyring import Keyring
 from whytree.service.db import Database
 from whytree.service.decisions.recorder import Recorder
+from whytree.service.jobs.queue import JobQueue
 from whytree.service.registry.catalog import Catalog
 from whytree.service.settings import Settings
 
@@ -17,15 +18,16 @@ class Service:
     settings: Settings
     db: Database
     catalog: Catalog
-    keyring: Keyring
     recorder: Recorder
+    queue: JobQueue
+    draining: threading.Event = field(default_factory=threading.Event)  # set once told to stop
 
 
 def build_service(settings: Settings) -> Service:
     db = Database(settings)
     catalog = Catalog(settings.cached_versions)
-    keyring = Keyring()
-    return Service(settings, db, catalog, keyring, Recorder(db, catalog, keyring, settings))
+    recorder = Recorder(db, catalog, settings)
+    return Service(settings, db, catalog, recorder, JobQueue(db, settings.limits))
 
 
 async def current_service(request: Request) -> Service:

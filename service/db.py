@@ -31,7 +31,7 @@ class Database:
         self.reader = make_engine(settings, writes=False)
         self.writer = make_engine(settings, writes=True)
         # SQLite makes a waiting writer sleep and poll. Threads wake sooner from a real lock.
-        self._turn: AbstractContextManager[Any] = (
+        self.turn: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
         )
 
@@ -44,7 +44,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable once the block ends. Never nest two of them."""
-        with self._turn, self.writer.begin() as conn:
+        with self.turn, self.writer.begin() as conn:
             yield conn
 
     def close(self) -> None:

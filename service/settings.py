@@ -1,12 +1,15 @@
 """Everything that can be configured. Each setting is read from `WHYTREE_<NAME>`."""
 
+import re
 from pathlib import Path
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 
 from whytree.service.limits import Limits
+
+_SUPPORTED_URL = re.compile(r"postgres(ql)?(\+\w+)?://|sqlite:///(?!:memory:).")
 
 
 class Settings(BaseSettings):
@@ -30,8 +33,15 @@ class Settings(BaseSettings):
     cached_versions: int = Field(default=256, ge=1)
     drain_seconds: int = Field(default=20, ge=1)
 
-    worker_jobs: int = Field(default=1, ge=1)
+    worker_niceness: int = Field(default=10, ge=0, le=19)
     worker_timeout_seconds: float = Field(default=30, gt=0)
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_supported(cls, given: SecretStr | None) -> SecretStr | None:
+        if given is not None and not _SUPPORTED_URL.match(given.get_secret_value()):
+            raise ValueError("give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+        return given
 
     @property
     def url(self) -> URL:

@@ -13,6 +13,8 @@ TIMESTAMP = sa.DateTime(timezone=True)
 def upgrade() -> None:
     create_versions()
     create_aliases()
+    create_jobs()
+    create_schedules()
 
 
 def create_versions() -> None:
@@ -76,3 +78,54 @@ def create_aliases() -> None:
         sa.Column("at", TIMESTAMP, nullable=False),
     )
     op.create_index("ix_alias_moves_model_alias_seq", "alias_moves", ["model", "alias", "seq"])
+
+
+def create_jobs() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("model", sa.Text),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("stage", sa.Text),
+        sa.Column("progress", sa.Double, nullable=False),
+        sa.Column("version", sa.Integer),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("worker", sa.Text),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("retry_key", sa.Text),
+        sa.Column("fingerprint", sa.Text),
+        sa.Column("created_at", TIMESTAMP, nullable=False),
+        sa.Column("started_at", TIMESTAMP),
+        sa.Column("finished_at", TIMESTAMP),
+        sa.Column("request", sa.Text, nullable=False),
+        sa.Column("result", sa.Text),
+        sa.Column("error", sa.Text),
+    )
+    op.create_index("ix_jobs_status", "jobs", ["status"])
+    op.create_index("ix_jobs_model_id", "jobs", ["model", "id"])
+    op.create_index("ix_jobs_retry_key", "jobs", ["retry_key"])
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("expires_at", TIMESTAMP, nullable=False),
+    )
+
+
+def create_schedules() -> None:
+    op.create_table(
+        "schedules",
+        sa.Column("model", sa.Text, sa.ForeignKey("models.name"), primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("cron", sa.Text, nullable=False),
+        sa.Column("timezone", sa.Text, nullable=False),
+        sa.Column("dataset_name", sa.Text, nullable=False),
+        sa.Column("uploader", sa.Text),
+        sa.Column("promote", sa.Text, nullable=False),
+        sa.Column("author", sa.Text, nullable=False),
+        sa.Column("seq", BIG_INTEGER, nullable=False),
+        sa.Column("next_run_at", TIMESTAMP, nullable=False),
+        sa.Column("last_run_at", TIMESTAMP),
+        sa.Column("last_job_id", sa.Text),
+        sa.Column("last_skipped", sa.Text),
+    )

@@ -27,6 +27,11 @@ def alias_target(conn: Connection, model: str, alias: str) -> int | None:
     return conn.scalar(query)
 
 
+def aliases_of(conn: Connection, model: str) -> dict[str, int]:
+    query = select(aliases).where(aliases.c.model == model).order_by(aliases.c.alias)
+    return {row.alias: row.version for row in conn.execute(query)}
+
+
 def find_version(conn: Connection, model: str, ref: int | str) -> Row[Any]:
     """The version that `ref`, a number or an alias, stands for."""
     text = str(ref)

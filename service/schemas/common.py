@@ -1,16 +1,20 @@
 """Wire types that several features share."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Generic, TypeVar
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 Item = TypeVar("Item")
 
 PAGE_SIZE = 100
 LARGEST_INTEGER = 2**31 - 1  # what an integer column holds on every database
 
-ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$", examples=["credit"])]
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+
+ModelName = Annotated[str, Field(pattern=_NAME, examples=["credit"])]
+ScheduleName = Annotated[str, Field(pattern=_NAME, examples=["weekly"])]
 AliasName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]{0,99}$", examples=["live"])]
 VersionRef = Annotated[
     str,
@@ -22,6 +26,10 @@ VersionRef = Annotated[
 ]
 VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
 PageSize = Annotated[int, Field(ge=1, le=1000, description="The most items to return.")]
+# The bounds keep it a valid date in every time zone.
+Moment = Annotated[
+    AwareDatetime, Field(ge=datetime(2, 1, 1, tzinfo=UTC), le=datetime(9998, 1, 1, tzinfo=UTC))
+]
 # Text that can be stored and searched on every database: no control characters.
 Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -30,6 +38,11 @@ class RequestBody(BaseModel):
     """A misspelt field is refused, never ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def example(body: dict[str, Any]) -> ConfigDict:
+    """A `model_config` that shows this body in the API description."""
+    return ConfigDict(json_schema_extra={"examples": [body]})
 
 
 class Page(BaseModel, Generic[Item]):

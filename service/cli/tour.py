@@ -1,0 +1,143 @@
+"""What `whytree demo` does once its server is up. It uses only the public API."""
+
+import csv
+import json
+import os
+import shlex
+import signal
+import threading
+import time
+from importlib.resources import files
+from typing import Any
+
+import httpx
+import typer
+
+from whytree.service.auth.bootstrap import key_path
+from whytree.service.cli.connection import admin_key, client_for
+from whytree.service.cli.failures import explain
+from whytree.service.errors import Problem
+from whytree.service.schemas.jobs import UNFINISHED
+from whytree.service.settings import Settings
+
+MODEL = "/v1/models/credit"
+TABLE = files("whytree.service.cli") / "demo_data" / "credit-g.csv"
+APPLICANT_LINE = 1  # of the table's rows, from 0
+
+REASONS = {
+    "checking_status": "Balance of the checking account",
+    "duration": "Length of the loan",
+    "credit_history": "Record of past credit",
+    "credit_amount": "Size of the loan",
+    "savings_status": "Amount of savings",
+    "purpose": "Purpose of the loan",
+    "employment": "Time in current employment",
+}
+TRAINING = {
+    "target": "class",
+    "ignore": ["personal_status", "foreign_worker", "age"],  # a lender may not decide by these
+    "policy": {
+        "adverse_class": "bad",
+        "bands": [
+            {"up_to": 0.2, "decision": "approve"},
+            {"up_to": 0.5, "decision": "review"},
+            {"decision": "decline"},
+        ],
+        "reason_codes": {
+            feature: {"code": f"R{number:02}", "text": text}
+            for number, (feature, text) in enumerate(REASONS.items(), start=1)
+        },
+        "fixed_features": ["credit_history"],
+    },
+}
+
+
+def start_tour(settings: Settings, url: str) -> threading.Event:
+    """Run beside the server. A failure sets the returned event, and stops the server."""
+    failed = threading.Event()
+
+    def run() -> None:
+        try:
+            _tour(settings, url)
+        except Exception as error:
+            typer.echo(f"Error: {explain(error) or repr(error)}", err=True)
+            failed.set()
+            os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=run, daemon=True).start()
+    return failed
+
+
+def _tour(settings: Settings, url: str) -> None:
+    _wait_until_ready(url)
+    with client_for(url, admin_key(settings) or "unknown") as client:
+        version = _live_version(client) or _train(client)
+        body = {"row": _applicant(version), "reference": "demo-applicant"}
+        decision = client.post(f"{MODEL}/predict", json=body).json()
+    typer.echo(_described(version, decision))
+    key = "$WHYTREE_ADMIN_KEY"
+    if settings.admin_key is None:
+        key = f"$(cat {shlex.quote(str(key_path(settings.data_dir).resolve()))})"
+    typer.echo(
+        "\nTry it from another terminal:\n\n"
+        f'curl -s {url}{MODEL}/predict -H "Authorization: Bearer {key}" '
+        f"-H 'Content-Type: application/json' -d {shlex.quote(json.dumps(body))}\n\n"
+        f"Every route is described at {url}/docs. Press Ctrl-C to stop."
+    )
+
+
+def _wait_until_ready(url: str) -> None:
+    with httpx.Client(trust_env=False, timeout=None) as client:
+        while True:
+            try:
+                client.get(f"{url}/readyz")
+            except httpx.TransportError:
+                time.sleep(0.1)
+            else:
+                return
+
+
+def _live_version(client: httpx.Client) -> Any:
+    try:
+        return client.get(f"{MODEL}/versions/live").json()
+    except Problem as problem:
+        if problem.code != "model_not_found":
+            raise
+        return None
+
+
+def _train(client: httpx.Client) -> Any:
+    typer.echo("\nTraining on the German credit table (Hans Hofmann, UCI; CC BY 4.0).")
+    typer.echo("The first training on a machine also compiles the learner, which takes a while.")
+    dataset = client.post("/v1/datasets?name=credit", content=TABLE.read_bytes()).json()
+    job = client.post(f"{MODEL}/jobs", json={"dataset_id": dataset["id"], **TRAINING}).json()
+    while job["status"] in UNFINISHED:
+        job = client.get(f"/v1/jobs/{job['id']}?wait=60").json()
+    if job["status"] != "succeeded":
+        raise Problem(500, "demo_failed", f"Training {job['status']}: {job['error']}")
+    return _live_version(client)
+
+
+def _applicant(version: dict[str, Any]) -> dict[str, Any]:
+    line = list(csv.DictReader(TABLE.read_text(encoding="utf-8").splitlines()))[APPLICANT_LINE]
+    kinds = {feature["name"]: feature["type"] for feature in version["features"]}
+    if not kinds.keys() <= line.keys():
+        detail = "This data folder has another model named 'credit'. Give the demo a --data-dir."
+        raise Problem(409, "demo_failed", detail)
+    return {name: int(line[name]) if kinds[name] == "number" else line[name] for name in kinds}
+
+
+def _described(version: dict[str, Any], answer: dict[str, Any]) -> str:
+    leaf, receipt = answer["leaf"], answer["audit"]
+    lines = [
+        f"\nVersion {version['version']} of 'credit' is live, with {version['leaves']} leaves.\n",
+        typer.style(f"Decision: {answer['decision']}", bold=True),
+        f"  The chance of a bad loan is {answer['probabilities']['bad']:.0%}. Of "
+        f"{leaf['samples']} past applicants like this one, {leaf['counts']['bad']} were bad.",
+        "Path:",
+        *(f"  {step['text']}  (this applicant: {step['value']})" for step in answer["path"]),
+        "Reasons:",
+        *(f"  {reason['code'] or '-'}  {reason['text']}" for reason in answer["reasons"]),
+        f"On record as {answer['id']}, entry {receipt['seq']} of the audit log.",
+    ]
+    return "\n".join(lines)

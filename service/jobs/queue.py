@@ -1,0 +1,105 @@
+"""Submits jobs."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, func, insert, select
+
+from whytree.service.audit import log
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.ids import new_id
+from whytree.service.jobs.engine import Dispatcher
+from whytree.service.jobs.store import find_job
+from whytree.service.jobs.tables import jobs
+from whytree.service.limits import Limits
+from whytree.service.schemas.jobs import Job, JobKind
+from whytree.service.tables import now
+
+
+class Retry(NamedTuple):
+    """An `Idempotency-Key`, with a digest of the request that it came with."""
+
+    key: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, key: str | None, body: BaseModel) -> Self | None:
+        if key is None:
+            return None
+        sent = [type(body).__name__, body.model_dump(mode="json", exclude_unset=True)]
+        return cls(key, hashlib.sha256(json.dumps(sent, sort_keys=True).encode()).hexdigest())
+
+
+class Order(NamedTuple):
+    """A job to be submitted. `request` is stored and shown, so it holds ids and never rows."""
+
+    kind: JobKind
+    request: Mapping[str, Any]
+    actor: str
+    model: str | None = None
+    retry: Retry | None = None
+
+
+class JobQueue:
+    def __init__(self, db: Database, limits: Limits) -> None:
+        self._db = db
+        self._limits = limits
+        self._dispatcher = Dispatcher(db)
+
+    def submit(self, order: Order) -> Job:
+        with self._db.write() as conn:
+            return self.submit_within(conn, order)
+
+    def submit_within(self, conn: Connection, order: Order) -> Job:
+        """The job, its event and its place in the queue commit with the caller's transaction."""
+        log.lock(conn)
+        if earlier := self.earlier(conn, order.actor, order.model, order.retry):
+            return earlier
+        self.require_room(conn)
+        job_id = new_id()
+        retry_key, fingerprint = order.retry or (None, None)
+        conn.execute(
+            insert(jobs).values(
+                id=job_id,
+                kind=order.kind,
+                model=order.model,
+                status="queued",
+                progress=0.0,
+                attempts=0,
+                actor=order.actor,
+                retry_key=retry_key,
+                fingerprint=fingerprint,
+                created_at=now(),
+                request=order.request,
+            )
+        )
+        self._dispatcher.enqueue(conn, order.kind, job_id)
+        details = {"job_id": job_id, "kind": order.kind}
+        log.append_event(conn, "job.submitted", order.actor, details, order.model)
+        return find_job(conn, job_id)
+
+    def earlier(
+        self, conn: Connection, actor: str, model: str | None, retry: Retry | None
+    ) -> Job | None:
+        """The job that this caller already submitted for this model under the same key."""
+        if retry is None:
+            return None
+        query = select(jobs).filter_by(retry_key=retry.key, actor=actor, model=model)
+        found = conn.execute(query).first()
+        if found is not None and found.fingerprint != retry.fingerprint:
+            detail = "This Idempotency-Key came with another request before. Use a new key."
+            raise Problem(422, "idempotency_key_reused", detail, job_id=found.id)
+        return None if found is None else Job(**found._asdict())
+
+    def require_room(self, conn: Connection) -> None:
+        waiting = conn.execute(select(func.count()).where(jobs.c.status == "queued")).scalar_one()
+        if waiting >= self._limits.queued_jobs:
+            detail = (
+                f"{waiting} jobs are waiting already. Retry later, cancel some, add a worker, "
+                "or raise WHYTREE_LIMITS__QUEUED_JOBS."
+            )
+            raise Problem(429, "too_many_jobs", detail, limit="queued_jobs")

@@ -1,0 +1,80 @@
+"""Finds, lists and ends jobs."""
+
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from whytree.service.audit import log
+from whytree.service.auth.caller import Caller
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.jobs.tables import jobs
+from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind, JobQuery, JobStatus
+from whytree.service.tables import now
+
+# For each kind: the scopes that may see a job. The first one submits and cancels it.
+SCOPES: dict[JobKind, tuple[str, ...]] = {
+    "train": ("train", "read"),
+    "compare": ("read",),
+    "verify": ("audit",),
+}
+
+
+def find_job(conn: Connection, job_id: str) -> Job:
+    found = conn.execute(select(jobs).where(jobs.c.id == job_id)).first()
+    if found is None:
+        raise Problem(404, "job_not_found", f"There is no job with the id {job_id!r}.")
+    return Job(**found._asdict())
+
+
+def job_for(db: Database, job_id: str, caller: Caller) -> Job:
+    """The job, if this caller may see it."""
+    with db.read() as conn:
+        job = find_job(conn, job_id)
+    if job.kind not in _kinds_seen_by(caller):
+        raise caller.lacks(*SCOPES[job.kind])
+    if job.model is None:
+        caller.require_all_models()
+    else:
+        caller.require_model(job.model)
+    return job
+
+
+def page(conn: Connection, caller: Caller, wanted: JobQuery) -> Page[Job]:
+    query = select(jobs).where(jobs.c.kind.in_(_kinds_seen_by(caller)))
+    query = query.filter_by(**wanted.model_dump(exclude={"cursor", "limit"}, exclude_none=True))
+    if caller.models is not None:
+        query = query.where(jobs.c.model.in_(caller.models))
+    if wanted.cursor is not None:
+        query = query.where(jobs.c.id < wanted.cursor)
+    found = conn.execute(query.order_by(jobs.c.id.desc()).limit(wanted.limit + 1))
+    return page_of([Job(**row._asdict()) for row in found], wanted.limit, lambda job: job.id)
+
+
+def cancel(db: Database, job_id: str, caller: Caller) -> Job:
+    """From this commit on the job can publish nothing. Its worker notices within a second."""
+    caller.require(SCOPES[job_for(db, job_id, caller).kind][0])
+    with db.write() as conn:
+        log.lock(conn)
+        job = find_job(conn, job_id)
+        if job.status in UNFINISHED:
+            end(conn, job, "cancelled", caller.name)
+        elif job.status != "cancelled":
+            detail = f"The job has already {job.status}, so there is nothing to cancel."
+            raise Problem(409, "job_finished", detail)
+        return find_job(conn, job_id)
+
+
+def end(conn: Connection, job: Job, status: JobStatus, actor: str, **columns: Any) -> None:
+    """Give a job its last status. The caller holds the log's lock, and has seen it unfinished."""
+    values = {"status": status, "stage": None, "finished_at": now(), **columns}
+    conn.execute(update(jobs).where(jobs.c.id == job.id).values(values))
+    details = {"job_id": job.id, "kind": job.kind}
+    if error := columns.get("error"):
+        details["code"] = error["code"]  # its detail may quote a cell, and the log is permanent
+    log.append_event(conn, f"job.{status}", actor, details, job.model)
+
+
+def _kinds_seen_by(caller: Caller) -> list[JobKind]:
+    return [kind for kind, scopes in SCOPES.items() if any(map(caller.has, scopes))]

@@ -1,0 +1,81 @@
+"""What differs between two versions, as far as can be told without data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from whytree.core.explain.regions import clauses, regions
+from whytree.core.export import wording
+from whytree.core.export.nodes import read_nodes
+from whytree.core.model import Model
+from whytree.service.schemas.registry import (
+    Change,
+    Comparison,
+    InputDifference,
+    RuleDifference,
+    Version,
+)
+
+MOST_RULES_LISTED = 1000
+COMPARED = {"target", "task", "classes", "policy", "leaves", "depth", "dataset_hash"}
+
+
+def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Comparison:
+    (old, old_model), (new, new_model) = base, candidate
+    before, after = _facts(old), _facts(new)
+    return Comparison(
+        base=old.version,
+        candidate=new.version,
+        metrics=Change(base=old.metrics, candidate=new.metrics),
+        changes={
+            name: Change(base=before.get(name), candidate=after.get(name))
+            for name in before | after
+            if before.get(name) != after.get(name)
+        },
+        inputs=_inputs(old, new),
+        rules=_rules(rules_of(old_model), rules_of(new_model)),
+    )
+
+
+def rules_of(model: Model) -> list[str]:
+    """Each leaf as one sentence, which does not depend on the order of the questions."""
+    nodes = read_nodes(model)
+    rules = []
+    for number, region in regions(model.schema, model.tree):
+        if not (node := nodes[number]).children:
+            conditions = " and ".join(sorted(clauses(region))) or "true"
+            rules.append(f"if {conditions} then {node.decision or wording.prediction(model, node)}")
+    return rules
+
+
+def _facts(version: Version) -> dict[str, Any]:
+    params = {f"params.{name}": value for name, value in version.params.items()}
+    return version.model_dump(mode="json", include=COMPARED) | params
+
+
+def _inputs(base: Version, candidate: Version) -> InputDifference:
+    old, new = ({feature.name: feature for feature in v.features} for v in (base, candidate))
+    kept = [name for name in new if name in old]
+    old_used, new_used = ([name for name in side if side[name].used] for side in (old, new))
+    return InputDifference(
+        added=_without(new, old),
+        removed=_without(old, new),
+        retyped=[name for name in kept if old[name].type != new[name].type],
+        now_required=[name for name in kept if new[name].required > old[name].required],
+        now_used=_without(new_used, old_used),
+        no_longer_used=_without(old_used, new_used),
+    )
+
+
+def _rules(old: list[str], new: list[str]) -> RuleDifference:
+    added, removed = _without(new, old), _without(old, new)
+    return RuleDifference(
+        added=added[:MOST_RULES_LISTED],
+        removed=removed[:MOST_RULES_LISTED],
+        unchanged=len(new) - len(added),
+        truncated=max(len(added), len(removed)) > MOST_RULES_LISTED,
+    )
+
+
+def _without(items: Iterable[str], others: Iterable[str]) -> list[str]:
+    excluded = set(others)
+    return [item for item in items if item not in excluded]

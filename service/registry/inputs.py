@@ -1,0 +1,49 @@
+"""Whether a version could answer the requests that the live one gets."""
+
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection
+
+from whytree.core.errors import DataError
+from whytree.core.schema import Schema
+from whytree.service.audit import chain, search
+from whytree.service.registry import store
+
+RECENT_DECISIONS = 200
+
+
+def new_inputs(conn: Connection, model: str, candidate: Schema) -> list[str]:
+    """The inputs that callers would have to add or change if `candidate` went live.
+
+    Callers are known to send the live version's inputs, and whatever all their latest rows hold.
+    """
+    live = store.find_version(conn, model, store.LIVE).summary["features"]
+    kinds = {feature["name"]: feature["type"] for feature in live}
+    rows = _recent_rows(conn, model)
+    needed = {_refused_input(candidate, row) for row in rows}
+    for feature in candidate.features:
+        if feature.name in kinds:
+            is_sent = kinds[feature.name] == feature.kind
+        else:
+            is_sent = bool(rows) and all(feature.name in row for row in rows)
+        if not is_sent:
+            needed.add(feature.name)
+    return [name for name in candidate.positions if name in needed]
+
+
+def _recent_rows(conn: Connection, model: str) -> list[dict[str, Any]]:
+    criteria = search.Criteria({"model": model, "kind": chain.DECISION}, newest_first=True)
+    return [
+        orjson.loads(record.content)["row"]
+        for record in search.page(conn, criteria, None, RECENT_DECISIONS)
+        if record.content is not None and orjson.loads(record.details)["asked"] == store.LIVE
+    ]
+
+
+def _refused_input(schema: Schema, row: dict[str, Any]) -> str | None:
+    try:
+        schema.read(row)
+    except DataError as error:
+        return error.feature
+    return None

@@ -1,0 +1,92 @@
+"""The acts that change which version answers: promotion, rollback and suspension."""
+
+from sqlalchemy import Connection, update
+
+from whytree.core.schema import Schema
+from whytree.service.audit import log
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.registry import aliases, store
+from whytree.service.registry.catalog import Catalog
+from whytree.service.registry.inputs import new_inputs
+from whytree.service.registry.store import LIVE
+from whytree.service.registry.tables import models
+from whytree.service.schemas.registry import AliasChange, AliasMove, Rollback
+
+
+def set_alias(
+    db: Database, catalog: Catalog, model: str, alias: str, change: AliasChange, actor: str
+) -> AliasMove:
+    with db.read() as conn:  # opening a large model is slow, so not under the lock
+        schema = catalog.open(conn, model, change.version).model.schema
+    with db.write() as conn:
+        log.lock(conn)
+        store.find_version(conn, model, change.version)
+        _require_expected(conn, model, alias, change)
+        if store.alias_target(conn, model, alias) == change.version:
+            return aliases.move_in_force(conn, model, alias)
+        if alias == LIVE and not change.accept_new_inputs:
+            require_known_inputs(conn, model, schema)
+        return aliases.move(conn, model, alias, change.version, "request", actor, change.reason)
+
+
+def remove_alias(db: Database, model: str, alias: str, actor: str) -> None:
+    with db.write() as conn:
+        log.lock(conn)
+        store.find_version(conn, model, alias)
+        if alias == LIVE:
+            detail = "A model always has a live version. To stop its decisions, suspend it."
+            raise Problem(409, "alias_required", detail)
+        aliases.move(conn, model, alias, None, "request", actor)
+
+
+def roll_back(
+    db: Database, catalog: Catalog, model: str, request: Rollback, actor: str
+) -> AliasMove:
+    with db.read() as conn:  # so that it is in the catalog before we take the lock
+        _require_expected(conn, model, LIVE, request)
+        catalog.open(conn, model, aliases.version_before(conn, model))
+    with db.write() as conn:
+        log.lock(conn)
+        _require_expected(conn, model, LIVE, request)
+        target = catalog.open(conn, model, aliases.version_before(conn, model))
+        if not request.accept_new_inputs:
+            require_known_inputs(conn, model, target.model.schema)
+        return aliases.move(conn, model, LIVE, target.version, "rollback", actor, request.reason)
+
+
+def set_suspended(
+    db: Database, model: str, suspended: bool, reason: str | None, actor: str
+) -> None:
+    with db.write() as conn:
+        log.lock(conn)
+        if store.find_model(conn, model).suspended == suspended:
+            return
+        values = {"suspended": suspended, "suspension_reason": reason if suspended else None}
+        conn.execute(update(models).where(models.c.name == model).values(values))
+        kind = "model.suspended" if suspended else "model.resumed"
+        log.append_event(conn, kind, actor, {"reason": reason}, model, invalidates=True)
+
+
+def require_alias_at(conn: Connection, model: str, alias: str, expected: int | None) -> None:
+    current = store.alias_target(conn, model, alias)
+    if current != expected:
+        now, then = (f"at version {at}" if at else "unset" for at in (current, expected))
+        detail = f"The alias {alias!r} is {now}, and was expected to be {then}. It was not moved."
+        raise Problem(409, "alias_moved", detail, current=current)
+
+
+def require_known_inputs(conn: Connection, model: str, schema: Schema) -> None:
+    if needed := new_inputs(conn, model, schema):
+        detail = (
+            f"This version needs inputs that callers do not send today, or send as another type: "
+            f"{', '.join(map(repr, needed[:20]))}. Update the callers first, or promote it with "
+            "accept_new_inputs: true."
+        )
+        raise Problem(409, "new_inputs", detail, inputs=needed)
+
+
+def _require_expected(conn: Connection, model: str, alias: str, request: Rollback) -> None:
+    store.find_model(conn, model)
+    if "expected" in request.model_fields_set:
+        require_alias_at(conn, model, alias, request.expected)

@@ -1,0 +1,120 @@
+"""Adds versions to the registry and removes them. Nothing ever changes one."""
+
+from dataclasses import dataclass
+from importlib.metadata import version as installed_version
+from typing import Any, Self
+
+import orjson
+from sqlalchemy import Connection, delete, insert, select, update
+
+from whytree.core import artifact
+from whytree.core.model import Model
+from whytree.service.audit import log
+from whytree.service.errors import Problem
+from whytree.service.registry import aliases, store
+from whytree.service.registry.integrity import description_digest
+from whytree.service.registry.tables import models, version_chunks, versions
+from whytree.service.schemas.common import Notice
+from whytree.service.schemas.registry import Input, Lineage, Metrics, Summary
+from whytree.service.schemas.training import Recipe
+from whytree.service.tables import now
+
+CHUNK_BYTES = 1 << 20
+LIBRARY_VERSION = installed_version("whytree")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version with all the slow work done, so that publishing holds the lock briefly."""
+
+    content: bytes
+    hash: str
+    digest: str
+    lineage: Lineage
+    description: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        lineage: Lineage,
+        recipe: Recipe,
+        metrics: Metrics,
+        notices: list[Notice],
+    ) -> Self:
+        content = artifact.dumps(model)
+        description = {
+            "recipe": recipe.model_dump(mode="json"),
+            "summary": summarise(model, notices).model_dump(mode="json"),
+            "metrics": metrics.model_dump(mode="json"),
+        }
+        return cls(
+            content, artifact.model_hash(model), store.digest_of(content), lineage, description
+        )
+
+
+def summarise(model: Model, notices: list[Notice]) -> Summary:
+    used = set(model.used_features)
+    return Summary(
+        target=model.target,
+        task="regression" if model.classes is None else "classification",
+        classes=None if model.classes is None else list(model.classes),
+        features=[
+            Input(name=f.name, type=f.kind, required=not f.has_missing, used=f.name in used)
+            for f in model.schema.features
+        ],
+        params=dict(model.params),
+        policy=model.policy,
+        leaves=model.tree.leaves,
+        depth=model.tree.depth,
+        importances=model.importances,
+        notices=notices,
+    )
+
+
+def publish(conn: Connection, name: str, draft: Draft) -> int:
+    """Store the next version of a model. Its first creates the model, and goes live."""
+    log.lock(conn)
+    number = _next_number(conn, name)
+    author = draft.lineage.author
+    facts = {"hash": draft.hash, "digest": draft.digest, **draft.lineage.model_dump()}
+    description = description_digest(*map(orjson.dumps, draft.description.values()))
+    details = {**facts, "description_digest": description}
+    event = log.append_event(conn, "version.created", author, details, name, number)
+    key = {"model": name, "version": number}
+    conn.execute(
+        insert(versions),
+        {**key, "seq": event.seq, "created_at": event.at, **facts, **draft.description},
+    )
+    for position, start in enumerate(range(0, len(draft.content), CHUNK_BYTES)):
+        content = draft.content[start : start + CHUNK_BYTES]
+        conn.execute(insert(version_chunks), {**key, "position": position, "content": content})
+    if number == 1:
+        aliases.move(conn, name, store.LIVE, number, "first_version", author)
+    return number
+
+
+def withdraw(conn: Connection, name: str, ref: str, actor: str) -> None:
+    """Delete a version that nothing depends on. Its number is not used again."""
+    log.lock(conn)
+    number = store.find_version(conn, name, ref).version
+    held_by = [alias for alias, at in store.aliases_of(conn, name).items() if at == number]
+    if held_by:
+        detail = f"The alias {held_by[0]!r} points at version {number}. Move it first."
+        raise Problem(409, "version_in_use", detail)
+    if log.has_decisions(conn, name, number):
+        detail = f"Version {number} has decisions on record. It is kept so that they can be shown."
+        raise Problem(409, "version_has_decisions", detail)
+    conn.execute(delete(versions).filter_by(model=name, version=number))
+    log.append_event(conn, "version.deleted", actor, {}, name, number, invalidates=True)
+
+
+def _next_number(conn: Connection, name: str) -> int:
+    last = conn.scalar(select(models.c.last_version).where(models.c.name == name))
+    if last is None:
+        conn.execute(
+            insert(models).values(name=name, created_at=now(), last_version=1, suspended=False)
+        )
+        return 1
+    conn.execute(update(models).where(models.c.name == name).values(last_version=last + 1))
+    return int(last) + 1

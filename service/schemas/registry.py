@@ -1,0 +1,224 @@
+"""Wire types for models, versions and aliases."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from whytree.core.features import Kind
+from whytree.core.features import Label as ClassLabel
+from whytree.core.policy import Policy
+from whytree.core.report.types import Report
+from whytree.service.schemas.common import (
+    LARGEST_INTEGER,
+    Label,
+    Notice,
+    RequestBody,
+    VersionNumber,
+    VersionRef,
+    example,
+)
+from whytree.service.schemas.training import EXAMPLE_ID, EXAMPLE_POLICY, Recipe, Task
+
+Origin = Literal["training", "pruning", "policy"]
+Cause = Literal["first_version", "request", "job", "rollback"]
+
+
+class RegisteredModel(BaseModel):
+    name: str = Field(examples=["credit"])
+    aliases: dict[str, int] = Field(examples=[{"live": 3, "challenger": 4}])
+    latest_version: int = Field(examples=[4])
+    suspended: bool
+    suspension_reason: str | None
+    created_at: datetime
+
+
+class Input(BaseModel):
+    name: str = Field(examples=["duration"])
+    type: Kind
+    required: bool = Field(description="False if a row may leave it out.")
+    used: bool = Field(description="Whether the tree asks about it.")
+
+
+class Summary(BaseModel):
+    """What can be said about a version without opening its model."""
+
+    target: str = Field(examples=["class"])
+    task: Task
+    classes: list[ClassLabel] | None = Field(examples=[["bad", "good"]])
+    features: list[Input]
+    params: dict[str, Any]
+    policy: Policy | None
+    leaves: int = Field(examples=[19])
+    depth: int = Field(examples=[6])
+    importances: dict[str, float]
+    notices: list[Notice]
+
+
+class Lineage(BaseModel):
+    """Where a version came from."""
+
+    origin: Origin
+    parent: int | None = Field(description="The version that was retrained, pruned or changed.")
+    author: str
+    job_id: str | None
+    dataset_id: str
+    dataset_hash: str
+    library_version: str
+
+
+class TuningFigures(BaseModel):
+    """In place of a report, on a version that was pruned by hand: its pruning path's entry."""
+
+    method: Literal["tuning"] = "tuning"
+    description: str = (
+        "Tuning figures: the subtree was chosen by hand in view of them, so they flatter it. "
+        "Retrain for figures from rows that had no part in the choice."
+    )
+    loss: Literal["log_loss", "squared_error"]
+    alpha: float
+    train_loss: float
+    cv_loss: float | None
+    cv_se: float | None
+
+
+Metrics = Report | TuningFigures
+
+
+class Version(Lineage, Summary):
+    model: str = Field(examples=["credit"])
+    version: int = Field(examples=[3])
+    hash: str = Field(description="Equal for two versions that were trained and answer alike.")
+    aliases: list[str] = Field(examples=[["live"]])
+    created_at: datetime
+    recipe: Recipe
+    metrics: Metrics = Field(description="The training report.")
+
+
+class PathEntry(BaseModel):
+    alpha: float
+    leaves: int
+    impurity: float
+    train_loss: float
+    cv_loss: float | None
+    cv_se: float | None
+    selected: bool = Field(description="Whether this is the subtree that the version answers with.")
+
+
+class PruningPath(BaseModel):
+    entries: list[PathEntry]
+
+
+class Subtree(RequestBody):
+    alpha: float | None = Field(None, ge=0, description="The best subtree at this alpha.")
+    leaves: int | None = Field(
+        None, ge=1, le=LARGEST_INTEGER, description="The largest with at most so many leaves."
+    )
+
+
+class PruneRequest(Subtree):
+    model_config = example({"leaves": 8})
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.alpha is None) == (self.leaves is None):
+            raise ValueError("Give either alpha or leaves.")
+        return self
+
+
+class PolicyChange(RequestBody):
+    policy: Policy | None = Field(description="Null for no policy.", examples=[EXAMPLE_POLICY])
+
+
+class Explanation(RequestBody):
+    reason: Label | None = Field(None, description="Kept on the log for good.")
+
+
+class Rollback(Explanation):
+    expected: VersionNumber | None = Field(
+        None, description="Only if the alias is at this version now. Null: only if it is unset."
+    )
+    accept_new_inputs: bool = Field(
+        False, description="Go ahead even if callers would have to send other inputs."
+    )
+
+
+class AliasChange(Rollback):
+    model_config = example({"version": 2, "expected": 1})
+
+    version: VersionNumber
+
+
+class AliasMove(BaseModel):
+    model: str = Field(examples=["credit"])
+    alias: str = Field(examples=["live"])
+    version: int | None = Field(description="Null if the alias was removed.")
+    previous: int | None
+    cause: Cause
+    reason: str | None
+    actor: str
+    at: datetime
+    seq: int = Field(description="Its place in the audit log.")
+
+
+class Change(BaseModel):
+    base: Any
+    candidate: Any
+
+
+class Difference(BaseModel):
+    added: list[str]
+    removed: list[str]
+
+
+class InputDifference(Difference):
+    retyped: list[str]
+    now_required: list[str]
+    now_used: list[str]
+    no_longer_used: list[str]
+
+
+class RuleDifference(Difference):
+    unchanged: int
+    truncated: bool = Field(description="Whether a list was cut short at 1,000 rules.")
+
+
+class Comparison(BaseModel):
+    base: int
+    candidate: int
+    metrics: Change
+    changes: dict[str, Change] = Field(description="Parameters, policy, size and so on.")
+    inputs: InputDifference
+    rules: RuleDifference
+
+
+class ComparisonRequest(RequestBody):
+    model_config = example({"base": "live", "candidate": "2", "dataset_id": EXAMPLE_ID})
+
+    base: VersionNumber | VersionRef = "live"
+    candidate: VersionNumber | VersionRef
+    dataset_id: Label
+    first_row: int = Field(0, ge=0, le=LARGEST_INTEGER, description="List changes from this row.")
+    limit: int = Field(100, ge=0, le=10_000, description="The most changed rows to list.")
+
+
+class Transition(BaseModel):
+    base: str | float
+    candidate: str | float
+    rows: int
+
+
+class ChangedRow(BaseModel):
+    row: int = Field(description="Its place in the dataset, from 0.")
+    base: str | float
+    candidate: str | float
+
+
+class ChangedDecisions(BaseModel):
+    """The result of a comparison job."""
+
+    rows: int
+    changed: int
+    transitions: list[Transition] = Field(description="The 100 most frequent changes.")
+    changed_rows: list[ChangedRow]
+    next_row: int | None = Field(description="Send it as `first_row` to list more.")

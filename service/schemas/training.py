@@ -1,0 +1,162 @@
+"""Wire types for training, retraining and schedules."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from croniter import CroniterError, croniter
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+
+from whytree.core.learn.parameters import Parameters
+from whytree.core.policy import Policy
+from whytree.service.schemas.common import Label, Notice, RequestBody, example
+from whytree.service.tables import now
+
+Task = Literal["classification", "regression"]
+Promote = Literal["never", "always", "if_better"]
+Rows = Annotated[list[dict[str, Any]], Field(min_length=1)]
+
+EXAMPLE_POLICY: dict[str, Any] = {
+    "adverse_class": "bad",
+    "bands": [
+        {"up_to": 0.2, "decision": "approve"},
+        {"up_to": 0.5, "decision": "review"},
+        {"decision": "decline"},
+    ],
+}
+EXAMPLE_ID = "01943c5e-7b1a-7c3e-9a41-5f0c2d8e6b17"
+
+
+def _explained(given: Any) -> Any:
+    """`Parameters.of` says what is wrong in one sentence, and suggests the name that was meant."""
+    return Parameters.of(given) if isinstance(given, dict) else given
+
+
+class Recipe(BaseModel):
+    """How to get from a table to a model. A version keeps its own, and retraining reuses it."""
+
+    target: str
+    task: Task | None = None
+    params: dict[str, Any] = Field({}, description="Only those that were given.")
+    ignore: list[str] = []
+    weight: str | None = None
+    validation_dataset_id: str | None = None
+    policy: Policy | None = None
+
+
+class _Training(RequestBody):
+    dataset_id: Label | None = None
+    rows: Rows | None = Field(None, description="Rows to train on, stored as a dataset.")
+    task: Task | None = Field(None, description="By default the target column decides.")
+    ignore: list[str] = Field([], description="Columns that are not to be features.")
+    weight: str | None = Field(None, description="A column of row weights.")
+    validation_dataset_id: Label | None = Field(None, description="Measure on this dataset.")
+    policy: Policy | None = None
+    promote: Promote = Field("never", description="Other values need the `promote` scope.")
+    accept_new_inputs: bool = Field(
+        False, description="Promote even if callers would have to send other inputs."
+    )
+
+
+class TrainingRequest(_Training):
+    model_config = example({"dataset_id": EXAMPLE_ID, "target": "class", "policy": EXAMPLE_POLICY})
+
+    target: str
+    params: Annotated[Parameters, BeforeValidator(_explained)] = Parameters()
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.dataset_id is None) == (self.rows is None):
+            raise ValueError("Give either dataset_id or rows.")
+        return self
+
+
+class RetrainingRequest(_Training):
+    """Fields that are left out come from the live version. `rows` are added to its dataset."""
+
+    model_config = example({"dataset_id": EXAMPLE_ID, "promote": "if_better"})
+
+    target: str | None = None
+    params: dict[str, Any] = Field({}, description="Laid over the live version's, one by one.")
+
+
+class TrainingOrder(BaseModel):
+    """The `request` of a training job: everything is settled when the job is submitted."""
+
+    dataset_id: str
+    recipe: Recipe
+    parent: int | None = None
+    promote: Promote = "never"
+    accept_new_inputs: bool = False
+    expected_live: int | None = None
+    schedule_seq: int | None = None  # a rollback after this place in the log stops the promotion
+
+
+class Judgement(BaseModel):
+    """The new version against the live one, on rows that neither learned from."""
+
+    loss: Literal["log_loss", "squared_error"]
+    rows: int
+    live_loss: float
+    candidate_loss: float
+    gain: float
+    standard_error: float
+
+
+class Promotion(BaseModel):
+    """Whether a job's version went live, and why."""
+
+    promoted: bool
+    code: str
+    message: str
+    judgement: Judgement | None = None
+
+
+class TrainingResult(BaseModel):
+    version: int
+    hash: str
+    leaves: int
+    promotion: Promotion
+    notices: list[Notice]
+
+
+class ScheduleRequest(RequestBody):
+    cron: Label = Field(description="Minute, hour, day, month and weekday.", examples=["0 3 * * 1"])
+    timezone: Label = Field("UTC", examples=["Europe/Berlin"])
+    dataset_name: Label = Field(description="Train on the newest so named.", examples=["loans"])
+    promote: Promote = "never"
+
+    @field_validator("cron")
+    @classmethod
+    def _comes_round(cls, cron: str) -> str:
+        if len(cron.split()) != 5 and not cron.startswith("@"):
+            raise ValueError("give five fields: minute, hour, day, month and weekday")
+        try:
+            croniter(cron, now()).get_next()
+        except CroniterError as error:
+            raise ValueError(f"this never comes round or is not cron ({error})") from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, timezone: str) -> str:
+        try:
+            ZoneInfo(timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("give an IANA time zone, such as Europe/Berlin") from None
+        return timezone
+
+
+class Schedule(BaseModel):
+    model: str
+    name: str
+    cron: str
+    timezone: str
+    dataset_name: str
+    promote: Promote
+    promotions_paused: bool = Field(description="After a rollback, until it is saved again.")
+    author: str
+    next_run_at: datetime
+    last_run_at: datetime | None
+    last_job_id: str | None
+    last_skipped: Notice | None = Field(description="Why the last run submitted no job.")

@@ -1,0 +1,71 @@
+"""Wire types for looking into a tree. They describe documents that the library writes."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from whytree.core.answer import Operator
+from whytree.core.features import Label
+from whytree.service.schemas.registry import Subtree
+
+Count = int | float  # fractional under C4.5
+
+
+class BranchCondition(BaseModel):
+    feature: str = Field(examples=["duration"])
+    operator: Operator
+    operand: Label | list[Label] | None = Field(examples=[22.5])
+    or_missing: bool
+    text: str = Field(examples=["duration > 22.5"])
+
+
+class TreeNode(BaseModel):
+    node: int
+    parent: int | None
+    depth: int
+    children: list[int]
+    condition: BranchCondition | None = Field(description="What leads here from the parent.")
+    feature: str | None = Field(description="What this node asks about; null at a leaf.")
+    missing: Literal["branch", "blend", "fallback"] | None
+    impurity: float
+    gain: float | None
+    samples: Count
+    counts: dict[str, Count] | None = None
+    observed_interval: list[float] | None = None
+    mean: float | None = None
+    spread: float | None = None
+    probabilities: dict[str, float] | None
+    prediction: Label
+    decision: str | None
+
+
+class TreeDocument(BaseModel):
+    target: str
+    classes: list[Label] | None
+    leaves: int
+    depth: int
+    blends: bool
+    on_fallback: str
+    nodes: list[TreeNode] = Field(description="Breadth first; a node's number is its place.")
+
+
+class CandidateSplit(BaseModel):
+    feature: str
+    gain: float
+    impurity: float
+    branches: list[str]
+    threshold: Label | None
+    gain_ratio: float | None
+    chosen: bool
+
+
+class NodeDocument(TreeNode):
+    rule: dict[str, Any] = Field(description="The merged conditions that lead here.")
+    candidates: list[CandidateSplit] | None = Field(description="Each feature's best split here.")
+
+
+class ExportQuery(Subtree):
+    format: Literal["text", "rules", "json", "dot", "svg", "sql", "python"] = "text"
+    output: str | None = Field(None, description="For SQL: what the expression gives.")
+    of_class: str | None = Field(None, description="For SQL: the class of a probability.")
+    table: str | None = Field(None, max_length=200, description="For SQL: qualifies each column.")

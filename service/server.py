@@ -1,0 +1,66 @@
+"""Runs the API under uvicorn, in one process or several."""
+
+import gc
+import signal
+import sys
+from contextlib import closing, nullcontext
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+
+from whytree.service.app import create_app
+from whytree.service.auth.bootstrap import ensure_admin_key
+from whytree.service.context import Service
+from whytree.service.db import Database
+from whytree.service.jobs.supervisor import supervised_worker
+from whytree.service.migrate import migrate
+from whytree.service.process_log import LOGGING
+from whytree.service.settings import Settings
+
+KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that it closes first
+
+
+def prepare(settings: Settings) -> str | None:
+    """Migrate, and see that there is an admin key. Returns the key if it has just been made."""
+    migrate(settings)
+    with closing(Database(settings)) as db:
+        return ensure_admin_key(db, settings)
+
+
+def serve(settings: Settings, host: str, port: int, processes: int, with_worker: bool) -> None:
+    """Returns when a signal has stopped the server and its requests have drained."""
+    # uvicorn raises the signal again once it has drained. That must not skip stopping the worker.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with supervised_worker(settings) if with_worker else nullcontext():
+        uvicorn.run(
+            f"{__name__}:served_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=processes,
+            access_log=False,  # it is slow, and a query string may hold a reference
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            log_config=LOGGING,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=settings.drain_seconds,
+        )
+
+
+def served_app() -> FastAPI:
+    """Each server process calls this, and finds its settings in the environment."""
+    return create_app(Settings(), on_start=_settle)
+
+
+def _settle(service: Service) -> None:
+    def stop(then: Any, number: int, frame: FrameType | None) -> None:
+        service.draining.set()
+        then(number, frame)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, partial(stop, signal.getsignal(number)))
+    gc.freeze()  # a full collection over all that start-up made would stall every request

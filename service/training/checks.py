@@ -1,0 +1,83 @@
+"""What can be found wrong with a training job before it is queued."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from whytree.core.errors import DataError, ParameterError
+from whytree.core.learn.parameters import Parameters
+from whytree.core.schema import Schema, suggestion
+from whytree.service.limits import Limits
+from whytree.service.schemas.datasets import Dataset
+from whytree.service.schemas.training import Recipe, TrainingOrder
+
+
+def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
+    """Every column that the recipe names is there, and some column is left to learn from."""
+    categorical = Parameters.of(recipe.params).categorical_features or ()
+    named = {
+        "target": [recipe.target],
+        "weight": [] if recipe.weight is None else [recipe.weight],
+        "ignore": recipe.ignore,
+        "categorical_features": [name for name in categorical if isinstance(name, str)],
+    }
+    for field, names in named.items():
+        for name in names:
+            if name not in columns:
+                hint = suggestion(name, columns) or f" It has {list(columns)[:20]}."
+                message = f"{field} names {name!r:.200}, but the dataset has no such column.{hint}"
+                raise DataError(message, "unknown_column", name)
+    if recipe.weight == recipe.target:
+        raise ParameterError("The target cannot be the weight too.", "invalid_parameter", "weight")
+    if not set(columns) - {recipe.target, recipe.weight, *recipe.ignore}:
+        raise DataError("No column is left to learn from beside the target.", "no_features")
+
+
+def check_validation(order: TrainingOrder, validation: Dataset) -> None:
+    target = order.recipe.target
+    if validation.id == order.dataset_id:
+        message = "validation_dataset_id is the training dataset. Give rows that it does not hold."
+        raise ParameterError(message, "invalid_parameter", "validation_dataset_id")
+    if target not in (column.name for column in validation.columns):
+        message = f"The validation dataset has no column {target!r}, which is the target."
+        raise DataError(message, "unknown_column", target)
+
+
+def check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
+    """The target has something to learn, and the parameters and the policy suit it."""
+    name, values = recipe.target, frame[recipe.target].drop_nulls()
+    if values.is_empty():
+        raise DataError(f"The target {name!r} is empty in every row.", "missing_target", name)
+    if recipe.task is None and values.dtype.is_numeric():
+        return  # training decides whether these are classes
+    classes = None
+    if recipe.task != "regression":
+        check_class_count(name, values.n_unique(), limits)
+        classes = values.unique().sort().to_list()
+    params = Parameters.of(recipe.params)
+    params.criterion_for(regression=classes is None)
+    if recipe.policy:
+        columns = Schema(features=(), columns=(), other_columns=tuple(frame.columns))
+        recipe.policy.check(columns, classes, params.class_weight is not None)
+
+
+def check_class_count(target: str, count: int, limits: Limits) -> None:
+    if count == 1:
+        message = f"The target {target!r} has only one class. A tree needs two to tell apart."
+        raise DataError(message, "single_class", target)
+    if count > limits.classes:
+        message = (
+            f"The target {target!r} has {count:,} classes, and the limit is {limits.classes:,}. "
+            "Check that it is the right column, or raise WHYTREE_LIMITS__CLASSES."
+        )
+        raise DataError(message, "too_many_classes", target)
+
+
+def check_categories(schema: Schema, limits: Limits) -> None:
+    for feature in schema.features:
+        if len(feature.categories) > limits.categories:
+            message = (
+                f"{feature.name!r} has {len(feature.categories):,} categories, and the limit is "
+                f"{limits.categories:,}. Add it to ignore, or raise WHYTREE_LIMITS__CATEGORIES."
+            )
+            raise DataError(message, "too_many_categories", feature.name)

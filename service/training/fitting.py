@@ -1,0 +1,126 @@
+"""The training job. It runs in a worker: this is where the service loads the learner."""
+
+from functools import partial
+
+import polars as pl
+from sqlalchemy import Connection
+
+from whytree.core.learn.learner import learn
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.survey import survey
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.report.assessing import assess
+from whytree.core.schema import Schema
+from whytree.service.datasets import store as datasets
+from whytree.service.errors import Problem
+from whytree.service.jobs.run import Finish, Outcome, Run
+from whytree.service.limits import Limits
+from whytree.service.registry import aliases, promotion
+from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
+from whytree.service.registry.store import LIVE
+from whytree.service.schemas.common import Notice
+from whytree.service.schemas.registry import Lineage
+from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, TrainingResult
+from whytree.service.training import checks
+from whytree.service.training.judging import Contest, judge
+from whytree.service.training.rescoring import read_by
+
+
+def train(run: Run) -> Finish:
+    order = TrainingOrder(**run.job.request)
+    recipe, params = order.recipe, Parameters.of(order.recipe.params)
+
+    run.stage("reading", 0.0, 0.1)
+    lineage = _lineage(run, order)
+    frame = datasets.load_frame(run.db, order.dataset_id)
+    training = _training_set(frame, recipe, params, run.limits)
+    validation = None
+    if recipe.validation_dataset_id is not None:
+        validation = datasets.load_frame(run.db, recipe.validation_dataset_id)
+        validation = read_by(training.schema, validation)
+
+    model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
+    model = survey(model, training, run.stage("surveying", 0.45, 0.55))
+    assessment = assess(model, training, params, validation, run.stage("assessing", 0.55, 0.95))
+
+    run.stage("publishing", 0.95, 1.0)
+    notices = [Notice(**notice.model_dump()) for notice in assessment.report.notices]
+    draft = Draft.of(model, lineage, recipe, assessment.report, notices)
+    contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
+    verdict = _verdict(run, order, contest)
+
+    def finish(conn: Connection) -> Outcome:
+        version = publish(conn, run.model, draft)
+        result = TrainingResult(
+            version=version,
+            hash=draft.hash,
+            leaves=model.tree.leaves,
+            promotion=_promote(conn, run, order, verdict, version, model.schema),
+            notices=notices,
+        )
+        return Outcome(result.model_dump(mode="json"), version)
+
+    return finish
+
+
+def _lineage(run: Run, order: TrainingOrder) -> Lineage:
+    with run.db.read() as conn:
+        dataset = datasets.describe(conn, order.dataset_id)
+    return Lineage(
+        origin="training",
+        parent=order.parent,
+        author=run.job.actor,
+        job_id=run.job.id,
+        dataset_id=dataset.id,
+        dataset_hash=dataset.hash,
+        library_version=LIBRARY_VERSION,
+    )
+
+
+def _training_set(
+    frame: pl.DataFrame, recipe: Recipe, params: Parameters, limits: Limits
+) -> TrainingSet:
+    checks.check_columns(recipe, frame.columns)
+    checks.check_target(recipe, frame, limits)
+    training = TrainingSet.from_frame(
+        frame, recipe.target, params, recipe.task, recipe.ignore, recipe.weight
+    )
+    if training.classes is not None:
+        checks.check_class_count(recipe.target, len(training.classes), limits)
+    checks.check_categories(training.schema, limits)
+    return training
+
+
+def _verdict(run: Run, order: TrainingOrder, contest: Contest) -> Promotion:
+    """Whether the new version deserves to go live. `_promote` then sees whether it can."""
+    if order.promote == "never":
+        return Promotion(promoted=False, code="not_requested", message="promote was 'never'.")
+    if order.promote == "always" or order.expected_live is None:
+        return Promotion(promoted=True, code="requested", message="promote was 'always'.")
+    return judge(run.db, run.model, order.expected_live, contest)
+
+
+def _promote(
+    conn: Connection,
+    run: Run,
+    order: TrainingOrder,
+    verdict: Promotion,
+    version: int,
+    schema: Schema,
+) -> Promotion:
+    if version == 1:
+        return Promotion(promoted=True, code="first_version", message="A first version goes live.")
+    if not verdict.promoted:
+        return verdict
+    refused = partial(Promotion, promoted=False, judgement=verdict.judgement)
+    if order.schedule_seq and aliases.rolled_back_since(conn, run.model, order.schedule_seq):
+        message = "The model was rolled back. Save the schedule again to resume its promotions."
+        return refused(code="promotions_paused", message=message)
+    try:
+        promotion.require_alias_at(conn, run.model, LIVE, order.expected_live)
+        if not order.accept_new_inputs:
+            promotion.require_known_inputs(conn, run.model, schema)
+    except Problem as problem:
+        return refused(code=problem.code, message=problem.detail)
+    aliases.move(conn, run.model, LIVE, version, "job", run.job.actor, verdict.message)
+    return verdict

@@ -1,0 +1,130 @@
+"""`promote: if_better`: a paired test of the new version against the live one."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.errors import DataError
+from whytree.core.features import text_of
+from whytree.core.learn.losses import LEAST_PROBABILITY
+from whytree.core.model import Model
+from whytree.core.scoring import score
+from whytree.service.datasets import store as datasets
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.registry import store as registry
+from whytree.service.schemas.training import Judgement, Promotion
+from whytree.service.training.rescoring import read_by
+
+FEWEST_ROWS = 30  # below this, a standard error says little
+ROUNDING = 1e-9  # of the live loss: a smaller gain is no gain
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A new model, with its held-out answers for `rows` of its frame, or of `validation`."""
+
+    model: Model
+    frame: pl.DataFrame
+    validation: pl.DataFrame | None
+    rows: Ints
+    answers: Floats
+    weight: str | None
+
+
+def judge(db: Database, name: str, live_version: int, contest: Contest) -> Promotion:
+    try:
+        with db.read() as conn:
+            version = registry.find_version(conn, name, live_version)
+            live = registry.load_model(conn, version)
+        judgement = _measure(live, datasets.load_frame(db, version.dataset_id), contest)
+    except (Problem, DataError) as cause:
+        reason = str(cause)
+        if cause.code == "dataset_not_found":
+            reason = "Its dataset was deleted, so there is no telling which rows it trained on."
+        message = f"The new version cannot be judged against version {live_version}. {reason}"
+        return Promotion(promoted=False, code="cannot_judge", message=message)
+    is_better = judgement.gain > max(judgement.standard_error, ROUNDING * judgement.live_loss)
+    message = (
+        f"On {judgement.rows:,} rows new to version {live_version}, {judgement.loss} went from "
+        f"{judgement.live_loss:.4g} to {judgement.candidate_loss:.4g}. The gain is "
+        f"{'' if is_better else 'not '}above its standard error, {judgement.standard_error:.2g}."
+    )
+    code = "better" if is_better else "not_better"
+    return Promotion(promoted=is_better, code=code, message=message, judgement=judgement)
+
+
+def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
+    """The rows of `frame` that `model`, trained on `earlier`, has not seen, whatever their order.
+
+    Real tables repeat rows. If `earlier` held a row twice, a third copy is a new observation.
+    """
+    names = [name for name in (*model.schema.positions, model.target) if name in frame.columns]
+    as_numbers = {n for n in names if frame[n].dtype.is_numeric() and earlier[n].dtype.is_numeric()}
+    kinds = {name: pl.Float64 if name in as_numbers else pl.String for name in names}
+    new, old = (table[names].cast(kinds).hash_rows().to_numpy() for table in (frame, earlier))
+    order = np.argsort(new, kind="stable")
+    new, old = new[order], np.sort(old)
+    copies_before = np.arange(len(new)) - np.searchsorted(new, new)
+    copies_seen = np.searchsorted(old, new, "right") - np.searchsorted(old, new)
+    is_unseen = np.empty(len(new), dtype=bool)
+    is_unseen[order] = copies_before >= copies_seen
+    return is_unseen
+
+
+def paired_gain(live: Floats, candidate: Floats, weights: Floats) -> tuple[float, float]:
+    """The weighted mean of the rows' differences in loss, and its standard error."""
+    shares, differences = weights / weights.sum(), live - candidate
+    gain = float(shares @ differences)
+    variance = np.sum((shares * (differences - gain)) ** 2) * len(shares) / (len(shares) - 1)
+    return gain, math.sqrt(variance)
+
+
+def _measure(live: Model, live_frame: pl.DataFrame, contest: Contest) -> Judgement:
+    candidate = contest.model
+    if (live.target, live.classes is None) != (candidate.target, candidate.classes is None):
+        raise DataError("They do not predict the same thing.")
+    rows, answers = _fair_rows(live, live_frame, contest)
+    if len(rows) < FEWEST_ROWS:
+        raise DataError(f"Only {len(rows)} rows are new to it, and it takes {FEWEST_ROWS}.")
+    truth = rows[candidate.target]
+    weights = np.ones(len(rows))
+    if contest.weight is not None and contest.weight in rows.columns:
+        weights = rows[contest.weight].cast(pl.Float64).fill_null(0).to_numpy()
+    live_losses = _losses(live, score(live, read_by(live.schema, rows)).values, truth)
+    losses = _losses(candidate, answers, truth)
+    gain, standard_error = paired_gain(live_losses, losses, weights)
+    return Judgement(
+        loss="squared_error" if live.classes is None else "log_loss",
+        rows=len(rows),
+        live_loss=float(np.average(live_losses, weights=weights)),
+        candidate_loss=float(np.average(losses, weights=weights)),
+        gain=gain,
+        standard_error=standard_error,
+    )
+
+
+def _fair_rows(
+    live: Model, live_frame: pl.DataFrame, contest: Contest
+) -> tuple[pl.DataFrame, Floats]:
+    """Rows that neither model learned from, and the candidate's answers for them."""
+    source = contest.frame if contest.validation is None else contest.validation
+    is_fair = unseen(source, live_frame, live)
+    if contest.validation is not None:
+        is_fair &= unseen(source, contest.frame, contest.model)
+    kept = is_fair[contest.rows]
+    return source[contest.rows[kept]], contest.answers[kept]
+
+
+def _losses(model: Model, answers: Floats, truth: pl.Series) -> Floats:
+    if model.classes is None:
+        return np.asarray((answers - truth.cast(pl.Float64).to_numpy()) ** 2)
+    # A class that the model never saw has probability 0, in a column added for it.
+    columns = {text_of(label): column for column, label in enumerate(model.classes)}
+    column_of = {label: columns.get(text_of(label), len(columns)) for label in truth.unique()}
+    right = truth.replace_strict(column_of, return_dtype=pl.Int32).to_numpy()
+    probabilities = np.pad(answers, ((0, 0), (0, 1)))[np.arange(len(truth)), right]
+    return np.asarray(-np.log(np.maximum(probabilities, LEAST_PROBABILITY)))

@@ -1,0 +1,70 @@
+"""The comparison job: on which rows of a dataset do two versions decide differently?"""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from whytree.core.arrays import Array
+from whytree.core.model import Model
+from whytree.core.schema import Schema
+from whytree.core.scoring import score
+from whytree.service.datasets import reading
+from whytree.service.datasets import store as datasets
+from whytree.service.jobs.run import Finish, Outcome, Run
+from whytree.service.registry import store as registry
+from whytree.service.schemas.registry import (
+    ChangedDecisions,
+    ChangedRow,
+    ComparisonRequest,
+    Transition,
+)
+
+
+def read_by(schema: Schema, frame: pl.DataFrame) -> pl.DataFrame:
+    """A stored dataset with the types that a model expects, where its upload guessed others."""
+    kinds = {f.name: f.kind for f in schema.features if f.name in frame.columns}
+    return reading.conform(frame, kinds)
+
+
+def compare(run: Run) -> Finish:
+    request = ComparisonRequest(**run.job.request)
+    run.stage("reading", 0.0, 0.3)
+    with run.db.read() as conn:
+        base, candidate = (
+            registry.load_model(conn, registry.find_version(conn, run.model, ref))
+            for ref in (request.base, request.candidate)
+        )
+    frame = datasets.load_frame(run.db, request.dataset_id)
+
+    run.stage("scoring", 0.3, 1.0)
+    before, after = _outcomes(base, frame), _outcomes(candidate, frame)
+    changed = np.flatnonzero(before != after)
+    remaining = changed[changed >= request.first_row]
+    listed, unlisted = remaining[: request.limit].tolist(), remaining[request.limit :]
+    result = ChangedDecisions(
+        rows=len(frame),
+        changed=len(changed),
+        transitions=_transitions(before[changed], after[changed]),
+        changed_rows=[ChangedRow(row=at, base=before[at], candidate=after[at]) for at in listed],
+        next_row=int(unlisted[0]) if len(unlisted) else None,
+    )
+    return lambda _conn: Outcome(result.model_dump(mode="json"))
+
+
+def _outcomes(model: Model, frame: pl.DataFrame) -> Array:
+    """Each row's decision. A regression without bands has none, so its prediction stands in."""
+    scores = score(model, read_by(model.schema, frame))
+    decisions = scores.decisions
+    if model.classes is None:
+        undecided = np.equal(decisions, np.array(None))
+        decisions[undecided] = scores.values[undecided]
+    return decisions
+
+
+def _transitions(before: Array, after: Array) -> list[Transition]:
+    pairs = Counter(zip(before.tolist(), after.tolist(), strict=True))
+    return [
+        Transition(base=base, candidate=candidate, rows=rows)
+        for (base, candidate), rows in pairs.most_common(100)
+    ]

@@ -1,0 +1,136 @@
+"""Retraining by the clock. A run and the time of the next commit together, so each fires once."""
+
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from whytree.core.errors import WhytreeError
+from whytree.service.audit import log
+from whytree.service.auth.caller import Caller
+from whytree.service.datasets import store as datasets
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.jobs.heartbeat import database_time
+from whytree.service.jobs.queue import JobQueue, Order
+from whytree.service.jobs.store import find_job
+from whytree.service.registry import aliases, listing, store
+from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.jobs import UNFINISHED, Job
+from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
+from whytree.service.training.submission import live_order
+from whytree.service.training.tables import schedules
+
+
+def next_run(cron: str, timezone: str, after: datetime) -> datetime:
+    moment: datetime = croniter(cron, after.astimezone(ZoneInfo(timezone))).get_next(datetime)
+    return moment
+
+
+def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: Caller) -> Schedule:
+    """Create or replace a schedule. This also ends a pause that a rollback began."""
+    if request.promote != "never":
+        caller.require("promote")
+    with db.write() as conn:
+        log.lock(conn)
+        store.find_model(conn, model)
+        earlier = _row(conn, model, name)
+        details = {"name": name, **request.model_dump()}
+        event = log.append_event(conn, "schedule.saved", caller.name, details, model)
+        values = details | {
+            # A name is easy to guess, and such a key may not see other keys' datasets.
+            "uploader": None if caller.models is None else caller.name,
+            "author": caller.name,
+            "seq": event.seq,
+            "next_run_at": next_run(request.cron, request.timezone, database_time(conn)),
+        }
+        if earlier is None:
+            conn.execute(insert(schedules).values(model=model, **values))
+        else:
+            _require_authority(caller, earlier)
+            conn.execute(update(schedules).filter_by(model=model, name=name).values(values))
+        return describe(conn, model, name)
+
+
+def remove(db: Database, model: str, name: str, caller: Caller) -> None:
+    with db.write() as conn:
+        log.lock(conn)
+        _require_authority(caller, describe(conn, model, name))
+        conn.execute(delete(schedules).filter_by(model=model, name=name))
+        log.append_event(conn, "schedule.deleted", caller.name, {"name": name}, model)
+
+
+def describe(conn: Connection, model: str, name: str) -> Schedule:
+    found = _row(conn, model, name)
+    if found is None:
+        raise Problem(404, "schedule_not_found", f"Model {model!r} has no schedule {name!r}.")
+    paused = found.promote != "never" and aliases.rolled_back_since(conn, model, found.seq)
+    return Schedule(**found._asdict(), promotions_paused=paused)
+
+
+def page(conn: Connection, model: str, cursor: str | None, limit: int) -> Page[Schedule]:
+    store.find_model(conn, model)
+    query = select(schedules.c.name).filter_by(model=model).order_by(schedules.c.name)
+    if cursor is not None:
+        query = query.where(schedules.c.name > cursor)
+    found = [describe(conn, model, name) for name in conn.scalars(query.limit(limit + 1)).all()]
+    return page_of(found, limit, lambda schedule: schedule.name)
+
+
+def fire_due(db: Database, queue: JobQueue) -> None:
+    """Every worker calls this often. Runs that were missed while none was up become one."""
+    with db.read() as conn:
+        if not _due(conn):
+            return
+    with db.write() as conn:
+        log.lock(conn)
+        for schedule in _due(conn):
+            _fire(conn, queue, schedule)
+
+
+def _fire(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> None:
+    moment = database_time(conn)
+    values: dict[str, Any] = {
+        "last_run_at": moment,
+        "next_run_at": next_run(schedule.cron, schedule.timezone, moment),
+    }
+    try:
+        values |= {"last_job_id": _submit(conn, queue, schedule).id, "last_skipped": None}
+    except (Problem, WhytreeError) as refusal:
+        values["last_skipped"] = {"code": refusal.code, "message": str(refusal)}
+    key = {"model": schedule.model, "name": schedule.name}
+    conn.execute(update(schedules).filter_by(**key).values(values))
+
+
+def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
+    uploader = schedule.uploader and Caller(schedule.uploader, frozenset(), frozenset())
+    dataset = datasets.newest(conn, schedule.dataset_name, uploader)
+    if dataset is None:
+        raise Problem(404, "dataset_not_found", f"No dataset is named {schedule.dataset_name!r}.")
+    if schedule.last_job_id is not None:
+        last = find_job(conn, schedule.last_job_id)
+        if last.status in UNFINISHED:
+            raise Problem(409, "still_running", "The job of the last run has not ended.")
+        if last.status == "succeeded" and last.request["dataset_id"] == dataset.id:
+            raise Problem(409, "no_new_dataset", "The last run trained on the newest dataset.")
+    live = listing.describe_version(conn, schedule.model, store.LIVE)
+    order = live_order(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
+    request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
+    actor = f"schedule:{schedule.name}"
+    return queue.submit_within(conn, Order("train", request, actor, schedule.model))
+
+
+def _due(conn: Connection) -> list[Row[Any]]:
+    query = select(schedules).where(schedules.c.next_run_at <= database_time(conn))
+    return list(conn.execute(query))
+
+
+def _row(conn: Connection, model: str, name: str) -> Row[Any] | None:
+    return conn.execute(select(schedules).filter_by(model=model, name=name)).first()
+
+
+def _require_authority(caller: Caller, schedule: Schedule | Row[Any]) -> None:
+    if schedule.promote != "never":
+        caller.require("promote")

@@ -1,0 +1,137 @@
+"""Turns a request to train, retrain or compare into a job. A refusal leaves nothing behind."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from whytree.core.learn.parameters import Parameters
+from whytree.service.auth.caller import Caller
+from whytree.service.datasets import reading
+from whytree.service.datasets import store as datasets
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.jobs.queue import JobQueue, Order, Retry
+from whytree.service.limits import Limits
+from whytree.service.registry import listing
+from whytree.service.registry import store as registry
+from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.registry import ComparisonRequest, Version
+from whytree.service.schemas.training import (
+    Recipe,
+    RetrainingRequest,
+    Rows,
+    TrainingOrder,
+    TrainingRequest,
+)
+from whytree.service.training import checks
+
+Request = TrainingRequest | RetrainingRequest
+
+CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its job runs
+
+
+def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
+    """The live version's recipe and dataset, with the fields that were sent laid over them."""
+    changed = {
+        name: getattr(changes, name)
+        for name in changes.model_fields_set & Recipe.model_fields.keys()
+    }
+    changed["target"] = changes.target or live.target
+    changed["params"] = live.recipe.params | changes.params
+    Parameters.of(changed["params"])
+    # Another week's data must not turn a classifier into a regression.
+    task = live.task if changed["target"] == live.target else None
+    return TrainingOrder(
+        dataset_id=changes.dataset_id or live.dataset_id,
+        recipe=live.recipe.model_copy(update={"task": task, **changed}),
+        parent=live.version,
+        promote=changes.promote,
+        accept_new_inputs=changes.accept_new_inputs,
+        expected_live=live.version,
+    )
+
+
+def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> TrainingOrder:
+    recipe = request.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
+    return TrainingOrder(
+        dataset_id=request.dataset_id or "",  # for rows, until they are stored
+        recipe=Recipe(**recipe),
+        promote=request.promote,
+        accept_new_inputs=request.accept_new_inputs,
+        expected_live=registry.alias_target(conn, model, registry.LIVE),
+    )
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One caller's request for a job on one model."""
+
+    db: Database
+    queue: JobQueue
+    limits: Limits
+    caller: Caller
+    model: str
+    retry_key: str | None
+
+    def train(self, request: Request) -> Job:
+        if request.promote != "never":
+            self.caller.require("promote")
+        retry = Retry.of(self.retry_key, request)
+        with self.db.read() as conn:
+            if earlier := self.queue.earlier(conn, self.caller.name, self.model, retry):
+                return earlier
+            self.queue.require_room(conn)
+            order = self._order(conn, request)
+        if request.rows is None:
+            self._check_dataset(order)
+            return self._submit(order, retry)
+        return self._submit_rows(order, request.rows, retry)
+
+    def compare(self, request: ComparisonRequest) -> Job:
+        with self.db.read() as conn:
+            datasets.describe(conn, request.dataset_id)
+            settled = request.model_dump() | {
+                side: registry.find_version(conn, self.model, getattr(request, side)).version
+                for side in ("base", "candidate")
+            }
+        retry = Retry.of(self.retry_key, request)
+        return self.queue.submit(Order("compare", settled, self.caller.name, self.model, retry))
+
+    def _order(self, conn: Connection, request: Request) -> TrainingOrder:
+        if isinstance(request, TrainingRequest):
+            order = _fresh_order(conn, self.model, request)
+        else:
+            order = live_order(listing.describe_version(conn, self.model, registry.LIVE), request)
+        if order.recipe.validation_dataset_id is not None:
+            validation = datasets.describe(conn, order.recipe.validation_dataset_id)
+            checks.check_validation(order, validation)
+        return order
+
+    def _check_dataset(self, order: TrainingOrder) -> None:
+        with self.db.read() as conn:
+            dataset = datasets.describe(conn, order.dataset_id)
+        checks.check_columns(order.recipe, [column.name for column in dataset.columns])
+        if dataset.rows * len(dataset.columns) <= CELLS_CHECKED_AT_ONCE:
+            checks.check_target(order.recipe, datasets.load_frame(self.db, dataset.id), self.limits)
+
+    def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
+        if order.dataset_id:
+            base = datasets.load_frame(self.db, order.dataset_id)
+            frame, notices = reading.append_rows(base, rows, self.limits)
+        else:
+            frame, notices = reading.frame_from_rows(rows, self.limits)
+        checks.check_columns(order.recipe, frame.columns)
+        checks.check_target(order.recipe, frame, self.limits)
+        dataset = datasets.save(self.db, frame, None, self.caller.name, notices)
+        try:
+            job = self._submit(order.model_copy(update={"dataset_id": dataset.id}), retry)
+        except Problem:
+            datasets.remove(self.db, dataset.id, self.caller.name)
+            raise
+        if job.request["dataset_id"] != dataset.id:  # a retry overtook us
+            datasets.remove(self.db, dataset.id, self.caller.name)
+        return job
+
+    def _submit(self, order: TrainingOrder, retry: Retry | None) -> Job:
+        request = order.model_dump(mode="json")
+        return self.queue.submit(Order("train", request, self.caller.name, self.model, retry))
