@@ -1,0 +1,197 @@
+"""Each feature's best split at a node, under ID3 and C4.5."""
+
+import math
+from typing import NamedTuple
+
+from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.kernels.columns import column_of
+from whytree.core.kernels.compiling import helper, inlined, kernel
+from whytree.core.kernels.impurity import FIRST_CLASS, GINI, LOG_2, ROWS, WEIGHT, gain, risk
+from whytree.core.kernels.multiway_branches import add, clear, line_up
+from whytree.core.kernels.sorting import Sorter
+
+BRANCHES, GAIN, INFORMATION, LOW, HIGH, CUTS = FIGURES = range(6)
+"""What is found for a feature. It has no valid split unless there are two BRANCHES or more.
+
+GAIN is the risk removed, and INFORMATION the entropy of the branches' shares. An ordered feature is
+cut between LOW and HIGH, the best of so many CUTS; a LOW of infinity parts missing from present.
+"""
+
+SUMS = 3
+"""How many vectors of totals a search needs as scratch space."""
+
+SLACK = 1e-6
+"""J48 takes numbers this close as equal. It also absorbs the rounding of fractional rows."""
+
+
+class Demands(NamedTuple):
+    """What a split must satisfy at one node."""
+
+    criterion: int
+    blends: bool
+    """C4.5's way: missing is no branch, and each side of a cut needs a share of the rows."""
+    two_branch_rows: float
+    """At least two branches must have this many rows."""
+    every_branch_rows: float
+    every_branch_weight: float
+    tolerance: float
+    """A later cut must gain this much more than an earlier one to replace it."""
+
+
+@kernel
+def search(
+    entries: Array,
+    columns: Ints,
+    ordered: Array,
+    demands: Demands,
+    sorter: Sorter,
+    sums: Floats,
+    found: Floats,
+) -> None:
+    """Fill in `found[feature]` for every feature of `columns`."""
+    known, missing, group = sums[0], sums[1], sums[2]
+    for feature in range(len(columns)):
+        figures = found[feature]
+        clear(figures)
+        size = line_up(entries, column_of(columns, feature), math.nan, sorter)
+        _sum(entries, sorter.items[:size], known)
+        _sum(entries, sorter.items[size : len(entries)], missing)
+        if not size:
+            continue
+        weight = known[WEIGHT] + missing[WEIGHT]
+        if ordered[feature]:
+            roomy = _search_cuts(entries, size, demands, sorter, sums, figures)
+        else:
+            roomy = _search_categories(entries, size, demands, sorter, sums, figures)
+        if size < len(entries):
+            figures[INFORMATION] += _information(missing[WEIGHT], weight)
+            if not demands.blends and figures[BRANCHES] and _may_branch(missing, demands):
+                for slot in range(len(group)):
+                    group[slot] = known[slot] + missing[slot]
+                figures[GAIN] += gain(known, group, demands.criterion)
+                figures[BRANCHES] += 1
+                roomy += _is_roomy(missing, demands)
+            elif not demands.blends:
+                roomy = 0
+        if roomy < 2:
+            figures[BRANCHES] = 0
+
+
+@inlined
+def _search_categories(
+    entries: Array, size: int, demands: Demands, sorter: Sorter, sums: Floats, figures: Floats
+) -> int:
+    """A branch per category. Returns how many of them have `two_branch_rows`."""
+    known, missing, group = sums[0], sums[1], sums[2]
+    figures[GAIN], figures[LOW] = risk(known, demands.criterion), math.nan
+    roomy = start = 0
+    for stop in range(1, size + 1):
+        if stop < size and sorter.keys[stop] == sorter.keys[start]:
+            continue
+        _sum(entries, sorter.items[start:stop], group)
+        if not _may_branch(group, demands):
+            figures[BRANCHES] = 0
+            return 0
+        figures[BRANCHES] += 1
+        figures[GAIN] -= risk(group, demands.criterion)
+        figures[INFORMATION] += _information(group[WEIGHT], known[WEIGHT] + missing[WEIGHT])
+        roomy += _is_roomy(group, demands)
+        start = stop
+    return roomy
+
+
+@inlined
+def _search_cuts(
+    entries: Array, size: int, demands: Demands, sorter: Sorter, sums: Floats, figures: Floats
+) -> int:
+    """The best threshold. Returns how many branches have `two_branch_rows`.
+
+    Cut `at` has the first `at` sorted entries on its left.
+    """
+    known, missing, left = sums[0], sums[1], sums[2]
+    keys, items = sorter.keys, sorter.items
+    rows = demands.two_branch_rows
+    if demands.blends:
+        rows = max(rows, min(0.1 * known[ROWS] / (len(known) - FIRST_CLASS), 25.0))
+    first = _fewest(entries, items, 0, size, 1, rows, demands.every_branch_weight)
+    last = size - _fewest(entries, items, size - 1, -1, -1, rows, demands.every_branch_weight)
+
+    best, best_gain, best_weight, cuts = 0, -math.inf, 0.0, 0
+    clear(left)
+    for at in range(1, last + 1):
+        entry = entries[items[at - 1]]
+        add(left, entry)
+        if at < first or keys[at - 1] == keys[at]:
+            continue
+        cuts += 1
+        # Gain is convex along a run of one class, so the best cut is never inside one (Fayyad
+        # and Irani 1992).
+        between_cuts = first < at < last and keys[at - 2] < keys[at - 1] and keys[at] < keys[at + 1]
+        if between_cuts and entry["label"] == entries[items[at]]["label"]:
+            continue
+        bar = best_gain + demands.tolerance
+        if left[WEIGHT] < known[WEIGHT] and _might_pass(left, known, demands.criterion, bar):
+            found = gain(left, known, demands.criterion)
+            if found > bar:
+                best, best_gain, best_weight = at, found, left[WEIGHT]
+
+    only_missing_matters = missing[ROWS] > 0 and best_gain <= demands.tolerance
+    if not best or only_missing_matters:
+        figures[BRANCHES], figures[LOW] = _may_branch(known, demands), math.inf
+        return _is_roomy(known, demands)
+    weight = known[WEIGHT] + missing[WEIGHT]
+    figures[BRANCHES], figures[GAIN], figures[CUTS] = 2, best_gain, cuts
+    figures[LOW], figures[HIGH] = keys[best - 1], keys[best]
+    figures[INFORMATION] = _information(best_weight, weight)
+    figures[INFORMATION] += _information(known[WEIGHT] - best_weight, weight)
+    return 2
+
+
+@inlined
+def _might_pass(left: Floats, totals: Floats, criterion: int, bar: float) -> bool:
+    """Spares most logarithms: an information gain is at most Pearson's chi-squared, in nats."""
+    if criterion == GINI:
+        return True
+    squares = 0.0
+    for slot in range(FIRST_CLASS, len(totals)):
+        if totals[slot] > 0:
+            contrast = left[slot] * totals[WEIGHT] - totals[slot] * left[WEIGHT]
+            squares += contrast * contrast / totals[slot]
+    return bool(squares >= bar * LOG_2 * left[WEIGHT] * (totals[WEIGHT] - left[WEIGHT]))
+
+
+@helper
+def _fewest(
+    entries: Array, items: Ints, start: int, stop: int, step: int, rows: float, weight: float
+) -> int:
+    """How many entries from one end make up these rows and this weight; too many if none do."""
+    held_rows = held_weight = 0.0
+    for at in range(start, stop, step):
+        held_rows += entries[items[at]]["fraction"]
+        held_weight += entries[items[at]]["weight"]
+        if held_rows >= rows - SLACK and held_weight >= weight - SLACK:
+            return abs(at - start) + 1
+    return len(entries) + 1
+
+
+@helper
+def _sum(entries: Array, positions: Ints, totals: Floats) -> None:
+    clear(totals)
+    for position in positions:
+        add(totals, entries[position])
+
+
+@helper
+def _may_branch(totals: Floats, demands: Demands) -> bool:
+    enough_rows = totals[ROWS] >= demands.every_branch_rows - SLACK
+    return bool(enough_rows and totals[WEIGHT] >= demands.every_branch_weight - SLACK)
+
+
+@helper
+def _is_roomy(totals: Floats, demands: Demands) -> int:
+    return int(totals[ROWS] >= demands.two_branch_rows - SLACK)
+
+
+@helper
+def _information(part: float, whole: float) -> float:
+    return part / whole * math.log2(whole / part) if part > 0 else 0.0
