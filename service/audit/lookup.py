@@ -10,7 +10,7 @@ from whytree.service.audit.tables import records
 from whytree.service.auth.caller import Caller
 from whytree.service.errors import Problem
 
-Record = Row[Any]
+Record = Row[*tuple[Any, ...]]
 
 
 def id_of(record: Record) -> str:

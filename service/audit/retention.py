@@ -22,7 +22,9 @@ ACTOR = "whytree"
 
 def period(conn: Connection, model: str) -> int | None:
     find_model(conn, model)
-    return conn.scalar(select(retention_periods.c.days).where(retention_periods.c.model == model))
+    query = select(retention_periods.c.days).where(retention_periods.c.model == model)
+    days: int | None = conn.scalar(query)
+    return days
 
 
 def set_period(db: Database, model: str, days: int | None, actor: str) -> None:

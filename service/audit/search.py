@@ -18,6 +18,7 @@ from whytree.service.audit.tables import IS_EVENT, IS_FALLBACK, records
 from whytree.service.db import Database
 
 Read = TypeVar("Read")
+Query = Select[*tuple[Any, ...]]
 
 STREAMED_PAGE = 500
 _PROBE_DEPTH = 1000
@@ -84,7 +85,7 @@ def _beyond(span: range, cursor: int | None, criteria: Criteria) -> range:
 
 def _fetch(conn: Connection, criteria: Criteria, span: range, limit: int) -> Sequence[Record]:
     conditions = _conditions(criteria)
-    query: Select[Any] = select(*(column(stored.name) for stored in records.c))
+    query: Query = select(*(column(stored.name) for stored in records.c))
     query = _within(query.where(*conditions.values()), span, criteria)
     # PostgreSQL keeps statistics to choose an index by. SQLite would only guess.
     index = _sparsest(conn, criteria, conditions, span) if conn.dialect.name == "sqlite" else None
@@ -136,11 +137,11 @@ def _sparsest(
     return max(usable, key=reach)
 
 
-def _within(query: Select[Any], span: range, criteria: Criteria) -> Select[Any]:
+def _within(query: Query, span: range, criteria: Criteria) -> Query:
     query = query.where(_SEQ.between(span.start, span.stop - 1))
     return query.order_by(_SEQ.desc() if criteria.newest_first else _SEQ)
 
 
-def _through(index: str | None, query: Select[Any]) -> Select[Any]:
+def _through(index: str | None, query: Query) -> Query:
     hint = f" INDEXED BY ix_audit_log_{index}" if index else ""
     return query.select_from(text(records.name + hint))

@@ -19,7 +19,7 @@ from whytree.service.schemas.decisions import Answer, DecisionFilter, DecisionQu
 # Plain dicts, so that an answer comes back exactly as it was given.
 Document = dict[str, Any]
 
-_ERASED = {"reference": None, "row": None, "answer": dict.fromkeys(Answer.model_fields)}
+_ERASED: Document = {"reference": None, "row": None, "answer": dict.fromkeys(Answer.model_fields)}
 
 
 def get(conn: Connection, caller: Caller, identifier: str) -> Document:

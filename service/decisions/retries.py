@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
-from whytree.service.audit.lookup import content_of
+from whytree.service.audit.lookup import Record, content_of
 from whytree.service.audit.tables import records
 from whytree.service.decisions.drafts import describe, result
 from whytree.service.decisions.orders import Order, Outcome
@@ -35,7 +35,7 @@ def key_reused() -> Problem:
     return Problem(422, "idempotency_key_reused", detail)
 
 
-def _results(order: Order, found: Sequence[Row[Any]]) -> list[bytes | Problem]:
+def _results(order: Order, found: Sequence[Record]) -> list[bytes | Problem]:
     results = []
     for record, row, reference in zip(found, order.rows, order.references, strict=True):
         content = content_of(record)

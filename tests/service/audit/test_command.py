@@ -1,0 +1,77 @@
+"""`whytree audit`, and verification as a job."""
+
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import pytest
+from sqlalchemy import update
+from typer.testing import CliRunner
+
+from tests.service.audit.independent_verifier import is_intact
+from tests.service.decisions.loans import Desk
+from tests.support.api import eventually
+from tests.support.databases import ADMIN_KEY
+from tests.support.processes import environment
+from whytree.service.audit.tables import records
+from whytree.service.cli import app
+from whytree.service.errors import Problem
+
+
+def audit(env, *arguments):
+    with mock.patch.dict(os.environ, env):
+        return CliRunner().invoke(app, ["audit", *map(str, arguments)], catch_exceptions=False)
+
+
+def as_option(receipt):
+    return f"--receipt={receipt['seq']}:{receipt['hash']}"
+
+
+def test_the_database_is_verified_and_tampering_gives_status_1(api):
+    env, receipt = environment(api.service.settings), Desk(api).decide()["audit"]
+    intact = audit(env, "verify", as_option(receipt))
+    assert (intact.exit_code, receipt["hash"] in intact.output) == (0, True)
+    assert audit(env, "verify", as_option(receipt | {"hash": "0" * 64})).exit_code == 1
+    assert audit(env, "verify", "--receipt=12:9f2c").exit_code == 2
+
+    with api.service.db.write() as conn:
+        conn.execute(update(records).filter_by(seq=receipt["seq"]).values(decision="approve"))
+    broken = audit(env, "verify")
+    assert (broken.exit_code, f"at seq {receipt['seq']}" in broken.output) == (1, True)
+    job = api.finish(api.post("/v1/audit/verify", headers=api.key("audit")))
+    assert job["status"] == "succeeded"
+    assert (job["result"]["ok"], job["result"]["first_bad_seq"]) == (False, receipt["seq"])
+
+
+def test_an_export_is_the_same_by_either_way_and_verifies_offline(desk, tmp_path):
+    receipt, file = desk.decide()["audit"], tmp_path / "log.jsonl"
+    remote = {"WHYTREE_URL": str(desk.api.base_url), "WHYTREE_KEY": ADMIN_KEY}
+
+    assert audit(remote, "export", "-o", file).exit_code == 0
+    assert audit(environment(desk.api.service.settings), "export").stdout_bytes == file.read_bytes()
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert is_intact(file.read_bytes().splitlines(), [receipt])
+    assert audit({}, "verify", "--file", file, as_option(receipt)).exit_code == 0
+
+    file.write_bytes(edited := file.read_bytes().replace(b"decline", b"approve"))
+    assert audit({}, "verify", "--file", file).exit_code == 1
+    with pytest.raises(Problem, match="not known"):
+        audit(remote | {"WHYTREE_KEY": "wrong"}, "export", "-o", file)
+    assert (list(tmp_path.iterdir()), file.read_bytes()) == ([file], edited)
+
+
+def test_verifying_through_a_server_passes_the_receipts_on(desk):
+    beyond = desk.decide()["audit"] | {"seq": 10**6}
+    remote = {"WHYTREE_URL": str(desk.api.base_url), "WHYTREE_KEY": ADMIN_KEY}
+    with ThreadPoolExecutor(1) as pool:
+        command = pool.submit(audit, remote, "verify", as_option(beyond))
+        eventually(lambda: desk.api.run_jobs() or command.done())
+    assert (command.result().exit_code, "once reached" in command.result().output) == (1, True)
+
+
+def test_a_database_without_a_log_is_not_called_intact(backend):
+    with backend.database(migrated=False) as settings:
+        with pytest.raises(Problem, match="no audit log"):
+            audit(environment(settings), "verify")
+        assert list(settings.data_dir.iterdir()) == []

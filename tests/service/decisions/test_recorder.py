@@ -1,0 +1,174 @@
+"""Group commit: what is shared, what is never stale, and what happens when it fails."""
+
+import asyncio
+import logging
+from contextlib import asynccontextmanager, closing
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import event, select
+
+from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loans
+from tests.support.api import bearer, body_of, refusal, serving
+from tests.support.databases import ADMIN_KEY
+from whytree.service.audit import log
+from whytree.service.audit.tables import records
+from whytree.service.audit.verify import verify_database
+from whytree.service.db import Database
+from whytree.service.decisions.orders import Order
+from whytree.service.decisions.recorder import Recorder
+from whytree.service.errors import Problem
+from whytree.service.limits import Limits
+from whytree.service.tables import now
+
+
+def order(desk, count=1, key=ADMIN_KEY):
+    header = bearer(key)["Authorization"]
+    return Order(header, desk.name, "live", [APPROVED] * count, [None] * count, True, None)
+
+
+@asynccontextmanager
+async def replica(desk, **limits):
+    """A recorder of its own on the desk's database, which has already seen the desk's model."""
+    service = desk.api.service
+    settings = service.settings.model_copy(update={"limits": Limits(**limits)})
+    with closing(Database(settings)) as db:
+        recorder = Recorder(db, service.catalog, settings)
+        await recorder.start()
+        try:
+            await recorder.decide(order(desk, 0))
+            yield recorder
+        finally:
+            await recorder.stop()
+
+
+def test_concurrent_orders_share_a_commit_and_read_no_table(desk):
+    async def scenario():
+        async with replica(desk) as recorder:
+            reads = []
+            event.listen(
+                recorder._db.reader, "before_cursor_execute", lambda *c: reads.append(c[2])
+            )
+            await asyncio.gather(*(recorder.decide(order(desk)) for _ in range(40)))
+            return [read for read in reads if "SELECT" in read and "audit_head" not in read]
+
+    assert asyncio.run(scenario()) == []
+    found = desk.search()
+    assert (len(found), len({decision["created_at"] for decision in found})) == (40, 1)
+
+
+def test_a_large_batch_lets_other_requests_pass(desk):
+    async def scenario():
+        async with replica(desk) as recorder:
+            await asyncio.gather(recorder.decide(order(desk, 900)), recorder.decide(order(desk)))
+
+    asyncio.run(scenario())
+    times = [decision["created_at"] for decision in desk.search()]
+    assert times[0] < times[1] == times[900]
+
+
+def test_orders_beyond_the_waiting_limit_get_503_and_later_ones_pass(desk):
+    async def scenario():
+        async with replica(desk, waiting_decisions=10) as recorder:
+            waiting = [recorder.decide(order(desk, 4)) for _ in range(3)]
+            outcomes = await asyncio.gather(*waiting, return_exceptions=True)
+            await recorder.decide(order(desk, 11))  # alone, a batch of any allowed size fits
+            return outcomes[2]
+
+    refused = asyncio.run(scenario())
+    assert (refused.status, refused.code) == (503, "overloaded")
+    assert len(desk.search()) == 8 + 11
+
+
+def test_stopping_finishes_what_was_accepted_and_logs_the_head(desk, caplog):
+    async def scenario():
+        async with replica(desk) as recorder:
+            accepted = asyncio.create_task(recorder.decide(order(desk, 300)))
+            await asyncio.sleep(0)
+        assert len(accepted.result().results) == 300
+        with pytest.raises(Problem, match="shutting down"):
+            await recorder.decide(order(desk))
+
+    with caplog.at_level(logging.INFO, "whytree.audit"):
+        asyncio.run(scenario())
+    last = desk.search()[299]["audit"]
+    assert f"Audit log head: {last['seq']}:{last['hash']}" in caplog.messages
+
+
+def test_an_order_that_waits_while_the_alias_moves_is_decided_again(desk):
+    desk.publish(loans(threshold=5.5))
+
+    async def scenario():
+        async with replica(desk) as recorder:
+            waiting = asyncio.create_task(recorder.decide(order(desk, 120)))
+            await asyncio.sleep(0)  # its first rows are now decided by version 1
+            desk.promote(2)
+            await waiting
+
+    asyncio.run(scenario())
+    assert [(d["version"], d["decision"]) for d in desk.search()] == [(2, "review")] * 120
+
+
+def test_a_row_that_only_the_new_version_accepts_is_not_refused(desk):
+    desk.publish(debt_only())
+    assert desk.post({"debt": 1}).status_code == 422
+    desk.promote(2)
+    assert desk.decide({"debt": 1})["version"] == 2
+    assert len(desk.events(kind="refusal")) == 1
+
+
+def test_suspending_and_resuming_hold_at_once(desk):
+    desk.decide()
+    body_of(desk.api.post(f"{desk.path}/suspend"))
+    refusal(desk.post(), 409, "model_suspended")
+    refusal(desk.post_batch([]), 409, "model_suspended")
+    body_of(desk.api.post(f"{desk.path}/resume"))
+    desk.decide()
+    assert len(desk.search()) == 2
+
+
+@pytest.mark.parametrize("row", [DECLINED, {"debt": "abc"}, "not a row"])
+def test_a_revoked_key_hears_only_that(desk, row):
+    key = body_of(desk.api.post("/v1/keys", json={"name": "gone", "scopes": ["predict"]}), 201)
+    first = desk.decide(headers=bearer(key["key"]))
+    desk.api.delete(f"/v1/keys/{key['id']}").raise_for_status()
+
+    refusal(desk.post(row, bearer(key["key"])), 401, "revoked_key")
+    assert (ids(desk.search()), desk.events(kind="refusal")) == ([first["id"]], [])
+
+
+def test_a_remembered_key_expires(desk, monkeypatch):
+    headers = desk.api.key("predict", expires_at=(now() + timedelta(hours=1)).isoformat())
+    desk.decide(headers=headers)
+    for module in ("decisions.grants", "auth.keyring"):
+        monkeypatch.setattr(f"whytree.service.{module}.now", lambda: now() + timedelta(hours=2))
+    refusal(desk.post(headers=headers), 401, "expired_key")
+
+
+def test_a_failed_commit_withholds_the_answer_and_the_next_succeeds(desk, caplog):
+    db = desk.api.service.db
+    first = desk.decide()
+    with db.write() as conn:  # a stray row takes a place that the batch needs
+        stray = conn.execute(select(records).where(records.c.seq == 1)).one()._asdict()
+        seq = log.head(conn).seq + 70
+        conn.execute(records.insert(), stray | {"seq": seq})
+
+    failed = desk.post_batch([{**DECLINED, "note": "private"}] * 100)
+    assert "decline" not in str(refusal(failed, 503, "not_recorded"))
+    assert "Decisions were not recorded" in caplog.text
+    assert "private" not in caplog.text
+
+    with db.write() as conn:
+        conn.execute(records.delete().where(records.c.seq == seq))
+    second = desk.decide()
+    assert ids(desk.search()) == ids([first, second])
+    assert verify_database(db).ok
+
+
+def test_a_connection_lost_while_idle_fails_no_request(postgres):
+    with postgres.database() as settings, serving(settings) as api:
+        desk = Desk(api)
+        first = desk.decide()
+        sessions = f"pg_stat_activity WHERE datname = '{settings.url.database}'"
+        postgres.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {sessions}")
+        assert desk.decide()["audit"]["seq"] == first["audit"]["seq"] + 1

@@ -1,0 +1,73 @@
+"""Explaining, replaying and overriding."""
+
+from tests.service.decisions.loans import DECLINED, REFUSED, debt_only, loans
+from tests.support.api import body_of, refusal
+from whytree.service.schemas.decisions import ExplainedAnswer, Replay
+
+
+def head(desk):
+    return body_of(desk.api.get("/v1/audit/head"))
+
+
+def replay(desk, decision, **body):
+    return desk.api.post(f"/v1/decisions/{decision['id']}/replay", json=body or None)
+
+
+def test_a_what_if_is_not_recorded_and_its_counterfactuals_come_true(desk):
+    before = head(desk)
+    explained = body_of(desk.api.post(f"{desk.path}/explain", json={"row": DECLINED}))
+    refused = body_of(desk.api.post(f"{desk.path}/explain", json={"row": REFUSED}), 422)
+
+    assert head(desk) == before
+    assert refused["feature"] == "debt"
+    assert not {"id", "audit"} & explained.keys()
+    assert explained["account"].startswith("The decision was decline.")
+    ExplainedAnswer.model_validate(explained)
+    assert {each["decision"] for each in explained["counterfactuals"]} == {"approve", "review"}
+    for each in explained["counterfactuals"]:
+        changed = DECLINED | {change["feature"]: change["to"] for change in each["changes"]}
+        assert desk.decide(changed)["decision"] == each["decision"]
+
+
+def test_a_past_decision_is_explained_by_the_version_that_made_it(desk):
+    decision = desk.decide(DECLINED)
+    then = body_of(desk.api.post(f"{desk.path}/explain", json={"row": DECLINED}))
+    desk.publish(loans(threshold=70.5))
+    desk.promote(2)
+
+    assert body_of(desk.api.get(f"/v1/decisions/{decision['id']}/explain")) == then
+
+
+def test_a_replay_matches_on_its_own_version_and_shows_what_another_changes(desk):
+    decision = desk.decide(DECLINED)
+    desk.publish(loans(threshold=70.5))
+    desk.promote(2)
+    before = head(desk)
+
+    own, other = body_of(replay(desk, decision)), body_of(replay(desk, decision, version="live"))
+    assert (own["version"], own["matches"], own["differences"]) == (1, True, [])
+    assert (other["version"], other["matches"], other["decision"]) == (2, False, "approve")
+    assert {"decision", "path"} <= set(other["differences"])
+    assert other["original"] | {"id": decision["id"], "audit": decision["audit"]} == decision
+    assert head(desk) == before
+    Replay.model_validate(other)
+
+
+def test_a_replay_names_the_input_that_another_version_lacks(desk):
+    desk.publish(debt_only())
+    decision = desk.decide({"debt": 3}, version=2)
+    assert body_of(replay(desk, decision, version=1), 422)["feature"] == "home"
+
+
+def test_overrides_are_appended_with_who_and_why(desk):
+    decision = desk.decide(DECLINED)
+    original = desk.get(decision)
+    first = body_of(desk.override(decision, "Seen", desk.api.key("review", name="senior")), 201)
+    second = body_of(desk.override(decision, "Seen again"), 201)
+
+    assert (first["actor"], first["decision"], first["reason"]) == ("senior", "approve", "Seen")
+    assert desk.get(decision) == original | {"overrides": [first, second]}
+    assert [event["actor"] for event in desk.events(kind="override")] == ["senior", "admin"]
+    refusal(desk.override(decision, reason=" "), 422, "invalid_request")
+    refusal(desk.override(first), 404, "decision_not_found")
+    refusal(desk.override(desk.post(REFUSED).json()), 404, "decision_not_found")
