@@ -1,11 +1,11 @@
 """A policy turns a prediction into an action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from whytree.core.arrays import Array, Flags, Floats
 from whytree.core.errors import PolicyError
@@ -49,6 +49,16 @@ class Policy(_Part):
     on_fallback: Name = Field("review", description="The decision for a fallback or a cost tie.")
     reason_codes: dict[str, ReasonCode] = {}
     fixed_features: tuple[str, ...] = Field((), description="Counterfactuals never change these.")
+
+    @classmethod
+    def of(cls, given: "Policy | Mapping[str, Any] | None") -> "Policy | None":
+        """Validate, with an error that names the field."""
+        try:
+            return None if given is None else cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, ("policy", *first["loc"])))
+            raise first.get("ctx", {}).get("error") or _refusal(f"{place}: {first['msg']}.") from None
 
     @model_validator(mode="after")
     def _check_alone(self) -> Self:

@@ -66,6 +66,10 @@ class Scores:
         return self._falls_back.take(self._answers)
 
     @property
+    def fallback_count(self) -> int:
+        return int(np.count_nonzero(self.fallback))
+
+    @property
     def tied(self) -> Flags:
         return self._picked[1].take(self._answers)
 

@@ -10,6 +10,7 @@ Record = Any
 """One element of a numpy record array."""
 
 NOWHERE = -1
+LEFT, RIGHT = range(2)
 
 
 class Data(NamedTuple):
@@ -53,7 +54,7 @@ class Rules(NamedTuple):
     sort_below: int
     """Nodes with fewer rows are searched in sorted lists, and the others in histograms."""
     caution: float
-    """The handicap on features that offer many splits; see `subsets.handicap`."""
+    """The handicap for each category beyond two, in rows' worth of impurity."""
 
 
 NODE = np.dtype(
@@ -115,8 +116,7 @@ class Search(NamedTuple):
     totals: Floats
     shares: Floats
     emphasis: Floats
-    """With `shares`, what `cuts.might_lead` needs to put a cheap ceiling on a gain."""
+    """With `shares`, what puts a cheap ceiling on a gain; see `leader`."""
     missing: Floats
     left: Floats
-    passed: Floats
     spare: Floats

@@ -43,6 +43,9 @@ def read_classes(name: str, column: Column) -> tuple[tuple[Label, ...], Ints]:
             message = f"Unknown label type: {name!r} is continuous ({value}). Train a regression."
             raise DataError(message, "wrong_type", name)
     classes = tuple(sorted(set(coded.values)))
+    if len(classes) == 1:
+        message = f"{name!r} has only one class, {quoted(classes[0])}. Learning needs two or more."
+        raise DataError(message, "single_class", name)
     position = {label: at for at, label in enumerate(classes)}
     return classes, np.array([position[value] for value in coded.values], np.int32)[coded.positions]
 

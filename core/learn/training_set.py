@@ -79,10 +79,6 @@ class TrainingSet:
         weights = targets.read_weights(weight, open_column(frame[weight])) if weight else None
         inputs = frame[[name for name in frame.columns if name not in others]]
         found = cls.build(open_table(inputs), outcomes, weights, params, task, target)
-        if found.classes and (found.outcomes == found.outcomes[0]).all():
-            only = found.classes[found.outcomes[0]]
-            message = f"{target!r} is {only!r} in every row. Learning needs two classes or more."
-            raise DataError(message, "single_class", target)
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
             found.notices.append(Notice.of("missing_target", target, message))

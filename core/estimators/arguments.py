@@ -1,0 +1,86 @@
+"""From scikit-learn's ways of passing things to the library's."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.encoding.sources import Column, as_array, open_column, open_table
+from whytree.core.errors import DataError, ParameterError
+from whytree.core.features import text_of
+from whytree.core.learn.learner import Fold
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.targets import read_weights
+from whytree.core.learn.training_set import TrainingSet
+
+
+def read_parameters(given: Mapping[str, Any]) -> Parameters:
+    """The estimator's parameters that are `Parameters`. A splitter in `cv` is not one."""
+    plain = {name: _plain(given[name]) for name in Parameters.model_fields}
+    if plain["random_state"] is None:
+        del plain["random_state"]
+    if is_splitter(given["cv"]):
+        del plain["cv"]
+    if isinstance(weights := plain["class_weight"], Mapping):
+        plain["class_weight"] = {text_of(_plain(key)): _plain(weights[key]) for key in weights}
+    chosen = plain["categorical_features"]
+    if isinstance(chosen, list) and chosen and all(isinstance(item, bool) for item in chosen):
+        plain["categorical_features"] = np.flatnonzero(chosen).tolist()
+    return Parameters.of(plain)
+
+
+def is_splitter(cv: Any) -> bool:
+    return not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
+
+
+def read_outcomes(y: Any) -> tuple[str, Column]:
+    """The target's name and its column."""
+    if y is None:
+        raise DataError("A tree requires y to be passed, but the target y is None.", "missing_target")
+    if not hasattr(y, "shape") and not hasattr(y, "type"):
+        y = as_array(y)
+    if len(getattr(y, "shape", (0,))) == 1:
+        name = getattr(y, "name", None)
+        return name if name and isinstance(name, str) else "target", open_column(y)
+    source = open_table(y)
+    if source.width != 1:
+        raise DataError(f"y should be a 1d array, but it has {source.width} columns.", "wrong_shape")
+    message = "A column-vector y was passed when a 1d array was expected."
+    warnings.warn(message, DataConversionWarning, stacklevel=3)
+    return source.names[0] if source.names else "target", source.column(0)
+
+
+def read_sample_weight(sample_weight: Any, rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    if weights.ndim > 1:
+        raise DataError("sample_weight must have one number for each row.", "wrong_shape")
+    return read_weights("sample_weight", open_column(weights if weights.ndim else weights.repeat(rows)))
+
+
+def read_folds(cv: Any, X: Any, y: Any, groups: Any, training: TrainingSet, rows: int) -> list[Fold]:
+    """A splitter's or a list's folds, as rows of the training set."""
+    places = np.full(rows, -1, np.int32)
+    places[training.source_rows] = np.arange(len(training))
+
+    def kept(indices: Any) -> Ints:
+        try:
+            found: Ints = places[np.asarray(indices)] if len(indices) else places[:0]
+        except IndexError as error:
+            raise ParameterError(f"cv names rows that X lacks: {error}", "invalid_parameter", "cv") from None
+        return np.unique(found[found >= 0])
+
+    pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
+    folds = [(kept(seen), kept(held_out)) for seen, held_out in pairs]
+    if not (folds := [fold for fold in folds if all(map(len, fold))]):
+        message = "cv gave no fold with rows on both of its sides."
+        raise ParameterError(message, "invalid_parameter", "cv")
+    return folds
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

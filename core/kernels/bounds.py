@@ -1,0 +1,150 @@
+"""The search of large nodes: bound, then refine.
+
+Every bin edge is a real cut, so the best edge sets a bar. The histogram also puts a ceiling on any
+cut inside each bin. Only bins whose ceiling reaches the bar have their rows gathered, sorted and
+scanned. Few do, and the result is that of scanning every cut.
+"""
+
+import math
+
+import numpy as np
+
+from whytree.core.arrays import Bytes, Floats, Ints
+from whytree.core.kernels.columns import column_of, value_at
+from whytree.core.kernels.compiling import helper, inlined
+from whytree.core.kernels.cuts import scan_cuts, sort_into_entries
+from whytree.core.kernels.impurity import (
+    ENTROPY,
+    FIRST_CLASS,
+    ROWS,
+    SQUARED_ERROR,
+    SQUARES,
+    WEIGHT,
+    risk,
+)
+from whytree.core.kernels.leader import SLACK, first_telling_slot, offer
+from whytree.core.kernels.records import LEFT, RIGHT, Amounts, Data, Search
+from whytree.core.kernels.sorting import Sorter
+
+_NO_CUT_INSIDE = -1.0
+_DRIFT = 1e-9  # covers the rounding of a histogram's SQUARES, and of differences of risks
+
+
+@helper
+def search_edges(search: Search, bins: Floats, edges: Floats, feature: int, ceilings: Floats) -> None:
+    """Offer the cut after each bin, and note each bin's ceiling.
+
+    Across a bin, an excess (see `leader`) goes from `before` to `after` in steps that add up to
+    `travel`, in whatever order. So it never gets beyond (|before + after| + travel) / 2.
+    """
+    leader, totals, aside = search.leader[0], search.totals, search.missing
+    whole, slack = totals[WEIGHT], SLACK * totals[WEIGHT]
+    regression = leader.criterion == SQUARED_ERROR
+    for at in range(len(bins)):
+        ceilings[at] = _NO_CUT_INSIDE
+    for missing_branch in range(LEFT if bins[0, ROWS] else RIGHT, RIGHT + 1):
+        for slot in range(len(totals)):
+            aside[slot] = bins[0, slot] if missing_branch == RIGHT else 0.0
+        for at in range(1, len(bins)):
+            if bins[at, ROWS] == bins[at - 1, ROWS]:
+                continue
+            start, end = bins[at - 1, WEIGHT] - aside[WEIGHT], bins[at, WEIGHT] - aside[WEIGHT]
+            at_edge = inside = 0.0
+            for slot in range(first_telling_slot(totals), len(totals)):
+                share = search.shares[slot]
+                before = bins[at - 1, slot] - aside[slot] - start * share
+                after = bins[at, slot] - aside[slot] - end * share
+                if regression:
+                    squares = bins[at, SQUARES] - bins[at - 1, SQUARES] + _DRIFT * totals[SQUARES]
+                    travel = math.sqrt((end - start) * squares) + (end - start) * abs(share)
+                else:
+                    own = bins[at, slot] - bins[at - 1, slot]
+                    travel = own * (1 - share) + (end - start - own) * share
+                at_edge += search.emphasis[slot] * (abs(after) + slack) ** 2
+                inside += search.emphasis[slot] * ((abs(before + after) + travel) / 2 + slack) ** 2
+            if at_edge * whole >= leader.bar * end * (whole - end):
+                _load_left(search.left, bins, at, missing_branch)
+                cut = math.inf if bins[at, ROWS] == totals[ROWS] else edges[at]
+                offer(leader, search.left, totals, feature, cut, missing_branch)
+            first_cut, last_cut = bins[at - 1, ROWS] + 1, bins[at, ROWS] - 1
+            lowest, highest = leader.min_rows, totals[ROWS] - leader.min_rows
+            if max(first_cut - aside[ROWS], lowest) <= min(last_cut - aside[ROWS], highest):
+                balance = min(start * (whole - start), end * (whole - end))
+                ceilings[at] = max(ceilings[at], inside * whole / balance * (1 + _DRIFT))
+
+
+@helper
+def mark_contenders(
+    search: Search, bins: Floats, edges: Floats, ceilings: Floats, contends: Bytes
+) -> int:
+    """Mark the bins that may hold a cut which reaches the bar, and count their rows."""
+    bar, size = search.leader[0].bar, 0
+    contends[0] = False
+    for at in range(1, len(bins)):
+        contends[at] = False
+        if ceilings[at] >= bar and math.nextafter(edges[at - 1], math.inf) < edges[at]:
+            for missing_branch in range(LEFT if bins[0, ROWS] else RIGHT, RIGHT + 1):
+                if _ceiling_by_risk(search, bins, at, missing_branch) >= bar:
+                    contends[at] = True
+            size += contends[at] * int(bins[at, ROWS] - bins[at - 1, ROWS])
+    return size
+
+
+@helper
+def search_inside(
+    search: Search,
+    data: Data,
+    amounts: Amounts,
+    rows: Ints,
+    feature: int,
+    bins: Floats,
+    contends: Bytes,
+    sorter: Sorter,
+    entries: Ints,
+) -> None:
+    """Gather, sort and scan the rows of the contending bins, which fill `entries`."""
+    column, size = column_of(data.columns, feature), np.uint64(0)
+    own_bins = data.bins[:, feature]
+    for row in rows:
+        sorter.items[size] = row
+        size += np.uint64(contends[own_bins[np.uint32(row)]])
+    for at in range(len(entries)):
+        sorter.keys[at] = value_at(column, sorter.items[at])
+    sort_into_entries(sorter, entries)
+
+    first = 0
+    for at in range(1, len(bins)):
+        if contends[at]:
+            stop = first + int(bins[at, ROWS] - bins[at - 1, ROWS])
+            for missing_branch in range(LEFT if bins[0, ROWS] else RIGHT, RIGHT + 1):
+                _load_left(search.left, bins, at - 1, missing_branch)
+                scan_cuts(search, amounts, entries[first:stop], column, feature, missing_branch)
+            first = stop
+
+
+@inlined
+def _load_left(left: Floats, bins: Floats, last_bin: int, missing_branch: int) -> None:
+    for slot in range(len(left)):
+        left[slot] = bins[last_bin, slot] - (bins[0, slot] if missing_branch == RIGHT else 0.0)
+
+
+@inlined
+def _ceiling_by_risk(search: Search, bins: Floats, at: int, missing_branch: int) -> float:
+    """A second ceiling, for where the first is loose: at a feature's ends, and for entropy.
+
+    Adding rows never lowers a side's risk, so no cut gains more than leaving the bin out would.
+    Under entropy each of its rows must also cost at least its surprise on the kinder side.
+    """
+    leader, left, right = search.leader[0], search.left, search.spare
+    _load_left(left, bins, at - 1, missing_branch)
+    for slot in range(len(left)):
+        right[slot] = search.totals[slot] - left[slot] - (bins[at, slot] - bins[at - 1, slot])
+    least = risk(left, leader.criterion) + risk(right, leader.criterion)
+    if leader.criterion == ENTROPY:
+        for slot in range(FIRST_CLASS, len(left)):
+            own = bins[at, slot] - bins[at - 1, slot]
+            if own > 0:
+                on_left = (left[slot] + own) / (left[WEIGHT] + own)
+                on_right = (right[slot] + own) / (right[WEIGHT] + own)
+                least -= own * math.log2(max(on_left, on_right))
+    return float(leader.risk * (1 + _DRIFT) - least)

@@ -1,0 +1,220 @@
+"""The loop that grows a CART tree.
+
+A new node is *opened*: tallied, searched, and put on the frontier if it should split. Splitting the
+frontier's last node makes two more to open. All state is in arrays, so the loop can stop anywhere
+and be resumed, and a frontier node can move to another thread.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.kernels.columns import column_of
+from whytree.core.kernels.compiling import inlined, kernel
+from whytree.core.kernels.histograms import fill_histogram, subtract_histogram
+from whytree.core.kernels.impurity import FIRST_CLASS, SQUARED_ERROR, WEIGHT, risk
+from whytree.core.kernels.leader import begin
+from whytree.core.kernels.lists import list_start, make_list, part_list
+from whytree.core.kernels.parting import part_rows
+from whytree.core.kernels.records import NOWHERE, Amounts, Data, Record, Rules, Search
+from whytree.core.kernels.searching import Space, search_node
+from whytree.core.kernels.tallying import tally_classes, tally_targets
+
+PROGRESS = np.dtype(
+    [
+        ("nodes", np.int64),
+        ("opened", np.int64),
+        ("waiting", np.int64),  # nodes on the frontier
+        ("listed", np.int64),  # those of them that have sorted lists
+        ("routes", np.int64),
+        ("entries", np.int64),  # how much of `Space.lists` is taken
+        ("free", np.int64),  # histogram slots
+        ("settled", np.int64),  # rows that have reached a leaf
+    ]
+)
+
+WEIGHTED, RAW = range(2)
+
+
+class Growth(NamedTuple):
+    progress: Array
+    rows: Ints
+    nodes: Array
+    classes: Floats
+    """[node, WEIGHTED or RAW, class]"""
+    routes: Ints
+    frontier: Ints
+    free_slots: Ints
+
+
+@kernel
+def grow(
+    data: Data,
+    amounts: Amounts,
+    rules: Rules,
+    search: Search,
+    space: Space,
+    growth: Growth,
+    budget: int,
+) -> None:
+    """Grow until done, out of room, or `budget` rows have been parted."""
+    progress = growth.progress[0]
+    while progress.nodes + 2 <= len(growth.nodes):
+        if progress.routes + len(space.groups.routes) > len(growth.routes):
+            return
+        if progress.opened < progress.nodes:
+            _open(data, amounts, rules, search, space, growth, progress.opened)
+            progress.opened += 1
+            continue
+        if rules.max_leaves and progress.nodes >= 2 * rules.max_leaves - 1:
+            progress.waiting = 0
+        if not progress.waiting or budget <= 0:
+            return
+        progress.waiting -= 1
+        node = growth.nodes[growth.frontier[progress.waiting]]
+        budget -= node.stop - node.start
+        _split(data, amounts, rules, space, growth, node)
+
+
+@inlined
+def _open(
+    data: Data,
+    amounts: Amounts,
+    rules: Rules,
+    search: Search,
+    space: Space,
+    growth: Growth,
+    index: int,
+) -> None:
+    node, leader, totals = growth.nodes[index], search.leader[0], search.totals
+    rows, unit = growth.rows[node.start : node.stop], 1.0
+    if rules.criterion == SQUARED_ERROR:
+        node.mean, unit = tally_targets(data, amounts, rows, totals, space.sorter.keys)
+    else:
+        tally_classes(data, amounts, rows, totals, growth.classes[index, RAW], space.sorter.keys)
+        for label in range(growth.classes.shape[2]):
+            growth.classes[index, WEIGHTED, label] = totals[FIRST_CLASS + label]
+    node_risk = risk(totals, rules.criterion)
+    node.weight, node.impurity = totals[WEIGHT], node_risk / totals[WEIGHT] * unit * unit
+
+    begin(search, rules, node_risk)
+    if node_risk > 0 and node.depth < rules.max_depth and len(rows) >= rules.min_split_rows:
+        _prepare(data, amounts, rules, space, growth, node, rows)
+        search_node(search, data, amounts, space, node, rows)
+    reached = (leader.gain + leader.tolerance) * unit * unit
+    if leader.feature == NOWHERE or reached < rules.min_gain:
+        growth.progress[0].settled += len(rows)
+        _release(growth, node)
+        return
+    node.feature, node.missing_branch, node.low = leader.feature, leader.missing_branch, leader.cut
+    node.gain = leader.gain * unit * unit
+    node.priority = leader.score * unit * unit if rules.max_leaves else -float(len(rows))
+    _enlist(growth, index, space.groups.routes[: leader.route_count])
+    # Only counts can be subtracted, since other amounts are rounded afresh at each node.
+    if len(amounts.snapped) or growth.progress[0].free < 2:
+        _release(growth, node)
+
+
+@inlined
+def _prepare(
+    data: Data,
+    amounts: Amounts,
+    rules: Rules,
+    space: Space,
+    growth: Growth,
+    node: Record,
+    rows: Ints,
+) -> None:
+    """See that the node has sorted lists or a histogram."""
+    progress, features = growth.progress[0], len(data.columns)
+    if node.first_entry != NOWHERE:
+        return
+    if not progress.listed:
+        progress.entries = 0
+    fits = progress.entries + features * len(rows) <= len(space.lists)
+    if fits and (len(rows) < rules.sort_below or node.bounds_failed):
+        _release(growth, node)
+        node.first_entry, node.list_stride = progress.entries, len(rows)
+        progress.entries += features * len(rows)
+        for feature in range(features):
+            if data.categories[feature] < 0:
+                entries = space.lists[list_start(node, feature) :][: len(rows)]
+                make_list(column_of(data.columns, feature), rows, space.sorter, entries)
+    elif node.histogram == NOWHERE:
+        node.histogram = _take_slot(growth)
+        fill_histogram(data, amounts, rows, space.histograms[node.histogram], space.counts)
+
+
+@inlined
+def _enlist(growth: Growth, index: int, routes: Ints) -> None:
+    """Store a node's routes, and put it on the frontier, which rises in priority."""
+    progress, node, frontier = growth.progress[0], growth.nodes[index], growth.frontier
+    node.first_route, node.route_count = progress.routes, len(routes)
+    for route in range(len(routes)):
+        growth.routes[progress.routes, 0] = routes[route, 0]
+        growth.routes[progress.routes, 1] = routes[route, 1]
+        progress.routes += 1
+    place = progress.waiting
+    while place and growth.nodes[frontier[place - 1]].priority >= node.priority:
+        frontier[place] = frontier[place - 1]
+        place -= 1
+    frontier[place] = index
+    progress.waiting += 1
+    progress.listed += node.first_entry != NOWHERE
+
+
+@inlined
+def _split(
+    data: Data, amounts: Amounts, rules: Rules, space: Space, growth: Growth, node: Record
+) -> None:
+    progress, rows = growth.progress[0], growth.rows[node.start : node.stop]
+    routes = growth.routes[node.first_route : node.first_route + node.route_count]
+    column, branches = column_of(data.columns, node.feature), space.groups.branches
+    lefts = part_rows(node, column, routes, branches, rows, space.sorter.items, space.goes_right)
+
+    node.first_child = progress.nodes
+    left, right = growth.nodes[progress.nodes], growth.nodes[progress.nodes + 1]
+    progress.nodes += 2
+    _begin_child(left, node, 0, lefts)
+    _begin_child(right, node, lefts, len(rows))
+    progress.listed -= node.first_entry != NOWHERE
+    larger_size = max(lefts, len(rows) - lefts)
+    goes_on = left.depth < rules.max_depth and larger_size >= rules.min_split_rows
+
+    if goes_on and node.first_entry != NOWHERE:
+        for feature in range(len(data.columns)):
+            if data.categories[feature] < 0:
+                entries = space.lists[list_start(node, feature) :][: len(rows)]
+                part_list(entries, space.goes_right, space.entries)
+    elif goes_on and node.histogram != NOWHERE and larger_size >= rules.sort_below:
+        smaller, larger = (right, left) if lefts == larger_size else (left, right)
+        smaller.histogram, larger.histogram = _take_slot(growth), node.histogram
+        node.histogram = NOWHERE
+        part, whole = space.histograms[smaller.histogram], space.histograms[larger.histogram]
+        fill_histogram(data, amounts, growth.rows[smaller.start : smaller.stop], part, space.counts)
+        subtract_histogram(whole, part, data.bins_used)
+    _release(growth, node)
+
+
+@inlined
+def _begin_child(child: Record, parent: Record, start: int, stop: int) -> None:
+    child.start, child.stop = parent.start + start, parent.start + stop
+    child.depth, child.bounds_failed = parent.depth + 1, parent.bounds_failed
+    child.first_child = child.feature = child.histogram = child.first_entry = NOWHERE
+    if parent.first_entry != NOWHERE:
+        child.first_entry, child.list_stride = parent.first_entry + start, parent.list_stride
+
+
+@inlined
+def _take_slot(growth: Growth) -> int:
+    growth.progress[0].free -= 1
+    return int(growth.free_slots[growth.progress[0].free])
+
+
+@inlined
+def _release(growth: Growth, node: Record) -> None:
+    if node.histogram != NOWHERE:
+        growth.free_slots[growth.progress[0].free] = node.histogram
+        growth.progress[0].free += 1
+        node.histogram = NOWHERE

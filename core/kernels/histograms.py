@@ -1,0 +1,120 @@
+"""Bins, and a node's totals for each of them."""
+
+import numpy as np
+
+from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.columns import BLOCK, column_of, value_at
+from whytree.core.kernels.compiling import helper, inlined, kernel
+from whytree.core.kernels.impurity import FIRST_CLASS, MOMENT, ROWS, SQUARES, WEIGHT
+from whytree.core.kernels.records import Amounts, Data
+
+BINS = 256
+
+
+@kernel
+def assign_bins(
+    columns: Ints,
+    edges: Floats,
+    used: Ints,
+    start: int,
+    stop: int,
+    bins: Bytes,
+    values: Floats,
+    found: Array,
+) -> None:
+    """A value's bin is the number of edges below it: 0 for NaN, as the first is minus infinity.
+
+    A block of rows takes each step of the binary search together, so that their loads overlap.
+    """
+    for first in range(start, stop, BLOCK):
+        block = bins[first : min(first + BLOCK, stop)]
+        for feature in range(len(columns)):
+            column, own_edges = column_of(columns, feature), edges[feature]
+            for at in range(len(block)):
+                values[at], found[at] = value_at(column, first + at), 0
+            step = BINS // 2
+            while step >= max(used[feature], 1):
+                step //= 2
+            while step:
+                for at in range(len(block)):
+                    beyond = own_edges[np.uint32(found[at] + step - 1)] < values[at]
+                    found[at] += step * beyond
+                step //= 2
+            for at in range(len(block)):
+                block[at, feature] = found[at]
+
+
+@kernel
+def fill_histogram(
+    data: Data, amounts: Amounts, rows: Ints, histogram: Floats, counts: Array
+) -> None:
+    """Fill `histogram[feature, bin]` with the totals of `rows`.
+
+    An ordered feature's are running totals: a bin holds its own rows and all before, the missing
+    ones included. `counts[class, feature, bin]` is scratch space.
+    """
+    if len(amounts.snapped):
+        _add_amounts(data, amounts, rows, histogram)
+    else:
+        _count_rows(data, amounts.labels, rows, histogram, counts)
+    for feature in range(len(histogram)):
+        if data.categories[feature] < 0:
+            own = histogram[feature]
+            for at in range(1, data.bins_used[feature]):
+                for slot in range(own.shape[1]):
+                    own[at, slot] += own[at - 1, slot]
+
+
+@helper
+def subtract_histogram(whole: Floats, part: Floats, bins_used: Ints) -> None:
+    for feature in range(len(whole)):
+        for at in range(bins_used[feature]):
+            for slot in range(whole.shape[2]):
+                whole[feature, at, slot] -= part[feature, at, slot]
+
+
+@inlined
+def _count_rows(data: Data, labels: Ints, rows: Ints, histogram: Floats, counts: Array) -> None:
+    """Count in small integers, which fit the fastest cache, and widen them afterwards."""
+    classes, features = counts.shape[0], counts.shape[1]
+    for label in range(classes):
+        for feature in range(features):
+            for at in range(data.bins_used[feature]):
+                counts[label, feature, at] = 0
+    for row in rows:
+        own_bins, own_counts = data.bins[np.uint32(row)], counts[np.uint32(labels[np.uint32(row)])]
+        for feature in range(features):
+            own_counts[feature, own_bins[feature]] += 1
+    for feature in range(features):
+        for at in range(data.bins_used[feature]):
+            size = 0
+            for label in range(classes):
+                histogram[feature, at, FIRST_CLASS + label] = counts[label, feature, at]
+                size += counts[label, feature, at]
+            histogram[feature, at, ROWS] = histogram[feature, at, WEIGHT] = size
+
+
+@inlined
+def _add_amounts(data: Data, amounts: Amounts, rows: Ints, histogram: Floats) -> None:
+    for feature in range(len(histogram)):
+        for at in range(max(data.bins_used[feature], 1)):
+            for slot in range(histogram.shape[2]):
+                histogram[feature, at, slot] = 0.0
+    for row in rows:
+        own_bins = data.bins[np.uint32(row)]
+        weight, moment = amounts.snapped[row, 0], amounts.snapped[row, 1]
+        if len(amounts.labels):
+            own_slot = np.uint32(FIRST_CLASS + amounts.labels[row])
+            for feature in range(len(histogram)):
+                totals = histogram[feature, own_bins[feature]]
+                totals[ROWS] += 1
+                totals[WEIGHT] += weight
+                totals[own_slot] += weight
+        else:
+            square = moment * moment / weight
+            for feature in range(len(histogram)):
+                totals = histogram[feature, own_bins[feature]]
+                totals[ROWS] += 1
+                totals[WEIGHT] += weight
+                totals[SQUARES] += square
+                totals[MOMENT] += moment

@@ -1,0 +1,69 @@
+"""The search of one node across its features, in its sorted lists or in its histogram."""
+
+from typing import NamedTuple
+
+from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.bounds import mark_contenders, search_edges, search_inside
+from whytree.core.kernels.columns import column_of
+from whytree.core.kernels.compiling import inlined
+from whytree.core.kernels.leader import turn_to
+from whytree.core.kernels.lists import list_start, search_list
+from whytree.core.kernels.records import NOWHERE, Amounts, Data, Record, Search
+from whytree.core.kernels.sorting import Sorter
+from whytree.core.kernels.subsets import Groups, search_bins, search_rows
+
+_TOO_MANY_CONTENDERS = 0.25
+"""If bounds leave this share of a node's cells to be sorted, its children are better off in lists."""
+
+
+class Space(NamedTuple):
+    """One thread's working memory."""
+
+    lists: Ints
+    histograms: Floats
+    """[slot, feature, bin]"""
+    counts: Array
+    ceilings: Floats
+    contends: Bytes
+    entries: Ints
+    goes_right: Bytes
+    sorter: Sorter
+    groups: Groups
+
+
+@inlined
+def search_node(
+    search: Search, data: Data, amounts: Amounts, space: Space, node: Record, rows: Ints
+) -> None:
+    leader, is_listed = search.leader[0], node.first_entry != NOWHERE
+    for feature in range(len(data.columns)):
+        if not turn_to(leader, feature, 0.0):
+            continue
+        column, is_ordered = column_of(data.columns, feature), data.categories[feature] < 0
+        if is_listed and is_ordered:
+            start = list_start(node, feature)
+            search_list(search, amounts, space.lists[start : start + len(rows)], column, feature)
+        elif is_listed or not data.bins_used[feature]:
+            search_rows(search, amounts, rows, column, feature, space.groups, space.sorter)
+        else:
+            bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
+            if is_ordered:
+                search_edges(search, bins, data.edges[feature], feature, space.ceilings[feature])
+            else:
+                search_bins(search, bins, feature, space.groups, space.sorter)
+    if is_listed:
+        return
+
+    gathered = 0
+    for feature in range(len(data.columns)):
+        if data.categories[feature] < 0 and turn_to(leader, feature, 0.0):
+            bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
+            edges, ceilings = data.edges[feature], space.ceilings[feature]
+            size = mark_contenders(search, bins, edges, ceilings, space.contends)
+            if size:
+                entries, contends = space.entries[:size], space.contends
+                search_inside(
+                    search, data, amounts, rows, feature, bins, contends, space.sorter, entries
+                )
+                gathered += size
+    node.bounds_failed = gathered > _TOO_MANY_CONTENDERS * len(rows) * len(data.columns)

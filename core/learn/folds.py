@@ -1,0 +1,28 @@
+"""Cross-validation folds that depend on the rows' contents and a seed, not on their order."""
+
+import numpy as np
+
+from whytree.core.arrays import Array, Ints
+from whytree.core.learn.training_set import TrainingSet
+
+_MIXER = np.uint64(0xD6E8FEB86659FD93)
+
+
+def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
+    """Each row's fold. Rows are shuffled by their digests and dealt out class by class."""
+    outcomes = training.outcomes[rows]
+    keys = _mix(training.digests[rows], np.uint64(seed + 1))
+    keys = _mix(keys, outcomes.astype(np.float64).view(np.uint64))
+    if training.weights is not None:
+        keys = _mix(keys, training.weights[rows].astype(np.float32).view(np.uint32))
+    if training.classes:
+        bits = np.uint64(len(training.classes).bit_length())
+        keys = (outcomes.astype(np.uint64) << (np.uint64(64) - bits)) | (keys >> bits)
+    folds = np.empty(len(rows), np.int16)
+    folds[np.argsort(keys)] = np.arange(len(rows), dtype=np.int32) % count
+    return folds
+
+
+def _mix(keys: Array, more: Array | np.uint64) -> Array:
+    keys = (keys ^ more) * _MIXER
+    return np.asarray(keys ^ (keys >> np.uint64(32)))

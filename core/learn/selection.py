@@ -1,0 +1,96 @@
+"""Choosing a subtree and a strength of shrinkage by cross-validation."""
+
+from collections.abc import Sequence as Items
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.crew import Crew
+from whytree.core.learn.losses import node_losses
+from whytree.core.learn.pruning import Sequence
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model import Tuning
+from whytree.core.scoring import end_nodes
+from whytree.core.tree import Tree
+
+STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])
+"""The strengths of shrinkage that are tried, in rows."""
+
+_NO_BETTER = 1e-9  # losses this close are tied, and the smaller tree wins
+
+
+class Trial(NamedTuple):
+    """How one fold's tree did on the rows that it never saw."""
+
+    sequence: Sequence
+    losses: Floats
+    """[entry, strength] summed over those rows."""
+    weight: float
+
+
+def try_out(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) -> Trial:
+    """Score every subtree of `tree`, under every strength, with one walk of the held-out rows."""
+    ends, _ = end_nodes(tree, training.table, rows, Crew(n_jobs=1))
+    weights = None if training.weights is None else training.weights[rows]
+    ended = _totals_at(tree, ends, training.outcomes[rows], weights)
+    sequence = Sequence(tree)
+    losses = sequence.over_leaves(node_losses(tree, _totals_through(tree, ended), strengths))
+    # A row that found no branch is answered by the split where it stopped.
+    losses += sequence.over_splits(node_losses(tree, ended, strengths))
+    weight = ended.sum() if training.classes else ended[:, 0].sum()
+    return Trial(sequence, losses, float(weight))
+
+
+def tune(sequence: Sequence, trials: Items[Trial], strengths: Floats) -> tuple[Tuning, ...]:
+    """Each entry's held-out loss, at the strength that suits it best."""
+    alphas = sequence.alphas
+    typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
+    losses = np.array([trial.losses[trial.sequence.at_alpha(typical)] for trial in trials])
+    weights = np.array([trial.weight for trial in trials])[:, None]
+    best = losses.sum(axis=0).argmin(axis=1)
+    by_fold = losses[:, np.arange(len(alphas)), best] / weights
+    shares = weights / weights.sum()
+    mean = (shares * by_fold).sum(axis=0)
+    scale = np.where(mean > 0, mean, 1.0)
+    variance = (shares * ((by_fold - mean) / scale) ** 2).sum(axis=0) / max(len(trials) - 1, 1)
+    columns = mean, scale * np.sqrt(variance), strengths[best]
+    return tuple(map(Tuning, *(column.tolist() for column in columns)))
+
+
+def choose(sequence: Sequence, tuning: Items[Tuning], most_leaves: int, one_se: bool) -> int:
+    """The entry of least loss, or the smallest tree within one standard error of that."""
+    first = sequence.with_leaves(most_leaves)
+    best = min(tuning[first:], key=lambda entry: entry.loss)
+    limit = best.loss * (1 + _NO_BETTER) + (best.standard_error if one_se else 0.0)
+    return max(at for at in range(first, len(tuning)) if tuning[at].loss <= limit)
+
+
+def _totals_at(tree: Tree, ends: Ints, outcomes: Floats, weights: Floats | None) -> Floats:
+    """The totals, as `node_losses` takes them, of the rows that ended at each node."""
+    classes = tree.counts.shape[1]
+    if weights is not None or not classes:
+        # Sums of floats depend on their order, so give the rows one that their contents fix.
+        order = np.argsort(outcomes) if weights is None else np.lexsort((outcomes, weights))
+        ends, outcomes = ends[order], outcomes[order]
+        weights = np.ones(len(order)) if weights is None else weights[order]
+    if classes:
+        cells = np.bincount(ends.astype(np.int64) * classes + outcomes, weights, tree.counts.size)
+        return cells.reshape(-1, classes).astype(np.float64)
+    distance = outcomes - tree.value[ends, 0]
+    moments = [np.bincount(ends, weights * distance**power, len(tree)) for power in range(3)]
+    return np.column_stack(moments)
+
+
+def _totals_through(tree: Tree, ended: Floats) -> Floats:
+    """The totals of the rows that passed each node."""
+    through = ended.copy()
+    for level in tree.levels[:0:-1]:
+        parents, totals = tree.parent[level], through[level]
+        if not tree.counts.shape[1]:
+            shift = tree.value[level, 0] - tree.value[parents, 0]
+            weight, distance, square = totals.T
+            moved = distance + weight * shift
+            totals = np.column_stack([weight, moved, square + shift * (distance + moved)])
+        np.add.at(through, parents, totals)
+    return through

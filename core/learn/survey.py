@@ -1,0 +1,124 @@
+"""Why this question? Each feature's best split at a node, found again from the training rows.
+
+Growing does not record these: it proves most features beaten without finding their best split.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from whytree.core.arrays import Ints
+from whytree.core.crew import Crew, Progress
+from whytree.core.explain.conditions import split_conditions
+from whytree.core.kernels.records import NOWHERE
+from whytree.core.learn.cart import make_plan
+from whytree.core.learn.defaults import with_growth_defaults
+from whytree.core.learn.grower import Grower, Plan
+from whytree.core.learn.harvest import thresholds_of
+from whytree.core.learn.multiway import survey_multiway
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model import Candidate, Model
+from whytree.core.scoring import end_nodes
+from whytree.core.tree import Tree
+
+MOST_STORED = 20_000
+"""A model stores about this many candidates at most: nodes times features."""
+
+
+def survey(model: Model, training: TrainingSet, progress: Progress | None = None) -> Model:
+    """The model with candidates stored: for the nodes that answer first, then the pruned ones."""
+    pruned = np.setdiff1d(np.arange(len(model.grown)), model.grown_nodes)
+    room = max(MOST_STORED // len(model.schema.features), 1)
+    nodes = sorted(np.concatenate([model.grown_nodes, pruned])[:room].tolist())
+    crew = Crew(training.n_jobs, progress)
+    return replace(model, candidates=candidates_at(model, training, nodes, crew))
+
+
+def candidates_at(
+    model: Model, training: TrainingSet, nodes: Sequence[int], crew: Crew
+) -> dict[int, tuple[Candidate, ...]]:
+    """For nodes of the grown tree, in rising order."""
+    params, rows = Parameters(**model.params), np.arange(len(training), dtype=np.int32)
+    if params.algorithm != "cart":
+        return survey_multiway(model, training, list(nodes), crew)
+    if params.is_tuned:
+        params = with_growth_defaults(params, training, rows)
+    stumps = {"max_depth": 1, "max_leaf_nodes": None, "min_impurity_decrease": 0.0}
+    starts = _starts(model.grown)
+    ends, _ = end_nodes(model.grown, training.table, rows, crew)
+    plan = make_plan(training, params.model_copy(update=stumps), rows, caution=0.0)
+    plan = plan._replace(rows=rows[np.argsort(starts[ends], kind="stable")])
+
+    positions = range(len(model.schema.features))
+    threads = crew.threads_for(len(rows) * len(positions))
+    search = partial(_search_feature, model, plan, np.array(nodes), starts, crew)
+    by_feature = crew.map(search, positions, threads)
+    return {node: tuple(found[node] for found in by_feature if node in found) for node in nodes}
+
+
+def _starts(tree: Tree) -> Ints:
+    """Where each node's rows begin, once all are in order of their leaf from left to right."""
+    starts = np.zeros(len(tree), np.int64)
+    for level in tree.levels[1:]:
+        starts[level] = starts[tree.parent[level]]
+        starts[level][1::2] += tree.samples[level][::2].astype(np.int64)
+    return starts
+
+
+def _search_feature(
+    model: Model, plan: Plan, nodes: Ints, starts: Ints, crew: Crew, position: int
+) -> dict[int, Candidate]:
+    """Grow a stump on one feature at every node.
+
+    A stump shuffles its node's rows, which mixes up those of the nodes below. So they go first.
+    """
+    data, own = plan.data, slice(position, position + 1)
+    alone = data._replace(
+        columns=data.columns[own],
+        categories=data.categories[own],
+        bins=data.bins[:, own].copy(),
+        edges=data.edges[own],
+        bins_used=data.bins_used[own],
+    )
+    amounts = plan.amounts._replace(snapped=plan.amounts.snapped.copy())
+    plan = plan._replace(data=alone, amounts=amounts, rows=plan.rows.copy())
+    plan = plan._replace(list_entries=len(plan.rows))
+    found: dict[int, Candidate] = {}
+    for level in model.grown.levels[::-1]:
+        abreast = nodes[(level.start <= nodes) & (nodes < level.stop)]
+        if len(abreast):
+            grower = Grower(plan)
+            grower.plant(starts[abreast], starts[abreast] + model.grown.samples[abreast].astype(int))
+            while grower.advance(len(plan.rows)):
+                crew.advance()
+            found.update(_read_stumps(model, grower, abreast, position))
+    crew.advance(1 / len(model.schema.features))
+    return found
+
+
+def _read_stumps(
+    model: Model, grower: Grower, nodes: Ints, position: int
+) -> Iterator[tuple[int, Candidate]]:
+    feature, stumps = model.schema.features[position], grower.growth.nodes[: len(nodes)]
+    stumps["feature"] = position
+    thresholds = thresholds_of(model.schema, stumps).tolist()
+    for node, stump, threshold in zip(nodes.tolist(), stumps, thresholds, strict=True):
+        if stump["first_child"] == NOWHERE:
+            continue
+        routes = dict(grower.growth.routes[stump["first_route"] :][: stump["route_count"]].tolist())
+        conditions = split_conditions(feature, 2, threshold, routes, int(stump["missing_branch"]))
+        gain = float(stump["gain"] / stump["weight"])
+        yield (
+            node,
+            Candidate(
+                feature.name,
+                gain,
+                impurity=max(float(stump["impurity"]) - gain, 0.0),
+                branches=tuple(condition.text for condition in conditions),
+                threshold=feature.decode(threshold) if np.isfinite(threshold) else None,
+                chosen=bool(model.grown.feature[node] == position),
+            ),
+        )
