@@ -17,7 +17,7 @@ INDEXES = {
     "fallback": (["seq"], "fallback = 1"),
     "event": (["seq"], "kind <> 'decision'"),
     "kind": (["kind", "seq"], "kind <> 'decision'"),
-    "reference": (["reference_key"], "reference_key IS NOT NULL"),
+    "reference": (["reference_key", "seq"], "reference_key IS NOT NULL"),
     "subject": (["subject"], "subject IS NOT NULL"),
     "retry": (["retry_key"], "retry_key IS NOT NULL"),
 }

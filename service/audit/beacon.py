@@ -20,8 +20,8 @@ class Beacon:
 
     async def run(self) -> None:
         while True:
-            await self.announce()
             await asyncio.sleep(INTERVAL_SECONDS)
+            await self.announce()
 
     async def announce(self) -> None:
         """Log the head, if it has moved, in the form that `--receipt` takes."""

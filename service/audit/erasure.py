@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, select, update
 from whytree.service.audit import chain, log, lookup
 from whytree.service.audit.holds import Holds
 from whytree.service.audit.lookup import Record
-from whytree.service.audit.tables import records
+from whytree.service.audit.tables import is_only, records
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
 from whytree.service.errors import Problem
@@ -22,11 +22,7 @@ RECORDS_PER_STEP = 500
 PURGE_ATTEMPTS = 50
 
 # Enough of a record to name it and to tell whether it is held.
-OUTLINE = select(
-    *records.c["seq", "at", "hash", "kind", "model", "reference_key"],
-    records.c.salt.is_not(None).label("is_personal"),
-)
-
+_OUTLINE = select(*records.c["seq", "at", "hash", "model", "reference_key", "salt"])
 _BLANK = dict.fromkeys(("salt", "content", *chain.SEARCH_COLUMNS))
 _DATASETS_NOT_SEARCHED = Notice(
     code="datasets_not_searched",
@@ -38,7 +34,8 @@ _DATASETS_NOT_SEARCHED = Notice(
 def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
     with db.read() as conn:
         wanted, model = _scope(conn, caller, request)
-        unerased = OUTLINE.where(wanted, records.c.salt.is_not(None)).order_by(records.c.seq)
+        unerased = _OUTLINE.where(wanted, records.c.salt.is_not(None))
+        unerased = unerased.order_by(records.c.reference_key, records.c.seq)
         holds = Holds(conn)
         for part in conn.execute(unerased).partitions(RECORDS_PER_STEP):
             _refuse_if_held(holds, part)
@@ -83,8 +80,8 @@ def blank(
     neighbour, so it leaves no stray copy of a record that is to be erased later.
     """
     is_about = records.c.subject.in_([record.seq for record in targets])
-    about = conn.execute(OUTLINE.where(is_about)).all()
-    ids = {record.seq: lookup.id_of(record) for record in (*targets, *about) if record.is_personal}
+    about = conn.execute(_OUTLINE.where(is_about)).all()
+    ids = {record.seq: lookup.id_of(record) for record in (*targets, *about) if record.salt}
     named = {**details, "ids": list(ids.values())}
     receipt = log.append_event(conn, chain.ERASURE, actor, named, model)
     emptied = update(records).values(**_BLANK, erased_by=receipt.seq)
@@ -117,7 +114,7 @@ def _scope(
     if request.reference is None:
         decision = lookup.find_decision(conn, caller, request.decision_id or "", or_refusal=True)
         return records.c.seq == decision.seq, decision.model
-    wanted = records.c.reference_key == chain.reference_key(request.reference)
+    wanted = is_only(records.c.reference_key, chain.reference_key(request.reference))
     if request.model is None:
         caller.require_all_models()
         return wanted, None

@@ -1,10 +1,12 @@
 """The whole log, as stored, for verification here or elsewhere."""
 
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from whytree.service.audit import chain, log
 from whytree.service.audit.lookup import Record, id_of
@@ -24,7 +26,7 @@ def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
     query = select(records).order_by(records.c.seq).limit(STREAMED_PAGE)
     unread = query
     while True:
-        with db.read() as conn:
+        with db.read() as conn, _reading_damaged_text(conn):
             page = conn.execute(unread.where(records.c.seq <= last_seq)).all()
         if not page:
             return
@@ -32,6 +34,20 @@ def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
         erasures = [record.erased_by for record in page if isinstance(record.erased_by, int)]
         last_seq = max([last_seq, *erasures])
         unread = query.where(records.c.seq > page[-1].seq)
+
+
+@contextmanager
+def _reading_damaged_text(conn: Connection) -> Iterator[None]:
+    """SQLite can hold text that is not UTF-8. Such a record is to be found, not to end the scan."""
+    driver = conn.connection.driver_connection
+    if not isinstance(driver, sqlite3.Connection):
+        yield
+        return
+    driver.text_factory = _as_text
+    try:
+        yield
+    finally:
+        driver.text_factory = str
 
 
 def json_lines(db: Database) -> Iterator[bytes]:
@@ -44,12 +60,14 @@ def json_lines(db: Database) -> Iterator[bytes]:
 def _line(record: Record) -> bytes:
     """`details` and `content` stay text, because their exact bytes are what was hashed."""
     stored = record._mapping
-    fields = {"id": id_of(record)} | {name: stored[name] for name in FIELDS}
+    fields: dict[str, Any] = {"id": None} | {name: stored[name] for name in FIELDS}
+    with suppress(ValueError, TypeError):  # damage is exported too, for a verifier to find
+        fields["id"] = id_of(record)
     return orjson.dumps(fields, default=_as_text, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _as_text(content: bytes) -> str:
-    return content.decode(errors="replace")  # damage is exported too, for a verifier to find
+def _as_text(stored: bytes) -> str:
+    return stored.decode(errors="backslashreplace")
 
 
 def read_line(line: bytes) -> Mapping[str, Any]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from whytree.service.audit import chain
 from whytree.service.audit.chain import Head, Header
-from whytree.service.audit.tables import chain_head, records
+from whytree.service.audit.tables import chain_head, is_only, records
 
 _HEAD = select(*(chain_head.c[name] for name in Head._fields))
 
@@ -63,7 +63,6 @@ def append_event(
 
 def has_decisions(conn: Connection, model: str, version: int) -> bool:
     """Erased decisions count too."""
-    query = select(records.c.seq).where(
-        records.c.model == model, records.c.version == version, records.c.kind == chain.DECISION
-    )
-    return conn.scalar(query.order_by(records.c.seq).limit(1)) is not None
+    of_version = is_only(records.c.model, model) & (records.c.version == version)
+    query = select(records.c.seq).where(of_version, records.c.kind == chain.DECISION)
+    return conn.scalar(query.order_by(records.c.model, records.c.seq).limit(1)) is not None

@@ -7,10 +7,10 @@ from itertools import takewhile
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from whytree.service.audit import chain, erasure, log
+from whytree.service.audit import chain, erasure, log, search
 from whytree.service.audit.holds import Holds
 from whytree.service.audit.lookup import Record
-from whytree.service.audit.tables import records, retention_periods
+from whytree.service.audit.tables import retention_periods
 from whytree.service.db import Database
 from whytree.service.registry.store import find_model
 from whytree.service.tables import now
@@ -70,11 +70,11 @@ def _due(conn: Connection, model: str) -> tuple[int, Sequence[Record]]:
     if setting is None:
         return 0, []
     cutoff = chain.timestamp(now() - timedelta(days=setting.days))
-    unswept = erasure.OUTLINE.where(records.c.model == model, records.c.seq > setting.swept_to)
-    oldest = conn.execute(unswept.order_by(records.c.seq).limit(erasure.RECORDS_PER_STEP)).all()
+    of_model = search.Criteria({"model": model})
+    oldest = search.page(conn, of_model, setting.swept_to, erasure.RECORDS_PER_STEP)
     return setting.days, list(takewhile(lambda record: record.at < cutoff, oldest))
 
 
 def _is_erasable(record: Record, holds: Holds) -> bool:
     is_a_row = record.kind in (chain.DECISION, chain.REFUSAL)
-    return is_a_row and record.is_personal and not holds.covering(record)
+    return is_a_row and record.salt is not None and not holds.covering(record)

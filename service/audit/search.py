@@ -5,16 +5,26 @@ while writes go on.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Select, column, literal_column, select, text
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    asc,
+    column,
+    desc,
+    literal_column,
+    select,
+    text,
+)
 
 from whytree.service.audit import chain, log
 from whytree.service.audit.lookup import Record
-from whytree.service.audit.tables import IS_EVENT, IS_FALLBACK, records
+from whytree.service.audit.tables import IS_EVENT, IS_FALLBACK, is_only, records
 from whytree.service.db import Database
 
 Read = TypeVar("Read")
@@ -23,7 +33,17 @@ Query = Select[*tuple[Any, ...]]
 STREAMED_PAGE = 500
 _PROBE_DEPTH = 1000
 
-_SEQ: ColumnElement[int] = column("seq", records.c.seq.type)
+# The conditions that each index can serve. Among equals, the earlier is the better.
+_INDEXES = {
+    "reference": ("reference_key",),
+    "kind": ("kind", "is_event"),
+    "event": ("is_event",),
+    "fallback": ("is_fallback",),
+    "version": ("model", "version"),
+    "decision": ("decision",),
+    "actor": ("actor",),
+    "model": ("model",),
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +79,7 @@ def stream(
         span = _beyond(span, found[-1].seq, criteria)
 
 
-def first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
+def _first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
     """The seq of the first record at or after `moment`, by bisection: time rises with seq."""
 
     def time_at(seq: int) -> str:
@@ -71,8 +91,8 @@ def first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
 
 def _span(conn: Connection, criteria: Criteria) -> range:
     last = log.head(conn).seq
-    start = first_since(conn, criteria.since, last) if criteria.since else 1
-    return range(start, first_since(conn, criteria.until, last) if criteria.until else last + 1)
+    start = _first_since(conn, criteria.since, last) if criteria.since else 1
+    return range(start, _first_since(conn, criteria.until, last) if criteria.until else last + 1)
 
 
 def _beyond(span: range, cursor: int | None, criteria: Criteria) -> range:
@@ -84,64 +104,54 @@ def _beyond(span: range, cursor: int | None, criteria: Criteria) -> range:
 
 
 def _fetch(conn: Connection, criteria: Criteria, span: range, limit: int) -> Sequence[Record]:
-    conditions = _conditions(criteria)
-    query: Query = select(*(column(stored.name) for stored in records.c))
-    query = _within(query.where(*conditions.values()), span, criteria)
-    # PostgreSQL keeps statistics to choose an index by. SQLite would only guess.
-    index = _sparsest(conn, criteria, conditions, span) if conn.dialect.name == "sqlite" else None
-    return conn.execute(_through(index, query).limit(limit)).all()
+    scan = _Scan(conn, criteria, span)
+    query = scan.along(scan.best_index(), scan.conditions, records.c.keys())
+    return conn.execute(query.limit(limit)).all()
 
 
-def _conditions(criteria: Criteria) -> dict[str, ColumnElement[bool]]:
-    conditions: dict[str, ColumnElement[bool]] = {
-        name: column(name, records.c[name].type) == value for name, value in criteria.equal.items()
-    }
-    if criteria.equal.get("fallback"):
-        conditions["is_fallback"] = literal_column(IS_FALLBACK)
-    if criteria.events_only:
-        conditions["is_event"] = literal_column(IS_EVENT)
-    if criteria.models is not None and "model" not in conditions:
-        conditions["model"] = column("model").in_(sorted(criteria.models))
-    return conditions
+class _Scan:
+    """Reads the log along an index of our choosing.
 
+    Planners assume that values are spread evenly. In a log they come in runs, and one that looks
+    for an old version's decisions from the newest record backwards reads everything in between.
+    """
 
-# The conditions that each index can serve. Among equals, the earlier is the better.
-_INDEXES = {
-    "reference": ("reference_key",),
-    "kind": ("kind", "is_event"),
-    "event": ("is_event",),
-    "fallback": ("is_fallback",),
-    "version": ("model", "version"),
-    "decision": ("decision",),
-    "actor": ("actor",),
-    "model": ("model",),
-}
+    def __init__(self, conn: Connection, criteria: Criteria, span: range) -> None:
+        self._conn, self._criteria, self._span = conn, criteria, span
+        self.conditions = {name: _column(name) == value for name, value in criteria.equal.items()}
+        if criteria.equal.get("fallback"):
+            self.conditions["is_fallback"] = literal_column(IS_FALLBACK)
+        if criteria.events_only:
+            self.conditions["is_event"] = literal_column(IS_EVENT)
+        if criteria.models is not None and "model" not in self.conditions:
+            self.conditions["model"] = _column("model").in_(sorted(criteria.models))
 
+    def best_index(self) -> str | None:
+        """Of those that apply, the sparsest: its first entries reach farthest into the span."""
+        usable = [name for name, needs in _INDEXES.items() if set(needs) <= self.conditions.keys()]
+        return max(usable, key=self._reach) if len(usable) > 1 else next(iter(usable), None)
 
-def _sparsest(
-    conn: Connection, criteria: Criteria, conditions: dict[str, ColumnElement[bool]], span: range
-) -> str | None:
-    """Of the indexes that apply, the one whose first entries reach farthest into the span."""
-    usable = [name for name, needs in _INDEXES.items() if set(needs) <= conditions.keys()]
-    if len(usable) < 2:
-        return next(iter(usable), None)
+    def along(self, index: str | None, conditions: Iterable[str], columns: Iterable[str]) -> Query:
+        where = {name: self.conditions[name] for name in conditions}
+        source, order = records.name, [_column("seq")]
+        if index and self._conn.dialect.name == "sqlite":
+            source += f" INDEXED BY ix_audit_log_{index}"
+        elif index and (first := _INDEXES[index][0]) in self._criteria.equal:
+            where[first] = is_only(_column(first), self._criteria.equal[first])
+            order.insert(0, _column(first))
+        query: Query = select(*map(_column, columns)).select_from(text(source))
+        is_in_span = _column("seq").between(self._span.start, self._span.stop - 1)
+        direction = desc if self._criteria.newest_first else asc
+        return query.where(is_in_span, *where.values()).order_by(*map(direction, order))
 
-    def reach(index: str) -> int:
-        query = select(_SEQ).where(*(conditions[name] for name in _INDEXES[index]))
-        probe = _through(index, _within(query, span, criteria)).offset(_PROBE_DEPTH).limit(1)
-        seq: int | None = conn.scalar(probe)
+    def _reach(self, index: str) -> int:
+        probe = self.along(index, _INDEXES[index], ["seq"]).offset(_PROBE_DEPTH).limit(1)
+        seq: int | None = self._conn.scalar(probe)
         if seq is None:
-            return len(span) + 1
-        return span.stop - seq if criteria.newest_first else seq - span.start
-
-    return max(usable, key=reach)
+            return len(self._span) + 1
+        return self._span.stop - seq if self._criteria.newest_first else seq - self._span.start
 
 
-def _within(query: Query, span: range, criteria: Criteria) -> Query:
-    query = query.where(_SEQ.between(span.start, span.stop - 1))
-    return query.order_by(_SEQ.desc() if criteria.newest_first else _SEQ)
-
-
-def _through(index: str | None, query: Query) -> Query:
-    hint = f" INDEXED BY ix_audit_log_{index}" if index else ""
-    return query.select_from(text(records.name + hint))
+def _column(name: str) -> ColumnElement[Any]:
+    """Bound to no table, so that the FROM clause can be written out."""
+    return column(name, records.c[name].type)

@@ -1,12 +1,32 @@
 """The log, the row that locks it, and retention periods."""
 
-from sqlalchemy import Column, Index, Integer, LargeBinary, SmallInteger, Table, Text, text
+from typing import Any
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Index,
+    Integer,
+    LargeBinary,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
 
 from whytree.service.tables import BigInt, metadata
 
 # SQLite uses a partial index only for a query that repeats its condition, literals included.
 IS_EVENT = "kind <> 'decision'"
 IS_FALLBACK = "fallback = 1"
+
+
+def is_only(column: ColumnElement[Any], value: Any) -> ColumnElement[bool]:
+    """`column = value`, in a form that makes ORDER BY `column`, seq use the column's index.
+
+    After a plain `=`, PostgreSQL would drop the column from the order and may walk the primary key.
+    """
+    return column.in_([value, value])
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -47,7 +67,9 @@ records = Table(
     _partial_index("ix_audit_log_fallback", "seq", where=IS_FALLBACK),
     _partial_index("ix_audit_log_event", "seq", where=IS_EVENT),
     _partial_index("ix_audit_log_kind", "kind", "seq", where=IS_EVENT),
-    _partial_index("ix_audit_log_reference", "reference_key", where="reference_key IS NOT NULL"),
+    _partial_index(
+        "ix_audit_log_reference", "reference_key", "seq", where="reference_key IS NOT NULL"
+    ),
     _partial_index("ix_audit_log_subject", "subject", where="subject IS NOT NULL"),
     _partial_index("ix_audit_log_retry", "retry_key", where="retry_key IS NOT NULL", unique=True),
 )

@@ -1,8 +1,8 @@
 """Rows that are decided but not yet on record, and their answers once they are."""
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
-from secrets import token_hex
 from typing import Any
 
 import orjson
@@ -40,7 +40,7 @@ class Draft:
         span = slice(len(self.entries), len(self.entries) + count)
         rows, decide = order.rows[span], served.model.decide
         header = _header(DECISION, caller.name, served.name, served.version, order.ref)
-        salts = token_hex(chain.SALT_BYTES * len(rows))
+        salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
         for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
             try:
                 if type(row) is not dict:

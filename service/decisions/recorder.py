@@ -44,6 +44,7 @@ class Recorder:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._write_groups, name="recorder", daemon=True)
         self._thread.start()
+        await self._beacon.announce()
         self._announcing = asyncio.create_task(self._beacon.run())
         self._is_open = True
 

@@ -116,10 +116,25 @@ class BatchAnswer(BaseModel):
     results: list[Decision | RefusedRow]
 
 
+class Change(BaseModel):
+    feature: str
+    value: Scalar | None
+    to: Scalar | None = Field(description="The nearest value that would do.")
+    condition: dict[str, Any] = Field(description="All the values that would do.")
+
+
+class Counterfactual(BaseModel):
+    """The smallest change to the row that would give `decision`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    decision: str
+    changes: list[Change]
+    text: str
+
+
 class ExplainedAnswer(VersionAnswer):
-    counterfactuals: list[dict[str, Any]] = Field(
-        description="The smallest changes that would give another decision."
-    )
+    counterfactuals: list[Counterfactual] = Field(description="One for each other decision.")
     account: str = Field(description="The decision in plain language.")
 
 

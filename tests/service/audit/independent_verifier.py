@@ -43,7 +43,7 @@ def is_intact(lines, receipts=()):
             return False
         if str(record["id"]).replace("-", "") != expected_id(record):
             return False
-        if not personal_part_holds(record, records):
-            return False
+    if not all(personal_part_holds(record, records) for record in records):
+        return False
     on_record = {(record["seq"], record["hash"]) for record in records}
     return bool(records) and all((each["seq"], each["hash"]) in on_record for each in receipts)

@@ -1,10 +1,10 @@
 """Tampering with the database or an export is found, and located."""
 
 import json
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import delete, insert, select, text, update
 
 from tests.service.audit.independent_verifier import is_intact
 from tests.service.decisions.loans import APPROVED, FALLBACK, REFUSED, Desk, retry
@@ -12,6 +12,7 @@ from tests.support.api import body_of
 from whytree.service.audit import chain, export
 from whytree.service.audit.tables import chain_head, records
 from whytree.service.audit.verify import verify_database, verify_export
+from whytree.service.db import Database
 from whytree.service.registry.tables import version_chunks
 from whytree.service.schemas.audit import Receipt
 
@@ -113,6 +114,16 @@ def test_a_change_to_any_column_of_any_record_is_located(db, history):
                     found = verify_database(db)
                 assert found.first_bad_seq == row["seq"], (row["kind"], column.name, value, found)
     assert verify_database(db).ok
+
+
+@pytest.mark.parametrize("value", ["CAST(x'ff' AS TEXT)", "x'00'", "'soon'", "1.5"])
+def test_a_value_of_a_type_that_only_sqlite_would_take_is_located(sqlite, value):
+    with sqlite.database() as settings, closing(Database(settings)) as db:
+        for name in set(records.c.keys()) - {"seq"}:
+            with edited(db, records, {"seq": 1}, **{name: text(value)}):
+                assert verify_database(db).first_bad_seq == 1, name
+                exported = b"".join(export.json_lines(db)).splitlines()
+            assert verify_export(exported).ok == (name in chain.SEARCH_COLUMNS), name
 
 
 def test_a_change_to_any_field_of_an_export_is_located(lines):

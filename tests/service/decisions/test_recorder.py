@@ -9,9 +9,9 @@ import pytest
 from sqlalchemy import event, select
 
 from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loans
-from tests.support.api import bearer, body_of, refusal, serving
+from tests.support.api import bearer, body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY
-from whytree.service.audit import log
+from whytree.service.audit import beacon, log
 from whytree.service.audit.tables import records
 from whytree.service.audit.verify import verify_database
 from whytree.service.db import Database
@@ -93,6 +93,19 @@ def test_stopping_finishes_what_was_accepted_and_logs_the_head(desk, caplog):
         asyncio.run(scenario())
     last = desk.search()[299]["audit"]
     assert f"Audit log head: {last['seq']}:{last['hash']}" in caplog.messages
+
+
+def test_the_head_is_logged_now_and_then(desk, caplog, monkeypatch):
+    monkeypatch.setattr(beacon, "INTERVAL_SECONDS", 0.01)
+
+    async def scenario():
+        async with replica(desk):
+            receipt = desk.decide()["audit"]
+            line = f"Audit log head: {receipt['seq']}:{receipt['hash']}"
+            await asyncio.to_thread(eventually, lambda: line in caplog.messages)
+
+    with caplog.at_level(logging.INFO, "whytree.audit"):
+        asyncio.run(scenario())
 
 
 def test_an_order_that_waits_while_the_alias_moves_is_decided_again(desk):
