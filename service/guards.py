@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from whytree.service.auth.identity import identify
 from whytree.service.errors import Problem
 from whytree.service.limits import Limits
 from whytree.service.problems import DATABASE_FAILURES, problem_response
@@ -107,13 +108,10 @@ class RequestGuard:
         return await self.app(scope, receive, send)
 
     async def _admit(self, request: Request) -> Receive:
-        # The recorder imports this module, and the dependencies import the recorder.
-        from whytree.service.auth.dependencies import identify
-
         scope = request.scope
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             raise _holds_nul("address")
-        if not (request.headers.get("content-length", "0") != "0" or _is_chunked(request)):
+        if not _has_body(request):
             return request.receive
         await identify(request, request.app.state.service.db)  # no stranger's body is read
         if scope["path"].removeprefix(scope.get("root_path", "")) == UPLOAD_PATH:
@@ -124,8 +122,9 @@ class RequestGuard:
         return _replaying(body, request.receive)
 
 
-def _is_chunked(request: Request) -> bool:
-    return "transfer-encoding" in request.headers
+def _has_body(request: Request) -> bool:
+    headers = request.headers
+    return "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
 
 
 def install_guards(app: FastAPI, limits: Limits) -> None:

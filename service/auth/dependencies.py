@@ -5,30 +5,13 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
-from starlette.concurrency import run_in_threadpool
 
 from whytree.service.auth.caller import Caller, Scope
-from whytree.service.auth.keyring import authenticate, bearer_key
+from whytree.service.auth.identity import identify
 from whytree.service.context import ServiceDep
-from whytree.service.db import Database
 
 # It only describes the header in OpenAPI; `identify` reads it.
 bearer = HTTPBearer(scheme_name="bearer", auto_error=False)
-
-
-async def identify(request: Request, db: Database) -> Caller:
-    """The caller, read from the database once a request, so that a revocation holds at once."""
-    header = request.headers.get("authorization")
-
-    def look_up() -> Caller:
-        with db.read() as conn:
-            return authenticate(conn, header)
-
-    if not hasattr(request.state, "caller"):
-        bearer_key(header)  # a request without a key costs the database nothing
-        request.state.caller = await run_in_threadpool(look_up)
-    caller: Caller = request.state.caller
-    return caller
 
 
 def needs(*scopes: Scope) -> Callable[..., Awaitable[Caller]]:

@@ -10,11 +10,6 @@ from whytree.service.errors import Problem
 from whytree.service.tables import now
 
 
-class Keyring:
-    def load(self, conn: Connection, header: str | None) -> Caller:
-        return authenticate(conn, header)
-
-
 def digest(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 

@@ -1,51 +1,75 @@
-"""Reads one upload in a process of its own: `python -m whytree.service.datasets.child REQUEST`.
+"""Reads one upload in a process of its own, so that whatever a file does to memory ends here.
 
-The file is standard input. Standard output gets a line of JSON, the table's contents or the reason
-for a refusal, then each block behind its header. The process yields the CPU to the server, and
-whatever a file does to memory ends here.
+    python -m whytree.service.datasets.child NICENESS MEMORY REQUEST
+
+The file is standard input. Standard output gets a line of JSON, with the table's `contents`, a
+`refusal` or a `failure`. After the contents come the blocks, each behind its header.
 """
 
+import errno
+import json
 import os
+import resource
 import struct
 import sys
+import traceback
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from whytree.core.errors import DataError
 
 BLOCK_HEADER = struct.Struct("<QQ")  # the first row and the length; a length of 0 ends the table
+OUT_OF_MEMORY, DISK_FULL = 3, 4  # exit statuses
 
 
-def step_aside() -> None:
+def step_aside(niceness: int, memory: int) -> None:
     """Be the last to get the CPU and the first to go when memory runs out, where the system can."""
-    with suppress(AttributeError, OSError):
-        os.nice(19)
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.nice(niceness)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # unused, and each thread would reserve memory
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold the table
+    with suppress(ValueError, OSError):  # a lower limit is already in force
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    if sys.platform == "linux":
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def main(request: str) -> None:
-    step_aside()  # before the imports, which are a good part of the work
-
-    import orjson
-
-    from whytree.core.errors import DataError
+def read(request: str) -> None:
+    # Imported after stepping aside: on Linux a thread keeps the priority that it started with.
     from whytree.service.datasets import packing, reading
     from whytree.service.limits import Limits
     from whytree.service.schemas.datasets import ReadOptions
 
-    options, limits = orjson.loads(request)
-    output = sys.stdout.buffer
-    try:
-        table = reading.read_file(sys.stdin.buffer, ReadOptions(**options), Limits(**limits))
-    except DataError as error:
-        output.write(orjson.dumps({"error": [error.message, error.code, error.feature]}) + b"\n")
-        return
-    output.write(packing.contents(*table).model_dump_json().encode() + b"\n")
+    options, limits = json.loads(request)
+    table = reading.read_file(sys.stdin.buffer, ReadOptions(**options), Limits(**limits))
+    say(contents=packing.contents(*table).model_dump())
     for first_row, data in packing.blocks(table.frame):
-        output.write(BLOCK_HEADER.pack(first_row, len(data)))
-        output.write(data)
-    output.write(BLOCK_HEADER.pack(0, 0))
+        sys.stdout.buffer.write(BLOCK_HEADER.pack(first_row, len(data)))
+        sys.stdout.buffer.write(data)
+    sys.stdout.buffer.write(BLOCK_HEADER.pack(0, 0))
+    sys.stdout.buffer.flush()
+
+
+def say(**answer: Any) -> None:
+    print(json.dumps(answer), flush=True)
+
+
+def main(niceness: str, memory: str, request: str) -> None:
+    step_aside(int(niceness), int(memory))
+    try:
+        read(request)
+    except DataError as error:
+        say(refusal=[error.message, error.code, error.feature])
+    except MemoryError:
+        sys.exit(OUT_OF_MEMORY)
+    except BaseException as error:  # a parser's panic is no Exception
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit(DISK_FULL)
+        # Where it failed, but not its message, which may quote the file.
+        say(failure="".join(traceback.format_tb(error.__traceback__)) + type(error).__name__)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -12,6 +12,7 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
+from whytree.service.datasets.uploads import disk_full
 from whytree.service.errors import Problem
 
 STALL_SECONDS = 60
@@ -41,7 +42,7 @@ class Intake:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            raise Problem(503, "disk_full", "The server has no room for this upload.") from None
+            raise disk_full() from None
         finally:
             self._under_way -= 1
 

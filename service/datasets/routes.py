@@ -49,10 +49,10 @@ async def upload_dataset(
     refused, with the option that settles it.
     """
     intake: Intake = request.app.state.intake
-    options, limits = query.read_options(), service.settings.limits
+    db, settings, options = service.db, service.settings, query.read_options()
     async with intake.receive(request) as file:
         return await anyio.to_thread.run_sync(
-            lambda: uploads.ingest(service.db, file, options, limits, query.name, caller.name),
+            lambda: uploads.ingest(db, settings, file, options, query.name, caller.name),
             limiter=intake.readers,
         )
 

@@ -1,19 +1,19 @@
 """Datasets in the database. One never changes, and can be seen only while it is whole."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
 from whytree.service.audit import log
+from whytree.service.audit.erasure import purge_files
 from whytree.service.auth.caller import Caller
-from whytree.service.datasets import chunks, packing, reading
+from whytree.service.datasets import chunks, packing
 from whytree.service.datasets.tables import datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.ids import new_id
-from whytree.service.limits import Limits
 from whytree.service.schemas.common import Notice, Page, page_of
 from whytree.service.schemas.datasets import Contents, Dataset
 from whytree.service.tables import now
@@ -24,22 +24,6 @@ def save(
 ) -> Dataset:
     """Store a frame that came from the reader."""
     return save_blocks(db, packing.contents(frame, notices), packing.blocks(frame), name, actor)
-
-
-def save_rows(
-    db: Database,
-    rows: Sequence[Mapping[str, Any]],
-    name: str | None,
-    actor: str,
-    limits: Limits,
-    base: str | None = None,
-) -> Dataset:
-    """Store rows that came as JSON, after those of the dataset `base` if there is one."""
-    if base is None:
-        frame, notices = reading.frame_from_rows(rows, limits)
-    else:
-        frame, notices = reading.append_rows(load_frame(db, base), rows, limits)
-    return save(db, frame, name, actor, notices)
 
 
 def save_blocks(
@@ -73,8 +57,12 @@ def describe(conn: Connection, dataset_id: str, caller: Caller | None = None) ->
     query = select(datasets).filter_by(id=dataset_id, **_visible_to(caller))
     found = conn.execute(query).first()
     if found is None:
-        raise Problem(404, "dataset_not_found", f"There is no dataset with the id {dataset_id!r}.")
+        raise _not_found(dataset_id)
     return Dataset(**found._asdict())
+
+
+def _not_found(dataset_id: str) -> Problem:
+    return Problem(404, "dataset_not_found", f"There is no dataset with the id {dataset_id!r}.")
 
 
 def _visible_to(caller: Caller | None) -> dict[str, str]:
@@ -118,10 +106,18 @@ def remove(db: Database, dataset_id: str, actor: str) -> None:
     """Destroy a dataset. The log and the versions trained on it keep its hash."""
     with db.write() as conn:
         log.lock(conn)
-        dataset = describe(conn, dataset_id)
-        conn.execute(delete(datasets).where(datasets.c.id == dataset_id))
-        log.append_event(conn, "dataset.deleted", actor, _for_the_log(dataset))
-    chunks.discard(db, dataset_id)
+        ours = datasets.c.id == dataset_id
+        found = conn.execute(delete(datasets).where(ours).returning(datasets)).first()
+        if found is not None:
+            log.append_event(
+                conn, "dataset.deleted", actor, _for_the_log(Dataset(**found._asdict()))
+            )
+    chunks.discard(db, dataset_id)  # even if it was not found: a retry finishes the work
+    if not purge_files(db):
+        detail = "The dataset is deleted, but a long read keeps its old bytes on disk. Retry."
+        raise Problem(503, "erasure_incomplete", detail)
+    if found is None:
+        raise _not_found(dataset_id)
 
 
 def sweep(db: Database) -> None:
@@ -130,3 +126,4 @@ def sweep(db: Database) -> None:
         abandoned = chunks.abandoned(conn)
     for dataset_id in abandoned:
         chunks.discard(db, dataset_id)
+        purge_files(db)

@@ -1,86 +1,101 @@
 """From an uploaded file to a stored dataset, without holding up decisions."""
 
+import json
 import logging
+import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
-import orjson
-
 from whytree.core.errors import DataError
-from whytree.service.datasets import child, reading, store
-from whytree.service.datasets.packing import Block
-from whytree.service.datasets.reading import sources
+from whytree.service.datasets import child, packing, reading, store
+from whytree.service.datasets.reading import grid, sources
 from whytree.service.db import Database
 from whytree.service.errors import Problem
-from whytree.service.limits import Limits
+from whytree.service.limits import MIB
 from whytree.service.schemas.datasets import Contents, Dataset, ReadOptions
+from whytree.service.settings import Settings
 
 logger = logging.getLogger("whytree")
 
 SMALL_BYTES = 256 << 10  # plain text up to this size is read sooner than a process starts
+BASE_MEMORY = (512 + 64 * (os.cpu_count() or 1)) * MIB
+MEMORY_PER_BYTE = 8  # of what the file may expand to
+
+Packed = tuple[Contents, Iterator[packing.Block]]
 
 
 def ingest(
     db: Database,
+    settings: Settings,
     file: IO[bytes],
     options: ReadOptions,
-    limits: Limits,
     name: str | None,
     actor: str,
 ) -> Dataset:
+    is_small = sources.size_of(file) <= SMALL_BYTES and not sources.can_expand(file)
     try:
-        if sources.size_of(file) <= SMALL_BYTES and not sources.can_expand(file):
-            frame, notices = reading.read_file(file, options, limits)
-            return store.save(db, frame, name, actor, notices)
-        return _ingest_apart(db, file, options, limits, name, actor)
+        with (_read_here if is_small else _read_apart)(file, options, settings) as packed:
+            return store.save_blocks(db, *packed, name, actor)
     except DataError as error:
         if error.code == "too_large":
             raise Problem(413, error.code, error.message) from None
         raise
 
 
-def _ingest_apart(
-    db: Database,
-    file: IO[bytes],
-    options: ReadOptions,
-    limits: Limits,
-    name: str | None,
-    actor: str,
-) -> Dataset:
-    request = orjson.dumps([options.model_dump(), limits.model_dump()]).decode()
-    command = [sys.executable, "-P", "-m", child.__name__, request]
+def disk_full() -> Problem:
+    return Problem(503, "disk_full", "The server's temporary folder has no room for this upload.")
+
+
+@contextmanager
+def _read_here(file: IO[bytes], options: ReadOptions, settings: Settings) -> Iterator[Packed]:
+    frame, notices = reading.read_file(file, options, settings.limits)
+    yield packing.contents(frame, notices), packing.blocks(frame)
+
+
+@contextmanager
+def _read_apart(file: IO[bytes], options: ReadOptions, settings: Settings) -> Iterator[Packed]:
+    memory = BASE_MEMORY + MEMORY_PER_BYTE * grid.allowance(sources.size_of(file), settings.limits)
+    request = json.dumps([options.model_dump(), settings.limits.model_dump()])
+    arguments = [str(settings.worker_niceness), str(memory), request]
     # A parser that fails may quote the file, so its complaints stay out of the process log.
     with subprocess.Popen(
-        command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        [sys.executable, "-P", "-m", child.__name__, *arguments],
+        stdin=file,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     ) as process:
         assert process.stdout is not None
         try:
-            contents = _read_contents(process.stdout)
-            return store.save_blocks(db, contents, _read_blocks(process.stdout), name, actor)
+            yield _contents(process.stdout), _blocks(process.stdout)
         except EOFError:
             raise _cause_of_death(process.wait()) from None
         finally:
             process.kill()
 
 
-def _read_contents(pipe: IO[bytes]) -> Contents:
+def _contents(pipe: IO[bytes]) -> Contents:
     line = pipe.readline()
     if not line.endswith(b"\n"):
         raise EOFError
-    answer = orjson.loads(line)
-    if "error" in answer:
-        raise DataError(*answer["error"])
-    return Contents(**answer)
+    answer = json.loads(line)
+    if "refusal" in answer:
+        raise DataError(*answer["refusal"])
+    if "failure" in answer:
+        logger.warning("Reading an upload failed:\n%s", answer["failure"])
+        raise DataError("The file is damaged, or is not a table. Save it again.", "unreadable_file")
+    return Contents(**answer["contents"])
 
 
-def _read_blocks(pipe: IO[bytes]) -> Iterator[Block]:
+def _blocks(pipe: IO[bytes]) -> Iterator[packing.Block]:
     while True:
         first_row, length = child.BLOCK_HEADER.unpack(_exactly(pipe, child.BLOCK_HEADER.size))
         if length == 0:
             return
-        yield Block(first_row, _exactly(pipe, length))
+        yield packing.Block(first_row, _exactly(pipe, length))
 
 
 def _exactly(pipe: IO[bytes], length: int) -> bytes:
@@ -92,7 +107,9 @@ def _exactly(pipe: IO[bytes], length: int) -> bytes:
 
 def _cause_of_death(status: int) -> Problem:
     logger.warning("The process that read an upload ended with status %d", status)
-    if status < 0:  # killed by the system, or aborted by an allocation that failed
+    if status == child.DISK_FULL:
+        return disk_full()
+    if -status in (signal.SIGKILL, signal.SIGABRT) or status == child.OUT_OF_MEMORY:
         detail = "Reading this file takes more memory than it may have. Send a smaller table."
         return Problem(413, "too_large", detail)
-    return Problem(422, "unreadable_file", "The file could not be read. Save it again as CSV.")
+    return Problem(503, "reader_stopped", "The process that read the file was stopped. Retry.")

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -10,6 +11,7 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
+    CellError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -31,9 +33,12 @@ def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid
             with zipfile.ZipFile(file) as parts:
                 grid.check_expansion(size, sum(part.file_size for part in parts.filelist), limits)
         file.seek(0)
-        with CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notices = _choose_sheet(workbook, options.sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
+        if "Cell limit exceeded" in str(error):
+            message = "The sheet spans too many cells. Clear those far outside the table."
+            raise DataError(message, "too_large") from None
         raise unreadable("workbook", error) from None
     grid.check_shape(sheet.height - 1, sheet.width, limits)
     grid.check_expansion(size, sheet.height * sheet.width * grid.CELL_BYTES, limits)
@@ -60,22 +65,23 @@ def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid
 def _choose_sheet(
     workbook: CalamineWorkbook, wanted: str | None
 ) -> tuple[CalamineSheet, list[Notice]]:
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is not None:
         names = [sheet.name for sheet in sheets]
         if (name := header.match_name(wanted, names)) is None:
             message = f"There is no sheet {wanted!r}. The workbook has {grid.listed(names)}."
             raise DataError(message, "bad_option")
-        return workbook.get_sheet_by_name(name), []
+        return load(name), []
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    loaded = map(workbook.get_sheet_by_name, visible)
+    loaded = map(load, visible)
     tables = list(islice((sheet for sheet in loaded if sheet.height > 1 and sheet.width > 1), 2))
     if len(tables) > 1:
         message = f"The workbook has several tables: {grid.listed(visible)}. Give `sheet=NAME`."
         raise DataError(message, "ambiguous_sheet")
     if not visible:
         raise grid.no_rows()
-    sheet = tables[0] if tables else workbook.get_sheet_by_name(visible[0])
+    sheet = tables[0] if tables else load(visible[0])
     message = f"The sheet {sheet.name!r} was read. For another, give `sheet`."
     return sheet, [Notice(code="sheet", message=message)] if len(visible) > 1 else []
 
@@ -85,7 +91,8 @@ def _rows(
 ) -> Iterator[tuple[int, list[Any]]]:
     """The rows that are not blank, with the numbers that the spreadsheet shows."""
     characters, skipped = 0, set(options.skip_lines)
-    for line, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+    for line, stored in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else (), 1):
+        cells = [cell.value if isinstance(cell, CellError) else cell for cell in stored]
         texts = [cell for cell in cells if type(cell) is str]
         characters += sum(map(len, texts))  # one stored text can fill any number of cells
         grid.check_expansion(size, characters, limits)

@@ -1,0 +1,218 @@
+"""Headers, ragged lines, and rows that are not data."""
+
+import gzip
+import json
+import random
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.service.reading.files import (
+    accounts,
+    columns,
+    delimited,
+    notices,
+    parquet,
+    read,
+    refused,
+    rows_of,
+    workbook,
+)
+from whytree.core.errors import DataError
+from whytree.service.datasets.reading import blocks
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "FIRST_BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 90)
+
+
+def test_namibia_and_none_are_text():
+    table = columns("country,collateral\nNA,None\nDE,House\n,\n")
+    assert table == {"country": ["NA", "DE"], "collateral": ["None", "House"]}
+
+
+def test_thousands_points_and_decimal_commas():
+    table = columns("amt;rate\n1.250;0,075\n12.500,5;0,1\n")
+    assert table == {"amt": [1250, 12500.5], "rate": [0.075, 0.1]}
+
+
+def test_unquoted_decimal_commas_do_not_shift_columns():
+    message = refused("amt,rate\n100,0,5\n200,0,7\n", "ragged_row")
+    assert "line 2 has 3 fields for 2 names" in message
+
+
+@pytest.mark.parametrize("content", ["a,a\n1,2\n", "a, a \n1,2\n", '[{"a": 1, "a": 2}]'])
+def test_a_name_used_twice_is_refused(content):
+    assert "'a'" in refused(content, "duplicate_column")
+
+
+@pytest.mark.parametrize("content", ["", "\n \n", "a,b\n", "a,b\n,\n", "[]", "[{}]", "\ufeff"])
+def test_an_empty_table_is_refused(content):
+    assert "empty" in refused(content, "empty_table")
+
+
+@pytest.mark.parametrize(
+    ("body", "fault"),
+    [
+        ("1,2,x\n3,4\n5,6,y\n", "line 3 has 2 fields"),
+        ("1,2,x\n3,4,5,\n5,6,y\n", "line 3 has 4 fields"),
+        ("1,2,x\n3,4\n5,6,y,z\n", "line 3 has 2 fields"),
+        ('1,2,"x\ny"\n\n3,"4,z"\n', "line 5 has 2 fields"),
+        ("1,2,x\n" * 500 + "1,2", "line 502 has 2 fields"),
+    ],
+)
+def test_a_ragged_line_is_named(body, fault):
+    assert fault in refused("a,b,c\n" + body, "ragged_row")
+
+
+def test_quotes():
+    assert columns('a,b\n5" pipe,1\nbolt,2\n3" nail,3\n')["a"] == ['5" pipe', "bolt", '3" nail']
+    assert "Line 3" in refused('a,b\nx,1\n"y,2\nz,3\n', "bad_quoting")
+
+
+def test_a_file_without_names_is_refused():
+    assert "header_line=1" in refused("5.1,3.5,a\n4.9,3.0,b\n", "no_header")
+    assert list(columns("5.1,3.5,a\n4.9,3.0,b\n", header_line=1)) == ["5.1", "3.5", "a"]
+    assert list(columns("0,1,y\n4.9,3.0,b\n")) == ["0", "1", "y"]
+
+
+def test_an_index_column_without_a_name_is_kept_and_reported():
+    content = "Export\n,a,b\n0,x,1.5\n1,y,2.5\n"
+    assert list(columns(content)) == ["column_1", "a", "b"]
+    assert notices(content) == {("title_skipped", None), ("unnamed_column", "column_1")}
+
+
+def test_a_separator_inside_values_does_not_win():
+    assert columns("id,tags\n1,a;b\n2,c;d\n") == {"id": [1, 2], "tags": ["a;b", "c;d"]}
+    assert columns("Sum, EUR;Rate, %\n1,5;2,5\n") == {"Sum, EUR": [1.5], "Rate, %": [2.5]}
+    assert columns("a b\n1 2\n", separator=" ") == {"a": [1], "b": [2]}
+
+
+BODY = [["north", 10, 1.5], ["south", 20, 2.25], ["north", 35, 4], ["east", 40, 8], ["west", 1, 1]]
+
+
+@pytest.mark.parametrize("save", [delimited, lambda rows: workbook(one=rows)], ids=["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("line", "row", "code"),
+    [
+        (2, ["", "years", "kg"], "units_row"),
+        (2, ["", "", "$"], "units_row"),
+        (4, ["region", "age", "weight"], "repeated_header"),
+        (7, ["Total", 106, ""], "totals_row"),
+        (7, ["", 106, ""], "totals_row"),
+        (7, ["all regions", 106, 16.75], "totals_row"),
+        (7, ["Printed on Monday", "", ""], "footer_row"),
+    ],
+)
+def test_a_row_that_is_not_data_is_named_with_its_remedy(save, line, row, code):
+    rows = [["region", "age", "weight"], *BODY]
+    content = save([*rows[: line - 1], row, *rows[line - 1 :]])
+    assert f"skip_lines={line}" in refused(content, code)
+    assert read(content, skip_lines=[line]).frame.rows() == list(map(tuple, BODY))
+
+
+def test_a_row_that_only_looks_like_a_total_is_kept():
+    assert columns("damage,n\npartial,1\ntotal,5\n", keep_lines=[3])["n"] == [1, 5]
+    assert len(columns("damage,n\n" + "partial,1\ntotal,5\n" * 4)["n"]) == 8
+    assert len(columns("x,y\n1,a\n2,b\n3,a\n6,b\n")["x"]) == 4
+
+
+def test_blocks_may_end_anywhere(small_blocks):
+    draw = random.Random(1)
+    words = ["plain", "a,b", "two\nlines", 'say "no"', "x\n\ny,", None]
+    table = accounts(60).with_columns(note=pl.Series(draw.choices(words, k=60)))
+    assert_frame_equal(read(delimited(rows_of(table))).frame, table, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "expected"),
+    [
+        ("7", "2.5", [7.0, 2.5]),
+        ("0.5", "NA", [0.5, None]),
+        ("0.5", "NaN", [0.5, None]),
+        ("0.5", "1.250", [0.5, 1.25]),
+        ("0.5", '"1,250.5"', [0.5, 1250.5]),
+        ("7", "007", ["7", "007"]),
+        ("", "word", [None, "word"]),
+        ("NA", "DE", ["NA", "DE"]),
+    ],
+)
+def test_a_late_cell_counts_as_much_as_an_early_one(small_blocks, early, late, expected):
+    values = columns("x,y\n" + f"{early},a\n" * 60 + f"{late},a\n")["x"]
+    assert [values[0], values[-1]] == expected
+
+
+@pytest.mark.parametrize("word", ["oops", "inf", "1e999"])
+def test_a_late_stray_is_found_on_its_line(small_blocks, word):
+    content = 'x,y\n0.5,"two\nlines"\n\n' + "0.5,a\n" * 60 + f"{word},a\n"
+    assert f"line 65: '{word}'" in refused(content, "not_a_number")
+
+
+def test_sheets():
+    table = [["a", "b"], [1, 2]]
+    content = workbook(notes=[["Read me"]], first=table, second=[["c", "d"], [3, 4]])
+    assert "sheet=" in refused(content, "ambiguous_sheet")
+    assert columns(content, sheet="Second") == {"c": [3], "d": [4]}
+    assert "'first'" in refused(content, "bad_option", sheet="third")
+    assert columns(workbook(notes=[["Read me"]], first=table)) == {"a": [1], "b": [2]}
+
+
+def test_cells_of_a_workbook():
+    cells = [1e-12, "#DIV/0!", "n/a", 1.125, "2.5"]
+    content = workbook(one=[["x", "y"], *([cell, "a"] for cell in cells)])
+    assert columns(content)["x"] == [1e-12, None, None, 1.125, 2.5]
+    content = workbook((3, 0), one=[["x", "y"], [1, "a"], [2, "a"], ["tbd", "a"]])
+    assert "row 7: 'tbd'" in refused(content, "not_a_number")
+
+
+def test_types_of_parquet():
+    frame = pl.DataFrame(
+        {
+            "small": pl.Series([0.1], dtype=pl.Float32),
+            "money": [Decimal("12.30")],
+            "huge": pl.Series([2**64 - 1], dtype=pl.UInt64),
+            "grade": pl.Series(["A"], dtype=pl.Categorical),
+        }
+    )
+    assert read(parquet(frame)).frame.rows() == [(0.1, 12.3, str(2**64 - 1), "A")]
+    assert "'list'" in refused(parquet(pl.DataFrame({"list": [[1]]})), "unsupported_type")
+
+
+def test_json():
+    rows = [{"age": 1, "y": "a"}, {"Age ": "2", "y": "b", "z": float("nan")}, {"z": 1.5}]
+    expected = {"age": [1, 2, None], "y": ["a", "b", None], "z": [None, None, 1.5]}
+    assert columns(json.dumps(rows)) == expected
+    assert ("names_merged", "age") in notices(json.dumps(rows))
+    assert "line 3" in refused('{"a": 1}\n\n{"a": [2]}\n', "nested_value")
+    assert "line 2" in refused('{"a": 1}\n{"a": \n'.rstrip(), "invalid_json")
+    assert "Row 1" in refused("[[1, 2]]", "not_a_table")
+    refused('[{"a": "\\ud800"}]', "bad_encoding")
+    refused("[" * 100_000, "invalid_json")
+    refused('[{"a": 1.5}, {"a": 1e999}]', "not_a_number")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        delimited(rows_of(accounts(8))).encode(),
+        gzip.compress(accounts(8).write_csv().encode(), mtime=0),
+        accounts(8).write_json().encode(),
+        workbook(one=rows_of(accounts(8))),
+    ],
+    ids=["csv", "gzip", "json", "xlsx"],
+)
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(content):
+    draw = random.Random(0)
+    refusals = 0
+    for _ in range(30):
+        at = draw.randrange(len(content))
+        noise = bytes(draw.choices(b'\0\xff\n",;-.0e{', k=draw.randrange(3)))
+        try:
+            read(content[:at] + noise + content[at + draw.choice([1, 9, 10_000]) :])
+        except DataError:
+            refusals += 1
+    assert refusals > 10

@@ -1,0 +1,198 @@
+"""What the cells of a column mean."""
+
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+
+from tests.service.reading.files import columns, notices, one_column, read, refused
+from whytree.core.errors import DataError
+from whytree.service.datasets.reading import append_rows, conform, frame_from_rows, read_table
+from whytree.service.limits import Limits
+
+
+def values(*cells, **options):
+    return columns(one_column(*cells), **options)["x"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["0", "1"], [0, 1]),
+        (["1.0", "2e3", "+3"], [1, 2000, 3]),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["1", "NA", "n/a", "?", "#DIV/0!", "#N/A", "NULL", ""], [1, *[None] * 7]),
+        (["a", "NA", "n/a", "?", "#N/A", ""], ["a", "NA", "n/a", "?", "#N/A", None]),
+        (["NA", "NA"], ["NA", "NA"]),
+        (["007", "120"], ["007", "120"]),
+        (["007.50", "120.00"], [7.5, 120.0]),
+        (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
+        (["1,250", "0,5"], [1.25, 0.5]),
+        (["1,250", "1,000,000"], [1250, 1_000_000]),
+        (["12,34,567.5", "1"], [1234567.5, 1.0]),
+        (["\u22121.5", "\uff12"], [-1.5, 2.0]),
+        (["7.3%", "0", "100 %"], [0.073, 0.0, 1.0]),
+        (["1.250,50 €", "(3,00 €)"], [1250.5, -3.0]),
+        (["70 kg", "81.5 kg"], [70.0, 81.5]),
+        (["36 months", "60 months"] * 3, ["36 months", "60 months"] * 3),
+        (["A11", "A12"], ["A11", "A12"]),
+        (["<0", "0<=X<200", ">=200"], ["<0", "0<=X<200", ">=200"]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["20-45-77", "40-47-84"], ["20-45-77", "40-47-84"]),
+        (["TRUE", "false", "NA"], [True, False, None]),
+        (["yes", "no"], ["yes", "no"]),
+        (["=1+1", "@x"], ["=1+1", "@x"]),
+        (["2024-01-31", "n/a"], [date(2024, 1, 31), None]),
+        (["01/02/2024", "13/02/2024"], [date(2024, 2, 1), date(2024, 2, 13)]),
+        (["01/02/2024", "02/13/2024"], [date(2024, 1, 2), date(2024, 2, 13)]),
+        (["31/01/24", "14/02/24"], [date(2024, 1, 31), date(2024, 2, 14)]),
+        (["31JAN2024", "1st March 2024"], [date(2024, 1, 31), date(2024, 3, 1)]),
+        (["2024-01-31T23:30:00.25-02:00"], [datetime(2024, 2, 1, 1, 30, 0, 250_000)]),
+        (["1/31/2024 12:05 AM"], [datetime(2024, 1, 31, 0, 5)]),
+    ],
+)
+def test_cells(cells, expected):
+    found = values(*cells)
+    assert found == expected
+    assert list(map(type, found)) == list(map(type, expected))
+
+
+@pytest.mark.parametrize(
+    ("cells", "code", "options", "expected"),
+    [
+        (["1.250", "980"], "ambiguous_number", {"decimal": ","}, [1250, 980]),
+        (["1.250", "2.500"], "ambiguous_number", {"decimal": "."}, [1.25, 2.5]),
+        (["1,250"], "ambiguous_number", {"decimal": "."}, [1250]),
+        (["01/02/2024"], "ambiguous_date", {"date_order": "dmy"}, [date(2024, 2, 1)]),
+        (["01/02/2024"], "ambiguous_date", {"date_order": "mdy"}, [date(2024, 1, 2)]),
+        (
+            ["24/01/31", "24/02/14"],
+            "ambiguous_date",
+            {"date_order": "ymd"},
+            [date(2024, 1, 31), date(2024, 2, 14)],
+        ),
+        (["Aa", "AA"] * 2, "ambiguous_labels", {"labels": "exact"}, ["Aa", "AA"] * 2),
+        (["Aa", "AA", "AA"], "ambiguous_labels", {"labels": "merge"}, ["AA"] * 3),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(cells, code, options, expected):
+    ((option, choice),) = options.items()
+    assert f"`{option}={choice}`" in refused(one_column(*cells), code)
+    assert values(*cells, **options) == expected
+
+
+def test_other_columns_settle_what_one_leaves_open():
+    assert columns("a;b\n1.250;0,5\n")["a"] == [1250]
+    assert columns("a;b\n1.250;0.5\n")["a"] == [1.25]
+    assert ("number_format", "a") in notices("a;b\n1.250;0,5\n")
+    refused("a;b;c\n1.250;0,5;0.5\n", "ambiguous_number")
+    assert columns("a;b\n01/02/2024;01/31/2024\n")["a"] == [date(2024, 1, 2)]
+    refused("a;b\n01/02/2024;2024-01-31\n", "ambiguous_date")
+
+
+def test_commas_between_fields_speak_for_decimal_points():
+    assert columns("a,b\n1.234,x\n5.678,y\n")["a"] == [1.234, 5.678]
+    refused("a,b\n1.250,x\n2.500,y\n", "ambiguous_number")
+
+
+@pytest.mark.parametrize(
+    ("cells", "code", "where"),
+    [
+        (["1", "2", "abc"], "not_a_number", "line 4: 'abc'"),
+        (["abc", *map(str, range(100))], "not_a_number", "line 2: 'abc'"),
+        ([*map(str, range(30)), *["unknown"] * 30], "not_a_number", "line 32: 'unknown' (and 29"),
+        (["1.5", "2.5", "3,5"], "not_a_number", "line 4: '3,5'"),
+        (["1", "2", "-"], "not_a_number", "line 4: '-'"),
+        (["5%", "7%", "8"], "not_a_number", "line 4: '8'"),
+        (["$5", "$7", "€8"], "not_a_number", "line 4: '€8'"),
+        (["5", "7", "8 kg"], "not_a_number", "line 4: '8 kg'"),
+        (["2024-01-31", "2024-03-01", "2024-02-30"], "not_a_date", "line 4: '2024-02-30'"),
+        (["13/01/2024", "14/01/2024", "01/15/2024"], "not_a_date", "line 4: '01/15/2024'"),
+        (["31/01/55", "14/02/80"], "ambiguous_date", "line 2: '31/01/55'"),
+        (["a\0b"], "nul_character", "line 2"),
+    ],
+)
+def test_a_stray_is_reported_with_its_line(cells, code, where):
+    assert f"Column 'x', {where}" in refused(one_column(*cells), code)
+
+
+def test_numbers_among_many_words_are_labels():
+    cells = ["0", "1", "2", "3+"] * 10
+    assert values(*cells) == cells
+    assert notices(one_column(*cells)) == {("mixed_column", "x")}
+
+
+def test_spellings_of_a_label_are_merged_and_reported():
+    cells = ["good", "good", "Good", " GOOD ", "good.", "bad", "bad", "Bad", "No", "no", "no"]
+    assert values(*cells) == ["good"] * 5 + ["bad"] * 3 + ["no"] * 3
+    (notice,) = read(one_column(*cells)).notices
+    assert (notice.code, notice.feature) == ("labels_merged", "x")
+    assert "'Good' as 'good'" in notice.message
+    assert set(values(*["DE"] * 30, "de")) == {"DE"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["1.50", "2"], {"types": {"X": "category"}}, ["1.50", "2"]),
+        (["007"], {"types": {"x": "number"}}, [7]),
+        (["Y", "0"], {"types": {"x": "boolean"}}, [True, False]),
+        (["20240131", "45322"], {"types": {"x": "date"}}, [date(2024, 1, 31)] * 2),
+        (["NA"], {"types": {"x": "date"}}, [None]),
+        (["01022024"], {"formats": {"x": "%d%m%Y"}}, [date(2024, 2, 1)]),
+        (["1.250"], {"formats": {"x": ","}}, [1250]),
+        (["1", "-", "-999"], {"missing": ["-", "-999"]}, [1, None, None]),
+        (["a", "?"], {"missing": ["?"]}, ["a", None]),
+    ],
+)
+def test_declared_types_and_formats(cells, options, expected):
+    assert values(*cells, **options) == expected
+
+
+def test_a_declaration_that_does_not_fit_is_refused():
+    assert "Did you mean 'amount'" in refused(
+        "amount\n1\n", "unknown_column", types={"amuont": "date"}
+    )
+    refused(one_column("a"), "not_a_number", types={"x": "number"})
+    refused(one_column("maybe"), "not_a_boolean", types={"x": "boolean"})
+    refused(one_column("1/2/24"), "not_a_date", formats={"x": "%d/%m/%Y"})
+    refused(one_column("1"), "bad_option", formats={"x": "%H"})
+    refused(one_column("1"), "bad_option", formats={"x": "%Y"}, types={"x": "number"})
+    refused(one_column("1"), "bad_option", encoding="rot13")
+
+
+def test_a_file_is_read_by_a_known_schema(tmp_path):
+    path = tmp_path / "new.csv"
+    path.write_text("ZIP,Loan amount,grade,id\n10115,NA,Aa,1.0\n20095,,AA,x\n")
+    known = {"zip": "category", "loan_amount": "number", "grade": "category", "absent": "date"}
+    frame = read_table(path, known=known).frame
+    assert frame.columns == ["zip", "loan_amount", "grade", "id"]
+    assert frame.rows() == [("10115", None, "Aa", "1.0"), ("20095", None, "AA", "x")]
+    assert frame["loan_amount"].dtype.is_numeric()
+    with pytest.raises(DataError, match="line 2: 'Aa'"):
+        read_table(path, known={"grade": "number"})
+
+
+def test_a_stored_frame_is_read_by_a_known_schema():
+    frame = pl.DataFrame({"Zip": [10115], "owner": [1], "rate": [0.5]})
+    conformed = conform(frame, {"zip": "category", "owner": "boolean"})
+    assert conformed.to_dicts() == [{"zip": "10115", "owner": True, "rate": 0.5}]
+
+
+def test_rows_are_read_like_a_file():
+    rows = [{"n": 2, "day": "2024-01-31", "y": 0}, {"n": "2.125", "day": None, "y": 1}]
+    frame = frame_from_rows(rows, Limits()).frame
+    assert frame.rows() == [(2.0, date(2024, 1, 31), 0), (2.125, None, 1)]
+    assert frame["y"].dtype == pl.Int64
+    with pytest.raises(DataError, match="'n', row 3: 'true'"):
+        frame_from_rows([*rows, {"n": True}], Limits())
+
+
+def test_appended_rows_follow_the_dataset():
+    base = pl.DataFrame({"zip": ["007", None], "n": [1, 2], "y": ["good", "bad"]})
+    frame = append_rows(base, [{"zip": 120, "n": "2.5", "y": "GOOD"}], Limits()).frame
+    assert frame.rows() == [("007", 1.0, "good"), (None, 2.0, "bad"), ("120", 2.5, "good")]
+    assert append_rows(base, [{"n": 3, "y": "new"}], Limits()).frame.row(-1) == (None, 3, "new")
+    for row, fault in [({"y": "a"}, "lack 'n'"), ({"n": 1, "y": "a", "zipp": 1}, "mean 'zip'")]:
+        with pytest.raises(DataError, match=fault):
+            append_rows(base, [row], Limits())
