@@ -11,13 +11,12 @@ from whytree.service.audit import chain, erasure, log, search
 from whytree.service.audit.holds import Holds
 from whytree.service.audit.lookup import Record
 from whytree.service.audit.tables import retention_periods
+from whytree.service.auth.keys import SYSTEM
 from whytree.service.db import Database
 from whytree.service.registry.store import find_model
 from whytree.service.tables import now
 
 logger = logging.getLogger("whytree.audit")
-
-ACTOR = "whytree"
 
 
 def period(conn: Connection, model: str) -> int | None:
@@ -58,7 +57,7 @@ def _sweep_model(db: Database, model: str) -> int:
             expired = [record for record in due if _is_erasable(record, holds)]
             if expired:
                 details = {"by": "retention", "days": days}
-                count += len(erasure.blank(conn, expired, ACTOR, model, details)[0])
+                count += len(erasure.blank(conn, expired, SYSTEM, model, details)[0])
             mine = update(retention_periods).where(retention_periods.c.model == model)
             conn.execute(mine.values(swept_to=due[-1].seq))
 

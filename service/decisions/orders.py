@@ -28,7 +28,7 @@ class Order:
         authorization: str | None,
         idempotency_key: str | None,
     ) -> Self:
-        ref = LIVE if body.version is None else str(body.version)
+        ref = body.version or LIVE
         if isinstance(body, PredictRequest):
             rows, references, is_batch = [body.row], [body.reference], False
         else:

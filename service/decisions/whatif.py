@@ -32,7 +32,7 @@ def explain_decision(
 
 
 def replay(
-    conn: Connection, catalog: Catalog, caller: Caller, identifier: str, ref: int | str | None
+    conn: Connection, catalog: Catalog, caller: Caller, identifier: str, ref: str | None
 ) -> Document:
     record = lookup.find_decision(conn, caller, identifier)
     content = lookup.content_of(record)

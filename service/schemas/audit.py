@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -26,21 +25,23 @@ from whytree.service.schemas.common import (
 LARGEST_SEQ = 2**48 - 1
 
 
-def _in_utc(moment: datetime) -> datetime:
+def _in_utc(text: str) -> datetime:
+    """ISO 8601 only: pydantic would read the year 2027 as so many seconds after 1970."""
+    moment = datetime.fromisoformat(text)
     try:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except OverflowError:
         raise ValueError("the year is out of range") from None
 
 
-def _number_as_text(value: object) -> object:
+def number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-DateOrTime = Annotated[datetime, AfterValidator(_in_utc)]
+DateOrTime = Annotated[datetime, BeforeValidator(_in_utc)]
 Reference = Annotated[
     Label,
-    BeforeValidator(_number_as_text, json_schema_input_type=Label | int),
+    BeforeValidator(number_as_text, json_schema_input_type=Label | int),
     Field(description="Your name for the case or the person.", examples=["application-1042"]),
 ]
 RecordId = Annotated[str, Field(max_length=80, examples=["01943c5e-7b1a-7000-8000-0004129f2c6b"])]

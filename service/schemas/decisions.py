@@ -3,29 +3,61 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from whytree.core.answer import Operator
-from whytree.service.schemas.audit import LogFilter, Paging, Reason, Receipt, Reference
+from whytree.service.schemas.audit import (
+    LogFilter,
+    Paging,
+    Reason,
+    Receipt,
+    Reference,
+    number_as_text,
+)
 from whytree.service.schemas.common import (
     LARGEST_INTEGER,
     Label,
     Notice,
     ProblemDocument,
     RequestBody,
+    VersionNumber,
     VersionRef,
 )
+
+# An applicant for the demo's model.
+EXAMPLE_ROW = {
+    "checking_status": "0<=X<200",
+    "duration": 48,
+    "credit_history": "existing paid",
+    "purpose": "radio/tv",
+    "credit_amount": 5951,
+    "savings_status": "<100",
+    "employment": "1<=X<4",
+    "installment_commitment": 2,
+    "personal_status": "female div/dep/mar",
+    "other_parties": "none",
+    "residence_since": 2,
+    "property_magnitude": "real estate",
+    "age": 22,
+    "other_payment_plans": "none",
+    "housing": "own",
+    "existing_credits": 1,
+    "job": "skilled",
+    "num_dependents": 1,
+    "own_telephone": "none",
+    "foreign_worker": "yes",
+}
 
 Scalar = bool | int | float | str
 Row = Annotated[
     dict[str, Any],
     Field(
         description="Features by name, in any order. Null is missing.",
-        examples=[{"checking_status": "<0", "duration": 36}],
+        examples=[EXAMPLE_ROW],
     ),
 ]
 Version = Annotated[
-    Annotated[StrictInt, Field(ge=1, le=999_999_999)] | VersionRef | None,
+    Annotated[VersionRef, BeforeValidator(number_as_text, VersionRef | VersionNumber)] | None,
     Field(description="A number or an alias. Any but `live` needs the scope `read`."),
 ]
 
@@ -39,7 +71,7 @@ class PredictRequest(RequestBody):
 class BatchRequest(RequestBody):
     rows: list[Any] = Field(
         description="Objects like `row`. A bad one is refused alone.",
-        examples=[[{"checking_status": "<0", "duration": 36}]],
+        examples=[[EXAMPLE_ROW]],
     )
     references: list[Reference | None] | None = Field(None, description="One for each row.")
     version: Version = None
@@ -116,7 +148,7 @@ class BatchAnswer(BaseModel):
     results: list[Decision | RefusedRow]
 
 
-class Change(BaseModel):
+class FeatureChange(BaseModel):
     feature: str
     value: Scalar | None
     to: Scalar | None = Field(description="The nearest value that would do.")
@@ -129,7 +161,7 @@ class Counterfactual(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     decision: str
-    changes: list[Change]
+    changes: list[FeatureChange]
     text: str
 
 

@@ -63,7 +63,9 @@ def test_filters_alone_and_in_pairs_agree_with_a_scan(desk):
     assert desk.search(since="2020-01-01", order="newest") == everything[::-1]
 
 
-@pytest.mark.parametrize("query", ["refrence=a", "cursor=x", "since=0001-01-01T00:00:00%2B05:00"])
+@pytest.mark.parametrize(
+    "query", ["refrence=a", "cursor=x", "until=2027", "since=0001-01-01T00:00:00%2B05:00"]
+)
 def test_a_filter_that_cannot_be_honoured_is_refused(shared_api, query):
     refusal(shared_api.get(f"/v1/decisions?{query}"), 422, "invalid_request")
 
