@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from whytree.core.explain.conditions import Condition
+from whytree.core.explain.conditions import Condition, value_text
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.explain.regions import Region, Span, narrowed
 from whytree.core.features import text_of
@@ -81,7 +81,7 @@ def _path(answer: Answer) -> str:
     facts = []
     for name, value in values.items():
         bounds = "" if value is None or name not in region else _bounds(region[name])
-        shown = "missing" if value is None else text_of(value)
+        shown = value_text(value)
         facts.append(f"{name} was {shown} ({bounds})" if bounds else f"{name} was {shown}")
     return f"The tree found that {_and(facts)}." if facts else "The tree asks no questions."
 

@@ -59,6 +59,13 @@ def split_conditions(
     return conditions
 
 
+def value_text(value: Label | None) -> str:
+    """A clean value, in quotes if it could be taken for one of a condition's own words."""
+    if value is None:
+        return "missing"
+    return f'"{value}"' if value in ("missing", "present") else text_of(value)
+
+
 def _either(labels: Iterable[Label]) -> str:
-    *others, last = map(text_of, labels)
+    *others, last = map(value_text, labels)
     return f"{', '.join(others)} or {last}" if others else last

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
+from whytree.core.explain.conditions import value_text
 from whytree.core.explain.nearest import distance, nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
 from whytree.core.features import Clean, Feature, text_of
@@ -152,7 +153,8 @@ def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str
         changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
     answer = model.decide({**values, **{change["feature"]: change["to"] for change in changes}})
     phrases = [
-        f"{change['feature']} were {_shown(change['to'])} instead of {_shown(change['value'])}"
+        f"{change['feature']} were {value_text(change['to'])} "
+        f"instead of {value_text(change['value'])}"
         for change in changes
     ]
     return {
@@ -164,7 +166,3 @@ def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str
         "changes": changes,
         "text": f"The decision would be {answer.decision} if {' and '.join(phrases)}.",
     }
-
-
-def _shown(value: Any) -> str:
-    return "missing" if value is None else text_of(value)

@@ -29,7 +29,7 @@ def to_dot(model: Model) -> str:
 
 
 def _label(lines: Iterable[str]) -> str:
-    text = "\n".join(map(wording.printable, lines))
+    text = "\n".join(wording.left_to_right(wording.printable(line)) for line in lines)
     pieces = (text[at : at + _LONGEST_STRING] for at in range(0, len(text), _LONGEST_STRING))
     return " + ".join(
         '"' + piece.translate(_ESCAPES).replace("\n", "\\n") + '"' for piece in pieces

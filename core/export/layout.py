@@ -1,17 +1,17 @@
-"""Where a drawing's nodes and words go. The tree grows to the right, so each leaf gets a row."""
+"""Where a drawing's nodes and words go. The tree grows to the right, so words stay level."""
 
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from whytree.core.export.nodes import Node
+from whytree.core.export.nodes import Node, depth_first
 
 STUB = 18
 """From a node to the upright line that its branches leave from."""
 PADDING = 10
 _ROW_GAP = 10
-_MOST_LEAVES_CENTRED = 16
+_MOST_LEAVES_CENTRED = 12
 
 
 class Size(NamedTuple):
@@ -29,30 +29,43 @@ class Place(NamedTuple):
 
 
 def arrange(nodes: Sequence[Node], boxes: Sequence[Size], labels: Sequence[Size]) -> list[Place]:
-    """A column per depth, and for each subtree a band of the height that it needs.
-
-    A label straddles its branch. In a small tree a parent sits midway between its children; in
-    a large one, level with the first, so that the root is at the top where the reader starts.
-    """
+    """A column per depth. A label straddles its branch, so a node needs the taller of the two."""
     heights = [max(a.height, b.height) + _ROW_GAP for a, b in zip(boxes, labels, strict=True)]
-    bands = heights.copy()
-    for node in reversed(nodes):
-        bands[node.number] = max(bands[node.number], sum(bands[at] for at in node.children))
-    tops = [0.0] * len(nodes)
-    for node in nodes:
-        top = tops[node.number]
-        for child in node.children:
-            tops[child], top = top, top + bands[child]
-
     is_small = sum(not node.children for node in nodes) <= _MOST_LEAVES_CENTRED
-    middles = [0.0] * len(nodes)
-    for node in reversed(nodes):
-        at, ends = node.number, [middles[child] for child in node.children] or [0.0]
-        wanted = (ends[0] + ends[-1]) / 2 if is_small else ends[0]
-        half = heights[at] / 2
-        middles[at] = min(max(wanted, tops[at] + half), tops[at] + bands[at] - half)
+    middles = (_centred if is_small else _packed)(nodes, heights)
     columns = _columns(nodes, boxes, labels)
     return [columns[node.depth]._replace(middle=middles[node.number]) for node in nodes]
+
+
+def _centred(nodes: Sequence[Node], heights: Sequence[float]) -> list[float]:
+    """Each leaf in a row of its own, and each parent midway between its children."""
+    leaves = [node.number for node in depth_first(nodes) if not node.children]
+    middles = [0.0] * len(nodes)
+    for row, leaf in enumerate(leaves):
+        middles[leaf] = (row + 0.5) * max(heights)
+    for node in reversed(nodes):
+        if node.children:
+            middles[node.number] = (middles[node.children[0]] + middles[node.children[-1]]) / 2
+    return middles
+
+
+def _packed(nodes: Sequence[Node], heights: Sequence[float]) -> list[float]:
+    """Each parent level with its first child, and each such run as high as its columns allow.
+
+    The root is then at the top, where the reader starts. No branches cross, because every column
+    is filled in the order of the tree.
+    """
+    middles, filled = [0.0] * len(nodes), [0.0] * (nodes[-1].depth + 1)
+    run: list[Node] = []
+    for node in depth_first(nodes):
+        run.append(node)
+        if not node.children:
+            middle = max(filled[each.depth] + heights[each.number] / 2 for each in run)
+            for each in run:
+                middles[each.number] = middle
+                filled[each.depth] = middle + heights[each.number] / 2
+            run = []
+    return middles
 
 
 def _columns(nodes: Sequence[Node], boxes: Sequence[Size], labels: Sequence[Size]) -> list[Place]:

@@ -44,8 +44,10 @@ _PROBABILITIES = "dict(zip(CLASS_NAMES, shares))"
 
 def to_python(model: Model) -> str:
     nodes = read_nodes(model)
-    features = [feature for feature in model.schema.features if feature.name in model.used_features]
-    code, tables = (_blending if model.tree.blends else _branching)(model, nodes, features)
+    features = [model.schema.features[model.schema.positions[name]] for name in model.used_features]
+    code, tables = (
+        _blending(model, nodes, features) if model.tree.blends else _branching(model, nodes)
+    )
     readers = {feature.name: _reader(feature) for feature in features}
     inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in features)
     helpers = {"_read", *(name for _, names in readers.values() for name in names)}
@@ -63,9 +65,7 @@ def to_python(model: Model) -> str:
     return "\n\n\n".join([head, _PREDICT, *code, *sources, "\n".join(constants)]) + "\n"
 
 
-def _branching(
-    model: Model, nodes: Sequence[Node], features: Sequence[Feature]
-) -> tuple[list[str], list[str]]:
+def _branching(model: Model, nodes: Sequence[Node]) -> tuple[list[str], list[str]]:
     """The functions and tables of a tree in which a row takes one path."""
     steps = [
         "node, fallback = _walk(_read(row, INPUTS, COLUMNS))",
@@ -96,7 +96,8 @@ def _blending(
     elif policy.costs:
         rows = [policy.costs[text_of(label)] for label in model.classes or ()]
         decision = "_cheapest(shares, COSTS, ON_FALLBACK, ROUNDING)"
-        tables.append(f"COSTS = { ({name: [row[name] for row in rows] for name in rows[0]})!r}")
+        costs = {name: [row[name] for row in rows] for name in rows[0]}
+        tables.append(f"COSTS = {costs!r}")
     steps = [
         "node, shares, fallback = _blend(_read(row, INPUTS, COLUMNS), SPLITS, SHARES)",
         "picked = _likeliest(shares, ADVERSE, ROUNDING)",

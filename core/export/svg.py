@@ -4,13 +4,12 @@ Each node is a group with a `data-node` attribute, and a tooltip that says in fu
 had to shorten. A class is told by its count in words and by a pattern, as well as by its colour.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from whytree.core.explain.conditions import Condition
-from whytree.core.explain.figures import count, rows_text
+from whytree.core.explain.conditions import Condition, value_text
+from whytree.core.explain.figures import rows_text
 from whytree.core.export import wording
 from whytree.core.export.layout import (
     PADDING,
@@ -34,7 +33,6 @@ _PATTERNS = ("", "M0 6L6 0", "M3 0V6", "M0 0L6 6", "M0 3H6", "M2 3H4")
 _SMALL, _BODY, _LEADING, _BAR, _MARGIN = 11, 12, 15, 8, 20
 _LABEL_WIDTH, _BOX_WIDTH, _LEAST_BOX_WIDTH = 185, 200, 120
 _MOST_CATEGORIES, _MOST_COUNTS = 8, 3
-_RIGHT_TO_LEFT_END = re.compile(r"(?<=[\u0590-\u08ff])(?=,| [<>\d]|\))")
 
 
 class _Box(NamedTuple):
@@ -108,7 +106,8 @@ def _box(model: Model, node: Node) -> _Box:
     facts = [rows_text(node.support.samples) + ":", *_listed(_mix(node))]
     lines = wrapped([_fit(fact, _SMALL, _BOX_WIDTH) for fact in facts], _SMALL, _BOX_WIDTH)
     if not node.children and node.probabilities:
-        lines.append(_fit(wording.probability(model, node), _SMALL, _BOX_WIDTH))
+        event, _, share = wording.probability(model, node).rpartition(" = ")
+        lines.append(f"{_fit(event, _SMALL, _BOX_WIDTH - 50)} = {share}")
     if decision := wording.own_decision(model, node):
         lines.append(_fit(f"Decision: {decision}", _SMALL, _BOX_WIDTH))
     top_line = width_of(heading, 14) + width_of(f"  #{node.number}", _SMALL)
@@ -122,8 +121,7 @@ def _mix(node: Node) -> list[str]:
         return mix
     ranked = sorted(node.support.counts.items(), key=lambda item: -item[1])
     others = sum(rows for _, rows in ranked[_MOST_COUNTS:])
-    named = [f"{count(rows)} {name}" for name, rows in ranked[:_MOST_COUNTS]]
-    return [*named, f"{count(others)} others"]
+    return [wording.tally(*item) for item in (*ranked[:_MOST_COUNTS], ("others", others))]
 
 
 def _label(condition: Condition) -> list[str]:
@@ -132,7 +130,8 @@ def _label(condition: Condition) -> list[str]:
     words = _fit(name, _BODY, 2 * _LABEL_WIDTH).split(" ")
     pieces = [shortened(word, _BODY, _LABEL_WIDTH) for word in words]
     if isinstance(operand, list):
-        names = [_fit(text_of(label), _BODY, _LABEL_WIDTH) for label in operand[:_MOST_CATEGORIES]]
+        listed = map(value_text, operand[:_MOST_CATEGORIES])
+        names = [_fit(text, _BODY, _LABEL_WIDTH) for text in listed]
         if len(operand) > _MOST_CATEGORIES:
             names[-1] = f"{len(operand) - _MOST_CATEGORIES + 1} more"
         *others, last = names
@@ -227,8 +226,7 @@ def _rectangle(x: float, y: float, width: float, height: float, attributes: str)
 
 
 def _text(x: float, y: float, text: str, size: int, attributes: str = "") -> str:
-    # Without a left-to-right mark, a Hebrew or Arabic name would turn "<= 5" round with it.
-    content = _escape(_RIGHT_TO_LEFT_END.sub("\u200e", text))
+    content = _escape(wording.left_to_right(text))
     return f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size}" {attributes}>{content}</text>'
 
 

@@ -11,11 +11,17 @@ from whytree.core.model import Model
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 def printable(text: str) -> str:
     """Text that stays on its line and cannot steer a terminal: a newline shows as \\n."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def left_to_right(line: str) -> str:
+    """A line marked so that a Hebrew or Arabic name does not turn "<= 5" round with it."""
+    return re.sub(r"^|(?= [<>=]|, )", "\u200e", line) if _RIGHT_TO_LEFT.search(line) else line
 
 
 def headline(model: Model) -> str:
@@ -56,7 +62,12 @@ def mix(node: Node) -> list[str]:
     held = node.support
     if node.probabilities is None:
         return [f"mean {figure(held.mean, 4)}", f"spread {figure(held.spread, 3)}"]
-    return [f"{count(rows)} {name}" for name, rows in held.counts.items() if rows]
+    return [tally(name, rows) for name, rows in held.counts.items() if rows]
+
+
+def tally(name: str, rows: float) -> str:
+    """Such as "14 bad", or "14 of class 0" where the class would run into the count."""
+    return f"{count(rows)} {name}" if name[:1].isalpha() else f"{count(rows)} of class {name}"
 
 
 def evidence(node: Node) -> str:

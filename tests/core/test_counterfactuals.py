@@ -1,0 +1,193 @@
+"""Counterfactuals are checked by applying them, and against a search of every cell of the tree."""
+
+import json
+import math
+from itertools import product
+
+import pytest
+
+from tests.core.handmade import Split, category, chain, handmade, number
+from tests.core.trained import KINDS, edge_values, trained
+from whytree.core.explain.counterfactuals import counterfactuals
+from whytree.core.features import Feature
+from whytree.core.policy import Policy
+
+BAD, GOOD = (5, 0), (0, 5)
+
+
+def size(model, row, changed):
+    """(values made missing, features changed, distance), as the manual defines them."""
+    blanked, distances = 0, []
+    for feature in model.schema.features:
+        old, new = row[feature.name], changed[feature.name]
+        if old != new:
+            blanked += new is None
+            distances.append(1.0)
+            if feature.is_ordered and None not in (old, new):
+                gap = abs(feature.encode(new) - feature.encode(old))
+                distances[-1] = gap / (feature.high - feature.low)
+    return blanked, len(distances), sum(distances)
+
+
+def smallest_by_brute_force(model, row):
+    choices = []
+    for position, feature in enumerate(model.schema.features):
+        thresholds = sorted(set(model.tree.threshold[model.tree.feature == position]))
+        values = [*edge_values(feature, thresholds), *([] if model.tree.blends else [None])]
+        is_fixed = feature.name in model.policy.fixed_features
+        choices.append({row[feature.name], *([] if is_fixed else values)})
+    smallest = {}
+    for values in product(*choices):
+        changed = dict(zip(row, values, strict=True))
+        if not (answer := model.decide(changed)).fallback:
+            found = size(model, row, changed)
+            smallest[answer.decision] = min(found, smallest.get(answer.decision, found))
+    smallest.pop(model.decide(row).decision, None)
+    return smallest
+
+
+def applied(row, entry):
+    return {**row, **{change["feature"]: change["to"] for change in entry["changes"]}}
+
+
+@pytest.mark.parametrize(
+    ("seed", "columns"), [(1, (0, 2, 4)), (8, (1, 3, 5)), (4, (2, 3, 6)), (5, (0, 1, 4))]
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_gives_its_decision_and_brute_force_finds_none_smaller(kind, seed, columns):
+    model, rows = trained(kind, seed, columns, rows=50)
+    names = list(model.schema.positions)
+    rows = [dict(zip(names, model.schema.read(row)[0], strict=True)) for row in rows[:6]]
+    rows += [{**row, name: None} for row, name in zip(rows, names, strict=False)]
+    # A date that must pass a threshold goes a whole day past it.
+    slack = sum(1 / (f.high - f.low) for f in model.schema.features if f.kind == "date") + 1e-9
+    checked = 0
+    for at, row in enumerate(rows):
+        fixed = names[at % 3 : at % 3 + 1] if at % 2 else []
+        model = model.with_policy(Policy(**{**dict(model.policy), "fixed_features": fixed}))
+        entries, smallest = counterfactuals(model, row), smallest_by_brute_force(model, row)
+        assert sorted(entry["decision"] for entry in entries) == sorted(smallest)
+        for entry in entries:
+            changed = applied(row, entry)
+            answer, least = model.decide(changed), smallest[entry["decision"]]
+            assert (answer.decision, answer.fallback) == (entry["decision"], False)
+            assert all(changed[name] == row[name] for name in fixed)
+            assert size(model, row, changed)[:2] == least[:2]
+            assert least[2] - slack <= entry["distance"] <= least[2] + 1e-9
+            checked += 1
+    assert checked
+
+
+def test_an_entry_names_the_condition_and_a_value():
+    by_income = Split("income", 30000.5, [BAD, GOOD], missing=1)
+    features = [number("months", 4, 72), number("income", 0, 100000, has_missing=True)]
+    model = handmade(features, Split("months", 22.5, [GOOD, by_income]))
+    (entry,) = json.loads(json.dumps(counterfactuals(model, {"months": 60, "income": "25000"})))
+    assert entry == {
+        "decision": "good",
+        "prediction": "good",
+        "probabilities": {"bad": 0.0, "good": 1.0},
+        "node": 4,
+        "distance": 0.050005,
+        "changes": [
+            {
+                "feature": "income",
+                "value": 25000,
+                "to": 30001,
+                "condition": {
+                    "feature": "income",
+                    "above": 30000.5,
+                    "up_to": None,
+                    "categories": None,
+                    "missing": False,
+                    "text": "income > 30000.5",
+                },
+            }
+        ],
+        "text": "The decision would be good if income were 30001 instead of 25000.",
+    }
+
+
+@pytest.mark.parametrize(
+    ("feature", "threshold", "value", "expected"),
+    [
+        (number("x", 4, 72), 22.5, 36, 22),
+        (number("x", 4, 72), 22, 22.0, 23),
+        (number("x", -9, 0), -3.5, 0, -4),
+        (number("x", 0.5, 900.25), 120.375, 300, 120),
+        (number("x", 0, 1), 0.434, 0.2, 0.435),
+        (number("x", 0, 1), 0.434, 1, 0.434),
+        (number("x", 0, 1), 0.43419283746, 0.9, 0.434),
+        (number("x", 1e-8, 5e-8), 3e-8, 1e-8, 3.01e-8),
+        (number("x", 250000.01, 250000.02), 250000.015, 250000.01, 250000.0151),
+        (number("x", 1, math.nextafter(1, 2)), 1, 1, math.nextafter(1, 2)),
+        (number("x", -1.7e308, 1.7e308), 0, -1.7e308, 1),
+        (Feature("x", "date", (), False, -99.0, 99.0), "1969-12-30", "1969-11-01", "1969-12-31"),
+        (
+            Feature("x", "date", (), False, 0.0, 1e15, has_time=True),
+            "1999-01-01T10:15:07.250000",
+            "1998-01-01",
+            "1999-01-01T10:16:00",
+        ),
+    ],
+)
+def test_the_suggested_value_is_one_that_a_person_would_write(feature, threshold, value, expected):
+    model = handmade([feature], Split("x", threshold, [BAD, GOOD]))
+    (entry,) = counterfactuals(model, {"x": value})
+    assert repr(entry["changes"][0]["to"]) == repr(expected)
+
+
+def test_a_value_is_made_missing_only_if_nothing_else_will_do():
+    by_z = Split("z", 50, [BAD, GOOD])
+    root = Split("x", math.inf, [Split("y", 50, [BAD, by_z]), GOOD], missing=1)
+    features, row = (
+        [number("x", has_missing=True), number("y"), number("z")],
+        dict.fromkeys("xyz", 1),
+    )
+    (entry,) = counterfactuals(handmade(features, root), row)
+    assert applied(row, entry) == {"x": 1, "y": 51, "z": 51}
+    (entry,) = counterfactuals(handmade(features, root, policy={"fixed_features": ["z"]}), row)
+    assert applied(row, entry) == {"x": None, "y": 1, "z": 1}
+    assert (
+        counterfactuals(handmade(features, root, policy={"fixed_features": ["x", "z"]}), row) == []
+    )
+
+
+def test_a_fallback_is_left_by_any_decision_but_is_never_suggested():
+    model = handmade([category("x", "a", "b", "c")], Split("x", [["a"], ["b"]], [BAD, GOOD]))
+    assert [entry["decision"] for entry in counterfactuals(model, {"x": "a"})] == ["good"]
+    assert [entry["decision"] for entry in counterfactuals(model, {"x": "?"})] == ["bad", "good"]
+
+
+def test_a_blended_row_may_keep_its_missing_value():
+    sides = [Split("y", 20, [BAD, GOOD]), Split("y", 40, [(9, 0), (0, 9)])]
+    features = [number("x", has_missing=True), number("y")]
+    model = handmade(features, Split("x", 50, sides), blends=True)
+    (entry,) = counterfactuals(model, {"x": None, "y": 10})
+    assert applied({"x": None}, entry) == {"x": None, "y": 41}
+
+
+def test_a_search_among_too_many_blends_still_gives_changes_that_work():
+    def comb(level):
+        rest = comb(level + 1) if level < 15 else (50, 1)
+        return Split("gap", level + 0.5, [Split(f"x{level}", 50, [(50, 1), (0, 1)]), rest])
+
+    features = [number("gap", has_missing=True), *(number(f"x{level}") for level in range(16))]
+    bands = [{"up_to": 0.01, "decision": "low"}, {"decision": "high"}]
+    row = {feature.name: 0 for feature in features} | {"gap": None}
+    policy = {"adverse_class": "bad", "bands": bands}
+    model = handmade(features, comb(0), policy=policy, blends=True)
+    (entry,) = counterfactuals(model, row)
+    assert (len(entry["changes"]), model.decide(applied(row, entry)).decision) == (2, "low")
+    policy["fixed_features"] = ["gap"]
+    assert counterfactuals(model.with_policy(Policy(**policy)), row) == []
+
+
+def test_a_regression_without_bands_has_none():
+    model = handmade([number("x")], Split("x", 50, [(5, 1.0), (5, 9.0)]), classes=None)
+    assert counterfactuals(model, {"x": 1}) == counterfactuals(model, {"x": None}) == []
+
+
+def test_a_chain_2000_deep():
+    (entry,) = counterfactuals(chain(2000), {"x": 2000})
+    assert entry["changes"][0]["to"] == 1999

@@ -1,0 +1,261 @@
+"""The SQL and Python exports are run, and must answer as the model does."""
+
+import ast
+import math
+import os
+import sqlite3
+import sys
+from contextlib import closing
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
+from random import Random
+
+import numpy as np
+import pandas as pd
+import psycopg
+import pytest
+
+from tests.core.handmade import Split, category, chain, handmade, number
+from tests.core.trained import KINDS, probes, trained
+from whytree.core.errors import DataError, ParameterError
+from whytree.core.export import export
+from whytree.core.export.sql_terms import literal
+from whytree.core.features import Feature, text_of
+
+COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN"}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    if request.param == "sqlite":
+        connection = sqlite3.connect(":memory:")
+    elif url := os.environ.get("WHYTREE_TEST_POSTGRES_URL"):
+        connection = psycopg.connect(url, cursor_factory=psycopg.RawCursor, options="-c jit=off")
+    else:
+        pytest.skip("WHYTREE_TEST_POSTGRES_URL is not set")
+    with closing(connection):
+        yield connection
+
+
+def store(database, model, rows, types=COLUMN_TYPES):
+    features = model.schema.features
+    columns = ", ".join(
+        '"{}" {}'.format(
+            feature.name.replace('"', '""'),
+            types.get(feature.kind, "TIMESTAMP" if feature.has_time else "DATE"),
+        )
+        for feature in features
+    )
+    mark = "?" if isinstance(database, sqlite3.Connection) else "$"
+    marks = ", ".join(f"{mark}{at + 1}" for at in range(len(features) + 1))
+    database.execute(f"CREATE TEMPORARY TABLE asked (place INTEGER, {columns})")
+    values = [(at, *(row[f.name] for f in features)) for at, row in enumerate(rows)]
+    database.cursor().executemany(f"INSERT INTO asked VALUES ({marks})", values)
+
+
+def select(database, model, **options):
+    query = f"SELECT {export(model, 'sql', **options)} FROM asked ORDER BY place"
+    return [float(x) if isinstance(x, Decimal) else x for (x,) in database.execute(query)]
+
+
+def assert_sql_agrees(database, model, rows, types=COLUMN_TYPES):
+    store(database, model, rows, types)
+    answers = [model.decide(row) for row in rows]
+    for output in ("prediction", "decision", "fallback"):
+        assert select(database, model, output=output) == [answer[output] for answer in answers]
+    nodes = select(database, model, output="node", table="asked")
+    assert nodes == [answer.leaf.node for answer in answers]
+    if model.classes:
+        shares = [answer.probabilities[text_of(model.classes[-1])] for answer in answers]
+        found = select(database, model, output="probability", of_class=model.classes[-1])
+        assert found == pytest.approx(shares, rel=1e-13 * model.tree.blends, abs=0)
+
+
+def python_export(model):
+    module = {}
+    exec(export(model, "python"), module)
+    return module
+
+
+def assert_python_agrees(model, rows):
+    module = python_export(model)
+    for row in rows:
+        answer = model.decide(row)
+        expected = {key: answer[key] for key in ("prediction", "probabilities", "decision")}
+        expected |= {"fallback": answer.fallback, "node": answer.leaf.node}
+        assert module["decide"](row) == expected
+        assert repr(module["predict"](row)) == repr(answer.prediction)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", KINDS)
+def test_sql_agrees_with_the_model(database, kind, seed):
+    model, rows = trained(kind, seed)
+    assert model.tree.leaves > 3
+    assert_sql_agrees(database, model, probes(model, rows))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", KINDS)
+def test_python_agrees_with_the_model(kind, seed):
+    model, rows = trained(kind, seed)
+    assert_python_agrees(model, rows + probes(model, rows))
+
+
+@pytest.mark.parametrize("blends", [False, True])
+def test_a_chain_2000_deep_runs(database, blends):
+    model = chain(2000, blends).with_policy(None)
+    rows = [{"x": x} for x in (0, 1, 1000.5, 1001, 1999, 2000, None)]
+    store(database, model, rows)
+    assert select(database, model) == [model.decide(row).prediction for row in rows]
+    assert_python_agrees(model, rows)
+
+
+def even_tree(depth, low=0):
+    if not depth:
+        return (1, 0) if low % 2 else (0, 1)
+    half = 2 ** (depth - 1)
+    halves = [even_tree(depth - 1, low), even_tree(depth - 1, low + half)]
+    return Split("x", low + half - 0.5, halves)
+
+
+def test_sqlite_takes_the_deepest_nesting_that_is_not_refused():
+    model = handmade([number("x", 0, 2**12)], even_tree(12))
+    with closing(sqlite3.connect(":memory:")) as database:
+        store(database, model, [{"x": x} for x in (0, 1, 4094, 4095)])
+        assert select(database, model) == ["good", "bad", "good", "bad"]
+    with pytest.raises(ParameterError, match="8,192 leaves") as refusal:
+        export(handmade([number("x", 0, 2**13)], even_tree(13)), "sql")
+    assert refusal.value.code == "not_exportable"
+
+
+def test_databases_parse_each_literal_to_the_same_double(database):
+    random = Random(0)
+    numbers = [5e-324, 2.2250738585072014e-308, sys.float_info.max, 2.0**-1000, 2.0**70, 0.1 + 0.2]
+    numbers += [round(random.uniform(-1000, 1000), random.randint(1, 14)) for _ in range(6000)]
+    numbers += [math.ldexp(random.uniform(-1, 1), random.randint(-1070, 1023)) for _ in range(3000)]
+    values = ", ".join(f"(CAST({literal(number)} AS DOUBLE PRECISION))" for number in numbers)
+    assert [parsed for (parsed,) in database.execute(f"VALUES {values}")] == numbers
+
+
+def test_whole_numbers_too_large_for_a_double_round_as_in_the_model(database):
+    model = handmade([number("x", 0, 2**62)], Split("x", 2.0**60, [(1, 0), (0, 1)]))
+    rows = [{"x": 2**60 + step} for step in (-1, 0, 1, 128, 129, 256)]
+    assert_sql_agrees(database, model, rows, {"number": "BIGINT"})
+    assert_python_agrees(model, rows)
+
+
+@pytest.mark.parametrize(
+    ("has_time", "threshold"),
+    [(False, "1969-03-01"), (True, "1969-03-01T12:00:00"), (True, "1969-03-01T11:59:59.999999")],
+)
+def test_dates_compare_in_each_usual_spelling(database, has_time, threshold):
+    ends = (-1e15, 0.0) if has_time else (-1000.0, 0.0)
+    feature = Feature("when", "date", (), False, *ends, has_time)
+    model = handmade([feature], Split("when", threshold, [(1, 0), (0, 1)]))
+    times = ("00:00:00", "11:59:59.999999", "12:00:00", "12:00:00.000", "12:00:00.000001", "23:59")
+    days = ["1969-02-28", "1969-03-01", "1969-03-02"]
+    moments = [f"{day}{gap}{time}" for day in days for gap in " T" for time in times]
+    rows = [{"when": when} for when in days + moments]
+    assert_sql_agrees(database, model, rows, {"date": "TIMESTAMP"})
+    zoned = datetime(1969, 3, 2, 1, tzinfo=timezone(timedelta(hours=14)))
+    others = (zoned, date(1969, 3, 1), np.datetime64("1969-03-01T13", "ns"), pd.NaT)
+    assert_python_agrees(model, rows + [{"when": when} for when in others])
+
+
+@pytest.mark.parametrize("classes", [(False, True), (-1, 7), (0.5, 1.5)])
+@pytest.mark.parametrize("blends", [False, True])
+def test_labels_and_numeric_categories_keep_their_type(database, classes, blends):
+    root = Split("grade", [[1, 3], [2.5]], [(3, 1), (1, 5)])
+    model = handmade([category("grade", 1, 2.5, 3, 4)], root, classes, blends=blends)
+    rows = [{"grade": grade} for grade in (1, 2.5, 3.0, 4, 5, None)]
+    assert_sql_agrees(database, model, rows, {"category": "DOUBLE PRECISION"})
+    assert_python_agrees(model, [*rows, {"grade": "2.50"}])
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        None,
+        {"adverse_class": "good"},
+        {"adverse_class": "bad", "bands": [{"up_to": 0.5, "decision": "y"}, {"decision": "n"}]},
+        {"costs": {"bad": {"y": 1, "n": 0}, "good": {"y": 0, "n": 1}}},
+    ],
+)
+def test_a_blend_that_ties_is_settled_as_in_the_model(database, policy):
+    features = [category("x", "a", "b", "c", has_missing=True)]
+    root = Split("x", [["a"], ["b"], ["c"]], [(0.1, 0.7), (0.2, 0.1), (0.7, 0.2)])
+    model = handmade(features, root, policy=policy, blends=True)
+    assert [warning.code for warning in model.decide({"x": None}).warnings] == ["tie"]
+    assert_sql_agrees(database, model, [{"x": None}])
+    assert_python_agrees(model, [{"x": None}])
+
+
+@pytest.mark.parametrize("blends", [False, True])
+def test_a_tree_of_one_leaf_runs(database, blends):
+    model = handmade([number("x")], (1, 2), blends=blends)
+    assert_sql_agrees(database, model, [{"x": 1}, {"x": None}])
+    assert_python_agrees(model, [{"x": 1}, {"x": None}])
+
+
+def test_python_reads_and_refuses_values_as_the_model_does():
+    flag = Feature("flag", "boolean", (False, True))
+    features = [number("x", has_missing=True), category("town", "Köln", "NA", "na", "2"), flag]
+    by_flag = Split("flag", [[False], [True]], [(1, 0), (0, 1)])
+    by_town = Split("town", [["Köln", "NA"], ["na", "2"]], [by_flag, (1, 2)])
+    model = handmade(features, Split("x", 2.5, [by_town, (0, 3)], missing=0))
+    row = {"x": 2, "town": "Köln", "flag": True}
+    readable = {
+        "x": ["2", " 3e0 ", "", math.nan, np.float32(2.5), np.int64(3), Decimal("2.6"), pd.NA],
+        "town": [" KO\u0308LN ", "Na", "na", 2, 2.0, True, np.str_("NA"), " "],
+        "flag": ["false", " TRUE", 0, 1.0, np.False_],
+    }
+    rows = [{**row, name: value} for name, values in readable.items() for value in values]
+    assert_python_agrees(model, [*rows, {"town": "NA", "flag": False}, {**row, "extra": 1}])
+
+    refused = [{**row, "x": x} for x in ("abc", "1_0", "nan", True, math.inf, 10**400, [1])]
+    refused += [{**row, "flag": "yes"}, {**row, "town": {}}, {"x": 1, "flag": True}]
+    refused.append({"X": 2, "town": "Köln", "flag": True})
+    predict = python_export(model)["predict"]
+    for bad in refused:
+        with pytest.raises(DataError) as refusal:
+            model.decide(bad)
+        with pytest.raises(ValueError, match=repr(refusal.value.feature)):
+            predict(bad)
+
+
+def test_sql_falls_back_on_a_loose_spelling(database):
+    model = handmade([category("x", "a", "b")], Split("x", [["a"], ["b"]], [(0, 1), (1, 0)]))
+    store(database, model, [{"x": "a"}, {"x": " A"}])
+    assert select(database, model, output="decision") == ["good", "review"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_python_imports_the_standard_library_only(kind):
+    parts = list(ast.walk(ast.parse(export(trained(kind, 1)[0], "python"))))
+    modules = {part.module for part in parts if isinstance(part, ast.ImportFrom)}
+    modules |= {part.names[0].name for part in parts if isinstance(part, ast.Import)}
+    assert modules < sys.stdlib_module_names
+
+
+def test_a_nul_is_refused_by_sql_and_kept_by_python():
+    model = handmade([category("x", "a\0", "b")], Split("x", [["a\0"], ["b"]], [(0, 1), (1, 0)]))
+    with pytest.raises(ParameterError, match="NUL"):
+        export(model, "sql")
+    assert_python_agrees(model, [{"x": "a\0"}, {"x": "a"}])
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"output": "leaf"}, "output"),
+        ({"output": "probability"}, "of_class"),
+        ({"output": "probability", "of_class": "ugly"}, "of_class"),
+        ({"of_class": "bad"}, "of_class"),
+        ({"dialect": "sqlite"}, "dialect"),
+    ],
+)
+def test_bad_sql_options_are_refused_by_name(options, named):
+    with pytest.raises(ParameterError) as refusal:
+        export(handmade([number("x")], (1, 2)), "sql", **options)
+    assert refusal.value.feature == named
