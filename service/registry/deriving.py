@@ -32,7 +32,7 @@ def pruned(db: Database, parent: Version, model: Model, subtree: Subtree, actor:
     entry = next(entry for entry in pruning_path(model) if entry.selected)
     # Retraining should not undo the choice.
     if subtree.leaves is not None and subtree.leaves > 1:
-        size: dict[str, Any] = {"max_leaf_nodes": subtree.leaves}
+        size: dict[str, Any] = {"max_leaf_nodes": subtree.leaves, "ccp_alpha": None}
     else:
         size = {"ccp_alpha": subtree.alpha or entry.alpha, "shrinkage": model.shrinkage}
     recipe = parent.recipe.model_copy(update={"params": parent.recipe.params | size})

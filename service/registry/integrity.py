@@ -1,10 +1,12 @@
 """Checks that the registry's tables say what the log says."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Text, select, type_coerce
 
+from whytree.service.audit.lookup import at_seq
 from whytree.service.registry import store
 from whytree.service.registry.tables import alias_moves, aliases, models, versions
 
@@ -50,6 +52,10 @@ class RegistryCheck:
             self._models[model,] = {"seq": seq, "suspended": kind == "model.suspended"}
 
     def faults(self, conn: Connection) -> list[Fault]:
+        for facts in (*self._versions.values(), *self._moves.values()):
+            event = at_seq(conn, facts["seq"])
+            moment = datetime.fromisoformat(event.at)
+            facts |= {"actor": event.actor, "at": moment, "created_at": moment}
         stored = [
             ("version", self._versions, ("model", "version"), _stored_versions(conn)),
             ("alias move", self._moves, ("seq",), conn.execute(select(alias_moves)).mappings()),

@@ -86,10 +86,17 @@ class TrainingOrder(BaseModel):
     dataset_id: str
     recipe: Recipe
     parent: int | None = None
+    inputs: list[str] = []  # the parent's, so that the new version spells them alike
     promote: Promote = "never"
     accept_new_inputs: bool = False
     expected_live: int | None = None
     schedule_seq: int | None = None  # a rollback after this place in the log stops the promotion
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that keep this spelling, however the dataset has them."""
+        weight = [] if self.recipe.weight is None else [self.recipe.weight]
+        return [self.recipe.target, *weight, *self.recipe.ignore, *self.inputs]
 
 
 class Judgement(BaseModel):

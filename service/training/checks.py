@@ -7,9 +7,15 @@ import polars as pl
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn.parameters import Parameters
 from whytree.core.schema import Schema, suggestion
+from whytree.service.datasets.reading import match_name
 from whytree.service.limits import Limits
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.training import Recipe, TrainingOrder
+
+
+def check_frame(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
+    check_columns(recipe, frame.columns)
+    _check_target(recipe, frame, limits)
 
 
 def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
@@ -38,12 +44,12 @@ def check_validation(order: TrainingOrder, validation: Dataset) -> None:
     if validation.id == order.dataset_id:
         message = "validation_dataset_id is the training dataset. Give rows that it does not hold."
         raise ParameterError(message, "invalid_parameter", "validation_dataset_id")
-    if target not in (column.name for column in validation.columns):
+    if match_name(target, [column.name for column in validation.columns]) is None:
         message = f"The validation dataset has no column {target!r}, which is the target."
         raise DataError(message, "unknown_column", target)
 
 
-def check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
+def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     """The target has something to learn, and the parameters and the policy suit it."""
     name, values = recipe.target, frame[recipe.target].drop_nulls()
     if values.is_empty():

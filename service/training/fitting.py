@@ -22,8 +22,8 @@ from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, TrainingResult
 from whytree.service.training import checks
+from whytree.service.training.columns import read_by, respelled
 from whytree.service.training.judging import Contest, judge
-from whytree.service.training.rescoring import read_by
 
 
 def train(run: Run) -> Finish:
@@ -32,7 +32,7 @@ def train(run: Run) -> Finish:
 
     run.stage("reading", 0.0, 0.1)
     lineage = _lineage(run, order)
-    frame = datasets.load_frame(run.db, order.dataset_id)
+    frame = respelled(datasets.load_frame(run.db, order.dataset_id), order.names)
     training = _training_set(frame, recipe, params, run.limits)
     validation = None
     if recipe.validation_dataset_id is not None:
@@ -41,7 +41,8 @@ def train(run: Run) -> Finish:
 
     model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
     model = survey(model, training, run.stage("surveying", 0.45, 0.55))
-    assessment = assess(model, training, params, validation, run.stage("assessing", 0.55, 0.95))
+    progress = run.stage("assessing", 0.55, 0.95)
+    assessment = assess(model, training, params, validation, progress, recipe.weight)
 
     run.stage("publishing", 0.95, 1.0)
     notices = [Notice(**notice.model_dump()) for notice in assessment.report.notices]
@@ -80,8 +81,7 @@ def _lineage(run: Run, order: TrainingOrder) -> Lineage:
 def _training_set(
     frame: pl.DataFrame, recipe: Recipe, params: Parameters, limits: Limits
 ) -> TrainingSet:
-    checks.check_columns(recipe, frame.columns)
-    checks.check_target(recipe, frame, limits)
+    checks.check_frame(recipe, frame, limits)
     training = TrainingSet.from_frame(
         frame, recipe.target, params, recipe.task, recipe.ignore, recipe.weight
     )

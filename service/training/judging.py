@@ -17,7 +17,7 @@ from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.registry import store as registry
 from whytree.service.schemas.training import Judgement, Promotion
-from whytree.service.training.rescoring import read_by
+from whytree.service.training.columns import read_by, respelled
 
 FEWEST_ROWS = 30  # below this, a standard error says little
 ROUNDING = 1e-9  # of the live loss: a smaller gain is no gain
@@ -62,7 +62,9 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
 
     Real tables repeat rows. If `earlier` held a row twice, a third copy is a new observation.
     """
-    names = [name for name in (*model.schema.positions, model.target) if name in frame.columns]
+    columns = (*model.schema.positions, model.target)
+    frame, earlier = respelled(frame, columns), respelled(earlier, columns)
+    names = [name for name in columns if name in frame.columns]
     as_numbers = {n for n in names if frame[n].dtype.is_numeric() and earlier[n].dtype.is_numeric()}
     kinds = {name: pl.Float64 if name in as_numbers else pl.String for name in names}
     new, old = (table[names].cast(kinds).hash_rows().to_numpy() for table in (frame, earlier))
@@ -85,7 +87,7 @@ def paired_gain(live: Floats, candidate: Floats, weights: Floats) -> tuple[float
 
 def _measure(live: Model, live_frame: pl.DataFrame, contest: Contest) -> Judgement:
     candidate = contest.model
-    if (live.target, live.classes is None) != (candidate.target, candidate.classes is None):
+    if not _predict_alike(live, candidate):
         raise DataError("They do not predict the same thing.")
     rows, answers = _fair_rows(live, live_frame, contest)
     if len(rows) < FEWEST_ROWS:
@@ -105,6 +107,13 @@ def _measure(live: Model, live_frame: pl.DataFrame, contest: Contest) -> Judgeme
         gain=gain,
         standard_error=standard_error,
     )
+
+
+def _predict_alike(live: Model, candidate: Model) -> bool:
+    if live.classes is None or candidate.classes is None:
+        return (live.target, live.classes) == (candidate.target, candidate.classes)
+    shared = set(map(text_of, live.classes)) & set(map(text_of, candidate.classes))
+    return live.target == candidate.target and len(shared) > 1
 
 
 def _fair_rows(

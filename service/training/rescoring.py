@@ -7,9 +7,7 @@ import polars as pl
 
 from whytree.core.arrays import Array
 from whytree.core.model import Model
-from whytree.core.schema import Schema
 from whytree.core.scoring import score
-from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
 from whytree.service.jobs.run import Finish, Outcome, Run
 from whytree.service.registry import store as registry
@@ -19,12 +17,7 @@ from whytree.service.schemas.registry import (
     ComparisonRequest,
     Transition,
 )
-
-
-def read_by(schema: Schema, frame: pl.DataFrame) -> pl.DataFrame:
-    """A stored dataset with the types that a model expects, where its upload guessed others."""
-    kinds = {f.name: f.kind for f in schema.features if f.name in frame.columns}
-    return reading.conform(frame, kinds)
+from whytree.service.training.columns import read_by
 
 
 def compare(run: Run) -> Finish:

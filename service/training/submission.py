@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import polars as pl
 from sqlalchemy import Connection
 
 from whytree.core.learn.parameters import Parameters
@@ -24,6 +25,7 @@ from whytree.service.schemas.training import (
     TrainingRequest,
 )
 from whytree.service.training import checks
+from whytree.service.training.columns import respelled
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -45,6 +47,7 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
         dataset_id=changes.dataset_id or live.dataset_id,
         recipe=live.recipe.model_copy(update={"task": task, **changed}),
         parent=live.version,
+        inputs=[feature.name for feature in live.features],
         promote=changes.promote,
         accept_new_inputs=changes.accept_new_inputs,
         expected_live=live.version,
@@ -110,9 +113,12 @@ class Submission:
     def _check_dataset(self, order: TrainingOrder) -> None:
         with self.db.read() as conn:
             dataset = datasets.describe(conn, order.dataset_id)
-        checks.check_columns(order.recipe, [column.name for column in dataset.columns])
         if dataset.rows * len(dataset.columns) <= CELLS_CHECKED_AT_ONCE:
-            checks.check_target(order.recipe, datasets.load_frame(self.db, dataset.id), self.limits)
+            frame = respelled(datasets.load_frame(self.db, dataset.id), order.names)
+            checks.check_frame(order.recipe, frame, self.limits)
+        else:
+            header = pl.DataFrame(schema=[column.name for column in dataset.columns])
+            checks.check_columns(order.recipe, respelled(header, order.names).columns)
 
     def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
         if order.dataset_id:
@@ -120,8 +126,7 @@ class Submission:
             frame, notices = reading.append_rows(base, rows, self.limits)
         else:
             frame, notices = reading.frame_from_rows(rows, self.limits)
-        checks.check_columns(order.recipe, frame.columns)
-        checks.check_target(order.recipe, frame, self.limits)
+        checks.check_frame(order.recipe, respelled(frame, order.names), self.limits)
         dataset = datasets.save(self.db, frame, None, self.caller.name, notices)
         try:
             job = self._submit(order.model_copy(update={"dataset_id": dataset.id}), retry)

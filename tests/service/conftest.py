@@ -1,9 +1,13 @@
 """Fixtures for tests of the API."""
 
+import itertools
+
 import pytest
 
 from tests.support.api import serving
 from tests.support.credit import publish_model
+
+_numbers = itertools.count(1)
 
 
 @pytest.fixture
@@ -25,3 +29,9 @@ def credit(api):
     """`api`, with version 1 of the model "credit" live."""
     publish_model(api.service.db)
     return api
+
+
+@pytest.fixture
+def name():
+    """A model name that no other test on a shared server uses."""
+    return f"model-{next(_numbers)}"

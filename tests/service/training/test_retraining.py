@@ -1,0 +1,174 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from tests.support.api import body_of, refusal
+from tests.support.credit import POLICY
+from tests.support.tables import fitted, loans
+from whytree.service.training.judging import paired_gain, unseen
+
+OLD = loans(300, seed=0, cut=0.5)
+SHIFTED = loans(400, seed=1, cut=0.2)
+
+
+class Retrainer:
+    """A model whose live version learned `OLD`."""
+
+    def __init__(self, api, name):
+        self.api, self.name, self.url = api, name, f"/v1/models/{name}"
+        self.dataset_id = api.upload(OLD)
+        recipe = {"params": {"max_depth": 3}, "ignore": ["region"], "policy": POLICY}
+        api.train(name, dataset_id=self.dataset_id, target="outcome", promote="always", **recipe)
+
+    def retrain(self, frame=None, **request):
+        """The job's account of its promotion."""
+        if frame is not None:
+            request["dataset_id"] = self.api.upload(frame)
+        return self.api.train(self.name, "retrain", **request)["result"]["promotion"]
+
+    def version(self, ref):
+        return body_of(self.api.get(f"{self.url}/versions/{ref}"))
+
+    def promote(self, version):
+        body_of(self.api.put(f"{self.url}/aliases/live", json={"version": version}))
+
+
+@pytest.fixture
+def model(shared_api, name):
+    return Retrainer(shared_api, name)
+
+
+def test_retraining_reuses_the_recipe_but_never_its_promotion(model):
+    assert model.retrain(SHIFTED)["code"] == "not_requested"
+    old, new = model.version("live"), model.version(2)
+    assert (old["version"], new["parent"]) == (1, 1)
+    assert new["recipe"] == old["recipe"] | {"task": "classification"}
+    assert new["dataset_hash"] != old["dataset_hash"]
+    assert model.api.finish(model.api.post(f"{model.url}/retrain"))["result"]["hash"] == old["hash"]
+
+
+def test_fields_that_are_sent_change_the_recipe(model):
+    model.retrain(params={"criterion": "entropy"}, policy=None)
+    recipe = model.version(2)["recipe"]
+    assert recipe["params"] == {"max_depth": 3, "criterion": "entropy"}
+    assert (recipe["policy"], recipe["ignore"]) == (None, ["region"])
+    misspelt = model.api.post(f"{model.url}/retrain", json={"params": {"depth": 2}})
+    refusal(misspelt, 422, "invalid_parameter")
+    refusal(model.api.post("/v1/models/nothing/retrain"), 404, "model_not_found")
+
+
+def test_columns_keep_their_names_when_a_new_file_shouts_them(model):
+    assert model.retrain(SHIFTED.rename(str.upper), promote="if_better")["code"] == "better"
+    assert [feature["name"] for feature in model.version(2)["features"]] == ["debt", "income"]
+    assert model.retrain(SHIFTED, promote="if_better")["code"] == "cannot_judge"  # no new rows
+
+
+def test_numbers_that_were_declared_categories_are_judged_as_such(shared_api, name):
+    def table(seed, bad):
+        grades = loans(200, seed).select(grade=pl.col("income") % 4)
+        return shared_api.upload(grades.with_columns(outcome=pl.col("grade").is_in(bad)))
+
+    params = {"categorical_features": ["grade"]}
+    shared_api.train(name, dataset_id=table(0, [1]), target="outcome", params=params)
+    request = {"candidate": 2, "dataset_id": table(1, [1, 3])}
+    job = shared_api.train(name, "retrain", dataset_id=request["dataset_id"], promote="if_better")
+    assert job["result"]["promotion"]["code"] == "better"
+    compared = shared_api.post(f"/v1/models/{name}/compare", json=request | {"base": 1})
+    (change,) = shared_api.finish(compared)["result"]["transitions"]
+    assert change["rows"] == (loans(200, 1)["income"] % 4 == 3).sum()
+
+
+def test_rows_are_added_to_the_live_dataset(model):
+    model.retrain(rows=SHIFTED.to_dicts())
+    joined = body_of(model.api.get(f"/v1/datasets/{model.api.upload(pl.concat([OLD, SHIFTED]))}"))
+    assert model.version(2)["dataset_hash"] == joined["hash"]
+
+
+def test_retraining_keeps_a_size_that_was_chosen_by_hand(model):
+    for version, size in [(2, {"alpha": 0.9}), (4, {"leaves": 2})]:
+        pruned = body_of(model.api.post(f"{model.url}/versions/live/prune", json=size), 201)
+        model.promote(version)
+        model.retrain(SHIFTED)
+        assert model.version(version + 1)["leaves"] == pruned["leaves"]
+
+
+def test_a_better_version_is_promoted_with_its_figures(model):
+    promotion = model.retrain(rows=SHIFTED.to_dicts(), promote="if_better")
+    judgement = promotion["judgement"]
+    assert (promotion["code"], model.version("live")["version"]) == ("better", 2)
+    assert judgement["gain"] > judgement["standard_error"] > 0
+    assert judgement["rows"] == len(SHIFTED)  # none of the old rows
+
+    batch = {"rows": SHIFTED.to_dicts(), "version": 1}
+    answers = body_of(model.api.post(f"{model.url}/predict/batch", json=batch))["results"]
+    right = [a["probabilities"][t] for a, t in zip(answers, SHIFTED["outcome"], strict=True)]
+    assert judgement["live_loss"] == pytest.approx(-np.log(np.maximum(right, 1e-6)).mean())
+
+
+def test_a_version_that_only_memorises_is_not_promoted(model):
+    params = {"pruning": "none", "max_depth": None}
+    promotion = model.retrain(loans(400, seed=2), params=params, promote="if_better")
+    assert (promotion["code"], model.version("live")["version"]) == ("not_better", 1)
+    assert promotion["judgement"]["gain"] < 0
+
+
+def test_a_validation_dataset_judges_without_the_rows_that_either_version_learned(model):
+    fresh = loans(100, seed=3, cut=0.2)
+    validation = model.api.upload(pl.concat([OLD[:50], fresh, SHIFTED[:50]]))
+    promotion = model.retrain(SHIFTED, validation_dataset_id=validation, promote="if_better")
+    assert (promotion["code"], promotion["judgement"]["rows"]) == ("better", 100)
+
+
+def test_a_regression_is_judged_by_squared_error(shared_api, name):
+    def table(seed, slope):
+        return shared_api.upload(loans(200, seed).select("debt", loss=pl.col("debt") * slope))
+
+    shared_api.train(name, dataset_id=table(0, 10), target="loss")
+    job = shared_api.train(name, "retrain", dataset_id=table(1, 20), promote="if_better")
+    judgement = job["result"]["promotion"]["judgement"]
+    assert judgement["loss"] == "squared_error"
+    assert judgement["live_loss"] == pytest.approx(100 / 3, rel=0.2)  # the mean of (10 x)²
+    assert judgement["candidate_loss"] < 1
+
+
+def test_a_job_says_why_it_could_not_judge(model):
+    def reason(frame, **request):
+        promotion = model.retrain(frame, promote="if_better", **request)
+        assert (promotion["promoted"], promotion["code"]) == (False, "cannot_judge")
+        return promotion["message"]
+
+    assert "Only 0 rows are new" in reason(OLD.reverse())
+    assert "Only 5 rows are new" in reason(pl.concat([SHIFTED[:5], OLD]))
+    assert "same thing" in reason(SHIFTED, target="region", ignore=[], policy=None)
+    assert "'income'" in reason(SHIFTED.drop("income"))
+    assert model.api.delete(f"/v1/datasets/{model.dataset_id}").is_success
+    assert "dataset was deleted" in reason(SHIFTED)
+
+
+def test_a_job_promotes_only_over_the_version_that_was_live_at_submission(model):
+    model.retrain(SHIFTED)
+    submitted = model.api.post(f"{model.url}/retrain", json={"promote": "always"})
+    model.promote(2)
+    job = model.api.finish(submitted)
+    assert (job["version"], job["result"]["promotion"]["code"]) == (3, "alias_moved")
+    assert model.version("live")["version"] == 2
+
+
+def test_a_job_promotes_new_inputs_only_when_told_to(model):
+    wider = SHIFTED.with_columns(savings="income")
+    assert model.retrain(wider, promote="always")["code"] == "new_inputs"
+    assert model.retrain(wider, promote="always", accept_new_inputs=True)["promoted"]
+    assert model.version("live")["version"] == 3
+
+
+def test_a_repeated_row_is_new_only_beyond_the_copies_that_were_seen():
+    old = pl.DataFrame({"x": [1, 1, 2, None], "outcome": ["a", "a", "b", "b"]})
+    new = pl.DataFrame({"outcome": list("baaaab"), "x": [2.0, 1.0, 2.0, 1.0, 1.0, None]})
+    assert unseen(new, old, fitted(old)).tolist() == [False, False, True, False, True, False]
+
+
+def test_the_paired_gain_is_that_of_a_paired_t_test():
+    live, candidate = np.random.default_rng(0).random((2, 50))
+    gain, standard_error = paired_gain(live, candidate, np.full(50, 3.0))
+    assert gain / standard_error == pytest.approx(stats.ttest_rel(live, candidate).statistic)
