@@ -42,6 +42,7 @@ class CalibrationBin(_Part):
     low: float
     high: float
     rows: int
+    share: float = Field(description="Their share of the weight.")
     predicted: float
     observed: float
 

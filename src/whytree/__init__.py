@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         WhytreeError,
         WhytreeWarning,
     )
+    from whytree.core.estimators.reporting import training_report
     from whytree.core.estimators.trees import TreeClassifier, TreeRegressor, load
     from whytree.core.policy import Policy
 
@@ -35,9 +36,11 @@ __all__ = [
     "WhytreeError",
     "WhytreeWarning",
     "load",
+    "training_report",
 ]
 
-_HOMES = ("errors", "answer", "policy", "estimators.trees")  # the lightest first
+# The lightest come first.
+_HOMES = ("errors", "answer", "policy", "estimators.trees", "estimators.reporting")
 
 
 def __getattr__(name: str) -> Any:

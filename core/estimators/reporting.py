@@ -1,0 +1,35 @@
+"""The training report, for users of the estimators."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from whytree.core import artifact
+from whytree.core.errors import ParameterError
+from whytree.core.estimators import arguments
+from whytree.core.estimators.base import TreeEstimator
+from whytree.core.report.assessing import assess
+from whytree.core.report.types import Report
+
+
+def training_report(estimator: TreeEstimator, X: Any, y: Any, sample_weight: Any = None) -> Report:
+    """How well `estimator.fit(X, y)` does on rows that it has not seen. The estimator is unchanged.
+
+    The whole fit, tuning included, is repeated in outer folds.
+    """
+    given = estimator.get_params()
+    if arguments.is_splitter(given["cv"]):
+        message = (
+            "The report deals its own folds at random, which would undo the splitter in cv. "
+            "Give cv a count, or measure with scikit-learn's cross_validate and that splitter."
+        )
+        raise ParameterError(message, "invalid_parameter", "cv")
+    fitted = clone(estimator).fit(X, y, sample_weight)
+    own_model = getattr(estimator, "model_", fitted.model_)
+    if artifact.model_hash(own_model) != artifact.model_hash(fitted.model_):
+        message = (
+            "This estimator was pruned by hand or fitted on other rows, so the report would be of "
+            "another tree. Pass an unfitted one, with ccp_alpha or max_leaf_nodes for its size."
+        )
+        raise ParameterError(message, "invalid_parameter", "estimator")
+    return assess(fitted.model_, fitted._training, arguments.read_parameters(given)).report

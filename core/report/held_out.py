@@ -1,0 +1,129 @@
+"""Answers for rows that the answering tree never saw: by folds, or from a validation table."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from whytree.core.arrays import Array, Flags, Floats, Ints
+from whytree.core.crew import Crew, Progress
+from whytree.core.encoding.sources import Column, as_coded, missing_rows, open_column, take
+from whytree.core.encoding.table import Table, encode_table
+from whytree.core.errors import DataError
+from whytree.core.features import UNSEEN, text_of
+from whytree.core.learn import targets
+from whytree.core.learn.folds import deal_folds
+from whytree.core.learn.learner import learn
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet, summarise_table
+from whytree.core.model import Model
+from whytree.core.scoring import Scores
+
+FOLDS = 5
+MOST_ROWS_FOR_ALL_FOLDS = 20_000
+"""Above this, one fold holds rows enough."""
+
+
+class Answers(NamedTuple):
+    """An item per row."""
+
+    rows: Ints
+    """Its number in the table that was given."""
+    fold: Ints
+    outcomes: Array
+    weights: Floats
+    values: Floats
+    fallback: Flags
+    decisions: Array
+
+
+class Validation(NamedTuple):
+    answers: Answers
+    new_classes: list[str]
+    """Classes that training never saw. Outcomes number them after the model's own."""
+    digests: Array
+    unlabelled: int
+
+
+def cross_validate(
+    model: Model, training: TrainingSet, params: Parameters, progress: Progress | None
+) -> Answers:
+    """Repeat the whole of training, tuning included, without each fold in turn."""
+    everything = np.arange(len(training), dtype=np.int32)
+    count = min(FOLDS, len(training))
+    dealt = deal_folds(training, everything, count, params.random_state)
+    used = count if len(training) <= MOST_ROWS_FOR_ALL_FOLDS else 1
+
+    def answer_fold(fold: int) -> Answers:
+        def report(fraction: float) -> object:
+            return progress and progress((fold + fraction) / used)
+
+        seen, rows = everything[dealt != fold], everything[dealt == fold]
+        learned = learn(training, params, model.policy, report, seen)
+        scores = _score_as_strangers(learned, training, seen, rows)
+        weights = np.ones(len(rows)) if training.row_weights is None else training.row_weights[rows]
+        facts = training.source_rows[rows], dealt[rows], training.outcomes[rows], weights
+        return Answers(*facts, scores.values, scores.fallback, scores.decisions)
+
+    whole = Answers(*map(np.concatenate, zip(*map(answer_fold, range(used)), strict=True)))
+    in_order = np.argsort(whole.rows)
+    return Answers._make(column[in_order] for column in whole)
+
+
+def validate(model: Model, frame: pl.DataFrame, weight: str | None, crew: Crew) -> Validation:
+    """The model's own answers for the rows of `frame` that have a target and some weight."""
+    if model.target not in frame.columns:
+        message = f"The validation table has no column {model.target!r}."
+        raise DataError(message, "unknown_column", model.target)
+    column = open_column(frame[model.target])
+    labelled = np.flatnonzero(~missing_rows(column))
+    weights = np.ones(len(labelled))
+    if weight and weight in frame.columns:
+        weights = targets.read_weights(weight, take(open_column(frame[weight]), labelled))
+    rows, weights = labelled[weights > 0], weights[weights > 0]
+    if not len(rows):
+        message = f"The validation table has no row with a {model.target!r} and a weight above 0."
+        raise DataError(message, "missing_target", model.target)
+    outcomes, new_classes = _outcomes(model, take(column, rows))
+    table = encode_table(model.schema, frame[rows])
+    scores = Scores(model, table, None, crew)
+    facts = rows, np.zeros(len(rows), np.int16), outcomes, weights / weights.max()
+    answers = Answers(*facts, scores.values, scores.fallback, scores.decisions)
+    digests = summarise_table(table, crew)[1]
+    return Validation(answers, new_classes, digests, len(frame) - len(labelled))
+
+
+def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:
+    if model.classes is None:
+        return targets.read_targets(model.target, column), []
+    coded, known = as_coded(column), [text_of(label) for label in model.classes]
+    names = [text_of(value) for value in coded.values]
+    new = sorted(set(names) - set(known))
+    if len(new) > len(known) or len(new) == len(set(names)):
+        message = (
+            f"The validation table's {model.target!r} holds {new[:5]}, "
+            f"where training had {known[:5]}. Spell the classes alike in both."
+        )
+        raise DataError(message, "unknown_class", model.target)
+    positions = {name: at for at, name in enumerate([*known, *new])}
+    return np.array([positions[name] for name in names])[coded.positions], new
+
+
+def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: Ints) -> Scores:
+    """Score held-out rows as if the schema, like the tree, had been made without them.
+
+    C4.5 falls back only on what training never saw anywhere, and asks the schema what that is.
+    """
+    crew = Crew(training.n_jobs)
+    if not model.tree.blends:
+        return Scores(model, training.table, rows, crew)
+    features, columns = [], []
+    for feature, column in zip(model.schema.features, training.table.columns, strict=True):
+        met, codes = column[seen], column[rows]
+        if not feature.is_ordered:
+            codes[~np.isnan(codes) & ~np.isin(codes, met)] = UNSEEN
+        features.append(replace(feature, has_missing=bool(np.isnan(met).any())))
+        columns.append(codes)
+    stranger = replace(model, schema=replace(model.schema, features=tuple(features)))
+    return Scores(stranger, Table(columns, len(rows)), None, crew)
