@@ -19,6 +19,7 @@ from whytree.service.datasets.reading.header import Row
 
 FIRST_BLOCK_CHARACTERS = 1 << 20
 BLOCK_CHARACTERS = 8 << 20
+END_OF_FILE = "\x1a"  # as DOS and mainframe transfers leave it
 
 
 class Block(NamedTuple):
@@ -40,7 +41,7 @@ def read_blocks(
         read_line(text)
     line, size = layout.first_line, FIRST_BLOCK_CHARACTERS
     while piece := text.read(size):
-        piece += read_line(text)
+        piece = (piece + read_line(text)).removesuffix(END_OF_FILE)
         block = _quickly(piece, layout, line, types) or _exactly(piece, text, layout, line, skipped)
         unwanted = is_blank(block.frame) | block.lines.is_in(list(skipped))
         yield Block(block.frame.filter(~unwanted), block.lines.filter(~unwanted), block.next_line)
@@ -61,16 +62,17 @@ def _quickly(
     piece: str, layout: Layout, line: int, types: Mapping[str, pl.DataType]
 ) -> Block | None:
     data = (piece if piece.endswith("\n") else piece + "\n").encode()
-    has_quotes = b'"' in data
-    if has_quotes and (data.count(b'"') % 2 or f'{layout.separator} "'.encode() in data):
+    separator, quote = layout.dialect
+    has_quotes = quote in piece
+    if has_quotes and (_count(data, quote) % 2 or f"{separator} {quote}" in piece):
         return None
     frame = _parse(data, layout, types) if types else None
     if frame is None and (frame := _parse(data, layout, {})) is None:
         return None
     heights = pl.repeat(1, frame.height, dtype=pl.Int64, eager=True)
-    separators = _count(data, layout.separator)
+    separators = _count(data, separator)
     for column in frame.select(pl.col(pl.String)) if has_quotes else ():
-        separators -= int(column.str.count_matches(layout.separator, literal=True).sum())
+        separators -= int(column.str.count_matches(separator, literal=True).sum())
         heights += column.str.count_matches("\n", literal=True).fill_null(0)
     lines = _count(data, "\n")
     if separators != frame.height * (frame.width - 1) or heights.sum() != lines:
@@ -85,7 +87,12 @@ def _parse(data: bytes, layout: Layout, types: Mapping[str, pl.DataType]) -> pl.
     # The empty line in front keeps polars from taking the first bytes for a compressed file's.
     try:
         return pl.read_csv(
-            b"\n" + data, has_header=False, skip_lines=1, separator=layout.separator, schema=schema
+            b"\n" + data,
+            has_header=False,
+            skip_lines=1,
+            separator=layout.dialect.separator,
+            quote_char=layout.dialect.quote,
+            schema=schema,
         )
     except pl.exceptions.PolarsError:
         return None
@@ -103,7 +110,7 @@ def _exactly(
     if not piece.strip():
         return _block([], layout, end)
     rows = []
-    for row, after in records(chain(io.StringIO(piece), lines_of(rest)), layout.separator, line):
+    for row, after in records(chain(io.StringIO(piece), lines_of(rest)), layout.dialect, line):
         if any(map(str.strip, row.cells)) and row.line not in skipped:
             rows.append(_fitted(row, layout))
         if after >= end:
@@ -125,7 +132,7 @@ def _fitted(row: Row, layout: Layout) -> Row:
     if fits and row.width <= min(usual, layout.header_fields):
         return Row(row.line, (row.cells + [""] * usual)[:usual])
     remedy = (
-        f"Quote any value that holds a {layout.separator!r}, or give the right `separator`"
+        f"Quote any value that holds a {layout.dialect.separator!r}, or give the right `separator`"
         if fields > layout.named
         else f"Complete it, or leave it out with `skip_lines={row.line}`"
     )

@@ -45,7 +45,7 @@ def _numbers(name: str, values: Sequence[Any], kinds: set[type]) -> pl.Series | 
 
 
 def _spelled(value: Any) -> str | None:
-    if value is None:
+    if value is None or value != value:
         return None
     text = text_of(value)
     # The number 1.125 must not pass for text with a thousands mark.

@@ -132,7 +132,7 @@ def _final(grid: Grid, cells: pl.Series, options: ReadOptions) -> pl.Series:
         moments = dates.in_utc(cells)
         is_remote = ~moments.dt.year().is_between(1, 9999).fill_null(False) & cells.is_not_null()
         if is_remote.any():
-            grid.frame = grid.frame.with_columns(cells.to_physical())
+            grid.frame = grid.frame.with_columns(pl.selectors.temporal().to_physical())
             raise grid.refusal(name, is_remote, "not_a_date", "is not in the years 1 to 9999.")
         return dates.narrowed(moments)
     if cells.dtype == pl.Float64 and (is_infinite := cells.is_infinite()).any():

@@ -24,6 +24,7 @@ DATE = (
     r"(?::(?<seconds>[0-9]{2})(?:[.,](?<fraction>[0-9]{1,9}))?)?(?: ?(?<half>[ap])m)?"
     r"(?: ?(?:Z|UTC|GMT|(?<sign>[+-])(?<east_hours>[0-9]{2}):?(?<east_minutes>[0-9]{2})?))?)?$"
 )
+ISO_PATTERNS = ("%F", "%F %T%.f", "%FT%T%.f", "%FT%T%.f%#z", "%F %T%.f%#z")
 SAS_DATE = r"(?i)^([0-9]{2})([a-z]{3})([0-9]{4})$"  # 31JAN2024
 NOT_A_DATE = r"^([0-9]\.[0-9]+|[0-9]{2}\.[0-9])\.[0-9]{1,2}$|^[0-9]+ [0-9]+ [0-9]+$"  # 1.2.10
 EITHER_CENTURY = (40, 68)  # '55 may be a birth or a maturity
@@ -35,10 +36,25 @@ MOMENT = pl.Datetime("us")
 first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
 
 
+def from_iso(text: pl.Series) -> pl.Series | None:
+    """The quick way, for text in which every cell is written in one ISO form."""
+    if text.str.contains("^[0-9]{4}-").all():
+        for pattern in ISO_PATTERNS:
+            if by_pattern(text.head(1), pattern).has_nulls():
+                continue
+            moments = by_pattern(text, pattern)
+            return None if moments.has_nulls() else moments
+    return None
+
+
 def split(text: pl.Series) -> pl.DataFrame:
     """The parts of each cell, all null for one that is not shaped like a date."""
     text = text.str.normalize("NFKC").str.replace(SAS_DATE, "$1 $2 $3").str.to_lowercase()
     return text.set(text.str.contains(NOT_A_DATE), None).str.extract_groups(DATE).struct.unnest()
+
+
+def might_be(text: pl.Series) -> pl.Series:
+    return split(text)["first"].is_not_null()
 
 
 def assemble(parts: pl.DataFrame, order: DateOrder) -> pl.Series:

@@ -46,7 +46,9 @@ def read_delimited(
                 again[name].append(block.frame[name])
         whole |= {name: pl.concat(parts) for name, parts in again.items()}
 
-    grid = Grid(pl.DataFrame(whole), lines, "line", layout.notices, separator=layout.separator)
+    grid = Grid(
+        pl.DataFrame(whole), lines, "line", layout.notices, separator=layout.dialect.separator
+    )
     for name, column in columns.items():
         if column.mark and grid.frame[name].dtype == pl.Float64:
             grid.decimal_marks.add(column.mark)

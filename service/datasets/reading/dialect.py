@@ -19,13 +19,19 @@ from whytree.service.schemas.datasets import ReadOptions
 
 SEPARATORS = "\t;|,"  # in a tie the comma loses, being the likeliest to be part of a value
 SEPARATOR_LINE = re.compile(r'"?sep=([\t !#-~])"?[,;\t]*\n', re.IGNORECASE)
+SINGLE_QUOTED = re.compile(r"'[^']*'[\t;|,] ?'")
 LONGEST_LINE = 4 * MIB
 NO_FIT = (-1,)
 
 
+class Dialect(NamedTuple):
+    separator: str
+    quote: str
+
+
 @dataclass(frozen=True)
 class Layout:
-    separator: str
+    dialect: Dialect
     names: list[str]
     """One for each field of the usual row, those behind a trailing separator included."""
     named: int
@@ -55,9 +61,15 @@ def lines_of(text: IO[str]) -> Iterator[str]:
     return iter(lambda: read_line(text), "")
 
 
-def records(lines: Iterable[str], separator: str, first_line: int) -> Iterator[tuple[Row, int]]:
+def records(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[tuple[Row, int]]:
     """Each record, and the line on which the next one starts."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        lines,
+        delimiter=dialect.separator,
+        quotechar=dialect.quote,
+        skipinitialspace=True,
+        strict=True,
+    )
     line = first_line
     try:
         for cells in reader:
@@ -73,11 +85,13 @@ def records(lines: Iterable[str], separator: str, first_line: int) -> Iterator[t
 
 def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
     text.seek(0)
-    announced = SEPARATOR_LINE.fullmatch(read_line(text))
+    first_line = read_line(text)
+    announced = SEPARATOR_LINE.fullmatch(first_line)
+    quote = "'" if SINGLE_QUOTED.match(first_line) else '"'
     start = options.header_line or (2 if announced else 1)
     declared = "\t" if options.separator == "tab" else options.separator
     candidates = declared or (announced[1] if announced else SEPARATORS)
-    heads = {mark: _head(text, mark, start, options, limits) for mark in candidates}
+    heads = {mark: _head(text, Dialect(mark, quote), start, options, limits) for mark in candidates}
     fits = {mark: _fit(head, options) for mark, head in heads.items()}
     separator = max(candidates, key=fits.__getitem__)
     if fits[separator] == NO_FIT:
@@ -94,17 +108,24 @@ def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
     cells = (names.cells + [""] * fields)[:fields]
     notices = header.title_notices(rows[:at], names)
     return Layout(
-        separator, header.column_names(cells), names.width, len(names.cells), ends[at], notices
+        Dialect(separator, quote),
+        header.column_names(cells),
+        names.width,
+        len(names.cells),
+        ends[at],
+        notices,
     )
 
 
-def _head(text: IO[str], separator: str, start: int, options: ReadOptions, limits: Limits) -> Head:
+def _head(
+    text: IO[str], dialect: Dialect, start: int, options: ReadOptions, limits: Limits
+) -> Head:
     text.seek(0)
     rows: list[Row] = []
     ends: list[int] = []
     lines = islice(lines_of(text), start - 1, start + 100 * HEAD_ROWS)
     try:
-        for row, end in records(lines, separator, start):
+        for row, end in records(lines, dialect, start):
             check_shape(0, len(row.cells), limits)
             if row.filled and row.line not in options.skip_lines:
                 rows.append(row)

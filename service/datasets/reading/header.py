@@ -10,11 +10,14 @@ from typing import NamedTuple
 from whytree.core.errors import DataError
 from whytree.core.features import quoted
 from whytree.service.datasets.reading.grid import listed, no_rows
+from whytree.service.datasets.reading.missing import WORDS
 from whytree.service.schemas.common import Notice
 
 HEAD_ROWS = 100  # rows that are looked at to find the layout
 LONGEST_NAME = 500
 VALUE = re.compile(r"[-+($€£]*\d[\d.,:/ +T-]*([eE][-+]?\d+)?[%)Z]?")  # a number or a date, roughly
+NAME = re.compile(r"\s*[^\W\d]")
+POLARS_SELECTOR = re.compile(r"\*|\^.*\$")  # it would take such a name for a pattern
 INVISIBLE = re.compile("[\x00\u200b\ufeff]")
 
 
@@ -60,6 +63,8 @@ def find_header(rows: Sequence[Row], declared: int | None) -> int:
         if rows[0].line != declared:
             raise DataError(f"`header_line` is {declared}, which has no names.", "bad_option")
         return 0
+    if at := _after_preamble(rows):
+        return at
     # A row counts as full even if its first cell is empty, as a data frame's index leaves it.
     reach = [row.filled + (row.filled > 1 and not row.cells[0].strip()) for row in rows]
     usual = sorted(reach)[len(rows) * 3 // 4]
@@ -69,6 +74,19 @@ def find_header(rows: Sequence[Row], declared: int | None) -> int:
         return 0
     plainly_titles = all(row.filled == 1 or row.cells[0].startswith("#") for row in titles)
     return first_full if plainly_titles or heads_values(candidate, rows[first_full + 1 :]) else 0
+
+
+def _after_preamble(rows: Sequence[Row]) -> int | None:
+    """A header under notes that are as wide as the table, and set off from it by a blank line."""
+    gaps = [at for at in range(1, min(len(rows), 20)) if rows[at].line > rows[at - 1].line + 1]
+    if len(gaps) != 1:
+        return None
+    above, row, below = rows[: gaps[0]], rows[gaps[0]], rows[gaps[0] + 1 :]
+    is_words = all(
+        NAME.match(cell) and cell.lower() not in WORDS for cell in row.cells[: row.width]
+    )
+    no_data_above = all(heads_values(note, below) or note.filled == 1 for note in above)
+    return gaps[0] if is_words and no_data_above and heads_values(row, below) else None
 
 
 def check_header(header: Row, below: Sequence[Row]) -> None:
@@ -108,14 +126,20 @@ def column_names(cells: Sequence[str]) -> list[str]:
         if count > 1:
             message = f"{count} columns are named {quoted(name)}. Give each its own name."
             raise DataError(message, "duplicate_column", name)
-        if len(name) > LONGEST_NAME or any(character < " " for character in name):
-            message = f"{quoted(name)} cannot be a column's name. Is this file a table?"
+        if len(name) > LONGEST_NAME or min(name) < " " or POLARS_SELECTOR.fullmatch(name):
+            message = (
+                f"{quoted(name)} cannot be a column's name. Rename it, if this file is a table."
+            )
             raise DataError(message, "bad_column_name")
     return names
 
 
 def is_unnamed(name: str) -> bool:
     return name.startswith(" ")
+
+
+def shown_name(name: str) -> str:
+    return f"column_{name.strip()}" if is_unnamed(name) else name
 
 
 def loosely(name: str) -> str:

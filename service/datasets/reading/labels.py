@@ -38,7 +38,8 @@ def merged(grid: Grid, column: str, spellings: pl.DataFrame, is_settled: bool) -
 
 def _check_codes(grid: Grid, column: str, rarer: pl.DataFrame) -> None:
     count, key = pl.col("count"), pl.col("key")
-    is_common = (10 * count >= pl.col("total")) & ((count > 1) | (grid.frame.height <= 20))
+    is_repeated = (count > 1) | (grid.frame.height <= 20)
+    is_common = (count >= 20) | (is_repeated & (10 * count >= pl.col("total")))
     codes = rarer.filter(is_common, key.str.contains(SHORT_CODE), ~key.is_in(SHORT_WORDS))
     if codes.height:
         reason = (

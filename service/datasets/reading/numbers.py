@@ -75,6 +75,10 @@ def plainly(text: pl.Series) -> pl.Series:
     )
 
 
+def might_be(text: pl.Series) -> pl.Series:
+    return plainly(text).str.contains(rf"{UNIT}|^[-+0-9.,' ]+([eE][-+]?[0-9]+)?$")
+
+
 def units(text: pl.Series) -> pl.Series:
     """The currency, percent sign or word beside each number, or null."""
     groups = text.str.extract_groups(UNIT).struct.unnest()

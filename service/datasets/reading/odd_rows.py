@@ -17,6 +17,7 @@ TOTAL = (
     r"(?i)^\s*((grand |sub-? ?)?totals?( général)?|sum|average|(gesamt|zwischen)?summe"
     r"|gesamt(ergebnis)?|totaa?le?|suma|итого|合計|合计)\s*:?\s*$"
 )
+SUBTOTAL = r"(?i)^\s*(sub-? ?total|zwischensumme|sous-total)\b"
 LAST_ROWS = 3
 
 
@@ -29,7 +30,7 @@ def check_written_rows(grid: Grid, options: ReadOptions) -> None:
         _refuse(grid, row, options, "units_row", "a row of units or a second header")
     for row in _repeated_headers(text) if text.width == grid.frame.width else ():
         _refuse(grid, row, options, "repeated_header", "the header again")
-    for row in _labelled_totals(text):
+    for row in (*_subtotals(text), *_labelled_totals(text)):
         _refuse(grid, row, options, "totals_row", "a totals row")
     if _ends_in_a_note(grid.frame):
         _refuse(grid, grid.frame.height - 1, options, "footer_row", "a footer")
@@ -82,6 +83,15 @@ def _repeated_headers(text: pl.DataFrame) -> list[int]:
     repeats = rows.to_series().arg_true()
     is_nowhere_else = all((cells == cells.name).sum() == repeats.len() for cells in text)
     return repeats.to_list() if text.width > 1 and is_nowhere_else else []
+
+
+def _subtotals(text: pl.DataFrame) -> list[int]:
+    """'Subtotal' anywhere, or 'North Total' under 'North', as spreadsheets write it."""
+    labels = text.to_series()
+    if not labels.str.contains("(?i)total|summe").any():
+        return []
+    is_subtotal = labels.str.contains(SUBTOTAL) | (labels == labels.shift() + " Total")
+    return is_subtotal.arg_true().to_list()
 
 
 def _labelled_totals(text: pl.DataFrame) -> Iterator[int]:

@@ -103,7 +103,7 @@ def _grid(
         is_delimited = (file_format or sources.text_format(text)) == "csv"
         if is_delimited:
             layout = find_layout(text, options, limits)
-            declared = _declared(options, layout.names, known)
+            declared = _declared(options, list(map(header.shown_name, layout.names)), known)
             as_text = {name for name, kind in declared.types.items() if kind != "number"}
             grid = read_delimited(text, layout, options, limits, as_text | set(declared.formats))
         else:
@@ -134,7 +134,7 @@ def _name_unnamed_columns(grid: Grid) -> None:
         if is_blank(grid.frame[[stand_in]]).all():
             grid.frame = grid.frame.drop(stand_in)
             continue
-        name = f"column_{stand_in.strip()}"
+        name = header.shown_name(stand_in)
         while name in grid.frame.columns:
             name += "_"
         grid.frame = grid.frame.rename({stand_in: name})

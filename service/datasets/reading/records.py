@@ -62,6 +62,10 @@ def _rows_in(document: Any) -> list[Any]:
     """A list of rows, an object that wraps one, an object of columns, or a single row."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    if all(isinstance(value, dict) for value in document.values()):  # pandas, by default
+        index = dict.fromkeys(key for column in document.values() for key in column)
+        if all(map(str.isdecimal, index)) and all(len(c) == len(index) for c in document.values()):
+            return [{name: column[key] for name, column in document.items()} for key in index]
     lists = [value for value in document.values() if isinstance(value, list)]
     tables = [rows for rows in lists if rows and isinstance(rows[0], dict)]
     if len(tables) == 1:

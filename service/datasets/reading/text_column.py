@@ -1,5 +1,6 @@
 """Works out what a column of text holds. Each distinct spelling is looked at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -15,6 +16,7 @@ TRUTHS = {"true": True, "false": False}
 DECLARED_TRUTHS = TRUTHS | {"yes": True, "y": True, "t": True, "1": True, "1.0": True}
 DECLARED_TRUTHS |= {"no": False, "n": False, "f": False, "0": False, "0.0": False}
 MANY = 20  # more distinct values than this are measurements rather than labels
+SAMPLE = 1000
 WANTED = {"number": "a number", "date": "a date that exists", "boolean": "true or false"}
 
 
@@ -50,6 +52,11 @@ class TextColumn:
             return self._numbers() or self._dates()
         return self._booleans()
 
+    def _rules_out(self, might_be: Callable[[pl.Series], pl.Series]) -> bool:
+        """A look at a spread of the spellings spares a column of ids the full treatment."""
+        sample = self.text.gather_every(self.text.len() // SAMPLE + 1)
+        return not self.declared and not might_be(sample).any()
+
     def _booleans(self) -> Readings | None:
         truths = DECLARED_TRUTHS if self.declared else TRUTHS
         values = self.text.str.to_lowercase().replace_strict(
@@ -60,6 +67,8 @@ class TextColumn:
         return None if values.has_nulls() else Readings("boolean", {"": values})
 
     def _numbers(self) -> Readings | None:
+        if self._rules_out(numbers.might_be):
+            return None
         text, unit = self._without_unit(numbers.plainly(self.text))
         mark = self.format or self.options.decimal
         parsed = {m: numbers.parse(text, m) for m in numbers.MARKS}
@@ -114,9 +123,11 @@ class TextColumn:
         values = self.text.cast(pl.Float64, strict=False)
         if self.declared and not values.has_nulls():
             return Readings("date", self._complete("date", {"": dates.from_numbers(values)}))
-        parts = dates.split(self.text)
-        if not self.declared and parts["first"].null_count() == parts.height:
+        if self._rules_out(dates.might_be):
             return None
+        if (iso := dates.from_iso(self.text)) is not None:
+            return Readings("date", {"": iso})
+        parts = dates.split(self.text)
         order = self.options.date_order
         read = {o: dates.assemble(parts, o) for o in ([order] if order else dates.ORDERS)}
         if not self._holds("date", min(read.values(), key=pl.Series.null_count).is_null()):

@@ -80,6 +80,21 @@ def test_a_file_without_names_is_refused():
     assert list(columns("0,1,y\n4.9,3.0,b\n")) == ["0", "1", "y"]
 
 
+@pytest.mark.parametrize("title", ["Loans, March", "Report:,Loans\nDate:,2024-01-31"])
+def test_a_title_may_be_as_wide_as_the_table(title):
+    assert columns(f"{title}\n\nage,y\n30,a\n40,b\n") == {"age": [30, 40], "y": ["a", "b"]}
+
+
+def test_a_row_after_a_blank_line_is_not_taken_for_the_header():
+    assert columns("age,y\n\nNA,a\n30,a\n40,b\n")["age"] == [None, 30, 40]
+    refused("age,y\n20,a\n\nold,a\n30,a\n40,b\n", "not_a_number")
+
+
+@pytest.mark.parametrize("name", ["*", "^a$", "a\x01b", "x" * 501], ids=range(4))
+def test_a_name_that_cannot_be_used_is_refused(name):
+    refused(f"{name},y\n1,a\n", "bad_column_name")
+
+
 def test_an_index_column_without_a_name_is_kept_and_reported():
     content = "Export\n,a,b\n0,x,1.5\n1,y,2.5\n"
     assert list(columns(content)) == ["column_1", "a", "b"]
@@ -102,6 +117,7 @@ BODY = [["north", 10, 1.5], ["south", 20, 2.25], ["north", 35, 4], ["east", 40, 
         (2, ["", "years", "kg"], "units_row"),
         (2, ["", "", "$"], "units_row"),
         (4, ["region", "age", "weight"], "repeated_header"),
+        (3, ["north Total", 10, 1.5], "totals_row"),
         (7, ["Total", 106, ""], "totals_row"),
         (7, ["", 106, ""], "totals_row"),
         (7, ["all regions", 106, 16.75], "totals_row"),
@@ -191,6 +207,7 @@ def test_json():
     assert "line 2" in refused('{"a": 1}\n{"a": \n'.rstrip(), "invalid_json")
     assert "Row 1" in refused("[[1, 2]]", "not_a_table")
     refused('[{"a": "\\ud800"}]', "bad_encoding")
+    assert columns('[{"a": NaN, "b": 1}, {"a": "x"}]')["a"] == [None, "x"]
     refused("[" * 100_000, "invalid_json")
     refused('[{"a": 1.5}, {"a": 1e999}]', "not_a_number")
 

@@ -54,6 +54,8 @@ SAVINGS = {
     "no last line end": lambda frame: plain(frame).rstrip(),
     "all quoted": lambda frame: plain(frame, quoting=csv.QUOTE_ALL),
     "space after separator": lambda f: plain(f, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "single quotes": lambda frame: plain(frame, quoting=csv.QUOTE_NONNUMERIC, quotechar="'"),
+    "end-of-file mark": lambda frame: plain(frame) + "\x1a",
     "padded cells": padded,
     "bom": lambda frame: plain(frame).encode("utf-8-sig"),
     "utf-16": lambda frame: plain(frame, delimiter="\t").encode("utf-16"),
@@ -93,6 +95,9 @@ SAVINGS = {
     "json": lambda frame: json.dumps(frame.to_dicts(), default=str, indent=2),
     "wrapped json": lambda frame: json.dumps({"rows": frame.to_dicts()}, default=str),
     "json by column": lambda frame: json.dumps(frame.to_dict(as_series=False), default=str),
+    "json as pandas writes it": lambda frame: json.dumps(
+        {cells.name: dict(enumerate(cells)) for cells in frame}, default=str
+    ),
     "json lines": lambda frame: frame.write_ndjson(),
     "gzipped json lines": lambda frame: gzip.compress(frame.write_ndjson().encode("utf-8-sig")),
 }
