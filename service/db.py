@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import psycopg
 from sqlalchemy import Connection, Engine, create_engine, event
 
 from whytree.service.settings import Settings
@@ -19,6 +20,14 @@ SQLITE_PRAGMAS = (
     "secure_delete = ON",  # erased bytes leave the file
     "journal_size_limit = 67108864",
 )
+# A frozen process must not keep the log's lock from the others, nor may they wait for ever.
+# And whatever the server's default, a commit that we report has reached its disk.
+POSTGRES_WRITER_SETTINGS = """
+SET idle_in_transaction_session_timeout = '{seconds}s';
+SET lock_timeout = '{seconds}s';
+SELECT set_config('synchronous_commit', 'on', false)
+WHERE current_setting('synchronous_commit') = 'off'
+"""
 
 
 class Database:
@@ -85,7 +94,7 @@ def _sqlite_engine(settings: Settings, writes: bool) -> Engine:
 
 def _postgres_engine(settings: Settings, writes: bool) -> Engine:
     seconds = settings.database_timeout_seconds
-    return _engine(
+    engine = _engine(
         settings,
         max_overflow=settings.database_connections,
         pool_pre_ping=True,
@@ -98,3 +107,11 @@ def _postgres_engine(settings: Settings, writes: bool) -> Engine:
             "application_name": "whytree",
         },
     )
+
+    def configure(connection: psycopg.Connection[Any], _record: object) -> None:
+        connection.execute(POSTGRES_WRITER_SETTINGS.format(seconds=seconds))
+        connection.commit()
+
+    if writes:
+        event.listen(engine, "connect", configure)
+    return engine

@@ -52,6 +52,7 @@ def _alone(settings: Settings) -> Iterator[Database]:
     try:
         if db.is_sqlite:
             with FileLock(f"{db.url.database}-migration"):
+                Path(db.url.database or "").touch(mode=0o600)  # a new file is its owner's alone
                 yield db
         else:
             # Outside a transaction, which would hold up an index that is built concurrently.

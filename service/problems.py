@@ -28,6 +28,7 @@ HEADERS = {
 DATABASE_FAILURES = (
     sqlalchemy.exc.OperationalError,
     sqlalchemy.exc.InterfaceError,
+    sqlalchemy.exc.InternalError,  # a session that timed out, or a server that became a standby
     sqlalchemy.exc.TimeoutError,
     sqlite3.OperationalError,
     psycopg.OperationalError,
@@ -61,7 +62,8 @@ def invalid_request(error: RequestValidationError | ValidationError) -> Problem:
 def _fault(entry: Any) -> dict[str, str]:
     if entry["type"] == "json_invalid":
         return {"field": "body", "message": f"not valid JSON ({entry['ctx']['error']})"}
-    place = [str(part) for part in entry["loc"]]
+    # pydantic also names the member of a union that it tried, which is no field of the caller's.
+    place = [part for part in map(str, entry["loc"]) if not part.startswith("constrained-")]
     if place[:1] == ["body"]:
         place = place[1:]
     message = entry["msg"].removeprefix("Value error, ")

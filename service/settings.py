@@ -34,7 +34,7 @@ class Settings(BaseSettings):
     drain_seconds: int = Field(default=20, ge=1)
 
     worker_niceness: int = Field(default=10, ge=0, le=19)
-    worker_timeout_seconds: float = Field(default=30, gt=0)
+    worker_timeout_seconds: float = Field(default=15, gt=0)
 
     @field_validator("database_url")
     @classmethod

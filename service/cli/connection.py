@@ -59,7 +59,7 @@ def free_port(host: str, port: int) -> int:
         with socket.create_server((host, port), family=family) as listener:
             return int(listener.getsockname()[1])
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "unknown host"
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         raise OSError(f"Cannot listen on {host}:{port}: {reason}. See --host and --port.") from None
 
 

@@ -128,5 +128,6 @@ def _stop_event(is_supervised: bool) -> threading.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     if is_supervised:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the server goes first
         threading.Thread(target=watch_input, daemon=True).start()
     return stop

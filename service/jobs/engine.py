@@ -34,6 +34,7 @@ def worker_config(db: Database, worker_id: str) -> DBOSConfig:
         serializer=DBOSPortableJSONSerializer(),
         run_migrations=False,
         enable_otlp=False,
+        scheduler_polling_interval_sec=3600,  # we keep no schedules there
         log_level="WARNING",
     )
 

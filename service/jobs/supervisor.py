@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -15,7 +16,7 @@ from whytree.service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-RESTART_SECONDS = 1.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds before a restart
 STOP_SECONDS = 5.0
 
 
@@ -30,11 +31,16 @@ def supervised_worker(settings: Settings) -> Iterator[None]:
     finally:
         stopping.set()
         supervisor.join()
+        # The worker exits without closing. SQLite folds its log into the file on the last close.
+        with suppress(*DATABASE_FAILURES), closing(Database(settings)) as db:
+            if db.is_sqlite:
+                db.writer.connect().close()
 
 
 def _supervise(settings: Settings, stopping: threading.Event) -> None:
+    pause = SHORTEST_PAUSE
     while not stopping.is_set():
-        worker_id = new_id()
+        worker_id, started = new_id(), time.monotonic()
         command = [sys.executable, "-P", "-m", "whytree.service.cli", "worker"]
         # The worker stops when its input closes, so it cannot outlive even a killed server.
         process = subprocess.Popen([*command, "--supervised", worker_id], stdin=subprocess.PIPE)
@@ -45,7 +51,9 @@ def _supervise(settings: Settings, stopping: threading.Event) -> None:
             logger.error("The worker exited with status %s. Starting another.", process.returncode)
             with suppress(*DATABASE_FAILURES), closing(Database(settings)) as db:
                 heartbeat.retire(db, worker_id)  # so that nobody waits for its lease to run out
-            stopping.wait(RESTART_SECONDS)
+            ran_long = time.monotonic() - started > LONGEST_PAUSE
+            pause = SHORTEST_PAUSE if ran_long else min(2 * pause, LONGEST_PAUSE)
+            stopping.wait(pause)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

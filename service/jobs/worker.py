@@ -65,6 +65,8 @@ class Worker:
             if self._stopping.is_set():
                 threading.Event().wait()  # until exit, which leaves the job to another worker
             run_job(self._db, self._limits, job_id, self._id)
+            for name in set(QUEUES.values()):  # the next job need not wait for the next poll
+                threading.Timer(POLL_SECONDS / 10, DBOS.wake_queue, [name]).start()
 
         # `run_job` counts the attempts itself, so that it can tell the user when it gives up.
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)

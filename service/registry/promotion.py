@@ -11,23 +11,23 @@ from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.inputs import new_inputs
 from whytree.service.registry.store import LIVE
 from whytree.service.registry.tables import models
-from whytree.service.schemas.registry import AliasChange, AliasMove, Rollback
+from whytree.service.schemas.registry import AliasChange, AliasMove, Explanation, Rollback
 
 
 def set_alias(
     db: Database, catalog: Catalog, model: str, alias: str, change: AliasChange, actor: str
 ) -> AliasMove:
     with db.read() as conn:  # opening a large model is slow, so not under the lock
-        schema = catalog.open(conn, model, change.version).model.schema
+        target = catalog.open(conn, model, change.version)
     with db.write() as conn:
         log.lock(conn)
-        store.find_version(conn, model, change.version)
+        store.find_version(conn, model, target.version)
         _require_expected(conn, model, alias, change)
-        if store.alias_target(conn, model, alias) == change.version:
+        if store.alias_target(conn, model, alias) == target.version:
             return aliases.move_in_force(conn, model, alias)
         if alias == LIVE and not change.accept_new_inputs:
-            require_known_inputs(conn, model, schema)
-        return aliases.move(conn, model, alias, change.version, "request", actor, change.reason)
+            require_known_inputs(conn, model, target.model.schema)
+        return aliases.move(conn, model, alias, target.version, "request", actor, change.reason)
 
 
 def remove_alias(db: Database, model: str, alias: str, actor: str) -> None:
@@ -56,16 +56,19 @@ def roll_back(
 
 
 def set_suspended(
-    db: Database, model: str, suspended: bool, reason: str | None, actor: str
+    db: Database, model: str, suspended: bool, request: Explanation, actor: str
 ) -> None:
     with db.write() as conn:
         log.lock(conn)
         if store.find_model(conn, model).suspended == suspended:
             return
-        values = {"suspended": suspended, "suspension_reason": reason if suspended else None}
+        values = {
+            "suspended": suspended,
+            "suspension_reason": request.reason if suspended else None,
+        }
         conn.execute(update(models).where(models.c.name == model).values(values))
         kind = "model.suspended" if suspended else "model.resumed"
-        log.append_event(conn, kind, actor, {"reason": reason}, model, invalidates=True)
+        log.append_event(conn, kind, actor, request.model_dump(), model, invalidates=True)
 
 
 def require_alias_at(conn: Connection, model: str, alias: str, expected: int | None) -> None:

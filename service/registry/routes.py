@@ -94,7 +94,7 @@ def suspend_model(
     service: ServiceDep, caller: Promoter, model: ModelName, request: Explanation | None = None
 ) -> RegisteredModel:
     """Make every version refuse to decide, with a 409, until the model is resumed."""
-    promotion.set_suspended(service.db, model, True, request and request.reason, caller.name)
+    promotion.set_suspended(service.db, model, True, request or Explanation(), caller.name)
     return get_model(service, caller, model)
 
 
@@ -102,5 +102,5 @@ def suspend_model(
 def resume_model(
     service: ServiceDep, caller: Promoter, model: ModelName, request: Explanation | None = None
 ) -> RegisteredModel:
-    promotion.set_suspended(service.db, model, False, request and request.reason, caller.name)
+    promotion.set_suspended(service.db, model, False, request or Explanation(), caller.name)
     return get_model(service, caller, model)

@@ -24,7 +24,8 @@ def find_model(conn: Connection, name: str) -> Row[Any]:
 
 def alias_target(conn: Connection, model: str, alias: str) -> int | None:
     query = select(aliases.c.version).where(aliases.c.model == model, aliases.c.alias == alias)
-    return conn.scalar(query)
+    version: int | None = conn.scalar(query)
+    return version
 
 
 def aliases_of(conn: Connection, model: str) -> dict[str, int]:

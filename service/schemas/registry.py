@@ -1,7 +1,7 @@
 """Wire types for models, versions and aliases."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -20,6 +20,7 @@ from whytree.service.schemas.common import (
 )
 from whytree.service.schemas.training import EXAMPLE_ID, EXAMPLE_POLICY, Recipe, Task
 
+StrictNumber = Annotated[VersionNumber, Field(strict=True)]  # or `true` would be version 1
 Origin = Literal["training", "pruning", "policy"]
 Cause = Literal["first_version", "request", "job", "rollback"]
 
@@ -85,12 +86,15 @@ class TuningFigures(BaseModel):
 Metrics = Report | TuningFigures
 
 
-class Version(Lineage, Summary):
+class _Identity(BaseModel):
     model: str = Field(examples=["credit"])
     version: int = Field(examples=[3])
     hash: str = Field(description="Equal for two versions that were trained and answer alike.")
     aliases: list[str] = Field(examples=[["live"]])
     created_at: datetime
+
+
+class Version(Lineage, Summary, _Identity):
     recipe: Recipe
     metrics: Metrics = Field(description="The training report.")
 
@@ -135,7 +139,7 @@ class Explanation(RequestBody):
 
 
 class Rollback(Explanation):
-    expected: VersionNumber | None = Field(
+    expected: StrictNumber | None = Field(
         None, description="Only if the alias is at this version now. Null: only if it is unset."
     )
     accept_new_inputs: bool = Field(
@@ -146,7 +150,7 @@ class Rollback(Explanation):
 class AliasChange(Rollback):
     model_config = example({"version": 2, "expected": 1})
 
-    version: VersionNumber
+    version: StrictNumber | VersionRef = Field(description="A number, or another alias.")
 
 
 class AliasMove(BaseModel):
@@ -195,8 +199,8 @@ class Comparison(BaseModel):
 class ComparisonRequest(RequestBody):
     model_config = example({"base": "live", "candidate": "2", "dataset_id": EXAMPLE_ID})
 
-    base: VersionNumber | VersionRef = "live"
-    candidate: VersionNumber | VersionRef
+    base: StrictNumber | VersionRef = "live"
+    candidate: StrictNumber | VersionRef
     dataset_id: Label
     first_row: int = Field(0, ge=0, le=LARGEST_INTEGER, description="List changes from this row.")
     limit: int = Field(100, ge=0, le=10_000, description="The most changed rows to list.")

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from croniter import CroniterError, croniter
+from croniter import CroniterError, croniter  # type: ignore[import-untyped]
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from whytree.core.learn.parameters import Parameters
@@ -87,16 +87,11 @@ class TrainingOrder(BaseModel):
     recipe: Recipe
     parent: int | None = None
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
+    may_lack: list[str] = []  # what the parent ignored need not be in the new dataset
     promote: Promote = "never"
     accept_new_inputs: bool = False
     expected_live: int | None = None
     schedule_seq: int | None = None  # a rollback after this place in the log stops the promotion
-
-    @property
-    def names(self) -> list[str]:
-        """The columns that keep this spelling, however the dataset has them."""
-        weight = [] if self.recipe.weight is None else [self.recipe.weight]
-        return [self.recipe.target, *weight, *self.recipe.ignore, *self.inputs]
 
 
 class Judgement(BaseModel):

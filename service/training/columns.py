@@ -6,6 +6,7 @@ import polars as pl
 
 from whytree.core.schema import Schema
 from whytree.service.datasets import reading
+from whytree.service.schemas.training import TrainingOrder
 
 
 def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
@@ -13,6 +14,16 @@ def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     wanted, columns = dict.fromkeys(names), frame.columns
     found = {reading.match_name(name, columns): name for name in wanted}
     return frame.rename({old: new for old, new in found.items() if old and old not in wanted})
+
+
+def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
+    """A dataset with its columns under the names that a training job knows them by."""
+    recipe = order.recipe
+    weight = [] if recipe.weight is None else [recipe.weight]
+    frame = respelled(frame, [recipe.target, *weight, *recipe.ignore, *order.inputs])
+    # They stay in the recipe, so that they are ignored again if they come back.
+    absent = [name for name in order.may_lack if name not in frame.columns]
+    return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))
 
 
 def read_by(schema: Schema, frame: pl.DataFrame) -> pl.DataFrame:

@@ -22,7 +22,7 @@ from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, TrainingResult
 from whytree.service.training import checks
-from whytree.service.training.columns import read_by, respelled
+from whytree.service.training.columns import as_ordered, read_by
 from whytree.service.training.judging import Contest, judge
 
 
@@ -32,7 +32,7 @@ def train(run: Run) -> Finish:
 
     run.stage("reading", 0.0, 0.1)
     lineage = _lineage(run, order)
-    frame = respelled(datasets.load_frame(run.db, order.dataset_id), order.names)
+    frame = as_ordered(datasets.load_frame(run.db, order.dataset_id), order)
     training = _training_set(frame, recipe, params, run.limits)
     validation = None
     if recipe.validation_dataset_id is not None:
@@ -46,7 +46,7 @@ def train(run: Run) -> Finish:
 
     run.stage("publishing", 0.95, 1.0)
     notices = [Notice(**notice.model_dump()) for notice in assessment.report.notices]
-    draft = Draft.of(model, lineage, recipe, assessment.report, notices)
+    draft = Draft.of(model, lineage, _by_name(recipe, model.schema), assessment.report, notices)
     contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
     verdict = _verdict(run, order, contest)
 
@@ -89,6 +89,14 @@ def _training_set(
         checks.check_class_count(recipe.target, len(training.classes), limits)
     checks.check_categories(training.schema, limits)
     return training
+
+
+def _by_name(recipe: Recipe, schema: Schema) -> Recipe:
+    """In the next dataset, a column's position may be another's."""
+    if not (declared := recipe.params.get("categorical_features")):
+        return recipe
+    names = [schema.columns[item] if isinstance(item, int) else item for item in declared]
+    return recipe.model_copy(update={"params": recipe.params | {"categorical_features": names}})
 
 
 def _verdict(run: Run, order: TrainingOrder, contest: Contest) -> Promotion:

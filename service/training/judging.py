@@ -66,7 +66,7 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     frame, earlier = respelled(frame, columns), respelled(earlier, columns)
     names = [name for name in columns if name in frame.columns]
     as_numbers = {n for n in names if frame[n].dtype.is_numeric() and earlier[n].dtype.is_numeric()}
-    kinds = {name: pl.Float64 if name in as_numbers else pl.String for name in names}
+    kinds = pl.Schema({name: pl.Float64 if name in as_numbers else pl.String for name in names})
     new, old = (table[names].cast(kinds).hash_rows().to_numpy() for table in (frame, earlier))
     order = np.argsort(new, kind="stable")
     new, old = new[order], np.sort(old)

@@ -25,7 +25,7 @@ from whytree.service.schemas.training import (
     TrainingRequest,
 )
 from whytree.service.training import checks
-from whytree.service.training.columns import respelled
+from whytree.service.training.columns import as_ordered
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -48,6 +48,7 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
         recipe=live.recipe.model_copy(update={"task": task, **changed}),
         parent=live.version,
         inputs=[feature.name for feature in live.features],
+        may_lack=[] if "ignore" in changed else live.recipe.ignore,
         promote=changes.promote,
         accept_new_inputs=changes.accept_new_inputs,
         expected_live=live.version,
@@ -114,11 +115,11 @@ class Submission:
         with self.db.read() as conn:
             dataset = datasets.describe(conn, order.dataset_id)
         if dataset.rows * len(dataset.columns) <= CELLS_CHECKED_AT_ONCE:
-            frame = respelled(datasets.load_frame(self.db, dataset.id), order.names)
+            frame = as_ordered(datasets.load_frame(self.db, dataset.id), order)
             checks.check_frame(order.recipe, frame, self.limits)
         else:
             header = pl.DataFrame(schema=[column.name for column in dataset.columns])
-            checks.check_columns(order.recipe, respelled(header, order.names).columns)
+            checks.check_columns(order.recipe, as_ordered(header, order).columns)
 
     def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
         if order.dataset_id:
@@ -126,7 +127,7 @@ class Submission:
             frame, notices = reading.append_rows(base, rows, self.limits)
         else:
             frame, notices = reading.frame_from_rows(rows, self.limits)
-        checks.check_frame(order.recipe, respelled(frame, order.names), self.limits)
+        checks.check_frame(order.recipe, as_ordered(frame, order), self.limits)
         dataset = datasets.save(self.db, frame, None, self.caller.name, notices)
         try:
             job = self._submit(order.model_copy(update={"dataset_id": dataset.id}), retry)

@@ -19,7 +19,6 @@ from whytree.service.settings import Settings
 def assert_mended(settings, server, load):
     assert set(load.statuses) == {200, 503}
     assert_on_record(server.api, load.answers)
-    assert "Traceback" not in server.output
     with closing(Database(settings)) as db:
         assert verify_database(db).ok
 

@@ -32,7 +32,9 @@ def test_from_an_empty_folder_to_a_decision_on_record(tmp_path):
     with Server(Settings(data_dir=tmp_path), worker_niceness=1) as server:
         key_file = tmp_path / "admin.key"
         key, api = key_file.read_text().strip(), server.api
-        assert key_file.stat().st_mode & 0o777 == 0o600
+        assert {file.stat().st_mode & 0o777 for file in (key_file, tmp_path / "whytree.db")} == {
+            0o600
+        }
         api.headers.update(bearer(key))
 
         api.train("loans", dataset_id=api.upload(loans()), target="outcome")
@@ -47,6 +49,7 @@ def test_from_an_empty_folder_to_a_decision_on_record(tmp_path):
         assert os.getpriority(os.PRIO_PROCESS, worker) == min(os.nice(0) + 1, 19)
         assert server.stop() == 0
         assert has_exited(worker)
+        assert not (tmp_path / "whytree.db-wal").exists()  # the one file holds everything
         assert str(key_file) in server.output
         assert not re.search(f"{re.escape(key)}|applicant-7|Traceback", server.output)
 
@@ -99,9 +102,9 @@ def test_a_stopping_server_finishes_its_requests(sqlite, publish_loans):
         assert server.process.wait(60) == 0
 
 
-def test_a_promotion_during_requests_on_two_processes_fails_none(settings, publish_loans):
-    publish_loans(settings)
-    with Server(settings, "--no-worker", "--workers", 2) as server:
+def test_a_promotion_during_requests_on_two_processes_fails_none(sqlite, publish_loans):
+    with sqlite.database() as settings, Server(settings, "--no-worker", "--workers", 2) as server:
+        publish_loans(settings)
         eventually(lambda: server.output.count("Application startup complete") == 2)
         with Load(server, connections=12) as load:
             load.wait_for_more(100)

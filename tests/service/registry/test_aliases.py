@@ -52,6 +52,8 @@ def test_a_move_happens_only_from_the_expected_version(model):
     assert model.answering() == 1
     body_of(model.point(3, "challenger", expected=None))
     refusal(model.point(9), 404, "version_not_found")
+    refusal(model.point(True), 422, "invalid_request")
+    assert body_of(model.point("challenger", expected=1))["version"] == 3
 
 
 def test_of_two_promotions_that_expect_the_same_version_one_wins(model):

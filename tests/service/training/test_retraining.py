@@ -69,14 +69,21 @@ def test_numbers_that_were_declared_categories_are_judged_as_such(shared_api, na
         grades = loans(200, seed).select(grade=pl.col("income") % 4)
         return shared_api.upload(grades.with_columns(outcome=pl.col("grade").is_in(bad)))
 
-    params = {"categorical_features": ["grade"]}
+    params = {"categorical_features": [0]}
     shared_api.train(name, dataset_id=table(0, [1]), target="outcome", params=params)
     request = {"candidate": 2, "dataset_id": table(1, [1, 3])}
     job = shared_api.train(name, "retrain", dataset_id=request["dataset_id"], promote="if_better")
     assert job["result"]["promotion"]["code"] == "better"
+    assert job["request"]["recipe"]["params"] == {"categorical_features": ["grade"]}
     compared = shared_api.post(f"/v1/models/{name}/compare", json=request | {"base": 1})
     (change,) = shared_api.finish(compared)["result"]["transitions"]
     assert change["rows"] == (loans(200, 1)["income"] % 4 == 3).sum()
+
+
+def test_an_ignored_column_may_go_away_and_is_ignored_when_it_comes_back(model):
+    assert model.retrain(SHIFTED.drop("region"), promote="always")["promoted"]
+    model.retrain(SHIFTED)
+    assert [feature["name"] for feature in model.version(3)["features"]] == ["debt", "income"]
 
 
 def test_rows_are_added_to_the_live_dataset(model):
