@@ -114,7 +114,7 @@ class RequestGuard:
         if not _has_body(request):
             return request.receive
         await identify(request, request.app.state.service.db)  # no stranger's body is read
-        if scope["path"].removeprefix(scope.get("root_path", "")) == UPLOAD_PATH:
+        if scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/") == UPLOAD_PATH:
             return _capped(request, "upload_bytes", self.limits)
         stream = Request(scope, _capped(request, "body_bytes", self.limits))
         if body := await stream.body():

@@ -20,13 +20,18 @@ from typing import Any
 from whytree.core.errors import DataError
 
 BLOCK_HEADER = struct.Struct("<QQ")  # the first row and the length; a length of 0 ends the table
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # unused, and each thread would reserve memory
+    # glibc would hand each block's buffers back to the system, which doubles the time to read.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 OUT_OF_MEMORY, DISK_FULL = 3, 4  # exit statuses
 
 
 def step_aside(niceness: int, memory: int) -> None:
     """Be the last to get the CPU and the first to go when memory runs out, where the system can."""
     os.nice(niceness)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # unused, and each thread would reserve memory
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold the table
     with suppress(ValueError, OSError):  # a lower limit is already in force
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))

@@ -16,6 +16,7 @@ from whytree.service.datasets.uploads import disk_full
 from whytree.service.errors import Problem
 
 STALL_SECONDS = 60
+WRITE_BYTES = 1 << 20
 READERS = 2  # files that are read at once; the others wait on disk
 
 
@@ -61,8 +62,13 @@ def _impatient(request: Request) -> Request:
 @asynccontextmanager
 async def _body_file(request: Request) -> AsyncIterator[IO[bytes]]:
     with TemporaryFile() as file:
+        waiting = bytearray()
         async for part in request.stream():
-            await run_in_threadpool(file.write, part)
+            waiting += part
+            if len(waiting) >= WRITE_BYTES:
+                await run_in_threadpool(file.write, waiting)
+                waiting.clear()
+        await run_in_threadpool(file.write, waiting)
         yield file
 
 

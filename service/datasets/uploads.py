@@ -64,6 +64,7 @@ def _read_apart(file: IO[bytes], options: ReadOptions, settings: Settings) -> It
     # A parser that fails may quote the file, so its complaints stay out of the process log.
     with subprocess.Popen(
         [sys.executable, "-P", "-m", child.__name__, *arguments],
+        env=os.environ | child.ENVIRONMENT,
         stdin=file,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -26,6 +26,7 @@ CONFIGURATION = """
 "path.job_id" = "{job}"
 "path.key_id" = "{key}"
 "query.wait" = 0
+"body.dataset_id" = "{dataset}"
 
 [[operations]]
 include-operation-id = ["delete_dataset", "delete_version", "delete_alias", "suspend_model"]

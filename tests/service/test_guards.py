@@ -95,6 +95,13 @@ def test_rows_and_columns_are_limited_in_every_format(save):
     assert "3 columns" in refused(save(wide), "too_large", limits=TIGHT)
 
 
+def test_every_limit_is_documented_with_its_default():
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+    for name, default in Limits():
+        spellings = (f"{default:,}", f"{default / MIB:g} MiB", f"{default / GIB:g} GiB")
+        assert any(f"| `{name}` | {spelling} |" in page for spelling in spellings), name
+
+
 def test_too_many_rows_are_a_413(tight):
     refusal(tight.post("/v1/datasets", content=b"a,b\n" + b"1,x\n" * 6), 413, "too_large")
     body_of(tight.post("/v1/datasets", content=b"a,b\n" + b"1,x\n" * 5), 201)

@@ -54,7 +54,9 @@ def _convert(cells: pl.Series, mark: DecimalMark, missing: Iterable[str]) -> Pla
             text = cells.str.replace(",", ".", literal=True)
             values = text.cast(pl.Float64, strict=False).fill_nan(None)
         words = cells.filter(values.is_null()).drop_nulls()
-        if is_missing_word(words.head(10), missing).all() and is_missing_word(words, missing).all():
+        if words.is_empty() or all(
+            is_missing_word(w, missing).all() for w in (words.head(), words)
+        ):
             return Plain(values, words.unique().to_list()) if values.is_finite().all() else None
     return None
 

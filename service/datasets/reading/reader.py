@@ -58,7 +58,12 @@ def read_file(
 
 
 def frame_from_rows(rows: Rows, limits: Limits, known: Kinds | None = None) -> Table:
-    return _table(read_records(enumerate(rows, 1), limits, "row"), ReadOptions(), limits, known)
+    grid = read_records(enumerate(rows, 1), limits, "row")
+    try:
+        return _table(grid, ReadOptions(), limits, known)
+    except DataError as error:
+        message = f"{error.message} To give options, upload the rows as a dataset."
+        raise DataError(message, error.code, error.feature) from None
 
 
 def conform(frame: pl.DataFrame, known: Kinds) -> pl.DataFrame:

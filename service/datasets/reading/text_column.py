@@ -84,7 +84,9 @@ class TextColumn:
             meaning = "so 5% is 0.05" if unit == "%" else "which was dropped"
             message = f"The numbers carry the unit {unit!r}, {meaning}. Send plain ones to predict."
             self.grid.notice("unit_dropped", self.name, message)
-        proven = set(values) if len(values) == 1 and not mark else _grouping_evidence(text)
+        if mark:  # what was declared for one column says nothing of the others
+            return Readings("number", dict(values.items()))
+        proven = set(values) if len(values) == 1 else _grouping_evidence(text)
         return Readings("number", dict(values.items()), set(proven))
 
     def _without_unit(self, text: pl.Series) -> tuple[pl.Series, str | None]:
@@ -135,8 +137,8 @@ class TextColumn:
         moments = self._complete("date", dict(read.items()))
         if dates.has_short_year(parts).any():
             moments = self._with_short_years(moments, dates.has_short_year(parts))
-        elif not order:
-            moments.pop("ymd" if len(moments) > 1 else "", None)
+        else:
+            moments = _without_year_first(moments)
         return Readings("date", moments, set(moments) if len(moments) == 1 else set())
 
     def _by_pattern(self, pattern: str) -> pl.Series:
@@ -152,7 +154,7 @@ class TextColumn:
         """31/01/24 could be in 2031. That reading is kept only if its dates lie closer together."""
         spans = {order: _span(values) for order, values in moments.items()}
         if (len(spans) > 1 and spans.get("ymd") != min(spans.values())) or not any(spans.values()):
-            moments = {o: values for o, values in moments.items() if o != "ymd"} or moments
+            moments = _without_year_first(moments)
         years = next(iter(moments.values())).dt.year() - 2000
         if (unclear := is_short & years.is_between(*dates.EITHER_CENTURY)).any():
             reason = "could be in either century. Write the years with four digits."
@@ -203,6 +205,10 @@ def stray(grid: Grid, column: str, kind: Kind, words: pl.Series) -> DataError:
 def _hundredths(digits: pl.Series) -> pl.Series:
     """By the exponent, since 7.3 / 100 is not the float that 0.073 is."""
     return (digits + "e-2").cast(pl.Float64)
+
+
+def _without_year_first(moments: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    return {order: values for order, values in moments.items() if order != "ymd"} or moments
 
 
 def _span(moments: pl.Series) -> int:

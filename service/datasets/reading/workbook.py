@@ -91,7 +91,10 @@ def _rows(
 ) -> Iterator[tuple[int, list[Any]]]:
     """The rows that are not blank, with the numbers that the spreadsheet shows."""
     characters, skipped = 0, set(options.skip_lines)
-    for line, stored in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else (), 1):
+    if not sheet.height:
+        return
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for line, stored in enumerate(rows, 1):
         cells = [cell.value if isinstance(cell, CellError) else cell for cell in stored]
         texts = [cell for cell in cells if type(cell) is str]
         characters += sum(map(len, texts))  # one stored text can fill any number of cells

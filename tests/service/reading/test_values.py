@@ -90,6 +90,16 @@ def test_other_columns_settle_what_one_leaves_open():
     refused("a;b\n01/02/2024;2024-01-31\n", "ambiguous_date")
 
 
+def test_many_groups_of_three_beside_bare_numbers_are_thousands():
+    amounts = list(range(900, 4000, 110))
+    assert values(*(f"{amount:,}".replace(",", ".") for amount in amounts)) == amounts
+
+
+def test_one_columns_format_is_no_evidence_for_another():
+    content = "a;b\n7;1.250\n" + "".join(f"{whole}.10;1.250\n" for whole in range(30))
+    refused(content, "ambiguous_number", formats={"a": "."})
+
+
 def test_commas_between_fields_speak_for_decimal_points():
     assert columns("a,b\n1.234,x\n5.678,y\n")["a"] == [1.234, 5.678]
     refused("a,b\n1.250,x\n2.500,y\n", "ambiguous_number")
