@@ -60,9 +60,12 @@ def _check_splits(tree: Tree, features: tuple[Feature, ...]) -> None:
     ranged = np.array([None not in (f.low, f.high) for f in features], dtype=bool)[asked]
     _require(ranged != np.isnan(threshold), "a threshold does not fit its feature")
     _require(ranged == (tree.route_count[splits] == 0), "categories do not fit their feature")
-    _require(tree.route_count[~splits] == 0, "a leaf has categories")
-    low = np.array([-np.inf if f.low is None else f.low for f in features])[asked]
-    _require(~(threshold < low), "a threshold is below its feature's range")
+    _require((tree.route_count == 0) & (tree.feature == -1) | splits, "a leaf asks a question")
+    low, high = np.array([(f.low, f.high) for f in features], dtype=float).reshape(-1, 2)[asked].T
+    outside = (threshold < low) | (np.isfinite(threshold) & (threshold > high))
+    _require(~outside, "a threshold is outside its feature's range")
+    asks_presence = np.isinf(tree.threshold) & splits
+    _require(missing[asks_presence] == 1, "a split on being present has no branch for missing")
 
     owner = np.repeat(np.arange(len(tree)), tree.route_count)
     known = np.array([len(f.categories) for f in features], dtype=int)[tree.feature[owner]]

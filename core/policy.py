@@ -5,7 +5,14 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from whytree.core.arrays import Array, Flags, Floats
 from whytree.core.errors import PolicyError
@@ -58,7 +65,9 @@ class Policy(_Part):
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, ("policy", *first["loc"])))
-            raise first.get("ctx", {}).get("error") or _refusal(f"{place}: {first['msg']}.") from None
+            raise first.get("ctx", {}).get("error") or _refusal(
+                f"{place}: {first['msg']}."
+            ) from None
 
     @model_validator(mode="after")
     def _check_alone(self) -> Self:

@@ -97,9 +97,9 @@ class Scores:
         self._falls_back = np.concatenate([self._falls_back, np.array(falls_back, bool)])
 
 
-def score(model: Model, table: Any, n_jobs: int | None = None) -> Scores:
+def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "the model") -> Scores:
     """Score a polars, pandas, Arrow or numpy table."""
-    encoded = encode_table(model.schema, table, model.used_features)
+    encoded = encode_table(model.schema, table, reader)
     return Scores(model, encoded, None, Crew(n_jobs))
 
 

@@ -51,7 +51,9 @@ def looks_like_id(feature: Feature, column: Column) -> bool:
     if not isinstance(column, Coded) or feature.kind != "category":
         return False
     uses = np.bincount(column.positions, minlength=len(column.values))
-    rows = sum(n for n, value in zip(uses.tolist(), column.values, strict=True) if not is_missing(value))
+    rows = sum(
+        n for n, value in zip(uses.tolist(), column.values, strict=True) if not is_missing(value)
+    )
     distinct = len(feature.categories)
     return bool(rows >= _FEWEST_ROWS_FOR_AN_ID and distinct >= _DISTINCT_SHARE_OF_AN_ID * rows)
 

@@ -1,4 +1,4 @@
-"""polars, pandas, Arrow and numpy tables, seen one way: as columns of numbers, moments or values."""
+"""polars, pandas, Arrow and numpy tables, all seen as columns of numbers, moments or values."""
 
 import sys
 from collections import Counter
@@ -37,7 +37,7 @@ class Source(NamedTuple):
 def open_table(table: Any) -> Source:
     if _is_pandas(table, "DataFrame"):
         names = _names(table.columns.tolist())
-        return Source(names, *table.shape, lambda at: open_column(table.iloc[:, at]))
+        return Source(names, len(table), table.shape[1], lambda at: open_column(table.iloc[:, at]))
     if (frame := _as_polars(table)) is not None:
         return Source(tuple(frame.columns), *frame.shape, lambda at: open_column(frame[:, at]))
     if hasattr(table, "tocsr"):
@@ -51,7 +51,8 @@ def open_table(table: Any) -> Source:
         raise DataError(message, "wrong_shape")
     if matrix.dtype.kind == "f":
         matrix = matrix.astype(np.float64, copy=False)
-    return Source(None, *matrix.shape, lambda at: _numbers_if_spelled(matrix[:, at]))
+    rows, width = matrix.shape
+    return Source(None, rows, width, lambda at: _numbers_if_spelled(matrix[:, at]))
 
 
 def open_column(column: Any) -> Column:

@@ -1,7 +1,7 @@
 """A table of codes, and how a known feature's column is turned into them."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,18 +28,16 @@ class Table:
         return type(self), (self.columns, self.rows)
 
 
-def encode_table(schema: Schema, table: Any, needed: Collection[str] | None = None) -> Table:
-    """Read a table by a model's schema. Features that are not `needed` are checked, not kept."""
+def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Table:
+    """Read a table by a model's schema. Errors call the model `reader`."""
     source = open_table(table)
-    places = _places(schema, source)
-    absent = np.broadcast_to(np.nan, source.rows)
-    columns = []
-    for feature in schema.features:
-        if feature.name not in places:
-            columns.append(absent)
-            continue
-        codes = encode_column(feature, source.column(places[feature.name]))
-        columns.append(codes if needed is None or feature.name in needed else absent)
+    places = _places(schema, source, reader)
+    columns = [
+        encode_column(feature, source.column(places[feature.name]))
+        if feature.name in places
+        else np.broadcast_to(np.nan, source.rows)
+        for feature in schema.features
+    ]
     return Table(columns, source.rows)
 
 
@@ -55,7 +53,7 @@ def encode_column(feature: Feature, column: Column) -> Floats:
     return np.array(codes, np.float64)[coded.positions]
 
 
-def _places(schema: Schema, source: Source) -> dict[str, int]:
+def _places(schema: Schema, source: Source, reader: str) -> dict[str, int]:
     """Where each feature's column is: by name if both sides have names, and else by position."""
     names = source.names
     if names is not None and (schema.named or set(schema.positions) <= set(names)):
@@ -63,7 +61,7 @@ def _places(schema: Schema, source: Source) -> dict[str, int]:
         return {name: place for place, name in enumerate(names)}
     if source.width != len(schema.columns):
         expected = len(schema.columns)
-        message = f"X has {source.width} features, but the model is expecting {expected} features "
+        message = f"X has {source.width} features, but {reader} is expecting {expected} features "
         raise DataError(message + "as input.", "wrong_shape")
     if schema.named:
         message = "X has no column names, so its columns are taken in the order of training."

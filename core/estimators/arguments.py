@@ -11,7 +11,7 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.encoding.sources import Column, as_array, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.features import text_of
-from whytree.core.learn.learner import Fold
+from whytree.core.learn.folds import Fold
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import read_weights
 from whytree.core.learn.training_set import TrainingSet
@@ -39,7 +39,9 @@ def is_splitter(cv: Any) -> bool:
 def read_outcomes(y: Any) -> tuple[str, Column]:
     """The target's name and its column."""
     if y is None:
-        raise DataError("A tree requires y to be passed, but the target y is None.", "missing_target")
+        raise DataError(
+            "A tree requires y to be passed, but the target y is None.", "missing_target"
+        )
     if not hasattr(y, "shape") and not hasattr(y, "type"):
         y = as_array(y)
     if len(getattr(y, "shape", (0,))) == 1:
@@ -47,7 +49,9 @@ def read_outcomes(y: Any) -> tuple[str, Column]:
         return name if name and isinstance(name, str) else "target", open_column(y)
     source = open_table(y)
     if source.width != 1:
-        raise DataError(f"y should be a 1d array, but it has {source.width} columns.", "wrong_shape")
+        raise DataError(
+            f"y should be a 1d array, but it has {source.width} columns.", "wrong_shape"
+        )
     message = "A column-vector y was passed when a 1d array was expected."
     warnings.warn(message, DataConversionWarning, stacklevel=3)
     return source.names[0] if source.names else "target", source.column(0)
@@ -59,10 +63,14 @@ def read_sample_weight(sample_weight: Any, rows: int) -> Floats | None:
     weights = np.asarray(sample_weight)
     if weights.ndim > 1:
         raise DataError("sample_weight must have one number for each row.", "wrong_shape")
-    return read_weights("sample_weight", open_column(weights if weights.ndim else weights.repeat(rows)))
+    return read_weights(
+        "sample_weight", open_column(weights if weights.ndim else weights.repeat(rows))
+    )
 
 
-def read_folds(cv: Any, X: Any, y: Any, groups: Any, training: TrainingSet, rows: int) -> list[Fold]:
+def read_folds(
+    cv: Any, X: Any, y: Any, groups: Any, training: TrainingSet, rows: int
+) -> list[Fold]:
     """A splitter's or a list's folds, as rows of the training set."""
     places = np.full(rows, -1, np.int32)
     places[training.source_rows] = np.arange(len(training))
@@ -71,7 +79,9 @@ def read_folds(cv: Any, X: Any, y: Any, groups: Any, training: TrainingSet, rows
         try:
             found: Ints = places[np.asarray(indices)] if len(indices) else places[:0]
         except IndexError as error:
-            raise ParameterError(f"cv names rows that X lacks: {error}", "invalid_parameter", "cv") from None
+            raise ParameterError(
+                f"cv names rows that X lacks: {error}", "invalid_parameter", "cv"
+            ) from None
         return np.unique(found[found >= 0])
 
     pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv

@@ -63,26 +63,41 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
-        given = dict(locals())
-        del given["self"]
-        vars(self).update(given)
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.pruning = pruning
+        self.ccp_alpha = ccp_alpha
+        self.shrinkage = shrinkage
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.cv = cv
+        self.categorical_features = categorical_features
+        self.confidence = confidence
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.policy = policy
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn a tree. `groups` goes to a splitter in `cv`."""
-        given = vars(self)
-        params, policy = arguments.read_parameters(given), Policy.of(given["policy"])
+        params, policy = arguments.read_parameters(vars(self)), Policy.of(self.policy)
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(sample_weight, source.rows)
         training = TrainingSet.build(source, outcomes, weights, params, self._task, target)
         for notice in training.notices:
             warnings.warn(notice.message, WhytreeWarning, stacklevel=2)
         folds = None
-        if params.is_tuned and arguments.is_splitter(given["cv"]):
-            folds = arguments.read_folds(given["cv"], X, y, groups, training, source.rows)
+        if params.is_tuned and arguments.is_splitter(self.cv):
+            folds = arguments.read_folds(self.cv, X, y, groups, training, source.rows)
         elif groups is not None:
             message = "groups needs a splitter that uses them, such as cv=GroupKFold()."
             raise ParameterError(message, "invalid_parameter", "cv")
-        with _progress_bar(given["verbose"]) as progress:
+        with _progress_bar(self.verbose) as progress:
             self.model_ = learn(training, params, policy, progress, folds=folds)
         self._training = training
         return self
@@ -106,7 +121,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def with_policy(self, policy: Policy | Mapping[str, Any] | None) -> Self:
         """A new fitted estimator with the same tree and another policy."""
         changed = self._with_model(self._model.with_policy(Policy.of(policy)))
-        vars(changed)["policy"] = policy
+        changed.policy = policy
         return changed
 
     def candidates(self, node: int = 0) -> list[Candidate]:
@@ -188,7 +203,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet.") from None
 
     def _score(self, X: Any) -> Scores:
-        scores = score(self._model, X, vars(self)["n_jobs"])
+        scores = score(self._model, X, self.n_jobs, type(self).__name__)
         if count := scores.fallback_count:
             message = (
                 f"{count} of {len(scores.nodes)} rows hold a category or a missing value that the "
@@ -200,7 +215,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _with_model(self, model: Model) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), model_=model)
+        twin.__dict__.update(vars(self), model_=model)
         return twin
 
     def _self_contained(self) -> Model:

@@ -31,7 +31,9 @@ _DRIFT = 1e-9  # covers the rounding of a histogram's SQUARES, and of difference
 
 
 @helper
-def search_edges(search: Search, bins: Floats, edges: Floats, feature: int, ceilings: Floats) -> None:
+def search_edges(
+    search: Search, bins: Floats, edges: Floats, feature: int, ceilings: Floats
+) -> None:
     """Offer the cut after each bin, and note each bin's ceiling.
 
     Across a bin, an excess (see `leader`) goes from `before` to `after` in steps that add up to

@@ -37,18 +37,29 @@ SLACK = 1e-15
 def begin(search: Search, rules: Rules, node_risk: float) -> None:
     """Open the contest for the node whose totals are in `search.totals`."""
     leader, totals = search.leader[0], search.totals
-    leader.criterion, leader.risk, leader.tolerance = rules.criterion, node_risk, ROUNDING * node_risk
+    leader.criterion, leader.risk, leader.tolerance = (
+        rules.criterion,
+        node_risk,
+        ROUNDING * node_risk,
+    )
     leader.min_rows, leader.min_weight = rules.min_leaf_rows, rules.min_leaf_weight * (1 - ROUNDING)
-    leader.caution = rules.caution * node_risk / totals[ROWS]
     leader.feature, leader.score, leader.route_count = NOWHERE, -math.inf, 0
+    present = 0
     for slot in range(FIRST_CLASS, len(totals)):
+        present += totals[slot] > 0
         share = search.shares[slot] = totals[slot] / totals[WEIGHT]
         search.emphasis[slot] = 1.0
         if rules.criterion == ENTROPY:
             search.emphasis[slot] = 1 / (share * LOG_2) if share > 0 else 0.0
+    spread = totals[WEIGHT] / (2 * LOG_2) if rules.criterion == ENTROPY else node_risk
+    leader.chance = spread / totals[ROWS] / (max(present - 1, 1) if rules.criterion == GINI else 1)
     if is_scalar(totals) and rules.criterion != SQUARED_ERROR:
         # One class's excess is the other's shortfall, so MOMENT can stand for both.
-        both = 2.0 if rules.criterion == GINI else search.emphasis[FIRST_CLASS] + search.emphasis[MOMENT]
+        both = (
+            2.0
+            if rules.criterion == GINI
+            else search.emphasis[FIRST_CLASS] + search.emphasis[MOMENT]
+        )
         search.emphasis[MOMENT] = both
 
 
@@ -67,7 +78,8 @@ def first_telling_slot(totals: Floats) -> int:
 def turn_to(leader: Record, feature: int, handicap: float) -> bool:
     """Set the bar for a feature's splits. Returns whether any split at all could reach it."""
     margin = leader.tolerance if feature > leader.feature else -leader.tolerance
-    leader.handicap, leader.bar = handicap, max(leader.score + handicap + margin, 0.0)
+    leader.handicap = handicap * leader.chance
+    leader.bar = max(leader.score + leader.handicap + margin, 0.0)
     return bool(leader.bar <= leader.risk + leader.tolerance / 2)
 
 

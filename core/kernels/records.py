@@ -23,6 +23,8 @@ class Data(NamedTuple):
     edges: Floats
     bins_used: Ints
     """These three are `learn.binning.Bins`. They are empty for a table too small to need them."""
+    handicaps: Floats
+    """Taken off each feature's gains before they compete; see `learn.defaults.handicaps`."""
     targets: Floats
     """Empty for classes."""
     weights: Floats
@@ -53,8 +55,6 @@ class Rules(NamedTuple):
     min_gain: float
     sort_below: int
     """Nodes with fewer rows are searched in sorted lists, and the others in histograms."""
-    caution: float
-    """The handicap for each category beyond two, in rows' worth of impurity."""
 
 
 NODE = np.dtype(
@@ -93,7 +93,7 @@ LEADER = np.dtype(
         ("min_weight", np.float64),
         ("risk", np.float64),
         ("tolerance", np.float64),
-        ("caution", np.float64),
+        ("chance", np.float64),  # what one random split would gain
         # The best split so far. Its score is its gain less its handicap.
         ("feature", np.int64),
         ("cut", np.float64),
@@ -103,6 +103,7 @@ LEADER = np.dtype(
         ("score", np.float64),
         # The feature being searched: its handicap, and the least gain that could take the lead.
         ("handicap", np.float64),
+        ("per_category", np.float64),
         ("bar", np.float64),
     ],
     align=True,

@@ -37,9 +37,10 @@ def search_node(
 ) -> None:
     leader, is_listed = search.leader[0], node.first_entry != NOWHERE
     for feature in range(len(data.columns)):
-        if not turn_to(leader, feature, 0.0):
-            continue
         column, is_ordered = column_of(data.columns, feature), data.categories[feature] < 0
+        if not turn_to(leader, feature, data.handicaps[feature] * is_ordered):
+            continue
+        leader.per_category = data.handicaps[feature]
         if is_listed and is_ordered:
             start = list_start(node, feature)
             search_list(search, amounts, space.lists[start : start + len(rows)], column, feature)
@@ -56,7 +57,7 @@ def search_node(
 
     gathered = 0
     for feature in range(len(data.columns)):
-        if data.categories[feature] < 0 and turn_to(leader, feature, 0.0):
+        if data.categories[feature] < 0 and turn_to(leader, feature, data.handicaps[feature]):
             bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
             edges, ceilings = data.edges[feature], space.ceilings[feature]
             size = mark_contenders(search, bins, edges, ceilings, space.contends)

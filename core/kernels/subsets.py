@@ -96,15 +96,16 @@ def _search_members(
     search: Search, table: Floats, members: Ints, feature: int, groups: Groups, sorter: Sorter
 ) -> None:
     leader, totals = search.leader[0], search.totals
-    # Each category beyond two is another chance to fit noise, worth about one row's impurity.
-    if len(members) < 2 or not turn_to(leader, feature, leader.caution * (len(members) - 2)):
+    if len(members) < 2 or not turn_to(leader, feature, leader.per_category * (len(members) - 2)):
         return
     few, must_enumerate = len(members) <= MOST_TO_ENUMERATE, True
     if is_scalar(totals) or not few:
         must_enumerate = False
         for slot in range(first_telling_slot(totals), len(totals)):
             if is_scalar(totals) or _is_heavy(totals, slot):
-                must_enumerate |= _try_prefixes(search, table, members, slot, feature, groups, sorter)
+                must_enumerate |= _try_prefixes(
+                    search, table, members, slot, feature, groups, sorter
+                )
     if few and must_enumerate:
         _try_every_subset(search, table, members, feature, groups)
     if leader.feature == feature:
@@ -157,7 +158,12 @@ def _try_every_subset(
         subset ^= 1 << moved
         _move(left, table[members[moved]], 1.0 if subset >> moved & 1 else -1.0)
         if _might_lead(search) and offer(
-            leader, left, search.totals, feature, 0.0, np.int64(NOWHERE)  # type: ignore[arg-type]
+            leader,
+            left,
+            search.totals,
+            feature,
+            0.0,
+            np.int64(NOWHERE),  # type: ignore[arg-type]
         ):
             best = subset
     if best:

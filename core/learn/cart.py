@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from whytree.core.arrays import Ints
+from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.kernels.impurity import ENTROPY, GINI, SQUARED_ERROR
 from whytree.core.kernels.records import Amounts, Data, Rules
@@ -35,10 +35,10 @@ def grow_cart(
     crew: Crew,
     share: float,
     threads: int = 1,
-    caution: float = 0.0,
+    handicaps: Floats | None = None,
 ) -> Tree:
     """Grow a tree on `rows`, and count it as `share` of the crew's work."""
-    plan = make_plan(training, params, rows, caution)
+    plan = make_plan(training, params, rows, handicaps)
     first = Grower(plan)
     first.plant(np.array([0]), np.array([len(rows)]))
     if threads == 1 or plan.rules.max_leaves:
@@ -54,7 +54,9 @@ def needs_bins(training: TrainingSet) -> bool:
     return len(training) >= 4 * _sort_below(training)
 
 
-def make_plan(training: TrainingSet, params: Parameters, rows: Ints, caution: float) -> Plan:
+def make_plan(
+    training: TrainingSet, params: Parameters, rows: Ints, handicaps: Floats | None = None
+) -> Plan:
     regression, nothing = training.classes is None, np.empty(0)
     bins = training.bins if needs_bins(training) else Bins.none()
     categories = [-1 if f.is_ordered else len(f.categories) for f in training.schema.features]
@@ -62,6 +64,7 @@ def make_plan(training: TrainingSet, params: Parameters, rows: Ints, caution: fl
         training.table.addresses,
         np.array(categories, np.int64),
         *bins,
+        handicaps=np.zeros(len(categories)) if handicaps is None else handicaps,
         targets=training.outcomes if regression else nothing,
         weights=nothing if training.weights is None else training.weights,
     )
@@ -74,7 +77,6 @@ def make_plan(training: TrainingSet, params: Parameters, rows: Ints, caution: fl
         _CRITERIA[params.criterion_for(regression)],
         *limits_for(params, training, rows),
         sort_below=_sort_below(training) if needs_bins(training) else len(training) + 1,
-        caution=caution,
     )
     # Where leaves are limited, several trees grow at once, so each gets less room for lists.
     entries = len(rows) * len(categories)
@@ -99,7 +101,7 @@ def _work(
         return int(grower.progress["settled"]) / len(plan.rows)
 
     budget = _CELLS_PER_TURN // len(plan.data.columns) + 1
-    reported, more = fraction_done(), True
+    reported, more = int(grower.progress["settled"]) / len(plan.rows), True
     while more:
         more = grower.advance(budget)
         done = fraction_done() if more or not plan.rules.max_leaves else 1.0

@@ -7,6 +7,27 @@ from whytree.core.learn.training_set import TrainingSet
 
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
 
+Fold = tuple[Ints, Ints]
+"""The rows to grow on, and the rows to hold out."""
+
+
+class DealtFolds:
+    """Rounds of folds. Each is made when its turn comes, so that only those in use take memory."""
+
+    def __init__(
+        self, training: TrainingSet, rows: Ints, count: int, rounds: int, seed: int
+    ) -> None:
+        self._rows, self._count = rows, min(count, len(rows))
+        seeds = range(seed, seed + (rounds << 32), 1 << 32)
+        self._deals = [deal_folds(training, rows, self._count, seed) for seed in seeds]
+
+    def __len__(self) -> int:
+        return self._count * len(self._deals)
+
+    def __getitem__(self, number: int) -> Fold:
+        held_out = self._deals[number // self._count] == number % self._count
+        return self._rows.compress(~held_out), self._rows.compress(held_out)
+
 
 def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
     """Each row's fold. Rows are shuffled by their digests and dealt out class by class."""

@@ -89,7 +89,7 @@ class Grower:
             return
 
         def fill(start: int, stop: int) -> Floats:
-            part = np.zeros_like(self._space.histograms[0])
+            part: Floats = np.zeros_like(self._space.histograms[0])
             counts = np.empty_like(self._space.counts)
             fill_histogram(plan.data, plan.amounts, plan.rows[start:stop], part, counts)
             return part

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from whytree.core.arrays import Ints
+from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew, Progress
-from whytree.core.learn import pruning, selection
+from whytree.core.learn import defaults, pruning, selection
 from whytree.core.learn.cart import grow_cart, needs_bins
-from whytree.core.learn.defaults import CAUTION, most_leaves, with_growth_defaults
 from whytree.core.learn.error_pruning import error_cuts
-from whytree.core.learn.folds import deal_folds
+from whytree.core.learn.folds import DealtFolds, Fold
 from whytree.core.learn.multiway import grow_multiway
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
@@ -22,9 +22,6 @@ from whytree.core.policy import Policy
 from whytree.core.scoring import score
 from whytree.core.tree import Tree
 
-Fold = tuple[Ints, Ints]
-"""The rows to grow on, and the rows to hold out."""
-
 
 def learn(
     training: TrainingSet,
@@ -32,7 +29,7 @@ def learn(
     policy: Policy | None = None,
     progress: Progress | None = None,
     rows: Ints | None = None,
-    folds: Sequence[Fold] | None = None,
+    folds: Sequence[Fold] | DealtFolds | None = None,
 ) -> Model:
     """Grow and prune a tree on `rows` (all by default), with `folds` in place of dealt ones."""
     if policy:
@@ -46,7 +43,7 @@ def learn(
         return _tuned(training, params, rows, folds, crew, model_of).with_policy(policy)
 
     threads = crew.threads_for(len(rows) * len(training.schema.features))
-    tree = _grow(training, params, rows, crew, 1.0, threads)
+    tree = _grow(training, params, rows, crew, 1.0, threads, None)
     shrinkage = 0.0 if params.shrinkage == "auto" else params.shrinkage
     model = model_of(tree, shrinkage=shrinkage, policy=policy)
     if params.ccp_alpha is not None:
@@ -66,11 +63,16 @@ def warm_up() -> None:
 
 
 def _grow(
-    training: TrainingSet, params: Parameters, rows: Ints, crew: Crew, share: float, threads: int
+    training: TrainingSet,
+    params: Parameters,
+    rows: Ints,
+    crew: Crew,
+    share: float,
+    threads: int,
+    handicaps: Floats | None,
 ) -> Tree:
     if params.algorithm == "cart":
-        caution = CAUTION if params.is_tuned else 0.0
-        return grow_cart(training, params, rows, crew, share, threads, caution)
+        return grow_cart(training, params, rows, crew, share, threads, handicaps)
     return grow_multiway(training, params, rows.astype(np.int32), crew, share)
 
 
@@ -78,43 +80,33 @@ def _tuned(
     training: TrainingSet,
     params: Parameters,
     rows: Ints,
-    folds: Sequence[Fold] | None,
+    folds: Sequence[Fold] | DealtFolds | None,
     crew: Crew,
     model_of: Callable[..., Model],
 ) -> Model:
     """Grow a tree on all rows and one per fold, side by side, and let the folds prune the first."""
-    growth = with_growth_defaults(params, training, rows)
+    growth = defaults.with_growth_defaults(params, training, rows)
     strengths = selection.STRENGTHS if params.shrinkage == "auto" else np.array([params.shrinkage])
-    makers = _fold_makers(training, params, rows) if folds is None else [f.__iter__ for f in folds]
-    share = 1 / (len(makers) + 1)
+    rounds = 1 if folds else defaults.rounds_of_folds(rows)
+    folds = folds or DealtFolds(training, rows, params.cv, rounds, params.random_state)
+    share, handicaps = 1 / (len(folds) + 1), defaults.handicaps(training)
 
-    def grow_all() -> pruning.Sequence:
-        return pruning.Sequence(_grow(training, growth, rows, crew, share, 1))
+    def grow(seen: Ints) -> Tree:
+        return _grow(training, growth, seen, crew, share, 1, handicaps)
 
-    def try_fold(make: Callable[[], Fold]) -> selection.Trial:
-        seen, held_out = make()
-        tree = _grow(training, growth, seen, crew, share, 1)
-        return selection.try_out(tree, training, held_out, strengths)
+    def try_fold(number: int) -> selection.Trial:
+        seen, held_out = folds[number]
+        return selection.try_out(grow(seen), training, held_out, strengths)
 
     if params.algorithm == "cart" and needs_bins(training):
         _ = training.bins  # made here on all threads, rather than by each tree that asks first
-    jobs = [grow_all, *(partial(try_fold, make) for make in makers)]
-    threads = crew.threads_for(len(jobs) * len(rows) * len(training.schema.features))
+    jobs: list[Callable[[], Any]] = [lambda: pruning.Sequence(grow(rows))]
+    jobs += [partial(try_fold, number) for number in range(len(folds))]
+    threads = crew.threads_for(len(rows) * len(training.schema.features))
     sequence, *trials = crew.map(lambda job: job(), jobs, threads)
 
-    tuning = selection.tune(sequence, trials, strengths)
+    tuning = selection.tune(sequence, trials, strengths, rounds)
     one_se = params.pruning_method == "cv_1se"
-    entry = selection.choose(sequence, tuning, most_leaves(params, training), one_se)
+    entry = selection.choose(sequence, tuning, defaults.most_leaves(params, training), one_se)
     cuts, shrinkage = sequence.cuts(entry), tuning[entry].shrinkage
     return model_of(sequence.tree, cuts=cuts, shrinkage=shrinkage, tuning=tuning)
-
-
-def _fold_makers(training: TrainingSet, params: Parameters, rows: Ints) -> list[Callable[[], Fold]]:
-    """Folds are made when their turn comes, so that only those in use take memory."""
-    count = min(params.cv, len(rows))
-
-    def fold(dealt: Ints, number: int) -> Fold:
-        return rows[dealt != number], rows[dealt == number]
-
-    dealt = deal_folds(training, rows, count, params.random_state)
-    return [partial(fold, dealt, number) for number in range(count)]

@@ -55,7 +55,7 @@ class Sequence:
         """For each entry, the sum of a per-node amount over the nodes that still split."""
         cut = np.zeros((len(self.alphas) + 1, *amounts.shape[1:]))
         np.add.at(cut, self._leaf_from, amounts)
-        return cut[::-1].cumsum(axis=0)[::-1][1:]
+        return np.asarray(cut[::-1].cumsum(axis=0)[::-1][1:])
 
     def at_alpha(self, alpha: float | Floats) -> Ints:
         return np.asarray(np.searchsorted(self.alphas * (1 - _SAME_ALPHA), alpha, "right") - 1)
@@ -72,7 +72,7 @@ def pruning_path(model: Model) -> list[PathEntry]:
     tree, sequence = model.grown, Sequence(model.grown)
     entries = np.arange(len(sequence.alphas))
     impurity = sequence.over_leaves(tree.impurity * tree.weight / tree.weight[0])
-    shrinkage = np.array([_shrinkage_at(model, entry) for entry in entries])
+    shrinkage = np.array([_shrinkage_at(model, entry) for entry in entries.tolist()])
     strengths, used = np.unique(shrinkage, return_inverse=True)
     train_loss = sequence.over_leaves(training_losses(tree, strengths))[entries, used]
     columns = (sequence.alphas, sequence.leaves, impurity, train_loss / tree.weight[0])

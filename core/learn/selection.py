@@ -42,8 +42,13 @@ def try_out(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) ->
     return Trial(sequence, losses, float(weight))
 
 
-def tune(sequence: Sequence, trials: Items[Trial], strengths: Floats) -> tuple[Tuning, ...]:
-    """Each entry's held-out loss, at the strength that suits it best."""
+def tune(
+    sequence: Sequence, trials: Items[Trial], strengths: Floats, rounds: int
+) -> tuple[Tuning, ...]:
+    """Each entry's held-out loss, at the strength that suits it best.
+
+    Further rounds of folds reuse the same rows, so they do not narrow the standard error.
+    """
     alphas = sequence.alphas
     typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
     losses = np.array([trial.losses[trial.sequence.at_alpha(typical)] for trial in trials])
@@ -53,7 +58,9 @@ def tune(sequence: Sequence, trials: Items[Trial], strengths: Floats) -> tuple[T
     shares = weights / weights.sum()
     mean = (shares * by_fold).sum(axis=0)
     scale = np.where(mean > 0, mean, 1.0)
-    variance = (shares * ((by_fold - mean) / scale) ** 2).sum(axis=0) / max(len(trials) - 1, 1)
+    variance = (shares * ((by_fold - mean) / scale) ** 2).sum(axis=0) / max(
+        len(trials) // rounds - 1, 1
+    )
     columns = mean, scale * np.sqrt(variance), strengths[best]
     return tuple(map(Tuning, *(column.tolist() for column in columns)))
 

@@ -49,7 +49,7 @@ def candidates_at(
     stumps = {"max_depth": 1, "max_leaf_nodes": None, "min_impurity_decrease": 0.0}
     starts = _starts(model.grown)
     ends, _ = end_nodes(model.grown, training.table, rows, crew)
-    plan = make_plan(training, params.model_copy(update=stumps), rows, caution=0.0)
+    plan = make_plan(training, params.model_copy(update=stumps), rows)
     plan = plan._replace(rows=rows[np.argsort(starts[ends], kind="stable")])
 
     positions = range(len(model.schema.features))
@@ -79,6 +79,7 @@ def _search_feature(
     alone = data._replace(
         columns=data.columns[own],
         categories=data.categories[own],
+        handicaps=data.handicaps[own],
         bins=data.bins[:, own].copy(),
         edges=data.edges[own],
         bins_used=data.bins_used[own],
@@ -91,7 +92,9 @@ def _search_feature(
         abreast = nodes[(level.start <= nodes) & (nodes < level.stop)]
         if len(abreast):
             grower = Grower(plan)
-            grower.plant(starts[abreast], starts[abreast] + model.grown.samples[abreast].astype(int))
+            grower.plant(
+                starts[abreast], starts[abreast] + model.grown.samples[abreast].astype(int)
+            )
             while grower.advance(len(plan.rows)):
                 crew.advance()
             found.update(_read_stumps(model, grower, abreast, position))

@@ -36,7 +36,9 @@ def read_classes(name: str, column: Column) -> tuple[tuple[Label, ...], Ints]:
     kinds = {"number" if type(value) in (int, float) else type(value) for value in coded.values}
     if kinds not in ({str}, {bool}, {"number"}):
         examples = ", ".join({type(value): quoted(value) for value in coded.values}.values())
-        message = f"Unknown label type in {name!r}: {examples}. Use text, booleans or numbers alone."
+        message = (
+            f"Unknown label type in {name!r}: {examples}. Use text, booleans or numbers alone."
+        )
         raise DataError(message, "wrong_type", name)
     for value in coded.values:
         if isinstance(value, float) and not value.is_integer():

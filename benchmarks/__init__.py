@@ -1,0 +1,1 @@
+"""whytree beside its peers. Run `make bench`; docs/performance.md has the method."""

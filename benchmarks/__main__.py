@@ -1,0 +1,13 @@
+"""python -m benchmarks [--quick] [suite ...]"""
+
+import argparse
+from importlib import import_module
+
+SUITES = ("library", "quality", "service")
+
+parser = argparse.ArgumentParser(prog="benchmarks", description="whytree beside its peers.")
+parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {SUITES}; all by default")
+parser.add_argument("--quick", action="store_true", help="smaller inputs, for a few minutes' run")
+arguments = parser.parse_args()
+for suite in arguments.suites or SUITES:
+    import_module(f"benchmarks.{suite}").run(arguments.quick)
