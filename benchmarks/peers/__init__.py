@@ -1,0 +1,1 @@
+"""Other servers of the same tree. They check no key and record nothing."""

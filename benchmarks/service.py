@@ -1,0 +1,139 @@
+"""Audited serving beside unaudited peers: one server process on one core, wrk on another."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import polars as pl
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks import tables
+from benchmarks.load import Load, load, on_core
+from benchmarks.measure import at_least, at_most, best_time, duration, faster, heading
+from benchmarks.peers import servers
+from tests.support.api import body_of
+from tests.support.databases import ADMIN_KEY, Postgres
+from tests.support.processes import Server
+from whytree.service.settings import Settings
+
+PREDICT = "/v1/models/bench/predict"
+DEPTH_8 = {"pruning": "none", "max_depth": 8}
+
+
+class Served(NamedTuple):
+    busy: Load
+    """At 32 connections."""
+    lone: Load
+
+
+class Scratch:
+    def __init__(self, root: str) -> None:
+        self._root = root
+
+    def mktemp(self, name: str) -> Path:
+        return Path(tempfile.mkdtemp(prefix=name, dir=self._root))
+
+
+def run(quick: bool) -> None:
+    seconds = 3 if quick else 8
+    X, y = tables.numeric(100_000)
+    rows = frame_of(X, y)[:1000].drop("y").to_dicts()
+    bodies = [{"row": row} for row in rows]
+    tensors = [
+        {"inputs": [{"name": "x", "shape": [1, 20], "datatype": "FP64", "data": row}]}
+        for row in X[:1000].tolist()
+    ]
+
+    def measure(url: str, sent: list[Any]) -> Served:
+        load(url, sent, 32, 1, ADMIN_KEY)
+        return Served(*(load(url, sent, count, seconds, ADMIN_KEY) for count in (32, 1)))
+
+    with tempfile.TemporaryDirectory() as root:
+        scratch = Scratch(root)
+        folder = scratch.mktemp("peers")
+        servers.save_models(folder, X, y)
+        with on_core(0), servers.fastapi(folder) as url:
+            plain, onnx = (measure(f"{url}/{route}", bodies) for route in ("scikit-learn", "onnx"))
+        with on_core(0), servers.mlserver(folder) as url:
+            mlserver = measure(url, tensors)
+
+        heading("Serving")
+        large = scratch.mktemp("tables") / "large.csv"
+        frame_of(*tables.numeric(200_000 if quick else 1_000_000)).write_csv(large)
+        with trained_server(
+            Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)
+        ) as server:
+            ours = measure(server.url + PREDICT, bodies)
+            compare("32 connections", ours.busy, "MLServer", mlserver.busy, 4)
+            compare("", ours.busy, "FastAPI with ONNX Runtime", onnx.busy, 1.5)
+            compare("", ours.busy, "FastAPI with scikit-learn", plain.busy, 3)
+            median, p99 = ours.lone.median, ours.lone.p99
+            faster("1 connection, median", median, "MLServer", mlserver.lone.median, 1)
+            at_most("1 connection, p99", duration(p99), "its median", p99 / median, 4)
+            batches = load(f"{server.url}{PREDICT}/batch", [{"rows": rows}], 4, seconds, ADMIN_KEY)
+            in_rows = batches._replace(rate=batches.rate * len(rows))
+            compare("batches of 1,000, in rows", in_rows, "single requests", ours.busy, 5)
+            during = p99_while_training(server, large, bodies)
+            at_most("p99 during upload and training", duration(during), "idle", during / p99, 10)
+
+        if url := os.environ.get("WHYTREE_TEST_POSTGRES_URL", ""):
+            postgres = Postgres(scratch, url)
+            with postgres.database() as settings, trained_server(settings) as server:
+                shared = measure(server.url + PREDICT, bodies)
+                compare("32 connections, PostgreSQL", shared.busy, "MLServer", mlserver.busy, 2)
+            postgres.close()
+        from_file_to_live(scratch, large)
+
+
+def frame_of(X: Any, y: Any) -> pl.DataFrame:
+    return pl.DataFrame(X, schema=[f"x{at}" for at in range(X.shape[1])]).with_columns(y=y)
+
+
+def compare(work: str, ours: Load, peer: str, theirs: Load, target: float) -> None:
+    rates = f"{ours.rate:,.0f} /s", f"{peer} {theirs.rate:,.0f} /s"
+    at_least(work, *rates, ours.rate / theirs.rate, target)
+
+
+@contextmanager
+def trained_server(settings: Settings) -> Iterator[Server]:
+    """`whytree serve` with its worker, all on the first core, and a live depth-8 tree."""
+    with on_core(0):
+        server = Server(settings, worker_niceness=settings.worker_niceness)
+    with server:
+        dataset = server.api.upload(frame_of(*tables.numeric(100_000)))
+        server.api.train("bench", dataset_id=dataset, target="y", params=DEPTH_8)
+        yield server
+
+
+def upload_and_train(server: Server, file: Path) -> None:
+    with file.open("rb") as content:
+        dataset = body_of(server.api.post("/v1/datasets", content=content), 201)
+    server.api.train("large", dataset_id=dataset["id"], target="y")
+
+
+def p99_while_training(server: Server, file: Path, bodies: list[Any]) -> float:
+    """The worst p99 of any two seconds."""
+    work = threading.Thread(target=upload_and_train, args=(server, file))
+    work.start()
+    worst, deadline = 0.0, time.monotonic() + 300
+    while work.is_alive() and time.monotonic() < deadline:
+        worst = max(worst, load(server.url + PREDICT, bodies, 1, 2, ADMIN_KEY).p99)
+    work.join()
+    return worst
+
+
+def from_file_to_live(scratch: Scratch, file: Path) -> None:
+    def by_hand() -> None:
+        table = pd.read_csv(file)
+        DecisionTreeClassifier(max_depth=8).fit(table.drop(columns="y"), table["y"])
+
+    with Server(Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)) as server:
+        server.api.train("warm", rows=[{"x": x, "y": x > 4} for x in range(10)], target="y")
+        took = best_time(lambda: upload_and_train(server, file))
+    faster("CSV to a tuned live version", took, "pandas and one depth-8 fit", best_time(by_hand), 3)
