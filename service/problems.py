@@ -1,13 +1,9 @@
-"""Turns every exception into a problem document."""
+"""Answers every exception with a problem document."""
 
 import json
-import logging
-import sqlite3
 from http import HTTPStatus
 from typing import Any
 
-import psycopg
-import sqlalchemy.exc
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -15,8 +11,16 @@ from starlette.exceptions import HTTPException
 
 from whytree.core.errors import WhytreeError
 from whytree.service.errors import Problem
+from whytree.service.failures import DATABASE_FAILURES, as_problem, problem_document
 
-logger = logging.getLogger("whytree")
+__all__ = [
+    "DATABASE_FAILURES",
+    "MEDIA_TYPE",
+    "install_handlers",
+    "invalid_request",
+    "problem_document",
+    "problem_response",
+]
 
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS_SHOWN = 20
@@ -25,31 +29,6 @@ HEADERS = {
     429: {"Retry-After": "5"},
     503: {"Retry-After": "1"},
 }
-DATABASE_FAILURES = (
-    sqlalchemy.exc.OperationalError,
-    sqlalchemy.exc.InterfaceError,
-    sqlalchemy.exc.InternalError,  # a session that timed out, or a server that became a standby
-    sqlalchemy.exc.TimeoutError,
-    sqlite3.OperationalError,
-    psycopg.OperationalError,
-)
-
-
-def as_problem(error: BaseException) -> Problem:
-    """What the caller is told about `error`. A bug becomes a 500 that gives nothing away."""
-    if isinstance(error, Problem):
-        return error
-    if isinstance(error, WhytreeError):
-        members = {"feature": error.feature} if error.feature else {}
-        return Problem(422, error.code, error.message, **members)
-    if isinstance(error, RequestValidationError):
-        return invalid_request(error)
-    if isinstance(error, HTTPException):
-        return Problem(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
-    if isinstance(error, DATABASE_FAILURES):
-        logger.warning("The database failed: %s", getattr(error, "orig", error))
-        return Problem(503, "database_unavailable", "The database is unavailable or full. Retry.")
-    return Problem(500, "internal_error", "The server failed. Its log has the cause.")
 
 
 def invalid_request(error: RequestValidationError | ValidationError) -> Problem:
@@ -76,20 +55,16 @@ def _fault(entry: Any) -> dict[str, str]:
     return {"field": ".".join(place) or "body", "message": message}
 
 
-def problem_document(problem: Problem) -> dict[str, Any]:
-    return {
-        "type": "about:blank",
-        "title": HTTPStatus(problem.status).phrase,
-        "status": problem.status,
-        "code": problem.code,
-        "detail": problem.detail,
-        **problem.members,
-    }
-
-
 def problem_response(error: BaseException) -> Response:
     """The answer to `error`. A response is an ASGI app, so raw routes can await it."""
-    problem = as_problem(error)
+    if isinstance(error, RequestValidationError):
+        problem = invalid_request(error)
+    elif isinstance(error, HTTPException):
+        problem = Problem(
+            error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail
+        )
+    else:
+        problem = as_problem(error)
     headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(problem.status)
     # The standard encoder escapes lone surrogates, which a detail may quote from the request.
     body = json.dumps(problem_document(problem), default=str)

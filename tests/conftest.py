@@ -9,12 +9,25 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support import databases  # noqa: E402
 from whytree.service.db import Database  # noqa: E402
 
-NO_POSTGRES = "PostgreSQL is not tested: set WHYTREE_TEST_POSTGRES_URL"
+NO_POSTGRES = "The PostgreSQL tests were skipped. Set WHYTREE_TEST_POSTGRES_URL to run them."
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    report = yield
+    return _refusing_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refusing_skips((yield))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if any(NO_POSTGRES in str(r.longrepr) for r in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.write_line(NO_POSTGRES, yellow=True)
+
+
+def _refusing_skips(report):
     if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"

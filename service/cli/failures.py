@@ -9,7 +9,7 @@ def explain(error: Exception) -> str | None:
 
     from whytree.core.errors import WhytreeError
     from whytree.service.errors import Problem
-    from whytree.service.problems import DATABASE_FAILURES
+    from whytree.service.failures import DATABASE_FAILURES
 
     if isinstance(error, Problem | WhytreeError | OSError | SettingsError):
         return str(error)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, update
 
 from whytree.service.db import Database
+from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.jobs.tables import jobs
 from whytree.service.limits import Limits
-from whytree.service.problems import DATABASE_FAILURES
 from whytree.service.schemas.jobs import UNFINISHED, Job
 
 REPORT_EVERY_SECONDS = 1.0

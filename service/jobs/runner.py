@@ -15,11 +15,11 @@ from whytree.service.audit import log
 from whytree.service.audit.verify import verify_database
 from whytree.service.db import Database
 from whytree.service.errors import Problem
+from whytree.service.failures import DATABASE_FAILURES, as_problem, problem_document
 from whytree.service.jobs import store
 from whytree.service.jobs.run import Finish, Outcome, Run, Stopped
 from whytree.service.jobs.tables import jobs
 from whytree.service.limits import Limits
-from whytree.service.problems import DATABASE_FAILURES, as_problem, problem_document
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind
 from whytree.service.tables import now

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from whytree.service.db import Database
+from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.ids import new_id
 from whytree.service.jobs import heartbeat
-from whytree.service.problems import DATABASE_FAILURES
 from whytree.service.settings import Settings
 
 logger = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from whytree.core.learn.learner import warm_up
 from whytree.service.audit import retention
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
+from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.jobs import heartbeat
 from whytree.service.jobs.engine import QUEUES, WORKFLOW, worker_config
 from whytree.service.jobs.queue import JobQueue
 from whytree.service.jobs.runner import run_job
-from whytree.service.problems import DATABASE_FAILURES
 from whytree.service.settings import Settings
 from whytree.service.training import schedules
 

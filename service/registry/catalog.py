@@ -23,7 +23,7 @@ class Catalog:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._versions: dict[tuple[str, int], Served] = {}  # least recently used first
+        self._versions: dict[tuple[str, int, str], Served] = {}  # least recently used first
         self._lock = threading.Lock()
 
     def load(self, conn: Connection, model: str, ref: int | str) -> Served:
@@ -37,7 +37,7 @@ class Catalog:
     def open(self, conn: Connection, model: str, ref: int | str) -> Served:
         """The version that `ref` stands for, to look at, even while the model is suspended."""
         version = store.find_version(conn, model, ref)
-        key = (model, version.version)
+        key = (model, version.version, version.digest)  # a restored database may reuse a number
         served = self._versions.get(key) or Served(
             model, version.version, version.hash, store.load_model(conn, version)
         )

@@ -3,11 +3,13 @@
 import hashlib
 from typing import Any
 
+import orjson
 from sqlalchemy import Connection, Row, select
 
 from whytree.core import artifact
 from whytree.core.errors import ModelFileError
 from whytree.core.model import Model
+from whytree.service.audit.tables import records
 from whytree.service.errors import Problem
 from whytree.service.registry.tables import aliases, models, version_chunks, versions
 
@@ -58,11 +60,17 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _logged_digest(conn: Connection, seq: int) -> str | None:
+    details = conn.scalar(select(records.c.details).where(records.c.seq == seq))
+    digest: str | None = orjson.loads(details or "{}").get("digest")
+    return digest
+
+
 def load_model(conn: Connection, version: Row[Any]) -> Model:
-    """The version's model, unless its bytes differ from those that were published."""
+    """The version's model, unless its bytes differ from those that its event on the log names."""
     content = stored_bytes(conn, version.model, version.version)
     name = f"Version {version.version} of model {version.model!r}"
-    if digest_of(content) != version.digest:
+    if not digest_of(content) == version.digest == _logged_digest(conn, version.seq):
         detail = f"{name} was altered in the database and will not be used. Restore a backup."
         raise Problem(409, "model_altered", detail)
     try:

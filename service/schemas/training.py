@@ -57,6 +57,13 @@ class _Training(RequestBody):
         False, description="Promote even if callers would have to send other inputs."
     )
 
+    @field_validator("policy")
+    @classmethod
+    def _can_be_stored(cls, policy: Policy | None) -> Policy | None:
+        if policy and isinstance(policy.adverse_class, int) and abs(policy.adverse_class) >= 2**63:
+            raise ValueError("adverse_class is too large a number to be a class.")
+        return policy
+
 
 class TrainingRequest(_Training):
     model_config = example({"dataset_id": EXAMPLE_ID, "target": "class", "policy": EXAMPLE_POLICY})

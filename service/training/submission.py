@@ -39,8 +39,8 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
         for name in changes.model_fields_set & Recipe.model_fields.keys()
     }
     changed["target"] = changes.target or live.target
-    changed["params"] = live.recipe.params | changes.params
-    Parameters.of(changed["params"])
+    params = Parameters.of(live.recipe.params | changes.params)
+    changed["params"] = params.model_dump(mode="json", exclude_unset=True)
     # Another week's data must not turn a classifier into a regression.
     task = live.task if changed["target"] == live.target else None
     return TrainingOrder(

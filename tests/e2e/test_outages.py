@@ -49,12 +49,12 @@ def test_the_disk_fills_and_is_cleared(sqlite, publish_loans):
     with sqlite.database() as settings, Server(settings, "--no-worker") as server:
         publish_loans(settings)
         before = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        room = (settings.data_dir / "whytree.db-wal").stat().st_size + 2_000_000
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (room, before[1]))
         with Load(server) as load:
-            load.wait_for_more(10)
-            room = (settings.data_dir / "whytree.db-wal").stat().st_size + 100_000
-            resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (room, before[1]))
             load.wait_for_more(20, status=503)
-            upload = server.api.post("/v1/datasets", content=loans(500).write_csv())
+            assert load.answers
+            upload = server.api.post("/v1/datasets", content=loans(50_000).write_csv())
             refusal(upload, 503, "database_unavailable")
             resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
             load.wait_for_more()

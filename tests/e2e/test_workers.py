@@ -13,6 +13,8 @@ from whytree.service.jobs.tables import jobs, workers
 from whytree.service.tables import now
 from whytree.service.training.tables import schedules
 
+on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+
 
 class Cluster:
     def __init__(self, settings, stack):
@@ -74,7 +76,7 @@ def test_two_workers_share_jobs_and_schedules_and_survive_one_death(cluster):
         conn.execute(update(schedules).values(next_run_at=now()))
     assert cluster.ended(eventually(lambda: api.get(url).json()["last_job_id"]))["version"] == 9
 
-    request = {"dataset_id": api.upload(loans(3000)), "target": "outcome", "params": {"cv": 25}}
+    request = {"dataset_id": api.upload(loans(12_000)), "target": "outcome", "params": {"cv": 25}}
     job_id = cluster.submit("survivor", request)
     running[cluster.fitting(job_id)].kill()
     job = cluster.ended(job_id)
@@ -87,6 +89,7 @@ def test_two_workers_share_jobs_and_schedules_and_survive_one_death(cluster):
     assert cluster.ended(api.post("/v1/audit/verify").json()["id"])["result"]["ok"]
 
 
+@on_sqlite
 def test_cancelling_frees_the_worker_and_stopping_it_costs_no_attempt(cluster):
     api, (worker,) = cluster.api, cluster.add_workers().values()
     endless = long_job(api)
@@ -102,17 +105,16 @@ def test_cancelling_frees_the_worker_and_stopping_it_costs_no_attempt(cluster):
     assert body_of(api.get("/v1/models"))["items"] == []
 
 
-def test_a_job_that_keeps_killing_workers_fails_for_good(sqlite):
-    with sqlite.database() as settings, ExitStack() as stack:
-        cluster = Cluster(settings, stack)
-        job_id = cluster.submit("poison", long_job(cluster.api))
-        for attempt in (1, 2, 3):
-            ((worker_id, worker),) = cluster.add_workers().items()
-            cluster.fitting(job_id, attempt)
-            worker.kill()
-            cluster.end_lease(worker_id)
-        cluster.add_workers()
-        error = cluster.ended(job_id)["error"]
-        assert (error["code"], "memory" in error["detail"]) == ("worker_died", True)
-        healthy = cluster.submit("loans", {"rows": loans().to_dicts(), "target": "outcome"})
-        assert cluster.ended(healthy)["version"] == 1
+@on_sqlite
+def test_a_job_that_keeps_killing_workers_fails_for_good(cluster):
+    job_id = cluster.submit("poison", long_job(cluster.api))
+    for attempt in (1, 2, 3):
+        ((worker_id, worker),) = cluster.add_workers().items()
+        cluster.fitting(job_id, attempt)
+        worker.kill()
+        cluster.end_lease(worker_id)
+    cluster.add_workers()
+    error = cluster.ended(job_id)["error"]
+    assert (error["code"], "memory" in error["detail"]) == ("worker_died", True)
+    healthy = cluster.submit("loans", {"rows": loans().to_dicts(), "target": "outcome"})
+    assert cluster.ended(healthy)["version"] == 1

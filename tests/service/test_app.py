@@ -11,7 +11,7 @@ from tests.support.api import body_of, refusal
 from whytree.service.app import create_app
 from whytree.service.audit import log
 from whytree.service.db import Database
-from whytree.service.problems import as_problem
+from whytree.service.failures import as_problem
 from whytree.service.process_log import Hush
 from whytree.service.schemas import registry, training
 from whytree.service.settings import Settings

@@ -36,11 +36,13 @@ def test_a_model_whose_bytes_were_edited_is_refused(stored):
         assert Catalog(8).load(conn, "loans", 2).version == 2
 
 
-def test_verification_finds_an_edited_model_even_with_a_matching_digest(stored):
+def test_an_edited_model_is_found_out_even_with_a_matching_digest(stored):
     with stored.write() as conn:
         digest = store.digest_of(swap_model(conn))
         conn.execute(update(versions).filter_by(version=1).values(digest=digest))
         seq = store.find_version(conn, "loans", 1).seq
+        with pytest.raises(Problem, match="was altered"):
+            Catalog(8).load(conn, "loans", 1)
     assert verify_database(stored).first_bad_seq == seq
 
 

@@ -53,6 +53,8 @@ def test_fields_that_are_sent_change_the_recipe(model):
     recipe = model.version(2)["recipe"]
     assert recipe["params"] == {"max_depth": 3, "criterion": "entropy"}
     assert (recipe["policy"], recipe["ignore"]) == (None, ["region"])
+    model.retrain(params={"ccp_alpha": 10**30})
+    assert model.version(3)["leaves"] == 1
     misspelt = model.api.post(f"{model.url}/retrain", json={"params": {"depth": 2}})
     refusal(misspelt, 422, "invalid_parameter")
     refusal(model.api.post("/v1/models/nothing/retrain"), 404, "model_not_found")

@@ -79,6 +79,7 @@ def test_what_training_left_out_is_reported(api, name):
         ({"params": {"criterion": "squared_error"}}, 422, "for a regression"),
         ({"params": {"class_weight": "balanced"}, "policy": POLICY}, 422, "costs"),
         ({"policy": {"adverse_class": "awful"}}, 422, "'awful' is not a class"),
+        ({"target": "income", "policy": {"adverse_class": 10**30}}, 422, "too large"),
         ({"policy": {"fixed_features": ["det"]}}, 422, "'det'"),
         ({"policy": {"bands": [{"up_to": 0.5, "decision": "yes"}]}}, 422, "gap"),
         ({"target": "income", "task": "classification"}, 422, "WHYTREE_LIMITS__CLASSES"),
