@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from whytree.core.answer import Decision, Leaf, Notice, Reason, Step
 from whytree.core.arrays import Floats
@@ -40,13 +41,45 @@ class Decider:
         self.values, self.policy = values, policy
         self.walker = Walker(schema, tree)
         self.verdicts = Prepared(lambda node: self._verdict(node, {node: 1.0}))
+        self._forms = Prepared(self._form)
         self._class_names = [text_of(label) for label in classes or ()]
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         values, warnings = self.schema.read(row)
-        path: list[Step] = []
-        node, stuck = self.walker.walk(values, path, warnings)
-        endings, unknown = self.settle(values, node, path[-1], warnings) if stuck else (None, None)
+        return self._answer(row, values, warnings, *self.walker.walk(values, warnings))
+
+    def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
+        """The answer as JSON, and a shared answer whose decision, leaf and fallback are the same.
+
+        Most answers from one leaf differ only in their values, so the rest is serialised once.
+        """
+        values, warnings = self.schema.read(row)
+        node, dead_end = self.walker.walk(values, warnings)
+        if dead_end or warnings or None in values:
+            answer = self._answer(row, values, warnings, node, dead_end)
+            return orjson.dumps(answer), answer
+        form, positions, answer = self._forms[node]
+        return form % tuple([orjson.dumps(values[at]) for at in positions]), answer
+
+    def _form(self, node: int) -> tuple[bytes, list[int], Decision]:
+        """A leaf's answer as JSON with a gap for each value, and where to find those values."""
+        gaps = [orjson.Fragment(b"\0")] * len(self.schema.features)  # JSON never holds a NUL
+        answer = self._answer({}, gaps, [], node, None)
+        form = orjson.dumps(answer).replace(b"%", b"%%").replace(b"\0", b"%b")
+        return form, [self.schema.positions[step.feature] for step in answer.path], answer
+
+    def _answer(
+        self,
+        row: Mapping[str, Any],
+        values: Sequence[Any],
+        warnings: list[Notice],
+        node: int,
+        dead_end: Step | None,
+    ) -> Decision:
+        path, endings, unknown = self.walker.path(values, node), None, None
+        if dead_end:
+            path.append(dead_end)
+            endings, unknown = self.settle(values, node, dead_end, warnings)
         verdict = self._verdict(node, endings) if endings else self.verdicts[node]
 
         # Verdicts are shared between answers, so each answer gets copies.

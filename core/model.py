@@ -83,6 +83,14 @@ class Model:
         return self.decider.values
 
     @property
+    def leaves(self) -> int:
+        return self.tree.leaves
+
+    @property
+    def depth(self) -> int:
+        return self.tree.depth
+
+    @property
     def used_features(self) -> tuple[str, ...]:
         positions = np.unique(self.tree.feature[self.tree.child_count > 0])
         return tuple(self.schema.features[position].name for position in positions)

@@ -3,19 +3,20 @@
 import math
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whytree.core.answer import Step
 from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.encoding.table import Table, encode_table
 from whytree.core.features import UNSEEN, Feature
-from whytree.core.kernels.traversal import Splits, descend, look_up
+from whytree.core.kernels.traversal import Abreast, Splits, Walks, descend, look_up
 from whytree.core.model import Model
 from whytree.core.tree import Tree
 
-_ROWS_ABREAST = 128
+_ROWS_ABREAST = 32
+_SPLITS: WeakKeyDictionary[Tree, Splits] = WeakKeyDictionary()
 _A_NEW_CATEGORY = ""  # blank text is missing, so no real category is spelled this way
 
 
@@ -25,13 +26,14 @@ class Scores:
     def __init__(self, model: Model, table: Table, rows: Ints | None, crew: Crew) -> None:
         self._model, self._crew = model, crew
         self._rows = np.arange(table.rows, dtype=np.int32) if rows is None else rows
-        self.nodes, infinite = end_nodes(model.tree, table, self._rows, crew)
-        if infinite is not None:
-            model.schema.features[infinite].clean(math.inf)  # refuses it, as it would in one row
+        self.nodes, walks = end_nodes(model.tree, table, self._rows, crew)
+        if walks.infinite >= 0:
+            model.schema.features[walks.infinite].clean(math.inf)  # refuses it, as in one row
+        self.fallback_count = walks.stuck
         # An answer is a node's, or one of the blends that are added after the nodes.
         self._answers, self._answer_values = self.nodes, model.values
         self._falls_back: Flags = model.tree.child_count > 0
-        if model.tree.blends:
+        if model.tree.blends and walks.stuck:
             self._settle(table)
 
     @cached_property
@@ -66,10 +68,6 @@ class Scores:
         return self._falls_back.take(self._answers)
 
     @property
-    def fallback_count(self) -> int:
-        return int(np.count_nonzero(self.fallback))
-
-    @property
     def tied(self) -> Flags:
         return self._picked[1].take(self._answers)
 
@@ -86,11 +84,12 @@ class Scores:
         values, falls_back = [], []
         for row, node in zip(codes.tolist(), self.nodes[stuck].tolist(), strict=True):
             clean = list(map(_clean, features, row))
-            path: list[Step] = []
-            decider.walker.walk(clean, path, [], node)
-            endings, unknown = decider.settle(clean, node, path[-1], [])
+            _, dead_end = decider.walker.walk(clean, [], node)
+            assert dead_end is not None
+            endings, unknown = decider.settle(clean, node, dead_end, [])
             values.append(decider.mix(endings or {node: 1.0}))
             falls_back.append(unknown is not None)
+        self.fallback_count = sum(falls_back)
         self._answers = self.nodes.copy()
         self._answers[stuck] = len(self._answer_values) + np.arange(len(stuck))
         self._answer_values = np.vstack([self._answer_values, *values])
@@ -103,17 +102,29 @@ def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "th
     return Scores(model, encoded, None, Crew(n_jobs))
 
 
-def end_nodes(tree: Tree, table: Table, rows: Ints, crew: Crew) -> tuple[Ints, int | None]:
-    """The node where each row's walk ends, and a feature that a walk found infinite, if any."""
-    splits = Splits(*(getattr(tree, name) for name in Splits._fields))
+def end_nodes(tree: Tree, table: Table, rows: Ints, crew: Crew) -> tuple[Ints, Walks]:
+    """The node where each row's walk ends."""
+    splits = _splits_of(tree)
     rows, ends = rows.astype(np.int32, copy=False), np.empty(len(rows), np.int32)
 
-    def walk(start: int, stop: int) -> int:
-        walking = np.empty(_ROWS_ABREAST, np.int32)
-        return descend(splits, table.addresses, rows[start:stop], ends[start:stop], walking)
+    def walk(start: int, stop: int) -> Walks:
+        abreast = Abreast(*np.empty((len(Abreast._fields), _ROWS_ABREAST), np.uint32))
+        return descend(splits, table.addresses, rows[start:stop], ends[start:stop], abreast)
 
-    infinite = max(crew.map_rows(walk, len(rows), min(tree.depth, 8)))
-    return ends, infinite if infinite >= 0 else None
+    stuck, infinite = zip(*crew.map_rows(walk, len(rows), min(tree.depth, 8)), strict=True)
+    return ends, Walks(sum(stuck), max(infinite))
+
+
+def _splits_of(tree: Tree) -> Splits:
+    if tree not in _SPLITS:
+        is_leaf = tree.child_count == 0
+        _SPLITS[tree] = Splits(
+            np.where(is_leaf, tree.feature[tree.parent], tree.feature).astype(np.uint32),
+            np.where(is_leaf, np.finfo(float).max, tree.threshold),
+            np.where(is_leaf, np.arange(len(tree)), tree.first_child).astype(np.uint32),
+            *(tree.missing_branch, tree.first_route, tree.route_category, tree.route_branch),
+        )
+    return _SPLITS[tree]
 
 
 def _clean(feature: Feature, code: float) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from whytree.core.answer import Notice, Step
@@ -40,17 +41,18 @@ class Walker:
         self._schema = schema
         self._tree = tree
         self._questions = Prepared(self._question)
+        self._routes = Prepared(self._route)
 
     def walk(
-        self, values: Sequence[Any], path: list[Step], warnings: list[Notice], node: int = 0
-    ) -> tuple[int, bool]:
-        """Follow clean values down from `node`, adding to `path` and `warnings`.
+        self, values: Sequence[Any], warnings: list[Notice], node: int = 0
+    ) -> tuple[int, Step | None]:
+        """Follow clean values down from `node`, adding to `warnings`.
 
-        Returns the node where the walk ended, and whether that was for want of a branch.
+        Returns the node where the walk ended and, if that was for want of a branch, why.
         """
         questions = self._questions
         while question := questions[node]:
-            position, threshold, routes, branch, low, high, first_child, steps = question
+            position, threshold, routes, branch, low, high, first_child, _ = question
             value = values[position]
             if value is None:
                 pass
@@ -61,15 +63,20 @@ class Walker:
                 if not low <= value <= high:
                     _warn_of_range(self._schema.features[position], value, low, high, warnings)
             if branch == NO_BRANCH:
-                path.append(self._dead_end(node, question, value))
-                return node, True
-            step = Step(steps[branch])
-            step["value"] = value
-            if routes is not None and step["operand"]:
+                return node, self._dead_end(node, question, value)
+            node = first_child + branch
+        return node, None
+
+    def path(self, values: Sequence[Any], node: int) -> list[Step]:
+        """The steps by which these values reach `node`."""
+        path = []
+        for position, prepared, has_list in self._routes[node]:
+            step = Step(prepared)
+            step["value"] = values[position]
+            if has_list:
                 step["operand"] = step["operand"].copy()
             path.append(step)
-            node = first_child + branch
-        return node, False
+        return path
 
     def blend(
         self, values: Sequence[Any], node: int, warnings: list[Notice]
@@ -82,16 +89,24 @@ class Walker:
         pending = [(node, 1.0)]
         while pending:
             start, weight = pending.pop()
-            path: list[Step] = []
-            end, stuck = self.walk(values, path, warnings, start)
-            dead_ends += path[-1:] if stuck else []
-            if stuck and path[-1]["value"] is None:
+            end, dead_end = self.walk(values, warnings, start)
+            dead_ends += [dead_end] if dead_end else []
+            if dead_end and dead_end["value"] is None:
                 children = self._tree.children(end)
                 sizes = self._tree.weight[children.start : children.stop]
                 pending += zip(children, (weight * sizes / sizes.sum()).tolist(), strict=True)
             else:
                 endings[end] = weight
         return dict(sorted(endings.items())), dead_ends
+
+    def _route(self, node: int) -> list[tuple[int, Step, bool]]:
+        route = []
+        for parent, child in pairwise(self._tree.lineage(node)):
+            question = self._questions[parent]
+            assert question is not None
+            step = question.steps[child - question.first_child]
+            route.append((question.position, step, isinstance(step["operand"], list)))
+        return route
 
     def _question(self, node: int) -> _Question | None:
         tree = self._tree

@@ -26,7 +26,9 @@ from whytree.service.training.routes import router as training
 ROUTERS = (health, datasets, training, jobs, decisions, models, versions, trees, audit, keys)
 
 
-def create_app(settings: Settings, on_start: Callable[[Service], None] | None = None) -> FastAPI:
+def create_app(
+    settings: Settings, on_start: Callable[[Service], None] | None = None
+) -> PredictShortcut:
     """The API on a database that is already migrated."""
     service = build_service(settings)
 
@@ -54,5 +56,4 @@ def create_app(settings: Settings, on_start: Callable[[Service], None] | None = 
     describe_problems(app)
     install_handlers(app)
     install_guards(app, settings.limits)
-    app.add_middleware(PredictShortcut, service=service)  # added last, so it comes first
-    return app
+    return PredictShortcut(app, service)

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from whytree.service.app import create_app
 from whytree.service.auth.bootstrap import ensure_admin_key
@@ -19,6 +19,7 @@ from whytree.service.jobs.supervisor import supervised_worker
 from whytree.service.migrate import migrate
 from whytree.service.process_log import LOGGING
 from whytree.service.settings import Settings
+from whytree.service.wire import OneWriteProtocol
 
 KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that it closes first
 
@@ -44,6 +45,7 @@ def serve(settings: Settings, host: str, port: int, processes: int, with_worker:
             access_log=False,  # it is slow, and a query string may hold a reference
             proxy_headers=False,
             server_header=False,
+            http=OneWriteProtocol,
             ws="none",
             log_config=LOGGING,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
@@ -51,7 +53,7 @@ def serve(settings: Settings, host: str, port: int, processes: int, with_worker:
         )
 
 
-def served_app() -> FastAPI:
+def served_app() -> ASGIApp:
     """Each server process calls this, and finds its settings in the environment."""
     return create_app(Settings(), on_start=_settle)
 

@@ -38,6 +38,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
+def spliced(function: Function) -> Function:
+    """A step of one kernel. Compiled apart, all that it calls would be optimised once more."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Says once why the first fit on a machine is slow."""
 

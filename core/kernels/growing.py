@@ -11,7 +11,7 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of
-from whytree.core.kernels.compiling import inlined, kernel
+from whytree.core.kernels.compiling import inlined, kernel, spliced
 from whytree.core.kernels.histograms import fill_histogram, subtract_histogram
 from whytree.core.kernels.impurity import FIRST_CLASS, SQUARED_ERROR, WEIGHT, risk
 from whytree.core.kernels.leader import begin
@@ -77,7 +77,7 @@ def grow(
         _split(data, amounts, rules, space, growth, node)
 
 
-@inlined
+@spliced
 def _open(
     data: Data,
     amounts: Amounts,
@@ -116,7 +116,7 @@ def _open(
         _release(growth, node)
 
 
-@inlined
+@spliced
 def _prepare(
     data: Data,
     amounts: Amounts,
@@ -164,7 +164,7 @@ def _enlist(growth: Growth, index: int, routes: Ints) -> None:
     progress.listed += node.first_entry != NOWHERE
 
 
-@inlined
+@spliced
 def _split(
     data: Data, amounts: Amounts, rules: Rules, space: Space, growth: Growth, node: Record
 ) -> None:

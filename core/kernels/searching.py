@@ -5,7 +5,7 @@ from typing import NamedTuple
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.kernels.bounds import mark_contenders, search_edges, search_inside
 from whytree.core.kernels.columns import column_of
-from whytree.core.kernels.compiling import inlined
+from whytree.core.kernels.compiling import spliced
 from whytree.core.kernels.leader import turn_to
 from whytree.core.kernels.lists import list_start, search_list
 from whytree.core.kernels.records import NOWHERE, Amounts, Data, Record, Search
@@ -13,7 +13,7 @@ from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups, search_bins, search_rows
 
 _TOO_MANY_CONTENDERS = 0.25
-"""If bounds leave this share of a node's cells to be sorted, its children are better off in lists."""
+"""If bounds leave this share of a node's cells to sort, its children are better off in lists."""
 
 
 class Space(NamedTuple):
@@ -31,7 +31,7 @@ class Space(NamedTuple):
     groups: Groups
 
 
-@inlined
+@spliced
 def search_node(
     search: Search, data: Data, amounts: Amounts, space: Space, node: Record, rows: Ints
 ) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.columns import value_at
-from whytree.core.kernels.compiling import helper, inlined
+from whytree.core.kernels.compiling import helper, inlined, spliced
 from whytree.core.kernels.impurity import ROWS, WEIGHT, gain
 from whytree.core.kernels.leader import (
     SLACK,
@@ -81,7 +81,7 @@ def search_rows(
         clear(groups.totals[group])
 
 
-@inlined
+@spliced
 def search_bins(search: Search, bins: Floats, feature: int, groups: Groups, sorter: Sorter) -> None:
     """Search a feature whose bins are its groups."""
     count = 0

@@ -1,7 +1,5 @@
 """A node's totals, exact and so the same for any order of its rows."""
 
-import math
-
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints

@@ -5,53 +5,82 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
 
+_STRIDE = 4  # levels that rows go down between looks at which have arrived
+
 
 class Splits(NamedTuple):
-    """The arrays of a `Tree` that a walk reads."""
+    """A `Tree`'s arrays, with each leaf made into a split that leads back to itself."""
 
-    feature: Ints
+    feature: Array
     threshold: Floats
-    first_child: Ints
+    first_child: Array
     missing_branch: Ints
     first_route: Ints
     route_category: Ints
     route_branch: Ints
 
 
-@kernel
-def descend(splits: Splits, columns: Ints, rows: Ints, ends: Ints, walking: Ints) -> int:
-    """Put in `ends` the node where each row's walk ends. Returns a feature met infinite, or -1.
+class Abreast(NamedTuple):
+    """Scratch space for the rows that are on their way down."""
 
-    A block of `len(walking)` rows goes down a level at a time. Their loads overlap, and no jump
-    depends on which way a row went.
+    place: Array
+    row: Array
+    node: Array
+    before: Array
+
+
+class Walks(NamedTuple):
+    stuck: int
+    """How many ended for want of a branch."""
+    infinite: int
+    """A feature that a walk found infinite, or -1."""
+
+
+@kernel
+def descend(splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abreast) -> Walks:
+    """Put in `ends` the node where each row's walk ends.
+
+    A block of rows goes down a level at a time. Their loads overlap, and no jump depends on which
+    way a row went.
     """
-    infinite = -1
-    for first in range(0, len(rows), len(walking)):
-        count = min(len(walking), len(rows) - first)
+    places, walking, nodes, before = abreast
+    stuck, infinite = 0, -1
+    for first in range(0, len(rows), len(nodes)):
+        count = min(len(nodes), len(rows) - first)
         for at in range(count):
-            walking[at], ends[first + at] = first + at, 0
-        while count and splits.feature[0] >= 0:
+            places[at], walking[at], nodes[at], ends[first + at] = (
+                first + at,
+                rows[first + at],
+                0,
+                0,
+            )
+        while count and splits.first_child[0]:
+            for _ in range(_STRIDE):
+                for at in range(count):
+                    node = before[at] = nodes[at]
+                    threshold = splits.threshold[node]
+                    value = value_at(column_of(columns, splits.feature[node]), walking[at])
+                    nodes[at] = splits.first_child[node] + (value > threshold)
+                    if not abs(value - threshold) < math.inf:
+                        infinite = splits.feature[node] if math.isinf(value) else infinite
+                        branch = _unusual_branch(splits, node, value)
+                        nodes[at] = splits.first_child[node] + branch if branch >= 0 else node
             still = 0
             for at in range(count):
-                place = np.uint32(walking[at])
-                node = np.uint32(ends[place])
-                feature, threshold = splits.feature[node], splits.threshold[node]
-                value = value_at(column_of(columns, np.uint32(feature)), rows[place])
-                branch = np.int64(value > threshold)
-                if not abs(value - threshold) < math.inf:
-                    infinite = feature if math.isinf(value) else infinite
-                    branch = _unusual_branch(splits, node, value)
-                    if branch < 0:
-                        continue
-                child = np.uint32(splits.first_child[node] + branch)
-                ends[place], walking[np.uint32(still)] = child, place
-                still += splits.feature[child] >= 0
+                node = ends[places[at]] = nodes[at]
+                if node == splits.first_child[node]:
+                    continue
+                if node == before[at]:
+                    stuck += 1
+                else:
+                    places[still], walking[still], nodes[still] = places[at], walking[at], node
+                    still += 1
             count = still
-    return infinite
+    return Walks(stuck, infinite)
 
 
 @inlined

@@ -27,10 +27,15 @@ from whytree.core.tree import Tree
 MOST_STORED = 20_000
 """A model stores about this many candidates at most: nodes times features."""
 
+MOST_ROWS_FOR_PRUNED_NODES = 100_000
+"""On a larger table, surveying the nodes that were pruned away would take longer than training."""
+
 
 def survey(model: Model, training: TrainingSet, progress: Progress | None = None) -> Model:
     """The model with candidates stored: for the nodes that answer first, then the pruned ones."""
     pruned = np.setdiff1d(np.arange(len(model.grown)), model.grown_nodes)
+    if len(training) > MOST_ROWS_FOR_PRUNED_NODES:
+        pruned = pruned[:0]
     room = max(MOST_STORED // len(model.schema.features), 1)
     nodes = sorted(np.concatenate([model.grown_nodes, pruned])[:room].tolist())
     crew = Crew(training.n_jobs, progress)

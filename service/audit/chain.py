@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from hashlib import sha256
@@ -81,7 +81,7 @@ def personal_part(content: bytes, search: SearchColumns, salt: str | None = None
     return commit_to(salt, content), salt, content, search
 
 
-def search_columns(reference: str | None, answer: dict[str, Any] | None) -> SearchColumns:
+def search_columns(reference: str | None, answer: Mapping[str, Any] | None) -> SearchColumns:
     """What a record is found by, given the `reference` and `answer` of its content."""
     key = None if reference is None else reference_key(reference)
     if answer is None:

@@ -38,18 +38,17 @@ class Draft:
         """Decide the next `count` rows."""
         order, (caller, served, _) = self.order, self.grant
         span = slice(len(self.entries), len(self.entries) + count)
-        rows, decide = order.rows[span], served.model.decide
+        rows, decide = order.rows[span], served.model.decider.decide_json
         header = _header(DECISION, caller.name, served.name, served.version, order.ref)
         salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
         for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
             try:
                 if type(row) is not dict:
                     raise DataError("A row must be an object of names and values.", "invalid_row")
-                decision = decide(row)
+                answer, decision = decide(row)
             except DataError as error:
                 self._refuse(row, reference, error)
                 continue
-            answer = orjson.dumps(decision)
             content = {"reference": reference, "row": row, "answer": orjson.Fragment(answer)}
             salt = salts[place * _SALT_DIGITS : (place + 1) * _SALT_DIGITS]
             search = chain.search_columns(reference, decision)

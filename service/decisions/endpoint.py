@@ -8,9 +8,10 @@ import asyncio
 import re
 
 import orjson
+from fastapi import FastAPI
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from whytree.service.context import Service
 from whytree.service.decisions.orders import Order, Outcome
@@ -46,8 +47,8 @@ def render(order: Order, outcome: Outcome) -> bytes:
 
 
 class PredictShortcut:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app = app
+    def __init__(self, api: FastAPI, service: Service) -> None:
+        self.api = api
         self._recorder = service.recorder
         self._grants = service.recorder.grants
         self._limits = service.settings.limits
@@ -55,11 +56,11 @@ class PredictShortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = scope.get("method") == "POST" and _PATH.fullmatch(scope["path"])
         if not route:
-            return await self._app(scope, receive, send)
+            return await self.api(scope, receive, send)
         headers = dict(reversed(scope["headers"]))  # of two with one name the first counts
         key = headers.get(b"idempotency-key")
         if key is not None and not _KEY.fullmatch(key):
-            return await self._app(scope, receive, send)
+            return await self.api(scope, receive, send)
         try:
             order = await self._read_order(route[1], bool(route[2]), headers, receive)
             outcome = await self._recorder.decide(order)
@@ -68,6 +69,9 @@ class PredictShortcut:
             return await problem_response(error)(scope, receive, send)
         except ClientDisconnect:
             return None
+        except Exception as error:
+            await problem_response(error)(scope, receive, send)
+            raise  # for the server to log
         fields = [_JSON, (b"content-length", b"%d" % len(body))]
         if outcome.is_repeat:
             fields.append(REPEATED)

@@ -24,7 +24,7 @@ class Catalog:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._versions: dict[tuple[str, int, str], Served] = {}  # least recently used first
-        self._lock = threading.Lock()
+        self._lock, self._loading = threading.Lock(), threading.Lock()
 
     def load(self, conn: Connection, model: str, ref: int | str) -> Served:
         """The version that may make decisions for `ref`, a number or an alias."""
@@ -38,9 +38,15 @@ class Catalog:
         """The version that `ref` stands for, to look at, even while the model is suspended."""
         version = store.find_version(conn, model, ref)
         key = (model, version.version, version.digest)  # a restored database may reuse a number
-        served = self._versions.get(key) or Served(
-            model, version.version, version.hash, store.load_model(conn, version)
-        )
+        if not (served := self._versions.get(key)):
+            with self._loading:  # the callers of a new version all arrive at once, and one loads it
+                served = self._versions.get(key) or Served(
+                    model, version.version, version.hash, store.load_model(conn, version)
+                )
+                return self._keep(key, served)
+        return self._keep(key, served)
+
+    def _keep(self, key: tuple[str, int, str], served: Served) -> Served:
         with self._lock:
             self._versions.pop(key, None)
             self._versions[key] = served

@@ -65,8 +65,8 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
         ],
         params=dict(model.params),
         policy=model.policy,
-        leaves=model.tree.leaves,
-        depth=model.tree.depth,
+        leaves=model.leaves,
+        depth=model.depth,
         importances=model.importances,
         notices=notices,
     )

@@ -55,7 +55,7 @@ def train(run: Run) -> Finish:
         result = TrainingResult(
             version=version,
             hash=draft.hash,
-            leaves=model.tree.leaves,
+            leaves=model.leaves,
             promotion=_promote(conn, run, order, verdict, version, model.schema),
             notices=notices,
         )

@@ -2,6 +2,7 @@
 
 import operator
 
+import orjson
 import polars as pl
 import pytest
 
@@ -54,6 +55,12 @@ def test_a_row_alone_gets_the_answer_that_it_gets_in_a_batch(case):
     assert scores.fallback_count == scores.fallback.sum() > 0
     if model.classes:
         assert scores.values.tolist() == [list(a.probabilities.values()) for a in answers]
+
+
+def test_the_prepared_json_is_the_answer(case):
+    model, rows = case
+    for row in rows:
+        assert model.decider.decide_json(row)[0] == orjson.dumps(model.decide(row))
 
 
 def test_a_saved_model_loads_equal(case):

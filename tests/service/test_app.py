@@ -21,7 +21,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 @pytest.fixture(scope="module")
 def description(tmp_path_factory):
-    return create_app(Settings(data_dir=tmp_path_factory.mktemp("unused"))).openapi()
+    return create_app(Settings(data_dir=tmp_path_factory.mktemp("unused"))).api.openapi()
 
 
 def test_every_operation_has_a_readable_id_and_describes_its_problems(description):

@@ -96,7 +96,7 @@ def serving(settings):
         try:
             eventually(lambda: server.started or not thread.is_alive())
             assert server.started
-            with Api(url, app.state.service) as api:
+            with Api(url, app.api.state.service) as api:
                 yield api
         finally:
             server.should_exit = True

@@ -49,7 +49,7 @@ def api(sqlite):
 @pytest.fixture(scope="module")
 def routes(api):
     """The name, method and path of each closed route, whether OpenAPI describes it or not."""
-    app = create_app(api.service.settings)
+    app = create_app(api.service.settings).api
     return [
         (route.name, method, route.path)
         for route in iter_route_contexts(app.routes)
