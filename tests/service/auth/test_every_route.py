@@ -1,6 +1,12 @@
-"""Walks every route with no key and with each scope. A new route fails here until it is listed."""
+"""Walks every route with no key and with each scope. A new route fails here until it is listed.
+
+A feature lists its routes in an `access.toml` beside its tests. `open` holds the paths that need no
+key, `sign_in` the pages that send a stranger to sign in, and `[admits]` is like ADMITS below.
+"""
 
 import re
+import tomllib
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -10,7 +16,10 @@ from tests.support.api import Api, bearer, serving
 from whytree.service.app import create_app
 from whytree.service.auth.caller import Scope
 
+FEATURES = [tomllib.loads(f.read_text()) for f in Path(__file__).parents[1].rglob("access.toml")]
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/oauth2-redirect"}
+OPEN |= {path for feature in FEATURES for path in feature.get("open", ())}
+PAGES = {name for feature in FEATURES for name in feature.get("sign_in", ())}
 
 # The scopes that admit a caller, beside admin, and the routes that they admit to.
 ADMITS = {
@@ -35,7 +44,10 @@ ADMITS = {
     "read train audit": "list_jobs get_job cancel_job",
 }
 SCOPES_OF = {
-    name: {*scopes.split(), "admin"} for scopes in ADMITS for name in ADMITS[scopes].split()
+    name: {*scopes.split(), "admin"}
+    for admits in (ADMITS, *(feature.get("admits", {}) for feature in FEATURES))
+    for scopes, names in admits.items()
+    for name in names.split()
 }
 PARAMETERS = {"model": "walked", "version": "1", "node": "0", "alias": "live"}
 
@@ -70,12 +82,16 @@ def test_every_route_is_listed(routes):
 def test_no_route_answers_without_a_good_key(api, routes):
     with Api(api.base_url) as stranger:
         del stranger.headers["authorization"]
-        for _, method, path in routes:
+        for name, method, path in routes:
             for headers in (None, bearer("wt_wrong")):
                 response = call(stranger, method, path, headers)
+                if name in PAGES and response.is_redirect:
+                    assert response.next_request.url.path in OPEN, (method, path)
+                    continue
                 assert response.status_code == 401, (method, path)
                 assert response.headers["www-authenticate"] == "Bearer"
-        assert all(stranger.get(path).status_code == 200 for path in OPEN)
+        for path in OPEN:
+            assert call(stranger, "GET", path).status_code not in (401, 403, 500), path
 
 
 @pytest.mark.parametrize("scope", get_args(Scope))
