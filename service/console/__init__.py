@@ -1,0 +1,1 @@
+"""The web console: pages rendered on the server, from the same logic as the API."""
