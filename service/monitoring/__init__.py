@@ -1,0 +1,1 @@
+"""Outcomes, drift, live quality and challengers: whether a version still works."""

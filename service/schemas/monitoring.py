@@ -1,0 +1,223 @@
+"""Wire types for outcomes, monitoring and challenges."""
+
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from whytree.core.report.types import CalibrationBin, Quality
+from whytree.service.schemas.audit import (
+    LARGEST_SEQ,
+    DateOrTime,
+    Receipt,
+    RecordId,
+    Reference,
+)
+from whytree.service.schemas.common import Notice, RequestBody, VersionRef, example
+from whytree.service.schemas.decisions import Scalar
+from whytree.service.schemas.registry import StrictNumber
+
+Sufficiency = Literal["measured", "not_enough_data"]
+DriftStatus = Literal["stable", "shifted", "not_enough_data"]
+
+
+class OutcomeRequest(RequestBody):
+    value: Scalar = Field(description="A class of the model, or a number.", examples=["bad"])
+
+
+class OutcomeRow(OutcomeRequest):
+    decision_id: RecordId | None = None
+    reference: Reference | None = None
+
+    @model_validator(mode="after")
+    def _names_a_decision(self) -> Self:
+        if self.decision_id is None and self.reference is None:
+            raise ValueError("give decision_id or reference")
+        return self
+
+
+class OutcomeBatch(RequestBody):
+    outcomes: list[Any] = Field(
+        description="Each has `value`, and `decision_id` or `reference`. A bad one is refused "
+        "alone. A reference stands for the model's latest decision with it.",
+        examples=[[{"reference": "application-1042", "value": "bad"}]],
+    )
+
+
+class RowError(BaseModel):
+    row: int = Field(description="Its place among the outcomes sent, from 0.")
+    code: str = Field(examples=["invalid_outcome"])
+    message: str
+
+
+class OutcomeSummary(BaseModel):
+    recorded: int = Field(0, description="Corrections included.")
+    corrected: int = Field(0, description="Those that superseded another value.")
+    unchanged: int = Field(0, description="Already on record with this value.")
+    refused: int = 0
+    errors: list[RowError] = Field([], description="The first 10,000 refused rows.")
+    audit: Receipt | None = Field(None, description="The last record that was added.")
+
+
+class Window(RequestBody):
+    since: DateOrTime | None = Field(None, description="Inclusive. UTC unless it has an offset.")
+    until: DateOrTime | None = Field(None, description="Exclusive. Both are times of decisions.")
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError("since is after until")
+        return self
+
+
+class MonitoringQuery(Window):
+    version: VersionRef = "live"
+
+
+class Share(BaseModel):
+    count: int
+    rate: float | None = Field(description="Null if there are too few rows.")
+
+
+class Day(BaseModel):
+    day: date = Field(description="In UTC.")
+    decisions: int
+
+
+class DriftBin(BaseModel):
+    label: str = Field(examples=["> 12 and <= 18"])
+    kind: Literal["values", "other", "missing", "unseen"]
+    baseline: float = Field(description="Its share of the training rows.")
+    live: float | None = Field(description="Its share of the decisions, if there are any.")
+    count: int
+
+
+class Stability(BaseModel):
+    psi: float | None = Field(description="The population stability index.", examples=[0.03])
+    threshold: float | None = Field(description="0.1, or more where chance alone could reach it.")
+    status: DriftStatus
+    bins: list[DriftBin]
+
+
+class FeatureDrift(Stability):
+    feature: str = Field(examples=["duration"])
+    used: bool = Field(description="Whether the model asks about it.")
+
+
+class Segment(BaseModel):
+    """Some of the decisions. A figure is null if it has too few rows or does not suit the task."""
+
+    decisions: int
+    mix: dict[str, Share] = Field(description="By decision.")
+    outcomes: int = Field(description="How many of the decisions have an outcome.")
+    coverage: float | None = Field(description="Their share.")
+    status: Sufficiency = Field(description="Whether there are enough outcomes for what follows.")
+    predicted: float | None = Field(description="The mean probability or value that was claimed.")
+    observed: float | None = Field(description="How often it came true, or the mean outcome.")
+    errors: Share | None = Field(description="Predictions that were not the outcome.")
+    false_positives: Share | None = Field(description="Of those that were not positive_class.")
+    false_negatives: Share | None = Field(description="Of those that were positive_class.")
+    mae: float | None
+    rmse: float | None
+
+
+class LeafFigures(Segment):
+    node: int
+
+
+class Group(Segment):
+    group: str = Field(examples=["female"])
+    kind: Literal["values", "other", "missing", "unseen"]
+
+
+class GroupedColumn(BaseModel):
+    column: str = Field(examples=["sex"])
+    groups: list[Group]
+
+
+class LiveQuality(BaseModel):
+    count: int = Field(description="Decisions that have an outcome.")
+    coverage: float | None = Field(description="Their share of the decisions.")
+    status: Sufficiency
+    metrics: Quality | None = Field(description="Null if there is not enough data.")
+    at_training: Quality | None = Field(description="The same figures from the training report.")
+    positive_class: str | None
+    confusion_matrix: dict[str, dict[str, int]] = Field(description="{actual: {predicted: rows}}.")
+    calibration: list[CalibrationBin]
+
+
+class Monitoring(BaseModel):
+    model: str = Field(examples=["credit"])
+    version: int
+    since: datetime | None
+    until: datetime | None
+    decisions: int = Field(description="Erased ones included.")
+    erased: int = Field(description="They count in `decisions`, `volume` and `refusals` only.")
+    volume: list[Day]
+    mix: dict[str, Share] = Field(description="By decision, as first given.")
+    fallbacks: Share
+    refusals: Share = Field(description="Of all the rows that were sent.")
+    overrides: Share
+    drift: list[FeatureDrift] = Field(description="The largest first. Empty without a baseline.")
+    shifted: list[str] = Field(description="The features whose status is `shifted`.")
+    leaf_drift: Stability | None = Field(description="Null for an ensemble, or without a baseline.")
+    outcomes: LiveQuality
+    leaves: list[LeafFigures] = Field(description="The nodes where walks ended.")
+    groups: list[GroupedColumn] = Field(description="One for each `monitor` column.")
+    notices: list[Notice]
+
+
+class ChallengeRequest(Window):
+    model_config = example({"challenger": "live"})
+
+    challenger: StrictNumber | VersionRef = Field("challenger", description="Who answers again.")
+    version: StrictNumber | VersionRef | None = Field(
+        None, description="Only this version's decisions. By default, those of every version."
+    )
+    list_after: int = Field(0, ge=0, le=LARGEST_SEQ, description="An earlier result's `next`.")
+    limit: int = Field(1000, ge=0, le=10_000, description="The most changed decisions to list.")
+
+
+class DecisionChange(BaseModel):
+    recorded: str | None
+    challenger: str | None
+    rows: int
+
+
+class Duel(BaseModel):
+    """The recorded answers against the challenger's, on outcomes that it did not learn from."""
+
+    count: int
+    learned_from: int = Field(description="Left out, because the challenger trained on them.")
+    only_recorded_right: int = Field(description="For a regression, the nearer one is right.")
+    only_challenger_right: int
+    verdict: Literal["challenger_better", "recorded_better", "no_difference", "not_enough_data"]
+    recorded: Quality | None
+    challenger: Quality | None
+    gain: float | None = Field(description="The mean fall in log loss or squared error.")
+    standard_error: float | None
+
+
+class Challenge(BaseModel):
+    """The `result` of a challenge job. It holds totals only, so nothing in it needs erasing."""
+
+    challenger: int
+    rows: int = Field(description="Recorded rows that the challenger answered.")
+    refused: int = Field(description="Recorded rows that it would refuse.")
+    changed: int
+    transitions: list[DecisionChange] = Field(description="The 100 most frequent changes.")
+    outcomes: Duel
+    listed: int = Field(description="See GET /v1/models/{model}/challenges/{job_id}/changes.")
+    next: int | None = Field(description="Send it as `list_after` to list more.")
+
+
+class ChangedDecision(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: str
+    seq: int
+    reference: str | None
+    version: int
+    recorded: Annotated[str | float, Field(description="The decision, or else the prediction.")]
+    challenger: str | float
+    outcome: Scalar | None
