@@ -14,7 +14,7 @@ from whytree.service.schemas.common import (
     RequestBody,
 )
 
-JobKind = Literal["train", "compare", "verify"]
+JobKind = Literal["train", "compare", "challenge", "verify"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 

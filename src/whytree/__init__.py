@@ -21,12 +21,17 @@ if TYPE_CHECKING:
     from whytree.core.estimators.reporting import training_report
     from whytree.core.estimators.trees import TreeClassifier, TreeRegressor, load
     from whytree.core.policy import Policy
+    from whytree.service.client import ApiError, Client, JobError, NoAnswerError
 
 __all__ = [
+    "ApiError",
+    "Client",
     "DataError",
     "Decision",
     "FallbackWarning",
+    "JobError",
     "ModelFileError",
+    "NoAnswerError",
     "ParameterError",
     "Policy",
     "PolicyError",
@@ -39,16 +44,20 @@ __all__ = [
     "training_report",
 ]
 
-# The lightest come first.
-_HOMES = ("errors", "answer", "policy", "estimators.trees", "estimators.reporting")
+_HOMES = {
+    "core.answer": ("Decision",),
+    "core.estimators.reporting": ("training_report",),
+    "core.estimators.trees": ("TreeClassifier", "TreeRegressor", "load"),
+    "core.policy": ("Policy",),
+    "service.client": ("ApiError", "Client", "JobError", "NoAnswerError"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for home in _HOMES:
-            if found := getattr(import_module(f"whytree.core.{home}"), name, None):
-                return found
-    raise AttributeError(f"module 'whytree' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'whytree' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), "core.errors")
+    return getattr(import_module(f"whytree.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,65 @@
+"""The log, erasure and keys."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from whytree.service.auth.caller import Scope
+from whytree.service.client.connection import Connection, Watcher, given, route
+from whytree.service.schemas.audit import Erasure, Event, Hold, Receipt, Retention, Verification
+from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.keys import IssuedKey, Key
+
+
+class AuditCalls(Connection):
+    def audit_head(self) -> Receipt:
+        return self._call(Receipt, "GET", route("audit", "head"))
+
+    def events(self, **filters: Any) -> Iterator[Event]:
+        """Who changed what, oldest first. The filters include `model`, `kind` and `since`."""
+        return self._pages(Event, route("audit", "events"), filters)
+
+    def export_log(self) -> Iterator[bytes]:
+        """The pieces of the whole log as JSON Lines."""
+        return self._stream(route("audit", "export"))
+
+    def verify(
+        self, receipts: Iterable[Receipt] = (), on_progress: Watcher | None = None
+    ) -> Verification:
+        """Have the server check its log, and that these receipts are on it."""
+        request = {"receipts": list(receipts)}
+        job = self._call(Job, "POST", route("audit", "verify"), request, repeatable=True)
+        return Verification.model_validate(self.wait(job, on_progress=on_progress).result)
+
+    def erase(self, **target: str) -> Erasure:
+        """Destroy what is personal under a `reference` or a `decision_id`. It cannot be undone."""
+        return self._call(Erasure, "POST", route("erasures"), target)
+
+    def holds(self) -> Iterator[Hold]:
+        return self._pages(Hold, route("holds"))
+
+    def place_hold(self, reason: str, **target: str) -> Hold:
+        """Keep a `reference`, a `decision_id` or a `model` from erasure."""
+        return self._call(Hold, "POST", route("holds"), {"reason": reason, **target})
+
+    def release_hold(self, hold_id: str) -> None:
+        self.request("DELETE", route("holds", hold_id))
+
+    def set_retention(self, model: str, days: int | None) -> Retention:
+        return self._call(Retention, "PUT", route("models", model, "retention"), {"days": days})
+
+    def keys(self) -> Iterator[Key]:
+        return self._pages(Key, route("keys"))
+
+    def create_key(
+        self,
+        name: str,
+        scopes: Sequence[Scope | str],
+        models: Sequence[str] | None = None,
+        expires_at: datetime | str | None = None,
+    ) -> IssuedKey:
+        request = given(name=name, scopes=scopes, models=models, expires_at=expires_at)
+        return self._call(IssuedKey, "POST", route("keys"), request)
+
+    def revoke_key(self, key_id: str) -> Key:
+        return self._call(Key, "DELETE", route("keys", key_id), repeatable=True)

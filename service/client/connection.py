@@ -1,0 +1,211 @@
+"""The one place that speaks HTTP: sending, retrying, paging, and waiting for jobs."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import date
+from itertools import count
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+
+from whytree.core.errors import ParameterError
+from whytree.service.client.discovery import locate
+from whytree.service.client.errors import ApiError, JobError, NoAnswerError
+from whytree.service.schemas.common import Page, ProblemDocument
+from whytree.service.schemas.jobs import UNFINISHED, Job
+
+Wire = TypeVar("Wire", bound=BaseModel)
+Ref = int | str
+"""A version's number, or an alias."""
+Watcher = Callable[[Job], object]
+
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+TURNED_AWAY = 429  # before anything was done
+UNAVAILABLE = (502, 503, 504)  # perhaps after it was done
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
+WATCHED_POLL, IDLE_POLL = 0.25, 30.0
+
+
+def route(*parts: object) -> str:
+    """A path under /v1. A name can never become another route."""
+    for part in parts:
+        if part in ("", ".", "..", None) or "/" in str(part):
+            raise ParameterError(f"{part!r} is not a name or an id.", "invalid_parameter")
+    return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Connection:
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 120,
+        retries: int = 4,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        url, key = locate(url, key)
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise ParameterError(f"The URL is wrong: {error}.", "invalid_parameter") from None
+        self.url = str(address.copy_with(userinfo=b""))
+        self._timeout, self._retries = timeout, retries
+        self._http = httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+            # A proxy has no business with this machine's own server, or with its key.
+            trust_env=address.scheme == "https" or address.host not in LOOPBACK,
+            transport=transport,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        json: Any = None,
+        params: Mapping[str, Any] | None = None,
+        *,
+        content: bytes | Iterable[bytes] | None = None,
+        idempotency_key: str | None = None,
+        repeatable: bool = False,
+        stream: bool = False,
+        patient: bool = False,
+    ) -> httpx.Response:
+        """Call any route. A refusal is raised as an `ApiError`.
+
+        A request that may have been carried out is sent again only if that is harmless: if it is a
+        GET, has an `idempotency_key`, or is `repeatable`. A `patient` one has no timeout.
+        """
+        headers = given(**{"Idempotency-Key": idempotency_key})
+        if json is not None:
+            content, headers["Content-Type"] = to_json(json), "application/json"
+        repeatable = repeatable or method == "GET" or idempotency_key is not None
+        query = {name: _in_query(value) for name, value in given(**params or {}).items()}
+        timeout = httpx.Timeout(None, connect=10) if patient else self._http.timeout
+        request = self._http.build_request(
+            method, path, content=content, params=query, headers=headers, timeout=timeout
+        )
+        with self._reaching():
+            return self._send(request, repeatable, stream)
+
+    def job(self, job_id: str) -> Job:
+        return self._call(Job, "GET", route("jobs", job_id))
+
+    def jobs(self, **filters: Any) -> Iterator[Job]:
+        """Newest first. The filters are `model`, `kind` and `status`."""
+        return self._pages(Job, route("jobs"), filters)
+
+    def cancel(self, job_id: str) -> Job:
+        return self._call(Job, "POST", route("jobs", job_id, "cancel"))
+
+    def wait(
+        self, job: Job | str, timeout: float | None = None, on_progress: Watcher | None = None
+    ) -> Job:
+        """The job once it has succeeded. After a TimeoutError it is still running."""
+        job = self.job(job) if isinstance(job, str) else job
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        poll = min(WATCHED_POLL if on_progress else IDLE_POLL, self._timeout / 2)
+        while True:
+            if on_progress:
+                on_progress(job)
+            if job.status == "succeeded":
+                return job
+            if job.status not in UNFINISHED:
+                raise JobError(job)
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(f"The job {job.id} is still {job.status}.")
+            job = self._call(Job, "GET", route("jobs", job.id), params={"wait": min(poll, left)})
+
+    def _call(self, kind: type[Wire], method: str, path: str, json: Any = None, **how: Any) -> Wire:
+        response = self.request(method, path, json, **how)
+        if not response.headers.get("content-type", "").startswith("application/json"):
+            raise ApiError(self._unexpected(response))
+        return kind.model_validate_json(response.content)
+
+    def _pages(
+        self, kind: type[Any], path: str, filters: Mapping[str, Any] | None = None
+    ) -> Iterator[Any]:
+        """Each page is fetched when its first item is wanted."""
+        params = dict(filters or {})
+        while True:
+            page = self._call(Page[kind], "GET", path, params=params)  # type: ignore[valid-type]
+            yield from page.items
+            if page.next is None:
+                return
+            params["cursor"] = page.next
+
+    def _stream(self, path: str, params: Mapping[str, Any] | None = None) -> Iterator[bytes]:
+        response = self.request("GET", path, params=params, stream=True)
+        with closing(response), self._reaching():
+            yield from response.iter_bytes()
+
+    def _send(self, request: httpx.Request, repeatable: bool, stream: bool) -> httpx.Response:
+        passing = (TURNED_AWAY, *UNAVAILABLE) if repeatable else (TURNED_AWAY,)
+        for attempt in count():
+            is_last, asked = attempt >= self._retries, ""
+            try:
+                response = self._http.send(request, stream=stream)
+            except httpx.TransportError as error:
+                if is_last or not (repeatable or isinstance(error, NOT_SENT)):
+                    raise
+            else:
+                if response.is_success:
+                    break
+                response.read()
+                if is_last or response.status_code not in passing:
+                    raise ApiError(self._problem(response))
+                asked = response.headers.get("retry-after", "")
+            pause = int(asked) if asked.isdecimal() else FIRST_PAUSE * 2**attempt
+            time.sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.25))
+        return response
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except NOT_SENT as error:
+            message = f"No answer from {self.url} ({error}). Is the server running there?"
+            raise NoAnswerError(message) from error
+        except httpx.RequestError as error:
+            message = f"No answer from {self.url} ({error!r}). It may have carried out the request."
+            raise NoAnswerError(message) from error
+
+    def _problem(self, response: httpx.Response) -> ProblemDocument:
+        try:
+            return ProblemDocument.model_validate_json(response.content)
+        except ValidationError:
+            return self._unexpected(response)
+
+    def _unexpected(self, response: httpx.Response) -> ProblemDocument:
+        status, title = response.status_code, response.reason_phrase
+        detail = f"{self.url} answered {status} {title}, and not as whytree does. Check the URL."
+        return ProblemDocument(title=title, status=status, code="unexpected_answer", detail=detail)
+
+
+def _in_query(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, date) else value

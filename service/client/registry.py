@@ -1,0 +1,137 @@
+"""Models, versions and aliases."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+
+from whytree.core.policy import Policy
+from whytree.service.client.connection import Connection, Ref, given, route
+from whytree.service.schemas.registry import (
+    AliasMove,
+    Comparison,
+    PathEntry,
+    PruningPath,
+    RegisteredModel,
+    Version,
+)
+from whytree.service.schemas.trees import NodeDocument, TreeDocument
+
+LIVE = "live"
+
+
+class Fitted(Protocol):
+    """Any of whytree's estimators."""
+
+    def save(self, path: Path, /) -> None: ...
+
+
+def _at(model: str, version: Ref, *rest: object) -> str:
+    return route("models", model, "versions", version, *rest)
+
+
+class RegistryCalls(Connection):
+    def models(self) -> Iterator[RegisteredModel]:
+        return self._pages(RegisteredModel, route("models"))
+
+    def model(self, model: str) -> RegisteredModel:
+        return self._call(RegisteredModel, "GET", route("models", model))
+
+    def versions(self, model: str) -> Iterator[Version]:
+        """Oldest first."""
+        return self._pages(Version, route("models", model, "versions"))
+
+    def version(self, model: str, version: Ref = LIVE) -> Version:
+        return self._call(Version, "GET", _at(model, version))
+
+    def delete_version(self, model: str, version: int) -> None:
+        self.request("DELETE", _at(model, version))
+
+    def tree(self, model: str, version: Ref = LIVE, **subtree: float) -> TreeDocument:
+        """With `alpha` or `leaves`, a preview of that subtree."""
+        return self._call(TreeDocument, "GET", _at(model, version, "tree"), params=subtree)
+
+    def node(self, model: str, node: int, version: Ref = LIVE) -> NodeDocument:
+        return self._call(NodeDocument, "GET", _at(model, version, "nodes", node))
+
+    def export(self, model: str, format: str = "text", version: Ref = LIVE, **options: Any) -> str:
+        """The tree as text, rules, json, dot, svg, sql or python."""
+        params = {"format": format, **options}
+        return self.request("GET", _at(model, version, "export"), params=params).text
+
+    def pruning_path(self, model: str, version: Ref = LIVE) -> list[PathEntry]:
+        return self._call(PruningPath, "GET", _at(model, version, "pruning-path")).entries
+
+    def prune(
+        self,
+        model: str,
+        version: Ref = LIVE,
+        *,
+        alpha: float | None = None,
+        leaves: int | None = None,
+    ) -> Version:
+        """A new version with a subtree. It is not promoted."""
+        subtree = given(alpha=alpha, leaves=leaves)
+        return self._call(Version, "POST", _at(model, version, "prune"), subtree)
+
+    def with_policy(
+        self, model: str, policy: Policy | Mapping[str, Any] | None, version: Ref = LIVE
+    ) -> Version:
+        """A new version with another policy. It is not promoted."""
+        return self._call(Version, "POST", _at(model, version, "policy"), {"policy": policy})
+
+    def compare(self, model: str, candidate: Ref, base: Ref = LIVE) -> Comparison:
+        params = {"base": base, "candidate": candidate}
+        return self._call(Comparison, "GET", route("models", model, "compare"), params=params)
+
+    def promote(self, model: str, version: Ref, alias: str = LIVE, **terms: Any) -> AliasMove:
+        """Point an alias at a version. The terms are `expected`, `reason`, `accept_new_inputs`."""
+        change = {"version": version, **terms}
+        return self._call(AliasMove, "PUT", route("models", model, "aliases", alias), change)
+
+    def rollback(self, model: str, **terms: Any) -> AliasMove:
+        """Undo the last promotion. The terms are those of `promote`."""
+        return self._call(AliasMove, "POST", route("models", model, "rollback"), terms)
+
+    def remove_alias(self, model: str, alias: str) -> None:
+        self.request("DELETE", route("models", model, "aliases", alias))
+
+    def alias_history(self, model: str, alias: str = LIVE) -> Iterator[AliasMove]:
+        """Newest first."""
+        return self._pages(AliasMove, route("models", model, "aliases", alias, "history"))
+
+    def suspend(self, model: str, reason: str | None = None) -> RegisteredModel:
+        path = route("models", model, "suspend")
+        return self._call(RegisteredModel, "POST", path, given(reason=reason))
+
+    def resume(self, model: str, reason: str | None = None) -> RegisteredModel:
+        path = route("models", model, "resume")
+        return self._call(RegisteredModel, "POST", path, given(reason=reason))
+
+    def publish(
+        self, model: str, estimator: Fitted | str | os.PathLike[str], source: str | None = None
+    ) -> Version:
+        """Make a version of a fitted estimator, or of a file that one saved.
+
+        `source` says where it came from, and stays on the log. Only a first version goes live.
+        """
+        if isinstance(estimator, str | os.PathLike):
+            content = Path(estimator).read_bytes()
+        else:
+            with TemporaryDirectory() as folder:
+                estimator.save(file := Path(folder) / "model.json")
+                content = file.read_bytes()
+        path, params = route("models", model, "versions"), {"source": source}
+        return self._call(Version, "POST", path, content=content, params=params, repeatable=True)
+
+    def model_file(self, model: str, version: Ref = LIVE) -> bytes:
+        """The version as it is stored, which `whytree.load` opens."""
+        return self.request("GET", _at(model, version, "file")).content
+
+    def download(self, model: str, version: Ref = LIVE) -> Any:
+        """The version as a fitted estimator. What it answers is not on the log."""
+        from whytree.core import artifact
+        from whytree.core.estimators.trees import from_model
+
+        return from_model(artifact.loads(self.model_file(model, version)))

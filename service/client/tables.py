@@ -1,0 +1,142 @@
+"""Data frames, rows and files, as the server takes them. polars loads only for a frame."""
+
+import io
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date, time
+from decimal import Decimal
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from whytree.core.errors import DataError
+from whytree.core.features import is_missing, plain, quoted, text_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from whytree.core.encoding.sources import Column
+
+Row = dict[str, Any]
+PIECE_BYTES = 1 << 20
+
+
+def json_value(value: Any) -> Any:
+    """A cell as JSON holds it. Infinity goes as text, to be refused: null would mean missing."""
+    if type(value) is str or type(value) is bool:
+        return value
+    if is_missing(value):
+        return None
+    if isinstance(value, np.generic):
+        value = plain(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return json_value(float(value))
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return str(value)
+    return value
+
+
+def json_row(row: Any) -> Row:
+    """From a mapping, or from anything with `items`, such as a row of a pandas frame."""
+    if not hasattr(row, "items"):
+        message = f"A row must map names to values, and this is a {type(row).__name__}."
+        raise DataError(message, "invalid_row")
+    return {str(name): json_value(value) for name, value in row.items()}
+
+
+def json_rows(table: Any) -> Sequence[Row]:
+    if _is_rows(table):
+        return [json_row(row) for row in table]
+    names, cells = [], []
+    for name, column in _columns(table):
+        names.append(name)
+        if isinstance(column, np.ndarray):
+            cells.append([json_value(value) for value in column.tolist()])
+        else:
+            values = [json_value(value) for value in column.values]
+            cells.append([values[at] for at in column.positions.tolist()])
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+@dataclass
+class Upload:
+    """A body that starts again for each attempt. `types` are those that its frame declared."""
+
+    file: IO[bytes]
+    types: dict[str, str]
+    on_progress: Callable[[int], object] | None = None
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.file.seek(0)
+        while piece := self.file.read(PIECE_BYTES):
+            yield piece
+            if self.on_progress:
+                self.on_progress(self.file.tell())
+
+
+@contextmanager
+def upload_of(table: Any) -> Iterator[Upload]:
+    if isinstance(table, str | os.PathLike):
+        with open(table, "rb") as file:
+            yield Upload(file if file.seekable() else io.BytesIO(file.read()), {})
+    elif isinstance(table, bytes):
+        yield Upload(io.BytesIO(table), {})
+    elif _is_rows(table):
+        from pydantic_core import to_json
+
+        yield Upload(io.BytesIO(to_json(json_rows(table))), {})
+    else:
+        yield _as_parquet(table)
+
+
+def _is_rows(table: Any) -> bool:
+    return isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table[:1])
+
+
+def _columns(table: Any) -> Iterator[tuple[str, "Column"]]:
+    """Read as the estimators read them, so that a frame means the same here and there."""
+    from whytree.core.encoding.sources import open_table
+
+    source = open_table(table)
+    for at in range(source.width):
+        yield source.names[at] if source.names else f"x{at}", source.column(at)
+
+
+def _as_parquet(table: Any) -> Upload:
+    import polars as pl
+
+    series, upload = [], Upload(io.BytesIO(), {})
+    for name, column in _columns(table):
+        if isinstance(column, np.ndarray):
+            is_float = column.dtype.kind == "f"
+            series.append(pl.Series(name, column.astype(np.float64) if is_float else column))
+            continue
+        series.append(_series(name, column.values).gather(column.positions))
+        if column.declared:
+            upload.types[name] = "category"
+    pl.DataFrame(series).write_parquet(upload.file)
+    return upload
+
+
+def _series(name: str, values: list[Any]) -> "pl.Series":
+    """Values of several kinds go as text, for the server's reader to judge."""
+    import polars as pl
+
+    values = [json_value(value) for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+    if not kinds <= {str, bool, int, float}:
+        odd = next(value for value in values if type(value) in kinds - {str, bool, int, float})
+        message = f"Column {name!r} holds {quoted(odd)}. Give numbers, text, booleans or dates."
+        raise DataError(message, "wrong_type", name)
+    if kinds == {int, float}:
+        return pl.Series(name, values, pl.Float64)
+    if len(kinds) == 1:
+        return pl.Series(name, values)
+    return pl.Series(name, [None if v is None else text_of(v) for v in values], pl.String)

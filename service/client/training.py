@@ -1,0 +1,109 @@
+"""Datasets, training and schedules."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+from uuid import uuid4
+
+from whytree.service.client.connection import Ref, Watcher, route
+from whytree.service.client.registry import LIVE, RegistryCalls
+from whytree.service.client.tables import json_rows, upload_of
+from whytree.service.schemas.datasets import Dataset
+from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.registry import ChangedDecisions, Version
+from whytree.service.schemas.training import Schedule
+
+
+class TrainingCalls(RegistryCalls):
+    def upload(
+        self,
+        table: Any,
+        name: str | None = None,
+        *,
+        on_progress: Callable[[int], object] | None = None,
+        **options: Any,
+    ) -> Dataset:
+        """Store a table: a path, a file's bytes, a data frame or a list of rows.
+
+        `options` are the reader's, with `types` and `formats` as dicts. `on_progress` is told how
+        many bytes have been sent.
+        """
+        with upload_of(table) as upload:
+            upload.on_progress = on_progress
+            options["types"] = upload.types | dict(options.get("types") or {})
+            for option in ("types", "formats"):
+                options[option] = [":".join(pair) for pair in (options.get(option) or {}).items()]
+            how = {"content": upload, "params": {"name": name, **options}, "patient": True}
+            return self._call(Dataset, "POST", route("datasets"), **how)
+
+    def datasets(self, name: str | None = None) -> Iterator[Dataset]:
+        """Newest first."""
+        return self._pages(Dataset, route("datasets"), {"name": name})
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        return self._call(Dataset, "GET", route("datasets", dataset_id))
+
+    def dataset_rows(self, dataset_id: str) -> Iterator[dict[str, Any]]:
+        """The rows as they were understood."""
+        return self._pages(dict, route("datasets", dataset_id, "rows"), {"limit": 1000})
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        self.request("DELETE", route("datasets", dataset_id))
+
+    def train(
+        self,
+        model: str,
+        table: Any = None,
+        *,
+        target: str,
+        on_progress: Watcher | None = None,
+        **fields: Any,
+    ) -> Version:
+        """Upload a table, train on it, and wait. `fields` are a job's, such as `params`."""
+        job = self.start_training(model, table, target=target, **fields)
+        return self._trained(model, job, on_progress)
+
+    def retrain(
+        self, model: str, table: Any = None, *, on_progress: Watcher | None = None, **fields: Any
+    ) -> Version:
+        """Train by the live version's recipe, on a new table or else on its own, and wait."""
+        return self._trained(model, self.start_retraining(model, table, **fields), on_progress)
+
+    def start_training(self, model: str, table: Any = None, **fields: Any) -> Job:
+        return self._submit(route("models", model, "jobs"), table, **fields)
+
+    def start_retraining(self, model: str, table: Any = None, **fields: Any) -> Job:
+        return self._submit(route("models", model, "retrain"), table, **fields)
+
+    def changed_decisions(
+        self, model: str, candidate: Ref, table: Any, base: Ref = LIVE, **fields: Any
+    ) -> ChangedDecisions:
+        """The rows of a table on which two versions decide differently. Nothing is recorded."""
+        path = route("models", model, "compare")
+        job = self._submit(path, table, base=base, candidate=candidate, **fields)
+        return ChangedDecisions.model_validate(self.wait(job).result)
+
+    def schedules(self, model: str) -> Iterator[Schedule]:
+        return self._pages(Schedule, route("models", model, "schedules"))
+
+    def save_schedule(
+        self, model: str, name: str, *, cron: str, dataset_name: str, **fields: Any
+    ) -> Schedule:
+        request = {"cron": cron, "dataset_name": dataset_name, **fields}
+        return self._call(Schedule, "PUT", route("models", model, "schedules", name), request)
+
+    def delete_schedule(self, model: str, name: str) -> None:
+        self.request("DELETE", route("models", model, "schedules", name))
+
+    def _submit(
+        self, path: str, table: Any, idempotency_key: str | None = None, **fields: Any
+    ) -> Job:
+        if table is not None:
+            fields["dataset_id"] = (table if isinstance(table, Dataset) else self.upload(table)).id
+        if fields.get("rows") is not None:
+            fields["rows"] = json_rows(fields["rows"])
+        return self._call(Job, "POST", path, fields, idempotency_key=idempotency_key or uuid4().hex)
+
+    def _trained(self, model: str, job: Job, on_progress: Watcher | None) -> Version:
+        number = self.wait(job, on_progress=on_progress).version
+        assert number is not None
+        return self.version(model, number)
