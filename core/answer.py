@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import orjson
 
-from whytree.core.features import Clean, Label, text_of
+from whytree.core.features import Clean, Label, text_of, value_text
 
 Operator = Literal["<=", ">", "in", "missing", "present", "unseen"]
 
@@ -76,7 +76,11 @@ class Reason(Record):
 
 
 class Decision(Record):
-    """An answer, with all that explains it. A C4.5 answer that mixes leaves adds `blend`."""
+    """An answer, with all that explains it.
+
+    A C4.5 answer that mixes leaves adds `blend`. An ensemble's has `contributions`, and neither a
+    path nor a leaf.
+    """
 
     __slots__ = ()
     prediction: Label
@@ -97,20 +101,37 @@ class Decision(Record):
 
 def describe(answer: Mapping[str, Any]) -> str:
     """A few lines for a person to read, from a `Decision` or its JSON form."""
-    prediction, leaf = text_of(answer["prediction"]), answer["leaf"]
+    headline = prediction = text_of(answer["prediction"])
     if shares := answer.get("probabilities"):
         headline = f"{prediction} (probability {shares[prediction]:.3f})"
-        held = ", ".join(f"{count:.10g} {name}" for name, count in leaf["counts"].items() if count)
-    else:
-        headline = prediction
-        held = f"mean {leaf['mean']:.6g}, spread {leaf['spread']:.3g}"
     if answer["decision"] not in (None, prediction):
         headline = f"{answer['decision']}: predicts {headline}"
     lines = [headline]
     for number, step in enumerate(answer["path"], 1):
-        value = "missing" if step["value"] is None else text_of(step["value"])
-        lines.append(f"  {number}. {step['text']}  [{value}]")
-    lines.append(f"  ends at node {leaf['node']}: {leaf['samples']:.10g} training rows, {held}")
+        lines.append(f"  {number}. {step['text']}  [{value_text(step['value'])}]")
+    if answer["leaf"]:
+        lines.append(f"  ends at {_leaf_text(answer['leaf'])}")
+    for leaf in answer.get("blend") or ():
+        lines.append(f"  blends {leaf['weight']:.3g} of {_leaf_text(leaf)}")
+    if contributions := answer.get("contributions"):
+        lines += _contribution_lines(contributions)
     lines += [f"  reason: {item['text']} ({item['effect']:+.3g})" for item in answer["reasons"]]
     lines += [f"  warning: {item['message']}" for item in answer["warnings"]]
     return "\n".join(lines)
+
+
+def _leaf_text(leaf: Mapping[str, Any]) -> str:
+    if counts := leaf.get("counts"):
+        held = ", ".join(f"{count:.10g} {name}" for name, count in counts.items() if count)
+    else:
+        held = f"mean {leaf['mean']:.6g}, spread {leaf['spread']:.3g}"
+    return f"node {leaf['node']}: {leaf['samples']:.10g} training rows, {held}"
+
+
+def _contribution_lines(contributions: Mapping[str, Any]) -> list[str]:
+    scale, of_class = contributions["scale"].replace("_", " "), contributions.get("of_class")
+    measure = scale if of_class is None else f"{scale} of {text_of(of_class)}"
+    lines = [f"  {measure}: from {contributions['base']:.4g} to {contributions['score']:.4g}"]
+    for item in sorted(contributions["features"], key=lambda item: -abs(item["effect"])):
+        lines.append(f"  {item['effect']:+.3g} {item['feature']}  [{value_text(item['value'])}]")
+    return lines

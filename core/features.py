@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -27,9 +27,14 @@ Clean = Label | None
 UNSEEN = -1.0
 """The code of a category that training never saw. A missing value's code is NaN."""
 
+STORABLE_INTEGERS = range(-(2**63), 2**64)
+"""The whole numbers that answers and model files can hold exactly."""
+
 _EPOCH = datetime(1970, 1, 1)
 _LARGEST_EXACT_INTEGER = 2**53
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_INTEGER = re.compile(r"([+-]?\d{1,40})(\.0*)?", re.ASCII)
+_MISREADABLE = re.compile(r'^(missing|present)$|(^|\s)or(\s|$)|, |^not |^[\s"]|\s$')
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -50,6 +55,11 @@ class Feature:
     @property
     def is_ordered(self) -> bool:
         return self.kind in ("number", "date")
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Whether its values are numbers, be they ordered or categories."""
+        return self.kind == "number" or any(map(is_number, self.categories[:1]))
 
     def clean(self, value: Any) -> Clean:
         """Read a value as sent, or refuse one whose meaning would have to be guessed."""
@@ -72,7 +82,10 @@ class Feature:
         if self.kind == "number":
             return float(value)
         if self.kind == "date":
-            return (datetime.fromisoformat(str(value)) - _EPOCH) / self._tick
+            # Centuries from 1970, a float cannot hold every microsecond. Rounding up keeps a
+            # moment on its own side of every threshold.
+            ticks = (datetime.fromisoformat(str(value)) - _EPOCH) // self._tick
+            return float(ticks) if float(ticks) >= ticks else math.nextafter(ticks, math.inf)
         return self.codes.get(value, UNSEEN)
 
     def decode(self, code: float) -> Label:
@@ -122,8 +135,8 @@ class Feature:
             raise self._refusal(value, "a date that exists, written as 2026-03-31") from None
         if not isinstance(value, date):
             raise self._refusal(value, "a date written as 2026-03-31")
-        time = value.time() if isinstance(value, datetime) else datetime.min.time()
-        return self._iso(datetime.combine(value, time))
+        clock = value.time() if isinstance(value, datetime) else time()
+        return self._iso(datetime.combine(value, clock))
 
     def _iso(self, moment: datetime) -> str:
         return moment.isoformat() if self.has_time else moment.date().isoformat()
@@ -135,9 +148,11 @@ class Feature:
         return answer
 
     def _category(self, value: Any) -> Label:
-        if self.categories and is_number(self.categories[0]):
-            exact_integer = type(value) is int and value in self.codes
-            return value if exact_integer else self._number(value)
+        if self.holds_numbers:
+            whole = whole_number(value)
+            return (
+                whole if whole is not None and whole in STORABLE_INTEGERS else self._number(value)
+            )
         if not _is_scalar(value):
             raise self._refusal(value, "one category, as text")
         text = text_of(value)
@@ -154,7 +169,9 @@ def is_missing(value: Any) -> bool:
         return not value.strip()
     if value is None or type(value).__name__ == "NAType":
         return True
-    return isinstance(value, float | np.generic | date | Decimal) and bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    return isinstance(value, float | np.generic | date) and bool(value != value)
 
 
 def is_number(value: Any) -> bool:
@@ -165,9 +182,24 @@ def looks_like_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
 
 
+def is_pandas_range(value: Any) -> bool:
+    """What `pandas.cut` and `to_period` make. Its text is a category."""
+    return type(value).__name__ in ("Interval", "Period")
+
+
+def whole_number(value: Any) -> int | None:
+    """An integer, or a decimal or text that spells one, without the rounding of a float."""
+    if type(value) is int:
+        return value
+    if isinstance(value, str | Decimal) and (match := _INTEGER.fullmatch(str(value).strip())):
+        return int(match[1])
+    return None
+
+
 def plain(value: np.generic) -> Any:
-    """The Python value of a numpy scalar."""
-    return value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value.item()
+    """The Python value of a numpy scalar. numpy would make a bare integer of nanoseconds."""
+    kind = value.dtype.kind
+    return (value.astype(f"{kind}8[us]") if kind in "Mm" else value).item()
 
 
 def tidy(number: float) -> int | float:
@@ -180,7 +212,16 @@ def text_of(value: Any) -> str:
     """A label or a clean value as text, as in the keys of `probabilities`."""
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("T00:00:00")
     return str(tidy(value) if isinstance(value, float) else value)
+
+
+def value_text(value: Clean) -> str:
+    """A clean value, in quotes if it could be taken for a condition's own words, or for a list."""
+    if value is None:
+        return "missing"
+    return f'"{value}"' if isinstance(value, str) and _MISREADABLE.search(value) else text_of(value)
 
 
 def quoted(value: Any) -> str:
@@ -192,7 +233,7 @@ def quoted(value: Any) -> str:
 
 
 def _is_scalar(value: Any) -> bool:
-    return isinstance(value, str | Real | Decimal | date)
+    return isinstance(value, str | Real | Decimal | date) or is_pandas_range(value)
 
 
 def _spelling(text: str) -> str:

@@ -1,5 +1,6 @@
 """A policy turns a prediction into an action."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -33,6 +34,11 @@ class _Part(BaseModel):
 class Band(_Part):
     up_to: Amount | None = Field(None, description="Inclusive. The last band has none.")
     decision: Name
+
+    @property
+    def top(self) -> float:
+        """The highest value in the band, allowing for rounding error."""
+        return math.inf if self.up_to is None else self.up_to + abs(self.up_to) * ROUNDING
 
 
 class ReasonCode(_Part):
@@ -120,6 +126,12 @@ class Policy(_Part):
             return None
         return [text_of(label) for label in classes].index(text_of(self.adverse_class))
 
+    def cost_matrix(self, classes: Sequence[Label]) -> tuple[list[str], Floats]:
+        """The decisions that `costs` prices, and their cost as [class, decision]."""
+        rows = [(self.costs or {})[text_of(label)] for label in classes]
+        decisions = list(rows[0])
+        return decisions, np.array([[row[decision] for decision in decisions] for row in rows])
+
     def pick_classes(self, values: Floats, classes: Sequence[Label]) -> tuple[Array, Flags]:
         """The likeliest class's position for each row of probabilities, and whether it tied."""
         leading = values >= values.max(axis=1, keepdims=True) * (1 - ROUNDING)
@@ -131,17 +143,15 @@ class Policy(_Part):
     def pick_decisions(self, values: Floats, classes: Sequence[Label] | None) -> Array:
         """The decision, as text or None, for each row of probabilities or values."""
         if self.bands:
-            limits = np.array([band.up_to for band in self.bands[:-1]], dtype=float)
             cut = values[:, self.adverse_position(classes) or 0]
-            bands = np.searchsorted(limits + np.abs(limits) * ROUNDING, cut)
+            bands = np.searchsorted([band.top for band in self.bands[:-1]], cut)
             return np.array([band.decision for band in self.bands], dtype=object)[bands]
         if classes is None:
             return np.full(len(values), None)
-        names = [text_of(label) for label in classes]
         if not self.costs:
+            names = [text_of(label) for label in classes]
             return np.array(names, dtype=object)[self.pick_classes(values, classes)[0]]
-        decisions = list(self.costs[names[0]])
-        costs = np.array([[self.costs[name][choice] for choice in decisions] for name in names])
+        decisions, costs = self.cost_matrix(classes)
         expected = values @ costs
         slack = ROUNDING * (values @ np.abs(costs)).max(axis=1, keepdims=True)
         cheapest = expected <= expected.min(axis=1, keepdims=True) + slack

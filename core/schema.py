@@ -33,9 +33,12 @@ class Schema:
             values = [row[name] for name in self.positions]
         except KeyError:
             values = [row.get(name) for name in self.positions]
-            warnings = self.check_keys(row)
+            warnings = self.check_keys(row.keys())
+        except (TypeError, IndexError):
+            message = f"A row must map feature names to values; got a {type(row).__name__}."
+            raise DataError(message, "wrong_type") from None
         else:
-            warnings = self.check_keys(row) if len(row) > len(values) else []
+            warnings = self.check_keys(row.keys()) if len(row) > len(values) else []
 
         # Finite floats and exact categories are clean already, and are nearly all that arrives.
         for position in self._numbers:

@@ -25,6 +25,23 @@ class Prepared(dict[int, Item]):
         return item
 
 
+class Fork(NamedTuple):
+    """How C4.5 shares a row among a node's children: by their weight in training."""
+
+    sizes: dict[int, float]
+    total: float
+
+    @classmethod
+    def at(cls, tree: Tree, node: int) -> "Fork":
+        children = tree.children(node)
+        sizes = tree.weight[children.start : children.stop]
+        return cls(dict(zip(children, sizes.tolist(), strict=True)), float(sizes.sum()))
+
+    def spread(self, weight: float) -> list[tuple[int, float]]:
+        """Each child, with its part of `weight`."""
+        return [(child, weight * size / self.total) for child, size in self.sizes.items()]
+
+
 class _Question(NamedTuple):
     position: int
     threshold: Any
@@ -42,6 +59,7 @@ class Walker:
         self._tree = tree
         self._questions = Prepared(self._question)
         self._routes = Prepared(self._route)
+        self._forks = Prepared(lambda node: Fork.at(tree, node))
 
     def walk(
         self, values: Sequence[Any], warnings: list[Notice], node: int = 0
@@ -92,9 +110,7 @@ class Walker:
             end, dead_end = self.walk(values, warnings, start)
             dead_ends += [dead_end] if dead_end else []
             if dead_end and dead_end["value"] is None:
-                children = self._tree.children(end)
-                sizes = self._tree.weight[children.start : children.stop]
-                pending += zip(children, (weight * sizes / sizes.sum()).tolist(), strict=True)
+                pending += self._forks[end].spread(weight)
             else:
                 endings[end] = weight
         return dict(sorted(endings.items())), dead_ends

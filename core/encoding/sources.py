@@ -1,5 +1,6 @@
 """polars, pandas, Arrow and numpy tables, all seen as columns of numbers, moments or values."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +11,9 @@ import polars as pl
 
 from whytree.core.arrays import Array, Flags, Ints
 from whytree.core.errors import DataError
-from whytree.core.features import is_missing, looks_like_number, plain
+from whytree.core.features import is_missing, plain
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class Coded(NamedTuple):
@@ -20,6 +23,8 @@ class Coded(NamedTuple):
     values: list[Any]
     declared: bool = False
     """Whether its type says that it holds categories."""
+    untyped: bool = False
+    """Whether it is from a numpy matrix of text, where numbers too have become text."""
 
 
 Column = Array | Coded
@@ -38,28 +43,38 @@ def open_table(table: Any) -> Source:
     if _is_pandas(table, "DataFrame"):
         names = _names(table.columns.tolist())
         return Source(names, len(table), table.shape[1], lambda at: open_column(table.iloc[:, at]))
-    if (frame := _as_polars(table)) is not None:
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        frame = table.collect() if isinstance(table, pl.LazyFrame) else table
         return Source(tuple(frame.columns), *frame.shape, lambda at: open_column(frame[:, at]))
+    if hasattr(table, "column_names"):
+        # pandas hands its row labels to Arrow as a column. They are no more a feature there.
+        inputs = [name for name in table.column_names if not _PANDAS_INDEX.fullmatch(name)]
+        return Source(
+            _names(inputs), len(table), len(inputs), lambda at: open_column(table[inputs[at]])
+        )
     if hasattr(table, "tocsr"):
         raise DataError("Sparse input is not supported: pass X.toarray().", "wrong_type")
     matrix = as_array(table)
     if matrix.ndim != 2:
         message = (
             f"Expected a table of rows and columns, got {matrix.ndim} dimensions. Reshape your "
-            "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+            "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row. "
+            "Lists must be of one length, and dicts go in a DataFrame."
         )
         raise DataError(message, "wrong_shape")
     if matrix.dtype.kind == "f":
         matrix = matrix.astype(np.float64, copy=False)
     rows, width = matrix.shape
-    return Source(None, rows, width, lambda at: _numbers_if_spelled(matrix[:, at]))
+    return Source(None, rows, width, lambda at: _from_matrix(matrix[:, at]))
 
 
 def open_column(column: Any) -> Column:
     if _is_pandas(column, "Series"):
         return _from_pandas(column)
     if hasattr(column, "__arrow_c_array__") or hasattr(column, "__arrow_c_stream__"):
-        return _from_polars(column if isinstance(column, pl.Series) else pl.Series(column))
+        found = _from_polars(column if isinstance(column, pl.Series) else pl.Series(column))
+        is_dictionary = hasattr(getattr(column, "type", None), "index_type")
+        return as_coded(found)._replace(declared=True) if is_dictionary else found
     return _from_numpy(as_array(column))
 
 
@@ -96,22 +111,18 @@ def take(column: Column, rows: Ints | None) -> Column:
     if not isinstance(column, Coded):
         return column[rows]
     used = as_coded(column.positions[rows])
-    return Coded(used.positions, [column.values[at] for at in used.values], column.declared)
+    values = [column.values[at] for at in used.values]
+    return column._replace(positions=used.positions, values=values)
 
 
-def _as_polars(table: Any) -> pl.DataFrame | None:
-    if isinstance(table, pl.DataFrame):
-        return table
-    if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    if hasattr(table, "column_names"):
-        _names(table.column_names)
-        return pl.DataFrame(table)
-    return None
+def nan_as_missing(column: Coded) -> Coded:
+    """An untyped column that is taken for numbers, among which "nan" was a missing one."""
+    return column._replace(values=[None if text == "nan" else text for text in column.values])
 
 
 def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
-    if not any(isinstance(label, str) for label in labels):
+    """None for pandas' default labels, which only number the columns."""
+    if list(labels) == list(range(len(labels))):
         return None
     names = tuple(map(str, labels))
     for name, uses in Counter(names).items():
@@ -160,19 +171,15 @@ def _from_numpy(array: Array) -> Column:
         return array
     if array.dtype.kind == "M":
         return array.astype("M8[us]")
+    if array.dtype.kind == "m":  # as timedeltas, which are refused, and not as bare nanoseconds
+        return _code_each(array.astype("m8[us]").tolist())
     if array.dtype.kind == "c":
         raise DataError("Complex data not supported.", "wrong_type")
     return as_coded(array) if array.dtype.kind in "bU" else _code_each(array.tolist())
 
 
-def _numbers_if_spelled(array: Array) -> Column:
-    """numpy turns a matrix of numbers and text into text. Turn its numeric columns back."""
-    column = _from_numpy(array)
-    if array.dtype.kind == "U" and isinstance(column, Coded):
-        texts = [None if text.strip() in ("", "nan") else text for text in column.values]
-        if all(text is None or looks_like_number(text) for text in texts):
-            return Coded(column.positions, [text and float(text) for text in texts])
-    return column
+def _from_matrix(array: Array) -> Column:
+    return as_coded(array)._replace(untyped=True) if array.dtype.kind == "U" else _from_numpy(array)
 
 
 def _code_each(cells: list[Any]) -> Coded:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
-from whytree.core.encoding.sources import Column, Source, as_coded, open_table
+from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.encoding.sources import Column, Source, as_coded, nan_as_missing, open_table
 from whytree.core.errors import DataError, WhytreeWarning
 from whytree.core.features import Feature
 from whytree.core.schema import Schema
 
 MICROSECONDS_A_DAY = 86_400_000_000
+_FIRST_MOMENT, _END_OF_TIME = np.array(["0001", "10000"], "M8[us]")
 
 
 class Table:
@@ -46,11 +47,24 @@ def encode_column(feature: Feature, column: Column) -> Floats:
         if feature.kind == "number" and column.dtype.kind != "M":
             return column.astype(np.float64, copy=False)
         if feature.kind == "date" and column.dtype.kind == "M":
-            ticks = column.view(np.int64) // (1 if feature.has_time else MICROSECONDS_A_DAY)
-            return np.where(np.isnat(column), np.nan, ticks)
+            return _encode_moments(feature, column)
     coded = as_coded(column)
+    if coded.untyped and feature.holds_numbers:
+        coded = nan_as_missing(coded)
     codes = [feature.encode(feature.clean(value)) for value in coded.values]
     return np.array(codes, np.float64)[coded.positions]
+
+
+def _encode_moments(feature: Feature, moments: Array) -> Floats:
+    """`Feature.encode` for a whole column."""
+    if (strays := moments[(moments < _FIRST_MOMENT) | (moments >= _END_OF_TIME)]).size:
+        message = f"{feature.name!r} holds {strays[0]}. Dates must be in the years 1 to 9999."
+        raise DataError(message, "wrong_type", feature.name)
+    ticks = moments.view(np.int64) // (1 if feature.has_time else MICROSECONDS_A_DAY)
+    codes = ticks.astype(np.float64)
+    np.nextafter(codes, np.inf, out=codes, where=codes.astype(np.int64) < ticks)
+    codes[np.isnat(moments)] = np.nan
+    return codes
 
 
 def _places(schema: Schema, source: Source, reader: str) -> dict[str, int]:
@@ -59,11 +73,14 @@ def _places(schema: Schema, source: Source, reader: str) -> dict[str, int]:
     if names is not None and (schema.named or set(schema.positions) <= set(names)):
         schema.check_keys(dict.fromkeys(names))
         return {name: place for place, name in enumerate(names)}
+    if names is not None and set(names) == set(map(str, range(len(schema.columns)))):
+        return {schema.columns[int(name)]: place for place, name in enumerate(names)}
     if source.width != len(schema.columns):
         expected = len(schema.columns)
         message = f"X has {source.width} features, but {reader} is expecting {expected} features "
         raise DataError(message + "as input.", "wrong_shape")
-    if schema.named:
-        message = "X has no column names, so its columns are taken in the order of training."
+    if schema.named or names is not None:
+        nameless = "X has" if schema.named else "The training table had"
+        message = f"{nameless} no column names, so columns are taken in the order of training."
         warnings.warn(message, WhytreeWarning, stacklevel=2)
     return {name: place for place, name in enumerate(schema.columns)}

@@ -1,7 +1,7 @@
 """From scikit-learn's ways of passing things to the library's."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def read_parameters(given: Mapping[str, Any]) -> Parameters:
     plain = {name: _plain(given[name]) for name in Parameters.model_fields}
     if plain["random_state"] is None:
         del plain["random_state"]
-    if is_splitter(given["cv"]):
+    if given["cv"] is None or is_splitter(given["cv"]):
         del plain["cv"]
     if isinstance(weights := plain["class_weight"], Mapping):
         plain["class_weight"] = {text_of(_plain(key)): _plain(weights[key]) for key in weights}
@@ -79,17 +79,26 @@ def read_folds(
         try:
             found: Ints = places[np.asarray(indices)] if len(indices) else places[:0]
         except IndexError as error:
-            raise ParameterError(
-                f"cv names rows that X lacks: {error}", "invalid_parameter", "cv"
-            ) from None
+            raise _bad_folds(f"cv names rows that X lacks: {error}") from None
         return np.unique(found[found >= 0])
 
     pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
-    folds = [(kept(seen), kept(held_out)) for seen, held_out in pairs]
-    if not (folds := [fold for fold in folds if all(map(len, fold))]):
-        message = "cv gave no fold with rows on both of its sides."
-        raise ParameterError(message, "invalid_parameter", "cv")
+    folds = []
+    for pair in pairs:
+        if not (isinstance(pair, Collection) and len(pair) == 2 and all(map(np.ndim, pair))):
+            raise _bad_folds("cv must give pairs: the rows to grow on, and those to hold out.")
+        seen, held_out = map(kept, pair)
+        if np.isin(held_out, seen, kind="table").any():
+            raise _bad_folds("cv holds out rows that the same fold grows on, so no tree is tested.")
+        if len(seen) and len(held_out):
+            folds.append((seen, held_out))
+    if not folds:
+        raise _bad_folds("cv gave no fold with rows on both of its sides.")
     return folds
+
+
+def _bad_folds(message: str) -> ParameterError:
+    return ParameterError(message, "invalid_parameter", "cv")
 
 
 def _plain(value: Any) -> Any:

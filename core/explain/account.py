@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from whytree.core.explain.conditions import Condition, value_text
+from whytree.core.explain.conditions import Condition
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.explain.regions import Region, Span, narrowed
-from whytree.core.features import text_of
+from whytree.core.features import text_of, value_text
 from whytree.core.model import Model
-from whytree.core.policy import ROUNDING
 
 Answer = Mapping[str, Any]
 
@@ -48,11 +47,9 @@ def _rule(model: Model, answer: Answer) -> str:
             f"and every fallback gets the decision {decision}."
         )
     if policy.costs:
-        costs = {
-            choice: sum(share * policy.costs[name][choice] for name, share in shares.items())
-            for choice in next(iter(policy.costs.values()))
-        }
-        listed = _and(f"{figure(cost, 4)} for {choice}" for choice, cost in costs.items())
+        choices, costs = policy.cost_matrix(list(shares))
+        expected = zip(choices, (list(shares.values()) @ costs).tolist(), strict=True)
+        listed = _and(f"{figure(cost, 4)} for {choice}" for choice, cost in expected)
         tie = f", and a tie gets {decision}" if decision == policy.on_fallback else ""
         return f"The expected cost was {listed}; the lowest wins{tie}."
     if not policy.bands:
@@ -61,14 +58,9 @@ def _rule(model: Model, answer: Answer) -> str:
     if shares:
         value = shares[adverse := text_of(policy.adverse_class)]
         subject = f"The probability of {adverse}, {figure(value, 3, policy)},"
-    own = [at for at, band in enumerate(policy.bands) if band.decision == decision]
-    at = next((at for at in own if _reaches(policy.bands[at].up_to, value)), own[-1])
+    at = next(at for at, band in enumerate(policy.bands) if value <= band.top)
     limits = Span("", policy.bands[at - 1].up_to if at else None, policy.bands[at].up_to)
     return f"{subject} is in the policy's band for {decision}: {_bounds(limits) or 'any value'}."
-
-
-def _reaches(limit: float | None, value: float) -> bool:
-    return limit is None or value <= limit + abs(limit) * ROUNDING
 
 
 def _path(answer: Answer) -> str:

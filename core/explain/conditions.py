@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from whytree.core.answer import Operator
-from whytree.core.features import Feature, Label, text_of
+from whytree.core.features import Feature, Label, text_of, value_text
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree
 
@@ -57,13 +57,6 @@ def split_conditions(
     for branch, categories in members.items():
         conditions[branch] = Condition(feature.name, "in", categories, missing == branch)
     return conditions
-
-
-def value_text(value: Label | None) -> str:
-    """A clean value, in quotes if it could be taken for one of a condition's own words."""
-    if value is None:
-        return "missing"
-    return f'"{value}"' if value in ("missing", "present") else text_of(value)
 
 
 def _either(labels: Iterable[Label]) -> str:

@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
-from whytree.core.explain.conditions import value_text
 from whytree.core.explain.nearest import distance, nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
-from whytree.core.features import Clean, Feature, text_of
+from whytree.core.features import Clean, Feature, text_of, value_text
 from whytree.core.model import Model
-from whytree.core.walking import Prepared
+from whytree.core.walking import Fork, Prepared
 
 _MOST_BLENDED_STEPS = 5000
 """Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to
@@ -128,9 +127,7 @@ class _Search:
             span = Span(feature.name, categories=others, missing=False)
             yield from self._within(ended, feature, span)
         if feature.has_missing and self.values[feature.name] is None:
-            sizes = tree.weight[list(branches)]
-            shares = zip(branches, (weight * sizes / sizes.sum()).tolist(), strict=True)
-            spread = trial._replace(pending=(*shares, *rest))
+            spread = trial._replace(pending=(*Fork.at(tree, node).spread(weight), *rest))
             yield from self._within(spread, feature, Span(feature.name, present=False))
 
     def _within(self, trial: _Trial, feature: Feature, span: Span) -> Iterator[_Trial]:

@@ -11,9 +11,10 @@ from whytree.core.explain.conditions import Condition
 from whytree.core.export import standalone
 from whytree.core.export.branching import Block, Ending, branching, conditions_under
 from whytree.core.export.nodes import Node, read_nodes
-from whytree.core.features import Feature, Label, is_number, text_of
+from whytree.core.features import Feature, Label, text_of
 from whytree.core.model import Model
 from whytree.core.policy import ROUNDING
+from whytree.core.walking import Fork
 
 _HEADER = '''"""A decision tree exported by whytree. It needs only Python, 3.11 or later.
 
@@ -94,10 +95,9 @@ def _blending(
         decision = "_band(shares[ADVERSE], BANDS, ROUNDING)"
         tables.append(f"BANDS = {[(band.up_to, band.decision) for band in policy.bands]!r}")
     elif policy.costs:
-        rows = [policy.costs[text_of(label)] for label in model.classes or ()]
+        choices, costs = policy.cost_matrix(model.classes or ())
         decision = "_cheapest(shares, COSTS, ON_FALLBACK, ROUNDING)"
-        costs = {name: [row[name] for row in rows] for name in rows[0]}
-        tables.append(f"COSTS = {costs!r}")
+        tables.append(f"COSTS = {dict(zip(choices, costs.T.tolist(), strict=True))!r}")
     steps = [
         "node, shares, fallback = _blend(_read(row, INPUTS, COLUMNS), SPLITS, SHARES)",
         "picked = _likeliest(shares, ADVERSE, ROUNDING)",
@@ -133,15 +133,13 @@ def _statements(plan: Block | Ending, indent: str) -> Iterator[str]:
 
 
 def _split(model: Model, nodes: Sequence[Node], split: Node) -> str:
-    sizes = model.tree.weight[split.children.start : split.children.stop]
+    sizes, total = Fork.at(model.tree, split.number)
     branches = "".join(
-        f"        ({child}, {size!r}, lambda row: {_test(condition)}),\n"
-        for (child, condition), size in zip(
-            conditions_under(nodes, split).items(), sizes.tolist(), strict=True
-        )
+        f"        ({child}, {sizes[child]!r}, lambda row: {_test(condition)}),\n"
+        for child, condition in conditions_under(nodes, split).items()
     )
     name = repr(split.feature)
-    return f"{split.number}: ({name}, SEEN[{name}], {float(sizes.sum())!r}, [\n{branches}    ])"
+    return f"{split.number}: ({name}, SEEN[{name}], {total!r}, [\n{branches}    ])"
 
 
 def _test(condition: Condition) -> str:
@@ -165,8 +163,8 @@ def _reader(feature: Feature) -> tuple[str, tuple[str, ...]]:
         return "lambda value: _date(value, True)" if feature.has_time else "_date", ("_date",)
     if feature.kind == "boolean":
         return "_boolean", ("_boolean", "_text")
-    if feature.categories and is_number(feature.categories[0]):
-        return f"lambda value: _number(value, {feature.categories!r})", ("_number",)
+    if feature.holds_numbers:
+        return "_numeric_category", ("_numeric_category", "_number")
     return f"_category({', '.join(map(repr, feature.categories))})", ("_category", "_text")
 
 

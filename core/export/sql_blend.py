@@ -17,6 +17,7 @@ from whytree.core.export.sql_terms import Terms, literal, literals
 from whytree.core.features import Label, text_of
 from whytree.core.model import Model
 from whytree.core.policy import ROUNDING
+from whytree.core.walking import Fork
 
 # A move is a child's number or one of these. NEW marks what training never saw: a fallback.
 _SPREAD, _SPREAD_NEW, _STOP, _STOP_NEW = -1, -2, -3, -4
@@ -84,16 +85,14 @@ def _options(model: Model, output: str, class_name: str, my: str) -> tuple[Float
         return column, column, f"MAX({my}sum)"
     if output == "decision" and policy.bands:
         # The last band has no limit, and no probability reaches 2.
-        limits = (2.0 if band.up_to is None else band.up_to for band in policy.bands)
         cases = " ".join(
-            f"WHEN MAX({my}sum) <= {literal(top + top * ROUNDING)} THEN {literal(band.decision)}"
-            for top, band in zip(limits, policy.bands, strict=True)
+            f"WHEN MAX({my}sum) <= {literal(min(band.top, 2.0))} THEN {literal(band.decision)}"
+            for band in policy.bands
         )
         column = values[:, [adverse or 0]]
         return column, column, f"CASE {cases} END"
     if output == "decision" and policy.costs:
-        decisions = list(policy.costs[names[0]])
-        costs = np.array([[policy.costs[name][choice] for choice in decisions] for name in names])
+        decisions, costs = policy.cost_matrix(classes)
         is_tie = f"COUNT(CASE WHEN {my}sum <= {my}least THEN 1 END) > 1"
         choice = f"CASE WHEN {is_tie} THEN {literal(policy.on_fallback)}"
         return values @ costs, values @ np.abs(costs), f"{choice} ELSE {_first(decisions, my)} END"
@@ -123,9 +122,9 @@ def _move(nodes: Sequence[Node], split: Node, terms: Terms) -> str:
 def _shares(model: Model, nodes: Sequence[Node]) -> Iterable[tuple[Label, ...]]:
     yield 0, -1, 1.0, 1.0
     for node in nodes:
-        sizes = model.tree.weight[node.children.start : node.children.stop]
-        for child, size in zip(node.children, sizes.tolist(), strict=True):
-            yield child, node.number, size, float(sizes.sum())
+        sizes, total = Fork.at(model.tree, node.number)
+        for child, size in sizes.items():
+            yield child, node.number, size, total
 
 
 def _rows(rows: Iterable[tuple[Label, ...]]) -> str:

@@ -20,7 +20,8 @@ def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
             raise ValueError(f"{name!r} is absent. Send its value, or None if it is unknown.")
         value = row.get(name)
         if type(value).__module__ == "numpy":
-            value = (value.astype("M8[us]") if value.dtype.kind == "M" else value).item()
+            kind = value.dtype.kind
+            value = (value.astype(f"{kind}8[us]") if kind in "Mm" else value).item()
         is_blank = isinstance(value, str) and not value.strip()
         if is_blank or value is None or type(value).__name__ == "NAType" or value != value:
             values[name] = None
@@ -32,9 +33,7 @@ def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
     return values
 
 
-def _number(value: Any, categories: Any = ()) -> Any:
-    if type(value) is int and value in categories:
-        return value
+def _number(value: Any) -> float:
     pattern = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
     if isinstance(value, str) and re.fullmatch(pattern, value.strip(), re.ASCII):
         value = float(value)
@@ -43,9 +42,20 @@ def _number(value: Any, categories: Any = ()) -> Any:
     return float(value)
 
 
+def _numeric_category(value: Any) -> float:
+    """A whole number keeps all of its digits, which a float might not."""
+    whole = re.fullmatch(r"([+-]?\d{1,40})(\.0*)?", str(value).strip(), re.ASCII)
+    if whole and isinstance(value, int | str | Decimal) and -(2**63) <= int(whole[1]) < 2**64:
+        return int(whole[1])
+    return _number(value)
+
+
 def _text(value: Any) -> str:
-    if not isinstance(value, str | Real | Decimal | date):
+    is_pandas_range = type(value).__name__ in ("Interval", "Period")
+    if not (is_pandas_range or isinstance(value, str | Real | Decimal | date)):
         raise ValueError("it must be a single value")
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return str(int(value))
     return str(value).lower() if isinstance(value, bool) else str(value)

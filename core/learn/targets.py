@@ -15,6 +15,8 @@ Task = Literal["classification", "regression"]
 
 _MOST_WHOLE_NUMBER_CLASSES = 10
 _LARGEST_TARGET = 1e100  # squares of it, summed over any table, still fit in a float
+_SMALLEST_SPREAD = 1e-100  # and squares of this do not round to 0
+_LEAST_WEIGHT = np.finfo(np.float64).tiny
 
 
 def infer_task(column: Column) -> Task:
@@ -44,7 +46,11 @@ def read_classes(name: str, column: Column) -> tuple[tuple[Label, ...], Ints]:
         if isinstance(value, float) and not value.is_integer():
             message = f"Unknown label type: {name!r} is continuous ({value}). Train a regression."
             raise DataError(message, "wrong_type", name)
-    classes = tuple(sorted(set(coded.values)))
+        if type(value) is int and not -(2**63) <= value < 2**63:
+            message = f"The class {quoted(value)} in {name!r} is too long for a number. Use text."
+            raise DataError(message, "wrong_type", name)
+    has_floats = any(isinstance(value, float) for value in coded.values)
+    classes = tuple(sorted({value + 0.0 if has_floats else value for value in coded.values}))
     if len(classes) == 1:
         message = f"{name!r} has only one class, {quoted(classes[0])}. Learning needs two or more."
         raise DataError(message, "single_class", name)
@@ -54,8 +60,12 @@ def read_classes(name: str, column: Column) -> tuple[tuple[Label, ...], Ints]:
 
 def read_targets(name: str, column: Column) -> Floats:
     targets = _numbers(name, column)
-    if np.abs(targets).max() > _LARGEST_TARGET:
+    low, high = targets.min(), targets.max()
+    if max(-low, high) > _LARGEST_TARGET:
         message = f"{name!r} holds infinity or a value beyond {_LARGEST_TARGET}. Rescale it."
+        raise DataError(message, "wrong_type", name)
+    if 0 < high - low < _SMALLEST_SPREAD:
+        message = f"The values of {name!r} differ by less than {_SMALLEST_SPREAD}. Rescale it."
         raise DataError(message, "wrong_type", name)
     return targets
 
@@ -68,19 +78,22 @@ def read_weights(name: str, column: Column) -> Floats:
     return weights
 
 
-def class_factors(
+def with_class_weights(
     given: str | Mapping[str, float], classes: Sequence[Label], labels: Ints, weights: Floats | None
 ) -> Floats:
-    """What `class_weight` multiplies each class's row weights by."""
+    """Each row's weight times its class's, on a scale of their own."""
     if isinstance(given, str):
-        held = np.bincount(labels, weights, len(classes))
-        return np.asarray(held.sum() / np.where(held > 0, held, np.inf))
+        return _balanced(labels, weights, len(classes))
     names = [text_of(label) for label in classes]
     for name in given:
         if name not in names:
             message = f"class_weight names {name!r}, which is not one of the classes {names[:20]}."
             raise ParameterError(message, "invalid_parameter", "class_weight")
-    return np.array([given.get(name, 1.0) for name in names])
+    factors = np.array([given.get(name, 1.0) for name in names], np.float64)
+    if weights is None:
+        return factors[labels]
+    product = _below_one(factors, factors.max())[labels] * _below_one(weights, weights.max())
+    return np.where((factors[labels] > 0) & (weights > 0), np.maximum(product, _LEAST_WEIGHT), 0.0)
 
 
 def relative(weights: Floats | None) -> Floats | None:
@@ -88,7 +101,25 @@ def relative(weights: Floats | None) -> Floats | None:
     if weights is None or weights.min() == weights.max():
         return None
     unit = max(weights.min(), weights.max() * 2.0**-60)
-    return np.asarray(np.maximum(weights / unit, 2.0**-200))
+    return np.asarray(np.maximum(weights / unit, 2.0**-100))  # folds hash them as float32
+
+
+def _balanced(labels: Ints, weights: Floats | None, classes: int) -> Floats:
+    """Weights under which all classes weigh the same."""
+    if weights is None:
+        return np.asarray((len(labels) / np.bincount(labels))[labels])
+    heaviest = np.zeros(classes)
+    np.maximum.at(heaviest, labels, weights)
+    scaled = _below_one(weights, heaviest[labels])
+    order = np.argsort(scaled)  # sums of floats depend on their order
+    held = np.bincount(labels[order], scaled[order])
+    shares = scaled / np.where(held > 0, held, 1.0)[labels]
+    return np.where(weights > 0, np.maximum(shares, _LEAST_WEIGHT), 0.0)
+
+
+def _below_one(weights: Floats, heaviest: Floats | float) -> Floats:
+    """Scaled by a power of two, which rounds nothing, so that no sum or product overflows."""
+    return np.asarray(np.ldexp(weights, -np.frexp(heaviest)[1]))
 
 
 def _numbers(name: str, column: Column) -> Floats:

@@ -22,7 +22,7 @@ from whytree.core.encoding.sources import (
 )
 from whytree.core.encoding.table import Table, encode_column
 from whytree.core.errors import DataError, ParameterError
-from whytree.core.features import Feature, Label
+from whytree.core.features import Clean, Feature, Label
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
 from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
@@ -105,8 +105,9 @@ class TrainingSet:
         else:
             classes, outcomes = targets.read_classes(target, column)
             if params.class_weight:
-                factors = targets.class_factors(params.class_weight, classes, outcomes, weights)
-                weights = factors[outcomes] * (1.0 if weights is None else weights)
+                weights = targets.with_class_weights(
+                    params.class_weight, classes, outcomes, weights
+                )
         kept = None
         if weights is not None and not weights.all():
             if not weights.any():
@@ -137,6 +138,16 @@ class TrainingSet:
     def bins(self) -> Bins:
         """Made once, and shared by every tree that grows on these rows."""
         return bin_table(self.schema, self.table, Crew(self.n_jobs))
+
+    def in_fixed_order(self, rows: Ints) -> Ints:
+        """Rows in an order that their contents fix, so that sums over them always round alike."""
+        weights = () if self.weights is None else (self.weights[rows],)
+        return rows[np.lexsort((*weights, self.outcomes[rows], self.digests[rows]))]
+
+    def clean_row(self, row: int) -> list[Clean]:
+        codes = (float(column[row]) for column in self.table.columns)
+        pairs = zip(self.schema.features, codes, strict=True)
+        return [feature.decode(code) if code == code else None for feature, code in pairs]
 
     def is_intact(self) -> bool:
         """Whether the user's table, which is read in place, still holds what it held."""
