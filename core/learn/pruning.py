@@ -49,7 +49,7 @@ class Sequence:
         ever = self._leaf_from < self._leaf_until
         np.add.at(changes, self._leaf_from[ever], amounts[ever])
         np.subtract.at(changes, self._leaf_until[ever], amounts[ever])
-        return np.maximum(changes.cumsum(axis=0)[:-1], 0.0)
+        return np.asarray(np.maximum(changes.cumsum(axis=0)[:-1], 0.0))
 
     def over_splits(self, amounts: Floats) -> Floats:
         """For each entry, the sum of a per-node amount over the nodes that still split."""

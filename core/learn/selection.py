@@ -1,5 +1,6 @@
 """Choosing a subtree and a strength of shrinkage by cross-validation."""
 
+import math
 from collections.abc import Sequence as Items
 from typing import NamedTuple
 
@@ -7,16 +8,18 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew
-from whytree.core.learn.losses import node_losses
+from whytree.core.learn.losses import LEAST_PROBABILITY, node_losses
 from whytree.core.learn.pruning import Sequence
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Tuning
 from whytree.core.scoring import end_nodes
 from whytree.core.tree import Tree
+from whytree.core.walking import Walker
 
 STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])
 """The strengths of shrinkage that are tried, in rows."""
 
+_BLENDS_AT_ONCE = 64
 _NO_BETTER = 1e-9  # losses this close are tied, and the smaller tree wins
 
 
@@ -32,13 +35,19 @@ class Trial(NamedTuple):
 def try_out(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) -> Trial:
     """Score every subtree of `tree`, under every strength, with one walk of the held-out rows."""
     ends, _ = end_nodes(tree, training.table, rows, Crew(n_jobs=1))
+    sequence, blended = Sequence(tree), rows[:0]
+    if tree.blends:
+        is_stuck = tree.child_count[ends] > 0
+        blended, rows, ends = rows[is_stuck], rows[~is_stuck], ends[~is_stuck]
     weights = None if training.weights is None else training.weights[rows]
     ended = _totals_at(tree, ends, training.outcomes[rows], weights)
-    sequence = Sequence(tree)
     losses = sequence.over_leaves(node_losses(tree, _totals_through(tree, ended), strengths))
     # A row that found no branch is answered by the split where it stopped.
     losses += sequence.over_splits(node_losses(tree, ended, strengths))
     weight = ended.sum() if training.classes else ended[:, 0].sum()
+    if len(blended):
+        more = _try_blends(sequence, training, blended, strengths)
+        losses, weight = losses + more.losses, weight + more.weight
     return Trial(sequence, losses, float(weight))
 
 
@@ -71,6 +80,25 @@ def choose(sequence: Sequence, tuning: Items[Tuning], most_leaves: int, one_se: 
     best = min(tuning[first:], key=lambda entry: entry.loss)
     limit = best.loss * (1 + _NO_BETTER) + (best.standard_error if one_se else 0.0)
     return max(at for at in range(first, len(tuning)) if tuning[at].loss <= limit)
+
+
+def _try_blends(sequence: Sequence, training: TrainingSet, rows: Ints, strengths: Floats) -> Trial:
+    """Score rows that C4.5 may send down several branches. A blend's loss is no sum over nodes."""
+    tree, walker = sequence.tree, Walker(training.schema, sequence.tree)
+    weights = np.ones(len(training)) if training.weights is None else training.weights
+    rows = training.in_fixed_order(rows)
+    values = tree.shrunk_by_each(strengths)
+    losses = np.zeros((len(sequence.alphas), len(strengths)))
+    for some in np.array_split(rows, math.ceil(len(rows) / _BLENDS_AT_ONCE)):
+        ended = np.zeros((len(tree), len(some)))
+        for place, row in enumerate(some):
+            endings, _ = walker.blend(training.clean_row(row), 0, [])
+            ended[list(endings), place] = list(endings.values())
+        of_own_class = values[:, :, training.outcomes[some]]  # [node, strength, row]
+        chances = sequence.over_leaves(of_own_class * _totals_through(tree, ended)[:, None])
+        chances += sequence.over_splits(of_own_class * ended[:, None])
+        losses -= (np.log(chances.clip(LEAST_PROBABILITY, 1.0)) * weights[some]).sum(axis=2)
+    return Trial(sequence, losses, float(weights[rows].sum()))
 
 
 def _totals_at(tree: Tree, ends: Ints, outcomes: Floats, weights: Floats | None) -> Floats:

@@ -40,13 +40,16 @@ def test_each_entry_is_the_smallest_best_subtree_on_its_interval(algorithm, seed
             assert entry.leaves == best == tree.prune(alpha=alpha).get_n_leaves()
 
 
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_losses_equal_those_of_fitting_each_fold_by_hand(task, monkeypatch):
+@pytest.mark.parametrize(
+    ("task", "algorithm"),
+    [("classification", "cart"), ("regression", "cart"), ("classification", "c4.5")],
+)
+def test_losses_equal_those_of_fitting_each_fold_by_hand(task, algorithm, monkeypatch):
     X, y = random_table(3, rows=150, task=task)
     weights = np.random.default_rng(0).uniform(1, 3, len(y))
     kind = TreeRegressor if task == "regression" else TreeClassifier
     monkeypatch.setattr(defaults, "handicaps", lambda training: None)  # as in an untuned tree
-    growth = {"min_samples_leaf": 4, "max_leaf_nodes": 10}
+    growth = {"algorithm": algorithm, "min_samples_leaf": 4, "max_leaf_nodes": 10}
 
     def loss(tree, rows):
         given = {"sample_weight": weights[rows]}
@@ -55,10 +58,13 @@ def test_losses_equal_those_of_fitting_each_fold_by_hand(task, monkeypatch):
         return log_loss(y[rows], tree.predict_proba(X[rows]), **given)
 
     folds = list(KFold(3).split(X))
-    tuned = kind(cv=folds, shrinkage=7.0, **growth).fit(X, y, weights)
+    tuned = kind(pruning="cv", cv=folds, shrinkage=7.0, **growth).fit(X, y, weights)
+    assert len(tuned.pruning_path()) > 2
     untuned = kind(pruning="none", shrinkage=7.0, **growth)
     for entry, following in pairwise(tuned.pruning_path()):
-        assert entry.train_loss == pytest.approx(loss(tuned.prune(entry.alpha), np.arange(len(y))))
+        if algorithm == "cart":  # C4.5 counts each fraction of a training row at its own leaf
+            on_training = loss(tuned.prune(entry.alpha), np.arange(len(y)))
+            assert entry.train_loss == pytest.approx(on_training)
         losses = [
             loss(untuned.fit(X[seen], y[seen], weights[seen]).prune(alpha), held)
             for seen, held in folds

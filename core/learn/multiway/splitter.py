@@ -101,9 +101,7 @@ class Splitter:
         weights = np.ones(len(training)) if training.weights is None else training.weights
         has_fractions = self.blends and any(f.has_missing for f in training.schema.features)
         if has_fractions or training.weights is not None:
-            rows = rows[
-                np.lexsort((weights[rows], training.outcomes[rows], training.digests[rows]))
-            ]
+            rows = training.in_fixed_order(rows)
         entries = np.empty(len(rows), ENTRY)
         entries["row"], entries["label"] = rows, training.outcomes[rows]
         entries["fraction"], entries["weight"] = 1.0, weights[rows]
