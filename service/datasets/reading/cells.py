@@ -1,6 +1,6 @@
 """Columns of Python values, as workbooks and JSON yield them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
@@ -8,11 +8,24 @@ import polars as pl
 
 from whytree.core.errors import DataError
 from whytree.core.features import quoted, text_of
+from whytree.service.datasets.reading.grid import Grid, Stored
+from whytree.service.datasets.reading.header import shown_name
 from whytree.service.datasets.reading.missing import is_missing_word
 from whytree.service.datasets.reading.numbers import LARGEST_EXACT
 
 
-def column_of(name: str, values: Sequence[Any], lines: Sequence[int], place: str) -> pl.Series:
+def grid_of_values(
+    columns: Iterable[tuple[str, Sequence[Any]]], lines: Sequence[int], place: str
+) -> Grid:
+    series, stored = {}, {}
+    for name, values in columns:
+        series[name] = _column(name, values, lines, place)
+        if series[name].dtype == pl.String:
+            stored[shown_name(name)] = _stored(values)
+    return Grid(pl.DataFrame(series), pl.Series(lines), place, stored=stored)
+
+
+def _column(name: str, values: Sequence[Any], lines: Sequence[int], place: str) -> pl.Series:
     """Typed if all values are of one kind. Otherwise text, to be judged like a CSV column."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds & {dict, list}:
@@ -30,7 +43,12 @@ def column_of(name: str, values: Sequence[Any], lines: Sequence[int], place: str
         return pl.Series(name, moments, pl.Datetime("us"))
     if kinds <= {int, float, str} and (numbers := _numbers(name, values, kinds)) is not None:
         return numbers
-    return pl.Series(name, [_spelled(value) for value in values], pl.String)
+    spelled = [None if value is None or value != value else text_of(value) for value in values]
+    return pl.Series(name, spelled, pl.String)
+
+
+def _stored(values: Sequence[Any]) -> Stored:
+    return {text_of(value): value for value in values if type(value) in (float, date, datetime)}
 
 
 def _numbers(name: str, values: Sequence[Any], kinds: set[type]) -> pl.Series | None:
@@ -42,11 +60,3 @@ def _numbers(name: str, values: Sequence[Any], kinds: set[type]) -> pl.Series | 
     if int in kinds and any(type(value) is int and abs(value) > LARGEST_EXACT for value in values):
         return None
     return pl.Series(name, values, pl.Float64 if float in kinds else pl.Int64)
-
-
-def _spelled(value: Any) -> str | None:
-    if value is None or value != value:
-        return None
-    text = text_of(value)
-    # The number 1.125 must not pass for text with a thousands mark.
-    return text + "0" if type(value) is float and text[-4:-3] == "." else text

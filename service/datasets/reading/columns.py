@@ -1,7 +1,5 @@
 """Gives each column of a grid its final type."""
 
-from contextlib import suppress
-
 import polars as pl
 
 from whytree.core.features import quoted, text_of
@@ -11,7 +9,7 @@ from whytree.service.datasets.reading.grid import Grid
 from whytree.service.datasets.reading.missing import is_one_of, report_missing_words
 from whytree.service.datasets.reading.text_column import Readings, TextColumn
 from whytree.service.limits import Limits
-from whytree.service.schemas.datasets import ReadOptions
+from whytree.service.schemas.datasets import DecimalMark, ReadOptions
 
 PADDING = r"^[\s\x00\x{200b}\x{feff}]+|[\s\x00\x{200b}\x{feff}]+$"
 RECENT_SERIALS = (40_179, 49_310)  # the years 2010 to 2034, as spreadsheets count days
@@ -30,7 +28,8 @@ def typed(grid: Grid, options: ReadOptions, limits: Limits) -> pl.DataFrame:
             columns[name] = _labels(column, limits)
     proven = {*grid.decimal_marks}.union(*(readings.proven for _, readings in waiting))
     for column, readings in waiting:
-        columns[column.name] = _spread(column, column.text, _chosen(column, readings, proven))
+        values = _without_placeholders(_chosen(column, readings, proven), options, ".")
+        columns[column.name] = _spread(column, column.text, values)
         report_missing_words(grid, column.name, column.missing_words.to_list())
     return pl.DataFrame(
         {name: _final(grid, cells.alias(name), options) for name, cells in columns.items()}
@@ -42,10 +41,7 @@ def _prepared(grid: Grid, cells: pl.Series, options: ReadOptions) -> pl.Series:
     declared = options.types.get(cells.name)
     if cells.dtype == pl.Float64:
         cells = numbers.narrowed(cells.fill_nan(None))
-    if cells.dtype.is_numeric():
-        for word in options.missing:
-            with suppress(ValueError):
-                cells = cells.set((cells == float(word)).fill_null(False), None)
+    cells = _without_placeholders(cells, options, "," if grid.decimal_marks == {","} else ".")
     if cells.dtype != pl.String:
         if declared in (None, kind_of(cells.dtype)):
             return cells
@@ -57,6 +53,17 @@ def _prepared(grid: Grid, cells: pl.Series, options: ReadOptions) -> pl.Series:
         raise grid.refusal_of(cells.name, distinct.filter(broken), "nul_character", reason)
     tidy = tidy.set(is_one_of(tidy, ["", *options.missing]), None)
     return cells if tidy.equals(distinct) else cells.replace_strict(distinct, tidy, default=None)
+
+
+def _without_placeholders(cells: pl.Series, options: ReadOptions, mark: DecimalMark) -> pl.Series:
+    """`missing=-999` also stands for -999.0 and -999,00."""
+    if not (options.missing and cells.dtype.is_numeric()):
+        return cells
+    words = pl.Series(options.missing).str.strip_chars()
+    digits = numbers.parse(words, mark).fill_null(numbers.parse(words, "."))
+    for placeholder in digits.drop_nulls().cast(pl.Float64):
+        cells = cells.set((cells == placeholder).fill_null(False), None)
+    return cells
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

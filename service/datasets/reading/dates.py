@@ -91,7 +91,9 @@ def _integer(part: str) -> pl.Expr:
 
 def _hour() -> pl.Expr:
     hour, half = _integer("hour"), pl.col("half")
-    return pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    return (
+        pl.when(half.is_null() | (hour > 12)).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    )
 
 
 def _full_year(year: pl.Expr) -> pl.Expr:
@@ -100,6 +102,12 @@ def _full_year(year: pl.Expr) -> pl.Expr:
     return (
         pl.when(digits == 4).then(year).when(digits == 2).then((number + century).cast(pl.String))
     )
+
+
+def fits_one_order() -> pl.Expr:
+    """Whether a cell begins with a day and a month in digits, of which one is past 12."""
+    one, other = (part.cast(pl.Int64, strict=False) for part in (first, second))
+    return (one + other).is_not_null() & pl.max_horizontal(one, other).is_between(13, 31)
 
 
 def has_short_year(parts: pl.DataFrame) -> pl.Series:

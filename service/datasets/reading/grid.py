@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import date
 
 import polars as pl
 
@@ -14,6 +15,8 @@ from whytree.service.schemas.datasets import DecimalMark
 FREE_EXPANSION = 128 * MIB  # up to here, a file may expand by any ratio
 CELL_BYTES = 4  # what a cell counts for, in formats that can hold it in no space at all
 MOST_SHOWN = 5
+
+Stored = dict[str, float | date]
 
 
 @dataclass
@@ -29,6 +32,8 @@ class Grid:
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The marks that the source is known to use."""
     separator: str | None = None
+    stored: dict[str, Stored] = field(default_factory=dict)
+    """For a column of text, the spellings that the source held as real numbers or dates."""
 
     def notice(self, code: str, column: str | None, message: str) -> None:
         self.notices.append(Notice(code=code, feature=column, message=message))

@@ -90,17 +90,31 @@ def _after_preamble(rows: Sequence[Row]) -> int | None:
 
 
 def check_header(header: Row, below: Sequence[Row]) -> None:
-    """Refuse a first line that is data like the rest. Names such as 0, 1, 2 or years are not."""
-    above = [header.cells[at].strip() for at in sorted(value_columns(below)) if at < header.width]
-    if not above or not all(map(is_value, above)):
-        return
-    counts_up = all(a.isdecimal() and b.isdecimal() and _is_next(a, b) for a, b in pairwise(above))
-    if len(above) == 1 or not counts_up:
+    """Refuse a first line that is data like the rest."""
+    if _has_values(header, below) or _has_labels(header, below):
         message = (
             f"Line {header.line} looks like data, not like column names: {listed(header.cells)}. "
             f"Add a line of names, or give `header_line={header.line}` if these are the names."
         )
         raise DataError(message, "no_header")
+
+
+def _has_values(header: Row, below: Sequence[Row]) -> bool:
+    """Values above values. Names that count up, such as 0, 1, 2 or years, are names."""
+    above = [header.cells[at].strip() for at in sorted(value_columns(below)) if at < header.width]
+    if not above or not all(map(is_value, above)):
+        return False
+    counts_up = all(a.isdecimal() and b.isdecimal() and _is_next(a, b) for a, b in pairwise(above))
+    return len(above) == 1 or not counts_up
+
+
+def _has_labels(header: Row, below: Sequence[Row]) -> bool:
+    """Words that each come again in their own column, and not only in a repeated header."""
+    others = [row.cells for row in below if row.cells != header.cells]
+    return header.width > 1 and all(
+        not is_value(name) and any(cells[at : at + 1] == [name] for cells in others)
+        for at, name in enumerate(header.cells[: header.width])
+    )
 
 
 def _is_next(first: str, second: str) -> bool:

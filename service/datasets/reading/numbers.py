@@ -68,13 +68,23 @@ def has_leading_zero(text: pl.Series) -> pl.Series:
 def plainly(text: pl.Series) -> pl.Series:
     """Ordinary digits and spaces, with the sign in front."""
     return (
-        text.str.normalize("NFKC")
+        text.str.replace(r"([0-9])\p{No}", "$1^")  # or 5² would become 52
+        .str.normalize("NFKC")
         .str.replace_all("[\u2212\u2013]", "-")
         .str.replace_all("\u2019", "'")
         .str.replace(r"^\((.+)\)$", "-$1")
         .str.replace(r"^([^-]*[0-9]) ?-$", "-$1")
         .str.replace(rf"^-([A-Z]{{0,2}}{CURRENCY})", "$1-")
     )
+
+
+def unmarked(value: float) -> str:
+    """1.125 as 1125e-3, which reads the same whatever the decimal mark is."""
+    digits, _, exponent = repr(value).removesuffix(".0").partition("e")
+    whole, _, fraction = digits.partition(".")
+    if not (fraction or exponent):
+        return whole
+    return f"{int(whole + fraction)}e{int(exponent or 0) - len(fraction)}"
 
 
 def might_be(text: pl.Series) -> pl.Series:

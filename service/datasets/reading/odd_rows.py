@@ -14,8 +14,8 @@ from whytree.service.datasets.reading.missing import is_missing_word
 from whytree.service.schemas.datasets import ReadOptions
 
 TOTAL = (
-    r"(?i)^\s*((grand |sub-? ?)?totals?( général)?|sum|average|(gesamt|zwischen)?summe"
-    r"|gesamt(ergebnis)?|totaa?le?|suma|итого|合計|合计)\s*:?\s*$"
+    r"(?i)^\s*((grand |sub-? ?)?totals?( général)?|sum|average|avg|mean|(gesamt|zwischen)?summe"
+    r"|gesamt(ergebnis)?|totaa?le?|suma|итого|合計|合计)\s*(\(.*\))?\s*:?\s*$"
 )
 SUBTOTAL = r"(?i)^\s*(sub-? ?total|zwischensumme|sous-total)\b"
 LAST_ROWS = 3
@@ -77,11 +77,12 @@ def _units(text: pl.DataFrame, options: ReadOptions) -> Iterator[int]:
 
 
 def _repeated_headers(text: pl.DataFrame) -> list[int]:
-    rows = text.select(
-        pl.all_horizontal(pl.nth(at) == name for at, name in enumerate(text.columns))
+    """Files that were joined end to end keep their byte-order marks too."""
+    is_name = pl.DataFrame(
+        cells.is_in([cells.name, f"\ufeff{cells.name}", f'\ufeff"{cells.name}"']) for cells in text
     )
-    repeats = rows.to_series().arg_true()
-    is_nowhere_else = all((cells == cells.name).sum() == repeats.len() for cells in text)
+    repeats = is_name.select(pl.all_horizontal(pl.all())).to_series().arg_true()
+    is_nowhere_else = all(cells.sum() == repeats.len() for cells in is_name)
     return repeats.to_list() if text.width > 1 and is_nowhere_else else []
 
 

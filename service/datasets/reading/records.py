@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, Any
 
-import polars as pl
-
 from whytree.core.errors import DataError
 from whytree.core.features import quoted
 from whytree.service.datasets.reading import grid, header
-from whytree.service.datasets.reading.cells import column_of
+from whytree.service.datasets.reading.cells import grid_of_values
 from whytree.service.limits import Limits
 
 SPACE = re.compile(r"\s*")
@@ -90,15 +88,12 @@ def read_records(records: Iterable[tuple[int, Any]], limits: Limits, place: str)
         raise grid.no_rows()
     try:
         names = header.column_names(list(columns.values))
-        series = [
-            column_of(name, values + [None] * (len(lines) - len(values)), lines, place)
-            for name, values in zip(names, columns.values.values(), strict=True)
-        ]
+        padded = (cells + [None] * (len(lines) - len(cells)) for cells in columns.values.values())
+        read = grid_of_values(zip(names, padded, strict=True), lines, place)
     except UnicodeError:
         message = "The table holds half of a surrogate pair, which is no character. Remove it."
         raise DataError(message, "bad_encoding") from None
-    frame = pl.DataFrame(dict(zip(names, series, strict=True)))
-    read = grid.Grid(frame, pl.Series(lines), place, decimal_marks={"."})
+    read.decimal_marks.add(".")
     for key, name in columns.merged.items():
         read.notice("names_merged", name, f"The key {quoted(key)} was read as {quoted(name)}.")
     return read

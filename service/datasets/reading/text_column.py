@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
 
 import polars as pl
 
@@ -35,6 +36,7 @@ class TextColumn:
         self.grid, self.name, self.options = grid, name, options
         self.declared = options.types.get(name)
         self.format = options.formats.get(name)
+        self.stored = grid.stored.get(name, {})
         cells = grid.frame[name].alias("text").drop_nulls()
         self.spellings = cells.to_frame().group_by("text", maintain_order=True).len("count")
         is_missing = is_missing_word(self.spellings["text"])
@@ -69,7 +71,8 @@ class TextColumn:
     def _numbers(self) -> Readings | None:
         if self._rules_out(numbers.might_be):
             return None
-        text, unit = self._without_unit(numbers.plainly(self.text))
+        exact = {t: numbers.unmarked(v) for t, v in self.stored.items() if isinstance(v, float)}
+        text, unit = self._without_unit(numbers.plainly(self.text.replace(exact)))
         mark = self.format or self.options.decimal
         parsed = {m: numbers.parse(text, m) for m in numbers.MARKS}
         if not self._holds("number", parsed["."].is_null() & parsed[","].is_null()):
@@ -102,7 +105,7 @@ class TextColumn:
         if not (is_currency or (is_usual and (unit == "%" or is_varied or self.declared))):
             return text, None
         bare = numbers.plainly(text.str.replace(unit, "", literal=True).str.strip_chars())
-        if unit == "%":  # beside 5%, a bare 5 could mean either
+        if not is_currency:  # beside 5%, 5 k or 5 CR, a bare 5 could mean either
             bare = bare.set(~has_unit & (text != "0"), "%")
         return bare, unit
 
@@ -111,6 +114,7 @@ class TextColumn:
             return False
         is_code = text.str.contains("^[0-9]+$") & text.cast(pl.Int64, strict=False).is_null()
         is_code |= numbers.has_leading_zero(text)
+        is_code |= text.str.contains("^[0-9]+E[0-9]+$")  # a program would write 12E+4 or 1.2E5
         if is_code.any():
             message = (
                 f"Codes such as {quoted(self.text.filter(is_code)[0])} were kept as text. "
@@ -135,11 +139,27 @@ class TextColumn:
         if not self._holds("date", min(read.values(), key=pl.Series.null_count).is_null()):
             return None
         moments = self._complete("date", dict(read.items()))
+        self._check_conversion()
         if dates.has_short_year(parts).any():
             moments = self._with_short_years(moments, dates.has_short_year(parts))
         else:
             moments = _without_year_first(moments)
         return Readings("date", moments, set(moments) if len(moments) == 1 else set())
+
+    def _check_conversion(self) -> None:
+        """A spreadsheet set to the other order swaps day and month, and leaves the rest as text."""
+        days = {text: value for text, value in self.stored.items() if isinstance(value, date)}
+        swappable = [text for text, value in days.items() if value.day != value.month]
+        if not swappable or self.options.date_order or any(v.day > 12 for v in days.values()):
+            return
+        written = self.text.filter(~self.text.is_in(list(days)))
+        if written.len() and dates.split(written).select(dates.fits_one_order().all()).item():
+            reason = (
+                f"is stored as a date, but {quoted(written[0])} as text. The spreadsheet may have "
+                "swapped day and month wherever it could. Send the file that it was made from, "
+                "or give `date_order` if the stored dates are right."
+            )
+            raise self.grid.refusal_of(self.name, pl.Series(swappable), "ambiguous_date", reason)
 
     def _by_pattern(self, pattern: str) -> pl.Series:
         try:

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
-import polars as pl
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -19,7 +18,7 @@ from python_calamine import (
 from whytree.core.errors import DataError
 from whytree.core.features import text_of
 from whytree.service.datasets.reading import grid, header
-from whytree.service.datasets.reading.cells import column_of
+from whytree.service.datasets.reading.cells import grid_of_values
 from whytree.service.datasets.reading.sources import size_of, unreadable
 from whytree.service.limits import Limits
 from whytree.service.schemas.common import Notice
@@ -30,8 +29,7 @@ def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid
     size = size_of(file)
     try:
         if zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as parts:
-                grid.check_expansion(size, sum(part.file_size for part in parts.filelist), limits)
+            _check_archive(file, size, limits)
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notices = _choose_sheet(workbook, options.sheet)
@@ -53,13 +51,23 @@ def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid
     body = list(chain(head[at + 1 :], rows))
     if not body:
         raise grid.no_rows()
-    lines = [line for line, _ in body]
-    columns = {
-        name: column_of(name, [None if row[i] == "" else row[i] for _, row in body], lines, "row")
-        for i, name in enumerate(names)
-    }
-    notices += header.title_notices(written[:at], written[at])
-    return grid.Grid(pl.DataFrame(columns), pl.Series(lines), "row", notices)
+    columns = (
+        (name, [None if row[position] == "" else row[position] for _, row in body])
+        for position, name in enumerate(names)
+    )
+    read = grid_of_values(columns, [line for line, _ in body], "row")
+    read.notices = notices + header.title_notices(written[:at], written[at])
+    return read
+
+
+def _check_archive(file: IO[bytes], size: int, limits: Limits) -> None:
+    with zipfile.ZipFile(file) as parts:
+        grid.check_expansion(size, sum(part.file_size for part in parts.filelist), limits)
+        if not any(name.endswith(".xml") for name in parts.namelist()):
+            message = (
+                "This is a zip archive, not a workbook. Send the file inside it, or gzip that."
+            )
+            raise DataError(message, "unreadable_file")
 
 
 def _choose_sheet(

@@ -1,8 +1,10 @@
 """Headers, ragged lines, and rows that are not data."""
 
 import gzip
+import io
 import json
 import random
+import zipfile
 from decimal import Decimal
 
 import polars as pl
@@ -117,6 +119,9 @@ BODY = [["north", 10, 1.5], ["south", 20, 2.25], ["north", 35, 4], ["east", 40, 
         (2, ["", "years", "kg"], "units_row"),
         (2, ["", "", "$"], "units_row"),
         (4, ["region", "age", "weight"], "repeated_header"),
+        (4, ["\ufeffregion", "age", "weight"], "repeated_header"),
+        (7, ["Total (5 loans)", 106, ""], "totals_row"),
+        (7, ["Mean", 21.2, 3.35], "totals_row"),
         (3, ["north Total", 10, 1.5], "totals_row"),
         (7, ["Total", 106, ""], "totals_row"),
         (7, ["", 106, ""], "totals_row"),
@@ -129,6 +134,18 @@ def test_a_row_that_is_not_data_is_named_with_its_remedy(save, line, row, code):
     content = save([*rows[: line - 1], row, *rows[line - 1 :]])
     assert f"skip_lines={line}" in refused(content, code)
     assert read(content, skip_lines=[line]).frame.rows() == list(map(tuple, BODY))
+
+
+def test_a_table_of_labels_without_names_is_refused():
+    content = "red,yes\nblue,yes\nred,no\n"
+    assert "header_line=1" in refused(content, "no_header")
+    assert columns(content, header_line=1) == {"red": ["blue", "red"], "yes": ["yes", "no"]}
+
+
+def test_a_zipped_file_is_not_called_a_damaged_workbook():
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("loans.csv", "a,b\n1,2\n")
+    assert "zip archive" in refused(content.getvalue(), "unreadable_file")
 
 
 def test_a_row_that_only_looks_like_a_total_is_kept():

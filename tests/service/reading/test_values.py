@@ -5,7 +5,7 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
-from tests.service.reading.files import columns, notices, one_column, read, refused
+from tests.service.reading.files import columns, notices, one_column, read, refused, workbook
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import append_rows, conform, frame_from_rows, read_table
 from whytree.service.limits import Limits
@@ -25,6 +25,8 @@ def values(*cells, **options):
         (["a", "NA", "n/a", "?", "#N/A", ""], ["a", "NA", "n/a", "?", "#N/A", None]),
         (["NA", "NA"], ["NA", "NA"]),
         (["007", "120"], ["007", "120"]),
+        (["12E4", "2310"], ["12E4", "2310"]),
+        (["12E+4", "1e3"], [120_000, 1000]),
         (["007.50", "120.00"], [7.5, 120.0]),
         (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
         (["1,250", "0,5"], [1.25, 0.5]),
@@ -114,6 +116,10 @@ def test_commas_between_fields_speak_for_decimal_points():
         (["1.5", "2.5", "3,5"], "not_a_number", "line 4: '3,5'"),
         (["1", "2", "-"], "not_a_number", "line 4: '-'"),
         (["5%", "7%", "8"], "not_a_number", "line 4: '8'"),
+        (["5 k", "7.5 k", "800"], "not_a_number", "line 4: '800'"),
+        (["5.25 CR", "7.50 CR", "8.00"], "not_a_number", "line 4: '8.00'"),
+        (["6", "7", "5²"], "not_a_number", "line 4: '5²'"),
+        (["1/30/2024 9:00 AM", "1/31/2024 25:00 AM"], "not_a_date", "line 3"),
         (["$5", "$7", "€8"], "not_a_number", "line 4: '€8'"),
         (["5", "7", "8 kg"], "not_a_number", "line 4: '8 kg'"),
         (["2024-01-31", "2024-03-01", "2024-02-30"], "not_a_date", "line 4: '2024-02-30'"),
@@ -124,6 +130,35 @@ def test_commas_between_fields_speak_for_decimal_points():
 )
 def test_a_stray_is_reported_with_its_line(cells, code, where):
     assert f"Column 'x', {where}" in refused(one_column(*cells), code)
+
+
+@pytest.mark.parametrize("word", ["-999", "-999,0", "-999.0"])
+@pytest.mark.parametrize("other", ["1000,5", "1.000,5"])
+def test_a_number_that_stands_for_missing_is_missing_however_it_is_written(word, other):
+    assert columns(one_column("-999,0", other), missing=[word])["x"] == [None, 1000.5]
+
+
+def sheet_column(*cells):
+    return workbook(one=[["x", "y"], *([cell, "a"] for cell in cells)])
+
+
+def test_a_stored_number_says_nothing_of_the_decimal_mark_in_text():
+    content = sheet_column(1.125, "1.250", -0.05, 1.5e-7, 3)
+    assert "row 3: '1.250'" in refused(content, "ambiguous_number")
+    assert columns(content, decimal=",")["x"] == [1.125, 1250, -0.05, 1.5e-7, 3]
+    assert columns(sheet_column(1.125, "2,5"))["x"] == [1.125, 2.5]
+    assert columns(sheet_column(1.125, "low", "high"))["x"] == ["1.125", "low", "high"]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused():
+    """It took 02/01/2024 for the first of February, and could make nothing of 13/01/2024."""
+    first, thirteenth = date(2024, 2, 1), date(2024, 1, 13)
+    content = sheet_column(first, "13/01/2024")
+    assert "swapped day and month" in refused(content, "ambiguous_date")
+    assert columns(content, date_order="dmy")["x"] == [first, thirteenth]
+    assert columns(sheet_column(first, "n/a"))["x"] == [first, None]
+    assert columns(sheet_column(first, "2024-01-13"))["x"] == [first, thirteenth]
+    assert columns(sheet_column(first, thirteenth, "13/01/2024"))["x"][1:] == [thirteenth] * 2
 
 
 def test_numbers_among_many_words_are_labels():
