@@ -6,7 +6,7 @@ from typing import Literal
 
 from whytree.service.errors import Problem
 
-Scope = Literal["predict", "read", "train", "promote", "review", "audit", "admin"]
+Scope = Literal["predict", "read", "train", "promote", "review", "audit", "metrics", "admin"]
 
 
 @dataclass(frozen=True, slots=True)

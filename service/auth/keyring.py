@@ -1,8 +1,9 @@
 """From an Authorization header to the caller that it names."""
 
 import hashlib
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, or_, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.tables import api_keys
@@ -32,5 +33,16 @@ def authenticate(conn: Connection, header: str | None) -> Caller:
     if key.expires_at is not None and key.expires_at <= now():
         detail = f"This key expired at {key.expires_at.isoformat()}. Ask for a new one."
         raise Problem(401, "expired_key", detail)
+    return _caller(key)
+
+
+def holders(conn: Connection, name: str) -> list[Caller]:
+    """The keys of this name that are valid now. There are several while one is being rotated."""
+    is_current = or_(api_keys.c.expires_at.is_(None), api_keys.c.expires_at > now())
+    query = select(api_keys).filter_by(name=name, revoked_at=None).where(is_current)
+    return list(map(_caller, conn.execute(query)))
+
+
+def _caller(key: Row[Any]) -> Caller:
     models = None if key.models is None else frozenset(key.models)
     return Caller(key.name, frozenset(key.scopes), models, key.expires_at)

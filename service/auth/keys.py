@@ -16,6 +16,7 @@ from whytree.service.schemas.keys import IssuedKey, Key, NewKey
 from whytree.service.tables import now
 
 SYSTEM = "system"  # the actor for what the service does by itself
+SCHEDULE = "schedule:"  # how the actor of a schedule's jobs begins
 LATEST_EXPIRY = datetime(9999, 1, 1, tzinfo=UTC)
 
 
@@ -33,7 +34,8 @@ def create(db: Database, wanted: NewKey, actor: str) -> IssuedKey:
 
 
 def _check(wanted: NewKey) -> None:
-    if wanted.name.strip().casefold() in ("", SYSTEM):
+    name = wanted.name.strip().casefold()
+    if name in ("", SYSTEM) or name.startswith(SCHEDULE) or not wanted.name.isprintable():
         detail = f"A key cannot be named {wanted.name!r}. Name it after who will hold it."
         raise Problem(422, "reserved_name", detail, feature="name")
     if "admin" in wanted.scopes and wanted.models is not None:

@@ -5,13 +5,13 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from tests.support.api import bearer, body_of, eventually, refusal, serving
 from tests.support.credit import CSV, ROWS, credit_model, publish_model
 from tests.support.databases import ADMIN_KEY
 from whytree.service.auth.bootstrap import ensure_admin_key, key_path
-from whytree.service.auth.keyring import authenticate
+from whytree.service.auth.keyring import authenticate, holders
 from whytree.service.auth.tables import api_keys
 from whytree.service.db import Database
 from whytree.service.errors import Problem
@@ -58,6 +58,14 @@ def test_revocation_holds_at_once_on_another_replica(api):
         refusal(predict(replica, headers), 401, "revoked_key")
     assert body_of(api.delete(f"/v1/keys/{issued['id']}")) == revoked
     refusal(api.delete("/v1/keys/nothing"), 404, "key_not_found")
+
+
+def test_a_name_is_held_only_by_its_valid_keys(api):
+    revoked, expired, _ = (issue(api, name="rota", scopes=[s]) for s in ("read", "audit", "train"))
+    body_of(api.delete(f"/v1/keys/{revoked['id']}"))
+    with api.service.db.write() as conn:
+        conn.execute(update(api_keys).filter_by(id=expired["id"]).values(expires_at=now()))
+        assert [caller.scopes for caller in holders(conn, "rota")] == [{"train"}]
 
 
 def test_a_key_in_use_expires(api):
@@ -110,6 +118,8 @@ def test_a_key_for_one_model_sees_nothing_of_another(api):
         ({"models": []}, "invalid_request"),
         ({"scopes": ["admin"], "models": ["credit"]}, "admin_with_models"),
         ({"name": "System"}, "reserved_name"),
+        ({"name": "sys\u200btem"}, "reserved_name"),
+        ({"name": "schedule:weekly"}, "reserved_name"),
         ({"expires_at": "2020-01-01T00:00:00Z"}, "bad_expiry"),
     ],
 )
