@@ -16,7 +16,12 @@ APPLICATION = "whytree"
 APPLICATION_VERSION = "1"  # constant, so that an upgraded worker takes up the jobs that wait
 WORKFLOW = "run_job"
 # A worker runs one job from each queue at a time, so a long training holds up no check.
-QUEUES: dict[JobKind, str] = {"train": "training", "compare": "checks", "verify": "checks"}
+QUEUES: dict[JobKind, str] = {
+    "train": "training",
+    "compare": "checks",
+    "challenge": "checks",
+    "verify": "checks",
+}
 
 
 def migrate_engine(db: Database) -> None:

@@ -41,6 +41,7 @@ def verify(run: Run) -> Finish:
 HANDLERS: dict[JobKind, str] = {
     "train": "whytree.service.training.fitting:train",
     "compare": "whytree.service.training.rescoring:compare",
+    "challenge": "whytree.service.monitoring.challenging:challenge",
     "verify": f"{__name__}:verify",
 }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Text, cast, select, update
 
 from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
@@ -17,6 +17,7 @@ from whytree.service.tables import now
 SCOPES: dict[JobKind, tuple[str, ...]] = {
     "train": ("train", "read"),
     "compare": ("read",),
+    "challenge": ("read",),
     "verify": ("audit",),
 }
 
@@ -74,6 +75,15 @@ def end(conn: Connection, job: Job, status: JobStatus, actor: str, **columns: An
     if error := columns.get("error"):
         details["code"] = error["code"]  # its detail may quote a cell, and the log is permanent
     log.append_event(conn, f"job.{status}", actor, details, job.model)
+
+
+def forget_dataset(conn: Connection, dataset_id: str) -> None:
+    """A failure's `detail` may quote a cell, so it goes when the job's dataset does."""
+    detail = "The details were deleted with the dataset, because they may have quoted it."
+    named = cast(jobs.c.request, Text).contains(dataset_id, autoescape=True)
+    for job in conn.execute(select(jobs).where(jobs.c.status == "failed", named)).all():
+        error = job.error | {"detail": detail}
+        conn.execute(update(jobs).where(jobs.c.id == job.id).values(error=error))
 
 
 def _kinds_seen_by(caller: Caller) -> list[JobKind]:
