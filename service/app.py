@@ -7,6 +7,7 @@ from fastapi import FastAPI
 
 from whytree.service.audit.routes import router as audit
 from whytree.service.auth.routes import router as keys
+from whytree.service.console.routes import router as console
 from whytree.service.context import Service, build_service
 from whytree.service.datasets.routes import router as datasets
 from whytree.service.decisions.endpoint import PredictShortcut
@@ -23,7 +24,19 @@ from whytree.service.registry.version_routes import router as versions
 from whytree.service.settings import Settings
 from whytree.service.training.routes import router as training
 
-ROUTERS = (health, datasets, training, jobs, decisions, models, versions, trees, audit, keys)
+ROUTERS = (
+    health,
+    datasets,
+    training,
+    jobs,
+    decisions,
+    models,
+    versions,
+    trees,
+    audit,
+    keys,
+    console,
+)
 
 
 def create_app(

@@ -15,7 +15,7 @@ from whytree.service.errors import Problem
 from whytree.service.limits import Limits
 from whytree.service.problems import DATABASE_FAILURES, problem_response
 
-UPLOAD_PATH = "/v1/datasets"
+UPLOAD_PATHS = ("/v1/datasets", "/console/datasets")
 ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
 
 
@@ -34,14 +34,18 @@ def parse_json(body: bytes, limits: Limits) -> Any:
     except orjson.JSONDecodeError as error:
         raise Problem(422, "invalid_json", f"The body is not valid JSON: {error}.") from None
     # Counting brackets is nearly free, and clears every ordinary request for one decision.
-    if body.count(b"{") + body.count(b"[") > limits.nesting:
-        _check_nesting(document, limits.nesting)
+    if (brackets := body.count(b"{") + body.count(b"[")) > limits.nesting:
+        _check_nesting(document, brackets, limits.nesting)
     return document
 
 
-def _check_nesting(document: Any, deepest: int) -> None:
+def _check_nesting(document: Any, brackets: int, deepest: int) -> None:
+    """Goes down while enough brackets are left to nest too deep, so not into a batch's rows."""
     level = [document] if isinstance(document, dict | list) else []
-    for _ in range(deepest):
+    for depth in range(1, deepest + 1):
+        brackets -= len(level)
+        if depth + brackets <= deepest:
+            return
         level = [inner for outer in level for inner in _containers_in(outer)]
     if level:
         detail = f"The body nests arrays and objects more than {deepest} deep. Flatten it."
@@ -113,9 +117,14 @@ class RequestGuard:
             raise _holds_nul("address")
         if not _has_body(request):
             return request.receive
-        await identify(request, request.app.state.service.db)  # no stranger's body is read
-        if scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/") == UPLOAD_PATH:
+        path = scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/")
+        is_form = path.startswith("/console/")  # the console checks its sign-in before it reads one
+        if not is_form:
+            await identify(request, request.app.state.service.db)  # no stranger's body is read
+        if path in UPLOAD_PATHS:
             return _capped(request, "upload_bytes", self.limits)
+        if is_form:
+            return _capped(request, "row_bytes", self.limits)
         stream = Request(scope, _capped(request, "body_bytes", self.limits))
         if body := await stream.body():
             await run_in_threadpool(_check_body, body, self.limits)
