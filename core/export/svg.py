@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from whytree.core.explain.conditions import Condition, value_text
+from whytree.core.explain.conditions import Condition
 from whytree.core.explain.figures import rows_text
 from whytree.core.export import wording
 from whytree.core.export.layout import (
@@ -22,7 +22,7 @@ from whytree.core.export.layout import (
     wrapped,
 )
 from whytree.core.export.nodes import Node, read_nodes
-from whytree.core.features import text_of
+from whytree.core.features import text_of, value_text
 from whytree.core.model import Model
 
 _INK, _MUTED, _LINE, _FAINT = "#1c2430", "#56606e", "#8a94a3", "#e3e7ed"
@@ -46,8 +46,8 @@ class _Box(NamedTuple):
 def to_svg(model: Model) -> str:
     nodes = read_nodes(model)
     boxes = [_box(model, node) for node in nodes]
-    labels = [_label(node.condition) if node.condition else [] for node in nodes]
-    sizes = [Size(_widest(lines, _BODY), _label_height(lines)) for lines in labels]
+    labels = [label_lines(node.condition) if node.condition else [] for node in nodes]
+    sizes = [label_size(lines) for lines in labels]
     places = arrange(nodes, [box.size for box in boxes], sizes)
     tree_width = max(places[-1].x + places[-1].width, 560)
     tree_height = max(
@@ -68,7 +68,7 @@ def to_svg(model: Model) -> str:
         f'viewBox="0 0 {width} {height}" font-family="Helvetica, Arial, sans-serif" '
         f'fill="{_INK}" direction="ltr">',
         f"<title>{_escape(wording.headline(model))}</title>",
-        f"<defs>{''.join(map(_pattern, range(len(model.classes or ()))))}</defs>",
+        f"<defs>{''.join(map(class_pattern, range(len(model.classes or ()))))}</defs>",
         _rectangle(0, 0, width, height, 'fill="#fff"'),
         *header,
         f'<g transform="translate({_MARGIN} {top})">',
@@ -124,25 +124,33 @@ def _mix(node: Node) -> list[str]:
     return [wording.tally(*item) for item in (*ranked[:_MOST_COUNTS], ("others", others))]
 
 
-def _label(condition: Condition) -> list[str]:
+def label_lines(condition: Condition, width: float = _LABEL_WIDTH) -> list[str]:
     """A condition in lines. Names and lists may be cut short; a threshold or "missing" never."""
     name, operator, operand, or_missing = condition
-    words = _fit(name, _BODY, 2 * _LABEL_WIDTH).split(" ")
-    pieces = [shortened(word, _BODY, _LABEL_WIDTH) for word in words]
+    words = _fit(name, _BODY, 2 * width).split(" ")
+    pieces = [shortened(word, _BODY, width) for word in words]
     if isinstance(operand, list):
         listed = map(value_text, operand[:_MOST_CATEGORIES])
-        names = [_fit(text, _BODY, _LABEL_WIDTH) for text in listed]
+        names = [_fit(text, _BODY, width) for text in listed]
         if len(operand) > _MOST_CATEGORIES:
             names[-1] = f"{len(operand) - _MOST_CATEGORIES + 1} more"
         *others, last = names
         pieces += ["is", *_listed(others), f"or {last}" if others else last]
     else:
         pieces.append(f"is {operator}" if operand is None else f"{operator} {text_of(operand)}")
-    return wrapped(pieces + ["or missing"] * or_missing, _BODY, _LABEL_WIDTH)
+    return wrapped(pieces + ["or missing"] * or_missing, _BODY, width)
 
 
-def _label_height(lines: Sequence[str]) -> float:
-    return 2 * _lines_above(lines) * _LEADING + 8
+def label_size(lines: Sequence[str]) -> Size:
+    return Size(_widest(lines, _BODY), 2 * _lines_above(lines) * _LEADING + 8)
+
+
+def placed_label(end: Place, lines: Sequence[str]) -> list[tuple[float, float, str]]:
+    """Each line of the label on the branch to `end`, after its x and y."""
+    return [
+        (end.branch_x + PADDING, end.middle + row * _LEADING + (-5 if row <= 0 else -1), line)
+        for row, line in enumerate(lines, 1 - _lines_above(lines))
+    ]
 
 
 def _lines_above(lines: Sequence[str]) -> int:
@@ -150,23 +158,24 @@ def _lines_above(lines: Sequence[str]) -> int:
     return max(min(len(lines), 2), (len(lines) + 1) // 2)
 
 
-def _branch(node: Node, places: Sequence[Place], lines: Sequence[str]) -> str:
-    if node.parent is None:
-        return ""
-    start, end = places[node.parent], places[node.number]
+def branch_route(start: Place, end: Place) -> str:
+    """The path from a node to its child."""
     rise = end.middle - start.middle
     bend = min(abs(rise), 8)
-    route = (
+    return (
         f"M{end.branch_x - STUB:.1f} {start.middle:.1f}h{STUB}"
         f"V{end.middle - (bend if rise > 0 else -bend):.1f}"
         f"Q{end.branch_x:.1f} {end.middle:.1f} {end.branch_x + bend:.1f} {end.middle:.1f}"
         f"H{end.x:.1f}"
     )
-    parts = [f'<path d="{route}" fill="none" stroke="{_LINE}" stroke-width="1.25"/>']
-    for row, line in enumerate(lines, 1 - _lines_above(lines)):
-        y = end.middle + row * _LEADING + (-5 if row <= 0 else -1)
-        parts.append(_text(end.branch_x + PADDING, y, line, _BODY))
-    return "".join(parts)
+
+
+def _branch(node: Node, places: Sequence[Place], lines: Sequence[str]) -> str:
+    if node.parent is None:
+        return ""
+    route = branch_route(places[node.parent], places[node.number])
+    words = (_text(*line, _BODY) for line in placed_label(places[node.number], lines))
+    return f'<path d="{route}" fill="none" stroke="{_LINE}" stroke-width="1.25"/>{"".join(words)}'
 
 
 def _node(node: Node, place: Place, box: _Box, means: tuple[float, float]) -> str:
@@ -207,7 +216,8 @@ def _tooltip(model: Model, node: Node) -> str:
     return f"Node {node.number}: {condition} → {answer}"
 
 
-def _pattern(position: int) -> str:
+def class_pattern(position: int) -> str:
+    """The definition of the fill `url(#whytree-class-POSITION)`."""
     colour, strokes = _COLOURS[position % len(_COLOURS)], _PATTERNS[position % len(_PATTERNS)]
     marks = f'<path d="{strokes}" stroke="#fff" stroke-width="1.2"/>' if strokes else ""
     return (

@@ -2,4 +2,8 @@
 
 from fastapi import APIRouter
 
+from whytree.service.console.pages import decisions, entry, home, training, trees, trying, versions
+
 router = APIRouter(include_in_schema=False)
+for part in (entry, home, training, trees, trying, decisions, versions):
+    router.include_router(part.router)

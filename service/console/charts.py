@@ -1,0 +1,114 @@
+"""Charts, drawn by pygal as SVG for a page to hold. The console's style sheet colours them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import pygal
+from markupsafe import Markup
+from pygal.style import Style
+
+from whytree.core.explain.figures import figure
+from whytree.core.export.layout import shortened
+from whytree.core.export.wording import printable
+from whytree.core.learn.pruning import PathEntry
+from whytree.core.report.types import CalibrationBin
+from whytree.service.console.rendering import percent
+
+Series = Mapping[str, Sequence[float | None]]
+
+_LONGEST_LABEL = 26
+_STYLE = Style(label_font_size=12, major_label_font_size=12, title_font_size=12, value_font_size=12)
+_ROUND_COUNTS = [step * 10**power for power in range(7) for step in (1, 2, 5)]
+_GAP = (None, None)
+
+
+def pruning(path: Sequence[PathEntry], chosen: PathEntry, loss: str) -> Markup:
+    """Loss against leaves on a logarithmic axis, with a standard error either way."""
+    tuned = [(math.log(e.leaves), e.cv_loss, e.cv_se or 0) for e in path if e.cv_loss is not None]
+    training = [(math.log(entry.leaves), entry.train_loss) for entry in path]
+    bars = [point for x, y, error in tuned for point in ((x, y - error), (x, y + error), _GAP)]
+    losses = [y for _, y in (*training, *bars) if y is not None]
+    chart = _chart(pygal.XY, x_title="Leaves", y_title=loss, height=280, width=640)
+    counts = [count for count in _ROUND_COUNTS if count <= path[0].leaves]
+    chart.x_labels = [{"label": f"{count:,}", "value": math.log(count)} for count in counts]
+    dots = len(path) <= 40
+    chart.add("Cross-validated", [(x, y) for x, y, _ in tuned], show_dots=dots)
+    chart.add("Training", training, show_dots=False)
+    chart.add("Standard error", bars, show_dots=False, allow_interruptions=True)
+    x = math.log(chosen.leaves)
+    chart.add("Shown", [(x, min(losses)), (x, max(losses))], show_dots=False)
+    return _drawn(chart, f"{loss} against the number of leaves")
+
+
+def calibration(bins: Sequence[CalibrationBin]) -> Markup:
+    fifths = [step / 5 for step in range(6)]
+    chart = _chart(pygal.XY, x_title="Predicted", y_title="Observed", range=(0, 1), xrange=(0, 1))
+    chart.x_labels = chart.y_labels = fifths
+    chart.add("Observed", [(each.predicted, each.observed) for each in bins])
+    chart.add("Ideal", [(0, 0), (1, 1)], show_dots=False)
+    return _drawn(chart, "Observed share against predicted probability")
+
+
+def bars(title: str, labels: Sequence[str], series: Series, **options: Any) -> Markup:
+    """A row of bars for each label, from the top down, with the values written beside them."""
+    height = 20 + len(labels) * (10 + 17 * len(series))
+    options |= {"print_values": True, "print_values_position": "top", "show_y_labels": False}
+    chart = _chart(pygal.HorizontalBar, height=height, margin_right=50, **options)
+    chart.x_labels = [printable(label) for label in reversed(labels)]
+    for name, values in reversed(list(series.items())):
+        chart.add(printable(name), list(reversed(values)))
+    return _drawn(chart, title)
+
+
+def shares(title: str, labels: Sequence[str], series: Series) -> Markup:
+    """Several shares for each label. Each bar says what it is, so it needs no key of colours."""
+
+    def caption(share: float, serie: Any) -> str:
+        return f"{percent(share)} {shortened(serie.title, 12, 80)}"
+
+    largest = max(value or 0 for values in series.values() for value in values)
+    return bars(title, labels, series, formatter=caption, range=(0, 1.3 * largest))
+
+
+def columns(title: str, labels: Sequence[str], counts: Sequence[int]) -> Markup:
+    chart = _chart(pygal.Bar, height=220, show_minor_x_labels=False, truncate_label=-1)
+    chart.x_labels = labels
+    chart.x_labels_major = labels[:: -math.ceil(len(labels) / 5)]
+    chart.add(title, counts)
+    return _drawn(chart, title)
+
+
+def _chart(kind: Any, **options: Any) -> Any:
+    defaults = {
+        "width": 520,
+        "height": 300,
+        "margin": 10,
+        "style": _STYLE,
+        "css": [],
+        "js": [],
+        "show_legend": False,
+        "disable_xml_declaration": True,
+        "dots_size": 3,
+        "max_scale": 6,
+        "min_scale": 3,
+        "truncate_label": _LONGEST_LABEL,
+        "value_formatter": lambda value: figure(value, 3),
+    }
+    return kind(**defaults | options)
+
+
+def _drawn(chart: Any, title: str) -> Markup:
+    def for_a_page(root: Element) -> Element:
+        """Without pygal's inline style and script, which the content security policy forbids."""
+        for child in list(root):
+            if child.tag != "g":
+                root.remove(child)
+        for element in root.iter():
+            element.attrib.pop("style", None)
+        root.attrib |= {"class": "chart", "role": "img", "aria-label": title}
+        return root
+
+    chart.add_xml_filter(for_a_page)
+    return Markup(chart.render(is_unicode=True))

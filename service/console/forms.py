@@ -1,0 +1,54 @@
+"""Reads what a browser sends. The API's own wire types then judge it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from starlette.datastructures import FormData
+
+from whytree.core.features import Clean, text_of
+from whytree.core.schema import Schema
+from whytree.service.errors import Problem
+
+
+async def _read_form(request: Request) -> FormData:
+    most_fields = request.app.state.service.settings.limits.columns + 100
+    form = await request.form(max_files=0, max_fields=most_fields)
+    if any("\0" in str(value) for _, value in form.multi_items()):
+        raise Problem(422, "nul_character", "The form holds a NUL character. Remove it.")
+    return form
+
+
+# Dependencies run in order, so a route names its caller first, and no stranger's form is read.
+Form = Annotated[FormData, Depends(_read_form)]
+
+
+def filled(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Those of the named fields that are not blank. A browser sends the blank ones too."""
+    return {name: fields[name] for name in names if fields.get(name, "") != ""}
+
+
+def number_in(fields: Mapping[str, Any], name: str) -> int | float | None:
+    """For the wire types that take no text for a number."""
+    text = fields.get(name, "").strip()
+    try:
+        return (int(text) if text.isdecimal() else float(text)) if text else None
+    except ValueError:
+        raise Problem(422, "invalid_request", f"{name} must be a number; got {text!r}.") from None
+
+
+def fields_of(schema: Schema, row: Mapping[str, Any]) -> dict[str, str]:
+    """A row as form fields. They go by position, so that no column's name can clash with ours."""
+    values = (row.get(name) for name in schema.positions)
+    return {f"f{at}": "" if value is None else text_of(value) for at, value in enumerate(values)}
+
+
+def row_of(schema: Schema, fields: Mapping[str, Any]) -> dict[str, Clean]:
+    """The row that `fields_of` would give these fields for. A blank field is a missing value."""
+    row = {}
+    for at, feature in enumerate(schema.features):
+        if f"f{at}" not in fields:
+            detail = f"The form has no field for {feature.name!r}. Reload its page and retry."
+            raise Problem(422, "missing_feature", detail, feature=feature.name)
+        row[feature.name] = feature.clean(fields[f"f{at}"])
+    return row

@@ -1,0 +1,106 @@
+"""Decisions on record: search, the review queue, one decision's page, and the log's state."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from sqlalchemy import Connection
+
+from whytree.service.audit import log
+from whytree.service.audit.routes import verify_audit_log
+from whytree.service.auth.caller import Caller
+from whytree.service.auth.dependencies import Auditor, Reader, Reviewer
+from whytree.service.console.forms import Form, filled
+from whytree.service.console.gate import closed_router
+from whytree.service.console.pages.trying import illustrated
+from whytree.service.console.rendering import page, see_other
+from whytree.service.console.viewing import open_view, possible_decisions
+from whytree.service.context import ServiceDep
+from whytree.service.decisions import history, whatif
+from whytree.service.jobs import store as jobs
+from whytree.service.schemas.common import Page
+from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
+from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
+
+router = closed_router("/console")
+
+FILTERS = DecisionQuery.model_fields.keys() - {"cursor", "limit"}
+DECISIONS_PER_PAGE, MOST_PAGES_SIFTED, RECENT_VERIFICATIONS = 50, 40, 10
+
+
+@router.get("/decisions")
+def show_decisions(request: Request, caller: Reader, service: ServiceDep) -> Response:
+    filters = filled(request.query_params, *FILTERS)
+    with service.db.read() as conn:
+        found = history.find(conn, caller, _query(request, filters))
+    return page(request, "decisions", found=found, filters=filters, is_queue=False)
+
+
+@router.get("/review")
+def show_review_queue(request: Request, caller: Reader, service: ServiceDep) -> Response:
+    filters = {"decision": "review"} | filled(request.query_params, *FILTERS)
+    with service.db.read() as conn:
+        found = _awaiting_review(conn, caller, _query(request, filters))
+    return page(request, "decisions", found=found, filters=filters, is_queue=True)
+
+
+@router.get("/decisions/{decision_id}")
+def show_decision(
+    request: Request, caller: Reader, service: ServiceDep, decision_id: str
+) -> Response:
+    with service.db.read() as conn:
+        decision = history.get(conn, caller, decision_id)
+        checks = _verifications(conn, caller, "succeeded")
+    data: dict[str, Any] = {"decision": decision, "check": next(iter(checks), None)}
+    if decision["erased"]:
+        return page(request, "decision", **data)
+    view = open_view(service, decision["model"], str(decision["version"]))
+    with service.db.read() as conn:
+        data["answer"] = whatif.explain_decision(conn, service.catalog, caller, decision_id)
+    data["picture"] = illustrated(view.model, decision)
+    return page(request, "decision", view=view, choices=possible_decisions(view.model), **data)
+
+
+@router.post("/decisions/{decision_id}/override")
+def submit_override(
+    caller: Reviewer, form: Form, service: ServiceDep, decision_id: str
+) -> Response:
+    wanted = OverrideRequest(**filled(form, "decision", "reason"))
+    history.override(service.db, caller, decision_id, wanted)
+    return see_other(f"/console/decisions/{decision_id}")
+
+
+@router.get("/audit")
+def show_audit(request: Request, caller: Auditor, service: ServiceDep) -> Response:
+    with service.db.read() as conn:
+        return page(request, "audit", head=log.head(conn), checks=_verifications(conn, caller))
+
+
+@router.post("/audit")
+def start_verification(caller: Auditor, service: ServiceDep) -> Response:
+    verify_audit_log(caller, service)
+    return see_other("/console/audit")
+
+
+def _query(request: Request, filters: dict[str, Any]) -> DecisionQuery:
+    paging = filled(request.query_params, "cursor")
+    return DecisionQuery(**filters, **paging, limit=DECISIONS_PER_PAGE)
+
+
+def _awaiting_review(
+    conn: Connection, caller: Caller, query: DecisionQuery
+) -> Page[history.Document]:
+    """The matches that nobody has overridden. A long run of settled ones ends the page early."""
+    waiting = []
+    for _ in range(MOST_PAGES_SIFTED):
+        found = history.find(conn, caller, query)
+        waiting += [item for item in found.items if not item["overrides"] and not item["erased"]]
+        if found.next is None or len(waiting) >= query.limit:
+            break
+        query = query.model_copy(update={"cursor": int(found.next)})
+    return Page(items=waiting, next=found.next)
+
+
+def _verifications(conn: Connection, caller: Caller, status: JobStatus | None = None) -> list[Job]:
+    """Newest first, and none for a key that may not see them."""
+    wanted = JobQuery(kind="verify", status=status, limit=RECENT_VERIFICATIONS)
+    return jobs.page(conn, caller, wanted).items

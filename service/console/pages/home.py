@@ -1,0 +1,36 @@
+"""The first page: the models that a key may see, or the way to make the first."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+
+from whytree.service.auth.caller import Caller
+from whytree.service.auth.dependencies import needs
+from whytree.service.console.gate import closed_router
+from whytree.service.console.rendering import page
+from whytree.service.context import ServiceDep
+from whytree.service.jobs import store as jobs
+from whytree.service.registry import listing
+from whytree.service.registry.store import LIVE
+from whytree.service.schemas.common import ModelName
+from whytree.service.schemas.jobs import JobQuery
+
+router = closed_router()
+
+MODELS_PER_PAGE, RECENT_JOBS = 25, 6
+Visitor = Annotated[Caller, Depends(needs("read", "promote", "train", "audit"))]
+
+
+@router.get("/")
+def show_home(
+    request: Request, caller: Visitor, service: ServiceDep, cursor: ModelName | None = None
+) -> Response:
+    """Each part is there only for a key that the API would show it to."""
+    models, live = None, {}
+    with service.db.read() as conn:
+        if caller.has("read") or caller.has("promote"):
+            models = listing.page_of_models(conn, caller, cursor, MODELS_PER_PAGE)
+        if models and caller.has("read"):
+            live = {m.name: listing.describe_version(conn, m.name, LIVE) for m in models.items}
+        recent = jobs.page(conn, caller, JobQuery(limit=RECENT_JOBS)).items
+    return page(request, "home", models=models, live=live, jobs=recent)

@@ -1,0 +1,134 @@
+"""Looking into a version: its tree, rules, regions, report and pruning path."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from whytree.core.explain.regions import clauses, regions
+from whytree.core.export import FORMATS, export
+from whytree.core.export.nodes import node_document, read_nodes
+from whytree.core.learn.pruning import prune, pruning_path
+from whytree.core.report.types import Report
+from whytree.service.auth.dependencies import Reader, Trainer
+from whytree.service.console import charts, drawing, slices
+from whytree.service.console.forms import Form, fields_of, filled, row_of
+from whytree.service.console.gate import closed_router
+from whytree.service.console.rendering import link, page, see_other
+from whytree.service.console.viewing import View, Viewed
+from whytree.service.context import ServiceDep
+from whytree.service.errors import Problem
+from whytree.service.registry import deriving
+from whytree.service.registry.tree_routes import INERT
+from whytree.service.schemas.registry import PruneRequest
+
+router = closed_router("/console/models/{model}")
+
+Place = Annotated[int, Query(ge=0, le=2**31)]
+RULES_PER_PAGE, MOST_IMPORTANCES = 200, 12
+FILE_ENDINGS = {"text": "txt", "rules": "rules.txt", "python": "py"}
+
+
+@router.get("")
+def show_model(
+    request: Request,
+    _caller: Reader,
+    view: Viewed,
+    node: Place | None = None,
+    root: Place = 0,
+    whole: bool = False,
+) -> Response:
+    if not view.is_tree:
+        return page(request, "ensemble", view=view, importances=_importances(view))
+    node_document(view.model, root)  # refuses a node that the tree lacks
+    opened = None if node is None else node_document(view.model, node)
+    drawn = drawing.draw(view.model, root, whole, reveal=() if node is None else [node])
+    trail = read_nodes(view.model, view.model.tree.lineage(root))
+    data = {"drawn": drawn, "opened": opened, "root": root, "whole": whole, "trail": trail}
+    return page(request, "tree", view=view, formats=FORMATS, **data)
+
+
+@router.get("/export")
+def download_tree(_caller: Reader, view: Viewed, format: str) -> Response:
+    text = export(view.model, format)
+    name = f"{view.version.model}-v{view.version.version}.{FILE_ENDINGS.get(format, format)}"
+    headers = INERT | {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(text, media_type=FORMATS[format], headers=headers)
+
+
+@router.get("/rules")
+def show_rules(request: Request, _caller: Reader, view: Viewed, start: Place = 0) -> Response:
+    model = view.model
+    at_leaves = (at for at in regions(model.schema, model.tree) if not model.tree.children(at[0]))
+    shown = dict(islice(at_leaves, start, start + RULES_PER_PAGE))
+    nodes = read_nodes(model, list(shown)) if shown else []
+    rules = [(node, clauses(shown[node.number])) for node in nodes]
+    following = start + RULES_PER_PAGE if start + RULES_PER_PAGE < model.leaves else None
+    return page(request, "rules", view=view, rules=rules, following=following)
+
+
+@router.get("/regions")
+def show_regions(
+    request: Request, _caller: Reader, view: Viewed, x: Place | None = None, y: Place | None = None
+) -> Response:
+    """`x` and `y` are positions in the schema. They start as the weightiest numeric features."""
+    model, features = view.model, view.model.schema.features
+    weights = model.importances
+    ranked = sorted(enumerate(features), key=lambda pair: -weights[pair[1].name])
+    numeric = {at: feature.name for at, feature in ranked if feature.kind == "number"}
+    if len(numeric) < 2:
+        return page(request, "regions", view=view, numeric={})
+    if not {x, y} <= {None, *numeric}:
+        raise Problem(422, "not_numeric", "Choose two of the model's numeric features.")
+    first, second, *_ = dict.fromkeys(at for at in (x, y, *numeric) if at is not None)
+    across, up = slices.Axis.of(features[first]), slices.Axis.of(features[second])
+    start = slices.example_row(model, slices.telling_node(model, (numeric[first], numeric[second])))
+    fields = fields_of(model.schema, start) | dict(request.query_params)
+    patches = slices.patches(model, across, up, row_of(model.schema, fields))
+    used = (model.schema.positions[name] for name in model.used_features)
+    data: dict[str, Any] = {"across": across, "up": up, "patches": patches, "fields": fields}
+    data["held"] = [at for at in used if at not in (first, second)]
+    data["x_ticks"] = slices.ticks(across, (patch.across for patch in patches), 0.08)
+    data["y_ticks"] = slices.ticks(up, (patch.up for patch in patches), 0.04)
+    return page(request, "regions", view=view, numeric=numeric, x=first, y=second, **data)
+
+
+@router.get("/report")
+def show_report(request: Request, _caller: Reader, view: Viewed) -> Response:
+    report = view.version.metrics
+    bins = report.calibration if isinstance(report, Report) else []
+    calibration = charts.calibration(bins) if bins else None
+    data = {"report": report, "calibration": calibration, "importances": _importances(view)}
+    return page(request, "report", view=view, **data)
+
+
+@router.get("/pruning")
+def show_pruning(
+    request: Request, _caller: Reader, view: Viewed, step: Place | None = None
+) -> Response:
+    """`step` counts along the path from the root alone, as the slider does."""
+    path = pruning_path(view.model)
+    steps = path[::-1]
+    if step is None:
+        step = next((at for at, entry in enumerate(steps) if entry.selected), len(steps))
+    step = min(step, len(steps) - 1)
+    loss = "Squared error" if view.model.classes is None else "Log loss"
+    subtree = prune(view.model, leaves=steps[step].leaves)
+    data = {"steps": steps, "step": step, "loss": loss, "subtree": subtree}
+    chart = charts.pruning(path, steps[step], loss)
+    return page(request, "pruning", view=view, chart=chart, drawn=drawing.draw(subtree), **data)
+
+
+@router.post("/pruning")
+def save_subtree(caller: Trainer, form: Form, view: Viewed, service: ServiceDep) -> Response:
+    subtree = PruneRequest(**filled(form, "leaves"))
+    saved = deriving.pruned(service.db, view.version, view.model, subtree, caller.name)
+    return see_other(link(f"{view.home}/compare", version=saved.version))
+
+
+def _importances(view: View) -> str | None:
+    ranked = sorted(view.version.importances.items(), key=lambda item: -item[1])
+    shown = {name: round(share, 3) for name, share in ranked[:MOST_IMPORTANCES] if share}
+    if not shown:
+        return None
+    return charts.bars("Each feature's share of the gain", [*shown], {"Share": [*shown.values()]})

@@ -1,0 +1,97 @@
+"""Try a row. It is a what-if, until the user asks for it to be recorded as a decision."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Query, Request, Response
+
+from whytree.core.errors import DataError
+from whytree.core.export.nodes import node_document
+from whytree.core.model import Model
+from whytree.service.auth.dependencies import Reader
+from whytree.service.console import charts, drawing, slices
+from whytree.service.console.forms import Form, fields_of, filled, row_of
+from whytree.service.console.gate import closed_router, problem_of
+from whytree.service.console.rendering import page, see_other
+from whytree.service.console.viewing import View, Viewed
+from whytree.service.context import ServiceDep
+from whytree.service.decisions import history, whatif
+from whytree.service.decisions.endpoint import render
+from whytree.service.decisions.orders import Order
+from whytree.service.decisions.routes import Predictor
+from whytree.service.errors import Problem
+from whytree.service.ids import new_id
+from whytree.service.schemas.decisions import PredictRequest
+
+router = closed_router("/console/models/{model}")
+
+MOST_CONTRIBUTIONS = 12
+
+
+@router.get("/try")
+def show_row_form(
+    request: Request,
+    caller: Reader,
+    view: Viewed,
+    service: ServiceDep,
+    node: Annotated[int | None, Query(ge=0)] = None,
+    decision: str | None = None,
+) -> Response:
+    """The form starts from a past decision's row, or from an example that comes to `node`."""
+    if decision is not None:
+        with service.db.read() as conn:
+            row = history.get(conn, caller, decision)["row"] or {}
+    else:
+        if node is not None:
+            node_document(view.model, node)  # refuses a node that the tree lacks
+        row = slices.example_row(view.model, node)
+    return _form(request, view, fields_of(view.model.schema, row))
+
+
+@router.post("/try")
+def try_row(
+    request: Request, _caller: Reader, form: Form, view: Viewed, service: ServiceDep
+) -> Response:
+    try:
+        row = row_of(view.model.schema, form)
+        asked = PredictRequest(row=row, version=str(view.version.version))
+        with service.db.read() as conn:
+            answer = whatif.explain_row(conn, service.catalog, view.version.model, asked)
+    except DataError as error:
+        return _form(request, view, form, problem_of(error))
+    data = {"answer": answer, "retry_key": new_id(), "picture": illustrated(view.model, answer)}
+    return page(request, "try", view=view, fields=form, problem=None, **data)
+
+
+@router.post("/decisions")
+async def record_decision(
+    request: Request, _caller: Predictor, form: Form, view: Viewed, service: ServiceDep
+) -> Response:
+    """The live version decides, as it would for the API. A form sent twice is recorded once."""
+    if not view.is_live:
+        detail = f"Version {view.version.version} is not live, so nothing was recorded."
+        raise Problem(409, "not_live", f"{detail} Try the row on the live version.")
+    asked = PredictRequest(row=row_of(view.model.schema, form), **filled(form, "reference"))
+    retry_key = filled(form, "retry_key").get("retry_key")
+    order = Order.of(asked, view.version.model, request.state.authorization, retry_key)
+    decision = orjson.loads(render(order, await service.recorder.decide(order)))
+    return see_other(f"/console/decisions/{decision['id']}")
+
+
+def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
+    """The picture of an answer: its path on the tree, or an ensemble's contributions."""
+    if model.ensemble is None:
+        visited = drawing.visited_by(model, answer)
+        return {"drawn": drawing.draw_path(model, visited), "visited": visited}
+    effects = sorted(answer["contributions"]["features"], key=lambda item: -abs(item["effect"]))
+    shown = {item["feature"]: item["effect"] for item in effects[:MOST_CONTRIBUTIONS]}
+    chart = charts.bars("What each feature added", [*shown], {"Effect": [*shown.values()]})
+    return {"chart": chart}
+
+
+def _form(
+    request: Request, view: View, fields: Mapping[str, Any], problem: Problem | None = None
+) -> Response:
+    status = problem.status if problem else 200
+    return page(request, "try", status, view=view, fields=fields, problem=problem, answer=None)

@@ -1,0 +1,97 @@
+"""Turns a template and its data into a response. Everything put in a page is escaped."""
+
+import json
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from whytree.core.explain.figures import count, figure, rows_text
+from whytree.core.export import svg, wording
+from whytree.core.features import text_of, value_text
+from whytree.core.policy import Policy
+
+NOTHING = "\N{EN DASH}"
+ALGORITHMS = {"cart": "CART", "id3": "ID3", "c4.5": "C4.5"}
+
+
+def page(request: Request, template: str, status: int = 200, **data: Any) -> HTMLResponse:
+    token = getattr(request.state, "form_token", None)
+    text = templates.get_template(f"{template}.html").render(
+        data,
+        who=getattr(request.state, "caller", None),
+        is_signed_in=token is not None,
+        action=lambda path, **query: link(path, **query, token=token),
+    )
+    # A refusal may quote a lone surrogate from the request.
+    return HTMLResponse(text.encode(errors="backslashreplace"), status)
+
+
+def see_other(address: str) -> RedirectResponse:
+    return RedirectResponse(address, 303)
+
+
+def link(path: str, **query: Any) -> str:
+    given = {name: text_of(value) for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def _figure(number: float | None, digits: int = 3, policy: Policy | None = None) -> str:
+    return NOTHING if number is None else figure(number, digits, policy)
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0%, and only all is 100%."""
+    return NOTHING if share is None else f"{figure(100 * share, 3 if share < 0.999 else 6)}%"
+
+
+def _moment(moment: datetime | str) -> str:
+    when = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _setting(value: Any) -> str:
+    """JSON with spaces in it, so that a long one can wrap."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _readable(condition: str) -> str:
+    """A name in it can neither hide a character nor turn the comparison round."""
+    return wording.left_to_right(wording.printable(condition))
+
+
+templates = Environment(
+    loader=PackageLoader("whytree.service.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= {
+    "algorithm": lambda name: ALGORITHMS.get(name, name.capitalize()),
+    "amount": count,
+    "leaves": lambda leaves: f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}",
+    "setting": lambda value: NOTHING if value is None else _setting(value),
+    "signed": lambda effect: f"{'+' if effect > 0 else ''}{figure(effect, 3)}",
+    "counted": rows_text,
+    "figure": _figure,
+    "percent": percent,
+    "moment": _moment,
+    "text": text_of,
+    "value": value_text,
+    "readable": _readable,
+}
+templates.globals |= {
+    "link": link,
+    "zip": zip,
+    "wording": wording,
+    "nothing": NOTHING,
+    "status_phrase": lambda status: HTTPStatus(status).phrase,
+    "class_pattern": lambda position: Markup(svg.class_pattern(position)),
+}

@@ -1,0 +1,126 @@
+"""Example rows, and the decision regions over two numeric features while the others are held."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from whytree.core.answer import Decision
+from whytree.core.explain.nearest import nearest_value
+from whytree.core.explain.regions import Region, Span, branch_spans, clauses, region_of, regions
+from whytree.core.features import Clean, Feature, tidy
+from whytree.core.model import Model
+from whytree.service.console.viewing import possible_decisions
+from whytree.service.errors import Problem
+
+Row = dict[str, Clean]
+
+
+class Axis(NamedTuple):
+    """A feature's training range, a little widened so that a cut at its very end shows."""
+
+    feature: Feature
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, feature: Feature) -> "Axis":
+        low, high = feature.low or 0.0, feature.high or 0.0
+        margin = (high / 50 - low / 50) or 1.0
+        return cls(feature, low - margin, high + margin)
+
+    def share(self, value: float) -> float:
+        return (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2)
+
+    def extent(self, region: Region) -> tuple[float, float]:
+        span = region.get(self.feature.name, Span(self.feature.name))
+        start = self.low if span.above is None else span.above
+        return start, self.high if span.up_to is None else span.up_to
+
+
+class Patch(NamedTuple):
+    """A rectangle in which every row gets one answer. Its sides are in the features' units."""
+
+    across: tuple[float, float]
+    up: tuple[float, float]
+    rule: str
+    answer: Decision
+    fill: int = 0
+    opacity: float = 0.4
+
+
+def example_row(model: Model, node: int | None = None) -> Row:
+    """A made-up row from the middle of the training ranges, moved so that it comes to `node`."""
+    region = {} if node is None else region_of(model.schema, model.tree, node)
+    row: Row = {}
+    for feature in model.schema.features:
+        value, span = _middle(feature), region.get(feature.name)
+        fits = span is None or span.holds(value)
+        row[feature.name] = value if fits or not span else nearest_value(feature, span, value)
+    return row
+
+
+def telling_node(model: Model, names: Iterable[str]) -> int:
+    """The largest node that the most of these features lead to: a slice through it shows them."""
+    wanted = set(names)
+    return max(
+        regions(model.schema, model.tree),
+        key=lambda pair: (len(wanted & pair[1].keys()), model.tree.samples[pair[0]]),
+    )[0]
+
+
+def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> list[Patch]:
+    names = across.feature.name, up.feature.name
+    if model.tree.blends and any(held[name] is None for name in held.keys() - names):
+        detail = "C4.5 blends leaves at a missing value, which has no regions. Fill in each field."
+        raise Problem(422, "blended_regions", detail)
+
+    def is_in_plane(span: Span) -> bool:
+        return span.present if span.feature in names else span.holds(held[span.feature])
+
+    found = []
+    for node, region in regions(model.schema, model.tree):
+        if not all(map(is_in_plane, region.values())):
+            continue
+        if any(map(is_in_plane, branch_spans(model.schema, model.tree, node).values())):
+            continue
+        sides = across.extent(region), up.extent(region)
+        corner = {name: side[1] for name, side in zip(names, sides, strict=True)}
+        rule = " and ".join(clauses({name: region[name] for name in names if name in region}))
+        found.append(Patch(*sides, rule or "anywhere", model.decide({**held, **corner})))
+    return _shaded(found, model)
+
+
+def _shaded(found: list[Patch], model: Model) -> list[Patch]:
+    """A pattern for each decision. Without decisions, a higher value is darker."""
+    if decisions := possible_decisions(model):
+        decisions.append(model.decider.policy.on_fallback)
+        return [patch._replace(fill=decisions.index(str(patch.answer.decision))) for patch in found]
+    low, high = float(model.values.min()), float(model.values.max())
+    shares = ((float(patch.answer.prediction) - low) / (high - low or 1) for patch in found)
+    return [
+        patch._replace(opacity=round(0.05 + 0.65 * share, 2))
+        for patch, share in zip(found, shares, strict=True)
+    ]
+
+
+def ticks(axis: Axis, sides: Iterable[tuple[float, float]], least_gap: float) -> list[float]:
+    """The training range's ends and the thresholds between, as many as have room."""
+    cuts = sorted({end for side in sides for end in side} - {axis.low, axis.high})
+    kept: list[float] = []
+    for value in (*cuts, axis.feature.low or 0.0, axis.feature.high or 0.0):
+        if all(abs(axis.share(value) - axis.share(other)) >= least_gap for other in kept):
+            kept.append(value)
+    return kept
+
+
+def _middle(feature: Feature) -> Clean:
+    if not feature.is_ordered:
+        return next(iter(feature.categories), None)
+    if feature.low is None or feature.high is None:
+        return None
+    middle = feature.low / 2 + feature.high / 2
+    if feature.kind == "date":
+        return feature.decode(middle)
+    if float(feature.low).is_integer() and float(feature.high).is_integer():
+        return tidy(middle // 1)
+    rounded = float(f"{middle:.4g}")
+    return tidy(rounded if feature.low <= rounded <= feature.high else middle)
