@@ -10,18 +10,21 @@ from whytree.service.auth.routes import router as keys
 from whytree.service.console.routes import router as console
 from whytree.service.context import Service, build_service
 from whytree.service.datasets.routes import router as datasets
-from whytree.service.decisions.endpoint import PredictShortcut
 from whytree.service.decisions.routes import router as decisions
 from whytree.service.guards import install_guards
 from whytree.service.health import router as health
+from whytree.service.inference.routes import router as inference
 from whytree.service.jobs.routes import router as jobs
+from whytree.service.metrics.routes import router as metrics
 from whytree.service.openapi import DESCRIPTION, describe_problems
+from whytree.service.openapi import router as docs
 from whytree.service.problems import install_handlers
 from whytree.service.registry.publishing import LIBRARY_VERSION
 from whytree.service.registry.routes import router as models
 from whytree.service.registry.tree_routes import router as trees
 from whytree.service.registry.version_routes import router as versions
 from whytree.service.settings import Settings
+from whytree.service.shortcut import Shortcut
 from whytree.service.training.routes import router as training
 
 ROUTERS = (
@@ -35,13 +38,14 @@ ROUTERS = (
     trees,
     audit,
     keys,
+    inference,
+    metrics,
+    docs,
     console,
 )
 
 
-def create_app(
-    settings: Settings, on_start: Callable[[Service], None] | None = None
-) -> PredictShortcut:
+def create_app(settings: Settings, on_start: Callable[[Service], None] | None = None) -> Shortcut:
     """The API on a database that is already migrated."""
     service = build_service(settings)
 
@@ -50,7 +54,8 @@ def create_app(
         await service.recorder.start()
         if on_start:
             on_start(service)
-        yield
+        async with service.meters.publishing():
+            yield
         await service.recorder.stop()
         service.db.close()
 
@@ -59,6 +64,7 @@ def create_app(
         version=LIBRARY_VERSION,
         description=DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own pages load their scripts from other hosts
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # its logs would hold rows
         generate_unique_id_function=lambda route: route.name,
@@ -69,4 +75,4 @@ def create_app(
     describe_problems(app)
     install_handlers(app)
     install_guards(app, settings.limits)
-    return PredictShortcut(app, service)
+    return Shortcut(app, service)

@@ -9,6 +9,8 @@ from fastapi import Depends, Request
 from whytree.service.db import Database
 from whytree.service.decisions.recorder import Recorder
 from whytree.service.jobs.queue import JobQueue
+from whytree.service.metrics.meter import Meter
+from whytree.service.metrics.sharing import ServerMeters
 from whytree.service.registry.catalog import Catalog
 from whytree.service.settings import Settings
 
@@ -20,14 +22,18 @@ class Service:
     catalog: Catalog
     recorder: Recorder
     queue: JobQueue
+    meter: Meter
+    meters: ServerMeters  # with those of the server's other processes
     draining: threading.Event = field(default_factory=threading.Event)  # set once told to stop
 
 
 def build_service(settings: Settings) -> Service:
     db = Database(settings)
     catalog = Catalog(settings.cached_versions)
-    recorder = Recorder(db, catalog, settings)
-    return Service(settings, db, catalog, recorder, JobQueue(db, settings.limits))
+    meter = Meter()
+    recorder = Recorder(db, catalog, settings, meter)
+    queue = JobQueue(db, settings.limits)
+    return Service(settings, db, catalog, recorder, queue, meter, ServerMeters(meter))
 
 
 async def current_service(request: Request) -> Service:

@@ -95,7 +95,7 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 
 
 class RequestGuard:
-    """Middleware for every route but the two that decide, which call `parse_json` themselves."""
+    """Middleware for every route but those that decide, which call `parse_json` themselves."""
 
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         self.app = app
@@ -106,7 +106,7 @@ class RequestGuard:
             try:
                 receive = await self._admit(Request(scope, receive))
             except (Problem, *DATABASE_FAILURES) as error:
-                return await problem_response(error)(scope, receive, send)
+                return await problem_response(error, scope)(scope, receive, send)
             except ClientDisconnect:
                 return None
         return await self.app(scope, receive, send)

@@ -4,7 +4,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from whytree.service.context import ServiceDep
+from whytree.service.context import Service, ServiceDep
+from whytree.service.errors import Problem
 from whytree.service.registry.tables import models
 
 router = APIRouter(tags=["health"])
@@ -22,7 +23,14 @@ async def check_health() -> Health:
 
 @router.get("/readyz")
 def check_readiness(service: ServiceDep) -> Health:
-    """The database answers. If it does not, this is a 503."""
+    """The database answers, and is taking decisions. If not, this is a 503."""
+    require_readiness(service)
+    return Health()
+
+
+def require_readiness(service: Service) -> None:
     with service.db.read() as conn:
         conn.execute(select(models.c.name).limit(1))
-    return Health()
+    if service.recorder.is_failing:
+        detail = "Decisions cannot be put on record. The database may be full or read-only."
+        raise Problem(503, "not_recording", detail)

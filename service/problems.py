@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from whytree.core.errors import WhytreeError
 from whytree.service.errors import Problem
@@ -20,6 +21,7 @@ __all__ = [
     "invalid_request",
     "problem_document",
     "problem_response",
+    "speaks_inference_protocol",
 ]
 
 MEDIA_TYPE = "application/problem+json"
@@ -55,7 +57,11 @@ def _fault(entry: Any) -> dict[str, str]:
     return {"field": ".".join(place) or "body", "message": message}
 
 
-def problem_response(error: BaseException) -> Response:
+def speaks_inference_protocol(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
+
+
+def problem_response(error: BaseException, scope: Scope) -> Response:
     """The answer to `error`. A response is an ASGI app, so raw routes can await it."""
     if isinstance(error, RequestValidationError):
         problem = invalid_request(error)
@@ -66,14 +72,18 @@ def problem_response(error: BaseException) -> Response:
     else:
         problem = as_problem(error)
     headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(problem.status)
+    scope["problem_code"] = problem.code  # for the process log
+    document, media_type = problem_document(problem), MEDIA_TYPE
+    if speaks_inference_protocol(scope["path"]):
+        document = {"error": problem.detail, "code": problem.code, **problem.members}
+        media_type = "application/json"
     # The standard encoder escapes lone surrogates, which a detail may quote from the request.
-    body = json.dumps(problem_document(problem), default=str)
-    return Response(body, problem.status, headers, MEDIA_TYPE)
+    return Response(json.dumps(document, default=str), problem.status, headers, media_type)
 
 
 def install_handlers(app: FastAPI) -> None:
-    async def handle(_request: Request, error: Exception) -> Response:
-        return problem_response(error)
+    async def handle(request: Request, error: Exception) -> Response:
+        return problem_response(error, request.scope)
 
     expected = (Problem, WhytreeError, RequestValidationError, HTTPException, *DATABASE_FAILURES)
     for kind in (*expected, Exception):

@@ -16,6 +16,7 @@ from whytree.service.auth.bootstrap import ensure_admin_key
 from whytree.service.context import Service
 from whytree.service.db import Database
 from whytree.service.jobs.supervisor import supervised_worker
+from whytree.service.metrics.sharing import shared_folder
 from whytree.service.migrate import migrate
 from whytree.service.process_log import LOGGING
 from whytree.service.settings import Settings
@@ -35,7 +36,10 @@ def serve(settings: Settings, host: str, port: int, processes: int, with_worker:
     """Returns when a signal has stopped the server and its requests have drained."""
     # uvicorn raises the signal again once it has drained. That must not skip stopping the worker.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with supervised_worker(settings) if with_worker else nullcontext():
+    with (
+        supervised_worker(settings) if with_worker else nullcontext(),
+        shared_folder() if processes > 1 else nullcontext(),
+    ):
         uvicorn.run(
             f"{__name__}:served_app",
             factory=True,

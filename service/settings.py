@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -32,6 +33,9 @@ class Settings(BaseSettings):
     database_timeout_seconds: int = Field(default=10, ge=2)
     cached_versions: int = Field(default=256, ge=1)
     drain_seconds: int = Field(default=20, ge=1)
+
+    log_format: Literal["auto", "json", "text"] = "auto"
+    log_requests: Literal["failed", "all", "none"] = "failed"
 
     worker_niceness: int = Field(default=10, ge=0, le=19)
     worker_timeout_seconds: float = Field(default=15, gt=0)

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from whytree.core.errors import DataError
+from whytree.core.schema import Schema
 from whytree.service.audit import chain
 from whytree.service.audit.chain import DECISION, REFUSAL, Entry, Header, Sealed
 from whytree.service.decisions.grants import Grant
@@ -44,7 +45,7 @@ class Draft:
         for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
             try:
                 if type(row) is not dict:
-                    raise DataError("A row must be an object of names and values.", "invalid_row")
+                    row = _named(row, served.model.schema)
                 answer, decision = decide(row)
             except DataError as error:
                 self._refuse(row, reference, error)
@@ -64,6 +65,17 @@ class Draft:
         self.entries.append((header, chain.personal_part(content, search)))
         self.answers.append(refusal)
 
+    def keep_only_refusals(self) -> None:
+        """If there are any: a decision that the caller will never get does not belong on record."""
+        refused = {at: answer for at, answer in enumerate(self.answers) if isinstance(answer, dict)}
+        if refused:
+            self.entries = [self.entries[at] for at in refused]
+            summary = f"No row was decided: {len(refused):,} of {len(self.answers):,} refused."
+            self.answers = [
+                refusal | {"message": f"{summary} Row {at}: {refusal['message']}"}
+                for at, refusal in refused.items()
+            ]
+
     def claim(self, retry_key: str) -> bool:
         """Put the key on the first entry. If no row was decided it stays free for a mended one."""
         if not any(isinstance(answer, bytes) for answer in self.answers):
@@ -81,8 +93,23 @@ class Draft:
             [
                 result(answer, served.name, served.version, row[0], row[1], row[2])
                 for answer, row in zip(self.answers, rows, strict=True)
-            ]
+            ],
+            False,
+            served,
         )
+
+
+def _named(row: Any, schema: Schema) -> dict[str, Any]:
+    """A row of a matrix, under the names that its values will be read and recorded by."""
+    if type(row) is not tuple:
+        raise DataError("A row must be an object of names and values.", "invalid_row")
+    if len(row) != len(schema.positions):
+        message = (
+            f"The row has {len(row):,} values for {len(schema.positions):,} features. "
+            "Send those that the model's metadata lists, in that order."
+        )
+        raise DataError(message, "invalid_row")
+    return dict(zip(schema.positions, row, strict=True))
 
 
 def describe(order: Order) -> dict[str, Any]:

@@ -1,35 +1,26 @@
-"""The two routes that decide, as plain ASGI in front of FastAPI.
-
-FastAPI's routing and dependencies would cost a third of the throughput. The same routes are
-declared in `routes`, which describes them in OpenAPI and takes any request not matched here.
-"""
+"""Reads and answers a request for decisions straight from ASGI, for the `Shortcut`."""
 
 import asyncio
 import re
 
 import orjson
-from fastapi import FastAPI
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive
 
 from whytree.service.context import Service
 from whytree.service.decisions.orders import Order, Outcome
 from whytree.service.errors import Problem
 from whytree.service.guards import parse_json, too_large
-from whytree.service.problems import (
-    DATABASE_FAILURES,
-    invalid_request,
-    problem_document,
-    problem_response,
-)
+from whytree.service.problems import invalid_request, problem_document
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 
-_PATH = re.compile(r"/v1/models/([A-Za-z0-9][A-Za-z0-9_.-]{0,99})/predict(/batch)?")
 KEY_PATTERN = r"[ -~]{1,255}"
 _KEY = re.compile(KEY_PATTERN.encode())
-_JSON = (b"content-type", b"application/json")
 REPEATED = (b"idempotent-replayed", b"true")
+
+Headers = dict[bytes, bytes]
+Reply = tuple[bytes, bool]  # the body, and whether it repeats an earlier answer
 
 
 def render(order: Order, outcome: Outcome) -> bytes:
@@ -46,74 +37,60 @@ def render(order: Order, outcome: Outcome) -> bytes:
     return result
 
 
-class PredictShortcut:
-    def __init__(self, api: FastAPI, service: Service) -> None:
-        self.api = api
+def idempotency_key(headers: Headers) -> str | None:
+    key = headers.get(b"idempotency-key")
+    if key is None:
+        return None
+    if not _KEY.fullmatch(key):
+        fault = {"field": "header.idempotency-key", "message": "send 1 to 255 ASCII characters"}
+        raise Problem(422, "invalid_request", "{field}: {message}".format(**fault), errors=[fault])
+    return key.decode()
+
+
+class Endpoint:
+    """What the routes that decide have in common."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._recorder = service.recorder
         self._grants = service.recorder.grants
         self._limits = service.settings.limits
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = scope.get("method") == "POST" and _PATH.fullmatch(scope["path"])
-        if not route:
-            return await self.api(scope, receive, send)
-        headers = dict(reversed(scope["headers"]))  # of two with one name the first counts
-        key = headers.get(b"idempotency-key")
-        if key is not None and not _KEY.fullmatch(key):
-            return await self.api(scope, receive, send)
-        try:
-            order = await self._read_order(route[1], bool(route[2]), headers, receive)
-            outcome = await self._recorder.decide(order)
-            body = render(order, outcome)
-        except (Problem, *DATABASE_FAILURES) as error:
-            return await problem_response(error)(scope, receive, send)
-        except ClientDisconnect:
-            return None
-        except Exception as error:
-            await problem_response(error)(scope, receive, send)
-            raise  # for the server to log
-        fields = [_JSON, (b"content-length", b"%d" % len(body))]
-        if outcome.is_repeat:
-            fields.append(REPEATED)
-        await send({"type": "http.response.start", "status": 200, "headers": fields})
-        return await send({"type": "http.response.body", "body": body})
-
-    async def _read_order(
-        self, model: str, is_batch: bool, headers: dict[bytes, bytes], receive: Receive
-    ) -> Order:
-        authorization = headers.get(b"authorization", b"").decode("latin-1")
-        is_known = self._grants.knows(authorization, model)
-        if not is_known:  # no stranger's body is read
+    async def _read(
+        self, authorization: str, model: str, limit: str, headers: Headers, receive: Receive
+    ) -> bytes:
+        if not self._grants.knows(authorization, model):  # no stranger's body is read
             await asyncio.to_thread(self._grants.admit, authorization, model)
-        try:
-            limit = "body_bytes" if is_batch else "row_bytes"
-            body = self._parse(await self._read_body(limit, headers, receive), is_batch)
-        except Problem:
-            if is_known:  # a key that has just been revoked hears that, and nothing else
-                await asyncio.to_thread(self._grants.admit, authorization, model)
-            raise
-        key = headers.get(b"idempotency-key")
-        return Order.of(body, model, authorization, key.decode() if key else None)
-
-    async def _read_body(self, limit: str, headers: dict[bytes, bytes], receive: Receive) -> bytes:
         room = getattr(self._limits, limit)
-        if int(headers.get(b"content-length", 0)) > room:
-            raise too_large(limit, self._limits)
+        is_too_large = int(headers.get(b"content-length", 0)) > room
         parts = []
-        while True:
+        while not is_too_large:
             message = await receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             parts.append(message.get("body", b""))
             room -= len(parts[-1])
-            if room < 0:
-                raise too_large(limit, self._limits)
-            if not message.get("more_body"):
+            is_too_large = room < 0
+            if not (is_too_large or message.get("more_body")):
                 return b"".join(parts)
+        raise await self._refusal(too_large(limit, self._limits), authorization, model)
 
-    def _parse(self, body: bytes, is_batch: bool) -> PredictRequest | BatchRequest:
-        document = parse_json(body, self._limits)
+    async def _refusal(self, error: Exception, authorization: str, model: str) -> Exception:
+        """The answer to a malformed request. A key that was just revoked hears only that."""
+        await asyncio.to_thread(self._grants.admit, authorization, model)
+        return invalid_request(error) if isinstance(error, ValidationError) else error
+
+
+class Predicting(Endpoint):
+    async def answer(self, model: str, is_batch: bool, headers: Headers, receive: Receive) -> Reply:
+        authorization = headers.get(b"authorization", b"").decode("latin-1")
+        limit = "body_bytes" if is_batch else "row_bytes"
+        body = await self._read(authorization, model, limit, headers, receive)
         try:
-            return (BatchRequest if is_batch else PredictRequest).model_validate(document)
-        except ValidationError as error:
-            raise invalid_request(error) from None
+            document = parse_json(body, self._limits)
+            request = (BatchRequest if is_batch else PredictRequest).model_validate(document)
+            order = Order.of(request, model, authorization, idempotency_key(headers))
+        except (Problem, ValidationError) as error:
+            raise await self._refusal(error, authorization, model) from None
+        outcome = await self._recorder.decide(order)
+        return render(order, outcome), outcome.is_repeat

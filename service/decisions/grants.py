@@ -13,7 +13,7 @@ from whytree.service.auth.keyring import authenticate
 from whytree.service.db import Database
 from whytree.service.decisions.orders import Order
 from whytree.service.registry.catalog import Catalog, Served
-from whytree.service.registry.store import LIVE
+from whytree.service.registry.store import LIVE, alias_target
 from whytree.service.tables import now
 
 CAPACITY = 4096
@@ -73,7 +73,19 @@ class Grants:
         self._grants[key] = grant
         return grant
 
-    def current(self, order: Order, changes: int) -> Grant:
-        """The grant that holds for whoever has the chain's lock and read `changes` under it."""
+    def still_serves(self, order: Order, version: int, changes: int) -> bool:
+        """Whether `version` answers the order, for one who holds the chain's lock.
+
+        It never loads another version, which could keep every replica waiting for seconds.
+        """
         grant = self.cached(order)
-        return grant if grant and grant.changes == changes else self.load(order)
+        if grant is None or grant.changes != changes:
+            if not order.ref.isdigit() and self._alias_target(order) != version:
+                self._grants.pop((order.authorization, order.model, order.ref), None)
+                return False
+            grant = self.load(order)
+        return grant.served.version == version
+
+    def _alias_target(self, order: Order) -> int | None:
+        with self._db.read() as conn:
+            return alias_target(conn, order.model, order.ref)

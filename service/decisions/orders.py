@@ -5,6 +5,8 @@ from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
 from whytree.service.errors import Problem
+from whytree.service.limits import Limits
+from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 
@@ -16,9 +18,12 @@ class Order:
     ref: str
     """A version's number or an alias."""
     rows: list[Any]
+    """Objects, or tuples in the order of the deciding version's features."""
     references: list[str | None]
     is_batch: bool
     idempotency_key: str | None
+    is_all_or_none: bool = False
+    """If any row is refused, only the refusals go on record."""
 
     @classmethod
     def of(
@@ -47,3 +52,14 @@ class Outcome(NamedTuple):
 
     results: list[bytes | Problem]
     is_repeat: bool = False
+    served: Served | None = None
+    """The version that decided, unless this is a repeat."""
+
+
+def check_batch_size(count: int, limits: Limits) -> None:
+    if count > limits.batch_rows:
+        detail = (
+            f"A batch may have {limits.batch_rows:,} rows, and this has {count:,}. "
+            "Split it, or raise WHYTREE_LIMITS__BATCH_ROWS."
+        )
+        raise Problem(413, "too_many_rows", detail, limit="batch_rows")

@@ -1,12 +1,16 @@
 """Group commit: no decision is handed back before it is durable.
 
-Rows are decided on the event loop. One thread commits whatever has gathered since its last commit,
-so concurrent requests share a disk flush and a lone one waits for nobody.
+A tree decides on the event loop, and an ensemble on threads. One more thread commits whatever has
+gathered since its last commit, so concurrent requests share a disk flush and a lone one waits for
+nobody.
 """
 
 import asyncio
+import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
+from time import perf_counter
 
 from whytree.service.audit.appender import appender_for
 from whytree.service.audit.beacon import Beacon
@@ -14,23 +18,29 @@ from whytree.service.db import Database
 from whytree.service.decisions import retries
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
-from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.decisions.writer import AlreadyAnswered, Writer
+from whytree.service.decisions.orders import Order, Outcome, check_batch_size
+from whytree.service.decisions.writer import AlreadyAnswered, Outdated, Writer
 from whytree.service.errors import Problem
+from whytree.service.metrics.meter import Meter
 from whytree.service.registry.catalog import Catalog
 from whytree.service.settings import Settings
 
 ROWS_PER_TURN = 50  # of a batch, before other requests get the event loop: under a millisecond
+ENSEMBLE_ROWS = 4  # in one turn on a thread: each may take tens of milliseconds
+MOST_ATTEMPTS = 30  # to decide an order between two moves of its alias
+FAILING_SECONDS = 10
 
 Group = list[tuple[Draft, asyncio.Future[Outcome]]]
 
 
 class Recorder:
-    def __init__(self, db: Database, catalog: Catalog, settings: Settings) -> None:
+    def __init__(self, db: Database, catalog: Catalog, settings: Settings, meter: Meter) -> None:
         self.grants = Grants(db, catalog)
         self._db = db
         self._limits = settings.limits
-        self._writer = Writer(db, self.grants, appender_for(db, settings.database_timeout_seconds))
+        appender = appender_for(db, settings.database_timeout_seconds)
+        self._writer = Writer(db, self.grants, appender, meter)
+        self._threads = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ensemble")
         self._beacon = Beacon(db)
         self._groups: SimpleQueue[Group | None] = SimpleQueue()
         # The rest belongs to the event loop.
@@ -39,6 +49,15 @@ class Recorder:
         self._is_open = False
         self._orders = 0
         self._rows = 0
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the latest commit failed just now.
+
+        It lapses, because a server taken out of service gets no request that could clear it.
+        """
+        failed_at = self._writer.failed_at
+        return failed_at is not None and perf_counter() - failed_at < FAILING_SECONDS
 
     async def start(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -53,6 +72,7 @@ class Recorder:
         self._is_open = False
         while self._orders or self._is_writing:
             await asyncio.sleep(0.005)
+        self._threads.shutdown(wait=False)
         self._groups.put(None)
         await asyncio.to_thread(self._thread.join)
         self._announcing.cancel()
@@ -77,12 +97,7 @@ class Recorder:
             self._rows -= count
 
     def _check_room(self, count: int) -> None:
-        if count > self._limits.batch_rows:
-            detail = (
-                f"A batch may have {self._limits.batch_rows:,} rows, and this has {count:,}. "
-                "Split it, or raise WHYTREE_LIMITS__BATCH_ROWS."
-            )
-            raise Problem(413, "too_many_rows", detail, limit="batch_rows")
+        check_batch_size(count, self._limits)
         if not self._is_open:
             raise Problem(503, "shutting_down", "This server is shutting down. Retry.")
         if self._rows and self._rows + count > self._limits.waiting_decisions:
@@ -90,18 +105,35 @@ class Recorder:
             raise Problem(503, "overloaded", detail, limit="waiting_decisions")
 
     async def _record(self, order: Order) -> Outcome:
-        grant = self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
-        draft = Draft(order, grant)
-        draft.decide(ROWS_PER_TURN)
+        for _ in range(MOST_ATTEMPTS):
+            grant = self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
+            draft = Draft(order, grant)
+            if getattr(grant.served.model, "ensemble", None) is None:
+                draft.decide(ROWS_PER_TURN)
+            if not draft.is_complete:
+                await self._complete(draft)
+            if order.is_all_or_none:
+                draft.keep_only_refusals()
+            durable: asyncio.Future[Outcome] = self._loop.create_future()
+            self._gathering.append((draft, durable))
+            if not self._is_writing:
+                self._is_writing = True
+                self._loop.call_soon(self._hand_over)  # after the requests that came with this one
+            try:
+                return await durable
+            except Outdated:
+                continue
+        detail = f"The alias {order.ref!r} kept moving while the rows were being decided. Retry."
+        raise Problem(503, "alias_moving", detail)
+
+    async def _complete(self, draft: Draft) -> None:
+        """Decide the remaining rows a few at a time, so that other orders get their turn."""
         while not draft.is_complete:
-            await asyncio.sleep(0)
-            draft.decide(ROWS_PER_TURN)
-        durable: asyncio.Future[Outcome] = self._loop.create_future()
-        self._gathering.append((draft, durable))
-        if not self._is_writing:
-            self._is_writing = True
-            self._loop.call_soon(self._hand_over)  # after the requests that arrived with this one
-        return await durable
+            if getattr(draft.grant.served.model, "ensemble", None) is None:
+                await asyncio.sleep(0)
+                draft.decide(ROWS_PER_TURN)
+            else:
+                await self._loop.run_in_executor(self._threads, draft.decide, ENSEMBLE_ROWS)
 
     def _recall(self, order: Order) -> Outcome | None:
         if order.idempotency_key is None:

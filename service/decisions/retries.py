@@ -39,7 +39,10 @@ def _results(order: Order, found: Sequence[Record]) -> list[bytes | Problem]:
     results = []
     for record, row, reference in zip(found, order.rows, order.references, strict=True):
         content = content_of(record)
-        if content["reference"] != reference or _canonical(content["row"]) != _canonical(row):
+        recorded = content["row"]
+        if isinstance(row, tuple) and isinstance(recorded, dict):  # a matrix's row, since named
+            recorded = list(recorded.values())
+        if content["reference"] != reference or _canonical(recorded) != _canonical(row):
             raise key_reused()
         answer = orjson.dumps(content["answer"]) if "answer" in content else content["error"]
         results.append(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from time import perf_counter
 
 from whytree.service.audit import chain
 from whytree.service.audit.appender import Appender
@@ -10,6 +11,7 @@ from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
 from whytree.service.decisions.orders import Outcome
 from whytree.service.errors import Problem
+from whytree.service.metrics.meter import Meter
 
 logger = logging.getLogger("whytree.decisions")
 
@@ -20,17 +22,31 @@ class AlreadyAnswered(Exception):
     """The draft's idempotency key is on record, so the draft was dropped."""
 
 
+class Outdated(Exception):
+    """The alias moved after the draft was decided. It is to be decided again, outside the lock."""
+
+
 class Writer:
-    def __init__(self, db: Database, grants: Grants, appender: Appender) -> None:
+    def __init__(self, db: Database, grants: Grants, appender: Appender, meter: Meter) -> None:
+        self.failed_at: float | None = None
+        """When the latest commit failed, by `perf_counter`. None if it succeeded."""
+        self._meter = meter
         self._db = db
         self._grants = grants
         self._appender = appender
 
     def write(self, drafts: Sequence[Draft]) -> list[Outcome | Exception]:
         """For each draft, its durable outcome or the reason why it has none."""
+        started = perf_counter()
         try:
-            return _outcomes(*self._commit(drafts))
+            fates, rows = self._commit(drafts)
+            if rows:
+                self.failed_at = None
+                self._meter.count_commit(rows, perf_counter() - started)
+            return _outcomes(fates, rows)
         except Exception as error:
+            self.failed_at = perf_counter()
+            self._meter.count_failed_commit()
             # PostgreSQL quotes the failing row from the second line on.
             logger.error("Decisions were not recorded: %s", str(error).partition("\n")[0])
             detail = "The decision could not be put on record, so it is withheld. Retry."
@@ -56,17 +72,14 @@ class Writer:
         return fates, rows
 
     def _up_to_date(self, draft: Draft, changes: int) -> Fate:
-        """The draft by the keys and aliases of this moment, which cannot change under the lock."""
+        """The draft, if it holds by the keys and aliases, which cannot change under the lock."""
         if draft.grant.changes == changes:
             return draft
         try:
-            grant = self._grants.current(draft.order, changes)
-            if grant.served.version != draft.grant.served.version:
-                draft = Draft(draft.order, grant)
-                draft.decide(len(draft.order.rows))
+            holds = self._grants.still_serves(draft.order, draft.grant.served.version, changes)
         except Exception as error:  # it is this caller's alone
             return error
-        return draft
+        return draft if holds else Outdated()
 
     def _drop_repeats(self, fates: list[Fate]) -> None:
         keyed = [

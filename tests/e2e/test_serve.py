@@ -20,7 +20,8 @@ from whytree.service.settings import Settings
 
 def worker_ids(server):
     """The process id of each worker that has announced itself."""
-    return [int(found) for found in re.findall(r"\[(\d+)\] Worker \S+ is ready", server.output)]
+    announced = re.findall(r'"pid": (\d+), "message": "Worker \S+ is ready', server.output)
+    return list(map(int, announced))
 
 
 def has_exited(process_id):

@@ -29,7 +29,9 @@ def test_every_operation_has_a_readable_id_and_describes_its_problems(descriptio
     ids = [operation["operationId"] for operation in operations]
     assert len(set(ids)) == len(ids)
     assert all(re.fullmatch(r"[a-z]+(_[a-z]+){0,4}", name) for name in ids)
-    assert all("application/problem+json" in o["responses"]["4XX"]["content"] for o in operations)
+    for operation in operations:
+        kind = "json" if "inference protocol" in operation["tags"] else "problem+json"
+        assert f"application/{kind}" in operation["responses"]["4XX"]["content"]
     mentioned = set(re.findall(r"#/components/schemas/([\w.-]+)", str(description)))
     assert mentioned <= description["components"]["schemas"].keys()
 

@@ -17,7 +17,7 @@ from whytree.service.app import create_app
 from whytree.service.auth.caller import Scope
 
 FEATURES = [tomllib.loads(f.read_text()) for f in Path(__file__).parents[1].rglob("access.toml")]
-OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/oauth2-redirect"}
+OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/{asset}"}
 OPEN |= {path for feature in FEATURES for path in feature.get("open", ())}
 
 # The scopes that admit a caller, beside admin, and the routes that they admit to.

@@ -33,7 +33,7 @@ async def replica(desk, **limits):
     service = desk.api.service
     settings = service.settings.model_copy(update={"limits": Limits(**limits)})
     with closing(Database(settings)) as db:
-        recorder = Recorder(db, service.catalog, settings)
+        recorder = Recorder(db, service.catalog, settings, service.meter)
         await recorder.start()
         try:
             await recorder.decide(order(desk, 0))

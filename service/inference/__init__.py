@@ -1,0 +1,1 @@
+"""The Open Inference Protocol (KServe V2) over REST, as another way to the same decisions."""

@@ -1,0 +1,82 @@
+"""Answers an inference request through the recorder, as `/v1` answers a batch."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import orjson
+from pydantic import ValidationError
+from starlette.types import Receive
+
+from whytree.service.decisions.endpoint import Endpoint, Headers, Reply, idempotency_key
+from whytree.service.decisions.orders import Order, Outcome
+from whytree.service.errors import Problem
+from whytree.service.inference.inputs import Inputs, read_inputs
+from whytree.service.inference.outputs import chosen_outputs, response_body
+from whytree.service.process_log import REQUEST_ID
+from whytree.service.registry.catalog import Served
+from whytree.service.registry.store import LIVE
+
+# Up to these sizes, the work takes the event loop less time than a thread's start would.
+LIGHT_BYTES, LIGHT_ROWS = 16_384, 50
+
+Result = TypeVar("Result")
+
+
+class Inferring(Endpoint):
+    async def answer(
+        self, model: str, ref: str | None, headers: Headers, receive: Receive
+    ) -> Reply:
+        authorization = headers.get(b"authorization", b"").decode("latin-1")
+        body = await self._read(authorization, model, "body_bytes", headers, receive)
+        is_light = len(body) <= LIGHT_BYTES and b"content-encoding" not in headers
+        try:
+            key = idempotency_key(headers)
+            inputs = await _run(partial(read_inputs, body, headers, self._limits), is_light)
+        except (Problem, ValidationError) as error:
+            raise await self._refusal(error, authorization, model) from None
+        order = Order(authorization, model, ref or LIVE, inputs.rows, inputs.references, True, key)
+        order.is_all_or_none = True  # the protocol has no place for one row's error
+        if inputs.outputs:
+            await self._check_outputs(order, inputs.outputs)
+        outcome = await self._recorder.decide(order)
+        served = outcome.served or await asyncio.to_thread(self._open, model, outcome)
+        render = partial(_render, served, inputs, outcome)
+        return await _run(render, len(order.rows) <= LIGHT_ROWS), outcome.is_repeat
+
+    async def _check_outputs(self, order: Order, names: list[str]) -> None:
+        """Before deciding, so that a misspelt name puts nothing on record."""
+        if grant := self._grants.cached(order):
+            try:
+                chosen_outputs(grant.served.model, names)
+                return
+            except Problem:
+                pass  # the alias may have moved since
+        grant = await asyncio.to_thread(self._grants.load, order)
+        chosen_outputs(grant.served.model, names)
+
+    def _open(self, model: str, outcome: Outcome) -> Served:
+        """The version that gave an answer which is being repeated."""
+        with self._service.db.read() as conn:
+            version = orjson.loads(_decisions(outcome)[0])["version"]
+            return self._service.catalog.open(conn, model, version)
+
+
+async def _run(work: Callable[[], Result], is_light: bool) -> Result:
+    return work() if is_light else await asyncio.to_thread(work)
+
+
+def _decisions(outcome: Outcome) -> list[bytes]:
+    decisions = []
+    for result in outcome.results:
+        if isinstance(result, Problem):
+            raise result
+        decisions.append(result)
+    return decisions
+
+
+def _render(served: Served, inputs: Inputs, outcome: Outcome) -> bytes:
+    answers = list(map(orjson.loads, _decisions(outcome)))
+    request_id = REQUEST_ID.get().decode() if inputs.id is None else inputs.id
+    return response_body(served, request_id, inputs.outputs, answers)

@@ -1,0 +1,101 @@
+"""A model's tensors, and answers as those tensors. Each is a column, as pandas codecs need."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import orjson
+
+from whytree.core.features import Label, quoted, text_of
+from whytree.core.model import Model
+from whytree.core.schema import suggestion
+from whytree.service.errors import Problem
+from whytree.service.registry.catalog import Served
+from whytree.service.schemas.inference import Datatype, ModelMetadata, TensorMetadata
+
+Answer = dict[str, Any]
+
+_INPUT_TYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
+_TEXT = {"content_type": "str"}
+
+
+class Output(NamedTuple):
+    datatype: Datatype
+    value: Callable[[Answer], Any]
+
+
+def outputs_of(model: Model) -> dict[str, Output]:
+    parts = ["path", "leaf", "reasons", "warnings"]
+    if getattr(model, "ensemble", None):
+        parts.append("contributions")
+    if model.params.get("algorithm") == "c4.5":
+        parts.append("blend")
+    return {
+        "prediction": _prediction(model.classes),
+        "decision": Output("BYTES", lambda answer: answer["decision"] or ""),
+        "decision_id": Output("BYTES", itemgetter("id")),
+        **{
+            f"probability_{label}": Output("FP64", partial(_probability, label))
+            for label in map(text_of, model.classes or ())
+        },
+        "fallback": Output("BOOL", itemgetter("fallback")),
+        **{part: Output("BYTES", partial(_as_json, part)) for part in parts},
+        "receipt": Output("BYTES", lambda answer: "{seq}:{hash}".format(**answer["audit"])),
+    }
+
+
+def _prediction(classes: Sequence[Label] | None) -> Output:
+    kinds = set(map(type, classes or [0.0]))
+    if kinds == {bool}:
+        return Output("BOOL", itemgetter("prediction"))
+    if kinds <= {int, float}:
+        return Output("INT64" if kinds == {int} else "FP64", itemgetter("prediction"))
+    return Output("BYTES", lambda answer: text_of(answer["prediction"]))
+
+
+def _probability(label: str, answer: Answer) -> Any:
+    return answer["probabilities"][label]
+
+
+def _as_json(part: str, answer: Answer) -> str:
+    return orjson.dumps(answer.get(part)).decode()
+
+
+def chosen_outputs(model: Model, names: Sequence[str]) -> dict[str, Output]:
+    outputs = outputs_of(model)
+    for name in names:
+        if name not in outputs:
+            hint = suggestion(name, outputs) or " The model's metadata lists its outputs."
+            raise Problem(422, "unknown_output", f"There is no output {quoted(name)}.{hint}")
+    return {name: outputs[name] for name in names} or outputs
+
+
+def response_body(
+    served: Served, request_id: str, names: Sequence[str], answers: list[Answer]
+) -> bytes:
+    tensors = [
+        {
+            "name": name,
+            "shape": [len(answers), 1],
+            "datatype": output.datatype,
+            "parameters": _TEXT if output.datatype == "BYTES" else {},
+            "data": list(map(output.value, answers)),
+        }
+        for name, output in chosen_outputs(served.model, names).items()
+    ]
+    about = {"model_name": served.name, "model_version": str(served.version), "id": request_id}
+    return orjson.dumps({**about, "parameters": {"content_type": "pd"}, "outputs": tensors})
+
+
+def metadata_of(served: Served) -> ModelMetadata:
+    inputs = [
+        TensorMetadata(name=feature.name, datatype=_INPUT_TYPES.get(feature.kind, "BYTES"))
+        for feature in served.model.schema.features
+    ]
+    outputs = [
+        TensorMetadata(name=name, datatype=output.datatype)
+        for name, output in outputs_of(served.model).items()
+    ]
+    versions = [str(served.version)]
+    return ModelMetadata(name=served.name, versions=versions, inputs=inputs, outputs=outputs)

@@ -1,0 +1,68 @@
+"""The front of the API. It answers the routes that decide as plain ASGI, and passes on the rest.
+
+FastAPI's routing and dependencies would cost a third of the throughput. The same routes are also
+declared to FastAPI, which describes them in OpenAPI and takes any request not matched here.
+"""
+
+import re
+from time import perf_counter
+
+from fastapi import FastAPI
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from whytree.service.context import Service
+from whytree.service.decisions.endpoint import REPEATED, Predicting
+from whytree.service.errors import Problem
+from whytree.service.inference.endpoint import Inferring
+from whytree.service.problems import DATABASE_FAILURES, problem_response
+from whytree.service.watch import ABANDONED, ID_HEADER, Watch
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+_PREDICT = re.compile(rf"/v1/models/({_NAME})/predict(/batch)?")
+_INFER = re.compile(rf"/v2/models/({_NAME})(?:/versions/({_NAME}))?/infer")
+_JSON = (b"content-type", b"application/json")
+
+
+class Shortcut:
+    def __init__(self, api: FastAPI, service: Service) -> None:
+        self.api = api
+        self._watch = Watch(service.meter, service.settings)
+        self._predict = Predicting(service).answer
+        self._infer = Inferring(service).answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.api(scope, receive, send)
+        started, path = perf_counter(), scope["path"] if scope["method"] == "POST" else ""
+        headers = dict(reversed(scope["headers"]))  # of two with one name the first counts
+        if found := _PREDICT.fullmatch(path):
+            route = "predict_batch" if found[2] else "predict"
+            answering = self._predict(found[1], bool(found[2]), headers, receive)
+        elif found := _INFER.fullmatch(path):
+            route = "infer_with_version" if found[2] else "infer"
+            answering = self._infer(found[1], found[2], headers, receive)
+        else:
+            return await self._watch.run(self.api, scope, receive, send)
+
+        identifier, status = self._watch.begin(headers.get(ID_HEADER)), ABANDONED
+        try:
+            body, is_repeat = await answering
+        except ClientDisconnect:
+            return None
+        except Exception as error:
+            response = problem_response(error, scope)
+            response.raw_headers.append(identifier)
+            status = response.status_code
+            await response(scope, receive, send)
+            if not isinstance(error, (Problem, *DATABASE_FAILURES)):
+                raise  # for the server to log
+            return None
+        else:
+            status, fields = 200, [_JSON, (b"content-length", b"%d" % len(body)), identifier]
+            if is_repeat:
+                fields.append(REPEATED)
+            await send({"type": "http.response.start", "status": status, "headers": fields})
+            return await send({"type": "http.response.body", "body": body})
+        finally:
+            self._watch.end(scope, route, status, started)
