@@ -3,12 +3,14 @@
 import hashlib
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from whytree.core.ensemble import Ensemble
 from whytree.core.errors import ModelFileError, PolicyError
 from whytree.core.features import Label
 from whytree.core.integrity import check_model
@@ -41,17 +43,20 @@ class _StoredTree(BaseModel):
     blends: bool
 
 
-class _StoredModel(BaseModel):
+class _Stored(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: int
-    kind: Literal["tree"]
     hash: str
     inputs: Schema
     target: str
     classes: tuple[Label, ...] | None
     params: dict[str, Any]
     policy: Policy | None
+
+
+class _StoredSingle(_Stored):
+    kind: Literal["tree"]
     grown: _StoredTree
     cuts: tuple[int, ...]
     shrinkage: float
@@ -59,10 +64,22 @@ class _StoredModel(BaseModel):
     candidates: dict[int, tuple[Candidate, ...]]
 
 
+class _StoredEnsemble(_Stored):
+    kind: Literal["forest", "boosting"]
+    trees: list[_StoredTree]
+    start: tuple[float, ...]
+    quality: dict[str, float]
+
+
 def dumps(model: Model) -> bytes:
     document = _document(model)
-    candidates = {str(node): [list(c) for c in found] for node, found in model.candidates.items()}
-    return orjson.dumps({**document, "hash": _hash(document), "candidates": candidates})
+    document["hash"] = _hash(document)
+    if not model.ensemble:
+        found = model.candidates.items()
+        document["candidates"] = {
+            str(node): [list(item) for item in items] for node, items in found
+        }
+    return orjson.dumps(document)
 
 
 def loads(data: bytes | str) -> Model:
@@ -79,7 +96,8 @@ def loads(data: bytes | str) -> Model:
         )
         raise ModelFileError(message, "newer_format")
     try:
-        model = _model(_StoredModel.model_validate(document))
+        form = _StoredSingle if document.get("kind") == "tree" else _StoredEnsemble
+        model = _model(form.model_validate(document))
         check_model(model)
     except ValidationError as error:
         first = error.errors()[0]
@@ -104,41 +122,60 @@ def _hash(document: dict[str, Any]) -> str:
 
 
 def _document(model: Model) -> dict[str, Any]:
-    tree = model.grown
-    threshold = tree.threshold.astype(object)
-    threshold[np.isnan(tree.threshold)] = None
-    threshold[np.isinf(tree.threshold)] = _PRESENT
-    arrays = {**tree.arrays(), "threshold": threshold}
-    return {
+    document = {
         "format": FORMAT,
-        "kind": "tree",
+        "kind": model.ensemble.kind if model.ensemble else "tree",
         "inputs": asdict(model.schema),
         "target": model.target,
         "classes": model.classes,
         "params": dict(model.params),
         "policy": model.policy and model.policy.model_dump(mode="json", exclude_none=True),
-        "grown": {name: array.tolist() for name, array in arrays.items()} | {"blends": tree.blends},
+    }
+    if ensemble := model.ensemble:
+        trees = [_tree_document(tree) for tree in ensemble.trees]
+        return document | {
+            "trees": trees,
+            "start": ensemble.start,
+            "quality": dict(ensemble.quality),
+        }
+    return document | {
+        "grown": _tree_document(model.grown),
         "cuts": model.cuts,
         "shrinkage": float(model.shrinkage),
         "tuning": [list(entry) for entry in model.tuning],
     }
 
 
-def _model(stored: _StoredModel) -> Model:
-    special = {None: np.nan, _PRESENT: np.inf}
-    threshold = [special.get(item, item) for item in stored.grown.threshold]  # type: ignore[arg-type]
-    return Model(
-        schema=stored.inputs,
-        target=stored.target,
-        classes=stored.classes,
-        grown=Tree(**{**dict(stored.grown), "threshold": threshold}),
+def _tree_document(tree: Tree) -> dict[str, Any]:
+    threshold = tree.threshold.astype(object)
+    threshold[np.isnan(tree.threshold)] = None
+    threshold[np.isinf(tree.threshold)] = _PRESENT
+    arrays = {**tree.arrays(), "threshold": threshold}
+    return {name: array.tolist() for name, array in arrays.items()} | {"blends": tree.blends}
+
+
+def _model(stored: _StoredSingle | _StoredEnsemble) -> Model:
+    model_of = partial(
+        Model,
+        stored.inputs,
+        stored.target,
+        stored.classes,
         params=stored.params,
-        cuts=stored.cuts,
-        shrinkage=stored.shrinkage,
-        tuning=stored.tuning,
         policy=stored.policy,
-        candidates=stored.candidates,
     )
+    if isinstance(stored, _StoredEnsemble):
+        trees = tuple(map(_tree, stored.trees))
+        return model_of(Ensemble(stored.kind, trees, stored.start, stored.quality))
+    pruning = {
+        name: getattr(stored, name) for name in ("cuts", "shrinkage", "tuning", "candidates")
+    }
+    return model_of(_tree(stored.grown), **pruning)
+
+
+def _tree(stored: _StoredTree) -> Tree:
+    special: dict[object, float] = {None: np.nan, _PRESENT: np.inf}
+    threshold = [special.get(item, item) for item in stored.threshold]
+    return Tree(**{**dict(stored), "threshold": threshold})
 
 
 def _damaged(cause: str) -> ModelFileError:

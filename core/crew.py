@@ -1,8 +1,9 @@
 """Threads for one piece of work, with progress reports and a way to stop."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TypeVar
 
@@ -19,6 +20,20 @@ _CELLS_PER_THREAD = 100_000  # with less to do, a thread costs more than it save
 
 class _Stopped(Exception):
     pass
+
+
+class Team:
+    """Threads that stay ready for many short steps. The caller's own thread is member 0."""
+
+    def __init__(self, size: int, pool: ThreadPoolExecutor) -> None:
+        self.size, self._pool = size, pool
+
+    def run(self, step: Callable[[int], Result], at_once: bool = True) -> list[Result]:
+        """Call `step(member)` for every member. A very short step is best not run `at_once`."""
+        if not at_once:
+            return [step(member) for member in range(self.size)]
+        others = [self._pool.submit(step, member) for member in range(1, self.size)]
+        return [step(0), *(future.result() for future in others)]
 
 
 class Crew:
@@ -61,6 +76,11 @@ class Crew:
                 pool.shutdown(cancel_futures=True)
                 raise
         return [future.result() for future in futures]
+
+    @contextmanager
+    def team(self, size: int) -> Iterator[Team]:
+        with ThreadPoolExecutor(size, "whytree") as pool:
+            yield Team(size, pool)
 
     def map_rows(self, work: Callable[[int, int], Result], rows: int, width: int) -> list[Result]:
         """Call `work(start, stop)` on a stretch of rows per thread."""

@@ -10,7 +10,7 @@ from whytree.core.answer import Decision, Leaf, Notice, Reason, Step
 from whytree.core.arrays import Floats
 from whytree.core.explain.reasons import rank_reasons
 from whytree.core.explain.support import support
-from whytree.core.features import Label, text_of
+from whytree.core.features import Label, text_of, value_text
 from whytree.core.policy import Policy
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree
@@ -92,7 +92,7 @@ class Decider:
         if remarks:
             warnings += map(Notice, remarks)
         if None in values:
-            warnings += _absences(row, path)
+            warnings += absence_warnings(row, [step["feature"] for step in path])
         if unknown:
             decision = self.policy.on_fallback
             warnings.append(_fallback(unknown))
@@ -143,7 +143,7 @@ class Decider:
             return Verdict(float(value[0]), None, decision, leaf, reasons, [])
 
         (picked,), (tied,) = self.policy.pick_classes(value[None], self.classes)
-        warnings = [self._tie(picked)] if tied else []
+        warnings = [tie_warning(self.policy, self.classes, picked)] if tied else []
         if node in endings and self.tree.counts[node, picked] < self.tree.counts[node].max():
             warnings.append(self._against_majority(node, picked))
         probabilities = dict(zip(self._class_names, value.tolist(), strict=True))
@@ -165,12 +165,6 @@ class Decider:
         verdict = self.verdicts[node]
         return Leaf(verdict.leaf.to_dict(), weight=weight, prediction=verdict.prediction)
 
-    def _tie(self, picked: int) -> Notice:
-        is_adverse = picked == self.policy.adverse_position(self.classes)
-        rule = "is the adverse class" if is_adverse else "comes first in sorted order"
-        message = f"Classes are equally likely here. {self._class_names[picked]} {rule}, and wins."
-        return Notice.of("tie", None, message)
-
     def _against_majority(self, node: int, picked: int) -> Notice:
         majority = self._class_names[self.tree.counts[node].argmax()]
         if self.tree.value[node, picked] < self.tree.value[node].max():
@@ -180,8 +174,15 @@ class Decider:
         return Notice.of("against_majority", None, f"Most rows here were {majority}, but {cause}.")
 
 
-def _absences(row: Mapping[str, Any], path: list[Step]) -> list[Notice]:
-    absent = dict.fromkeys(step["feature"] for step in path if step["feature"] not in row)
+def tie_warning(policy: Policy, classes: Sequence[Label], picked: int) -> Notice:
+    is_adverse = picked == policy.adverse_position(classes)
+    rule = "is the adverse class" if is_adverse else "comes first in sorted order"
+    message = f"Classes are equally likely here. {text_of(classes[picked])} {rule}, and wins."
+    return Notice.of("tie", None, message)
+
+
+def absence_warnings(row: Mapping[str, Any], used: list[str]) -> list[Notice]:
+    absent = dict.fromkeys(name for name in used if name not in row)
     return [
         Notice.of("absent_feature", name, f"{name} was not sent, and counted as missing.")
         for name in absent
@@ -190,6 +191,6 @@ def _absences(row: Mapping[str, Any], path: list[Step]) -> list[Notice]:
 
 def _fallback(dead_end: Step) -> Notice:
     name, value = dead_end["feature"], dead_end["value"]
-    what = "missing" if value is None else text_of(value)
+    what = value_text(value)
     message = f"No training row at node {dead_end['node']} had {name} {what}: this is a fallback."
     return Notice.of("fallback", name, message)

@@ -11,18 +11,28 @@ from whytree.core.tree import NO_BRANCH, Tree
 
 def check_model(model: Model) -> None:
     """Raise a ValueError that names the first thing wrong."""
-    tree, features = model.grown, model.schema.features
+    features = model.schema.features
     _require(len(model.schema.positions) == len(features), "two features share a name")
     _require(set(model.schema.positions) <= set(model.schema.columns), "a feature has no column")
     for feature in features:
         _check_feature(feature)
     classes = len(model.classes or ())
     _require(len({text_of(label) for label in model.classes or ()}) == classes, "a class repeats")
-    _check_shape(tree, classes)
-    _check_splits(tree, features)
-    _check_statistics(tree, classes)
-    _require(all(0 <= node < len(tree) for node in model.cuts), "a pruned node is out of range")
-    _require(model.shrinkage >= 0, "the shrinkage is negative")
+    _require(model.classes is None or classes > 1, "there are fewer than two classes")
+    if ensemble := model.ensemble:
+        trees, is_boosting = ensemble.trees, ensemble.kind == "boosting"
+        scores = 1 if is_boosting and classes == 2 else max(classes, 1)
+        _require(len(trees) > 0 and len(ensemble.start) == scores, "trees or scores are lacking")
+        _require(not any(tree.blends for tree in trees), "a tree of an ensemble blends")
+        classes = 0 if is_boosting else classes
+    else:
+        trees = (model.grown,)
+        _require(all(0 <= node < len(trees[0]) for node in model.cuts), "a cut is out of range")
+        _require(model.shrinkage >= 0, "the shrinkage is negative")
+    for tree in trees:
+        _check_shape(tree, classes)
+        _check_splits(tree, features)
+        _check_statistics(tree, classes)
 
 
 def _check_feature(feature: Feature) -> None:

@@ -1,19 +1,24 @@
-"""A model: a schema, a tree and a policy. Every interface gets its answers from here."""
+"""A model: a schema, a tree or an ensemble, and a policy. Every interface gets its answers from here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from whytree.core.answer import Decision
+from whytree.core.answer import Decision, Step
 from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.deciding import Decider
+from whytree.core.ensemble import Ensemble
+from whytree.core.errors import ParameterError
 from whytree.core.features import Label
 from whytree.core.policy import Policy
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree
+
+if TYPE_CHECKING:
+    from whytree.core.ensembles.deciding import EnsembleDecider
 
 
 class Tuning(NamedTuple):
@@ -43,8 +48,7 @@ class Model:
     schema: Schema
     target: str
     classes: tuple[Label, ...] | None
-    grown: Tree
-    """The tree before pruning. It is kept so that any subtree is at hand without training."""
+    learned: Tree | Ensemble
     params: Mapping[str, Any]
     cuts: tuple[int, ...] = ()
     """The nodes of `grown` that pruning made into leaves."""
@@ -62,10 +66,29 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
+    @property
+    def ensemble(self) -> Ensemble | None:
+        return self.learned if isinstance(self.learned, Ensemble) else None
+
+    @property
+    def grown(self) -> Tree:
+        """The tree before pruning. It is kept so that any subtree is at hand without training."""
+        if isinstance(self.learned, Tree):
+            return self.learned
+        message = (
+            f"This needs a single tree, and the model is an ensemble ({self.learned.kind}) of "
+            f"{len(self.learned.trees)}. Its answers are explained by their contributions."
+        )
+        raise ParameterError(message, "not_a_single_tree")
+
     @cached_property
     def tree(self) -> Tree:
         """The tree that answers. Paths and exports number its nodes, not those of `grown`."""
         return self.grown.cut(self._is_cut) if self.cuts else self.grown
+
+    @property
+    def trees(self) -> tuple[Tree, ...]:
+        return self.ensemble.trees if self.ensemble else (self.tree,)
 
     @cached_property
     def grown_nodes(self) -> Ints:
@@ -73,39 +96,59 @@ class Model:
         return self.grown.survivors(self._is_cut)
 
     @cached_property
-    def decider(self) -> Decider:
+    def decider(self) -> "Decider | EnsembleDecider":
+        return self.ensemble_decider if self.ensemble else self.tree_decider
+
+    @cached_property
+    def tree_decider(self) -> Decider:
         values = self.tree.shrunk(self.shrinkage)
         return Decider(self.schema, self.classes, self.tree, values, self.policy or Policy())
+
+    @cached_property
+    def ensemble_decider(self) -> "EnsembleDecider":
+        from whytree.core.ensembles.deciding import EnsembleDecider  # only this loads numba
+
+        assert self.ensemble is not None
+        return EnsembleDecider(self.schema, self.classes, self.ensemble, self.policy or Policy())
 
     @property
     def values(self) -> Floats:
         """What each node of `tree` answers: [node, class] probabilities, or [node, 1] a value."""
-        return self.decider.values
+        return self.tree_decider.values
 
     @property
     def leaves(self) -> int:
-        return self.tree.leaves
+        return sum(tree.leaves for tree in self.trees)
 
     @property
     def depth(self) -> int:
-        return self.tree.depth
+        return max(tree.depth for tree in self.trees)
 
     @property
     def used_features(self) -> tuple[str, ...]:
-        positions = np.unique(self.tree.feature[self.tree.child_count > 0])
-        return tuple(self.schema.features[position].name for position in positions)
+        asked = np.concatenate([tree.feature for tree in self.trees])
+        return tuple(self.schema.features[at].name for at in np.unique(asked[asked >= 0]))
 
     @property
     def importances(self) -> dict[str, float]:
-        """Each feature's share of the impurity that the tree removes."""
-        splits = self.tree.child_count > 0
-        names = self.schema.positions
-        gains = np.bincount(self.tree.feature[splits], self.tree.weighted_gain[splits], len(names))
+        """Each feature's share of the impurity that the trees remove."""
+        names, gains = self.schema.positions, np.zeros(len(self.schema.features))
+        for tree in self.trees:
+            splits = tree.child_count > 0
+            gains += np.bincount(tree.feature[splits], tree.weighted_gain[splits], len(names))
         return dict(zip(names, (gains / (gains.sum() or 1.0)).tolist(), strict=True))
 
+    def prepare(self) -> None:
+        """Do now what the first answer would otherwise wait for."""
+        self.decide(dict.fromkeys(self.schema.positions))
+
     def decide(self, row: Mapping[str, Any]) -> Decision:
-        """Answer one row, with its path."""
+        """Answer one row, with its path, or for an ensemble its contributions."""
         return self.decider.decide(row)
+
+    def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
+        """Each tree's path."""
+        return self.ensemble_decider.paths(row) if self.ensemble else [self.decide(row).path]
 
     def with_policy(self, policy: Policy | None) -> Self:
         return replace(self, policy=policy)

@@ -15,7 +15,6 @@ from whytree.core.kernels.traversal import Abreast, Splits, Walks, descend, look
 from whytree.core.model import Model
 from whytree.core.tree import Tree
 
-_ROWS_ABREAST = 32
 _SPLITS: WeakKeyDictionary[Tree, Splits] = WeakKeyDictionary()
 _A_NEW_CATEGORY = ""  # blank text is missing, so no real category is spelled this way
 
@@ -25,16 +24,16 @@ class Scores:
 
     def __init__(self, model: Model, table: Table, rows: Ints | None, crew: Crew) -> None:
         self._model, self._crew = model, crew
-        self._rows = np.arange(table.rows, dtype=np.int32) if rows is None else rows
-        self.nodes, walks = end_nodes(model.tree, table, self._rows, crew)
-        if walks.infinite >= 0:
-            model.schema.features[walks.infinite].clean(math.inf)  # refuses it, as in one row
-        self.fallback_count = walks.stuck
-        # An answer is a node's, or one of the blends that are added after the nodes.
-        self._answers, self._answer_values = self.nodes, model.values
-        self._falls_back: Flags = model.tree.child_count > 0
-        if model.tree.blends and walks.stuck:
-            self._settle(table)
+        self._rows = (
+            np.arange(table.rows, dtype=np.int32) if rows is None else rows.astype(np.int32)
+        )
+        self.nodes: Ints | None = None
+        infinite = self._ask_ensemble(table) if model.ensemble else self._ask_tree(table)
+        if infinite >= 0:
+            model.schema.features[infinite].clean(math.inf)  # refuses it, as in one row
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     @cached_property
     def values(self) -> Floats:
@@ -76,13 +75,38 @@ class Scores:
         policy = self._model.decider.policy
         return policy.pick_classes(self._answer_values, self._model.classes or ())
 
-    def _settle(self, table: Table) -> None:
+    def _ask_tree(self, table: Table) -> int:
+        """Each row has one of a few answers: a node's, or a blend's, which come after those."""
+        tree = self._model.tree
+        self.nodes, (self.fallback_count, infinite) = end_nodes(tree, table, self._rows, self._crew)
+        self._answers, self._answer_values = self.nodes, self._model.values
+        self._falls_back: Flags = tree.child_count > 0
+        if tree.blends and self.fallback_count and infinite < 0:
+            self._settle(table, self.nodes)
+        return infinite
+
+    def _ask_ensemble(self, table: Table) -> int:
+        decider, rows = self._model.ensemble_decider, self._rows
+        parts = self._crew.map_rows(
+            lambda start, stop: decider.scores(table.addresses, rows[start:stop]),
+            len(rows),
+            8 * len(decider.ensemble.trees),
+        )
+        self._answers = np.arange(len(rows), dtype=np.int32)
+        self._answer_values = decider.answers_from(np.concatenate([part[0] for part in parts]))
+        self._falls_back = np.zeros(len(rows), bool)
+        for position, column in enumerate(table.columns):
+            self._falls_back |= decider.unknown_values(position, column)[rows]
+        self.fallback_count = int(self._falls_back.sum())
+        return max(part[1] for part in parts)
+
+    def _settle(self, table: Table, nodes: Ints) -> None:
         """Give each row that found no branch in a C4.5 tree an answer of its own."""
-        decider, features = self._model.decider, self._model.schema.features
-        stuck = np.flatnonzero(self._falls_back[self.nodes])
+        decider, features = self._model.tree_decider, self._model.schema.features
+        stuck = np.flatnonzero(self._falls_back[nodes])
         codes = np.column_stack([column[self._rows[stuck]] for column in table.columns])
         values, falls_back = [], []
-        for row, node in zip(codes.tolist(), self.nodes[stuck].tolist(), strict=True):
+        for row, node in zip(codes.tolist(), nodes[stuck].tolist(), strict=True):
             clean = list(map(_clean, features, row))
             _, dead_end = decider.walker.walk(clean, [], node)
             assert dead_end is not None
@@ -90,7 +114,7 @@ class Scores:
             values.append(decider.mix(endings or {node: 1.0}))
             falls_back.append(unknown is not None)
         self.fallback_count = sum(falls_back)
-        self._answers = self.nodes.copy()
+        self._answers = nodes.copy()
         self._answers[stuck] = len(self._answer_values) + np.arange(len(stuck))
         self._answer_values = np.vstack([self._answer_values, *values])
         self._falls_back = np.concatenate([self._falls_back, np.array(falls_back, bool)])
@@ -102,28 +126,24 @@ def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "th
     return Scores(model, encoded, None, Crew(n_jobs))
 
 
-def end_nodes(tree: Tree, table: Table, rows: Ints, crew: Crew) -> tuple[Ints, Walks]:
-    """The node where each row's walk ends."""
-    splits = _splits_of(tree)
+def end_nodes(
+    tree: Tree, table: Table, rows: Ints, crew: Crew, take_heavier: bool = False
+) -> tuple[Ints, Walks]:
+    """The node where each row's walk ends. In an ensemble, no walk ends for want of a branch."""
+    splits = Splits.of([tree], take_heavier) if take_heavier else splits_of(tree)
     rows, ends = rows.astype(np.int32, copy=False), np.empty(len(rows), np.int32)
 
     def walk(start: int, stop: int) -> Walks:
-        abreast = Abreast(*np.empty((len(Abreast._fields), _ROWS_ABREAST), np.uint32))
-        return descend(splits, table.addresses, rows[start:stop], ends[start:stop], abreast)
+        span = slice(start, stop)
+        return descend(splits, table.addresses, rows[span], ends[span], Abreast.new(), 0)
 
     stuck, infinite = zip(*crew.map_rows(walk, len(rows), min(tree.depth, 8)), strict=True)
     return ends, Walks(sum(stuck), max(infinite))
 
 
-def _splits_of(tree: Tree) -> Splits:
+def splits_of(tree: Tree) -> Splits:
     if tree not in _SPLITS:
-        is_leaf = tree.child_count == 0
-        _SPLITS[tree] = Splits(
-            np.where(is_leaf, tree.feature[tree.parent], tree.feature).astype(np.uint32),
-            np.where(is_leaf, np.finfo(float).max, tree.threshold),
-            np.where(is_leaf, np.arange(len(tree)), tree.first_child).astype(np.uint32),
-            *(tree.missing_branch, tree.first_route, tree.route_category, tree.route_branch),
-        )
+        _SPLITS[tree] = Splits.of([tree], take_heavier=False)
     return _SPLITS[tree]
 
 

@@ -74,6 +74,14 @@ class Tree:
         return np.concatenate([[-1], np.repeat(np.arange(len(self)), self.child_count)])
 
     @cached_property
+    def heavier_branch(self) -> Ints:
+        """Each split's branch with the most training weight, the first if tied; -1 at a leaf."""
+        splits, branches = np.flatnonzero(self.child_count), np.full(len(self), NO_BRANCH, np.int32)
+        by_weight = 1 + np.lexsort((-self.weight[1:], self.parent[1:]))
+        branches[splits] = by_weight[self.first_child[splits] - 1] - self.first_child[splits]
+        return branches
+
+    @cached_property
     def levels(self) -> list[slice]:
         """The nodes at each depth, from the root down."""
         levels = [slice(0, 1)]

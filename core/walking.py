@@ -79,7 +79,7 @@ class Walker:
             else:
                 branch = 0 if value <= threshold else 1
                 if not low <= value <= high:
-                    _warn_of_range(self._schema.features[position], value, low, high, warnings)
+                    warn_of_range(self._schema.features[position], value, low, high, warnings)
             if branch == NO_BRANCH:
                 return node, self._dead_end(node, question, value)
             node = first_child + branch
@@ -153,7 +153,7 @@ def _step(node: int, condition: Condition, value: Any) -> Step:
     return Step(node=node, **condition._asdict(), value=value, text=condition.text)
 
 
-def _warn_of_range(
+def warn_of_range(
     feature: Feature, value: Label, low: Label, high: Label, warnings: list[Notice]
 ) -> None:
     seen = f"{text_of(low)} to {text_of(high)}"

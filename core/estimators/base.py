@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""What all estimators share."""
 
 import os
 import warnings
@@ -8,143 +8,50 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from whytree.core import artifact
 from whytree.core.answer import Decision
-from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.crew import Crew, Progress
+from whytree.core.arrays import Array, Floats
+from whytree.core.crew import Progress
 from whytree.core.encoding.sources import open_table
-from whytree.core.errors import DataError, FallbackWarning, ParameterError, WhytreeWarning
+from whytree.core.errors import (
+    FallbackWarning,
+    TieWarning,
+    WhytreeWarning,
+)
 from whytree.core.estimators import arguments
-from whytree.core.export import export
-from whytree.core.learn import pruning
+from whytree.core.learn.folds import Fold
 from whytree.core.learn.learner import learn
-from whytree.core.learn.survey import candidates_at, survey
+from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Candidate, Model
+from whytree.core.model import Model
 from whytree.core.policy import Policy
 from whytree.core.scoring import Scores, score
 
 
-class TreeEstimator(BaseEstimator):  # type: ignore[misc]
-    """The parameters are those of `Parameters`, and:
+class ModelEstimator(BaseEstimator):  # type: ignore[misc]
+    """Besides its own parameters, every estimator has these two:
 
     policy: a `Policy`, or a dict of its fields, that turns predictions into decisions.
-    verbose: show a progress bar while fitting.
+    n_jobs: how many threads to use; all cores by default.
     """
 
-    _task: ClassVar[Task]
     model_: Model
-    _training: TrainingSet | None = None
-
-    def __init__(
-        self,
-        *,
-        algorithm: str = "cart",
-        criterion: str | None = None,
-        pruning: str = "auto",
-        ccp_alpha: float | None = None,
-        shrinkage: str | float = "auto",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float | None = None,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        class_weight: str | Mapping[Any, float] | None = None,
-        cv: Any = 5,
-        categorical_features: Any = None,
-        confidence: float = 0.25,
-        random_state: int | None = 0,
-        n_jobs: int | None = None,
-        policy: Policy | Mapping[str, Any] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.pruning = pruning
-        self.ccp_alpha = ccp_alpha
-        self.shrinkage = shrinkage
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.cv = cv
-        self.categorical_features = categorical_features
-        self.confidence = confidence
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.policy = policy
-        self.verbose = verbose
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn a tree. `groups` goes to a splitter in `cv`."""
-        params, policy = arguments.read_parameters(vars(self)), Policy.of(self.policy)
-        source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
-        weights = arguments.read_sample_weight(sample_weight, source.rows)
-        training = TrainingSet.build(source, outcomes, weights, params, self._task, target)
-        for notice in training.notices:
-            warnings.warn(notice.message, WhytreeWarning, stacklevel=2)
-        folds = None
-        if params.is_tuned and arguments.is_splitter(self.cv):
-            folds = arguments.read_folds(self.cv, X, y, groups, training, source.rows)
-        elif groups is not None:
-            message = "groups needs a splitter that uses them, such as cv=GroupKFold()."
-            raise ParameterError(message, "invalid_parameter", "cv")
-        with _progress_bar(self.verbose) as progress:
-            self.model_ = learn(training, params, policy, progress, folds=folds)
-        self._training = training
-        return self
-
-    def apply(self, X: Any) -> Ints:
-        """The node where each row's walk ends."""
-        return self._score(X).nodes
+    policy: Policy | Mapping[str, Any] | None
+    n_jobs: int | None
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
-        """Answer one row, a mapping from feature names to values, with its path."""
+        """Answer one row, a mapping from feature names to values, and explain the answer."""
         return self._model.decider.decide(row)
-
-    def pruning_path(self) -> list[pruning.PathEntry]:
-        """Every subtree that is best for some alpha, from the largest to the root alone."""
-        return pruning.pruning_path(self._model)
-
-    def prune(self, alpha: float | None = None, leaves: int | None = None) -> Self:
-        """A new fitted estimator: the subtree at `alpha`, or with at most `leaves` leaves."""
-        return self._with_model(pruning.prune(self._model, alpha, leaves))
 
     def with_policy(self, policy: Policy | Mapping[str, Any] | None) -> Self:
         """A new fitted estimator with the same tree and another policy."""
         changed = self._with_model(self._model.with_policy(Policy.of(policy)))
         changed.policy = policy
         return changed
-
-    def candidates(self, node: int = 0) -> list[Candidate]:
-        """Each feature's best split at a node, in the order of the features."""
-        model = self._model
-        if not 0 <= node < len(model.tree):
-            message = f"There is no node {node}: this tree has nodes 0 to {len(model.tree) - 1}."
-            raise ParameterError(message, "unknown_node", "node")
-        grown_node = int(model.grown_nodes[node])
-        if grown_node in model.candidates:
-            return list(model.candidates[grown_node])
-        if not (self._training and self._training.is_intact()):
-            message = (
-                f"The candidates of node {node} are not stored, and the training rows are gone or "
-                "were changed in place. Fit again to see them."
-            )
-            raise DataError(message, "no_candidates")
-        crew = Crew(self._training.n_jobs)
-        return list(candidates_at(model, self._training, [grown_node], crew)[grown_node])
-
-    def export(self, format: str = "text", **options: Any) -> str:
-        """The tree as text, rules, json, dot, svg, sql or python."""
-        return export(self._model, format, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `whytree.load`. A file already there survives a failure."""
@@ -155,12 +62,6 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)
-
-    def get_n_leaves(self) -> int:
-        return self._model.tree.leaves
-
-    def get_depth(self) -> int:
-        return self._model.tree.depth
 
     @property
     def n_features_in_(self) -> int:
@@ -178,22 +79,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         importances = self._model.importances
         return np.array([importances.get(name, 0.0) for name in self._model.schema.columns])
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds no training rows."""
-        state = dict(super().__getstate__())
-        if state.pop("_training", None):
-            state["model_"] = self._self_contained()
-        return state
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if "model_" not in vars(self):
-            return dict(super()._repr_mimebundle_(**options))
-        return {"text/plain": repr(self), "image/svg+xml": self.export("svg")}
 
     @property
     def _model(self) -> Model:
@@ -206,9 +95,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         scores = score(self._model, X, self.n_jobs, type(self).__name__)
         if count := scores.fallback_count:
             message = (
-                f"{count} of {len(scores.nodes)} rows hold a category or a missing value that the "
-                "tree has no branch for, and were answered by the node where they stopped. "
-                "decide(row) shows which."
+                f"{count} of {len(scores)} rows hold a category or a missing value that the "
+                "model has no branch for, so their answers are fallbacks. decide(row) shows which."
             )
             warnings.warn(message, FallbackWarning, stacklevel=3)
         return scores
@@ -219,10 +107,64 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return twin
 
     def _self_contained(self) -> Model:
-        """The model with its candidates stored, if the rows to find them are still at hand."""
-        if not self._model.candidates and self._training and self._training.is_intact():
-            return survey(self._model, self._training)
+        """The model as it is saved."""
         return self._model
+
+
+class BatchEstimator(ModelEstimator):
+    """One that learns from a whole table by `Parameters`. `verbose` shows a progress bar."""
+
+    _task: ClassVar[Task]
+    _settled: ClassVar[Mapping[str, Any]] = {}
+    """The parameters that the class decides."""
+    verbose: bool
+
+    def parameters(self) -> Parameters:
+        defaults = {name: field.default for name, field in Parameters.model_fields.items()}
+        return arguments.read_parameters({**defaults, **vars(self), **self._settled})
+
+    def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[TrainingSet, int]:
+        """The rows that `fit` learns from, and how many were given."""
+        source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
+        weights = arguments.read_sample_weight(sample_weight, source.rows)
+        params = self.parameters()
+        return TrainingSet.build(source, outcomes, weights, params, self._task, target), source.rows
+
+    def _learn(self, training: TrainingSet, folds: list[Fold] | None = None) -> None:
+        for notice in training.notices:
+            warnings.warn(notice.message, WhytreeWarning, stacklevel=3)
+        with _progress_bar(self.verbose) as progress:
+            policy = Policy.of(self.policy)
+            self.model_ = learn(training, self.parameters(), policy, progress, folds=folds)
+
+
+class Classifying(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
+    _task: ClassVar[Task] = "classification"
+
+    @property
+    def classes_(self) -> Array:
+        return np.array(self._model.classes)
+
+    def predict(self, X: Any) -> Array:
+        scores = self._score(X)
+        if count := int(scores.tied.sum()):
+            message = (
+                f"{count} of {len(scores)} rows ended where classes are equally likely. The "
+                "policy's adverse class wins a tie, or else the first of classes_."
+            )
+            warnings.warn(message, TieWarning, stacklevel=2)
+        return self.classes_[scores.class_positions]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """[row, class], in the order of `classes_`."""
+        return self._score(X).values
+
+
+class Regressing(RegressorMixin, ModelEstimator):  # type: ignore[misc]
+    _task: ClassVar[Task] = "regression"
+
+    def predict(self, X: Any) -> Floats:
+        return self._score(X).values
 
 
 @contextmanager

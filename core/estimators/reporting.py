@@ -7,18 +7,21 @@ from sklearn.base import clone
 from whytree.core import artifact
 from whytree.core.errors import ParameterError
 from whytree.core.estimators import arguments
-from whytree.core.estimators.base import TreeEstimator
+from whytree.core.estimators.base import BatchEstimator
 from whytree.core.report.assessing import assess
 from whytree.core.report.types import Report
 
 
-def training_report(estimator: TreeEstimator, X: Any, y: Any, sample_weight: Any = None) -> Report:
+def training_report(
+    estimator: BatchEstimator, X: Any, y: Any, sample_weight: Any = None, compare: bool = False
+) -> Report:
     """How well `estimator.fit(X, y)` does on rows that it has not seen. The estimator is unchanged.
 
-    The whole fit, tuning included, is repeated in outer folds.
+    The whole fit, tuning included, is repeated in outer folds. `compare` also scores a tree, a
+    forest and boosting on those folds.
     """
     given = estimator.get_params()
-    if arguments.is_splitter(given["cv"]):
+    if arguments.is_splitter(given.get("cv")):
         message = (
             "The report deals its own folds at random, which would undo the splitter in cv. "
             "Give cv a count, or measure with scikit-learn's cross_validate and that splitter."
@@ -32,4 +35,5 @@ def training_report(estimator: TreeEstimator, X: Any, y: Any, sample_weight: Any
             "another tree. Pass an unfitted one, with ccp_alpha or max_leaf_nodes for its size."
         )
         raise ParameterError(message, "invalid_parameter", "estimator")
-    return assess(fitted.model_, fitted._training, arguments.read_parameters(given)).report
+    training, _ = fitted.training_set(X, y, sample_weight)
+    return assess(fitted.model_, training, fitted.parameters(), compare=compare).report

@@ -1,21 +1,147 @@
-"""The single-tree estimators, and loading them from a file."""
+"""The single-tree estimators."""
 
-import os
-import warnings
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
-from whytree.core import artifact
-from whytree.core.arrays import Array, Floats
-from whytree.core.errors import TieWarning
-from whytree.core.estimators.base import TreeEstimator
-from whytree.core.model import Model
+from whytree.core.arrays import Ints
+from whytree.core.crew import Crew
+from whytree.core.errors import DataError, ParameterError
+from whytree.core.estimators import arguments
+from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
+from whytree.core.export import export
+from whytree.core.learn import pruning
+from whytree.core.learn.survey import candidates_at, survey
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model import Candidate, Model
+from whytree.core.policy import Policy
 
 
-class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
+class TreeEstimator(BatchEstimator):
+    _training: TrainingSet | None = None
+
+    def __init__(
+        self,
+        *,
+        algorithm: str = "cart",
+        criterion: str | None = None,
+        pruning: str = "auto",
+        ccp_alpha: float | None = None,
+        shrinkage: str | float = "auto",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        cv: Any = 5,
+        categorical_features: Any = None,
+        confidence: float = 0.25,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+        policy: Policy | Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.pruning = pruning
+        self.ccp_alpha = ccp_alpha
+        self.shrinkage = shrinkage
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.cv = cv
+        self.categorical_features = categorical_features
+        self.confidence = confidence
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.policy = policy
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn a tree. `groups` goes to a splitter in `cv`."""
+        params, folds = self.parameters(), None
+        if params.is_ensemble:
+            message = (
+                f"For {params.algorithm}, use {params.algorithm.title()}Classifier or Regressor."
+            )
+            raise ParameterError(message, "invalid_parameter", "algorithm")
+        training, rows = self.training_set(X, y, sample_weight)
+        if params.is_tuned and arguments.is_splitter(self.cv):
+            folds = arguments.read_folds(self.cv, X, y, groups, training, rows)
+        elif groups is not None:
+            message = "groups needs a splitter that uses them, such as cv=GroupKFold()."
+            raise ParameterError(message, "invalid_parameter", "cv")
+        self._learn(training, folds)
+        self._training = training
+        return self
+
+    def apply(self, X: Any) -> Ints:
+        """The node where each row's walk ends."""
+        return np.asarray(self._score(X).nodes)
+
+    def pruning_path(self) -> list[pruning.PathEntry]:
+        """Every subtree that is best for some alpha, from the largest to the root alone."""
+        return pruning.pruning_path(self._model)
+
+    def prune(self, alpha: float | None = None, leaves: int | None = None) -> Self:
+        """A new fitted estimator: the subtree at `alpha`, or with at most `leaves` leaves."""
+        return self._with_model(pruning.prune(self._model, alpha, leaves))
+
+    def candidates(self, node: int = 0) -> list[Candidate]:
+        """Each feature's best split at a node, in the order of the features."""
+        model = self._model
+        if not 0 <= node < len(model.tree):
+            message = f"There is no node {node}: this tree has nodes 0 to {len(model.tree) - 1}."
+            raise ParameterError(message, "unknown_node", "node")
+        grown_node = int(model.grown_nodes[node])
+        if grown_node in model.candidates:
+            return list(model.candidates[grown_node])
+        if not (self._training and self._training.is_intact()):
+            message = (
+                f"The candidates of node {node} are not stored, and the training rows are gone or "
+                "were changed in place. Fit again to see them."
+            )
+            raise DataError(message, "no_candidates")
+        crew = Crew(self._training.n_jobs)
+        return list(candidates_at(model, self._training, [grown_node], crew)[grown_node])
+
+    def export(self, format: str = "text", **options: Any) -> str:
+        """The tree as text, rules, json, dot, svg, sql or python."""
+        return export(self._model, format, **options)
+
+    def get_n_leaves(self) -> int:
+        return self._model.tree.leaves
+
+    def get_depth(self) -> int:
+        return self._model.tree.depth
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no training rows."""
+        state = dict(super().__getstate__())
+        if state.pop("_training", None):
+            state["model_"] = self._self_contained()
+        return state
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if "model_" not in vars(self):
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": repr(self), "image/svg+xml": self.export("svg")}
+
+    def _self_contained(self) -> Model:
+        """The model with its candidates stored, if the rows to find them are still at hand."""
+        if not self._model.candidates and self._training and self._training.is_intact():
+            return survey(self._model, self._training)
+        return self._model
+
+
+class TreeClassifier(Classifying, TreeEstimator):
     """A decision tree for classes. By default it tunes its own size and shrinkage.
 
     >>> chance = [[20], [30], [40], [45], [50], [60], [65], [70], [80], [90]]
@@ -27,49 +153,11 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
       ends at node 2: 5 training rows, 5 rain
     """
 
-    _task = "classification"
 
-    @property
-    def classes_(self) -> Array:
-        return np.array(self._model.classes)
-
-    def predict(self, X: Any) -> Array:
-        scores = self._score(X)
-        if count := int(scores.tied.sum()):
-            message = (
-                f"{count} of {len(scores.nodes)} rows ended where classes are equally likely. The "
-                "policy's adverse class wins a tie, or else the first of classes_."
-            )
-            warnings.warn(message, TieWarning, stacklevel=2)
-        return self.classes_[scores.class_positions]
-
-    def predict_proba(self, X: Any) -> Floats:
-        """[row, class], in the order of `classes_`."""
-        return self._score(X).values
-
-
-class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
+class TreeRegressor(Regressing, TreeEstimator):
     """A decision tree for numbers. By default it tunes its own size and shrinkage.
 
     >>> tree = TreeRegressor(pruning="none").fit([[1], [2], [3], [4]], [10, 10, 30, 30])
     >>> tree.predict([[2.5], [2.6]]).tolist()
     [10.0, 30.0]
     """
-
-    _task = "regression"
-
-    def predict(self, X: Any) -> Floats:
-        return self._score(X).values
-
-
-def from_model(model: Model) -> TreeClassifier | TreeRegressor:
-    """A fitted estimator around a model."""
-    kind = TreeClassifier if model.classes else TreeRegressor
-    estimator = kind(**model.params, policy=model.policy)
-    estimator.model_ = model
-    return estimator
-
-
-def load(path: str | os.PathLike[str]) -> TreeClassifier | TreeRegressor:
-    """Open a file that `save` wrote. It is checked as data, and nothing in it is run."""
-    return from_model(artifact.loads(Path(path).read_bytes()))

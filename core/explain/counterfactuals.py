@@ -87,7 +87,7 @@ class _Search:
     def decision(self, trial: _Trial) -> Any:
         if not trial.is_blend:
             return self.decisions[trial.endings[0][0]]
-        mixed = self.model.decider.mix(dict(sorted(trial.endings)))
+        mixed = self.model.tree_decider.mix(dict(sorted(trial.endings)))
         return self.policy.pick_decisions(mixed[None], self.model.classes)[0]
 
     def finished_trials(self) -> Iterator[_Trial]:

@@ -4,16 +4,13 @@ A table reaches the kernels as `columns[feature] = (address, stride)`. That fits
 either order and the separate columns of a data frame alike, so no input is copied.
 """
 
-import ctypes
 import math
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic, overload
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.compiling import inlined, kernel
+from whytree.core.kernels.machine import float_at
 
 BLOCK = 256
 """Rows taken at a time, so that a row-major table stays in cache from one column to the next."""
@@ -23,22 +20,6 @@ LOW, HIGH, MISSING = range(3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _float_at(address: int) -> float:
-    return ctypes.c_double.from_address(int(address)).value
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _load(typing_context: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = context.get_value_type(types.float64).as_pointer()
-        return builder.load(builder.inttoptr(arguments[0], pointer), align=1)
-
-    return types.float64(types.int64), emit
-
-
-overload(_float_at)(lambda address: lambda address: _load(address))
-
-
 @inlined
 def column_of(columns: Ints, feature: int) -> tuple[int, int]:
     return columns[feature, 0], columns[feature, 1]
@@ -46,7 +27,13 @@ def column_of(columns: Ints, feature: int) -> tuple[int, int]:
 
 @inlined
 def value_at(column: tuple[int, int], row: int) -> float:
-    return _float_at(column[0] + column[1] * row)
+    return float_at(column[0] + column[1] * row)
+
+
+@inlined
+def mix(bits: np.uint64) -> np.uint64:
+    mixed = bits * _MIXER
+    return mixed ^ (mixed >> np.uint64(32))
 
 
 @kernel
@@ -62,7 +49,6 @@ def summarise(columns: Ints, start: int, stop: int, summary: Floats, digests: Ar
                 high = value if value > high else high
                 missing += math.isnan(value)
                 bits = np.float64(math.inf if math.isnan(value) else value).view(np.uint64)
-                mixed = (digests[np.uint64(row)] ^ bits) * _MIXER
-                digests[np.uint64(row)] = mixed ^ (mixed >> np.uint64(32))
+                digests[np.uint64(row)] = mix(digests[np.uint64(row)] ^ bits)
             summary[feature, LOW], summary[feature, HIGH] = low, high
             summary[feature, MISSING] += missing

@@ -18,7 +18,7 @@ from whytree.core.kernels.leader import begin
 from whytree.core.kernels.lists import list_start, make_list, part_list
 from whytree.core.kernels.parting import part_rows
 from whytree.core.kernels.records import NOWHERE, Amounts, Data, Record, Rules, Search
-from whytree.core.kernels.searching import Space, search_node
+from whytree.core.kernels.searching import Space, draw_features, search_node
 from whytree.core.kernels.tallying import tally_classes, tally_targets
 
 PROGRESS = np.dtype(
@@ -100,8 +100,18 @@ def _open(
 
     begin(search, rules, node_risk)
     if node_risk > 0 and node.depth < rules.max_depth and len(rows) >= rules.min_split_rows:
-        _prepare(data, amounts, rules, space, growth, node, rows)
-        search_node(search, data, amounts, space, node, rows)
+        count = rules.max_features or len(space.features)
+        while True:
+            draw_features(space.features, count, rules.seed, node)
+            features = space.features[:count]
+            _prepare(data, amounts, rules, space, growth, node, rows, features)
+            search_node(search, data, amounts, space, node, rows, features)
+            if count == len(space.features):
+                break
+            _release(growth, node)  # a histogram of some features is of no further use
+            if leader.feature != NOWHERE:
+                break
+            count = len(space.features)  # none of those drawn can split, so the others get a turn
     reached = (leader.gain + leader.tolerance) * unit * unit
     if leader.feature == NOWHERE or reached < rules.min_gain:
         growth.progress[0].settled += len(rows)
@@ -125,8 +135,9 @@ def _prepare(
     growth: Growth,
     node: Record,
     rows: Ints,
+    searched: Array,
 ) -> None:
-    """See that the node has sorted lists or a histogram."""
+    """See that the node has sorted lists, or a histogram of the features to be searched."""
     progress, features = growth.progress[0], len(data.columns)
     if node.first_entry != NOWHERE:
         return
@@ -143,7 +154,9 @@ def _prepare(
                 make_list(column_of(data.columns, feature), rows, space.sorter, entries)
     elif node.histogram == NOWHERE:
         node.histogram = _take_slot(growth)
-        fill_histogram(data, amounts, rows, space.histograms[node.histogram], space.counts)
+        fill_histogram(
+            data, amounts, rows, searched, space.histograms[node.histogram], space.counts
+        )
 
 
 @inlined
@@ -192,7 +205,14 @@ def _split(
         smaller.histogram, larger.histogram = _take_slot(growth), node.histogram
         node.histogram = NOWHERE
         part, whole = space.histograms[smaller.histogram], space.histograms[larger.histogram]
-        fill_histogram(data, amounts, growth.rows[smaller.start : smaller.stop], part, space.counts)
+        fill_histogram(
+            data,
+            amounts,
+            growth.rows[smaller.start : smaller.stop],
+            space.features,
+            part,
+            space.counts,
+        )
         subtract_histogram(whole, part, data.bins_used)
     _release(growth, node)
 

@@ -5,10 +5,12 @@ import numpy as np
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.kernels.columns import BLOCK, column_of, value_at
 from whytree.core.kernels.compiling import helper, inlined, kernel
-from whytree.core.kernels.impurity import FIRST_CLASS, MOMENT, ROWS, SQUARES, WEIGHT
+from whytree.core.kernels.impurity import FIRST_CLASS, MOMENT, ROWS, WEIGHT
+from whytree.core.kernels.machine import add_four, prefetch
 from whytree.core.kernels.records import Amounts, Data
 
 BINS = 256
+_AHEAD = 16  # rows: about as long as a read from memory takes
 
 
 @kernel
@@ -46,18 +48,18 @@ def assign_bins(
 
 @kernel
 def fill_histogram(
-    data: Data, amounts: Amounts, rows: Ints, histogram: Floats, counts: Array
+    data: Data, amounts: Amounts, rows: Ints, features: Ints, histogram: Floats, counts: Array
 ) -> None:
-    """Fill `histogram[feature, bin]` with the totals of `rows`.
+    """Fill `histogram[feature, bin]` with the totals of `rows`, for these features at least.
 
     An ordered feature's are running totals: a bin holds its own rows and all before, the missing
     ones included. `counts[class, feature, bin]` is scratch space.
     """
     if len(amounts.snapped):
-        _add_amounts(data, amounts, rows, histogram)
+        _add_amounts(data, amounts, rows, features, histogram)
     else:
         _count_rows(data, amounts.labels, rows, histogram, counts)
-    for feature in range(len(histogram)):
+    for feature in features:
         if data.categories[feature] < 0:
             own = histogram[feature]
             for at in range(1, data.bins_used[feature]):
@@ -81,7 +83,10 @@ def _count_rows(data: Data, labels: Ints, rows: Ints, histogram: Floats, counts:
         for feature in range(features):
             for at in range(data.bins_used[feature]):
                 counts[label, feature, at] = 0
-    for row in rows:
+    for at, row in enumerate(rows):
+        coming = rows[min(at + _AHEAD, len(rows) - 1)]
+        prefetch(data.bins, coming)
+        prefetch(labels, coming)
         own_bins, own_counts = data.bins[np.uint32(row)], counts[np.uint32(labels[np.uint32(row)])]
         for feature in range(features):
             own_counts[feature, own_bins[feature]] += 1
@@ -95,26 +100,28 @@ def _count_rows(data: Data, labels: Ints, rows: Ints, histogram: Floats, counts:
 
 
 @inlined
-def _add_amounts(data: Data, amounts: Amounts, rows: Ints, histogram: Floats) -> None:
-    for feature in range(len(histogram)):
+def _add_amounts(
+    data: Data, amounts: Amounts, rows: Ints, features: Ints, histogram: Floats
+) -> None:
+    for feature in features:
         for at in range(max(data.bins_used[feature], 1)):
             for slot in range(histogram.shape[2]):
                 histogram[feature, at, slot] = 0.0
-    for row in rows:
+    for at, row in enumerate(rows):
+        coming = rows[min(at + _AHEAD, len(rows) - 1)]
+        prefetch(data.bins, coming)
+        prefetch(amounts.snapped, coming)
         own_bins = data.bins[np.uint32(row)]
         weight, moment = amounts.snapped[row, 0], amounts.snapped[row, 1]
-        if len(amounts.labels):
+        if histogram.shape[2] == MOMENT + 1:
+            third = weight - moment if len(amounts.labels) else moment * moment / weight
+            for feature in features:
+                place = (np.int64(feature) * BINS + own_bins[feature]) * (MOMENT + 1)
+                add_four(histogram, place, (1.0, weight, third, moment))
+        else:
             own_slot = np.uint32(FIRST_CLASS + amounts.labels[row])
-            for feature in range(len(histogram)):
+            for feature in features:
                 totals = histogram[feature, own_bins[feature]]
                 totals[ROWS] += 1
                 totals[WEIGHT] += weight
                 totals[own_slot] += weight
-        else:
-            square = moment * moment / weight
-            for feature in range(len(histogram)):
-                totals = histogram[feature, own_bins[feature]]
-                totals[ROWS] += 1
-                totals[WEIGHT] += weight
-                totals[SQUARES] += square
-                totals[MOMENT] += moment

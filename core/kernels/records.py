@@ -55,6 +55,9 @@ class Rules(NamedTuple):
     min_gain: float
     sort_below: int
     """Nodes with fewer rows are searched in sorted lists, and the others in histograms."""
+    max_features: int = 0
+    """How many features a node draws at random to search. 0 for all."""
+    seed: int = 0
 
 
 NODE = np.dtype(

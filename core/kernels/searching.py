@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.kernels.bounds import mark_contenders, search_edges, search_inside
-from whytree.core.kernels.columns import column_of
-from whytree.core.kernels.compiling import spliced
+from whytree.core.kernels.columns import column_of, mix
+from whytree.core.kernels.compiling import helper, spliced
 from whytree.core.kernels.leader import turn_to
 from whytree.core.kernels.lists import list_start, search_list
 from whytree.core.kernels.records import NOWHERE, Amounts, Data, Record, Search
@@ -19,6 +21,8 @@ _TOO_MANY_CONTENDERS = 0.25
 class Space(NamedTuple):
     """One thread's working memory."""
 
+    features: Array
+    """Every feature once. Those that a node searches come first."""
     lists: Ints
     histograms: Floats
     """[slot, feature, bin]"""
@@ -31,12 +35,30 @@ class Space(NamedTuple):
     groups: Groups
 
 
+@helper
+def draw_features(features: Array, count: int, seed: int, node: Record) -> None:
+    """Bring `count` features to the front, by a draw that only the seed and the node decide."""
+    for at in range(len(features)):
+        features[at] = at
+    state = np.uint64(seed) ^ np.uint64(node.start) << np.uint64(32) ^ np.uint64(node.stop)
+    for at in range(count if count < len(features) else 0):
+        state = mix(mix(state + np.uint64(1)))
+        other = at + np.int64(state % np.uint64(len(features) - at))
+        features[at], features[other] = features[other], features[at]
+
+
 @spliced
 def search_node(
-    search: Search, data: Data, amounts: Amounts, space: Space, node: Record, rows: Ints
+    search: Search,
+    data: Data,
+    amounts: Amounts,
+    space: Space,
+    node: Record,
+    rows: Ints,
+    features: Array,
 ) -> None:
     leader, is_listed = search.leader[0], node.first_entry != NOWHERE
-    for feature in range(len(data.columns)):
+    for feature in features:
         column, is_ordered = column_of(data.columns, feature), data.categories[feature] < 0
         if not turn_to(leader, feature, data.handicaps[feature] * is_ordered):
             continue
@@ -56,7 +78,7 @@ def search_node(
         return
 
     gathered = 0
-    for feature in range(len(data.columns)):
+    for feature in features:
         if data.categories[feature] < 0 and turn_to(leader, feature, data.handicaps[feature]):
             bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
             edges, ceilings = data.edges[feature], space.ceilings[feature]
@@ -67,4 +89,4 @@ def search_node(
                     search, data, amounts, rows, feature, bins, contends, space.sorter, entries
                 )
                 gathered += size
-    node.bounds_failed = gathered > _TOO_MANY_CONTENDERS * len(rows) * len(data.columns)
+    node.bounds_failed = gathered > _TOO_MANY_CONTENDERS * len(rows) * len(features)

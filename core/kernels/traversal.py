@@ -1,14 +1,17 @@
 """Many rows' ways down a tree."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
+from whytree.core.tree import Tree, offsets
 
+_ROWS_ABREAST = 32
 _STRIDE = 4  # levels that rows go down between looks at which have arrived
 
 
@@ -22,6 +25,39 @@ class Splits(NamedTuple):
     first_route: Ints
     route_category: Ints
     route_branch: Ints
+    otherwise: Ints
+    """The branch for a value that has none of its own, or -1 to end the walk."""
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree], take_heavier: bool) -> Self:
+        """Several trees lie end to end, and their nodes are numbered through."""
+
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(tree, name) for tree in trees])
+
+        sizes = np.array([len(tree) for tree in trees])
+        root, is_leaf = np.repeat(offsets(sizes)[:-1], sizes), joined("child_count") == 0
+        feature, own = joined("feature"), np.arange(len(root))
+        return cls(
+            np.where(is_leaf, feature[joined("parent") + root], feature).clip(0).astype(np.uint32),
+            np.where(is_leaf, np.finfo(float).max, joined("threshold")),
+            np.where(is_leaf, own, joined("first_child") + root).astype(np.uint32),
+            joined("missing_branch"),
+            offsets(joined("route_count")),
+            joined("route_category"),
+            joined("route_branch"),
+            joined("heavier_branch") if take_heavier else np.full(len(root), -1, np.int32),
+        )
+
+
+class Forest(NamedTuple):
+    """Several trees whose `Splits` lie end to end."""
+
+    roots: Ints
+    """Each tree's first node, and then the number of nodes."""
+    outputs: Ints
+    """Each tree's first output. It adds to as many as `values` has columns."""
+    values: Floats
 
 
 class Abreast(NamedTuple):
@@ -32,6 +68,10 @@ class Abreast(NamedTuple):
     node: Array
     before: Array
 
+    @classmethod
+    def new(cls) -> Self:
+        return cls(*np.empty((len(cls._fields), _ROWS_ABREAST), np.uint32))
+
 
 class Walks(NamedTuple):
     stuck: int
@@ -41,7 +81,9 @@ class Walks(NamedTuple):
 
 
 @kernel
-def descend(splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abreast) -> Walks:
+def descend(
+    splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abreast, root: int
+) -> Walks:
     """Put in `ends` the node where each row's walk ends.
 
     A block of rows goes down a level at a time. Their loads overlap, and no jump depends on which
@@ -52,13 +94,9 @@ def descend(splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abre
     for first in range(0, len(rows), len(nodes)):
         count = min(len(nodes), len(rows) - first)
         for at in range(count):
-            places[at], walking[at], nodes[at], ends[first + at] = (
-                first + at,
-                rows[first + at],
-                0,
-                0,
-            )
-        while count and splits.first_child[0]:
+            places[at], walking[at] = first + at, rows[first + at]
+            nodes[at] = ends[first + at] = root
+        while count and splits.first_child[root] != root:
             for _ in range(_STRIDE):
                 for at in range(count):
                     node = before[at] = nodes[at]
@@ -66,8 +104,9 @@ def descend(splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abre
                     value = value_at(column_of(columns, splits.feature[node]), walking[at])
                     nodes[at] = splits.first_child[node] + (value > threshold)
                     if not abs(value - threshold) < math.inf:
-                        infinite = splits.feature[node] if math.isinf(value) else infinite
-                        branch = _unusual_branch(splits, node, value)
+                        branch = branch_of(splits, node, value)
+                        if math.isinf(value):  # it would pass a leaf's threshold too
+                            infinite, branch = splits.feature[node], -1
                         nodes[at] = splits.first_child[node] + branch if branch >= 0 else node
             still = 0
             for at in range(count):
@@ -83,20 +122,44 @@ def descend(splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abre
     return Walks(stuck, infinite)
 
 
+@kernel
+def add_up(
+    splits: Splits,
+    forest: Forest,
+    columns: Ints,
+    rows: Ints,
+    totals: Floats,
+    ends: Ints,
+    abreast: Abreast,
+) -> int:
+    """Add each tree's answer to `totals[row]`, in order. Returns a feature met infinite, or -1."""
+    infinite = -1
+    for first in range(0, len(rows), len(ends)):
+        some = rows[first : first + len(ends)]
+        for tree, root in enumerate(forest.roots[:-1]):
+            infinite = max(infinite, descend(splits, columns, some, ends, abreast, root).infinite)
+            for at in range(len(some)):
+                for slot in range(forest.values.shape[1]):
+                    totals[first + at, forest.outputs[tree] + slot] += forest.values[ends[at], slot]
+    return infinite
+
+
 @inlined
-def _unusual_branch(splits: Splits, node: int, value: float) -> int:
-    """The branch for a missing value, a category or an infinite threshold; -1 if there is none."""
+def branch_of(splits: Splits, node: int, value: float) -> int:
+    """The branch for any value at any split; -1 if there is none."""
     if math.isnan(value):
-        return int(splits.missing_branch[node])
-    if not math.isnan(splits.threshold[node]):
+        branch = splits.missing_branch[node]
+    elif not math.isnan(splits.threshold[node]):
         return int(value > splits.threshold[node])
-    route = splits.first_route[node]
-    count = splits.first_route[node + 1] - route
-    while count > 1:
-        half = count // 2
-        route += half * (splits.route_category[route + half] <= value)
-        count -= half
-    return int(splits.route_branch[route]) if splits.route_category[route] == value else -1
+    else:
+        route = splits.first_route[node]
+        count = splits.first_route[node + 1] - route
+        while count > 1:
+            half = count // 2
+            route += half * (splits.route_category[route + half] <= value)
+            count -= half
+        branch = splits.route_branch[route] if splits.route_category[route] == value else -1
+    return int(branch if branch >= 0 else splits.otherwise[node])
 
 
 @kernel

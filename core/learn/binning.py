@@ -7,6 +7,7 @@ import numpy as np
 from whytree.core.arrays import Bytes, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.encoding.table import Table
+from whytree.core.features import Feature
 from whytree.core.kernels.columns import BLOCK
 from whytree.core.kernels.histograms import BINS, assign_bins
 from whytree.core.schema import Schema
@@ -30,18 +31,24 @@ class Bins(NamedTuple):
 
 
 def bin_table(schema: Schema, table: Table, crew: Crew) -> Bins:
-    width = len(schema.features)
+    sample = np.sort(np.random.default_rng(0).integers(table.rows, size=_SAMPLE))
+
+    def edges_of(feature: Feature, column: Floats) -> Floats | None:
+        if feature.is_ordered:
+            return _inner_edges(column[sample])
+        return np.arange(len(feature.categories) - 1.0) if len(feature.categories) < BINS else None
+
+    return bin_by(table, list(map(edges_of, schema.features, table.columns)), crew)
+
+
+def bin_by(table: Table, inner_edges: list[Floats | None], crew: Crew) -> Bins:
+    """Bin each column by its edges, or not at all for None."""
+    width = len(inner_edges)
     edges, used = np.full((width, BINS), np.inf), np.zeros(width, np.int64)
     edges[:, 0] = -np.inf
-    sample = np.sort(np.random.default_rng(0).integers(table.rows, size=_SAMPLE))
-    for at, feature in enumerate(schema.features):
-        if feature.is_ordered:
-            inner = _inner_edges(table.columns[at][sample])
-        elif len(feature.categories) < BINS:
-            inner = np.arange(len(feature.categories) - 1.0)
-        else:
-            continue
-        edges[at, 1 : len(inner) + 1], used[at] = inner, len(inner) + 2
+    for at, inner in enumerate(inner_edges):
+        if inner is not None:
+            edges[at, 1 : len(inner) + 1], used[at] = inner, len(inner) + 2
 
     of_rows = np.empty((table.rows, width), np.uint8)
 

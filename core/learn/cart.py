@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from whytree.core.learn.harvest import Move, harvest
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.schema import Schema
 from whytree.core.tree import Tree
 
 SORT_BELOW = 512
@@ -39,15 +41,25 @@ def grow_cart(
 ) -> Tree:
     """Grow a tree on `rows`, and count it as `share` of the crew's work."""
     plan = make_plan(training, params, rows, handicaps)
-    first = Grower(plan)
-    first.plant(np.array([0]), np.array([len(rows)]))
     if threads == 1 or plan.rules.max_leaves:
-        _work(first, plan, crew, share, lambda: None)
-        return harvest(training.schema, [first.growth], [])
+        return grow_alone(training.schema, plan, crew, share)
+    first = _planted(plan)
     first.fill_root_histogram(crew)
     growers = [first, *(Grower(plan) for _ in range(threads - 1))]
     moves = _Sharing(growers, plan, crew, share).run()
     return harvest(training.schema, [grower.growth for grower in growers], moves)
+
+
+def grow_alone(schema: Schema, plan: Plan, crew: Crew, share: float) -> Tree:
+    grower = _planted(plan)
+    _work(grower, plan, crew, share, lambda: None)
+    return harvest(schema, [grower.growth], [])
+
+
+def _planted(plan: Plan) -> Grower:
+    grower = Grower(plan)
+    grower.plant(np.array([0]), np.array([len(plan.rows)]))
+    return grower
 
 
 def needs_bins(training: TrainingSet) -> bool:
@@ -55,10 +67,16 @@ def needs_bins(training: TrainingSet) -> bool:
 
 
 def make_plan(
-    training: TrainingSet, params: Parameters, rows: Ints, handicaps: Floats | None = None
+    training: TrainingSet,
+    params: Parameters,
+    rows: Ints,
+    handicaps: Floats | None = None,
+    weights: Floats | None = None,
 ) -> Plan:
+    """`weights` stand in for the training set's own."""
     regression, nothing = training.classes is None, np.empty(0)
     bins = training.bins if needs_bins(training) else Bins.none()
+    training = training if weights is None else replace(training, weights=weights)
     categories = [-1 if f.is_ordered else len(f.categories) for f in training.schema.features]
     data = Data(
         training.table.addresses,

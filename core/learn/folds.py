@@ -30,7 +30,18 @@ class DealtFolds:
 
 
 def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
-    """Each row's fold. Rows are shuffled by their digests and dealt out class by class."""
+    """Each row's fold."""
+    folds = np.empty(len(rows), np.int16)
+    folds[_shuffle(training, rows, seed)] = np.arange(len(rows), dtype=np.int32) % count
+    return folds
+
+
+def shuffled(training: TrainingSet, rows: Ints, seed: int) -> Ints:
+    """The rows class by class, and within a class in the order of their digests."""
+    return rows[_shuffle(training, rows, seed)]
+
+
+def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> Ints:
     outcomes = training.outcomes[rows]
     keys = _mix(training.digests[rows], np.uint64(seed + 1))
     keys = _mix(keys, outcomes.astype(np.float64).view(np.uint64))
@@ -39,9 +50,7 @@ def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints
     if training.classes:
         bits = np.uint64(len(training.classes).bit_length())
         keys = (outcomes.astype(np.uint64) << (np.uint64(64) - bits)) | (keys >> bits)
-    folds = np.empty(len(rows), np.int16)
-    folds[np.argsort(keys)] = np.arange(len(rows), dtype=np.int32) % count
-    return folds
+    return np.argsort(keys)
 
 
 def _mix(keys: Array, more: Array | np.uint64) -> Array:

@@ -41,6 +41,14 @@ class Sprout(NamedTuple):
     histogram: Floats | None
 
 
+def empty_histograms(count: int, features: int, width: int) -> Floats:
+    """They begin on a cache line, so that no bin of four totals lies across two."""
+    size = count * features * BINS * width
+    memory = np.empty(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(count, features, BINS, width)
+
+
 class Grower:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -51,8 +59,9 @@ class Grower:
         groups = Groups.of_size(max(int(plan.data.categories.max()), 0), width)
         self._search = Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, width)))
         self._space = Space(
+            features=np.arange(features, dtype=np.uint32),
             lists=np.empty(plan.list_entries, np.int64),
-            histograms=np.empty((slots, binned, BINS, width)),
+            histograms=empty_histograms(slots, binned, width),
             counts=np.empty((plan.classes, binned, BINS), np.uint32),
             ceilings=np.empty((binned, BINS)),
             contends=np.empty(BINS, np.uint8),
@@ -91,7 +100,9 @@ class Grower:
         def fill(start: int, stop: int) -> Floats:
             part: Floats = np.zeros_like(self._space.histograms[0])
             counts = np.empty_like(self._space.counts)
-            fill_histogram(plan.data, plan.amounts, plan.rows[start:stop], part, counts)
+            fill_histogram(
+                plan.data, plan.amounts, plan.rows[start:stop], self._space.features, part, counts
+            )
             return part
 
         parts = crew.map_rows(fill, len(plan.rows), len(plan.data.columns))

@@ -22,7 +22,13 @@ class Move(NamedTuple):
 
 
 def harvest(schema: Schema, growths: list[Growth], moves: list[Move]) -> Tree:
-    nodes, classes, routes, stands_for = _pooled(growths, moves)
+    return tree_from(schema, *_pooled(growths, moves))
+
+
+def tree_from(
+    schema: Schema, nodes: Array, classes: Floats, routes: Ints, stands_for: Ints | None = None
+) -> Tree:
+    stands_for = np.arange(len(nodes)) if stands_for is None else stands_for
     order = _breadth_first(nodes["first_child"], stands_for)
     nodes, classes = nodes.take(order), classes[order]
 

@@ -1,6 +1,6 @@
-"""The one learner. ID3, C4.5 and CART are its settings."""
+"""The one learner. ID3, C4.5, CART, forests and boosting are its settings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,10 +12,12 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew, Progress
 from whytree.core.learn import defaults, pruning, selection
 from whytree.core.learn.cart import grow_cart, needs_bins
+from whytree.core.learn.ensembles.boosting import grow_boosting
+from whytree.core.learn.ensembles.forest import grow_forest
 from whytree.core.learn.error_pruning import error_cuts
 from whytree.core.learn.folds import DealtFolds, Fold
 from whytree.core.learn.multiway import grow_multiway
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Model
 from whytree.core.policy import Policy
@@ -39,6 +41,9 @@ def learn(
     model_of = partial(
         Model, training.schema, training.target, training.classes, params=params.recorded()
     )
+    if params.is_ensemble:
+        grow = grow_forest if params.algorithm == "forest" else grow_boosting
+        return model_of(grow(training, params, rows, crew), policy=policy)
     if params.is_tuned and len(rows) > 1:
         return _tuned(training, params, rows, folds, crew, model_of).with_policy(policy)
 
@@ -54,12 +59,16 @@ def learn(
     return model
 
 
-def warm_up() -> None:
-    """Compile the kernels of the default tree, or load them from the cache."""
+def warm_up(algorithms: Iterable[str] = ALGORITHMS) -> None:
+    """Compile the kernels that train and answer, or load them from the cache."""
     numbers = np.arange(4096.0)
     frame = pl.DataFrame({"x": numbers, "y": numbers % 7 < 3})
-    params = Parameters(max_depth=2)
-    _ = score(learn(TrainingSet.from_frame(frame, "y", params), params), frame).values
+    for algorithm in algorithms:
+        few = {"n_estimators": 1} if algorithm in ENSEMBLES else {}
+        params = Parameters.of({"algorithm": algorithm, "max_depth": 2, **few})
+        model = learn(TrainingSet.from_frame(frame, "y", params), params)
+        model.prepare()
+        _ = score(model, frame).values
 
 
 def _grow(

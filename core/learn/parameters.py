@@ -1,14 +1,17 @@
 """The parameters of training, defined once for the estimators and for training jobs."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
 
 from whytree.core.errors import ParameterError
 from whytree.core.features import quoted
 from whytree.core.schema import suggestion
 
+Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
+ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
+ENSEMBLES = ("forest", "boosting")
 Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
 Pruning = Literal["cv", "cv_1se", "error", "none"]
 
@@ -20,8 +23,20 @@ _CRITERIA: dict[str, tuple[Criterion, ...]] = {
     "cart": ("gini", "entropy"),
     "id3": ("entropy", "gini"),
     "c4.5": ("gain_ratio",),
+    "forest": ("gini", "entropy"),
+    "boosting": ("squared_error",),  # of its Newton steps
 }
 _PRUNING: dict[str, Pruning] = {"cart": "cv", "id3": "none", "c4.5": "error"}
+_ONLY_FOR = {
+    **dict.fromkeys(("pruning", "ccp_alpha", "shrinkage", "cv", "confidence"), tuple(_PRUNING)),
+    **dict.fromkeys(
+        ("criterion", "min_weight_fraction_leaf", "min_impurity_decrease"), (*_PRUNING, "forest")
+    ),
+    "n_estimators": ENSEMBLES,
+    "max_features": ("forest",),
+    "learning_rate": ("boosting",),
+    "early_stopping": ("boosting",),
+}
 
 
 class Parameters(BaseModel):
@@ -29,7 +44,7 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    algorithm: Literal["cart", "id3", "c4.5"] = "cart"
+    algorithm: Algorithm = "cart"
     criterion: Criterion | None = Field(None, description="The default follows the algorithm.")
     pruning: Literal["auto"] | Pruning = Field(
         "auto", description="auto is cv for CART, error for C4.5 and none for ID3."
@@ -54,6 +69,19 @@ class Parameters(BaseModel):
     confidence: Annotated[_Share, Field(le=0.5)] = Field(
         0.25, description="For error-based pruning. Lower prunes harder."
     )
+    n_estimators: Annotated[_Whole, Field(ge=1, le=10_000)] = Field(
+        100, description="A forest's trees, or boosting's rounds."
+    )
+    max_features: (
+        Literal["sqrt", "log2"]
+        | Annotated[_Whole, Field(ge=1)]
+        | Annotated[_Amount, Field(gt=0, le=1)]
+        | None
+    ) = Field(None, description="How many features each node of a forest searches.")
+    learning_rate: Annotated[_Amount, Field(gt=0, le=1)] = 0.1
+    early_stopping: Literal["auto"] | StrictBool = Field(
+        "auto", description="auto stops boosting early on tables of over 10,000 rows."
+    )
     random_state: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
     n_jobs: Annotated[_Whole, Field(ge=-1024, le=1024)] | None = Field(
         None, description="Threads. The default is all cores; it never changes the result."
@@ -69,6 +97,10 @@ class Parameters(BaseModel):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        for name in self._unused():
+            if getattr(self, name) != type(self).model_fields[name].default:
+                message = f"{name} is for {' or '.join(_ONLY_FOR[name])}, not for {self.algorithm}."
+                raise _refusal(message, name)
         allowed = _CRITERIA[self.algorithm]
         if self.criterion not in (None, "squared_error", *allowed):
             message = f"{self.algorithm} takes a criterion from {allowed}, not {self.criterion!r}."
@@ -77,9 +109,16 @@ class Parameters(BaseModel):
             raise _refusal("n_jobs cannot be 0. Leave it out to use all cores.", "n_jobs")
         return self
 
+    def _unused(self) -> list[str]:
+        return [name for name, users in _ONLY_FOR.items() if self.algorithm not in users]
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.algorithm in ENSEMBLES
+
     @property
     def pruning_method(self) -> Pruning:
-        method = _PRUNING[self.algorithm] if self.pruning == "auto" else self.pruning
+        method = _PRUNING.get(self.algorithm, "none") if self.pruning == "auto" else self.pruning
         return "none" if self.ccp_alpha is not None and self.pruning != "error" else method
 
     @property
@@ -93,7 +132,7 @@ class Parameters(BaseModel):
                 raise _refusal("squared_error is for a regression, not for classes.", "criterion")
             return self.criterion or _CRITERIA[self.algorithm][0]
         unsuited = {
-            "algorithm": self.algorithm != "cart",
+            "algorithm": self.algorithm in ("id3", "c4.5"),
             "criterion": self.criterion not in (None, "squared_error"),
             "pruning": self.pruning == "error",
             "class_weight": self.class_weight is not None,
@@ -104,7 +143,7 @@ class Parameters(BaseModel):
 
     def recorded(self) -> dict[str, Any]:
         """What a model keeps of its parameters: all that can change it."""
-        return self.model_dump(mode="json", exclude={"n_jobs"})
+        return self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
 
 
 def _explain(error: ValidationError) -> ParameterError:

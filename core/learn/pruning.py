@@ -77,7 +77,9 @@ def pruning_path(model: Model) -> list[PathEntry]:
     train_loss = sequence.over_leaves(training_losses(tree, strengths))[entries, used]
     columns = (sequence.alphas, sequence.leaves, impurity, train_loss / tree.weight[0])
     tuning = model.tuning or [(None, None)] * len(entries)
-    served = model.tree.leaves
+    # Error-based pruning can give a subtree that is not on the path, yet as large as one that is.
+    alike = sequence.with_leaves(model.tree.leaves)
+    served = model.tree.leaves if sequence.cuts(alike) == _outermost_cuts(model) else None
     return [
         PathEntry(alpha, leaves, risk, loss, tuned[0], tuned[1], leaves == served)
         for alpha, leaves, risk, loss, tuned in zip(
@@ -97,6 +99,12 @@ def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -
         message = "Give either alpha (0 or more) or leaves (1 or more)."
         raise ParameterError(message, "invalid_parameter", "alpha" if leaves is None else "leaves")
     return replace(model, cuts=sequence.cuts(entry), shrinkage=_shrinkage_at(model, entry))
+
+
+def _outermost_cuts(model: Model) -> tuple[int, ...]:
+    """The splits of the grown tree that are leaves of the one that answers."""
+    leaves = model.grown_nodes[model.tree.child_count == 0]
+    return tuple(leaves[model.grown.child_count[leaves] > 0].tolist())
 
 
 def _shrinkage_at(model: Model, entry: int) -> float:

@@ -33,6 +33,8 @@ MOST_ROWS_FOR_PRUNED_NODES = 100_000
 
 def survey(model: Model, training: TrainingSet, progress: Progress | None = None) -> Model:
     """The model with candidates stored: for the nodes that answer first, then the pruned ones."""
+    if model.ensemble:
+        return model
     pruned = np.setdiff1d(np.arange(len(model.grown)), model.grown_nodes)
     if len(training) > MOST_ROWS_FOR_PRUNED_NODES:
         pruned = pruned[:0]

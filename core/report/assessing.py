@@ -8,21 +8,24 @@ import polars as pl
 from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew, Progress
 from whytree.core.features import text_of
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.learner import learn
+from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Model
 from whytree.core.report import measures
 from whytree.core.report.held_out import Answers, Validation, cross_validate, validate
 from whytree.core.report.suspicions import suspect_columns, suspect_validation
-from whytree.core.report.types import Method, Remark, Report
+from whytree.core.report.types import Method, Quality, Remark, Report, Rival
 
 _DESCRIPTIONS: dict[Method, str] = {
-    "cross_validation": "Each of {rows:,} rows was answered by a tree grown and tuned without it, "
+    "cross_validation": "Each of {rows:,} rows was answered by a model grown and tuned without it, "
     "in {folds} folds.",
-    "holdout": "{rows:,} rows were answered by a tree grown and tuned on all the others.",
+    "holdout": "{rows:,} rows were answered by a model grown and tuned on all the others.",
     "validation": "The model itself answered {rows:,} rows of the validation table.",
     "none": "Quality cannot be measured from a single row.",
 }
+_RIVALS = {"tree": ENSEMBLES, "forest": ("cart", "boosting"), "boosting": ("cart", "forest")}
+_SHARED_WITH_RIVALS = {"class_weight", "categorical_features", "random_state", "n_jobs"}
 
 
 class Assessment(NamedTuple):
@@ -40,11 +43,47 @@ def assess(
     validation: pl.DataFrame | None = None,
     progress: Progress | None = None,
     weight: str | None = None,
+    compare: bool = False,
 ) -> Assessment:
     """Measure a model that was learned from `training` with `params`.
 
     `weight` names the column of row weights, for a validation table that has it too.
+    `compare` adds the figures of the other kinds of model, on the same folds or validation rows.
     """
+    if not compare:
+        return _assess(model, training, params, validation, progress, weight)
+
+    def part(number: int) -> Progress | None:
+        return progress and (lambda done: progress((number + done) / 5))
+
+    own = _assess(model, training, params, validation, part(0), weight)
+    rivals = {params.algorithm: (model, own.report)}
+    shared = params.model_dump(include=_SHARED_WITH_RIVALS)
+    for number, algorithm in enumerate(_RIVALS[params.algorithm if params.is_ensemble else "tree"]):
+        theirs = Parameters.of({**shared, "algorithm": algorithm})
+        rival = learn(training, theirs, model.policy, part(2 * number + 1))
+        found = _assess(rival, training, theirs, validation, part(2 * number + 2), weight)
+        rivals[theirs.algorithm] = rival, found.report
+    figures = [
+        Rival(
+            algorithm=name,
+            leaves=rivals[name][0].leaves,
+            **rivals[name][1].model_dump(include=set(Quality.model_fields)),
+        )
+        for name in ALGORITHMS
+        if name in rivals
+    ]
+    return own._replace(report=own.report.model_copy(update={"price_of_readability": figures}))
+
+
+def _assess(
+    model: Model,
+    training: TrainingSet,
+    params: Parameters,
+    validation: pl.DataFrame | None,
+    progress: Progress | None,
+    weight: str | None,
+) -> Assessment:
     notices = [Remark(**notice) for notice in training.notices] + suspect_columns(training)
     new_classes: list[str] = []
     if validation is not None:

@@ -113,10 +113,10 @@ def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:
 def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: Ints) -> Scores:
     """Score held-out rows as if the schema, like the tree, had been made without them.
 
-    C4.5 falls back only on what training never saw anywhere, and asks the schema what that is.
+    C4.5 and ensembles fall back only on what training never saw anywhere, and ask the schema what that is.
     """
     crew = Crew(training.n_jobs)
-    if not model.tree.blends:
+    if not (model.ensemble or model.tree.blends):
         return Scores(model, training.table, rows, crew)
     features, columns = [], []
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):

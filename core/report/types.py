@@ -53,6 +53,13 @@ class Remark(_Part):
     message: str
 
 
+class Rival(Quality):
+    """One kind of model's quality on the report's rows."""
+
+    algorithm: str
+    leaves: int = Field(description="Of all its trees, when it is grown on all rows.")
+
+
 class Report(Quality):
     """A model's quality on rows that neither grew its tree nor chose its size."""
 
@@ -76,3 +83,6 @@ class Report(Quality):
     decisions: dict[str, float] = Field({}, description="Each decision's share of the rows.")
     importances: dict[str, float]
     notices: list[Remark]
+    price_of_readability: list[Rival] = Field(
+        [], description="On request: a tree, a forest and boosting, measured alike."
+    )

@@ -132,6 +132,6 @@ class RegistryCalls(Connection):
     def download(self, model: str, version: Ref = LIVE) -> Any:
         """The version as a fitted estimator. What it answers is not on the log."""
         from whytree.core import artifact
-        from whytree.core.estimators.trees import from_model
+        from whytree.core.estimators.loading import from_model
 
         return from_model(artifact.loads(self.model_file(model, version)))

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
         WhytreeError,
         WhytreeWarning,
     )
+    from whytree.core.estimators.loading import load
     from whytree.core.estimators.reporting import training_report
-    from whytree.core.estimators.trees import TreeClassifier, TreeRegressor, load
+    from whytree.core.estimators.trees import TreeClassifier, TreeRegressor
     from whytree.core.policy import Policy
     from whytree.service.client import ApiError, Client, JobError, NoAnswerError
 
@@ -47,7 +48,8 @@ __all__ = [
 _HOMES = {
     "core.answer": ("Decision",),
     "core.estimators.reporting": ("training_report",),
-    "core.estimators.trees": ("TreeClassifier", "TreeRegressor", "load"),
+    "core.estimators.trees": ("TreeClassifier", "TreeRegressor"),
+    "core.estimators.loading": ("load",),
     "core.policy": ("Policy",),
     "service.client": ("ApiError", "Client", "JobError", "NoAnswerError"),
 }

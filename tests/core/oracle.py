@@ -1,6 +1,7 @@
 """A splitter that tries everything, slowly and in exact arithmetic where it can."""
 
 import math
+import operator
 from fractions import Fraction
 from itertools import combinations, pairwise
 
@@ -56,3 +57,18 @@ def branches_taken(tree, node, values):
     threshold, routes = tree.threshold[node], tree.routes(node)
     present = [routes.get(v, -1) for v in values] if routes else values > threshold
     return np.where(np.isnan(values), tree.missing_branch[node], present)
+
+
+def holds(step, value):
+    """Whether a step of a path is true of a value."""
+    if value is None:
+        return step.or_missing or step.operator == "missing"
+    tests = {
+        "<=": operator.le,
+        ">": operator.gt,
+        "in": lambda value, operand: value in operand,
+        "unseen": lambda value, operand: value not in operand,
+        "present": lambda value, operand: True,
+        "missing": lambda value, operand: False,
+    }
+    return tests[step.operator](value, step.operand)

@@ -1,11 +1,10 @@
 """What holds of every model, whatever its algorithm."""
 
-import operator
-
 import orjson
 import polars as pl
 import pytest
 
+from tests.core.oracle import holds
 from tests.core.trained import KINDS, probes, trained
 from whytree.core import artifact
 from whytree.core.scoring import score
@@ -15,20 +14,6 @@ from whytree.core.scoring import score
 def case(request):
     model, rows = trained(*request.param)
     return model, probes(model, rows)
-
-
-def holds(step, value):
-    if value is None:
-        return step.or_missing or step.operator == "missing"
-    tests = {
-        "<=": operator.le,
-        ">": operator.gt,
-        "in": lambda value, operand: value in operand,
-        "unseen": lambda value, operand: value not in operand,
-        "present": lambda value, operand: True,
-        "missing": lambda value, operand: False,
-    }
-    return tests[step.operator](value, step.operand)
 
 
 def test_every_step_is_true_of_the_row_and_the_path_leads_to_the_leaf(case):

@@ -203,7 +203,7 @@ Crew.advance = announce
 try:
     whytree.TreeClassifier(pruning="none", n_jobs=2, verbose=True).fit(X[:, 1:], X[:, 0] > 0.5)
 except KeyboardInterrupt:
-    print("stopped with", threading.active_count(), "thread")
+    print("stopped with", [thread.name for thread in threading.enumerate()])
 """
 
 

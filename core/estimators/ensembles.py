@@ -1,0 +1,133 @@
+"""The forest and boosting estimators."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from whytree.core.answer import Step
+from whytree.core.ensemble import Ensemble
+from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
+from whytree.core.policy import Policy
+
+
+class EnsembleEstimator(BatchEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._learn(self.training_set(X, y, sample_weight)[0])
+        return self
+
+    def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
+        """Each tree's path for one row."""
+        return self._model.paths(row)
+
+    def get_n_leaves(self) -> int:
+        """Of all trees together."""
+        return self._model.leaves
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        assert self._model.ensemble is not None
+        return self._model.ensemble
+
+
+class ForestEstimator(EnsembleEstimator):
+    _settled: ClassVar = {"algorithm": "forest"}
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        criterion: str | None = None,
+        max_features: str | float | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        categorical_features: Any = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+        policy: Policy | Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_features = max_features
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.policy = policy
+        self.verbose = verbose
+
+    @property
+    def oob_quality_(self) -> dict[str, float]:
+        """Each row as answered by the trees that never saw it: accuracy and log_loss, or r2 and rmse."""
+        return dict(self._ensemble.quality)
+
+    @property
+    def oob_score_(self) -> float:
+        """Out-of-bag accuracy, or R squared. NaN if every tree saw every row."""
+        return self.oob_quality_.get("accuracy" if self._model.classes else "r2", float("nan"))
+
+
+class BoostingEstimator(EnsembleEstimator):
+    _settled: ClassVar = {"algorithm": "boosting"}
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        early_stopping: str | bool = "auto",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        categorical_features: Any = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+        policy: Policy | Mapping[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.early_stopping = early_stopping
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.policy = policy
+        self.verbose = verbose
+
+    @property
+    def n_estimators_(self) -> int:
+        """The rounds that early stopping kept."""
+        return len(self._ensemble.trees) // len(self._ensemble.start)
+
+
+class ForestClassifier(Classifying, ForestEstimator):
+    """A random forest of exact trees (Breiman 2001), for classes."""
+
+
+class ForestRegressor(Regressing, ForestEstimator):
+    """A random forest of exact trees (Breiman 2001), for numbers."""
+
+
+class BoostingClassifier(Classifying, BoostingEstimator):
+    """Gradient boosting (Friedman 2001) of log loss, by Newton steps on binned columns."""
+
+
+class BoostingRegressor(Regressing, BoostingEstimator):
+    """Gradient boosting (Friedman 2001) of squared error, on binned columns."""

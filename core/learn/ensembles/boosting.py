@@ -1,0 +1,148 @@
+"""Gradient boosting on log loss or squared error, by Newton steps on binned columns."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.crew import Crew, Team
+from whytree.core.ensemble import Ensemble, logistic, probabilities_from
+from whytree.core.kernels.boosting import newton_amounts
+from whytree.core.kernels.impurity import SQUARED_ERROR
+from whytree.core.kernels.records import Rules
+from whytree.core.learn.ensembles.binned import bin_for_boosting
+from whytree.core.learn.ensembles.newton_tree import NewtonGrower
+from whytree.core.learn.folds import shuffled
+from whytree.core.learn.limits import limits_for
+from whytree.core.learn.losses import LEAST_PROBABILITY
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.scoring import end_nodes
+from whytree.core.tree import Tree
+
+_LEAVES, _LEAF_ROWS = 31, 20
+_LEAST_HESSIAN = 1e-3  # in a leaf, or its step could be huge
+_STOP_EARLY_ABOVE = 10_000
+_HOLD_OUT_ONE_IN = 10
+_PATIENCE = 10
+_HEADROOM = 2.0**6  # a residual may be this many times the targets' range, and its sums stay exact
+
+
+class _Objective:
+    """The loss, over scores that are [output, row]. Targets and weights are scaled to about 1."""
+
+    def __init__(self, training: TrainingSet, rows: Ints) -> None:
+        self.is_logistic, self.centre, self.unit = training.classes is not None, 0.0, 1.0
+        self.weights = np.empty(0)
+        if training.weights is not None:
+            self.weights = training.weights / math.fsum(training.weights[rows].tolist()) * len(rows)
+        if training.classes:
+            first = int(len(training.classes) == 2)
+            labels = np.arange(first, len(training.classes))[:, None]
+            self.actual: Floats = (training.outcomes == labels).astype(np.float64)
+        else:
+            targets = training.outcomes[rows]
+            self.centre = float(np.median(targets))
+            self.unit = 2.0 ** math.frexp(float(np.ptp(targets)))[1]
+            self.actual = ((training.outcomes - self.centre) / self.unit)[None]
+        heaviest = len(training) * self.weights.max(initial=1.0)
+        self.grid = 2.0 ** (math.frexp(heaviest * _HEADROOM)[1] - 52)
+
+    def start(self, rows: Ints) -> Floats:
+        """The best constant scores."""
+        means = np.array([self.mean(actual[rows], rows) for actual in self.actual])
+        if not self.is_logistic:
+            return means
+        means = means.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        return np.asarray(np.log(means / (1 - means) if len(means) == 1 else means))
+
+    def predicted(self, scores: Floats) -> Floats:
+        if not self.is_logistic:
+            return scores.copy()
+        return logistic(scores) if len(scores) == 1 else probabilities_from(scores.T).T.copy()
+
+    def loss(self, scores: Floats, rows: Ints) -> float:
+        predicted, actual = self.predicted(scores[:, rows]), self.actual[:, rows]
+        if not self.is_logistic:
+            return self.mean((predicted[0] - actual[0]) ** 2, rows) * self.unit**2
+        given = (
+            (predicted * actual).sum(axis=0)
+            if len(actual) > 1
+            else abs(1 - actual[0] - predicted[0])
+        )
+        return self.mean(-np.log(np.maximum(given, LEAST_PROBABILITY)), rows)
+
+    def mean(self, amounts: Floats, rows: Ints) -> float:
+        """`rows` are in shuffled order, which their contents fix, so this sum is repeatable."""
+        return float(np.average(amounts, weights=self.weights[rows] if len(self.weights) else None))
+
+
+def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: Crew) -> Ensemble:
+    order = shuffled(training, rows, params.random_state)
+    stops_early = params.early_stopping
+    if stops_early == "auto":
+        stops_early = len(rows) > _STOP_EARLY_ABOVE
+    held_out = order[:0]
+    if stops_early and len(rows) >= _HOLD_OUT_ONE_IN:
+        is_held = np.arange(len(order)) % _HOLD_OUT_ONE_IN == _HOLD_OUT_ONE_IN - 1
+        order, held_out = order[~is_held], order[is_held]
+
+    objective, binned = _Objective(training, order), bin_for_boosting(training, order, crew)
+    start = objective.start(order)
+    scores = np.repeat(start[:, None], len(training), axis=1)
+    rounds: list[list[Tree]] = []
+    losses: list[float] = []
+    with crew.team(crew.threads_for(len(rows) * len(training.schema.features) // 2)) as team:
+        rules = _rules(training, params, order)
+        grower = NewtonGrower(training.schema, binned, rules, np.sort(order).astype(np.int32), team)
+        for _ in range(params.n_estimators):
+            rounds.append(_one_round(grower, objective, scores, params.learning_rate, team))
+            crew.advance(1 / params.n_estimators)
+            if len(held_out):
+                for output, tree in enumerate(rounds[-1]):
+                    ends, _ = end_nodes(tree, training.table, held_out, crew, True)
+                    scores[output, held_out] += tree.value[ends, 0]
+                losses.append(objective.loss(scores, held_out))
+                if len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
+                    break
+    if losses:
+        rounds = rounds[: np.argmin(losses) + 1]
+    unit = objective.unit
+    trees = [replace(t, value=t.value * unit, gain=t.gain * unit**2) for ts in rounds for t in ts]
+    quality = {"validation_loss": min(losses)} if losses else {}
+    return Ensemble(
+        "boosting", tuple(trees), tuple((start * unit + objective.centre).tolist()), quality
+    )
+
+
+def _one_round(
+    grower: NewtonGrower, objective: _Objective, scores: Floats, rate: float, team: Team
+) -> list[Tree]:
+    """A tree for each output, all from the scores as they were when the round began."""
+    rows = scores.shape[1]
+    spans = [
+        slice(rows * own // team.size, rows * (own + 1) // team.size) for own in range(team.size)
+    ]
+    predicted: dict[int, Floats] = {}
+    trees = []
+    for output in range(len(scores)):
+
+        def fill(own: int, output: int = output) -> float:
+            span = spans[own]
+            if not output:
+                predicted[own] = objective.predicted(scores[:, span])
+            given = predicted[own][output], objective.actual[output, span], objective.weights[span]
+            return newton_amounts(
+                *given, objective.is_logistic, objective.grid, grower.snapped[span]
+            )
+
+        trees.append(grower.grow(sum(team.run(fill)), rate, scores[output]))
+    return trees
+
+
+def _rules(training: TrainingSet, params: Parameters, rows: Ints) -> Rules:
+    leaf_rows = params.min_samples_leaf or max(min(_LEAF_ROWS, len(rows) // 10), 1)
+    given = {"max_leaf_nodes": params.max_leaf_nodes or _LEAVES, "min_samples_leaf": leaf_rows}
+    limits = limits_for(params.model_copy(update=given), training, rows)
+    return Rules(SQUARED_ERROR, *limits._replace(min_leaf_weight=_LEAST_HESSIAN), sort_below=0)

@@ -1,0 +1,93 @@
+"""A random forest: exact CART trees on bootstrap samples, each node searching a few features."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.crew import Crew
+from whytree.core.ensemble import Ensemble
+from whytree.core.learn import defaults
+from whytree.core.learn.cart import grow_alone, make_plan, needs_bins
+from whytree.core.learn.folds import shuffled
+from whytree.core.learn.losses import LEAST_PROBABILITY
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.scoring import end_nodes
+from whytree.core.tree import Tree
+
+_ROWS_PER_LEAF_ROW = (
+    5000  # by default, leaves grow with the table so that trees stay a few thousand nodes
+)
+_TREES_PER_WAVE = 10  # for each thread: their out-of-bag rows are held until the wave ends
+_SORT_BELOW = 128  # histograms of a few features are cheap, while lists are kept for all
+
+
+def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Crew) -> Ensemble:
+    if params.min_samples_leaf is None:
+        least = max(len(rows) // _ROWS_PER_LEAF_ROW, 1)
+        params = params.model_copy(update={"min_samples_leaf": least})
+    order, handicaps = shuffled(training, rows, 0), defaults.handicaps(training)
+    handicaps[[feature.is_ordered for feature in training.schema.features]] = 0.0
+    max_features = _features_per_node(params, training)
+    if needs_bins(training):
+        _ = training.bins
+
+    def grow(number: int) -> tuple[Tree, Ints, Ints]:
+        """A tree, the rows that it never saw, and where they end."""
+        random = np.random.default_rng([params.random_state, number])
+        drawn = np.bincount(order[random.integers(len(rows), size=len(rows))], None, len(training))
+        weights = drawn * (1.0 if training.weights is None else training.weights)
+        in_bag, out_of_bag = rows.compress(drawn[rows] > 0), rows.compress(drawn[rows] == 0)
+        plan = make_plan(training, params, in_bag, handicaps, weights)
+        rules = plan.rules._replace(max_features=max_features, seed=int(random.integers(2**62)))
+        if needs_bins(training) and 2 * max_features <= len(handicaps):
+            rules = rules._replace(sort_below=_SORT_BELOW)
+        tree = grow_alone(
+            training.schema, plan._replace(rules=rules), crew, 1 / params.n_estimators
+        )
+        return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, Crew(1), True)[0]
+
+    outputs = len(training.classes or [None])
+    trees, totals, votes = [], np.zeros((len(training), outputs)), np.zeros(len(training))
+    threads = crew.threads_for(20 * len(rows) * len(handicaps))
+    for first in range(0, params.n_estimators, _TREES_PER_WAVE * threads):
+        wave = range(params.n_estimators)[first : first + _TREES_PER_WAVE * threads]
+        for tree, out_of_bag, ends in crew.map(grow, wave, threads):
+            trees.append(tree)
+            totals[out_of_bag] += tree.value.take(ends, axis=0)
+            votes[out_of_bag] += 1
+    forest = Ensemble("forest", tuple(trees), (0.0,) * outputs)
+    voted = order[votes[order] > 0]
+    if not len(voted):
+        return forest
+    return replace(forest, quality=_quality(training, voted, totals[voted] / votes[voted, None]))
+
+
+def _features_per_node(params: Parameters, training: TrainingSet) -> int:
+    features, asked = len(training.schema.features), params.max_features
+    if asked is None:
+        asked = "sqrt" if training.classes else 0.5
+    if isinstance(asked, str):
+        count = math.sqrt(features) if asked == "sqrt" else math.log2(features)
+    else:
+        count = asked if isinstance(asked, int) else asked * features
+    return min(max(int(count), 1), features)
+
+
+def _quality(training: TrainingSet, rows: Ints, answers: Floats) -> dict[str, float]:
+    outcomes = training.outcomes[rows]
+    weights = np.ones(len(rows)) if training.row_weights is None else training.row_weights[rows]
+
+    def mean(amounts: Floats) -> float:
+        return math.fsum((amounts * weights).tolist()) / math.fsum(weights.tolist())
+
+    if training.classes:
+        given = np.maximum(answers[np.arange(len(rows)), outcomes], LEAST_PROBABILITY)
+        return {
+            "accuracy": mean(answers.argmax(axis=1) == outcomes),
+            "log_loss": mean(-np.log(given)),
+        }
+    error, variance = mean((answers[:, 0] - outcomes) ** 2), mean((outcomes - mean(outcomes)) ** 2)
+    return {"r2": 1 - error / variance if variance else 0.0, "rmse": math.sqrt(error)}

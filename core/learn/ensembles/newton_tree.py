@@ -1,0 +1,179 @@
+"""One boosting tree, grown best split first from histograms alone.
+
+Each thread owns a *shard* of the rows, and parts and counts only those. Sums are exact, so the tree
+is the same for any number of shards.
+"""
+
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Bytes, Floats, Ints
+from whytree.core.crew import Team
+from whytree.core.kernels.boosting import add_to_rows, part_by_bin, search_histogram
+from whytree.core.kernels.histograms import BINS, fill_histogram
+from whytree.core.kernels.impurity import MOMENT, ROWS, WEIGHT
+from whytree.core.kernels.records import LEADER, NODE, NOWHERE, RIGHT, Amounts, Rules, Search
+from whytree.core.kernels.sorting import Sorter
+from whytree.core.kernels.subsets import Groups
+from whytree.core.learn.ensembles.binned import Binned
+from whytree.core.learn.grower import empty_histograms
+from whytree.core.learn.harvest import tree_from
+from whytree.core.schema import Schema
+from whytree.core.tree import Tree
+
+_WIDTH = MOMENT + 1
+_CELLS_WORTH_THREADS = 100_000
+_NO_LABELS = np.empty(0, np.int32)
+_NO_COUNTS = np.empty((0, 0, BINS), np.uint32)
+
+
+class _Choice(NamedTuple):
+    """A node's best split, while it waits to be made."""
+
+    rank: float
+    node: int
+    branches: Bytes
+    """Each bin's branch."""
+    histogram: Floats
+
+
+class _Shard:
+    def __init__(self, rows: Ints, binned: Binned, amounts: Amounts) -> None:
+        self._binned, self._amounts, self._in_order = binned, amounts, rows
+        self._features = np.arange(len(binned.by_feature), dtype=np.uint32)
+        self._scratch = np.empty(len(rows), np.uint8), np.empty(len(rows) + 1, np.int32)
+        self.rows, self.spans = rows.copy(), [(0, len(rows))]
+        self.histogram = empty_histograms(1, len(self._features), _WIDTH)[0]
+        self.histogram[:] = 0.0
+
+    def begin(self) -> None:
+        self.rows[:], self.spans = self._in_order, self.spans[:1]
+        self.count(0)
+
+    def split(self, node: int, feature: int, branches: Bytes) -> None:
+        start, stop = self.spans[node]
+        bins = self._binned.by_feature[feature]
+        middle = start + part_by_bin(bins, branches, self.rows[start:stop], *self._scratch)
+        self.spans += (start, middle), (middle, stop)
+
+    def count(self, node: int) -> None:
+        rows, data = self.rows[slice(*self.spans[node])], self._binned.data
+        fill_histogram(data, self._amounts, rows, self._features, self.histogram, _NO_COUNTS)
+
+
+class NewtonGrower:
+    """Fill `snapped` with each row's (Hessian, negative gradient), then call `grow`."""
+
+    def __init__(
+        self, schema: Schema, binned: Binned, rules: Rules, rows: Ints, team: Team
+    ) -> None:
+        self._schema, self._binned, self._rules, self._team = schema, binned, rules, team
+        self.snapped = np.empty((len(binned.data.bins), 2))
+        amounts = Amounts(_NO_LABELS, self.snapped)
+        self._shards = [_Shard(part, binned, amounts) for part in np.array_split(rows, team.size)]
+        self._search = Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, _WIDTH)))
+        self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
+
+    def grow(self, squares: float, rate: float, scores: Floats) -> Tree:
+        """Grow a tree, and add its steps to `scores`. `squares` is the sum of squared gradients."""
+        self._nodes: list[dict[str, float]] = []
+        self._routes: list[Ints] = [np.empty((0, 2), np.int32)]
+        self._waiting: list[_Choice] = []
+        self._squares, self._rate = squares, rate
+        self._team.run(lambda own: self._shards[own].begin())
+        self._open(self._sum_of_shards(), depth=0)
+        while self._waiting and len(self._nodes) < 2 * self._rules.max_leaves - 1:
+            self._split(heapq.heappop(self._waiting))
+
+        nodes = np.zeros(len(self._nodes), NODE)
+        for name in self._nodes[0]:
+            nodes[name] = [node[name] for node in self._nodes]
+        leaves = np.flatnonzero(nodes["first_child"] == NOWHERE)
+
+        def add_steps(own: int) -> None:
+            shard = self._shards[own]
+            add_to_rows(scores, shard.rows, np.array(shard.spans)[leaves], nodes["mean"][leaves])
+
+        self._team.run(add_steps)
+        no_classes = np.empty((len(nodes), 2, 0))
+        return tree_from(self._schema, nodes, no_classes, np.concatenate(self._routes))
+
+    def _split(self, choice: _Choice) -> None:
+        parent, left = self._nodes[choice.node], len(self._nodes)
+        parent["first_child"], feature = left, int(parent["feature"])
+        sizes = self._bin_sizes(choice.histogram, feature)
+        smaller = int(2 * (sizes @ choice.branches[: len(sizes)]) < parent["stop"])
+
+        def split_shard(own: int) -> None:
+            self._shards[own].split(choice.node, feature, choice.branches)
+            self._shards[own].count(left + smaller)
+
+        self._team.run(
+            split_shard, parent["stop"] * len(self._binned.by_feature) >= _CELLS_WORTH_THREADS
+        )
+        part, rest = self._sum_of_shards(), choice.histogram
+        rest -= part
+        for histogram in (rest, part) if smaller else (part, rest):
+            self._open(histogram, int(parent["depth"]) + 1)
+
+    def _open(self, histogram: Floats, depth: int) -> None:
+        """Add a node, and put its best split in line if it has one."""
+        search, data = self._search, self._binned.data
+        if not depth:
+            self._dispersion = self._squares / self._bin_sizes(histogram, 0, WEIGHT).sum()
+        search_histogram(search, data, self._rules, histogram, self._dispersion, *self._scratch)
+        leader, totals = search.leader[0], search.totals.tolist()
+        node = {
+            "stop": totals[ROWS],
+            "weight": totals[ROWS],
+            "mean": self._rate * totals[MOMENT] / totals[WEIGHT],
+            "depth": depth,
+            "first_child": NOWHERE,
+            **dict.fromkeys(_OF_A_SPLIT, 0.0),
+        }
+        self._nodes.append(node)
+        if leader["score"] > 0 and depth < self._rules.max_depth:
+            branches = self._note_split(node, histogram)
+            choice = _Choice(-leader["score"], len(self._nodes) - 1, branches, histogram)
+            heapq.heappush(self._waiting, choice)
+
+    def _note_split(self, node: dict[str, float], histogram: Floats) -> Bytes:
+        """Write the leader into `node` as CART would have, and return each bin's branch."""
+        leader = self._search.leader[0]
+        feature, cut, missing = (
+            int(leader["feature"]),
+            float(leader["cut"]),
+            leader["missing_branch"],
+        )
+        node.update(
+            feature=feature, gain=leader["gain"], low=cut, high=math.nextafter(cut, math.inf)
+        )
+        node["missing_branch"] = missing if histogram[feature, 0, ROWS] else NOWHERE
+        if feature not in self._binned.category_bins:
+            branches = (self._binned.data.edges[feature] > cut).astype(np.int8)
+        else:
+            by_bin = self._scratch[1].routes[: leader["route_count"]]
+            branches = np.full(BINS, NOWHERE, np.int8)
+            branches[by_bin[:, 0] + 1] = by_bin[:, 1]
+            by_category = branches[self._binned.category_bins[feature]]
+            seen = np.flatnonzero(by_category != NOWHERE)
+            node.update(first_route=sum(map(len, self._routes)), route_count=len(seen))
+            self._routes.append(np.column_stack([seen, by_category[seen]]))
+        branches[0] = missing
+        return (branches == RIGHT).view(np.uint8)
+
+    def _bin_sizes(self, histogram: Floats, feature: int, slot: int = ROWS) -> Floats:
+        sizes = histogram[feature, : self._binned.data.bins_used[feature], slot]
+        return sizes if feature in self._binned.category_bins else np.diff(sizes, prepend=0.0)
+
+    def _sum_of_shards(self) -> Floats:
+        total: Floats = self._shards[0].histogram.copy()
+        for shard in self._shards[1:]:
+            total += shard.histogram
+        return total
+
+
+_OF_A_SPLIT = ("feature", "gain", "low", "high", "missing_branch", "first_route", "route_count")
