@@ -1,7 +1,9 @@
 """Excel workbooks. A cell's stored value is read, not the way in which it is displayed."""
 
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -11,6 +13,7 @@ from python_calamine import (
     CalamineSheet,
     CalamineWorkbook,
     CellError,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -73,7 +76,7 @@ def _check_archive(file: IO[bytes], size: int, limits: Limits) -> None:
 def _choose_sheet(
     workbook: CalamineWorkbook, wanted: str | None
 ) -> tuple[CalamineSheet, list[Notice]]:
-    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+    load = partial(_load, workbook)
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is not None:
         names = [sheet.name for sheet in sheets]
@@ -94,6 +97,33 @@ def _choose_sheet(
     return sheet, [Notice(code="sheet", message=message)] if len(visible) > 1 else []
 
 
+def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    with suppress(MergedCellsNotSupported):  # by OpenDocument files
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _shown_rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """A cell that is merged with those below shows its value for each row, but stores it once."""
+    merges: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    with suppress(MergedCellsNotSupported):
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            merges[top].append((column, bottom))
+    last_column = sheet.end[1] if sheet.end else 0
+    carried: dict[int, tuple[int, Any]] = {}
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for row, stored in enumerate(rows):
+        cells = [cell.value if isinstance(cell, CellError) else cell for cell in stored]
+        if carried and any(cell != "" for cell in cells):
+            carried = {at: merge for at, merge in carried.items() if merge[0] >= row}
+            for position, (_, value) in carried.items():
+                cells[position] = value
+        for column, bottom in merges.get(row, ()):
+            if 0 <= (position := len(cells) - 1 - last_column + column) < len(cells):
+                carried[position] = bottom, cells[position]
+        yield cells
+
+
 def _rows(
     sheet: CalamineSheet, options: ReadOptions, size: int, limits: Limits
 ) -> Iterator[tuple[int, list[Any]]]:
@@ -101,9 +131,7 @@ def _rows(
     characters, skipped = 0, set(options.skip_lines)
     if not sheet.height:
         return
-    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
-    for line, stored in enumerate(rows, 1):
-        cells = [cell.value if isinstance(cell, CellError) else cell for cell in stored]
+    for line, cells in enumerate(_shown_rows(sheet), 1):
         texts = [cell for cell in cells if type(cell) is str]
         characters += sum(map(len, texts))  # one stored text can fill any number of cells
         grid.check_expansion(size, characters, limits)

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from tests.service.reading.files import (
@@ -200,6 +201,16 @@ def test_cells_of_a_workbook():
     assert columns(content)["x"] == [1e-12, None, None, 1.125, 2.5]
     content = workbook((3, 0), one=[["x", "y"], [1, "a"], [2, "a"], ["tbd", "a"]])
     assert "row 7: 'tbd'" in refused(content, "not_a_number")
+
+
+@pytest.mark.parametrize(("top", "left"), [(0, 0), (3, 2)])
+def test_a_merged_cell_holds_for_each_of_its_rows(top, left):
+    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(top, left, ["n", 1, 2, 3, 4])
+        sheet.write_column(top, left + 1, ["region", None, None, None, "south"])
+        sheet.merge_range(top + 1, left + 1, top + 2, left + 1, "north")
+    assert columns(content.getvalue())["region"] == ["north", "north", None, "south"]
 
 
 def test_types_of_parquet():
