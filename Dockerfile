@@ -26,8 +26,8 @@ ENV PATH=/opt/whytree/bin:$PATH \
 USER 10001
 WORKDIR /data
 
-# Compile the learner now, so that no job waits for it. Another kind of CPU compiles once more.
-RUN python -c "from whytree.core.learn.learner import warm_up; warm_up()"
+# Compile every learner now, so that no job waits for it. Another kind of CPU compiles once more.
+RUN python -c "from whytree.service.jobs.rehearsal import rehearse; rehearse()"
 
 VOLUME /data
 EXPOSE 8000

@@ -9,7 +9,6 @@ from functools import partial
 
 from dbos import DBOS
 
-from whytree.core.learn.learner import warm_up
 from whytree.service.audit import retention
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
@@ -17,6 +16,7 @@ from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.jobs import heartbeat
 from whytree.service.jobs.engine import QUEUES, WORKFLOW, worker_config
 from whytree.service.jobs.queue import JobQueue
+from whytree.service.jobs.rehearsal import rehearse
 from whytree.service.jobs.runner import run_job
 from whytree.service.settings import Settings
 from whytree.service.training import schedules
@@ -40,7 +40,7 @@ class Worker:
         self._suspicious_from = 0.0
 
     def start(self) -> None:
-        threading.Thread(target=warm_up, daemon=True).start()
+        threading.Thread(target=rehearse, daemon=True).start()
         self._beat()  # before it takes work, or others would take that work away
         self._launch_engine()
         queue = JobQueue(self._db, self._limits)
