@@ -40,9 +40,9 @@ class Database:
         self.reader = make_engine(settings, writes=False)
         self.writer = make_engine(settings, writes=True)
         # SQLite makes a waiting writer sleep and poll. Threads wake sooner from a real lock.
-        self.turn: AbstractContextManager[Any] = (
-            threading.Lock() if self.is_sqlite else nullcontext()
-        )
+        self._lock = threading.Lock()
+        self.turn: AbstractContextManager[Any] = self._lock if self.is_sqlite else nullcontext()
+        self._timeout = settings.database_timeout_seconds
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -53,8 +53,18 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable once the block ends. Never nest two of them."""
-        with self.turn, self.writer.begin() as conn:
+        with self._turn_in_time() if self.is_sqlite else nullcontext(), self.writer.begin() as conn:
             yield conn
+
+    @contextmanager
+    def _turn_in_time(self) -> Iterator[None]:
+        """While another program has the file locked, each thread in line would wait in full."""
+        if not self._lock.acquire(timeout=self._timeout):
+            raise sqlite3.OperationalError("database is locked")
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def close(self) -> None:
         self.reader.dispose()
