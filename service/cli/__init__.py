@@ -4,8 +4,35 @@ import sys
 
 import typer
 
-from whytree.service.cli import audit, serving
-from whytree.service.cli.failures import explain
+from whytree.service.cli import (
+    audit,
+    decisions,
+    jobs,
+    keys,
+    monitoring,
+    registry,
+    scoring,
+    serving,
+    training,
+)
+from whytree.service.cli.display import aside, show_json, with_flags
+from whytree.service.cli.failures import explain, status_of
+from whytree.service.cli.options import Command
+
+PANELS: dict[str, tuple[Command, ...]] = {
+    "Run the service": (serving.demo, serving.serve, serving.worker, serving.migrate),
+    "Train and decide": (training.train, training.retrain, training.publish, scoring.predict),
+    "Look at models": (
+        *(registry.models, registry.versions, registry.show, registry.pruning_path),
+        *(registry.compare, registry.export, registry.download),
+    ),
+    "Change models": (
+        *(registry.prune, registry.policy, registry.promote, registry.rollback),
+        *(registry.suspend, registry.resume),
+    ),
+    "Learn from outcomes": (monitoring.outcomes, monitoring.monitor, monitoring.challenge),
+}
+GROUPS = {"decisions": decisions.app, "audit": audit.app, "jobs": jobs.app, "keys": keys.app}
 
 app = typer.Typer(
     help="Learns decision trees, and serves decisions that it can explain.",
@@ -13,9 +40,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they can show local variables, and so keys
 )
-for command in (serving.demo, serving.serve, serving.worker, serving.migrate):
-    app.command()(command)
-app.add_typer(audit.app, name="audit")
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+for name, group in GROUPS.items():
+    app.add_typer(group, name=name, rich_help_panel="Records and access")
 
 
 def main() -> None:
@@ -24,5 +53,9 @@ def main() -> None:
     except Exception as error:
         if (message := explain(error)) is None:
             raise
-        typer.echo(f"Error: {message}", err=True)
-        sys.exit(2)
+        if "--json" in sys.argv:
+            document = {"code": getattr(error, "code", "failed"), "detail": message}
+            show_json(getattr(error, "problem", document), err=True)
+        else:
+            aside(f"Error: {with_flags(message)}")
+        sys.exit(status_of(error))

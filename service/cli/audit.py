@@ -1,44 +1,67 @@
-"""`whytree audit`: export and verify the log.
+"""`whytree audit`: export, verify and search the log.
 
-With WHYTREE_URL set, both go through that server. Otherwise they open the database themselves.
+With WHYTREE_URL set, `export` and `verify` go through that server. Otherwise they open the database
+themselves.
 """
 
 import os
 import re
-import sys
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from whytree.service.cli import display
+from whytree.service.cli.failures import Status
+from whytree.service.cli.files import write_whole
+from whytree.service.cli.jobs import watching
+from whytree.service.cli.options import Json, Limit, Output, Since, Until, with_client
 from whytree.service.cli.serving import DataDir, load_settings
 from whytree.service.errors import Problem
 
 if TYPE_CHECKING:
+    from whytree.service.client import Client
     from whytree.service.db import Database
     from whytree.service.schemas.audit import Receipt, Verification
     from whytree.service.settings import Settings
 
-app = typer.Typer(help="Export and verify the audit log.", no_args_is_help=True)
+app = typer.Typer(help="Export, verify and search the audit log.", no_args_is_help=True)
 
 
 @app.command()
-def export(
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", dir_okay=False, show_default="standard output")
-    ] = None,
-    data_dir: DataDir = None,
-) -> None:
+def export(output: Output = None, data_dir: DataDir = None) -> None:
     """Write the whole log as JSON Lines."""
-    chunks = _exported(load_settings(data_dir))
-    if output is None:
-        sys.stdout.buffer.writelines(chunks)
-    else:
-        _write_whole(output, chunks)
-        typer.echo(f"The log is in {output}.", err=True)
+    write_whole(output, _exported(load_settings(data_dir)), private=True)  # half a log would verify
+    if output is not None:
+        display.aside(f"The log is in {output}.")
+
+
+@app.command()
+@with_client
+def events(
+    client: "Client",
+    model: Annotated[str | None, typer.Option(help="About this model.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Such as alias.moved.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 20,
+    as_json: Json = False,
+) -> None:
+    """List who changed what, newest first."""
+    found = client.events(model=model, kind=kind, since=since, until=until, order="newest")
+    display.show_list(
+        islice(found, limit),
+        as_json,
+        seq=lambda event: event.seq,
+        at=lambda event: event.at,
+        kind=lambda event: event.kind,
+        actor=lambda event: event.actor,
+        model=lambda event: event.model,
+        version=lambda event: event.version,
+    )
 
 
 @app.command()
@@ -51,8 +74,9 @@ def verify(
         typer.Option(metavar="SEQ:HASH", help="A record that must be there. It can be repeated."),
     ] = None,
     data_dir: DataDir = None,
+    as_json: Json = False,
 ) -> None:
-    """Check the log. The exit status is 0 if it is intact, 1 if not, and 2 if it was not read."""
+    """Check the log. The exit status is 0 if it is intact, 1 if not, and more if it is unknown."""
     from whytree.service.audit.verify import verify_database, verify_export
 
     receipts = [_receipt(text) for text in receipt or ()]
@@ -60,15 +84,20 @@ def verify(
         with file.open("rb") as lines:
             found = verify_export(lines, receipts)
     elif os.environ.get("WHYTREE_URL"):
-        found = _verify_on_server(load_settings(data_dir), receipts)
+        load_settings(data_dir)  # the key may be in that folder
+        found = _verify_on_server(receipts)
     else:
         with _database(load_settings(data_dir)) as db:
             found = verify_database(db, receipts)
     if found.head is None:
-        typer.echo(f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}")
-        raise typer.Exit(1)
-    typer.echo(f"The log is intact. Records: {found.checked:,}. Receipts: {len(receipts):,}.")
-    typer.echo(f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}")
+        verdict = f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
+        display.show(found, as_json, verdict)
+        raise typer.Exit(Status.BAD_NEWS)
+    verdict = (
+        f"The log is intact. Records: {found.checked:,}. Receipts: {len(receipts):,}.\n"
+        f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}"
+    )
+    display.show(found, as_json, verdict)
 
 
 def _receipt(text: str) -> "Receipt":
@@ -80,29 +109,20 @@ def _receipt(text: str) -> "Receipt":
     return Receipt(seq=int(parts[1]), hash=parts[2])
 
 
-def _verify_on_server(settings: "Settings", receipts: list["Receipt"]) -> "Verification":
-    from whytree.service.cli.connection import connect
-    from whytree.service.schemas.audit import Verification, VerifyRequest
+def _verify_on_server(receipts: list["Receipt"]) -> "Verification":
+    from whytree.service.client import Client
 
-    with connect(settings) as client:
-        request = VerifyRequest(receipts=receipts).model_dump()
-        job = client.post("/v1/audit/verify", json=request).json()
-        while job["status"] in ("queued", "running"):
-            job = client.get(f"/v1/jobs/{job['id']}", params={"wait": 10}).json()
-            if job["status"] == "queued":
-                typer.echo("Waiting for a worker to take the job.", err=True)
-    if job["status"] != "succeeded":
-        raise Problem(503, "not_verified", f"The job {job['id']} ended as {job['status']}.")
-    return Verification.model_validate(job["result"])
+    with Client() as client, watching() as watch:
+        return client.verify(receipts, watch)
 
 
 def _exported(settings: "Settings") -> Iterator[bytes]:
     from whytree.service.audit.export import json_lines
-    from whytree.service.cli.connection import connect
+    from whytree.service.client import Client
 
     if os.environ.get("WHYTREE_URL"):
-        with connect(settings) as client, client.stream("GET", "/v1/audit/export") as response:
-            yield from response.iter_bytes()
+        with Client() as client:
+            yield from client.export_log()
     else:
         with _database(settings) as db:
             yield from json_lines(db)
@@ -127,16 +147,3 @@ def _database(settings: "Settings") -> Iterator["Database"]:
         if not inspect(db.reader).has_table(records.name):
             raise missing
         yield db
-
-
-def _write_whole(output: Path, chunks: Iterable[bytes]) -> None:
-    """All or nothing, for half a log would verify. The file is readable by its owner alone."""
-    output = output.resolve()
-    if output.exists() and not output.is_file():
-        raise typer.BadParameter("it must be an ordinary file", param_hint="--output")
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".whytree-") as folder:
-        partial = Path(folder) / output.name
-        partial.touch(0o600)
-        with partial.open("wb") as file:
-            file.writelines(chunks)
-        partial.replace(output)

@@ -1,17 +1,48 @@
-"""One line in place of a traceback, for a failure that the user can mend."""
+"""One line in place of a traceback, and an exit status that says what kind of failure it was."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    BAD_NEWS = 1
+    """The command did its work, and found refused rows or a broken log."""
+    REFUSED = 2
+    NOT_ALLOWED = 3
+    UNAVAILABLE = 4
 
 
 def explain(error: Exception) -> str | None:
     """None for a bug, whose traceback is wanted."""
-    import httpx
+    from whytree.core.errors import WhytreeError
+    from whytree.service.errors import Problem
+
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, Problem | WhytreeError | OSError):
+        return str(error)
+    return _explain_setup(error)
+
+
+def status_of(error: Exception) -> Status:
+    from whytree.service.errors import Problem
+
+    if isinstance(error, ConnectionError):
+        return Status.UNAVAILABLE
+    if not isinstance(error, Problem):
+        return Status.REFUSED
+    if error.status in (401, 403):
+        return Status.NOT_ALLOWED
+    is_passing = error.status == 429 or error.status >= 500
+    return Status.UNAVAILABLE if is_passing else Status.REFUSED
+
+
+def _explain_setup(error: Exception) -> str | None:
     from pydantic import ValidationError
     from pydantic_settings import SettingsError
 
-    from whytree.core.errors import WhytreeError
-    from whytree.service.errors import Problem
     from whytree.service.failures import DATABASE_FAILURES
 
-    if isinstance(error, Problem | WhytreeError | OSError | SettingsError):
+    if isinstance(error, SettingsError):
         return str(error)
     if isinstance(error, ValidationError) and error.title == "Settings":
         first = error.errors()[0]
@@ -19,6 +50,4 @@ def explain(error: Exception) -> str | None:
         return f"WHYTREE_{name}: {first['msg'].removeprefix('Value error, ')}"
     if isinstance(error, DATABASE_FAILURES):
         return f"The database cannot be used: {getattr(error, 'orig', error)}"
-    if isinstance(error, httpx.TransportError):
-        return f"No answer from {error.request.url.netloc.decode()} ({error}). Check WHYTREE_URL."
     return None

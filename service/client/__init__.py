@@ -3,12 +3,13 @@
 from whytree.service.client.audit import AuditCalls
 from whytree.service.client.decisions import DecisionCalls
 from whytree.service.client.errors import ApiError, JobError, NoAnswerError
+from whytree.service.client.monitoring import MonitoringCalls
 from whytree.service.client.training import TrainingCalls
 
 __all__ = ["ApiError", "Client", "JobError", "NoAnswerError"]
 
 
-class Client(TrainingCalls, DecisionCalls, AuditCalls):
+class Client(TrainingCalls, DecisionCalls, MonitoringCalls, AuditCalls):
     """A whytree server. Threads may share one client.
 
     `url` and `key` default to WHYTREE_URL and WHYTREE_KEY, and then to the server that runs on the

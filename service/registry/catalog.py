@@ -40,9 +40,10 @@ class Catalog:
         key = (model, version.version, version.digest)  # a restored database may reuse a number
         if not (served := self._versions.get(key)):
             with self._loading:  # the callers of a new version all arrive at once, and one loads it
-                served = self._versions.get(key) or Served(
-                    model, version.version, version.hash, store.load_model(conn, version)
-                )
+                if not (served := self._versions.get(key)):
+                    loaded = store.load_model(conn, version)
+                    loaded.prepare()
+                    served = Served(model, version.version, version.hash, loaded)
                 return self._keep(key, served)
         return self._keep(key, served)
 

@@ -67,6 +67,7 @@ def _derive(
         job_id=None,
         dataset_id=parent.dataset_id,
         dataset_hash=parent.dataset_hash,
+        source=parent.source,
         library_version=LIBRARY_VERSION,
     )
     draft = Draft.of(model, lineage, recipe, metrics, parent.notices)

@@ -11,6 +11,7 @@ from whytree.core import artifact
 from whytree.core.model import Model
 from whytree.service.audit import log
 from whytree.service.errors import Problem
+from whytree.service.monitoring import baselines
 from whytree.service.registry import aliases, store
 from whytree.service.registry.integrity import description_digest
 from whytree.service.registry.tables import models, version_chunks, versions
@@ -89,6 +90,8 @@ def publish(conn: Connection, name: str, draft: Draft) -> int:
     for position, start in enumerate(range(0, len(draft.content), CHUNK_BYTES)):
         content = draft.content[start : start + CHUNK_BYTES]
         conn.execute(insert(version_chunks), {**key, "position": position, "content": content})
+    if draft.lineage.parent and draft.lineage.origin in ("pruning", "policy"):
+        baselines.inherit(conn, name, draft.lineage.parent, number)
     if number == 1:
         aliases.move(conn, name, store.LIVE, number, "first_version", author)
     return number

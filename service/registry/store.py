@@ -19,7 +19,7 @@ LIVE = "live"
 def find_model(conn: Connection, name: str) -> Row[Any]:
     found = conn.execute(select(models).where(models.c.name == name)).first()
     if found is None:
-        detail = f"There is no model named {name!r}. A model exists once its first job succeeds."
+        detail = f"There is no model named {name!r}. A model exists once it has a version."
         raise Problem(404, "model_not_found", detail)
     return found
 
@@ -66,14 +66,22 @@ def _logged_digest(conn: Connection, seq: int) -> str | None:
     return digest
 
 
-def load_model(conn: Connection, version: Row[Any]) -> Model:
-    """The version's model, unless its bytes differ from those that its event on the log names."""
+def model_file(conn: Connection, version: Row[Any]) -> bytes:
+    """The version's file, unless it differs from the one that its event on the log names."""
     content = stored_bytes(conn, version.model, version.version)
-    name = f"Version {version.version} of model {version.model!r}"
     if not digest_of(content) == version.digest == _logged_digest(conn, version.seq):
-        detail = f"{name} was altered in the database and will not be used. Restore a backup."
-        raise Problem(409, "model_altered", detail)
+        detail = "was altered in the database and will not be used. Restore a backup."
+        raise Problem(409, "model_altered", f"{_title(version)} {detail}")
+    return content
+
+
+def load_model(conn: Connection, version: Row[Any]) -> Model:
     try:
-        return artifact.loads(content)
+        return artifact.loads(model_file(conn, version))
     except ModelFileError as error:
-        raise Problem(409, "model_unreadable", f"{name} cannot be read: {error}") from error
+        detail = f"{_title(version)} cannot be read: {error}"
+        raise Problem(409, "model_unreadable", detail) from error
+
+
+def _title(version: Row[Any]) -> str:
+    return f"Version {version.version} of model {version.model!r}"

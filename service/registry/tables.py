@@ -37,8 +37,9 @@ versions = Table(
     Column("origin", Text, nullable=False),
     Column("parent", Integer),
     Column("job_id", Text, unique=True),  # so that a job which runs twice publishes once
-    Column("dataset_id", Text, nullable=False),  # outlives the dataset
-    Column("dataset_hash", Text, nullable=False),
+    Column("dataset_id", Text),  # outlives the dataset; null for a model that was fitted elsewhere
+    Column("dataset_hash", Text),
+    Column("source", Text),
     Column("library_version", Text, nullable=False),
     Column("recipe", Json, nullable=False),
     Column("summary", Json, nullable=False),

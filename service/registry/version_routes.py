@@ -2,16 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from whytree.core.learn.pruning import pruning_path
 from whytree.core.model import Model
 from whytree.service.auth.dependencies import Admin, Reader, Trainer
 from whytree.service.context import ServiceDep
-from whytree.service.registry import comparison, deriving, listing, publishing
+from whytree.service.registry import comparison, deriving, importing, listing, publishing, store
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import (
     PAGE_SIZE,
+    Label,
     ModelName,
     Page,
     PageSize,
@@ -29,6 +30,8 @@ from whytree.service.schemas.registry import (
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["versions"])
 
+MODEL_FILE = {"content": {"application/json": {"schema": {"type": "object"}}}}
+
 
 def _open(service: ServiceDep, model: ModelName, version: VersionRef) -> tuple[Version, Model]:
     return deriving.open_version(service.db, service.catalog, model, version)
@@ -36,6 +39,10 @@ def _open(service: ServiceDep, model: ModelName, version: VersionRef) -> tuple[V
 
 # Dependencies run in order, so a route names its caller first.
 Opened = Annotated[tuple[Version, Model], Depends(_open)]
+
+
+async def _body(request: Request) -> bytes:
+    return await request.body()
 
 
 @router.get("/versions")
@@ -49,6 +56,34 @@ def list_versions(
     """A model's versions, oldest first."""
     with service.db.read() as conn:
         return listing.page_of_versions(conn, model, cursor or 0, limit)
+
+
+@router.post(
+    "/versions", status_code=201, openapi_extra={"requestBody": {"required": True, **MODEL_FILE}}
+)
+def publish_version(
+    caller: Trainer,
+    service: ServiceDep,
+    model: ModelName,
+    file: Annotated[bytes, Depends(_body)],
+    source: Annotated[Label | None, Query(description="Where it came from, for the log.")] = None,
+) -> Version:
+    """Make a version of a model file, as an estimator's `save` writes it. It is checked as data.
+
+    A model's first version goes live. The same request again gets the same version.
+    """
+    limits = service.settings.limits
+    return importing.import_version(service.db, limits, model, file, source, caller.name)
+
+
+@router.get("/versions/{version}/file", response_class=Response, responses={200: MODEL_FILE})
+def get_model_file(
+    _caller: Reader, service: ServiceDep, model: ModelName, version: VersionRef
+) -> Response:
+    """The version as it is stored, which `whytree.load` opens."""
+    with service.db.read() as conn:
+        content = store.model_file(conn, store.find_version(conn, model, version))
+    return Response(content, media_type="application/json")
 
 
 @router.get("/versions/{version}")

@@ -21,7 +21,7 @@ from whytree.service.schemas.common import (
 from whytree.service.schemas.training import EXAMPLE_ID, EXAMPLE_POLICY, Recipe, Task
 
 StrictNumber = Annotated[VersionNumber, Field(strict=True)]  # or `true` would be version 1
-Origin = Literal["training", "pruning", "policy"]
+Origin = Literal["training", "pruning", "policy", "import"]
 Cause = Literal["first_version", "request", "job", "rollback"]
 
 
@@ -50,10 +50,18 @@ class Summary(BaseModel):
     features: list[Input]
     params: dict[str, Any]
     policy: Policy | None
-    leaves: int = Field(examples=[19])
+    leaves: int = Field(description="Of all its trees.", examples=[19])
     depth: int = Field(examples=[6])
     importances: dict[str, float]
     notices: list[Notice]
+
+    @property
+    def algorithm(self) -> str:
+        return str(self.params.get("algorithm", "cart"))
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.algorithm in ("forest", "boosting")
 
 
 class Lineage(BaseModel):
@@ -63,8 +71,9 @@ class Lineage(BaseModel):
     parent: int | None = Field(description="The version that was retrained, pruned or changed.")
     author: str
     job_id: str | None
-    dataset_id: str
-    dataset_hash: str
+    dataset_id: str | None = Field(description="Null if the model was fitted elsewhere.")
+    dataset_hash: str | None
+    source: str | None = Field(None, description="Where its publisher says that it came from.")
     library_version: str
 
 
@@ -193,7 +202,7 @@ class Comparison(BaseModel):
     metrics: Change
     changes: dict[str, Change] = Field(description="Parameters, policy, size and so on.")
     inputs: InputDifference
-    rules: RuleDifference
+    rules: RuleDifference | None = Field(description="Null unless both are single trees.")
 
 
 class ComparisonRequest(RequestBody):

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
         WhytreeError,
         WhytreeWarning,
     )
+    from whytree.core.estimators.ensembles import (
+        BoostingClassifier,
+        BoostingRegressor,
+        ForestClassifier,
+        ForestRegressor,
+    )
     from whytree.core.estimators.loading import load
     from whytree.core.estimators.reporting import training_report
     from whytree.core.estimators.trees import TreeClassifier, TreeRegressor
@@ -26,10 +32,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiError",
+    "BoostingClassifier",
+    "BoostingRegressor",
     "Client",
     "DataError",
     "Decision",
     "FallbackWarning",
+    "ForestClassifier",
+    "ForestRegressor",
     "JobError",
     "ModelFileError",
     "NoAnswerError",
@@ -47,6 +57,10 @@ __all__ = [
 
 _HOMES = {
     "core.answer": ("Decision",),
+    "core.estimators.ensembles": (
+        *("BoostingClassifier", "BoostingRegressor"),
+        *("ForestClassifier", "ForestRegressor"),
+    ),
     "core.estimators.reporting": ("training_report",),
     "core.estimators.trees": ("TreeClassifier", "TreeRegressor"),
     "core.estimators.loading": ("load",),

@@ -1,0 +1,128 @@
+"""`whytree decisions`: find past decisions, and record what followed them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from whytree.service.cli import display
+from whytree.service.cli.files import write_whole
+from whytree.service.cli.options import Json, Limit, Output, Since, Until, shared, with_client
+
+if TYPE_CHECKING:
+    from whytree.service.client import Client
+
+app = typer.Typer(help="Find, export and review past decisions.", no_args_is_help=True)
+
+DecisionId = Annotated[str, typer.Argument(metavar="ID", help="The decision's id.")]
+
+
+@shared
+@contextmanager
+def _with_filters(
+    model: Annotated[str | None, typer.Option(help="Made by this model.")] = None,
+    version: Annotated[int | None, typer.Option(help="Made by this version.")] = None,
+    reference: Annotated[str | None, typer.Option(help="About this case or person.")] = None,
+    decision: Annotated[str | None, typer.Option(help="As first given, such as decline.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Asked for with a key of this name.")] = None,
+    fallback: Annotated[bool | None, typer.Option(help="Whether the walk stopped short.")] = None,
+    since: Since = None,
+    until: Until = None,
+) -> Iterator[dict[str, Any]]:
+    yield dict(locals())
+
+
+@app.command("list")
+@with_client
+@_with_filters
+def list_decisions(
+    filters: dict[str, Any], client: "Client", limit: Limit = 20, as_json: Json = False
+) -> None:
+    """List the decisions that match every filter, newest first."""
+    display.show_list(
+        islice(client.decisions(**filters, limit=min(limit, 1000)), limit),
+        as_json,
+        id=lambda found: found.id,
+        created=lambda found: found.created_at,
+        model=lambda found: found.model,
+        version=lambda found: found.version,
+        reference=lambda found: found.reference,
+        prediction=lambda found: found.prediction,
+        decision=lambda found: "(erased)" if found.erased else found.decision,
+        override=lambda found: found.overrides[-1].decision if found.overrides else None,
+    )
+
+
+@app.command()
+@with_client
+@_with_filters
+def export(
+    filters: dict[str, Any],
+    client: "Client",
+    format: Annotated[
+        str | None, typer.Option(help="jsonl or csv. By default, as the output's name ends.")
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Write every decision that matches, oldest first."""
+    format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
+    write_whole(output, client.export_decisions(format, **filters), private=True)
+
+
+@app.command()
+@with_client
+def show(client: "Client", decision_id: DecisionId, as_json: Json = False) -> None:
+    """Print a decision with its path, and what has happened to it since."""
+    from whytree.core.answer import describe
+
+    found = client.decision(decision_id)
+    if as_json:
+        return display.show_json(found)
+    about = f" about {found.reference}" if found.reference else ""
+    asked = f"asked by {found.actor}{about}, {display.shown(found.created_at)}"
+    display.say(f"Version {found.version} of {found.model}, {asked}", bold=True)
+    display.say("It was erased." if found.erased else describe(found.model_dump()))
+    for change in found.overrides:
+        display.say(f"Overridden to {change.decision} by {change.actor}: {change.reason}")
+    if found.outcome:
+        display.say(f"Outcome: {found.outcome.value}")
+    return display.say(f"Receipt: {found.audit.seq}:{found.audit.hash}")
+
+
+@app.command()
+@with_client
+def explain(client: "Client", decision_id: DecisionId, as_json: Json = False) -> None:
+    """Put a decision in plain language, with what would have changed it."""
+    found = client.explain_decision(decision_id)
+    others = [change.text for change in found.counterfactuals or ()]
+    lines = [found.account, *(text for text in others if text not in found.account)]
+    display.show(found, as_json, "\n".join(lines))
+
+
+@app.command()
+@with_client
+def override(
+    client: "Client",
+    decision_id: DecisionId,
+    decision: Annotated[str, typer.Argument(help="What the person decided.")],
+    reason: Annotated[str, typer.Option(help="Why.")],
+    as_json: Json = False,
+) -> None:
+    """Record that a person decided otherwise."""
+    recorded = client.override(decision_id, decision, reason)
+    display.show(recorded, as_json, f"On record as entry {recorded.audit.seq}.")
+
+
+@app.command()
+@with_client
+def outcome(
+    client: "Client",
+    decision_id: DecisionId,
+    value: Annotated[str, typer.Argument(help="A class of the model, or a number.")],
+    as_json: Json = False,
+) -> None:
+    """Record what really happened."""
+    recorded = client.record_outcome(decision_id, value)
+    display.show(recorded, as_json, f"On record as entry {recorded.audit.seq}.")

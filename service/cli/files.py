@@ -1,0 +1,59 @@
+"""Writing a command's output, all or nothing."""
+
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import typer
+
+from whytree.service.cli.display import harmless
+
+
+@contextmanager
+def destination(output: Path | None, private: bool = False) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `output` once it is whole, or else standard output.
+
+    It keeps the permissions of the file that it replaces. A `private` one is its owner's alone.
+    """
+    if output is None:
+        with _standard_output() as file:
+            yield file
+        return
+    output = output.resolve()
+    if output.exists() and not output.is_file():
+        raise typer.BadParameter("it must be an ordinary file", param_hint="--output")
+    if not os.access(output.parent, os.W_OK):
+        raise typer.BadParameter("its folder is missing or read-only", param_hint="--output")
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".whytree-") as folder:
+        partial = Path(folder) / output.name
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if private or output.exists():
+            partial.chmod(0o600 if private else stat.S_IMODE(output.stat().st_mode))
+        partial.replace(output)
+
+
+def write_whole(output: Path | None, pieces: Iterable[bytes], private: bool = False) -> None:
+    with destination(output, private) as file:
+        file.writelines(pieces)
+
+
+@contextmanager
+def _standard_output() -> Iterator[IO[bytes]]:
+    """A pipe gets the bytes as they are. A terminal gets them at the end, as harmless text."""
+    if not sys.stdout.isatty():
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        for line in file:
+            typer.echo(harmless(line.decode(errors="replace").rstrip("\r\n")))

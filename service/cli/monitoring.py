@@ -1,0 +1,114 @@
+"""The commands that record outcomes, and show how a model does on real traffic."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from whytree.service.cli import display
+from whytree.service.cli.failures import Status
+from whytree.service.cli.jobs import watching
+from whytree.service.cli.options import (
+    Json,
+    ModelName,
+    Since,
+    TableFile,
+    Until,
+    VersionRef,
+    with_client,
+    with_reader,
+)
+from whytree.service.cli.report import show_quality
+
+if TYPE_CHECKING:
+    from whytree.service.client import Client
+    from whytree.service.schemas.datasets import ReadOptions
+    from whytree.service.schemas.monitoring import Monitoring
+
+MOST_SHOWN = 10
+
+
+@with_client
+@with_reader
+def outcomes(
+    reading: "ReadOptions",
+    client: "Client",
+    model: ModelName,
+    file: TableFile,
+    as_json: Json = False,
+) -> None:
+    """Record what really happened, from a table of ids or references and their values."""
+    summary = client.record_outcomes(model, file, **reading.model_dump(exclude_defaults=True))
+    counts = ("recorded", "corrected", "unchanged", "refused")
+    sentence = " ".join(f"{name.capitalize()}: {getattr(summary, name):,}." for name in counts)
+    display.show(summary, as_json, sentence)
+    for error in () if as_json else summary.errors[:MOST_SHOWN]:
+        display.aside(f"Row {error.row + 1}: {error.message}")
+    if summary.refused:
+        raise typer.Exit(Status.BAD_NEWS)
+
+
+@with_client
+def monitor(
+    client: "Client",
+    model: ModelName,
+    version: VersionRef = "live",
+    since: Since = None,
+    until: Until = None,
+    as_json: Json = False,
+) -> None:
+    """Show a version's traffic, its drift, and its quality on recorded outcomes."""
+    found = client.monitoring(model, version, since=since, until=until)
+    if as_json:
+        return display.show_json(found)
+    display.say(f"Version {found.version} of {model}: {found.decisions:,} decisions\n", bold=True)
+    others = {"fallbacks": found.fallbacks, "refused": found.refusals, "overrides": found.overrides}
+    shares = [*found.mix.items(), *others.items()]
+    display.show_table(["", "rows", "share"], [[name, s.count, s.rate] for name, s in shares])
+    if found.drift:
+        display.say()
+        drifts = found.drift[: max(MOST_SHOWN, len(found.shifted))]
+        rows = [[d.feature, d.psi, _words(d.status), d.used] for d in drifts]
+        display.show_table(["feature", "psi", "drift", "used"], rows)
+    _show_outcomes(found)
+    return display.show_notices(found.notices)
+
+
+@with_client
+def challenge(
+    client: "Client",
+    model: ModelName,
+    challenger: Annotated[str, typer.Argument(help="A number or an alias.")] = "challenger",
+    since: Since = None,
+    until: Until = None,
+    as_json: Json = False,
+) -> None:
+    """Have another version answer the recorded rows, and compare. Nothing is decided."""
+    with watching(cancelling=client) as watch:
+        found = client.challenge(model, challenger, on_progress=watch, since=since, until=until)
+    if as_json:
+        return display.show_json(found)
+    changed = f"{found.changed:,} of {found.rows:,} decisions, and refuse {found.refused:,} rows"
+    display.say(f"Version {found.challenger} would change {changed}.")
+    if rows := [[change.recorded, change.challenger, change.rows] for change in found.transitions]:
+        display.show_table(["recorded", "challenger", "rows"], rows[:MOST_SHOWN])
+    duel = found.outcomes
+    display.say(f"\nOn {duel.count:,} outcomes: {_words(duel.verdict)}.")
+    return show_quality({"recorded": duel.recorded, "challenger": duel.challenger})
+
+
+def _show_outcomes(found: "Monitoring") -> None:
+    quality = found.outcomes
+    display.say(f"\nOutcomes: {quality.count:,} ({_words(quality.status)})")
+    if quality.metrics:
+        show_quality({"on outcomes": quality.metrics, "at training": quality.at_training})
+    for grouped in found.groups:
+        rows = [
+            [group.group, group.decisions, group.outcomes, group.predicted, group.observed]
+            for group in grouped.groups
+        ]
+        display.say()
+        display.show_table([grouped.column, "decisions", "outcomes", "predicted", "observed"], rows)
+
+
+def _words(code: str) -> str:
+    return code.replace("_", " ")

@@ -1,0 +1,119 @@
+"""Arguments and options that several commands share."""
+
+import inspect
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from whytree.service.client import Client
+    from whytree.service.schemas.datasets import ReadOptions
+
+Command = Callable[..., None]
+
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
+TABLE_HELP = "CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not."
+TableFile = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help=TABLE_HELP)]
+VersionRef = Annotated[str, typer.Option("--version", help="A number or an alias.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", dir_okay=False, show_default="standard output")
+]
+Since = Annotated[str | None, typer.Option(help="A date or time, inclusive. UTC by default.")]
+Until = Annotated[str | None, typer.Option(help="A date or time, exclusive.")]
+Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
+
+
+def shared(supply: Callable[..., AbstractContextManager[Any]]) -> Callable[[Command], Command]:
+    """A decorator that swaps a command's first parameter for the options of `supply`."""
+    added = inspect.signature(supply).parameters
+
+    def decorate(command: Command) -> Command:
+        _, *own = inspect.signature(command).parameters.values()
+
+        def run(*supplied: Any, **options: Any) -> None:
+            with supply(**{name: options.pop(name) for name in added}) as value:
+                command(value, *supplied, **options)
+
+        parameters = [*own, *added.values()]
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {item.name: item.annotation for item in parameters}
+        return run
+
+    return decorate
+
+
+def _on_server(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="Finding the server")
+
+
+@shared
+@contextmanager
+def with_client(
+    url: Annotated[str | None, _on_server("In place of WHYTREE_URL.")] = None,
+    data_dir: Annotated[Path | None, _on_server("The folder of a local server.")] = None,
+) -> Iterator["Client"]:
+    from whytree.service.client import Client
+
+    if data_dir is not None:
+        os.environ["WHYTREE_DATA_DIR"] = str(data_dir)
+    with Client(url) as client:
+        yield client
+
+
+def _of_file(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading the file")
+
+
+@shared
+@contextmanager
+def with_reader(
+    types: Annotated[
+        list[str] | None, _of_file("number, category, boolean or date.", "COLUMN:TYPE")
+    ] = None,
+    formats: Annotated[
+        list[str] | None, _of_file("A date pattern or a decimal mark.", "COLUMN:FORMAT")
+    ] = None,
+    decimal: Annotated[str | None, _of_file("The decimal mark: a point or a comma.")] = None,
+    date_order: Annotated[str | None, _of_file("dmy, mdy or ymd.")] = None,
+    missing: Annotated[list[str] | None, _of_file("One more word for no value.")] = None,
+    labels: Annotated[str | None, _of_file("merge labels that look alike, or keep exact.")] = None,
+    header_line: Annotated[int | None, _of_file("The line that names the columns.")] = None,
+    skip_lines: Annotated[list[int] | None, _of_file("A line to leave out.")] = None,
+    keep_lines: Annotated[list[int] | None, _of_file("A line that only looks odd.")] = None,
+    separator: Annotated[str | None, _of_file("One character, or tab.")] = None,
+    encoding: Annotated[str | None, _of_file("Such as cp1250.")] = None,
+    sheet: Annotated[str | None, _of_file("A workbook's sheet.")] = None,
+    format: Annotated[str | None, _of_file("csv, xlsx, parquet, json or jsonl.")] = None,
+) -> Iterator["ReadOptions"]:
+    given = {name: value for name, value in locals().items() if value is not None}
+
+    from pydantic import ValidationError
+
+    from whytree.service.schemas.datasets import UploadQuery
+
+    try:
+        options = UploadQuery(**given).read_options()
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        forms = {"types": "give COLUMN:TYPE, as in zip:category", "formats": "give COLUMN:FORMAT"}
+        raise typer.BadParameter(forms.get(name, first["msg"]), param_hint=flag(name)) from None
+    yield options
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def json_file(path: Path, option: str) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise typer.BadParameter(f"it is not valid JSON: {error}", param_hint=option) from None

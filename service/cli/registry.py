@@ -1,0 +1,225 @@
+"""The commands that look at models and versions, and change which one answers."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from whytree.service.cli import display
+from whytree.service.cli.files import write_whole
+from whytree.service.cli.options import Json, ModelName, Output, VersionRef, json_file, with_client
+from whytree.service.cli.report import show_quality, show_version
+from whytree.service.cli.training import AcceptNewInputs, announce
+
+if TYPE_CHECKING:
+    from whytree.service.client import Client
+    from whytree.service.schemas.registry import AliasMove
+
+Chosen = Annotated[str, typer.Argument(metavar="VERSION", help="A number or an alias.")]
+Alpha = Annotated[float | None, typer.Option(help="The best subtree at this alpha.")]
+Leaves = Annotated[int | None, typer.Option(help="The largest subtree with at most so many.")]
+Reason = Annotated[str | None, typer.Option(help="Kept on the log for good.")]
+Expected = Annotated[int | None, typer.Option(help="Only if the alias is at this version now.")]
+
+
+@with_client
+def models(client: "Client", as_json: Json = False) -> None:
+    """List the models."""
+    display.show_list(
+        client.models(),
+        as_json,
+        model=lambda model: model.name,
+        latest=lambda model: model.latest_version,
+        aliases=lambda model: [f"{alias}={at}" for alias, at in model.aliases.items()],
+        suspended=lambda model: model.suspended,
+    )
+
+
+@with_client
+def versions(client: "Client", model: ModelName, as_json: Json = False) -> None:
+    """List a model's versions."""
+    display.show_list(
+        client.versions(model),
+        as_json,
+        version=lambda version: version.version,
+        aliases=lambda version: version.aliases,
+        algorithm=lambda version: version.algorithm,
+        leaves=lambda version: version.leaves,
+        auc=lambda version: getattr(version.metrics, "auc", None),
+        r2=lambda version: getattr(version.metrics, "r2", None),
+        origin=lambda version: version.origin,
+        author=lambda version: version.author,
+        created=lambda version: version.created_at,
+    )
+
+
+@with_client
+def show(
+    client: "Client", model: ModelName, version: VersionRef = "live", as_json: Json = False
+) -> None:
+    """Print a version's tree and its report."""
+    found = client.version(model, version)
+    if as_json:
+        return display.show_json(found)
+    source = f" from {found.source}" if found.source else ""
+    made = f"made by {found.author} ({found.origin}{source}), {display.shown(found.created_at)}"
+    display.say(f"Version {found.version} of {model}, {made}\n", bold=True)
+    return show_version(client, found)
+
+
+@with_client
+def pruning_path(
+    client: "Client", model: ModelName, version: VersionRef = "live", as_json: Json = False
+) -> None:
+    """List every subtree that pruning can give."""
+    display.show_list(
+        client.pruning_path(model, version),
+        as_json,
+        leaves=lambda entry: entry.leaves,
+        alpha=lambda entry: repr(entry.alpha),  # in full, or --alpha might miss the entry
+        train_loss=lambda entry: entry.train_loss,
+        cv_loss=lambda entry: entry.cv_loss,
+        cv_se=lambda entry: entry.cv_se,
+        selected=lambda entry: "*" if entry.selected else "",
+    )
+
+
+@with_client
+def compare(
+    client: "Client",
+    model: ModelName,
+    candidate: Chosen,
+    base: Annotated[str, typer.Option(help="The version to compare with.")] = "live",
+    as_json: Json = False,
+) -> None:
+    """Show how a version differs from the live one."""
+    found = client.compare(model, candidate, base)
+    if as_json:
+        return display.show_json(found)
+    sides = {f"version {number}": number for number in (found.base, found.candidate)}
+    rows = [[name, change.base, change.candidate] for name, change in found.changes.items()]
+    if rows:
+        display.show_table(["", *sides], [[str(cell) for cell in row] for row in rows])
+    show_quality({name: client.version(model, at).metrics for name, at in sides.items()})
+    display.say()
+    for change, names in found.inputs:
+        if names:
+            display.say(f"Inputs {change.replace('_', ' ')}: {', '.join(names)}")
+    if rules := found.rules:
+        display.say(f"Rules unchanged: {rules.unchanged}")
+        for sign, changed in (("-", rules.removed), ("+", rules.added)):
+            for rule in changed:
+                display.say(f"{sign} {rule}")
+    return None
+
+
+@with_client
+def export(
+    client: "Client",
+    model: ModelName,
+    format: Annotated[
+        str, typer.Option(help="text, rules, json, dot, svg, sql or python.")
+    ] = "text",
+    version: VersionRef = "live",
+    alpha: Alpha = None,
+    leaves: Leaves = None,
+    sql_output: Annotated[str | None, typer.Option(help="What the expression gives.")] = None,
+    of_class: Annotated[str | None, typer.Option(help="For SQL: a probability's class.")] = None,
+    table: Annotated[str | None, typer.Option(help="For SQL: qualifies each column.")] = None,
+    output: Output = None,
+) -> None:
+    """Write a version's tree, or a preview of a subtree, in another form."""
+    sql = {"output": sql_output, "of_class": of_class, "table": table}
+    text = client.export(model, format, version, alpha=alpha, leaves=leaves, **sql)
+    write_whole(output, [text.encode()])
+
+
+@with_client
+def download(
+    client: "Client", model: ModelName, version: VersionRef = "live", output: Output = None
+) -> None:
+    """Write a version's model file, which whytree.load opens."""
+    write_whole(output, [client.model_file(model, version)])
+
+
+@with_client
+def prune(
+    client: "Client",
+    model: ModelName,
+    version: VersionRef = "live",
+    alpha: Alpha = None,
+    leaves: Leaves = None,
+    as_json: Json = False,
+) -> None:
+    """Make a new version with a subtree, without training."""
+    if (alpha is None) == (leaves is None):
+        raise typer.BadParameter("give either --alpha or --leaves")
+    announce(client.prune(model, version, alpha=alpha, leaves=leaves), as_json)
+
+
+@with_client
+def policy(
+    client: "Client",
+    model: ModelName,
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A policy as JSON, or null.")],
+    version: VersionRef = "live",
+    as_json: Json = False,
+) -> None:
+    """Make a new version with another policy, without training."""
+    announce(client.with_policy(model, json_file(file, "FILE"), version), as_json)
+
+
+@with_client
+def promote(
+    client: "Client",
+    model: ModelName,
+    version: Chosen,
+    alias: Annotated[str, typer.Option(help="Such as challenger.")] = "live",
+    expected: Expected = None,
+    reason: Reason = None,
+    accept_new_inputs: AcceptNewInputs = False,
+    as_json: Json = False,
+) -> None:
+    """Make a version live, or point another alias at it."""
+    terms = _terms(expected, reason, accept_new_inputs)
+    _show_move(client.promote(model, version, alias, **terms), as_json)
+
+
+@with_client
+def rollback(
+    client: "Client",
+    model: ModelName,
+    expected: Expected = None,
+    reason: Reason = None,
+    accept_new_inputs: AcceptNewInputs = False,
+    as_json: Json = False,
+) -> None:
+    """Undo the last promotion."""
+    _show_move(client.rollback(model, **_terms(expected, reason, accept_new_inputs)), as_json)
+
+
+@with_client
+def suspend(
+    client: "Client", model: ModelName, reason: Reason = None, as_json: Json = False
+) -> None:
+    """Make a model refuse to decide."""
+    display.show(client.suspend(model, reason), as_json, f"{model} is suspended.")
+
+
+@with_client
+def resume(
+    client: "Client", model: ModelName, reason: Reason = None, as_json: Json = False
+) -> None:
+    """Let a suspended model decide again."""
+    display.show(client.resume(model, reason), as_json, f"{model} is deciding.")
+
+
+def _terms(expected: int | None, reason: str | None, accept_new_inputs: bool) -> dict[str, Any]:
+    terms = {"reason": reason, "accept_new_inputs": accept_new_inputs}
+    return terms if expected is None else terms | {"expected": expected}
+
+
+def _show_move(move: "AliasMove", as_json: bool) -> None:
+    before = f", in place of {move.previous}" if move.previous else ""
+    sentence = f"Version {move.version} of {move.model} is {move.alias}{before}."
+    display.show(move, as_json, sentence)

@@ -1,0 +1,69 @@
+"""A version as a person reads it: its tree, and how well it does."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from whytree.service.cli.display import say, show_notices, show_table
+
+if TYPE_CHECKING:
+    from whytree.core.report.types import Report
+    from whytree.service.client import Client
+    from whytree.service.schemas.registry import Version
+
+MOST_LEAVES = 100  # a larger tree would push its report off the screen
+MOST_CLASSES = 12
+MOST_FEATURES = 10
+
+
+def show_version(client: "Client", version: "Version") -> None:
+    from whytree.core.report.types import Report
+
+    say(_tree(client, version))
+    say(version.metrics.description)
+    if isinstance(version.metrics, Report):
+        _show_report(version.metrics)
+    else:
+        figures = version.metrics.model_dump(include={"train_loss", "cv_loss", "cv_se"})
+        show_table(["", version.metrics.loss], list(figures.items()))
+    ranked = sorted(version.importances.items(), key=lambda pair: -pair[1])[:MOST_FEATURES]
+    if ranked := [pair for pair in ranked if pair[1] > 0]:
+        say()
+        show_table(["feature", "importance"], ranked)
+    show_notices(version.notices)
+
+
+def show_quality(columns: Mapping[str, Any]) -> None:
+    """A column for each of some `Quality`s, and a row for each figure that the first one has."""
+    from whytree.core.report.types import Quality
+
+    rows = [
+        [name.replace("_", " "), *(getattr(quality, name, None) for quality in columns.values())]
+        for name in Quality.model_fields
+    ]
+    if rows := [row for row in rows if any(figure is not None for figure in row[1:])]:
+        say()
+        show_table(["", *columns], rows)
+
+
+def _tree(client: "Client", version: "Version") -> str:
+    if version.is_ensemble:
+        return f"Many trees ({version.algorithm}) predict {version.target} together.\n"
+    if version.leaves > MOST_LEAVES:
+        command = f"whytree export {version.model} --version {version.version}"
+        return f"The tree has {version.leaves:,} leaves. To see them all: {command}\n"
+    return client.export(version.model, "text", version.version)
+
+
+def _show_report(report: "Report") -> None:
+    show_quality({"this model": report, "constant guess": report.baseline})
+    if report.positive_class is not None:
+        say(f"Precision, recall and f1 are of the class {report.positive_class}.")
+    matrix = report.confusion_matrix
+    if 0 < len(matrix) <= MOST_CLASSES:
+        say()
+        rows = [[actual, *(row.get(name, 0) for name in matrix)] for actual, row in matrix.items()]
+        show_table(["actual", *(f"predicted {name}" for name in matrix)], rows)
+    if prices := report.model_dump().get("price_of_readability"):
+        names = [name for name, figure in prices[0].items() if figure is not None]
+        say()
+        show_table(names, [[price[name] for name in names] for price in prices])

@@ -1,0 +1,142 @@
+"""The output of `whytree predict`: the input's columns as they were, and then the answers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+import polars as pl
+import typer
+
+from whytree.core.features import text_of
+from whytree.service.cli.batches import Batches
+from whytree.service.cli.files import destination
+from whytree.service.client.decisions import Result
+from whytree.service.schemas.decisions import Decision, RefusedRow
+from whytree.service.schemas.registry import Version
+
+FORMATS = {"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv"}
+FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+MOST_CONTRIBUTIONS = 5
+FORMULA = r"^\s*[-+=@]"
+NEGATIVE = r"^\s*-[$€£]?[0-9.,'\x{a0}\x{202f} ]*[0-9]([eE][-+]?[0-9]+)?\s?[%€]?\s*$"
+
+
+@contextmanager
+def results_file(output: Path | None, as_json: bool, version: Version) -> Iterator["Results"]:
+    file_format = FORMATS.get(output.suffix.lower()) if output else "jsonl" if as_json else "csv"
+    if file_format is None:
+        message = "its name must end in .csv, .tsv, .jsonl or .parquet"
+        raise typer.BadParameter(message, param_hint="--output")
+    with destination(output) as file, TemporaryDirectory() as folder:
+        results = Results(file, file_format, version, Path(folder))
+        yield results
+        results.finish()
+
+
+class Results:
+    def __init__(self, file: IO[bytes], file_format: str, version: Version, folder: Path) -> None:
+        self._file, self._format, self._folder = file, file_format, folder
+        self._adverse = version.policy.adverse_class if version.policy else None
+        self._types = _answer_types(version)
+        self._names: dict[str, str] = {}
+        self._separator, self._decimal_comma = ",", False
+        self._parts: list[Path] = []
+
+    def begin(self, batches: Batches) -> None:
+        """An answer's column gives way to an input's of the same name, such as `id`."""
+        taken = {name.casefold() for name in batches.columns}
+        for name in self._types:
+            self._names[name] = name
+            while self._names[name] in taken:
+                self._names[name] = f"whytree_{self._names[name]}"
+        if self._format in ("csv", "tsv"):
+            self._separator = "\t" if self._format == "tsv" else batches.separator or ","
+            self._decimal_comma = batches.has_decimal_comma and self._separator != ","
+            names = [*batches.columns, *self._names.values()]
+            self._write_delimited(pl.DataFrame([names], orient="row"))
+
+    def add(self, cells: pl.DataFrame, answers: list[Result]) -> None:
+        added = pl.DataFrame(list(map(self._fields, answers)), self._types).rename(self._names)
+        frame = cells.hstack(added)
+        if self._format == "jsonl":
+            self._file.write(frame.write_ndjson().encode())
+        elif self._format == "parquet":
+            self._parts.append(self._folder / f"{len(self._parts)}.parquet")
+            frame.write_parquet(self._parts[-1])
+        else:
+            self._write_delimited(frame)
+
+    def finish(self) -> None:
+        if self._parts:
+            parts = [pl.scan_parquet(part) for part in self._parts]
+            pl.concat(parts, how="vertical_relaxed").sink_parquet(self._file)
+
+    def _fields(self, answer: Result) -> dict[str, Any]:
+        if isinstance(answer, RefusedRow):
+            return {"error": answer.error.detail}
+        fields = {
+            "decision": answer.decision,
+            "prediction": answer.prediction,
+            "reasons": "; ".join(
+                f"{r.code} {r.text}" if r.code else r.text for r in answer.reasons
+            ),
+            "path": "; ".join(step.text for step in answer.path),
+            "contributions": _contributions(answer),
+            "fallback": answer.fallback,
+            "warnings": " ".join(warning.message for warning in answer.warnings),
+            "version": answer.version,
+            "id": answer.id,
+        }
+        return {name: v for name, v in (fields | self._probability(answer)).items() if v != ""}
+
+    def _probability(self, answer: Decision) -> dict[str, Any]:
+        if answer.probabilities is None:
+            return {}
+        predicted = text_of(answer.prediction)
+        of_class = predicted if self._adverse is None else text_of(self._adverse)
+        share = answer.probabilities.get(of_class)
+        return {"prediction": predicted, "probability": share, "probability_of": of_class}
+
+    def _write_delimited(self, frame: pl.DataFrame) -> None:
+        text = pl.DataFrame(list(map(_as_text, frame))).write_csv(
+            include_header=False, separator=self._separator, decimal_comma=self._decimal_comma
+        )
+        self._file.write(text.encode())
+
+
+def _answer_types(version: Version) -> dict[str, Any]:
+    answer: dict[str, Any] = {"prediction": pl.Float64}
+    if version.classes is not None:
+        answer = {"prediction": pl.String, "probability": pl.Float64, "probability_of": pl.String}
+    return {
+        "decision": pl.String,
+        **answer,
+        "reasons": pl.String,
+        "path": pl.String,
+        **({"contributions": pl.String} if version.is_ensemble else {}),
+        "fallback": pl.Boolean,
+        "warnings": pl.String,
+        "version": pl.Int64,
+        "id": pl.String,
+        "error": pl.String,
+    }
+
+
+def _contributions(answer: Decision) -> str:
+    features = answer.contributions.features if answer.contributions else []
+    largest = sorted(features, key=lambda part: -abs(part.effect))[:MOST_CONTRIBUTIONS]
+    return "; ".join(f"{part.feature} {part.effect:+.3g}" for part in largest)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        texts = [None if cell is None else str(cell) for cell in cells.to_list()]
+        cells = pl.Series(cells.name, texts, pl.String)
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return cells
+    cells = cells.cast(pl.String)
+    is_formula = cells.str.contains(FORMULA) & ~cells.str.contains(NEGATIVE)
+    return ("'" + cells).zip_with(is_formula.fill_null(False), cells).alias(cells.name)

@@ -1,0 +1,220 @@
+"""The commands that make a version from a table or from a model file."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from whytree.service.cli import display
+from whytree.service.cli.jobs import watching
+from whytree.service.cli.options import (
+    TABLE_HELP,
+    Json,
+    ModelName,
+    TableFile,
+    json_file,
+    with_client,
+    with_reader,
+)
+from whytree.service.cli.report import show_version
+
+if TYPE_CHECKING:
+    from whytree.service.client import Client
+    from whytree.service.schemas.datasets import ReadOptions
+    from whytree.service.schemas.jobs import Job
+    from whytree.service.schemas.registry import Version
+
+Algorithm = Annotated[str | None, typer.Option(help="cart, id3, c4.5, forest or boosting.")]
+Params = Annotated[
+    list[str] | None,
+    typer.Option("--param", "-p", metavar="NAME=VALUE", help="Such as max_depth=4."),
+]
+Ignore = Annotated[list[str] | None, typer.Option(help="A column that is not to be a feature.")]
+Monitor = Annotated[list[str] | None, typer.Option(help="A column to compare groups by.")]
+PolicyFile = Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")]
+Validation = Annotated[Path | None, typer.Option(dir_okay=False, help="A table to measure on.")]
+Promote = Annotated[str, typer.Option(help="never, always or if_better.")]
+AcceptNewInputs = Annotated[
+    bool, typer.Option("--accept-new-inputs", help="Even if callers must send other inputs.")
+]
+DatasetName = Annotated[str | None, typer.Option(help="By default, the file's name.")]
+
+
+@with_client
+@with_reader
+def train(
+    reading: "ReadOptions",
+    client: "Client",
+    model: ModelName,
+    file: TableFile,
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    task: Annotated[str | None, typer.Option(help="classification or regression.")] = None,
+    algorithm: Algorithm = None,
+    params: Params = None,
+    ignore: Ignore = None,
+    monitor: Monitor = None,
+    weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
+    policy: PolicyFile = None,
+    validation: Validation = None,
+    compare_ensembles: Annotated[
+        bool, typer.Option("--compare-ensembles", help="Also measure a forest and boosting.")
+    ] = False,
+    promote: Promote = "never",
+    accept_new_inputs: AcceptNewInputs = False,
+    dataset_name: DatasetName = None,
+    as_json: Json = False,
+) -> None:
+    """Upload a table, train a version on it, and print the tree and its report."""
+    fields = _fields(
+        algorithm,
+        params,
+        policy,
+        target=target,
+        task=task,
+        ignore=ignore,
+        monitor=monitor,
+        weight=weight,
+        compare_ensembles=compare_ensembles,
+        promote=promote,
+        accept_new_inputs=accept_new_inputs,
+    )
+    _check(fields)
+    fields |= _uploaded(client, reading, file, dataset_name, validation)
+    _follow(client, model, client.start_training(model, **fields), as_json)
+
+
+@with_client
+@with_reader
+def retrain(
+    reading: "ReadOptions",
+    client: "Client",
+    model: ModelName,
+    file: Annotated[Path | None, typer.Argument(dir_okay=False, help=TABLE_HELP)] = None,
+    include_outcomes: Annotated[
+        bool | None, typer.Option(help="Add the decided rows that have an outcome.")
+    ] = None,
+    algorithm: Algorithm = None,
+    params: Params = None,
+    policy: PolicyFile = None,
+    validation: Validation = None,
+    promote: Promote = "never",
+    accept_new_inputs: AcceptNewInputs = False,
+    dataset_name: DatasetName = None,
+    as_json: Json = False,
+) -> None:
+    """Train by the live version's recipe, on a new table or else on its own."""
+    fields = _fields(
+        algorithm, params, policy, promote=promote, accept_new_inputs=accept_new_inputs
+    )
+    if include_outcomes is not None:
+        fields["include_outcomes"] = include_outcomes
+    fields |= _uploaded(client, reading, file, dataset_name, validation)
+    _follow(client, model, client.start_retraining(model, **fields), as_json)
+
+
+@with_client
+def publish(
+    client: "Client",
+    model: ModelName,
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="A file that `save` wrote.")],
+    source: Annotated[str | None, typer.Option(help="Where it came from, for the log.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a version of a model that was fitted elsewhere."""
+    announce(client.publish(model, file, source), as_json)
+
+
+def announce(version: "Version", as_json: bool) -> None:
+    display.show(version, as_json, _standing(version))
+
+
+def _standing(version: "Version") -> str:
+    made = f"Version {version.version} of {version.model} has {version.leaves:,} leaves"
+    if "live" in version.aliases:
+        return f"{made}, and is live."
+    return f"{made}. To make it live: whytree promote {version.model} {version.version}"
+
+
+def _fields(
+    algorithm: str | None, params: list[str] | None, policy: Path | None, **fields: Any
+) -> dict[str, Any]:
+    """A job's request, with only what was asked for."""
+    fields["params"] = dict(map(_parameter, params or ()))
+    if algorithm:
+        fields["params"]["algorithm"] = algorithm
+    fields["policy"] = policy and json_file(policy, "--policy")
+    return {name: value for name, value in fields.items() if value}
+
+
+def _parameter(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise typer.BadParameter("give NAME=VALUE, as in max_depth=4", param_hint="--param")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+def _check(fields: dict[str, Any]) -> None:
+    """Find a misspelt parameter before the upload, which may be long."""
+    from whytree.core.learn.parameters import Parameters
+    from whytree.core.policy import Policy
+
+    Parameters.of(fields.get("params", {}))
+    Policy.of(fields.get("policy"))
+
+
+def _uploaded(
+    client: "Client",
+    reading: "ReadOptions",
+    file: Path | None,
+    name: str | None,
+    validation: Path | None,
+) -> dict[str, str]:
+    ids = {}
+    if file:
+        ids["dataset_id"] = _upload(client, file, name or display.harmless(file.stem), reading)
+    if validation:  # it gets no name, or a schedule might train on it
+        lines = {"skip_lines": [], "keep_lines": []}  # these are the other file's
+        ids["validation_dataset_id"] = _upload(
+            client, validation, None, reading.model_copy(update=lines)
+        )
+    return ids
+
+
+def _upload(client: "Client", file: Path, name: str | None, reading: "ReadOptions") -> str:
+    size = file.stat().st_size or 1
+    with display.progress() as advance:
+        dataset = client.upload(
+            file,
+            name,
+            on_progress=lambda sent: advance("Uploading", sent / size),
+            **reading.model_dump(exclude_defaults=True),
+        )
+    display.aside(f"Read {dataset.rows:,} rows and {len(dataset.columns):,} columns.")
+    display.show_notices(dataset.notices)
+    return dataset.id
+
+
+def _follow(client: "Client", model: str, job: "Job", as_json: bool) -> None:
+    from whytree.service.client import ApiError
+    from whytree.service.schemas.training import TrainingResult
+
+    with watching(cancelling=client) as watch:
+        result = TrainingResult.model_validate(client.wait(job, on_progress=watch).result)
+    try:
+        version = client.version(model, result.version)
+    except ApiError as error:
+        if error.code != "missing_scope":
+            raise
+        made = f"Made version {result.version} of {model}. To see it, use a key that may read."
+        return display.show(result, as_json, f"{made} {result.promotion.message}")
+    if as_json:
+        return display.show_json(version.model_dump(mode="json") | {"promotion": result.promotion})
+    show_version(client, version)
+    display.say()
+    if result.promotion.code not in ("first_version", "not_requested", "requested"):
+        display.say(result.promotion.message)
+    return announce(version, as_json)

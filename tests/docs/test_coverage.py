@@ -1,0 +1,84 @@
+"""Whatever a user can set, type or call is in the manual."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+
+from whytree import Client
+from whytree.service.app import create_app
+from whytree.service.cli import app
+from whytree.service.limits import Limits
+from whytree.service.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page.name: page.read_text() for page in ROOT.glob("docs/*.md")}
+MANUAL = "\n".join(PAGES.values())
+METHOD = "(?:GET|POST|PUT|PATCH|DELETE)"
+MENTION = re.compile(rf"`((?:{METHOD}(?:`?, `?| or |` or `)?)+) (…?)(/[^`?\s]*)")
+
+
+def commands(command=None, words=("whytree",)):
+    command = command or typer.main.get_command(app)
+    if not hasattr(command, "commands"):
+        yield " ".join(words), command
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, (*words, name))
+
+
+def unnamed(path):
+    return re.sub(r"\{[^}]*\}", "{}", path)
+
+
+def is_documented(method, path, manual):
+    """A route is written as `METHOD /path`. An ellipsis stands for the start of the path."""
+    return any(
+        method in methods and (unnamed(path).endswith(end) if cut else unnamed(path) == end)
+        for methods, cut, end in MENTION.findall(unnamed(manual))
+    )
+
+
+def test_every_setting_is_documented():
+    names = [name for name in Settings.model_fields if name != "limits"]
+    names = [f"WHYTREE_{name.upper()}" for name in (*names, "url", "key")]
+    assert [name for name in names if not re.search(rf"\b{name}\b", MANUAL)] == []
+    limits = PAGES["limits.md"].lower()
+    assert [name for name in Limits.model_fields if not re.search(f"(`|__){name}`", limits)] == []
+
+
+def test_every_command_and_option_is_documented():
+    page = PAGES["command-line.md"]
+    wanted = {name for name, _ in commands()} | {
+        flag
+        for _, command in commands()
+        for option in command.params
+        for flag in option.opts
+        if flag.startswith("--") and not option.hidden
+    }
+    missing = [w for w in wanted if not re.search(rf"({w}|--no-{w[2:]})(?![\w-])", page)]
+    assert sorted(missing) == []
+
+
+def test_every_route_is_documented(sqlite):
+    with sqlite.database() as settings:
+        paths = create_app(settings).api.openapi()["paths"]
+    routes = [(method.upper(), path) for path, methods in paths.items() for method in methods]
+    assert len(routes) > 50
+    assert [route for route in routes if not is_documented(*route, MANUAL)] == []
+
+
+@pytest.mark.parametrize("manual", ["`GET /v1/keys/{id}`", "`POST /v1/keys`", "/v1/keys"])
+def test_a_route_is_not_documented_by_its_neighbour(manual):
+    assert not is_documented("GET", "/v1/keys", manual)
+
+
+def test_every_method_of_the_client_is_documented():
+    public = [name for name in dir(Client) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"[`.]{name}\(", PAGES["client.md"])] == []
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,141 @@
+"""The commands as a user meets them."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.credit import CSV, FRAME, POLICY, ROWS, credit_model, publish_model
+from tests.support.processes import free_port
+from whytree.service.client import connection
+
+HOSTILE = "[bold red]x[/nothing]\x1b]0;title\x07\x9b2J"
+
+
+def read(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_session_from_a_csv_to_a_verified_log(whytree):
+    Path("loans.csv").write_bytes(CSV)
+    Path("policy.json").write_text(json.dumps(POLICY))
+    FRAME.head(60).drop("class").with_row_index("id").write_csv("new.csv")
+
+    trained = whytree("train", "credit", "loans.csv", "--target=class", "--policy=policy.json")
+    assert trained.status == 0, trained.err
+    assert "Read 1,000 rows and 21 columns." in trained.err
+    assert whytree("export", "credit").out in trained.out
+    assert re.search(r"^auc +0\.7\d+ +0\.5000$", trained.out, re.MULTILINE)
+    assert trained.out.endswith("and is live.\n")
+
+    summary = whytree("predict", "credit", "new.csv", "-o", "out.csv", "--reference=id", "--json")
+    scored, expected = read("out.csv"), [credit_model().decide(row) for row in ROWS[:60]]
+    assert [row["decision"] for row in scored] == [answer.decision for answer in expected]
+    assert [float(r["probability"]) for r in scored] == [a.probabilities["bad"] for a in expected]
+    assert scored[7]["path"] == "; ".join(step.text for step in expected[7].path)
+    (recorded,) = whytree("decisions", "list", "--reference=7", "--json").json
+    assert (recorded["id"], recorded["row"]) == (scored[7]["whytree_id"], ROWS[7])
+
+    whytree("decisions", "override", recorded["id"], "approve", "--reason=Payslips")
+    whytree("decisions", "outcome", recorded["id"], "bad")
+    story = whytree("decisions", "show", recorded["id"]).out
+    assert "Overridden to approve by admin: Payslips\nOutcome: bad" in story
+    FRAME.head(60).with_row_index("reference")["reference", "class"].write_csv("repaid.csv")
+    assert whytree("outcomes", "credit", "repaid.csv", "--json").json["refused"] == 0
+    assert "Outcomes: 60" in whytree("monitor", "credit").out
+
+    path = whytree("pruning-path", "credit").out.splitlines()
+    leaves, alpha = path[-3].split()[:2]
+    assert whytree("prune", "credit", "--alpha", alpha, "--json").json["leaves"] == int(leaves)
+    assert "\n+ if " in whytree("compare", "credit", "2").out
+    assert "of 60 decisions" in whytree("challenge", "credit", "2").out
+    assert whytree("promote", "credit", "2", "--expected=9").status == 2
+    assert whytree("promote", "credit", "2").out == "Version 2 of credit is live, in place of 1.\n"
+    assert "Tuning figures" in whytree("show", "credit").out
+    assert whytree("rollback", "credit", "--json").json["version"] == 1
+    again = whytree("retrain", "credit", "-p", "max_depth=2", "--promote=always", "--json").json
+    assert (again["depth"], again["aliases"], again["promotion"]["promoted"]) == (2, ["live"], True)
+    assert [line.split()[0] for line in whytree("versions", "credit").out.splitlines()[1:]] == [
+        *"123"
+    ]
+
+    receipt = f"--receipt={summary.json['receipt']}"
+    assert whytree("audit", "verify", receipt, "--json").json["ok"]
+    assert whytree("audit", "export", "-o", "log.jsonl").status == 0
+    assert whytree("audit", "verify", "--file=log.jsonl", receipt).status == 0
+    Path("log.jsonl").write_text(Path("log.jsonl").read_text().replace("decline", "approve", 1))
+    assert whytree("audit", "verify", "--file=log.jsonl").status == 1
+
+
+def test_training_names_the_flag_that_settles_a_file_and_passes_it_on(whytree, name):
+    Path("t.csv").write_text("amount;paid\n" + "1.250;yes\n2.750;no\n" * 10)
+    command = ("train", name, "t.csv", "--target=paid", "-p", "pruning=none")
+    refused = whytree(*command)
+    assert (refused.status, "--decimal ," in refused.err) == (2, True)
+    assert "amount <= 2000" in whytree(*command, "--decimal", ",").out
+
+
+def test_users_text_is_neither_markup_nor_a_command_to_the_terminal(whytree, name):
+    Path("t.csv").write_text("[b]kind,y\n" + f"{HOSTILE},[/]\nplain,{HOSTILE}\n" * 10)
+    runs = [
+        whytree(*command, is_terminal=True)
+        for command in (
+            ("train", name, "t.csv", "--target=y", "-p", "pruning=none"),
+            ("predict", name, "t.csv"),
+            ("decisions", "list", f"--model={name}"),
+            ("decisions", "list", f"--model={name}", "--json"),
+            ("decisions", "export", f"--model={name}", "--format=csv"),
+            ("export", name, "--format=sql"),
+            ("train", name, "t.csv", f"--target={HOSTILE}"),
+        )
+    ]
+    assert [run.status for run in runs] == [0] * 6 + [2]
+    for run in runs:
+        assert "[bold red]x[/nothing]" in run.out + run.err
+        assert not re.search("\x1b]0|\x07|\x9b", run.out + run.err)
+
+
+def test_each_kind_of_failure_has_its_status_and_one_line(whytree, server, name, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_PAUSE", 0)
+    publish_model(server.service.db, name=name)
+    issued = whytree("keys", "create", "desk", "--scope=predict", "--json").json
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    for status, words, run in [
+        (2, "no model named", whytree("versions", "absent")),
+        (2, "none.csv: No such file", whytree("train", name, "none.csv", "--target=y")),
+        (2, "Did you mean 'max_depth'", whytree("train", name, "x", "--target=y", "-pmax_dept=2")),
+        (2, "must start with http", whytree("models", "--url=localhost:1")),
+        (3, "scope", whytree("models", WHYTREE_KEY=issued["key"])),
+        (3, "Set WHYTREE_KEY", whytree("models", WHYTREE_KEY="")),
+        (4, f"No answer from {nowhere}", whytree("models", WHYTREE_URL=nowhere)),
+    ]:
+        (line,) = run.err.splitlines()
+        assert (run.status, run.out, words in line) == (status, "", True), line
+    assert json.loads(whytree("versions", "absent", "--json").err)["code"] == "model_not_found"
+    assert whytree("keys", "revoke", issued["id"], "--json").json["revoked_at"]
+
+
+def test_a_key_that_may_only_train_is_told_what_it_made(whytree, name):
+    Path("t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 10)
+    key = whytree("keys", "create", "trainer", "--scope=train").out.strip()
+    run = whytree("train", name, "t.csv", "--target=y", WHYTREE_KEY=key)
+    assert (run.status, run.out.startswith("Made version 1")) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("from whytree.service.cli import app; app(['--help'], standalone_mode=False)", ["numpy"]),
+        ("import whytree; whytree.Client('http://127.0.0.1:1', 'key')", ["typer"]),
+    ],
+)
+def test_the_help_and_the_client_load_nothing_heavy(code, unwanted):
+    script = f"{code}; import sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    heavy = {"numba", "sklearn", "fastapi", "starlette", "sqlalchemy", "polars", *unwanted}
+    assert heavy.isdisjoint(loaded.stdout.decode().split())

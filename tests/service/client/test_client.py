@@ -1,0 +1,195 @@
+"""The client against a real server."""
+
+import math
+import pickle
+from datetime import UTC, date, datetime
+
+import httpx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import whytree
+from tests.service.client.working import url_of, working_server
+from tests.support.credit import FRAME, ROWS, publish_model
+from tests.support.databases import ADMIN_KEY
+from whytree import ApiError, Client, JobError, NoAnswerError, ParameterError, TreeClassifier
+from whytree.core import artifact
+from whytree.service.client import connection
+from whytree.service.errors import Problem
+from whytree.service.schemas.decisions import RefusedRow
+
+COLUMNS = {
+    "amount": [1.5, None, 3.0, 4.25] * 10,
+    "count": [1, 2, None, 4] * 10,
+    "kind": ["a", None, "NA", "b"] * 10,
+    "flag": [True, False, None, True] * 10,
+    "day": [date(2024, 1, 31), None, date(2024, 3, 1), date(2024, 3, 2)] * 10,
+    "paid": ["yes", "no", "no", "yes"] * 10,
+}
+FRAMES = {
+    "polars": pl.DataFrame(COLUMNS),
+    "arrow": pa.table(COLUMNS),
+    "pandas": pd.DataFrame(COLUMNS),
+    "nullable": pd.DataFrame(COLUMNS).convert_dtypes().astype({"day": "datetime64[ns]"}),
+    "rows": pl.DataFrame(COLUMNS).to_dicts(),
+}
+
+
+@pytest.fixture(scope="module")
+def server(sqlite):
+    with working_server(sqlite) as api:
+        yield api
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with Client(url_of(server), ADMIN_KEY) as made:
+        yield made
+
+
+@pytest.fixture
+def model(server, name):
+    publish_model(server.service.db, name=name)
+    return name
+
+
+class Unreliable(httpx.HTTPTransport):
+    """The server does its work, but its first answers are lost."""
+
+    def __init__(self, losses):
+        super().__init__(verify=False)
+        self.losses = losses
+
+    def handle_request(self, request):
+        response = super().handle_request(request)
+        if not self.losses:
+            return response
+        response.read()
+        if isinstance(loss := self.losses.pop(), int):
+            return httpx.Response(loss, text="<html>")
+        raise loss
+
+
+@pytest.fixture
+def unreliable(server, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_PAUSE", 0)
+    return lambda *losses: Client(url_of(server), ADMIN_KEY, transport=Unreliable(list(losses)))
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_every_kind_of_frame_means_the_same(client, name, kind):
+    dataset = client.upload(FRAMES[kind])
+    assert dataset.hash == client.upload(FRAMES["polars"].write_csv().encode()).hash
+    client.train(name, dataset, target="paid", params={"pruning": "none"})
+    answers = client.predict_batch(name, FRAMES[kind], references=np.arange(40))
+    assert [answer.prediction for answer in answers] == COLUMNS["paid"]
+    second = client.decision(answers[1].id)
+    assert (second.reference, second.row["kind"], second.row["day"]) == ("1", None, None)
+
+
+def test_a_declared_category_stays_one(client):
+    frame = pd.DataFrame({"zip": pd.Categorical([10115, 80331]), "size": [1, 2]})
+    assert [column.type for column in client.upload(frame).columns] == ["category", "number"]
+
+
+def test_infinity_is_refused_and_not_taken_for_missing(client, model):
+    rows = [ROWS[0] | {"duration": value} for value in (math.inf, np.float32("nan"), np.int8(6))]
+    assert [isinstance(a, RefusedRow) for a in client.predict_batch(model, rows)] == [1, 0, 0]
+    assert client.predict(model, FRAME.to_pandas().iloc[1]).decision == "decline"
+
+
+def test_a_long_frame_goes_in_batches_and_comes_back_in_pages(client, model):
+    frame = pl.concat([FRAME, FRAME.head(5)])
+    answers = client.predict_batch(model, frame)
+    assert answers[-1].path == answers[4].path
+    since = datetime(2020, 1, 1, tzinfo=UTC)
+    found = client.decisions(model=model, order="oldest", since=since, limit=400)
+    assert [decision.id for decision in found] == [answer.id for answer in answers]
+
+
+def test_a_batch_above_the_servers_limit_is_split(client, server, model, monkeypatch):
+    recorder = server.service.recorder
+    monkeypatch.setattr(recorder, "_limits", recorder._limits.model_copy(update={"batch_rows": 3}))
+    answers = client.predict_batch(model, ROWS[:10], references=range(10))
+    assert [client.decision(answer.id).reference for answer in answers] == list("0123456789")
+
+
+def test_a_lost_answer_is_asked_for_again_and_recorded_once(client, unreliable, model):
+    with unreliable(httpx.ReadError("lost"), 502) as flaky:
+        decision = flaky.predict(model, ROWS[0])
+    assert [found.id for found in client.decisions(model=model)] == [decision.id]
+    dataset = client.upload(FRAME.head(50))
+    with unreliable(httpx.ReadTimeout("lost")) as flaky:
+        flaky.train(model, dataset, target="class", params={"pruning": "none"})
+    assert len(list(client.jobs(model=model))) == 1
+
+
+@pytest.mark.parametrize(("loss", "error"), [(httpx.ReadError(""), NoAnswerError), (502, ApiError)])
+def test_what_is_not_safe_to_repeat_is_sent_once(client, unreliable, model, loss, error):
+    with unreliable(loss) as flaky, pytest.raises(error):
+        flaky.prune(model, leaves=2)
+    assert client.model(model).latest_version == 2
+
+
+def test_an_upload_that_was_turned_away_is_sent_whole_again(unreliable):
+    with unreliable(429) as flaky:
+        assert flaky.upload(b"a,b\n1,2\n3,4\n").rows == 2
+
+
+def test_errors_carry_the_problem_document(client, model):
+    with pytest.raises(ApiError, match="must be a number") as refused:
+        client.predict(model, ROWS[0] | {"duration": "abc"})
+    error = pickle.loads(pickle.dumps(refused.value))
+    assert (error.status, error.code, error.problem.feature) == (422, "wrong_type", "duration")
+    with pytest.raises(JobError) as failed:
+        client.train(model, FRAME.head(50), target="class", task="regression")
+    assert failed.value.problem == failed.value.job.error
+    with pytest.raises(ParameterError):
+        client.version("..")
+
+
+def test_the_saved_key_goes_to_the_local_server_only(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("WHYTREE_DATA_DIR", str(tmp_path))
+    (tmp_path / "admin.key").write_text(f"{ADMIN_KEY}\n")
+    (tmp_path / "server.url").write_text(url_of(server))
+    with Client() as local:
+        assert (local.audit_head().seq > 0, ADMIN_KEY in repr(local)) == (True, False)
+    with pytest.raises(Problem, match="There is no key"):
+        Client("http://127.0.0.1:1")
+
+
+def fitted(kind):
+    X, y = FRAME.drop("class"), FRAME["class"]
+    if kind == "HoeffdingClassifier":
+        return whytree.HoeffdingClassifier().fit(X, y)
+    size = {"max_depth": 3} if kind.startswith("Tree") else {"n_estimators": 5}
+    if kind.endswith("Regressor"):
+        y = FRAME["age"].alias("years")
+    return getattr(whytree, kind)(**size).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning")
+@pytest.mark.parametrize(
+    "kind", [n for n in dir(whytree) if n.endswith(("Classifier", "Regressor"))]
+)
+def test_an_estimator_is_published_served_and_downloaded(client, name, kind):
+    estimator, X = fitted(kind), FRAME.drop("class").head(30)
+    version = client.publish(name, estimator, source="notebook")
+    assert (version.origin, version.source, version.dataset_id) == ("import", "notebook", None)
+    assert (version.hash, version.aliases) == (artifact.model_hash(estimator.model_), ["live"])
+    expected = estimator.predict(X).tolist()
+    assert [answer.prediction for answer in client.predict_batch(name, X)] == expected
+    downloaded = client.download(name)
+    assert (type(downloaded), downloaded.predict(X).tolist()) == (type(estimator), expected)
+
+
+def test_a_published_tree_is_retrained_by_its_own_parameters(client, name):
+    client.publish(name, TreeClassifier(max_depth=2).fit(FRAME.drop("class"), FRAME["class"]))
+    with pytest.raises(ApiError, match="dataset_id"):
+        client.retrain(name)
+    version = client.retrain(name, FRAME, promote="if_better")
+    assert (version.depth, version.parent, version.aliases) == (2, 1, [])
+    assert client.verify().ok

@@ -1,0 +1,72 @@
+"""A server whose jobs get done, and the command line run inside the test process."""
+
+import io
+import json
+import os
+import sys
+import threading
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import NamedTuple
+from unittest import mock
+
+from tests.support.api import serving
+from tests.support.databases import ADMIN_KEY
+from whytree.service.cli import main
+
+
+@contextmanager
+def working_server(backend):
+    """An `Api` on a new database, with a thread in the part of the worker."""
+    with backend.database() as settings, serving(settings) as api:
+        stop = threading.Event()
+
+        def work():
+            while not stop.wait(0.02):
+                api.run_jobs()
+
+        worker = threading.Thread(target=work)
+        worker.start()
+        try:
+            yield api
+        finally:
+            stop.set()
+            worker.join()
+
+
+def url_of(api):
+    return str(api.base_url).rstrip("/")
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+class Stream(io.TextIOWrapper):
+    def __init__(self, is_terminal):
+        super().__init__(io.BytesIO(), "utf-8", newline="", write_through=True)
+        self.isatty = lambda: is_terminal
+
+
+def run_whytree(api, *arguments, is_terminal=False, **environment):
+    """An exception that would have shown a traceback is raised."""
+    out, err = Stream(is_terminal), Stream(is_terminal)
+    found = {"WHYTREE_URL": url_of(api), "WHYTREE_KEY": ADMIN_KEY} | environment
+    with (
+        mock.patch.dict(os.environ, found),
+        mock.patch.object(sys, "argv", ["whytree", *map(str, arguments)]),
+        mock.patch.object(sys, "excepthook"),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as ending:
+            status = ending.code
+    return Ran(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
