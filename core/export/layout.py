@@ -11,7 +11,6 @@ STUB = 18
 """From a node to the upright line that its branches leave from."""
 PADDING = 10
 _ROW_GAP = 10
-_MOST_LEAVES_CENTRED = 12
 
 
 class Size(NamedTuple):
@@ -28,10 +27,15 @@ class Place(NamedTuple):
     width: float
 
 
-def arrange(nodes: Sequence[Node], boxes: Sequence[Size], labels: Sequence[Size]) -> list[Place]:
+def arrange(
+    nodes: Sequence[Node],
+    boxes: Sequence[Size],
+    labels: Sequence[Size],
+    most_leaves_centred: int = 12,
+) -> list[Place]:
     """A column per depth. A label straddles its branch, so a node needs the taller of the two."""
     heights = [max(a.height, b.height) + _ROW_GAP for a, b in zip(boxes, labels, strict=True)]
-    is_small = sum(not node.children for node in nodes) <= _MOST_LEAVES_CENTRED
+    is_small = sum(not node.children for node in nodes) <= most_leaves_centred
     middles = (_centred if is_small else _packed)(nodes, heights)
     columns = _columns(nodes, boxes, labels)
     return [columns[node.depth]._replace(middle=middles[node.number]) for node in nodes]

@@ -142,13 +142,13 @@ def label_lines(condition: Condition, width: float = _LABEL_WIDTH) -> list[str]:
 
 
 def label_size(lines: Sequence[str]) -> Size:
-    return Size(_widest(lines, _BODY), 2 * _lines_above(lines) * _LEADING + 8)
+    return Size(_widest(lines, _BODY), 2 * _lines_above(lines) * _LEADING + 10)
 
 
 def placed_label(end: Place, lines: Sequence[str]) -> list[tuple[float, float, str]]:
     """Each line of the label on the branch to `end`, after its x and y."""
     return [
-        (end.branch_x + PADDING, end.middle + row * _LEADING + (-5 if row <= 0 else -1), line)
+        (end.branch_x + PADDING, end.middle + row * _LEADING + (-7 if row <= 0 else 0), line)
         for row, line in enumerate(lines, 1 - _lines_above(lines))
     ]
 

@@ -1,6 +1,7 @@
 """Charts, drawn by pygal as SVG for a page to hold. The console's style sheet colours them."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -15,6 +16,9 @@ from whytree.core.export.wording import printable
 from whytree.core.learn.pruning import PathEntry
 from whytree.core.report.types import CalibrationBin
 from whytree.service.console.rendering import percent
+
+# pygal hooks every later import for the sake of its map plugins, in a way that Python warns of.
+sys.meta_path[:] = [hook for hook in sys.meta_path if not isinstance(hook, pygal.PluginImportFixer)]
 
 Series = Mapping[str, Sequence[float | None]]
 
@@ -54,10 +58,10 @@ def calibration(bins: Sequence[CalibrationBin]) -> Markup:
 def bars(title: str, labels: Sequence[str], series: Series, **options: Any) -> Markup:
     """A row of bars for each label, from the top down, with the values written beside them."""
     height = 20 + len(labels) * (10 + 17 * len(series))
-    options |= {"print_values": True, "print_values_position": "top", "show_y_labels": False}
-    chart = _chart(pygal.HorizontalBar, height=height, margin_right=50, **options)
+    written = {"print_values": True, "print_values_position": "top", "show_x_labels": False}
+    chart = _chart(pygal.HorizontalBar, height=height, margin_right=50, **written | options)
     chart.x_labels = [printable(label) for label in reversed(labels)]
-    for name, values in reversed(list(series.items())):
+    for name, values in series.items():
         chart.add(printable(name), list(reversed(values)))
     return _drawn(chart, title)
 
@@ -70,6 +74,16 @@ def shares(title: str, labels: Sequence[str], series: Series) -> Markup:
 
     largest = max(value or 0 for values in series.values() for value in values)
     return bars(title, labels, series, formatter=caption, range=(0, 1.3 * largest))
+
+
+def effects(title: str, by_label: Mapping[str, float]) -> Markup:
+    """Bars to either side of zero, on an axis."""
+    raising, lowering = ([v if sign * v > 0 else 0 for v in by_label.values()] for sign in (1, -1))
+    chart = _chart(pygal.HorizontalStackedBar, height=50 + 28 * len(by_label), margin_right=24)
+    chart.x_labels = [printable(label) for label in reversed(by_label)]
+    chart.add("Raises", raising[::-1])
+    chart.add("Lowers", lowering[::-1])
+    return _drawn(chart, title)
 
 
 def columns(title: str, labels: Sequence[str], counts: Sequence[int]) -> Markup:
@@ -105,6 +119,9 @@ def _drawn(chart: Any, title: str) -> Markup:
         for child in list(root):
             if child.tag != "g":
                 root.remove(child)
+        for guide in root.findall(".//g[@class='guides']"):
+            for position in guide.findall("title"):  # it would show as a meaningless tooltip
+                guide.remove(position)
         for element in root.iter():
             element.attrib.pop("style", None)
         root.attrib |= {"class": "chart", "role": "img", "aria-label": title}

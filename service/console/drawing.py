@@ -16,8 +16,8 @@ from whytree.core.tree import Tree
 ALWAYS_WHOLE = 12
 """A branch of at most so many leaves is never folded."""
 MOST_LEAVES_DRAWN = 1000
-_FOLDED_DEPTH = 4
-_LABEL_WIDTH, _TEXT_WIDTH, _LEAST_WIDTH = 135, 150, 84
+_FOLDED_DEPTH, _MOST_LEAVES_CENTRED = 4, 8
+_LABEL_WIDTH, _TEXT_WIDTH, _LEAST_WIDTH = 145, 150, 84
 _LEADING, _MARGIN = 14, 12
 
 
@@ -56,8 +56,10 @@ def draw(model: Model, root: int = 0, whole: bool = False, reveal: Collection[in
 
 
 def draw_path(model: Model, visited: Collection[int]) -> Drawing:
-    """The way that a row took, and beside it the branches that it did not take, folded."""
-    return _drawing(model, 0, _above(model.tree, visited), _leaves_under(model.tree))
+    """A small tree whole. Of a large one, the row's way as a line, and what it passed, folded."""
+    if model.leaves <= _MOST_LEAVES_CENTRED:
+        return draw(model)
+    return _drawing(model, 0, _above(model.tree, visited), _leaves_under(model.tree), visited)
 
 
 def visited_by(model: Model, answer: Mapping[str, Any]) -> set[int]:
@@ -91,10 +93,13 @@ def _heaviest_splits(tree: Tree, root: int, whole: bool) -> set[int]:
     return opened
 
 
-def _drawing(model: Model, root: int, opened: set[int], leaves: Sequence[int]) -> Drawing:
+def _drawing(
+    model: Model, root: int, opened: set[int], leaves: Sequence[int], leading: Collection[int] = ()
+) -> Drawing:
     numbers = [root]
     for number in numbers:
-        numbers += model.tree.children(number) if number in opened else ()
+        if number in opened:
+            numbers += sorted(model.tree.children(number), key=lambda child: child not in leading)
     nodes = read_nodes(model, numbers)
     outline = _outline(nodes, opened)
     hidden = [leaves[n.number] if n.children and n.number not in opened else 0 for n in nodes]
@@ -102,7 +107,8 @@ def _drawing(model: Model, root: int, opened: set[int], leaves: Sequence[int]) -
     labels = [[], *(svg.label_lines(n.condition, _LABEL_WIDTH) for n in nodes[1:] if n.condition)]
     sizes = [_size(node, *text) for node, text in zip(nodes, words, strict=True)]
     rooms = [svg.label_size(lines) for lines in labels]
-    places = [_inset(place) for place in arrange(outline, sizes, rooms)]
+    centred = 0 if leading else _MOST_LEAVES_CENTRED
+    places = [_inset(place) for place in arrange(outline, sizes, rooms, centred)]
 
     def box(at: int, parent: int | None) -> Box:
         place, share = places[at], nodes[at].support.samples / nodes[0].support.samples
@@ -114,7 +120,7 @@ def _drawing(model: Model, root: int, opened: set[int], leaves: Sequence[int]) -
             *words[at],
             hidden[at],
             "" if parent is None else svg.branch_route(places[parent], place),
-            round(1 + 4 * share, 1),
+            round(1.2 + 5 * share, 1),
             svg.placed_label(place, labels[at]),
         )
 
@@ -133,7 +139,7 @@ def _outline(nodes: Sequence[Node], opened: set[int]) -> list[Node]:
     places: dict[int | None, int] = {node.number: at for at, node in enumerate(nodes)}
     outline = []
     for at, node in enumerate(nodes):
-        first = places[node.children[0]] if node.number in opened else 0
+        first = min(places[child] for child in node.children) if node.number in opened else 0
         children = range(first, first + len(node.children) if first else 0)
         depth = node.depth - nodes[0].depth
         outline.append(

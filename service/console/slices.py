@@ -8,7 +8,7 @@ from whytree.core.explain.nearest import nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, clauses, region_of, regions
 from whytree.core.features import Clean, Feature, tidy
 from whytree.core.model import Model
-from whytree.service.console.viewing import possible_decisions
+from whytree.service.console.palette import decision_fills, possible_decisions
 from whytree.service.errors import Problem
 
 Row = dict[str, Clean]
@@ -91,9 +91,9 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
 
 def _shaded(found: list[Patch], model: Model) -> list[Patch]:
     """A pattern for each decision. Without decisions, a higher value is darker."""
-    if decisions := possible_decisions(model):
-        decisions.append(model.decider.policy.on_fallback)
-        return [patch._replace(fill=decisions.index(str(patch.answer.decision))) for patch in found]
+    if possible_decisions(model):
+        fills = decision_fills(model)
+        return [patch._replace(fill=fills[str(patch.answer.decision)]) for patch in found]
     low, high = float(model.values.min()), float(model.values.max())
     shares = ((float(patch.answer.prediction) - low) / (high - low or 1) for patch in found)
     return [

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends
 
-from whytree.core.features import text_of
 from whytree.core.model import Model
-from whytree.core.policy import Policy
+from whytree.service.console.palette import class_fills
 from whytree.service.console.rendering import link
 from whytree.service.context import ServiceDep
 from whytree.service.registry import deriving, listing
@@ -40,26 +39,11 @@ class View:
 
     @property
     def fills(self) -> dict[str, int]:
-        """Each class's pattern. The adverse class gets the second, which is warm and hatched."""
-        names = [text_of(label) for label in self.model.classes or ()]
-        order = names.copy()
-        adverse = (self.model.policy or Policy()).adverse_position(self.model.classes)
-        if adverse is not None:
-            order.insert(1, order.pop(adverse))
-        return {name: order.index(name) for name in names}
+        return class_fills(self.model)
 
     def link(self, tab: str = "", **query: Any) -> str:
         """The address of another page about this same version."""
         return link(f"{self.home}/{tab}".rstrip("/"), version=self.version.version, **query)
-
-
-def possible_decisions(model: Model) -> list[str]:
-    policy = model.policy or Policy()
-    if policy.bands:
-        return list(dict.fromkeys(band.decision for band in policy.bands))
-    if policy.costs:
-        return list(next(iter(policy.costs.values())))
-    return [text_of(label) for label in model.classes or ()]
 
 
 def open_view(service: ServiceDep, model: ModelName, version: VersionRef = LIVE) -> View:

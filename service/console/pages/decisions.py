@@ -12,19 +12,19 @@ from whytree.service.auth.dependencies import Auditor, Reader, Reviewer
 from whytree.service.console.forms import Form, filled
 from whytree.service.console.gate import closed_router
 from whytree.service.console.pages.trying import illustrated
+from whytree.service.console.palette import possible_decisions
 from whytree.service.console.rendering import page, see_other
-from whytree.service.console.viewing import open_view, possible_decisions
+from whytree.service.console.viewing import open_view
 from whytree.service.context import ServiceDep
 from whytree.service.decisions import history, whatif
 from whytree.service.jobs import store as jobs
-from whytree.service.schemas.common import Page
 from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
 from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
 
 router = closed_router("/console")
 
 FILTERS = DecisionQuery.model_fields.keys() - {"cursor", "limit"}
-DECISIONS_PER_PAGE, MOST_PAGES_SIFTED, RECENT_VERIFICATIONS = 50, 40, 10
+DECISIONS_PER_PAGE, RECENT_VERIFICATIONS = 50, 10
 
 
 @router.get("/decisions")
@@ -39,7 +39,7 @@ def show_decisions(request: Request, caller: Reader, service: ServiceDep) -> Res
 def show_review_queue(request: Request, caller: Reader, service: ServiceDep) -> Response:
     filters = {"decision": "review"} | filled(request.query_params, *FILTERS)
     with service.db.read() as conn:
-        found = _awaiting_review(conn, caller, _query(request, filters))
+        found = history.find(conn, caller, _query(request, filters | {"overridden": False}))
     return page(request, "decisions", found=found, filters=filters, is_queue=True)
 
 
@@ -84,20 +84,6 @@ def start_verification(caller: Auditor, service: ServiceDep) -> Response:
 def _query(request: Request, filters: dict[str, Any]) -> DecisionQuery:
     paging = filled(request.query_params, "cursor")
     return DecisionQuery(**filters, **paging, limit=DECISIONS_PER_PAGE)
-
-
-def _awaiting_review(
-    conn: Connection, caller: Caller, query: DecisionQuery
-) -> Page[history.Document]:
-    """The matches that nobody has overridden. A long run of settled ones ends the page early."""
-    waiting = []
-    for _ in range(MOST_PAGES_SIFTED):
-        found = history.find(conn, caller, query)
-        waiting += [item for item in found.items if not item["overrides"] and not item["erased"]]
-        if found.next is None or len(waiting) >= query.limit:
-            break
-        query = query.model_copy(update={"cursor": int(found.next)})
-    return Page(items=waiting, next=found.next)
 
 
 def _verifications(conn: Connection, caller: Caller, status: JobStatus | None = None) -> list[Job]:

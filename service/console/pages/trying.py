@@ -86,8 +86,7 @@ def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
         return {"drawn": drawing.draw_path(model, visited), "visited": visited}
     effects = sorted(answer["contributions"]["features"], key=lambda item: -abs(item["effect"]))
     shown = {item["feature"]: item["effect"] for item in effects[:MOST_CONTRIBUTIONS]}
-    chart = charts.bars("What each feature added", [*shown], {"Effect": [*shown.values()]})
-    return {"chart": chart}
+    return {"chart": charts.effects("What each feature added", shown) if shown else ""}
 
 
 def _form(
