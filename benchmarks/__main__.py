@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("library", "quality", "service")
+SUITES = ("library", "quality", "ensembles", "streaming", "service", "scale", "others")
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="whytree beside its peers.")
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {SUITES}; all by default")

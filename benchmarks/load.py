@@ -20,7 +20,8 @@ function request()
 end
 function done(summary, latency)
   local failed = summary.errors.status + summary.errors.timeout + summary.errors.read
-  print(summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99), failed)
+  local rate = summary.requests / summary.duration * 1e6
+  print(rate, latency:percentile(50), latency:percentile(99), failed)
 end
 """
 

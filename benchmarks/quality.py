@@ -22,8 +22,7 @@ def run(quick: bool) -> None:
         return
     ours = {name: cross_validate(default_tree, *table) for name, table in public.items()}
     peers = json.loads((tables.REFERENCE / "peers.json").read_text())
-    print("\n## Quality of the default tree\n")
-    print("| | AUC | Log loss | Accuracy | R² | Median leaves |\n|---|---|---|---|---|---|")
+    table_heading("Quality of the default tree")
     for name, figures in ours.items():
         show(name, figures)
     show("**whytree**", summarise(list(ours.values())))
@@ -65,6 +64,11 @@ def summarise(per_table: list[Figures]) -> Figures:
         for name, values in columns.items()
         if values
     }
+
+
+def table_heading(title: str) -> None:
+    print(f"\n## {title}\n")
+    print("| | AUC | Log loss | Accuracy | R² | Median leaves |\n|---|---|---|---|---|---|")
 
 
 def show(label: str, figures: Figures) -> None:

@@ -1,4 +1,4 @@
-"""A model: a schema, a tree or an ensemble, and a policy. Every interface gets its answers from here."""
+"""A model: a schema, trees and a policy. Every interface gets its answers from here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace

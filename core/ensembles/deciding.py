@@ -88,7 +88,7 @@ class EnsembleDecider:
         return probabilities_from(scores) if self._in_log_odds else scores
 
     def unknown_values(self, position: int, codes: Floats) -> Flags:
-        """Which of a feature's codes make a fallback: what training never saw, if trees ask for it."""
+        """Which of a feature's codes make a fallback: those that training never saw."""
         feature = self.schema.features[position]
         unknown = np.zeros(len(codes), bool)
         if position in self._used and not feature.has_missing:

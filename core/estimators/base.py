@@ -143,7 +143,8 @@ class Classifying(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
-        return np.array(self._model.classes)
+        classes = self._model.classes or ()
+        return np.array(classes, object if isinstance(classes[0], str) else None)
 
     def predict(self, X: Any) -> Array:
         scores = self._score(X)

@@ -68,7 +68,7 @@ class ForestEstimator(EnsembleEstimator):
 
     @property
     def oob_quality_(self) -> dict[str, float]:
-        """Each row as answered by the trees that never saw it: accuracy and log_loss, or r2 and rmse."""
+        """Of each row's answer from the trees that never saw it: accuracy, log_loss or r2, rmse."""
         return dict(self._ensemble.quality)
 
     @property

@@ -50,7 +50,9 @@ def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> Ints:
     if training.classes:
         bits = np.uint64(len(training.classes).bit_length())
         keys = (outcomes.astype(np.uint64) << (np.uint64(64) - bits)) | (keys >> bits)
-    return np.argsort(keys)
+    # Weights entered the keys rounded, so that their scale is irrelevant. Twins may still differ.
+    weights = training.weights
+    return np.argsort(keys) if weights is None else np.lexsort((weights[rows], keys))
 
 
 def _mix(keys: Array, more: Array | np.uint64) -> Array:

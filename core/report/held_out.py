@@ -113,7 +113,7 @@ def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:
 def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: Ints) -> Scores:
     """Score held-out rows as if the schema, like the tree, had been made without them.
 
-    C4.5 and ensembles fall back only on what training never saw anywhere, and ask the schema what that is.
+    C4.5 and ensembles fall back only on what the schema says that training never saw.
     """
     crew = Crew(training.n_jobs)
     if not (model.ensemble or model.tree.blends):

@@ -1,4 +1,4 @@
-"""Forests and boosting: against scikit-learn, brute-force Shapley values and the tree's contract."""
+"""Forests and boosting: against scikit-learn, brute-force Shapley values and the contract."""
 
 import json
 import math

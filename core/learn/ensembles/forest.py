@@ -38,7 +38,9 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
         """A tree, the rows that it never saw, and where they end."""
         random = np.random.default_rng([params.random_state, number])
         drawn = np.bincount(order[random.integers(len(rows), size=len(rows))], None, len(training))
-        weights = drawn * (1.0 if training.weights is None else training.weights)
+        weights = np.multiply(
+            drawn, 1 if training.weights is None else training.weights, dtype=float
+        )
         in_bag, out_of_bag = rows.compress(drawn[rows] > 0), rows.compress(drawn[rows] == 0)
         plan = make_plan(training, params, in_bag, handicaps, weights)
         rules = plan.rules._replace(max_features=max_features, seed=int(random.integers(2**62)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Bytes, Floats, Ints
+from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.crew import Team
 from whytree.core.kernels.boosting import add_to_rows, part_by_bin, search_histogram
 from whytree.core.kernels.histograms import BINS, fill_histogram
@@ -43,7 +43,7 @@ class _Choice(NamedTuple):
 class _Shard:
     def __init__(self, rows: Ints, binned: Binned, amounts: Amounts) -> None:
         self._binned, self._amounts, self._in_order = binned, amounts, rows
-        self._features = np.arange(len(binned.by_feature), dtype=np.uint32)
+        self._features: Array = np.arange(len(binned.by_feature), dtype=np.uint32)
         self._scratch = np.empty(len(rows), np.uint8), np.empty(len(rows) + 1, np.int32)
         self.rows, self.spans = rows.copy(), [(0, len(rows))]
         self.histogram = empty_histograms(1, len(self._features), _WIDTH)[0]
@@ -163,7 +163,7 @@ class NewtonGrower:
             node.update(first_route=sum(map(len, self._routes)), route_count=len(seen))
             self._routes.append(np.column_stack([seen, by_category[seen]]))
         branches[0] = missing
-        return (branches == RIGHT).view(np.uint8)
+        return np.asarray(branches == RIGHT, np.uint8)
 
     def _bin_sizes(self, histogram: Floats, feature: int, slot: int = ROWS) -> Floats:
         sizes = histogram[feature, : self._binned.data.bins_used[feature], slot]
