@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 DECISION = "decision"
 REFUSAL = "refusal"
 OVERRIDE = "override"
+OUTCOME = "outcome"
 ERASURE = "erasure"
 
 START_HASH = "0" * 64

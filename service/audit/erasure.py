@@ -14,6 +14,7 @@ from whytree.service.audit.tables import is_only, records
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
 from whytree.service.errors import Problem
+from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Erasure, ErasureRequest, Receipt
 from whytree.service.schemas.common import Notice
@@ -86,6 +87,7 @@ def blank(
     receipt = log.append_event(conn, chain.ERASURE, actor, named, model)
     emptied = update(records).values(**_BLANK, erased_by=receipt.seq)
     conn.execute(emptied.where(records.c.seq.in_(list(ids))))
+    derived.forget(conn, [record.seq for record in targets])
     return list(ids.values()), receipt
 
 

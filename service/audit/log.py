@@ -1,6 +1,6 @@
 """Appends to the log inside the caller's transaction, so a change and its record commit as one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -8,7 +8,8 @@ import orjson
 from sqlalchemy import Connection, insert, select, update
 
 from whytree.service.audit import chain
-from whytree.service.audit.chain import Head, Header
+from whytree.service.audit.chain import Entry, Head, Header
+from whytree.service.audit.lookup import Record, id_of
 from whytree.service.audit.tables import chain_head, is_only, records
 
 _HEAD = select(*(chain_head.c[name] for name in Head._fields))
@@ -47,18 +48,37 @@ def append_event(
     the seq of a record that this one is about, and is erased with. `invalidates` says that no
     replica may decide again by the keys and aliases that it has cached.
     """
-    header = Header(kind, actor, model, version, subject, details=orjson.dumps(details).decode())
-    personal = chain.NOTHING_PERSONAL
-    if content is not None:
-        search = chain.search_columns(content.get("reference"), None)
-        personal = chain.personal_part(orjson.dumps(content), search)
+    entry = _entry(Header(kind, actor, model, version, subject, details=_json(details)), content)
+    return append(conn, [entry], invalidates)
+
+
+def entry_about(decision: Record, kind: str, actor: str, content: Mapping[str, Any]) -> Entry:
+    """Something that followed a decision, and is erased with it."""
+    details = _json({"decision_id": id_of(decision)})
+    header = Header(kind, actor, decision.model, decision.version, decision.seq, details=details)
+    return _entry(header, content)
+
+
+def append(conn: Connection, entries: Sequence[Entry], invalidates: bool = False) -> Receipt:
+    """Returns the receipt of the last of `entries`."""
     before = lock(conn)
-    (row,) = chain.seal(before, [(header, personal)])
-    seq, at, record_hash = row[:3]
-    conn.execute(insert(records), dict(zip(chain.COLUMNS, row, strict=True)))
+    rows = chain.seal(before, entries)
+    conn.execute(insert(records), [dict(zip(chain.COLUMNS, row, strict=True)) for row in rows])
+    seq, at, record_hash = rows[-1][:3]
     after = Head(seq, record_hash, at, before.changes + invalidates)
     conn.execute(update(chain_head), after._asdict())
     return Receipt(seq, record_hash, datetime.fromisoformat(at))
+
+
+def _entry(header: Header, content: Mapping[str, Any] | None) -> Entry:
+    if content is None:
+        return header, chain.NOTHING_PERSONAL
+    search = chain.search_columns(content.get("reference"), None)
+    return header, chain.personal_part(orjson.dumps(content), search)
+
+
+def _json(details: Mapping[str, Any]) -> str:
+    return orjson.dumps(details).decode()
 
 
 def has_decisions(conn: Connection, model: str, version: int) -> bool:

@@ -6,7 +6,7 @@ while writes go on.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from sqlalchemy import (
     asc,
     column,
     desc,
+    exists,
     literal_column,
     select,
     text,
@@ -56,11 +57,13 @@ class Criteria:
     since: datetime | None = None
     until: datetime | None = None
     newest_first: bool = False
+    followed_by: Mapping[str, bool] = field(default_factory=dict)
+    """By kind, whether a record of that kind must be about the match, or must not."""
 
 
 def page(conn: Connection, criteria: Criteria, cursor: int | None, limit: int) -> Sequence[Record]:
     """The first `limit` matches that lie beyond the seq `cursor`."""
-    return _fetch(conn, criteria, _beyond(_span(conn, criteria), cursor, criteria), limit)
+    return _fetch(conn, criteria, _beyond(span_of(conn, criteria), cursor, criteria), limit)
 
 
 def stream(
@@ -68,7 +71,7 @@ def stream(
 ) -> Iterator[Read]:
     """`read` of each page of the matches that are on record now, a transaction to a page."""
     with db.read() as conn:
-        span = _span(conn, criteria)
+        span = span_of(conn, criteria)
     while True:
         with db.read() as conn:
             found = _fetch(conn, criteria, span, STREAMED_PAGE)
@@ -89,7 +92,8 @@ def _first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
     return 1 + bisect_left(range(1, last_seq + 1), chain.timestamp(moment), key=time_at)
 
 
-def _span(conn: Connection, criteria: Criteria) -> range:
+def span_of(conn: Connection, criteria: Criteria) -> range:
+    """The seqs that lie within the times of `criteria`."""
     last = log.head(conn).seq
     start = _first_since(conn, criteria.since, last) if criteria.since else 1
     return range(start, _first_since(conn, criteria.until, last) if criteria.until else last + 1)
@@ -125,6 +129,8 @@ class _Scan:
             self.conditions["is_event"] = literal_column(IS_EVENT)
         if criteria.models is not None and "model" not in self.conditions:
             self.conditions["model"] = _column("model").in_(sorted(criteria.models))
+        for kind, is_wanted in criteria.followed_by.items():
+            self.conditions[f"followed_by_{kind}"] = _is_followed_by(kind) == is_wanted
 
     def best_index(self) -> str | None:
         """Of those that apply, the sparsest: its first entries reach farthest into the span."""
@@ -150,6 +156,12 @@ class _Scan:
         if seq is None:
             return len(self._span) + 1
         return self._span.stop - seq if self._criteria.newest_first else seq - self._span.start
+
+
+def _is_followed_by(kind: str) -> ColumnElement[bool]:
+    later = records.alias("later")
+    is_about = later.c.subject == literal_column(f"{records.name}.seq")
+    return exists().where(is_about, later.c.kind == kind, later.c.salt.is_not(None))
 
 
 def _column(name: str) -> ColumnElement[Any]:

@@ -47,8 +47,8 @@ def read(request: str) -> None:
     from whytree.service.limits import Limits
     from whytree.service.schemas.datasets import ReadOptions
 
-    options, limits = json.loads(request)
-    table = reading.read_file(sys.stdin.buffer, ReadOptions(**options), Limits(**limits))
+    options, limits, known = json.loads(request)
+    table = reading.read_file(sys.stdin.buffer, ReadOptions(**options), Limits(**limits), known)
     say(contents=packing.contents(*table).model_dump())
     for first_row, data in packing.blocks(table.frame):
         sys.stdout.buffer.write(BLOCK_HEADER.pack(first_row, len(data)))

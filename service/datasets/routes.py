@@ -16,18 +16,22 @@ from whytree.service.schemas.common import PAGE_SIZE, Page, PageSize
 from whytree.service.schemas.datasets import Dataset, UploadQuery
 
 FILE = {"type": "string", "format": "binary"}
-UPLOAD_BODY = {
-    "required": True,
-    "content": {
-        "text/csv": {"schema": {"type": "string"}, "example": "age,repaid\n31,yes\n22,no\n"},
-        "application/octet-stream": {"schema": FILE},
-        "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
-        },
-    },
-}
 
 ReaderOrTrainer = Annotated[Caller, Depends(needs("read", "train"))]
+
+
+def upload_body(example: str) -> dict[str, Any]:
+    """How the API description shows a body that is a file."""
+    form = {"type": "object", "properties": {"file": FILE}, "required": ["file"]}
+    content = {
+        "text/csv": {"schema": {"type": "string"}, "example": example},
+        "application/octet-stream": {"schema": FILE},
+        "multipart/form-data": {"schema": form},
+    }
+    return {"required": True, "content": content}
+
+
+UPLOAD_BODY = upload_body("age,repaid\n31,yes\n22,no\n")
 
 
 @asynccontextmanager

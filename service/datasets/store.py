@@ -14,20 +14,32 @@ from whytree.service.datasets.tables import datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.ids import new_id
+from whytree.service.jobs.store import forget_dataset
 from whytree.service.schemas.common import Notice, Page, page_of
 from whytree.service.schemas.datasets import Contents, Dataset
 from whytree.service.tables import now
 
 
 def save(
-    db: Database, frame: pl.DataFrame, name: str | None, actor: str, notices: Iterable[Notice] = ()
+    db: Database,
+    frame: pl.DataFrame,
+    name: str | None,
+    actor: str,
+    notices: Iterable[Notice] = (),
+    owner: str | None = None,
 ) -> Dataset:
-    """Store a frame that came from the reader."""
-    return save_blocks(db, packing.contents(frame, notices), packing.blocks(frame), name, actor)
+    """Store a frame that came from the reader. It is the actor's, unless an `owner` is named."""
+    contents = packing.contents(frame, notices)
+    return save_blocks(db, contents, packing.blocks(frame), name, actor, owner)
 
 
 def save_blocks(
-    db: Database, contents: Contents, blocks: Iterable[packing.Block], name: str | None, actor: str
+    db: Database,
+    contents: Contents,
+    blocks: Iterable[packing.Block],
+    name: str | None,
+    actor: str,
+    owner: str | None = None,
 ) -> Dataset:
     dataset_id = new_id()
     try:
@@ -36,7 +48,7 @@ def save_blocks(
         chunks.discard(db, dataset_id)
         raise
     dataset = Dataset(
-        **dict(contents), id=dataset_id, name=name, created_at=now(), created_by=actor
+        **dict(contents), id=dataset_id, name=name, created_at=now(), created_by=owner or actor
     )
     with db.write() as conn:
         log.lock(conn)
@@ -109,6 +121,7 @@ def remove(db: Database, dataset_id: str, actor: str) -> None:
         ours = datasets.c.id == dataset_id
         found = conn.execute(delete(datasets).where(ours).returning(datasets)).first()
         if found is not None:
+            forget_dataset(conn, dataset_id)
             log.append_event(
                 conn, "dataset.deleted", actor, _for_the_log(Dataset(**found._asdict()))
             )

@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+import polars as pl
+
 from whytree.core.errors import DataError
 from whytree.service.datasets import child, packing, reading, store
 from whytree.service.datasets.reading import grid, sources
+from whytree.service.datasets.reading.reader import Kinds
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.limits import MIB
@@ -36,10 +39,24 @@ def ingest(
     name: str | None,
     actor: str,
 ) -> Dataset:
+    with _packed(file, options, settings, None) as packed:
+        return store.save_blocks(db, *packed, name, actor)
+
+
+def read(settings: Settings, file: IO[bytes], options: ReadOptions, known: Kinds) -> pl.DataFrame:
+    """A table that is not to be stored, with the columns of `known` read as those kinds."""
+    with _packed(file, options, settings, known) as (_, blocks):
+        return pl.concat(packing.unpack(block.data) for block in blocks)
+
+
+@contextmanager
+def _packed(
+    file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
+) -> Iterator[Packed]:
     is_small = sources.size_of(file) <= SMALL_BYTES and not sources.can_expand(file)
     try:
-        with (_read_here if is_small else _read_apart)(file, options, settings) as packed:
-            return store.save_blocks(db, *packed, name, actor)
+        with (_read_here if is_small else _read_apart)(file, options, settings, known) as packed:
+            yield packed
     except DataError as error:
         if error.code == "too_large":
             raise Problem(413, error.code, error.message) from None
@@ -51,15 +68,19 @@ def disk_full() -> Problem:
 
 
 @contextmanager
-def _read_here(file: IO[bytes], options: ReadOptions, settings: Settings) -> Iterator[Packed]:
-    frame, notices = reading.read_file(file, options, settings.limits)
+def _read_here(
+    file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
+) -> Iterator[Packed]:
+    frame, notices = reading.read_file(file, options, settings.limits, known)
     yield packing.contents(frame, notices), packing.blocks(frame)
 
 
 @contextmanager
-def _read_apart(file: IO[bytes], options: ReadOptions, settings: Settings) -> Iterator[Packed]:
+def _read_apart(
+    file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
+) -> Iterator[Packed]:
     memory = BASE_MEMORY + MEMORY_PER_BYTE * grid.allowance(sources.size_of(file), settings.limits)
-    request = json.dumps([options.model_dump(), settings.limits.model_dump()])
+    request = json.dumps([options.model_dump(), settings.limits.model_dump(), known])
     arguments = [str(settings.worker_niceness), str(memory), request]
     # A parser that fails may quote the file, so its complaints stay out of the process log.
     with subprocess.Popen(

@@ -15,7 +15,8 @@ from whytree.service.decisions.history import Document
 CSV_COLUMNS = (
     *("id", "created_at", "model", "version", "actor", "reference", "decision", "prediction"),
     *("probabilities", "fallback", "leaf", "reasons", "path", "warnings", "row"),
-    *("override", "override_reason", "override_actor", "erased", "seq", "hash"),
+    *("override", "override_reason", "override_actor", "outcome", "contributions"),
+    *("erased", "seq", "hash"),
 )
 
 
@@ -40,6 +41,8 @@ def _flatten(decision: Document) -> Document:
         "reasons": "; ".join(map(_reason, decision["reasons"] or ())),
         "path": "; ".join(step["text"] for step in decision["path"] or ()),
         "warnings": " ".join(warning["message"] for warning in decision["warnings"] or ()),
+        "outcome": decision["outcome"] and decision["outcome"]["value"],
+        "contributions": decision.get("contributions"),
         "override": override.get("decision"),
         "override_reason": override.get("reason"),
         "override_actor": override.get("actor"),

@@ -1,25 +1,26 @@
-"""Decisions as they are on record, with the overrides that followed."""
+"""Decisions as they are on record, with the overrides and outcomes that followed."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import orjson
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from whytree.service.audit import chain, log, lookup, search
+from whytree.service.audit.cases import Case, cases_of
 from whytree.service.audit.events import criteria_for
 from whytree.service.audit.lookup import Record
-from whytree.service.audit.tables import records
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
+from whytree.service.monitoring import derived
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.decisions import Answer, DecisionFilter, DecisionQuery, OverrideRequest
 
 # Plain dicts, so that an answer comes back exactly as it was given.
 Document = dict[str, Any]
 
-_ERASED: Document = {"reference": None, "row": None, "answer": dict.fromkeys(Answer.model_fields)}
+_ALWAYS_ANSWERED = [name for name, field in Answer.model_fields.items() if field.is_required()]
+_ERASED: Document = {"reference": None, "row": None, "answer": dict.fromkeys(_ALWAYS_ANSWERED)}
 
 
 def get(conn: Connection, caller: Caller, identifier: str) -> Document:
@@ -33,7 +34,7 @@ def find(conn: Connection, caller: Caller, query: DecisionQuery) -> Page[Documen
 
 
 def criteria(caller: Caller, wanted: DecisionFilter, newest_first: bool) -> search.Criteria:
-    return criteria_for(
+    columns = criteria_for(
         caller,
         wanted,
         newest_first,
@@ -42,15 +43,12 @@ def criteria(caller: Caller, wanted: DecisionFilter, newest_first: bool) -> sear
         leaf=wanted.leaf,
         fallback=None if wanted.fallback is None else int(wanted.fallback),
     )
+    sequels = {chain.OVERRIDE: wanted.overridden, chain.OUTCOME: wanted.has_outcome}
+    return replace(columns, followed_by={k: has for k, has in sequels.items() if has is not None})
 
 
 def documents(conn: Connection, decisions: Sequence[Record]) -> list[Document]:
-    query = select(records).where(records.c.subject.in_([record.seq for record in decisions]))
-    overrides = defaultdict(list)
-    for record in sorted(conn.execute(query), key=lambda record: record.seq):
-        if record.kind == chain.OVERRIDE and record.content is not None:
-            overrides[record.subject].append(_override(record))
-    return [_decision(record, overrides[record.seq]) for record in decisions]
+    return [_decision(case) for case in cases_of(conn, decisions)]
 
 
 def override(db: Database, caller: Caller, identifier: str, request: OverrideRequest) -> Document:
@@ -59,21 +57,15 @@ def override(db: Database, caller: Caller, identifier: str, request: OverrideReq
         log.lock(conn)
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
-        receipt = log.append_event(
-            conn,
-            chain.OVERRIDE,
-            caller.name,
-            {"decision_id": lookup.id_of(decision)},
-            decision.model,
-            decision.version,
-            subject=decision.seq,
-            content=request.model_dump(),
-        )
-        return _override(lookup.at_seq(conn, receipt.seq))
+        entry = log.entry_about(decision, chain.OVERRIDE, caller.name, request.model_dump())
+        receipt = log.append(conn, [entry])
+        derived.note_sequels(conn, decision.model, [decision.seq])
+        return sequel(lookup.at_seq(conn, receipt.seq))
 
 
-def _decision(record: Record, overrides: list[Document]) -> Document:
-    content = _ERASED if record.content is None else orjson.loads(record.content)
+def _decision(case: Case) -> Document:
+    record, outcomes = case.record, [sequel(outcome) for outcome in case.outcomes]
+    content = _ERASED if record.content is None else case.content
     return {
         "id": lookup.id_of(record),
         "model": record.model,
@@ -84,12 +76,15 @@ def _decision(record: Record, overrides: list[Document]) -> Document:
         "reference": content["reference"],
         "actor": record.actor,
         "created_at": record.at,
-        "overrides": overrides,
+        "overrides": [sequel(override) for override in case.overrides],
+        "outcome": outcomes[-1] if outcomes else None,
+        "superseded_outcomes": outcomes[:-1],
         "erased": record.content is None,
     }
 
 
-def _override(record: Record) -> Document:
+def sequel(record: Record) -> Document:
+    """An override or an outcome."""
     return {
         "id": lookup.id_of(record),
         **lookup.content_of(record),

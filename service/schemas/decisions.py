@@ -68,6 +68,10 @@ class PredictRequest(RequestBody):
     version: Version = None
 
 
+class ExplainRequest(PredictRequest):
+    tree_paths: bool = Field(False, description="Add the row's path in each tree of an ensemble.")
+
+
 class BatchRequest(RequestBody):
     rows: list[Any] = Field(
         description="Objects like `row`. A bad one is refused alone.",
@@ -117,17 +121,34 @@ class AdverseReason(BaseModel):
     missing: bool
 
 
+class Contribution(BaseModel):
+    feature: str
+    value: Scalar | None
+    effect: float
+
+
+class Contributions(BaseModel):
+    """How an ensemble came to its answer: `base` and the effects add up to `score`."""
+
+    scale: Literal["probability", "log_odds", "value"]
+    of_class: Scalar | None
+    base: float
+    score: float
+    features: list[Contribution]
+
+
 class Answer(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     prediction: Scalar = Field(examples=["bad"])
     probabilities: dict[str, float] | None = Field(examples=[{"bad": 0.58, "good": 0.42}])
     decision: str | None = Field(examples=["decline"])
-    path: list[Step]
-    leaf: Leaf
+    path: list[Step] = Field(description="Empty for an ensemble.")
+    leaf: Leaf | None = Field(description="Null for an ensemble.")
     fallback: bool
     reasons: list[AdverseReason]
     warnings: list[Notice]
+    contributions: Contributions | None = Field(None, description="Only from an ensemble.")
 
 
 class VersionAnswer(Answer):
@@ -166,7 +187,10 @@ class Counterfactual(BaseModel):
 
 
 class ExplainedAnswer(VersionAnswer):
-    counterfactuals: list[Counterfactual] = Field(description="One for each other decision.")
+    counterfactuals: list[Counterfactual] | None = Field(
+        description="One for each other decision. Null for an ensemble, which has no exact ones."
+    )
+    tree_paths: list[list[Step]] | None = Field(None, description="Only on request.")
     account: str = Field(description="The decision in plain language.")
 
 
@@ -179,6 +203,14 @@ class Override(BaseModel):
     id: str
     decision: str
     reason: str
+    actor: str
+    created_at: datetime
+    audit: Receipt
+
+
+class RecordedOutcome(BaseModel):
+    id: str
+    value: Scalar = Field(examples=["bad"])
     actor: str
     created_at: datetime
     audit: Receipt
@@ -200,12 +232,15 @@ class RecordedDecision(BaseModel):
     fallback: bool | None
     reasons: list[AdverseReason] | None
     warnings: list[Notice] | None
+    contributions: Contributions | None = None
     audit: Receipt
     row: dict[str, Any] | None
     reference: str | None
     actor: str
     created_at: datetime
     overrides: list[Override] = Field(description="Oldest first.")
+    outcome: RecordedOutcome | None
+    superseded_outcomes: list[RecordedOutcome] = Field(description="Oldest first.")
     erased: bool
 
 
@@ -215,6 +250,8 @@ class DecisionFilter(LogFilter):
     )
     leaf: Annotated[int, Field(ge=0, le=LARGEST_INTEGER)] | None = None
     fallback: bool | None = None
+    overridden: bool | None = None
+    has_outcome: bool | None = None
 
 
 class DecisionQuery(DecisionFilter, Paging):

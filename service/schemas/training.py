@@ -1,16 +1,16 @@
 """Wire types for training, retraining and schedules."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from croniter import CroniterError, croniter  # type: ignore[import-untyped]
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
+from whytree.core.features import Kind
 from whytree.core.learn.parameters import Parameters
 from whytree.core.policy import Policy
 from whytree.service.schemas.common import Label, Notice, RequestBody, example
-from whytree.service.tables import now
 
 Task = Literal["classification", "regression"]
 Promote = Literal["never", "always", "if_better"]
@@ -39,9 +39,16 @@ class Recipe(BaseModel):
     task: Task | None = None
     params: dict[str, Any] = Field({}, description="Only those that were given.")
     ignore: list[str] = []
+    monitor: list[str] = []
     weight: str | None = None
     validation_dataset_id: str | None = None
     policy: Policy | None = None
+    include_outcomes: bool = False
+
+    @property
+    def not_features(self) -> list[str]:
+        """Beside the target and the weight."""
+        return [*self.ignore, *self.monitor]
 
 
 class _Training(RequestBody):
@@ -49,12 +56,19 @@ class _Training(RequestBody):
     rows: Rows | None = Field(None, description="Rows to train on, stored as a dataset.")
     task: Task | None = Field(None, description="By default the target column decides.")
     ignore: list[str] = Field([], description="Columns that are not to be features.")
+    monitor: list[str] = Field(
+        [], max_length=20, description="Columns that are never split on, for figures by group."
+    )
     weight: str | None = Field(None, description="A column of row weights.")
     validation_dataset_id: Label | None = Field(None, description="Measure on this dataset.")
     policy: Policy | None = None
     promote: Promote = Field("never", description="Other values need the `promote` scope.")
     accept_new_inputs: bool = Field(
         False, description="Promote even if callers would have to send other inputs."
+    )
+
+    compare_ensembles: bool = Field(
+        False, description="Also measure a forest and boosting: the price of a readable tree."
     )
 
     @field_validator("policy")
@@ -85,6 +99,9 @@ class RetrainingRequest(_Training):
 
     target: str | None = None
     params: dict[str, Any] = Field({}, description="Laid over the live version's, one by one.")
+    include_outcomes: bool = Field(
+        False, description="Add the recorded rows that have an outcome. Later retrainings keep it."
+    )
 
 
 class TrainingOrder(BaseModel):
@@ -94,9 +111,11 @@ class TrainingOrder(BaseModel):
     recipe: Recipe
     parent: int | None = None
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
+    kinds: dict[str, Kind] = {}  # and reads them alike, whatever a later upload guessed
     may_lack: list[str] = []  # what the parent ignored need not be in the new dataset
     promote: Promote = "never"
     accept_new_inputs: bool = False
+    compare_ensembles: bool = False
     expected_live: int | None = None
     schedule_seq: int | None = None  # a rollback after this place in the log stops the promotion
 
@@ -125,6 +144,7 @@ class TrainingResult(BaseModel):
     version: int
     hash: str
     leaves: int
+    outcome_rows: int = Field(0, description="Recorded rows that joined the training data.")
     promotion: Promotion
     notices: list[Notice]
 
@@ -141,7 +161,7 @@ class ScheduleRequest(RequestBody):
         if len(cron.split()) != 5 and not cron.startswith("@"):
             raise ValueError("give five fields: minute, hour, day, month and weekday")
         try:
-            croniter(cron, now()).get_next()
+            croniter(cron, datetime.now(UTC)).get_next()
         except CroniterError as error:
             raise ValueError(f"this never comes round or is not cron ({error})") from None
         return cron

@@ -4,7 +4,9 @@ from collections.abc import Collection
 
 import polars as pl
 
+from whytree.core.encoding.sources import missing_rows, open_column
 from whytree.core.errors import DataError, ParameterError
+from whytree.core.learn import targets
 from whytree.core.learn.parameters import Parameters
 from whytree.core.schema import Schema, suggestion
 from whytree.service.datasets.reading import match_name
@@ -16,6 +18,9 @@ from whytree.service.schemas.training import Recipe, TrainingOrder
 def check_frame(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     check_columns(recipe, frame.columns)
     _check_target(recipe, frame, limits)
+    if recipe.weight is not None:
+        weights = frame[recipe.weight].filter(~missing_rows(open_column(frame[recipe.target])))
+        targets.read_weights(recipe.weight, open_column(weights))
 
 
 def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
@@ -25,6 +30,7 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
         "target": [recipe.target],
         "weight": [] if recipe.weight is None else [recipe.weight],
         "ignore": recipe.ignore,
+        "monitor": recipe.monitor,
         "categorical_features": [name for name in categorical if isinstance(name, str)],
     }
     for field, names in named.items():
@@ -35,7 +41,9 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
                 raise DataError(message, "unknown_column", name)
     if recipe.weight == recipe.target:
         raise ParameterError("The target cannot be the weight too.", "invalid_parameter", "weight")
-    if not set(columns) - {recipe.target, recipe.weight, *recipe.ignore}:
+    if recipe.target in recipe.monitor:
+        raise ParameterError("The target cannot be monitored.", "invalid_parameter", "monitor")
+    if not set(columns) - {recipe.target, recipe.weight, *recipe.not_features}:
         raise DataError("No column is left to learn from beside the target.", "no_features")
 
 
@@ -54,10 +62,8 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     name, values = recipe.target, frame[recipe.target].drop_nulls()
     if values.is_empty():
         raise DataError(f"The target {name!r} is empty in every row.", "missing_target", name)
-    if recipe.task is None and values.dtype.is_numeric():
-        return  # training decides whether these are classes
     classes = None
-    if recipe.task != "regression":
+    if (recipe.task or targets.infer_task(open_column(values))) != "regression":
         check_class_count(name, values.n_unique(), limits)
         classes = values.unique().sort().to_list()
     params = Parameters.of(recipe.params)

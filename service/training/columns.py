@@ -17,10 +17,12 @@ def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
 
 
 def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
-    """A dataset with its columns under the names that a training job knows them by."""
+    """A dataset with its columns under the names and types that a training job expects."""
     recipe = order.recipe
     weight = [] if recipe.weight is None else [recipe.weight]
-    frame = respelled(frame, [recipe.target, *weight, *recipe.ignore, *order.inputs])
+    frame = respelled(frame, [recipe.target, *weight, *recipe.not_features, *order.inputs])
+    unread = (recipe.target, *weight, *recipe.not_features)
+    frame = reading.conform(frame, {n: kind for n, kind in order.kinds.items() if n not in unread})
     # They stay in the recipe, so that they are ignored again if they come back.
     absent = [name for name in order.may_lack if name not in frame.columns]
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))

@@ -11,10 +11,13 @@ from whytree.core.learn.survey import survey
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.assessing import assess
 from whytree.core.schema import Schema
+from whytree.service.audit import log
 from whytree.service.datasets import store as datasets
 from whytree.service.errors import Problem
 from whytree.service.jobs.run import Finish, Outcome, Run
 from whytree.service.limits import Limits
+from whytree.service.monitoring import baselines
+from whytree.service.monitoring.profiling import profile
 from whytree.service.registry import aliases, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
 from whytree.service.registry.store import LIVE
@@ -24,6 +27,7 @@ from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, T
 from whytree.service.training import checks
 from whytree.service.training.columns import as_ordered, read_by
 from whytree.service.training.judging import Contest, judge
+from whytree.service.training.recorded import Extended, with_outcomes
 
 
 def train(run: Run) -> Finish:
@@ -33,6 +37,8 @@ def train(run: Run) -> Finish:
     run.stage("reading", 0.0, 0.1)
     lineage = _lineage(run, order)
     frame = as_ordered(datasets.load_frame(run.db, order.dataset_id), order)
+    recorded = _recorded_rows(run, frame, recipe, params) if recipe.include_outcomes else None
+    frame = recorded.frame if recorded else frame
     training = _training_set(frame, recipe, params, run.limits)
     validation = None
     if recipe.validation_dataset_id is not None:
@@ -42,20 +48,31 @@ def train(run: Run) -> Finish:
     model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
     model = survey(model, training, run.stage("surveying", 0.45, 0.55))
     progress = run.stage("assessing", 0.55, 0.95)
-    assessment = assess(model, training, params, validation, progress, recipe.weight)
+    assessment = assess(
+        model, training, params, validation, progress, recipe.weight, order.compare_ensembles
+    )
 
     run.stage("publishing", 0.95, 1.0)
     notices = [Notice(**notice.model_dump()) for notice in assessment.report.notices]
+    notices += recorded.notices if recorded else []
+    monitored = [frame[name] for name in dict.fromkeys(recipe.monitor)]
+    as_of = recorded.as_of if recorded else None
+    baseline = profile(model, training, monitored, assessment.report.positive_class, as_of)
     draft = Draft.of(model, lineage, _by_name(recipe, model.schema), assessment.report, notices)
     contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
     verdict = _verdict(run, order, contest)
 
     def finish(conn: Connection) -> Outcome:
         version = publish(conn, run.model, draft)
+        baselines.save(conn, run.model, version, baseline)
+        if recorded:
+            details = {"rows": recorded.added, "as_of": recorded.as_of}
+            log.append_event(conn, "outcomes.included", run.job.actor, details, run.model, version)
         result = TrainingResult(
             version=version,
             hash=draft.hash,
             leaves=model.leaves,
+            outcome_rows=recorded.added if recorded else 0,
             promotion=_promote(conn, run, order, verdict, version, model.schema),
             notices=notices,
         )
@@ -78,13 +95,29 @@ def _lineage(run: Run, order: TrainingOrder) -> Lineage:
     )
 
 
+def _recorded_rows(run: Run, frame: pl.DataFrame, recipe: Recipe, params: Parameters) -> Extended:
+    """The dataset alone settles the task, and which columns are inputs."""
+    checks.check_columns(recipe, frame.columns)
+    alone = _encoded(frame, recipe, params)
+    task = "regression" if alone.classes is None else "classification"
+    recipe, inputs = recipe.model_copy(update={"task": task}), list(alone.schema.positions)
+    del alone
+    with run.db.read() as conn:
+        as_of = log.head(conn).seq
+    return with_outcomes(run.db, run.model, frame, recipe, inputs, as_of)
+
+
+def _encoded(frame: pl.DataFrame, recipe: Recipe, params: Parameters) -> TrainingSet:
+    return TrainingSet.from_frame(
+        frame, recipe.target, params, recipe.task, recipe.not_features, recipe.weight
+    )
+
+
 def _training_set(
     frame: pl.DataFrame, recipe: Recipe, params: Parameters, limits: Limits
 ) -> TrainingSet:
     checks.check_frame(recipe, frame, limits)
-    training = TrainingSet.from_frame(
-        frame, recipe.target, params, recipe.task, recipe.ignore, recipe.weight
-    )
+    training = _encoded(frame, recipe, params)
     if training.classes is not None:
         checks.check_class_count(recipe.target, len(training.classes), limits)
     checks.check_categories(training.schema, limits)

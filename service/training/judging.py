@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from sqlalchemy import Row
 
 from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.errors import DataError
@@ -15,9 +17,11 @@ from whytree.core.scoring import score
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
+from whytree.service.monitoring import baselines
 from whytree.service.registry import store as registry
-from whytree.service.schemas.training import Judgement, Promotion
+from whytree.service.schemas.training import Judgement, Promotion, Recipe
 from whytree.service.training.columns import read_by, respelled
+from whytree.service.training.recorded import with_outcomes
 
 FEWEST_ROWS = 30  # below this, a standard error says little
 ROUNDING = 1e-9  # of the live loss: a smaller gain is no gain
@@ -40,7 +44,7 @@ def judge(db: Database, name: str, live_version: int, contest: Contest) -> Promo
         with db.read() as conn:
             version = registry.find_version(conn, name, live_version)
             live = registry.load_model(conn, version)
-        judgement = _measure(live, datasets.load_frame(db, version.dataset_id), contest)
+        judgement = _measure(live, _training_rows(db, version, live), contest)
     except (Problem, DataError) as cause:
         reason = str(cause)
         if cause.code == "dataset_not_found":
@@ -55,6 +59,21 @@ def judge(db: Database, name: str, live_version: int, contest: Contest) -> Promo
     )
     code = "better" if is_better else "not_better"
     return Promotion(promoted=is_better, code=code, message=message, judgement=judgement)
+
+
+def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFrame:
+    """What a version learned from, less any recorded rows that have since been erased."""
+    if version.dataset_id is None:
+        message = "It was trained elsewhere, so there is no telling which rows it trained on."
+        raise DataError(message)
+    frame = datasets.load_frame(db, version.dataset_id)
+    with db.read() as conn:
+        as_of = baselines.outcomes_as_of(conn, version.model, version.version)
+    if not as_of:
+        return frame
+    recipe = Recipe(**version.recipe | {"task": version.summary["task"]})
+    frame = respelled(frame, (*model.schema.columns, *model.schema.other_columns))
+    return with_outcomes(db, version.model, frame, recipe, model.schema.positions, as_of).frame
 
 
 def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:

@@ -10,16 +10,19 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 from whytree.core.errors import WhytreeError
 from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
+from whytree.service.auth.keyring import holders
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.jobs.heartbeat import database_time
 from whytree.service.jobs.queue import JobQueue, Order
 from whytree.service.jobs.store import find_job
+from whytree.service.monitoring import baselines
 from whytree.service.registry import aliases, listing, store
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.jobs import UNFINISHED, Job
 from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
+from whytree.service.training.recorded import has_outcomes_after
 from whytree.service.training.submission import live_order
 from whytree.service.training.tables import schedules
 
@@ -105,6 +108,8 @@ def _fire(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> None:
 
 
 def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
+    _require_author(conn, schedule)
+    live = listing.describe_version(conn, schedule.model, store.LIVE)
     uploader = schedule.uploader and Caller(schedule.uploader, frozenset(), frozenset())
     dataset = datasets.newest(conn, schedule.dataset_name, uploader)
     if dataset is None:
@@ -113,13 +118,27 @@ def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
         last = find_job(conn, schedule.last_job_id)
         if last.status in UNFINISHED:
             raise Problem(409, "still_running", "The job of the last run has not ended.")
-        if last.status == "succeeded" and last.request["dataset_id"] == dataset.id:
+        is_same = last.status == "succeeded" and last.request["dataset_id"] == dataset.id
+        if is_same and not (live.recipe.include_outcomes and _has_new_outcomes(conn, last)):
             raise Problem(409, "no_new_dataset", "The last run trained on the newest dataset.")
-    live = listing.describe_version(conn, schedule.model, store.LIVE)
     order = live_order(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
     request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
     actor = f"schedule:{schedule.name}"
     return queue.submit_within(conn, Order("train", request, actor, schedule.model))
+
+
+def _require_author(conn: Connection, schedule: Row[Any]) -> None:
+    """Revoking a key must stop what it set going. A new key of the same name carries it on."""
+    scopes = ("train",) if schedule.promote == "never" else ("train", "promote")
+    keys = holders(conn, schedule.author)
+    if not any(key.may_use(schedule.model) and all(map(key.has, scopes)) for key in keys):
+        detail = f"No valid key named {schedule.author!r} may run this. Save the schedule again."
+        raise Problem(403, "author_revoked", detail)
+
+
+def _has_new_outcomes(conn: Connection, last: Job) -> bool:
+    model = last.model or ""
+    return has_outcomes_after(conn, model, baselines.outcomes_as_of(conn, model, last.version or 0))
 
 
 def _due(conn: Connection) -> list[Row[Any]]:

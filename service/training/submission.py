@@ -1,9 +1,10 @@
 """Turns a request to train, retrain or compare into a job. A refusal leaves nothing behind."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from whytree.core.learn.parameters import Parameters
 from whytree.service.auth.caller import Caller
@@ -15,6 +16,7 @@ from whytree.service.jobs.queue import JobQueue, Order, Retry
 from whytree.service.limits import Limits
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
+from whytree.service.registry.tables import versions
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.registry import ComparisonRequest, Version
 from whytree.service.schemas.training import (
@@ -30,29 +32,48 @@ from whytree.service.training.columns import as_ordered
 Request = TrainingRequest | RetrainingRequest
 
 CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its job runs
+ABOUT_THE_DATA = ("categorical_features", "class_weight", "random_state")
 
 
 def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
     """The live version's recipe and dataset, with the fields that were sent laid over them."""
+    if not (dataset_id := changes.dataset_id or live.dataset_id) and changes.rows is None:
+        detail = f"Version {live.version} was trained elsewhere. Give a dataset_id or rows."
+        raise Problem(422, "no_dataset", detail)
     changed = {
         name: getattr(changes, name)
         for name in changes.model_fields_set & Recipe.model_fields.keys()
     }
     changed["target"] = changes.target or live.target
-    params = Parameters.of(live.recipe.params | changes.params)
+    params = Parameters.of(_inherited(live.recipe.params, changes.params) | changes.params)
     changed["params"] = params.model_dump(mode="json", exclude_unset=True)
     # Another week's data must not turn a classifier into a regression.
     task = live.task if changed["target"] == live.target else None
+    declared = {
+        *(live.recipe.params.get("categorical_features") or ()),
+        *(params.categorical_features or ()),
+    }
+    kinds = {item.name: item.type for item in live.features if item.name not in declared}
     return TrainingOrder(
-        dataset_id=changes.dataset_id or live.dataset_id,
+        dataset_id=dataset_id or "",
         recipe=live.recipe.model_copy(update={"task": task, **changed}),
         parent=live.version,
         inputs=[feature.name for feature in live.features],
+        kinds={} if changes.accept_new_inputs else kinds,
         may_lack=[] if "ignore" in changed else live.recipe.ignore,
         promote=changes.promote,
         accept_new_inputs=changes.accept_new_inputs,
+        compare_ensembles=changes.compare_ensembles,
         expected_live=live.version,
     )
+
+
+def _inherited(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A tree's limits do not suit an ensemble, nor one kind of ensemble's the other."""
+    algorithms = {params.get("algorithm"), changes.get("algorithm", params.get("algorithm"))}
+    if len(algorithms) == 1 or algorithms.isdisjoint(("forest", "boosting")):
+        return params
+    return {name: params[name] for name in ABOUT_THE_DATA if name in params}
 
 
 def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> TrainingOrder:
@@ -62,6 +83,7 @@ def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> Trai
         recipe=Recipe(**recipe),
         promote=request.promote,
         accept_new_inputs=request.accept_new_inputs,
+        compare_ensembles=request.compare_ensembles,
         expected_live=registry.alias_target(conn, model, registry.LIVE),
     )
 
@@ -93,7 +115,7 @@ class Submission:
 
     def compare(self, request: ComparisonRequest) -> Job:
         with self.db.read() as conn:
-            datasets.describe(conn, request.dataset_id)
+            self._require_visible(conn, request.dataset_id)
             settled = request.model_dump() | {
                 side: registry.find_version(conn, self.model, getattr(request, side)).version
                 for side in ("base", "candidate")
@@ -102,6 +124,8 @@ class Submission:
         return self.queue.submit(Order("compare", settled, self.caller.name, self.model, retry))
 
     def _order(self, conn: Connection, request: Request) -> TrainingOrder:
+        for dataset_id in filter(None, (request.dataset_id, request.validation_dataset_id)):
+            self._require_visible(conn, dataset_id)
         if isinstance(request, TrainingRequest):
             order = _fresh_order(conn, self.model, request)
         else:
@@ -111,6 +135,11 @@ class Submission:
             checks.check_validation(order, validation)
         return order
 
+    def _require_visible(self, conn: Connection, dataset_id: str) -> None:
+        """A key that is limited to some models may use its own uploads, and this model's."""
+        is_ours = select(versions.c.version).filter_by(model=self.model, dataset_id=dataset_id)
+        datasets.describe(conn, dataset_id, None if conn.scalar(is_ours.limit(1)) else self.caller)
+
     def _check_dataset(self, order: TrainingOrder) -> None:
         with self.db.read() as conn:
             dataset = datasets.describe(conn, order.dataset_id)
@@ -119,16 +148,21 @@ class Submission:
             checks.check_frame(order.recipe, frame, self.limits)
         else:
             header = pl.DataFrame(schema=[column.name for column in dataset.columns])
-            checks.check_columns(order.recipe, as_ordered(header, order).columns)
+            names_only = order.model_copy(update={"kinds": {}})
+            checks.check_columns(order.recipe, as_ordered(header, names_only).columns)
 
     def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
+        owner = self.caller.name
         if order.dataset_id:
+            if self.caller.models is not None:  # adding a row must not be a way to read the rest
+                with self.db.read() as conn:
+                    owner = datasets.describe(conn, order.dataset_id).created_by
             base = datasets.load_frame(self.db, order.dataset_id)
             frame, notices = reading.append_rows(base, rows, self.limits)
         else:
             frame, notices = reading.frame_from_rows(rows, self.limits)
         checks.check_frame(order.recipe, as_ordered(frame, order), self.limits)
-        dataset = datasets.save(self.db, frame, None, self.caller.name, notices)
+        dataset = datasets.save(self.db, frame, None, self.caller.name, notices, owner)
         try:
             job = self._submit(order.model_copy(update={"dataset_id": dataset.id}), retry)
         except Problem:

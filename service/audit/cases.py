@@ -1,0 +1,49 @@
+"""Decisions together with what followed them: overrides and outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, select
+
+from whytree.service.audit import chain, lookup
+from whytree.service.audit.lookup import Record
+from whytree.service.audit.tables import records
+
+
+@dataclass
+class Case:
+    record: Record
+    overrides: list[Record] = field(default_factory=list)
+    outcomes: list[Record] = field(default_factory=list)
+    """Oldest first. The last supersedes the others."""
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        return lookup.content_of(self.record)
+
+    @property
+    def outcome(self) -> Any:
+        return orjson.loads(self.outcomes[-1].content)["value"] if self.outcomes else None
+
+
+def cases_of(conn: Connection, decisions: Sequence[Record], as_of: int | None = None) -> list[Case]:
+    """With `as_of`, whatever came after that seq is left out."""
+    cases = {record.seq: Case(record) for record in decisions}
+    query = select(records).where(records.c.subject.in_(list(cases)))
+    for record in sorted(conn.execute(query), key=lambda record: record.seq):
+        if record.content is None or (as_of is not None and record.seq > as_of):
+            continue
+        if record.kind == chain.OVERRIDE:
+            cases[record.subject].overrides.append(record)
+        elif record.kind == chain.OUTCOME:
+            cases[record.subject].outcomes.append(record)
+    return list(cases.values())
+
+
+def cases_at(conn: Connection, seqs: Sequence[int], as_of: int | None = None) -> list[Case]:
+    """The decisions at `seqs` that have not been erased, oldest first."""
+    query = select(records).where(records.c.seq.in_(seqs)).order_by(records.c.seq)
+    return cases_of(conn, [found for found in conn.execute(query) if found.content], as_of)

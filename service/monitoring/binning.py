@@ -1,0 +1,78 @@
+"""Puts a column's values into the bins of its histogram, at training and afterwards alike."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.errors import DataError
+from whytree.core.features import UNSEEN, Feature, text_of
+from whytree.service.monitoring.baselines import Histogram
+
+_UNREADABLE = np.inf  # a code that no value has
+_PLAIN_NUMBERS = {int, float, type(None)}
+
+
+class Bin(NamedTuple):
+    label: str
+    kind: Literal["values", "other", "missing", "unseen"]
+
+
+class Binner:
+    """`feature` is the model's own. A monitored column has none, and so no known range."""
+
+    def __init__(self, histogram: Histogram, feature: Feature | None = None) -> None:
+        self.histogram = histogram
+        self._is_feature = feature is not None
+        self.feature = feature or Feature(
+            histogram.name, histogram.kind, tuple(histogram.categories), has_time=histogram.has_time
+        )
+        self.bins = [Bin(label, "values") for label in self._labels()]
+        self._other, self._missing, self._unseen = range(len(self.bins), len(self.bins) + 3)
+        self.bins += [Bin("other", "other"), Bin("missing", "missing"), Bin("unseen", "unseen")]
+        self._code_of_text = lru_cache(maxsize=4096)(self._code)
+
+    def place(self, values: Sequence[Any]) -> Ints:
+        """The bin of each value, as a caller sent it."""
+        if self.feature.kind == "number" and set(map(type, values)) <= _PLAIN_NUMBERS:
+            return self.place_codes(np.array(values, np.float64))
+        codes = [self._code_of_text(v) if type(v) is str else self._code(v) for v in values]
+        return self.place_codes(np.array(codes, np.float64))
+
+    def place_codes(self, codes: Floats) -> Ints:
+        feature = self.feature
+        if feature.is_ordered:
+            places = np.searchsorted(np.array(self.histogram.edges), codes)
+            if feature.low is not None and feature.high is not None:
+                places[(codes < feature.low) | (codes > feature.high)] = self._unseen
+        else:
+            places = np.full(len(codes), self._other)
+            for place, category in enumerate(self.histogram.categories):
+                places[codes == feature.codes[category]] = place
+            if self._is_feature:
+                places[codes == UNSEEN] = self._unseen
+        places[codes == _UNREADABLE] = self._unseen
+        places[np.isnan(codes)] = self._missing
+        return places
+
+    def count(self, places: Ints) -> list[int]:
+        counts: list[int] = np.bincount(places, minlength=len(self.bins)).tolist()
+        return counts
+
+    def _code(self, value: Any) -> float:
+        try:
+            return self.feature.encode(self.feature.clean(value))
+        except DataError:  # nothing checks a monitored column when a row is decided
+            return _UNREADABLE
+
+    def _labels(self) -> list[str]:
+        if not self.feature.is_ordered:
+            return [text_of(category) for category in self.histogram.categories]
+        edges = [text_of(self.feature.decode(edge)) for edge in self.histogram.edges]
+        if not edges:
+            return ["any value"]
+        between = [f"> {low} and <= {high}" for low, high in pairwise(edges)]
+        return [f"<= {edges[0]}", *between, f"> {edges[-1]}"]

@@ -1,0 +1,68 @@
+"""Submits challenges, and lists the decisions that one found a challenger would change."""
+
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from whytree.service.audit import lookup
+from whytree.service.audit.cases import cases_at
+from whytree.service.auth.caller import Caller
+from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.jobs.queue import JobQueue, Order, Retry
+from whytree.service.jobs.store import find_job
+from whytree.service.monitoring.tables import challenge_changes
+from whytree.service.registry import store as registry
+from whytree.service.schemas.audit import Paging
+from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.monitoring import ChallengeRequest, ChangedDecision
+
+
+def submit(
+    db: Database,
+    queue: JobQueue,
+    caller: Caller,
+    model: str,
+    request: ChallengeRequest,
+    retry_key: str | None = None,
+) -> Job:
+    settled = request.model_dump(mode="json")
+    with db.read() as conn:
+        for side in ("challenger", "version"):
+            if settled[side] is not None:
+                settled[side] = registry.find_version(conn, model, settled[side]).version
+    retry = Retry.of(retry_key, request)
+    return queue.submit(Order("challenge", settled, caller.name, model, retry))
+
+
+def changes(conn: Connection, model: str, job_id: str, paging: Paging) -> Page[ChangedDecision]:
+    """Oldest first, with each one's outcome as it is now."""
+    job = find_job(conn, job_id)
+    if (job.kind, job.model) != ("challenge", model):
+        raise Problem(404, "job_not_found", f"Model {model!r} has no challenge {job_id!r}.")
+    if job.status != "succeeded":
+        detail = f"The challenge is {job.status}. Its changes are listed once it has succeeded."
+        raise Problem(409, "job_not_succeeded", detail)
+    listed = challenge_changes.c
+    query = select(listed.seq, listed.challenger).filter_by(job_id=job_id).order_by(listed.seq)
+    query = query.where(listed.seq > (paging.cursor or 0)).limit(paging.limit + 1)
+    answers = {row.seq: row.challenger for row in conn.execute(query)}
+    found = [
+        ChangedDecision(
+            id=lookup.id_of(case.record),
+            seq=case.record.seq,
+            reference=case.content["reference"],
+            version=case.record.version,
+            recorded=action_of(case.content["answer"]),
+            challenger=answers[case.record.seq],
+            outcome=case.outcome,
+        )
+        for case in cases_at(conn, list(answers))
+    ]
+    return page_of(found, paging.limit, lambda change: change.seq)
+
+
+def action_of(answer: dict[str, Any]) -> Any:
+    """A regression without bands makes no decision, so its prediction stands in."""
+    return answer["prediction"] if answer["decision"] is None else answer["decision"]

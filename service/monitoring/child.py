@@ -1,0 +1,43 @@
+"""Makes monitoring reports in a process of its own, at low priority.
+
+    python -m whytree.service.monitoring.child NICENESS
+
+It reads the settings and then one question after another from standard input, a line of JSON each,
+and answers each with a line: a `report` or a `problem`. It ends when its input does.
+"""
+
+import os
+import sys
+import traceback
+
+import orjson
+
+CACHED_VERSIONS = 8
+
+
+def serve() -> None:
+    # Imported after stepping aside, or starting would take the CPU from decisions.
+    from whytree.service.db import Database
+    from whytree.service.failures import as_problem
+    from whytree.service.monitoring.report import Question, answer
+    from whytree.service.registry.catalog import Catalog
+    from whytree.service.settings import Settings
+
+    db, catalog = Database(Settings(**orjson.loads(input()))), Catalog(CACHED_VERSIONS)
+    for line in sys.stdin.buffer:
+        try:
+            report = answer(db, catalog, Question.model_validate_json(line))
+            reply: object = {"report": report.model_dump(mode="json")}
+        except Exception as error:
+            problem = as_problem(error)
+            reply = {"problem": [problem.status, problem.code, problem.detail]}
+            if problem.status == 500:  # where it failed, but not its message, which may quote a row
+                traceback.print_tb(error.__traceback__)
+                print(type(error).__name__, file=sys.stderr)
+        sys.stdout.buffer.write(orjson.dumps(reply, option=orjson.OPT_APPEND_NEWLINE))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    os.nice(int(sys.argv[1]))
+    serve()

@@ -1,0 +1,59 @@
+"""Outcomes that arrive as a file, in any format that a dataset can have."""
+
+from typing import IO
+
+import polars as pl
+
+from whytree.core.errors import DataError
+from whytree.service.auth.caller import Caller
+from whytree.service.datasets import uploads
+from whytree.service.db import Database
+from whytree.service.monitoring import outcomes
+from whytree.service.registry import store as registry
+from whytree.service.schemas.datasets import Kind, ReadOptions
+from whytree.service.schemas.monitoring import OutcomeSummary
+from whytree.service.settings import Settings
+
+NAMING_COLUMNS = ("decision_id", "reference")
+
+
+def record_file(
+    db: Database,
+    settings: Settings,
+    caller: Caller,
+    model: str,
+    file: IO[bytes],
+    options: ReadOptions,
+) -> OutcomeSummary:
+    with db.read() as conn:
+        live = registry.find_version(conn, model, registry.LIVE).summary
+    value_columns = ("value", "outcome", live["target"])
+
+    def read(kind: Kind) -> pl.DataFrame:
+        known: dict[str, Kind] = dict.fromkeys(value_columns, kind)
+        known |= dict.fromkeys(NAMING_COLUMNS, "category")  # the reference 007 is not 7
+        file.seek(0)
+        return _outcome_columns(uploads.read(settings, file, options, known), value_columns)
+
+    try:
+        frame = read("number" if live["classes"] is None else "category")
+    except DataError as error:
+        if live["classes"] is not None or error.feature is None:
+            raise
+        # As text, a stray word costs only its own row. But text knows only the decimal point.
+        frame = read("category")
+        if options.decimal == "," or frame["value"].str.contains(",", literal=True).any():
+            raise
+    return outcomes.record_many(db, caller, model, frame.iter_rows(named=True))
+
+
+def _outcome_columns(frame: pl.DataFrame, value_columns: tuple[str, ...]) -> pl.DataFrame:
+    naming = [name for name in NAMING_COLUMNS if name in frame.columns]
+    values = [name for name in dict.fromkeys(value_columns) if name in frame.columns]
+    if not naming or len(values) != 1:
+        message = (
+            f"The file has the columns {frame.columns[:20]}. It needs decision_id or reference, "
+            f"and exactly one of {', '.join(dict.fromkeys(value_columns))}."
+        )
+        raise DataError(message, "missing_column")
+    return frame[[*naming, *values]].rename({values[0]: "value"})

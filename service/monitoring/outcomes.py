@@ -1,0 +1,186 @@
+"""Puts on the log what came of decisions. A correction is one more record."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy import Connection, select
+
+from whytree.core.errors import DataError
+from whytree.core.features import Feature, Kind, Label, quoted
+from whytree.service.audit import chain, erasure, log, lookup
+from whytree.service.audit.cases import cases_of
+from whytree.service.audit.lookup import Record
+from whytree.service.audit.tables import records
+from whytree.service.auth.caller import Caller
+from whytree.service.db import Database
+from whytree.service.decisions.history import Document, sequel
+from whytree.service.errors import Problem
+from whytree.service.monitoring import derived
+from whytree.service.registry import store as registry
+from whytree.service.registry.tables import versions
+from whytree.service.schemas.audit import Receipt
+from whytree.service.schemas.monitoring import OutcomeRow, OutcomeSummary, RowError
+
+ROWS_PER_STEP = 100  # decisions wait for the lock while a step has it
+MOST_ERRORS_LISTED = 10_000
+LARGEST_OUTCOME = 1e100  # so that sums of squares stay finite
+
+# Enough of a decision to attach an outcome to it.
+_OUTLINE = select(
+    *records.c["seq", "at", "hash", "kind", "model", "version", "reference_key", "erased_by"]
+)
+
+
+def record_one(db: Database, caller: Caller, identifier: str, value: Any) -> Document:
+    """The outcome now in force. Sending it again adds nothing."""
+    with db.write() as conn:
+        log.lock(conn)
+        decision = lookup.find_decision(conn, caller, identifier)
+        lookup.content_of(decision)  # nothing personal may be added to what has been erased
+        value = _Targets(decision.model).read(conn, decision.version, value)
+        _append(conn, caller, [(decision, value)], OutcomeSummary())
+        return sequel(cases_of(conn, [decision])[0].outcomes[-1])
+
+
+def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -> OutcomeSummary:
+    """Each row is recorded or refused alone. After a failure, all can be sent again."""
+    with db.read() as conn:
+        registry.find_model(conn, model)
+    summary, targets, numbered = OutcomeSummary(), _Targets(model), enumerate(rows)
+    while some := [(place, _parsed(row)) for place, row in islice(numbered, ROWS_PER_STEP)]:
+        with erasure.step(db) as conn:
+            finder = _Finder(conn, model, [row for _, row in some if isinstance(row, OutcomeRow)])
+            accepted = []
+            for place, row in some:
+                try:
+                    if isinstance(row, Problem):
+                        raise row
+                    decision = finder.find(row)
+                    accepted.append((decision, targets.read(conn, decision.version, row.value)))
+                except Problem as problem:
+                    _refuse(summary, place, problem)
+            _append(conn, caller, accepted, summary)
+    return summary
+
+
+def versions_predicting(
+    conn: Connection, model: str, target: str, is_regression: bool
+) -> dict[int, list[Label] | None]:
+    """The versions whose outcomes are values of this target, each with its classes."""
+    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
+    return {
+        version: summary["classes"]
+        for version, summary in found
+        if summary["target"] == target and (summary["classes"] is None) == is_regression
+    }
+
+
+def _parsed(row: Any) -> OutcomeRow | Problem:
+    if not isinstance(row, Mapping):
+        return Problem(422, "invalid_row", "Send an object: value, and decision_id or reference.")
+    try:
+        return OutcomeRow.model_validate(row)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"][:1] == ("value",):
+            return Problem(422, "invalid_outcome", "value must be a class or a number.")
+        return Problem(422, "invalid_row", ": ".join([*map(str, first["loc"][:1]), first["msg"]]))
+
+
+def _refuse(summary: OutcomeSummary, place: int, problem: Problem) -> None:
+    summary.refused += 1
+    if len(summary.errors) < MOST_ERRORS_LISTED:
+        summary.errors.append(RowError(row=place, code=problem.code, message=problem.detail))
+
+
+def _append(
+    conn: Connection,
+    caller: Caller,
+    outcomes: Sequence[tuple[Record, Label]],
+    summary: OutcomeSummary,
+) -> None:
+    known = {case.record.seq: case.outcome for case in cases_of(conn, [d for d, _ in outcomes])}
+    entries, seqs = [], []
+    for decision, value in outcomes:
+        if known[decision.seq] == value:
+            summary.unchanged += 1
+            continue
+        summary.recorded += 1
+        summary.corrected += known[decision.seq] is not None
+        known[decision.seq] = value
+        entries.append(log.entry_about(decision, chain.OUTCOME, caller.name, {"value": value}))
+        seqs.append(decision.seq)
+    if entries:
+        receipt = log.append(conn, entries)
+        summary.audit = Receipt(seq=receipt.seq, hash=receipt.hash)
+        derived.note_sequels(conn, outcomes[0][0].model, seqs)
+
+
+class _Finder:
+    """The decisions of one model that some rows name."""
+
+    def __init__(self, conn: Connection, model: str, rows: Sequence[OutcomeRow]) -> None:
+        self._model = model
+        seqs = [chain.seq_in(row.decision_id.lower()) or 0 for row in rows if row.decision_id]
+        keys = [_key(row) for row in rows if row.decision_id is None]
+        named = records.c.seq.in_(seqs), records.c.reference_key.in_(keys)
+        found = [record for wanted in named for record in conn.execute(_OUTLINE.where(wanted))]
+        ours = [r for r in found if r.model == model and r.kind == chain.DECISION]
+        self._by_id = {lookup.id_of(record): record for record in ours}
+        self._latest = {r.reference_key: r for r in sorted(ours, key=lambda record: record.seq)}
+
+    def find(self, row: OutcomeRow) -> Record:
+        if row.decision_id is None:
+            found, name = self._latest.get(_key(row)), f"with the reference {row.reference!r}"
+        else:
+            found, name = self._by_id.get(row.decision_id.lower()), repr(row.decision_id)
+        if found is None:
+            detail = f"Model {self._model!r} has no decision {name}."
+            raise Problem(404, "decision_not_found", detail)
+        if found.erased_by is not None:
+            raise Problem(410, "erased", f"The decision {name} has been erased.")
+        if row.reference is not None and found.reference_key != _key(row):
+            detail = f"The decision {name} does not have the reference {row.reference!r}."
+            raise Problem(422, "reference_mismatch", detail)
+        return found
+
+
+def _key(row: OutcomeRow) -> str:
+    return chain.reference_key(row.reference or "")
+
+
+class _Targets:
+    """Reads outcomes by the rules for rows, as values of the target of the version that decided."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._by_version: dict[int, Feature] = {}
+
+    def read(self, conn: Connection, version: int, value: Any) -> Label:
+        if version not in self._by_version:
+            summary = registry.find_version(conn, self._model, version).summary
+            self._by_version[version] = _target(summary["target"], summary["classes"])
+        target = self._by_version[version]
+        try:
+            clean = target.clean(value)
+        except DataError:
+            clean = None
+        if target.kind != "number":
+            if clean is not None and clean in target.codes:
+                return target.decode(target.codes[clean])
+            expected = f"one of {list(target.categories[:20])}"
+        elif clean is not None and abs(float(clean)) <= LARGEST_OUTCOME:
+            return clean
+        else:
+            expected = f"a number, of at most {LARGEST_OUTCOME:g} in size"
+        detail = f"An outcome for {target.name!r} must be {expected}; got {quoted(value)}."
+        raise Problem(422, "invalid_outcome", detail)
+
+
+def _target(name: str, classes: Sequence[Label] | None) -> Feature:
+    if classes is None:
+        return Feature(name, "number")
+    kind: Kind = "boolean" if isinstance(classes[0], bool) else "category"
+    return Feature(name, kind, tuple(classes))

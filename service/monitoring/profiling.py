@@ -1,0 +1,92 @@
+"""Makes a version's baseline. It runs in a worker, as part of training."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from whytree.core.arrays import Floats
+from whytree.core.crew import Crew
+from whytree.core.encoding.inference import infer_feature
+from whytree.core.encoding.sources import open_column
+from whytree.core.encoding.table import encode_column
+from whytree.core.features import Feature, Label
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model import Model
+from whytree.core.scoring import end_nodes
+from whytree.service.monitoring.baselines import Baseline, Histogram
+from whytree.service.monitoring.binning import Binner
+
+FEATURE_RANGES, FEATURE_CATEGORIES = 10, 20
+GROUP_RANGES, GROUP_CATEGORIES = 4, 50
+MOST_NUMBERS_AS_GROUPS = 10
+SMALLEST_NAMED_GROUP = 5  # a rarer value could name a person, and a baseline is kept for good
+MOST_ROWS_FOR_EDGES = 100_000
+
+
+def profile(
+    model: Model,
+    training: TrainingSet,
+    monitored: Sequence[pl.Series],
+    positive_class: str | None,
+    outcomes_as_of: int | None,
+) -> Baseline:
+    columns = zip(training.schema.features, training.table.columns, strict=True)
+    return Baseline(
+        features=[_feature_histogram(feature, codes) for feature, codes in columns],
+        groups=[_group_histogram(column[training.source_rows]) for column in monitored],
+        endings={} if model.ensemble else _endings(model, training),
+        positive_class=positive_class,
+        outcomes_as_of=outcomes_as_of,
+    )
+
+
+def _feature_histogram(feature: Feature, codes: Floats) -> Histogram:
+    histogram = _empty(feature, codes, FEATURE_RANGES, FEATURE_CATEGORIES, 1)
+    binner = Binner(histogram, feature)
+    return histogram.model_copy(update={"counts": binner.count(binner.place_codes(codes))})
+
+
+def _group_histogram(values: pl.Series) -> Histogram:
+    """Groups are compared with each other and not with training, so it needs no counts."""
+    are_codes = values.dtype.is_numeric() and values.n_unique() <= MOST_NUMBERS_AS_GROUPS
+    column = open_column(values)
+    feature = infer_feature(values.name, column, are_codes)
+    codes = encode_column(feature, column)
+    return _empty(feature, codes, GROUP_RANGES, GROUP_CATEGORIES, SMALLEST_NAMED_GROUP)
+
+
+def _empty(feature: Feature, codes: Floats, ranges: int, most: int, fewest_rows: int) -> Histogram:
+    histogram = Histogram(name=feature.name, kind=feature.kind, has_time=feature.has_time)
+    present = codes[~np.isnan(codes)]
+    if feature.is_ordered:
+        histogram.edges = _edges(present, ranges)
+    else:
+        histogram.categories = _commonest(feature, present, most, fewest_rows)
+    return histogram
+
+
+def _edges(codes: Floats, ranges: int) -> list[float]:
+    """Quantiles. A value that would fill a range, such as a common 0, gets one to itself."""
+    if len(codes) > MOST_ROWS_FOR_EDGES:
+        codes = np.random.default_rng(0).choice(codes, MOST_ROWS_FOR_EDGES)
+    values, counts = np.unique(codes, return_counts=True)
+    is_edge = np.full(len(values), len(values) <= ranges)
+    if len(values) > ranges:
+        is_edge[np.searchsorted(counts.cumsum(), np.arange(1, ranges) * len(codes) / ranges)] = True
+        is_edge[:-1] |= counts[1:] > len(codes) / ranges
+    edges: list[float] = values[:-1][is_edge[:-1]].tolist()
+    return edges
+
+
+def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> list[Label]:
+    counts = np.bincount(codes.astype(np.int64), minlength=len(feature.categories))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:most])
+    return [feature.categories[code] for code in kept if counts[code] >= fewest_rows]
+
+
+def _endings(model: Model, training: TrainingSet) -> dict[str, int]:
+    """Of the tree as grown, so that they serve each of its subtrees."""
+    rows = np.arange(len(training))
+    nodes, _ = end_nodes(model.grown, training.table, rows, Crew(training.n_jobs))
+    return {str(node): count for node, count in enumerate(np.bincount(nodes).tolist()) if count}

@@ -1,0 +1,44 @@
+"""What monitoring keeps beside the log."""
+
+from sqlalchemy import Boolean, Column, ForeignKeyConstraint, Index, Integer, Table, Text
+
+from whytree.service.registry.tables import versions
+from whytree.service.tables import BigInt, Json, metadata
+
+
+def _of_a_version() -> ForeignKeyConstraint:
+    key = [versions.c.model, versions.c.version]
+    return ForeignKeyConstraint(["model", "version"], key, ondelete="CASCADE")
+
+
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("baseline", Json, nullable=False),
+    _of_a_version(),
+)
+
+# The counts of one version in one block of the log. Any of them can be deleted and made again.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("block", BigInt, primary_key=True, autoincrement=False),
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("as_of", BigInt, nullable=False),  # the head of the log when it was counted
+    Column("is_behind", Boolean, nullable=False),  # an outcome or an override has come since
+    Column("tally", Json, nullable=False),
+    _of_a_version(),
+)
+
+# The decisions that a challenger would change. Erasing a decision deletes its rows.
+challenge_changes = Table(
+    "challenge_changes",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("seq", BigInt, primary_key=True),
+    Column("challenger", Json, nullable=False),
+    Index(None, "seq"),
+)

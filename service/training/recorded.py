@@ -1,0 +1,150 @@
+"""`include_outcomes`: recorded rows that have an outcome, as more rows of a training table.
+
+They are read from the log for each job and never stored, so erasure has no copy to chase.
+"""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import polars as pl
+from sqlalchemy import Connection
+
+from whytree.core.errors import DataError
+from whytree.core.features import Feature
+from whytree.service.audit import chain, search
+from whytree.service.audit.cases import Case, cases_at
+from whytree.service.audit.lookup import Record
+from whytree.service.datasets.packing import kind_of
+from whytree.service.datasets.reading import labels
+from whytree.service.db import Database
+from whytree.service.monitoring.outcomes import versions_predicting
+from whytree.service.schemas.common import Notice
+from whytree.service.schemas.training import Recipe
+
+_SEQ, _REFERENCE = "\0seq", "\0reference"  # no dataset has a NUL in a column's name
+
+
+class Extended(NamedTuple):
+    frame: pl.DataFrame
+    as_of: int
+    added: int
+    unreadable: int
+
+    @property
+    def notices(self) -> list[Notice]:
+        message = (
+            f"{self.added:,} recorded rows with an outcome joined the training data. Cases that "
+            "never get an outcome, such as declined ones, are not among them."
+        )
+        notices = [Notice(code="outcomes_included", message=message)]
+        if self.unreadable:
+            message = (
+                f"{self.unreadable:,} recorded rows were left out: they lack one of the dataset's "
+                "inputs, or have another type there."
+            )
+            notices.append(Notice(code="outcomes_left_out", message=message))
+        return notices
+
+
+def has_outcomes_after(conn: Connection, model: str, seq: int) -> bool:
+    return bool(search.page(conn, _outcomes_of(model), seq, 1))
+
+
+def _outcomes_of(model: str) -> search.Criteria:
+    return search.Criteria({"model": model, "kind": chain.OUTCOME}, events_only=True)
+
+
+def with_outcomes(
+    db: Database,
+    model: str,
+    base: pl.DataFrame,
+    recipe: Recipe,
+    inputs: Collection[str],
+    as_of: int,
+) -> Extended:
+    """`base`, and after it each decision that had an outcome by the seq `as_of`.
+
+    `recipe` must name its task. A row that lacks one of `inputs`, or has another type there, is
+    left out.
+    """
+    with db.read() as conn:
+        alike = versions_predicting(conn, model, recipe.target, recipe.task == "regression")
+    reader = _Reader(base, recipe, inputs)
+
+    def first_outcomes(conn: Connection, events: Sequence[Record]) -> list[Case]:
+        seqs = {event.seq for event in events}
+        cases = cases_at(conn, [e.subject for e in events if e.version in alike], as_of)
+        return [case for case in cases if case.outcomes and case.outcomes[0].seq in seqs]
+
+    pages = [
+        reader.frame(cases) for cases in search.stream(db, _outcomes_of(model), first_outcomes)
+    ]
+    rows = pl.concat(pages, rechunk=True).sort(_SEQ)
+    # A case that was sent twice, with the same reference and the same values, is one case.
+    same = pl.struct(_REFERENCE, *(name for name in inputs if name in base.columns))
+    rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct())
+    added = pl.DataFrame([_like(rows[column.name], column) for column in base])
+    frame = pl.concat([base, added], how="vertical_relaxed")
+    return Extended(frame, as_of, len(added), reader.unreadable)
+
+
+class _Reader:
+    """Reads recorded rows by the rules that they were decided by, as a table's columns."""
+
+    def __init__(self, base: pl.DataFrame, recipe: Recipe, inputs: Collection[str]) -> None:
+        self._recipe = recipe
+        self._columns = [
+            Feature(
+                column.name,
+                kind_of(column.dtype),
+                has_missing=column.has_nulls(),
+                has_time=column.dtype == pl.Datetime,
+            )
+            for column in base
+        ]
+        self._needed = {recipe.target, *inputs}
+        self._weight = recipe.weight and base[recipe.weight].cast(pl.Float64, strict=False).mean()
+        wide = {c.name: pl.Float64() if c.dtype.is_numeric() else c.dtype for c in base}
+        self._schema = pl.Schema({_SEQ: pl.Int64(), _REFERENCE: pl.String(), **wide})
+        self.unreadable = 0
+
+    def frame(self, cases: Sequence[Case]) -> pl.DataFrame:
+        rows = []
+        for case in cases:
+            sent = case.content["row"] | {self._recipe.target: case.outcome}
+            if self._recipe.weight:
+                sent[self._recipe.weight] = self._weight
+            try:
+                cells = [self._cell(column, sent) for column in self._columns]
+            except DataError:
+                self.unreadable += 1
+            else:
+                rows.append([case.record.seq, case.content["reference"], *cells])
+        return pl.DataFrame(rows, self._schema, orient="row")
+
+    def _cell(self, column: Feature, sent: dict[str, Any]) -> Any:
+        is_needed = column.name in self._needed
+        if not is_needed and column.name not in (self._recipe.weight, *self._recipe.monitor):
+            return None
+        if is_needed and column.name not in sent and not column.has_missing:
+            raise DataError("The row lacks an input.", "missing_feature", column.name)
+        try:
+            value = column.clean(sent.get(column.name))
+        except DataError:
+            if is_needed:
+                raise
+            return None
+        if column.kind != "date" or value is None:
+            return value
+        moment = datetime.fromisoformat(str(value))
+        return moment if column.has_time else moment.date()
+
+
+def _like(added: pl.Series, base: pl.Series) -> pl.Series:
+    """Labels spelled as in the dataset, and whole numbers kept whole."""
+    if base.dtype == pl.String:
+        return labels.respelled(added, base).alias(base.name)
+    if base.dtype.is_integer() and ((added % 1 == 0) & (added.abs() <= 2**53)).all():
+        return added.cast(base.dtype)
+    return added

@@ -1,0 +1,55 @@
+"""Fills the log with real, chained decisions, far sooner than a server could make them."""
+
+from contextlib import closing
+from itertools import cycle, islice
+
+import orjson
+
+from tests.support.credit import ROWS
+from whytree.service.audit import chain
+from whytree.service.audit.appender import appender_for
+from whytree.service.registry import store
+
+PER_COMMIT = 10_000
+
+
+def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
+    """Append `n` decisions of the live version on `rows`, over and over.
+
+    Each has the reference `case-SEQ`. With `outcomes`, one for each of `rows`, every decision gets
+    its row's outcome, unless that is None.
+    """
+    with db.read() as conn:
+        version = store.find_version(conn, name, store.LIVE)
+        decider = store.load_model(conn, version).decider
+    header = chain.Header(
+        chain.DECISION, "tests", name, version.version, details='{"asked":"live"}'
+    )
+    decided = [(orjson.dumps(row), *decider.decide_json(row)) for row in rows[:n]]
+    endless = zip(cycle(decided), cycle(outcomes or [None]))
+    with closing(appender_for(db, 60)) as appender:
+        for done in range(0, n, PER_COMMIT):
+            some, results = zip(*islice(endless, min(PER_COMMIT, n - done)), strict=True)
+            with db.turn:
+                head = appender.begin()
+                entries = [(header, _decision(*each)) for each in enumerate(some, head.seq + 1)]
+                sealed = chain.seal(head, entries)
+                seq, at, last_hash = sealed[-1][:3]
+                sequels = [
+                    _outcome(name, version.version, *row[:3], value)
+                    for row, value in zip(sealed, results, strict=True)
+                    if value is not None
+                ]
+                appender.commit(sealed + chain.seal(chain.Head(seq, last_hash, at, 0), sequels))
+
+
+def _decision(seq, decided):
+    row, answer, shared = decided
+    content = b'{"reference":"case-%d","row":%b,"answer":%b}' % (seq, row, answer)
+    return chain.personal_part(content, chain.search_columns(f"case-{seq}", shared))
+
+
+def _outcome(name, version, seq, at, record_hash, value):
+    details = f'{{"decision_id":"{chain.record_id(seq, at, record_hash)}"}}'
+    header = chain.Header(chain.OUTCOME, "tests", name, version, seq, details=details)
+    return header, chain.personal_part(orjson.dumps({"value": value}), chain.NOT_SEARCHABLE)
