@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import pytest
 import typer
 
 from whytree import Client
@@ -15,8 +14,6 @@ from whytree.service.settings import Settings
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page.read_text() for page in ROOT.glob("docs/*.md")}
 MANUAL = "\n".join(PAGES.values())
-METHOD = "(?:GET|POST|PUT|PATCH|DELETE)"
-MENTION = re.compile(rf"`((?:{METHOD}(?:`?, `?| or |` or `)?)+) (…?)(/[^`?\s]*)")
 
 
 def commands(command=None, words=("whytree",)):
@@ -29,14 +26,6 @@ def commands(command=None, words=("whytree",)):
 
 def unnamed(path):
     return re.sub(r"\{[^}]*\}", "{}", path)
-
-
-def is_documented(method, path, manual):
-    """A route is written as `METHOD /path`. An ellipsis stands for the start of the path."""
-    return any(
-        method in methods and (unnamed(path).endswith(end) if cut else unnamed(path) == end)
-        for methods, cut, end in MENTION.findall(unnamed(manual))
-    )
 
 
 def test_every_setting_is_documented():
@@ -60,17 +49,11 @@ def test_every_command_and_option_is_documented():
     assert sorted(missing) == []
 
 
-def test_every_route_is_documented(sqlite):
+def test_the_documented_routes_are_those_that_are_served(sqlite):
     with sqlite.database() as settings:
         paths = create_app(settings).api.openapi()["paths"]
-    routes = [(method.upper(), path) for path, methods in paths.items() for method in methods]
-    assert len(routes) > 50
-    assert [route for route in routes if not is_documented(*route, MANUAL)] == []
-
-
-@pytest.mark.parametrize("manual", ["`GET /v1/keys/{id}`", "`POST /v1/keys`", "/v1/keys"])
-def test_a_route_is_not_documented_by_its_neighbour(manual):
-    assert not is_documented("GET", "/v1/keys", manual)
+    served = {f"{verb.upper()} {unnamed(path)}" for path, verbs in paths.items() for verb in verbs}
+    assert set(re.findall(r"`([A-Z]+ /\S*)`", unnamed(PAGES["routes.md"]))) == served
 
 
 def test_every_method_of_the_client_is_documented():

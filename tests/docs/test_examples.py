@@ -36,7 +36,8 @@ REACHES_OUT = re.compile(
 )
 SHELL = """
 curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@"; }
-api() { curl "$URL/v1$1" -H "Authorization: Bearer $KEY" -H 'Content-Type: application/json' "${@:2}"; }
+api() { curl "$URL/v1$1" -H "Authorization: Bearer $KEY" \\
+        -H 'Content-Type: application/json' "${@:2}"; }
 """
 
 
@@ -78,7 +79,8 @@ def run_shell(block, variables):
         text=True,
         timeout=120,
     )
-    assert ran.returncode == 0, f"{block}\n{ran.stdout[-1500:]}\n{ran.stderr[-1500:]}"
+    if ran.returncode:
+        pytest.fail(f"{block}\n{ran.stdout[-600:]}\n{ran.stderr[-1500:]}")
 
 
 # An example may leave its client open, as a script would.
@@ -87,7 +89,8 @@ def run_shell(block, variables):
 def test_the_examples_run(page, sqlite, tmp_path, monkeypatch):
     blocks = [(language, textwrap.dedent(block)) for _, language, block in PAGES[page]]
     for _, block in blocks:
-        assert not REACHES_OUT.search(block), f"Mark this block as no-run:\n{block}"
+        if REACHES_OUT.search(block):
+            pytest.fail(f"Mark this block as no-run:\n{block}")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     with working_server(sqlite) as api, Client(url := url_of(api), ADMIN_KEY) as client:
