@@ -15,7 +15,7 @@ from whytree.service.datasets.reading.blocks import is_blank
 from whytree.service.datasets.reading.columns import typed
 from whytree.service.datasets.reading.delimited import read_delimited
 from whytree.service.datasets.reading.dialect import find_layout
-from whytree.service.datasets.reading.grid import Grid, check_shape
+from whytree.service.datasets.reading.grid import Grid, check_shape, no_rows
 from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.parquet import grid_of, read_parquet
 from whytree.service.datasets.reading.records import read_json, read_records
@@ -120,6 +120,8 @@ def _grid(
 def _table(
     grid: Grid, options: ReadOptions, limits: Limits, known: Kinds | None, is_report: bool = False
 ) -> Table:
+    if options.skip_lines and not is_report:  # a report's reader has left them out already
+        _skip_rows(grid, options.skip_lines)
     _name_unnamed_columns(grid)
     options = _declared(options, grid.frame.columns, known)
     if is_report:
@@ -131,6 +133,13 @@ def _table(
         message = "The table has a single column. If it should have more, give its `separator`."
         grid.notice("one_column", None, message)
     return Table(frame.rename(_renaming(frame.columns, known or {})), grid.notices)
+
+
+def _skip_rows(grid: Grid, skipped: list[int]) -> None:
+    is_kept = ~grid.lines.is_in(skipped)
+    grid.frame, grid.lines = grid.frame.filter(is_kept), grid.lines.filter(is_kept)
+    if grid.lines.is_empty():
+        raise no_rows()
 
 
 def _name_unnamed_columns(grid: Grid) -> None:

@@ -213,6 +213,14 @@ def test_a_merged_cell_holds_for_each_of_its_rows(top, left):
     assert columns(content.getvalue())["region"] == ["north", "north", None, "south"]
 
 
+def test_a_stray_row_can_be_skipped_in_every_format():
+    table = pl.DataFrame({"x": ["1", "oops", "3"]})
+    for content in (table.write_json(), table.write_ndjson(), parquet(table)):
+        assert " 2: 'oops'" in refused(content, "not_a_number")
+        assert columns(content, skip_lines=[2]) == {"x": [1, 3]}
+        refused(content, "empty_table", skip_lines=[1, 2, 3])
+
+
 def test_types_of_parquet():
     frame = pl.DataFrame(
         {
