@@ -55,8 +55,11 @@ def test_from_an_empty_folder_to_a_decision_on_record(tmp_path):
         assert not re.search(f"{re.escape(key)}|applicant-7|Traceback", server.output)
 
 
-def test_a_dead_worker_is_replaced_and_none_outlives_its_server(sqlite):
-    with sqlite.database() as settings, Server(settings, worker_timeout_seconds=600) as server:
+def test_a_dead_worker_is_replaced_and_no_process_outlives_its_server(sqlite):
+    with (
+        sqlite.database() as settings,
+        Server(settings, "--workers", 2, worker_timeout_seconds=600) as server,
+    ):
         api = server.api
         url = f"/v1/jobs/{api.post('/v1/models/slow/jobs', json=long_job(api)).json()['id']}"
         eventually(lambda: api.get(url).json()["stage"] == "growing")
@@ -64,8 +67,11 @@ def test_a_dead_worker_is_replaced_and_none_outlives_its_server(sqlite):
         eventually(lambda: api.get(url).json()["attempts"] == 2)  # long before its lease ends
 
         replacement = eventually(lambda: worker_ids(server)[1:])[0]
+        eventually(lambda: server.output.count("Application startup complete") == 2)
+        children = re.findall(r"Started server process \[(\d+)\]", server.output)
+        assert len(children) == 2
         server.process.kill()
-        eventually(lambda: has_exited(replacement))
+        eventually(lambda: all(map(has_exited, [replacement, *children])))
 
 
 def test_every_answer_survives_kill_9_under_load(settings, db, publish_loans):

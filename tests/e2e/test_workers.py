@@ -90,9 +90,20 @@ def test_two_workers_share_jobs_and_schedules_and_survive_one_death(cluster):
 
 
 @on_sqlite
-def test_cancelling_frees_the_worker_and_stopping_it_costs_no_attempt(cluster):
-    api, (worker,) = cluster.api, cluster.add_workers().values()
-    endless = long_job(api)
+def test_a_job_that_keeps_killing_workers_fails_and_a_cancel_or_stop_does_no_harm(cluster):
+    api, endless = cluster.api, long_job(cluster.api)
+    poison = cluster.submit("poison", endless)
+    for attempt in (1, 2, 3):
+        ((worker_id, worker),) = cluster.add_workers().items()
+        cluster.fitting(poison, attempt)
+        worker.kill()
+        cluster.end_lease(worker_id)
+    (worker,) = cluster.add_workers().values()
+    error = cluster.ended(poison)["error"]
+    assert (error["code"], "memory" in error["detail"]) == ("worker_died", True)
+    healthy = cluster.submit("loans", {"rows": loans().to_dicts(), "target": "outcome"})
+    assert cluster.ended(healthy)["version"] == 1
+
     first, second = (cluster.submit("slow", endless) for _ in range(2))
     cluster.fitting(first)
     assert cluster.ended(api.post("/v1/audit/verify").json()["id"])["status"] == "succeeded"
@@ -102,19 +113,4 @@ def test_cancelling_frees_the_worker_and_stopping_it_costs_no_attempt(cluster):
     assert worker.stop() == 0
     job = body_of(api.get(f"/v1/jobs/{second}"))
     assert (job["status"], job["attempts"]) == ("queued", 0)
-    assert body_of(api.get("/v1/models"))["items"] == []
-
-
-@on_sqlite
-def test_a_job_that_keeps_killing_workers_fails_for_good(cluster):
-    job_id = cluster.submit("poison", long_job(cluster.api))
-    for attempt in (1, 2, 3):
-        ((worker_id, worker),) = cluster.add_workers().items()
-        cluster.fitting(job_id, attempt)
-        worker.kill()
-        cluster.end_lease(worker_id)
-    cluster.add_workers()
-    error = cluster.ended(job_id)["error"]
-    assert (error["code"], "memory" in error["detail"]) == ("worker_died", True)
-    healthy = cluster.submit("loans", {"rows": loans().to_dicts(), "target": "outcome"})
-    assert cluster.ended(healthy)["version"] == 1
+    assert [model["name"] for model in body_of(api.get("/v1/models"))["items"]] == ["loans"]
