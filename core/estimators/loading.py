@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from whytree.core import artifact
-from whytree.core.estimators import ensembles, trees
+from whytree.core.estimators import ensembles, streaming, trees
 from whytree.core.estimators.base import ModelEstimator
 from whytree.core.model import Model
 
@@ -21,6 +21,8 @@ def from_model(model: Model) -> Any:
     """A fitted estimator of the kind that made the model."""
     family = model.ensemble.kind if model.ensemble else "tree"
     kind = _CLASSIFIER_AND_REGRESSOR[family][model.classes is None]
+    if model.classes and model.params.get("algorithm") == "hoeffding":
+        kind = streaming.HoeffdingClassifier
     known = {
         name: model.params[name] for name in signature(kind).parameters if name in model.params
     }

@@ -1,0 +1,186 @@
+"""The classifier that learns from a stream."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn, Self
+
+from sklearn.exceptions import NotFittedError
+
+from whytree.core.encoding.sources import as_coded, open_column, open_table
+from whytree.core.errors import DataError, ParameterError
+from whytree.core.estimators import arguments
+from whytree.core.estimators.trees import TreeClassifier
+from whytree.core.learn.streaming.parameters import StreamParameters
+from whytree.core.learn.streaming.reading import Vocabulary
+from whytree.core.learn.streaming.stream import Stream
+from whytree.core.model import Model
+from whytree.core.policy import Policy
+
+
+class HoeffdingClassifier(TreeClassifier):
+    """A decision tree that learns batch by batch, in bounded memory (Domingos and Hulten 2000).
+
+    The tree depends on the order of the rows, and not on how they are cut into batches.
+
+    grace_period: the fewest rows between two searches of a leaf.
+    delta: about how often a search of pure noise ends in a split.
+    tau: two features are tied once Hoeffding's epsilon, as a share of the range of gain, is less.
+    max_categories: per feature. Those that arrive later never get a branch.
+    max_bytes: for the tree, its histograms and its window of recent rows.
+    shrinkage: the strength of hierarchical shrinkage, in rows.
+    adaptive: whether a subtree whose mistakes rise is dropped and grown again.
+
+    >>> tree = HoeffdingClassifier(shrinkage=0)
+    >>> for _ in range(20):
+    ...     _ = tree.partial_fit([[20], [40], [60], [80]], ["dry", "dry", "rain", "rain"])
+    >>> print(tree.decide({"x0": 75}))
+    rain (probability 1.000)
+      1. x0 > 50  [75]
+      ends at node 2: 40 training rows, 40 rain
+    """
+
+    _stream: Stream | None = None
+    _frozen: Model | None = None
+
+    def __init__(
+        self,
+        *,
+        grace_period: int = 50,
+        delta: float = 0.01,
+        tau: float = 0.2,
+        max_depth: int | None = None,
+        max_leaf_nodes: int = 1024,
+        min_samples_leaf: int = 5,
+        max_categories: int = 256,
+        max_bytes: int = 128 * 2**20,
+        shrinkage: float = 10.0,
+        adaptive: bool = True,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        policy: Policy | Mapping[str, Any] | None = None,
+    ) -> None:
+        self.grace_period = grace_period
+        self.delta = delta
+        self.tau = tau
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_categories = max_categories
+        self.max_bytes = max_bytes
+        self.shrinkage = shrinkage
+        self.adaptive = adaptive
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.policy = policy
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        """Begin a new stream with these rows, in their order."""
+        stream = self._fed(None, X, y, None, sample_weight)
+        if not stream.rows:
+            raise DataError("Every row's weight is zero.", "invalid_weight")
+        if not stream.can_answer:
+            message = f"{stream.known.target!r} has only one class. Learning needs two or more."
+            raise DataError(message, "single_class", stream.known.target)
+        self._stream, self._frozen = stream, None
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from the stream's next rows. A batch that is refused changes nothing.
+
+        `classes` announces classes before they arrive. Others may still come.
+        """
+        if self._frozen is not None:
+            message = (
+                "This is a snapshot, which answers but cannot go on learning. Call partial_fit on "
+                "the estimator that it was taken from (pickle that one to keep it), or call fit."
+            )
+            raise ParameterError(message, "not_a_stream")
+        self._stream = self._fed(self._stream, X, y, classes, sample_weight)
+        return self
+
+    @property
+    def model_(self) -> Model:
+        """A snapshot of the tree. Later rows do not change it."""
+        if self._frozen is not None:
+            return self._frozen
+        if self._stream is None or not self._stream.can_answer:
+            raise NotFittedError(
+                "This HoeffdingClassifier is not fitted yet. It needs a row, and two classes: "
+                "partial_fit's `classes` can announce those that have not arrived."
+            )
+        return self._stream.model()
+
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        self._stream, self._frozen = None, model
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return self._learning.rows
+
+    @property
+    def n_drifts_(self) -> int:
+        """How many times a subtree has been dropped because its mistakes rose."""
+        return self._learning.drifts
+
+    @property
+    def n_bytes_(self) -> int:
+        """The memory set aside for learning. It is never above `max_bytes`."""
+        return self._learning.bytes_held
+
+    def candidates(self, node: int = 0) -> NoReturn:
+        message = "A Hoeffding tree keeps no candidates: the rows behind its splits are gone."
+        raise DataError(message, "no_candidates")
+
+    def parameters(self) -> NoReturn:
+        message = (
+            "A Hoeffding tree is not trained on a whole table, so it has no training report. "
+            "Measure it by predicting each batch before learning it."
+        )
+        raise ParameterError(message, "invalid_parameter", "estimator")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._frozen is not None or bool(self._stream and self._stream.can_answer)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if self.__sklearn_is_fitted__():
+            return {"text/plain": repr(self), "image/svg+xml": self.export("svg")}
+        return super()._repr_mimebundle_(**options)
+
+    @property
+    def _model(self) -> Model:
+        return self.model_
+
+    @property
+    def _learning(self) -> Stream:
+        if self._stream is None:
+            raise AttributeError("This estimator is not learning from a stream.")
+        return self._stream
+
+    def _with_model(self, model: Model) -> Self:
+        twin = type(self)(**self.get_params(deep=False))
+        twin.model_ = model
+        return twin
+
+    def _fed(self, stream: Stream | None, X: Any, y: Any, classes: Any, weight: Any) -> Stream:
+        params, policy = self._parameters(stream), Policy.of(self.policy)
+        source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
+        weights = arguments.read_sample_weight(weight, source.rows)
+        known = stream.known if stream else Vocabulary.blank(source, target, params)
+        if classes is not None:
+            known = known.with_classes(as_coded(open_column(classes)).values)
+        known, rows = known.read(source, outcomes, weights, params.max_categories)
+        stream = stream or Stream(known, params)
+        stream.learn(known, rows, policy)
+        return stream
+
+    def _parameters(self, stream: Stream | None) -> StreamParameters:
+        given = {name: arguments._plain(vars(self)[name]) for name in StreamParameters.model_fields}
+        chosen = given["categorical_features"]
+        if isinstance(chosen, list) and all(isinstance(item, bool) for item in chosen):
+            given["categorical_features"] = [at for at, marked in enumerate(chosen) if marked]
+        params = StreamParameters.of(given)
+        for name, before in stream.params if stream else ():
+            if getattr(params, name) != before:
+                message = f"{name} was {before!r} when this stream began. Call fit to begin anew."
+                raise ParameterError(message, "invalid_parameter", name)
+        return params

@@ -1,0 +1,144 @@
+"""The loop that learns a Hoeffding tree.
+
+Each row has its whole effect before the next is looked at, and all state is in arrays. So the tree
+is the same wherever the stream is cut into batches.
+"""
+
+from whytree.core.kernels.columns import column_of, value_at
+from whytree.core.kernels.compiling import inlined, kernel, spliced
+from whytree.core.kernels.hoeffding_branching import adopt, link, split
+from whytree.core.kernels.hoeffding_records import (
+    RAW,
+    ROOT,
+    WEIGHTED,
+    Batch,
+    Histograms,
+    Sapling,
+    Scratch,
+    Settings,
+    Window,
+)
+from whytree.core.kernels.hoeffding_search import should_split
+from whytree.core.kernels.hoeffding_tallies import borrow_histogram, catch_up
+from whytree.core.kernels.records import NOWHERE
+from whytree.core.kernels.traversal import descend
+
+TOLERATED_RISE = 0.05
+"""A node's rate of mistakes may be this far above its usual one without counting towards drift."""
+
+_ROWS_FOR_A_USUAL_RATE = 200
+_SEARCH_SPACING = 4  # a leaf waits for a quarter more rows, if that is over the grace period
+
+
+@kernel
+def learn_rows(
+    tree: Sapling,
+    window: Window,
+    pool: Histograms,
+    settings: Settings,
+    scratch: Scratch,
+    batch: Batch,
+    row: int,
+    stop: int,
+) -> int:
+    """Learn from `row` up to `stop`, or until a node has drifted. Returns the next row.
+
+    Rows go down the tree a block at a time. A change to the tree ends the block.
+    """
+    clock, splits = tree.clock[0], tree.splits
+    while row < stop and clock.drifted == NOWHERE:
+        count = min(scratch.ahead.shape[1], stop - row)
+        rows, ends = scratch.ahead[0, :count], scratch.ahead[1, :count]
+        for at in range(count):
+            rows[at] = row + at
+        descend(splits, batch.columns, rows, ends, scratch.abreast, ROOT)
+        for index in ends:
+            leaf, is_leaf = tree.nodes[index], splits.first_child[index] == index
+            if not is_leaf:
+                value = value_at(column_of(batch.columns, splits.feature[index]), row)
+                if not value < 0:  # a category past the limit stays at this node
+                    adopt(tree, index, value)
+                    break
+            _keep(tree, window, pool, scratch, batch, row, index)
+            _count(tree, settings, index, batch.labels[row], batch.weights[row])
+            row += 1
+            if clock.drifted != NOWHERE:
+                break
+            is_due = is_leaf and leaf.rows >= leaf.search_at
+            if is_due and _try_to_split(tree, window, pool, settings, scratch, index):
+                break
+    return row
+
+
+@spliced
+def _keep(
+    tree: Sapling,
+    window: Window,
+    pool: Histograms,
+    scratch: Scratch,
+    batch: Batch,
+    row: int,
+    index: int,
+) -> None:
+    """Put a row in the window, in place of the oldest."""
+    clock, size = tree.clock[0], len(window.labels)
+    place = clock.rows & (size - 1)
+    if clock.rows >= size:
+        loser = tree.nodes[window.node[place]]
+        if loser.histogram != NOWHERE and loser.untallied <= clock.rows - size <= loser.newest:
+            catch_up(loser, window, pool, scratch, clock.rows)
+    values = window.values[place]
+    for feature in range(len(values)):
+        values[feature] = value_at(column_of(batch.columns, feature), row)
+    window.labels[place], window.weights[place] = batch.labels[row], batch.weights[row]
+    window.node[place] = index
+    link(tree.nodes[index], window, place, clock.rows)
+    clock.rows += 1
+
+
+@inlined
+def _count(tree: Sapling, settings: Settings, index: int, label: int, weight: float) -> None:
+    """Count a row at each node of its path, and watch each for drift by Page's cumulative sum."""
+    clock, classes, mistaken = tree.clock[0], tree.classes, False
+    for other in range(classes.shape[1]):
+        mistaken |= classes[index, other, WEIGHTED] > classes[index, label, WEIGHTED]
+    while index != NOWHERE:
+        node = tree.nodes[index]
+        classes[index, label, WEIGHTED] += weight
+        classes[index, label, RAW] += 1
+        node.watched += 1
+        node.mistakes += mistaken
+        excess = node.excess + mistaken - node.mistakes / node.watched - TOLERATED_RISE
+        is_calm = (excess <= 0) | (node.watched < _ROWS_FOR_A_USUAL_RATE)
+        node.excess = 0.0 if is_calm else excess
+        node.calm_until = clock.rows if is_calm else node.calm_until
+        if node.excess > settings.alarm:
+            clock.drifted = index
+        index = node.parent
+
+
+@spliced
+def _try_to_split(
+    tree: Sapling,
+    window: Window,
+    pool: Histograms,
+    settings: Settings,
+    scratch: Scratch,
+    index: int,
+) -> bool:
+    clock, leaf = tree.clock[0], tree.nodes[index]
+    leaf.search_at = leaf.rows + max(settings.grace_period, leaf.rows // _SEARCH_SPACING)
+    if clock.nodes == len(tree.nodes) or leaf.depth >= settings.max_depth:
+        if leaf.histogram != NOWHERE:
+            pool.holder[leaf.histogram], leaf.histogram = NOWHERE, NOWHERE
+        return False
+    present = 0
+    for label in range(tree.classes.shape[1]):
+        present += tree.classes[index, label, RAW] > 0
+    if present < 2 or (leaf.histogram == NOWHERE and not borrow_histogram(tree, pool, index)):
+        return False
+    catch_up(leaf, window, pool, scratch, clock.rows)
+    if not should_split(leaf, pool, settings, scratch):
+        return False
+    split(tree, window, pool, settings, scratch, index)
+    return True

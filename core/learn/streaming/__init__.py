@@ -1,0 +1,1 @@
+"""The Hoeffding tree: learning from a stream of rows in bounded memory."""

@@ -1,0 +1,150 @@
+"""The arrays of a Hoeffding tree, sized so that together they stay within `max_bytes`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whytree.core.encoding.table import Table
+from whytree.core.errors import ParameterError
+from whytree.core.kernels.columns import BLOCK
+from whytree.core.kernels.hoeffding_records import (
+    CATEGORY,
+    CLOCK,
+    EDGE_SAMPLE,
+    NEVER_EXCEEDED,
+    NODE,
+    ORDERED_BINS,
+    Histograms,
+    Sapling,
+    Scratch,
+    Window,
+)
+from whytree.core.kernels.impurity import FIRST_CLASS
+from whytree.core.kernels.records import LEADER, NOWHERE, Search
+from whytree.core.kernels.sorting import Sorter
+from whytree.core.kernels.subsets import Groups
+from whytree.core.kernels.traversal import Abreast, Splits
+from whytree.core.learn.streaming.parameters import StreamParameters
+from whytree.core.tree import offsets
+
+_LONGEST_WINDOW = 2**16
+_WINDOW_SHARE = 4  # the window takes at most one part in this many
+_ROWS_AHEAD = 32
+_SMALL_ARRAYS = 2**16  # bytes, for those whose size hardly varies
+
+
+class Shape(NamedTuple):
+    """What the size of a histogram depends on."""
+
+    kinds: tuple[int, ...]
+    bins: tuple[int, ...]
+    classes: int
+
+    @property
+    def most_routes(self) -> int:
+        pairs = zip(self.kinds, self.bins, strict=True)
+        return max(bins - 2 if kind == CATEGORY else 2 for kind, bins in pairs)
+
+
+def window_size(features: int, params: StreamParameters) -> int:
+    """A power of two, so that a mask finds a row's place."""
+    fitting = params.max_bytes // _WINDOW_SHARE // _row_bytes(features)
+    return min(1 << max(fitting.bit_length() - 1, 0), _LONGEST_WINDOW)
+
+
+def histograms_that_fit(shape: Shape, params: StreamParameters) -> int:
+    features, leaves = len(shape.kinds), params.max_leaf_nodes
+    tree = 2 * leaves * (NODE.itemsize + 16 * shape.classes + 32) + 8 * leaves * shape.most_routes
+    scratch = features * (9 * BLOCK + 64) + max(shape.bins) * (16 * shape.classes + 128)
+    fixed = tree + scratch + window_size(features, params) * _row_bytes(features) + _SMALL_ARRAYS
+    each = 16 * (sum(shape.bins) * shape.classes + features * ORDERED_BINS) + 8
+    if fixed + each > params.max_bytes:
+        message = (
+            f"max_bytes={params.max_bytes} is too little for {leaves} leaves with these features "
+            f"and classes, which need {fixed + each} or more. Raise it, or lower max_leaf_nodes."
+        )
+        raise ParameterError(message, "invalid_parameter", "max_bytes")
+    return min((params.max_bytes - fixed) // each, leaves)
+
+
+def new_sapling(params: StreamParameters, classes: int = 0, routes: int = 0) -> Sapling:
+    """A root, and blank leaves in all the places that are not yet taken."""
+    size = 2 * params.max_leaf_nodes - 1
+    nodes = np.zeros(size, NODE)
+    nodes["parent"] = nodes["newest"] = nodes["histogram"] = NOWHERE
+    nodes["search_at"] = params.grace_period
+    splits = Splits(
+        np.zeros(size, np.uint32),
+        np.full(size, NEVER_EXCEEDED),
+        np.arange(size, dtype=np.uint32),
+        np.full(size, NOWHERE, np.int32),
+        np.zeros(size + 1, np.int64),
+        np.zeros(routes, np.int32),
+        np.zeros(routes, np.int32),
+        np.full(size, NOWHERE, np.int32),
+    )
+    return Sapling(np.array([(0, 1, NOWHERE)], CLOCK), nodes, np.zeros((size, classes, 2)), splits)
+
+
+def reshaped(tree: Sapling, shape: Shape) -> Sapling:
+    """The tree with room for the shape's classes and categories, and holding no histograms."""
+    routes = (len(tree.nodes) // 2 * shape.most_routes,)
+    splits = tree.splits._replace(
+        route_category=padded(tree.splits.route_category, routes),
+        route_branch=padded(tree.splits.route_branch, routes),
+    )
+    tree.nodes["histogram"] = NOWHERE
+    classes = padded(tree.classes, (len(tree.nodes), shape.classes, 2))
+    return tree._replace(classes=classes, splits=splits)
+
+
+def new_window(features: int, params: StreamParameters) -> Window:
+    size = window_size(features, params)
+    labels, nodes = np.zeros((2, size), np.int32)
+    return Window(
+        np.zeros((size, features)), labels, np.zeros(size), nodes, np.zeros(size, np.int64)
+    )
+
+
+def new_histograms(shape: Shape, params: StreamParameters) -> Histograms:
+    count = histograms_that_fit(shape, params)
+    return Histograms(
+        np.array(shape.kinds, np.int64),
+        offsets(np.array(shape.bins)),
+        np.full(count, NOWHERE, np.int64),
+        np.zeros((count, sum(shape.bins), shape.classes, 2)),
+        *np.zeros((2, count, len(shape.kinds), ORDERED_BINS)),
+    )
+
+
+def new_scratch(shape: Shape, window: Window) -> Scratch:
+    (size, features), width = window.values.shape, FIRST_CLASS + shape.classes
+    block, bins = np.empty((BLOCK, features)), max(shape.bins)
+    return Scratch(
+        window_columns=Table(list(window.values.T), size).addresses,
+        places=np.empty(size, np.int32),
+        ends=np.empty(size, np.int32),
+        ahead=np.empty((2, _ROWS_AHEAD), np.int32),
+        abreast=Abreast.new(),
+        block=block,
+        block_columns=Table(list(block.T), BLOCK).addresses,
+        block_bins=np.empty((BLOCK, features), np.uint8),
+        bins_used=np.where(np.array(shape.kinds) == CATEGORY, 0, ORDERED_BINS),
+        found=np.empty(BLOCK, np.uint32),
+        numbers=np.empty(BLOCK),
+        totals=np.empty((bins + 1, width)),
+        search=Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, width))),
+        groups=Groups.of_size(bins, width),
+        sorter=Sorter.of_size(max(bins, EDGE_SAMPLE)),
+    )
+
+
+def padded(array: Any, shape: tuple[int, ...]) -> Any:
+    """A copy with zeros added. Unlike `np.pad`, it leaves the pages of those untouched."""
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+def _row_bytes(features: int) -> int:
+    return 8 * features + 32  # with its share of the scratch space

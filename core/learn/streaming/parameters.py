@@ -1,0 +1,56 @@
+"""The parameters of a Hoeffding tree."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from whytree.core.kernels.hoeffding import TOLERATED_RISE
+from whytree.core.kernels.hoeffding_records import Settings
+from whytree.core.learn.parameters import _explain
+
+_Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
+_Amount = Annotated[float, Field(strict=True, ge=0)]
+
+_FALSE_ALARMS = 1e-7
+
+
+class StreamParameters(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    grace_period: Annotated[_Whole, Field(ge=2)]
+    delta: Annotated[_Amount, Field(gt=0, lt=1)]
+    tau: _Amount
+    max_depth: Annotated[_Whole, Field(ge=1)] | None
+    max_leaf_nodes: Annotated[int, Field(strict=True, ge=2, le=2**20)]
+    min_samples_leaf: Annotated[_Whole, Field(ge=1)]
+    max_categories: Annotated[int, Field(strict=True, ge=2, le=2**16)]
+    max_bytes: Annotated[int, Field(strict=True, ge=2**20, le=2**40)]
+    shrinkage: _Amount
+    adaptive: Annotated[bool, Field(strict=True)]
+    categorical_features: tuple[str | _Whole, ...] | None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """Validate, with an error that names the parameter."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            raise _explain(error) from None
+
+    def recorded(self) -> dict[str, Any]:
+        return {"algorithm": "hoeffding", **self.model_dump(mode="json")}
+
+    def settings(self) -> Settings:
+        # By Hoeffding's lemma, a steady rate of mistakes runs up an excess of h with probability
+        # at most exp(-8 * TOLERATED_RISE * h).
+        alarm = -math.log(_FALSE_ALARMS) / (8 * TOLERATED_RISE)
+        return Settings(
+            grace_period=self.grace_period,
+            surprise=-math.log(self.delta),
+            tau=float(self.tau),
+            max_depth=self.max_depth or self.max_leaf_nodes,
+            min_leaf_rows=self.min_samples_leaf,
+            alarm=alarm if self.adaptive else math.inf,
+        )

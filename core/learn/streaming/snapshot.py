@@ -1,0 +1,93 @@
+"""From a tree that is still learning to an ordinary `Model`, which shares no memory with it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import entr
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.encoding.table import MICROSECONDS_A_DAY
+from whytree.core.features import Feature
+from whytree.core.kernels.hoeffding_records import RAW, WEIGHTED, Sapling
+from whytree.core.kernels.impurity import LOG_2, ROUNDING
+from whytree.core.kernels.records import NOWHERE
+from whytree.core.learn.harvest import _breadth_first
+from whytree.core.learn.streaming.parameters import StreamParameters
+from whytree.core.learn.streaming.reading import Vocabulary
+from whytree.core.model import Model
+from whytree.core.tree import Tree, offsets
+
+
+def snapshot(sapling: Sapling, known: Vocabulary, params: StreamParameters) -> Model:
+    features = known.schema.features
+    in_days = [f.kind == "date" and f.name not in known.timed for f in features]
+    shown = tuple(_in_days(f) if days else f for f, days in zip(features, in_days, strict=True))
+    return Model(
+        replace(known.schema, features=shown),
+        known.target,
+        known.classes,
+        _tree(sapling, known, np.flatnonzero(in_days)),
+        params.recorded(),
+        shrinkage=params.shrinkage,
+    )
+
+
+def _in_days(feature: Feature) -> Feature:
+    assert feature.low is not None
+    assert feature.high is not None
+    low, high = feature.low / MICROSECONDS_A_DAY, feature.high / MICROSECONDS_A_DAY
+    return replace(feature, low=low, high=high, has_time=False)
+
+
+def _tree(sapling: Sapling, known: Vocabulary, in_days: Ints) -> Tree:
+    splits, nodes = sapling.splits, np.arange(sapling.clock["nodes"][0])
+    first_child = splits.first_child[nodes].astype(np.int64)
+    order = _breadth_first(np.where(first_child == nodes, NOWHERE, first_child), nodes)
+    is_split = first_child[order] != order
+
+    feature = np.where(is_split, splits.feature[order].astype(np.int64), NOWHERE)
+    threshold = np.where(is_split, splits.threshold[order], np.nan)
+    daily = np.isin(feature, in_days) & np.isfinite(threshold)
+    threshold[daily] //= MICROSECONDS_A_DAY
+    route_count = np.diff(splits.first_route)[order]
+    shifts = np.repeat(splits.first_route[order] - offsets(route_count)[:-1], route_count)
+    routes = shifts + np.arange(len(shifts))
+
+    classes = np.zeros((len(order), len(known.classes), 2))
+    places = [known.classes.index(label) for label in known.arrived]
+    classes[:, places] = sapling.classes[order, : len(places)]
+    counted = classes[..., WEIGHTED].sum(axis=1)
+    value = classes[..., WEIGHTED] / counted[:, None]
+    impurity = entr(value).sum(axis=1) / LOG_2
+    weight, gain = _apportioned(np.flatnonzero(is_split), counted, impurity)
+    return Tree(
+        child_count=2 * is_split,
+        feature=feature,
+        threshold=threshold,
+        missing_branch=splits.missing_branch[order],
+        route_count=route_count,
+        route_category=splits.route_category[routes],
+        route_branch=splits.route_branch[routes],
+        gain=gain,
+        impurity=impurity,
+        samples=classes[..., RAW].sum(axis=1),
+        weight=weight,
+        counts=classes[..., RAW],
+        value=value,
+    )
+
+
+def _apportioned(parents: Ints, counted: Floats, impurity: Floats) -> tuple[Floats, Floats]:
+    """Each node's weight and gain.
+
+    Children may have counted fewer rows than their parent. Pruning and importances need weights
+    that add up, so a parent's is shared between its children by what they did count.
+    """
+    pairs = counted[1:].reshape(-1, 2)
+    shares = pairs / pairs.sum(axis=1, keepdims=True)
+    weight = [float(counted[0])]
+    for parent, (left, right) in zip(parents.tolist(), shares.tolist(), strict=True):
+        weight += weight[parent] * left, weight[parent] * right
+    gain = np.zeros(len(counted))
+    gain[parents] = impurity[parents] - (shares * impurity[1:].reshape(-1, 2)).sum(axis=1)
+    return np.array(weight), np.where(gain > ROUNDING * impurity, gain, 0.0)
