@@ -16,6 +16,7 @@ from whytree.service.health import router as health
 from whytree.service.inference.routes import router as inference
 from whytree.service.jobs.routes import router as jobs
 from whytree.service.metrics.routes import router as metrics
+from whytree.service.monitoring.routes import router as monitoring
 from whytree.service.openapi import DESCRIPTION, describe_problems
 from whytree.service.openapi import router as docs
 from whytree.service.problems import install_handlers
@@ -36,6 +37,7 @@ ROUTERS = (
     models,
     versions,
     trees,
+    monitoring,
     audit,
     keys,
     inference,

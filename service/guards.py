@@ -15,7 +15,7 @@ from whytree.service.errors import Problem
 from whytree.service.limits import Limits
 from whytree.service.problems import DATABASE_FAILURES, problem_response
 
-UPLOAD_PATHS = ("/v1/datasets", "/console/datasets")
+UPLOAD_PATH = re.compile(r"/(v1|console)/datasets|/v1/models/[^/]+/outcomes/file")
 ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
 
 
@@ -121,7 +121,7 @@ class RequestGuard:
         is_form = path.startswith("/console/")  # the console checks its sign-in before it reads one
         if not is_form:
             await identify(request, request.app.state.service.db)  # no stranger's body is read
-        if path in UPLOAD_PATHS:
+        if UPLOAD_PATH.fullmatch(path):
             return _capped(request, "upload_bytes", self.limits)
         if is_form:
             return _capped(request, "row_bytes", self.limits)

@@ -1,8 +1,11 @@
 """Runs the API under uvicorn, in one process or several."""
 
 import gc
+import multiprocessing
+import os
 import signal
 import sys
+import threading
 from contextlib import closing, nullcontext
 from functools import partial
 from types import FrameType
@@ -69,4 +72,12 @@ def _settle(service: Service) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(stop, signal.getsignal(number)))
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     gc.freeze()  # a full collection over all that start-up made would stall every request
+
+
+def _stop_with_parent() -> None:
+    """Under `--workers`, a process that outlived a killed parent would keep the port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -16,7 +16,7 @@ from whytree.service.problems import invalid_request, problem_document
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 
 KEY_PATTERN = r"[ -~]{1,255}"
-_KEY = re.compile(KEY_PATTERN.encode())
+_KEY = re.compile(KEY_PATTERN)
 REPEATED = (b"idempotent-replayed", b"true")
 
 Headers = dict[bytes, bytes]
@@ -39,12 +39,14 @@ def render(order: Order, outcome: Outcome) -> bytes:
 
 def idempotency_key(headers: Headers) -> str | None:
     key = headers.get(b"idempotency-key")
-    if key is None:
-        return None
+    return None if key is None else checked_key(key.decode("latin-1"))
+
+
+def checked_key(key: str) -> str:
     if not _KEY.fullmatch(key):
         fault = {"field": "header.idempotency-key", "message": "send 1 to 255 ASCII characters"}
         raise Problem(422, "invalid_request", "{field}: {message}".format(**fault), errors=[fault])
-    return key.decode()
+    return key
 
 
 class Endpoint:

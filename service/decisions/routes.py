@@ -11,7 +11,7 @@ from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import Reader, Reviewer, needs
 from whytree.service.context import Service, ServiceDep
 from whytree.service.decisions import export, history, whatif
-from whytree.service.decisions.endpoint import KEY_PATTERN, REPEATED, render
+from whytree.service.decisions.endpoint import KEY_PATTERN, REPEATED, checked_key, render
 from whytree.service.decisions.orders import Order
 from whytree.service.schemas.common import ModelName, Page
 from whytree.service.schemas.decisions import (
@@ -20,6 +20,7 @@ from whytree.service.schemas.decisions import (
     Decision,
     DecisionQuery,
     ExplainedAnswer,
+    ExplainRequest,
     ExportQuery,
     Override,
     OverrideRequest,
@@ -35,7 +36,7 @@ Predictor = Annotated[Caller, Depends(needs("predict"))]
 IdempotencyKey = Annotated[
     str | None,
     Header(
-        pattern=f"^{KEY_PATTERN}$",
+        json_schema_extra={"pattern": f"^{KEY_PATTERN}$"},
         description="Unique to this request. A retry with it gets the same answer, recorded once.",
     ),
 ]
@@ -71,7 +72,7 @@ async def predict_batch(
 
 @router.post("/models/{model}/explain", response_model=ExplainedAnswer)
 def explain_row(
-    model: ModelName, body: PredictRequest, _caller: Reader, service: ServiceDep
+    model: ModelName, body: ExplainRequest, _caller: Reader, service: ServiceDep
 ) -> Response:
     """What a row would get, and what would change that. It is no decision, and is not recorded."""
     with service.db.read() as conn:
@@ -109,10 +110,14 @@ def get_decision(decision_id: str, caller: Reader, service: ServiceDep) -> Respo
 
 
 @router.get("/decisions/{decision_id}/explain", response_model=ExplainedAnswer)
-def explain_decision(decision_id: str, caller: Reader, service: ServiceDep) -> Response:
+def explain_decision(
+    decision_id: str, caller: Reader, service: ServiceDep, tree_paths: bool = False
+) -> Response:
     """A past decision in plain language, and what would have changed it."""
     with service.db.read() as conn:
-        return _json(whatif.explain_decision(conn, service.catalog, caller, decision_id))
+        return _json(
+            whatif.explain_decision(conn, service.catalog, caller, decision_id, tree_paths)
+        )
 
 
 @router.post("/decisions/{decision_id}/replay", response_model=Replay)
@@ -134,6 +139,8 @@ def override_decision(
 
 
 async def _decide(service: Service, order: Order) -> Response:
+    if order.idempotency_key is not None:
+        checked_key(order.idempotency_key)
     outcome = await service.recorder.decide(order)
     response = Response(render(order, outcome), media_type="application/json")
     if outcome.is_repeat:

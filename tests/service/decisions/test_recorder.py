@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from contextlib import asynccontextmanager, closing
 from datetime import timedelta
 
@@ -15,10 +16,12 @@ from whytree.service.audit import beacon, log
 from whytree.service.audit.tables import records
 from whytree.service.audit.verify import verify_database
 from whytree.service.db import Database
+from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.orders import Order
 from whytree.service.decisions.recorder import Recorder
 from whytree.service.errors import Problem
 from whytree.service.limits import Limits
+from whytree.service.registry.catalog import Catalog
 from whytree.service.tables import now
 
 
@@ -120,6 +123,40 @@ def test_an_order_that_waits_while_the_alias_moves_is_decided_again(desk):
 
     asyncio.run(scenario())
     assert [(d["version"], d["decision"]) for d in desk.search()] == [(2, "review")] * 120
+
+
+def test_nothing_is_loaded_or_decided_under_the_chains_lock(desk, monkeypatch):
+    threads = set()
+
+    def noting_the_thread(function):
+        return lambda *given: threads.add(threading.current_thread().name) or function(*given)
+
+    desk.publish(loans(threshold=5.5))
+    desk.decide()
+    desk.promote(2)
+    monkeypatch.setattr(Draft, "decide", noting_the_thread(Draft.decide))
+    monkeypatch.setattr(Catalog, "open", noting_the_thread(Catalog.open))
+    assert desk.decide()["version"] == 2
+    assert (len(threads), "recorder" in threads) == (2, False)
+
+
+def test_an_order_gives_up_on_an_alias_that_never_rests(desk, monkeypatch):
+    desk.publish(loans(threshold=5.5))
+    decide = Draft.decide
+
+    def decide_and_move(draft, count):
+        decide(draft, count)
+        desk.promote(3 - draft.grant.served.version)
+
+    async def scenario():
+        async with replica(desk) as recorder:
+            monkeypatch.setattr(Draft, "decide", decide_and_move)
+            await recorder.decide(order(desk))
+
+    monkeypatch.setattr("whytree.service.decisions.recorder.MOST_ATTEMPTS", 3)
+    with pytest.raises(Problem, match="kept moving"):
+        asyncio.run(scenario())
+    assert desk.search() == []
 
 
 def test_a_row_that_only_the_new_version_accepts_is_not_refused(desk):
