@@ -41,10 +41,15 @@ class Batches:
     """Call `check` first. It reads the whole file, so that a bad one has nothing recorded."""
 
     def __init__(
-        self, path: Path, options: ReadOptions, version: Version, reference: str | None
+        self,
+        path: Path,
+        options: ReadOptions,
+        version: Version,
+        monitored: dict[str, Kind],
+        reference: str | None,
     ) -> None:
         self._path, self._options, self._version = path, options, version
-        self._reference = reference
+        self._monitored, self._reference = monitored, reference
         self._sent: dict[str, str] = {}  # from the file's names to the model's
         self._meanings = Meanings(options)
         self._columns: dict[str, None] = {}
@@ -111,8 +116,8 @@ class Batches:
 
     def _match_columns(self) -> None:
         features, recipe = self._version.features, self._version.recipe
-        kinds: dict[str, Kind] = {feature.name: feature.type for feature in features}
-        wanted = [*kinds, *recipe.monitor]
+        kinds = {feature.name: feature.type for feature in features}
+        wanted = self._monitored | kinds
         others = [self._version.target, *recipe.ignore, *filter(None, [recipe.weight])]
         spare = [name for name in self.columns if name not in wanted]
         for name in wanted:
@@ -123,9 +128,9 @@ class Batches:
         aside = {header.match_name(name, spare) for name in others} | {self._reference}
         keys = [self._sent.get(n, n) for n in self.columns if n in self._sent or n not in aside]
         inputs = tuple(Feature(f.name, f.type, has_missing=not f.required) for f in features)
-        self._check_names(Schema(inputs, tuple(kinds), tuple(recipe.monitor)), keys)
+        self._check_names(Schema(inputs, tuple(kinds), tuple(self._monitored)), keys)
 
-        types = {name: kinds.get(self._sent.get(name, ""), "category") for name in self.columns}
+        types = {name: wanted.get(self._sent.get(name, ""), "category") for name in self.columns}
         for name, kind in self._options.types.items():
             if self._sent.get(self._find(name)) not in kinds:  # a feature's type is the model's
                 types[self._find(name)] = kind
@@ -185,17 +190,23 @@ class Batches:
     def _refuse(self, batch: Batch, at: int, name: str) -> None:
         """A stray goes to the server as it is, so that its refusal is on record.
 
-        But not one that the server would accept: a bare 5 among percentages is not 5.
+        But not one that the server would accept: a bare 5 among percentages is not 5. A column
+        that is only monitored stops no decision.
         """
-        text, kind = str(batch.cells[name][at]), self._options.types[name]
-        try:
-            Feature(name, kind).clean(text)
-        except DataError:
-            if any(feature.name == self._sent.get(name) for feature in self._version.features):
-                batch.rows[at][self._sent[name]] = text
-                return
-        detail = f"{name!r} holds {quoted(text)}, which is not written like the rest of its column."
-        batch.refused[at] = _refusal("stray_value", detail)
+        text, sent = str(batch.cells[name][at]), self._sent.get(name)
+        if sent and (sent in self._monitored or _is_refused(text, self._options.types[name])):
+            batch.rows[at][sent] = text
+        else:
+            detail = f"{name!r} holds {quoted(text)}, unlike the rest of its column."
+            batch.refused[at] = _refusal("stray_value", detail)
+
+
+def _is_refused(text: str, kind: Kind) -> bool:
+    try:
+        Feature("", kind).clean(text)
+    except DataError:
+        return True
+    return False
 
 
 def _add_references(batch: Batch, values: pl.Series) -> None:

@@ -5,6 +5,7 @@ whether 1.250 or 01/02/2024 is to be read one way or the other is settled once f
 """
 
 import io
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -67,6 +68,7 @@ class Meanings:
         self._options = options
         self._possible: dict[str, set[str]] = {}  # the conventions that fit all of a column
         self._proven: set[str] = set()
+        self._units: dict[str, list[str]] = {}
 
     @property
     def has_decimal_comma(self) -> bool:
@@ -80,6 +82,7 @@ class Meanings:
         self._proven |= column.decimal_marks
         if column.frame[name].dtype != pl.String:
             self._narrow(piece, name, set(column.decimal_marks - piece.decimal_marks))
+            self._check_unit(column, name)
             return
         column.frame = column.frame.select(pl.all().str.strip_chars())
 
@@ -89,6 +92,7 @@ class Meanings:
         if readings := column.without_strays(conventions):
             self._proven |= readings.proven
             self._narrow(piece, name, set(readings.by_convention) - {""})
+            self._check_unit(column, name)
 
     def read(self, piece: Grid, name: str) -> Meaning:
         options = self._settled(name)
@@ -103,11 +107,16 @@ class Meanings:
         self._possible[name] = self._possible.get(name, fitting) & fitting
         if not self._possible[name]:
             option = "decimal" if self._options.types[name] == "number" else "date_order"
-            message = (
-                f"Column {quoted(name)} is written another way from about {piece.place} "
-                f"{piece.lines[0]} on. Split the file there, or give `{option}`."
-            )
-            raise DataError(message, f"ambiguous_{self._options.types[name]}", name)
+            raise _changes(piece, name, f"Split the file there, or give `{option}`.")
+
+    def _check_unit(self, column: _Column, name: str) -> None:
+        """Beside 5%, a bare 5 could mean either, however far apart they are. $5 and 5 agree."""
+        cells = column.frame[name].cast(pl.String).drop_nulls()
+        if cells.str.contains("[1-9]").any():
+            dropped = [notice.message for notice in column.notices if notice.code == "unit_dropped"]
+            unit = [text for text in dropped if "Sc" not in map(unicodedata.category, text)][-1:]
+            if self._units.setdefault(name, unit) != unit:
+                raise _changes(column, name, "Write all its numbers in one unit.")
 
     def _settled(self, name: str) -> ReadOptions:
         """The options, with the column's convention if the whole file leaves just one."""
@@ -128,8 +137,18 @@ class Meanings:
                 cells = numbers
                 if plain.mark and cells.dtype == pl.Float64:
                     marks.add(plain.mark)
-        alone = {"frame": cells.to_frame(name), "notices": [], "decimal_marks": marks}
+        alone: dict[str, Any] = {
+            "frame": cells.to_frame(name),
+            "notices": [],
+            "decimal_marks": marks,
+        }
         return _Column(**vars(piece) | alone)
+
+
+def _changes(piece: Grid, name: str, remedy: str) -> DataError:
+    place = f"{piece.place} {piece.lines[0]}"
+    message = f"Column {quoted(name)} is written another way from about {place} on. {remedy}"
+    return DataError(message, "mixed_formats", name)
 
 
 def _plainly_typed(cells: pl.Series) -> pl.Series:

@@ -14,7 +14,7 @@ from typing import IO
 import polars as pl
 
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading import sources
+from whytree.service.datasets.reading import dates, numbers, sources
 from whytree.service.datasets.reading.blocks import read_blocks
 from whytree.service.datasets.reading.dialect import find_layout
 from whytree.service.datasets.reading.grid import Grid
@@ -35,7 +35,7 @@ def pieces(path: Path, options: ReadOptions) -> Iterator[tuple[Grid, bool]]:
         if file_format == "parquet":
             yield from ((grid, False) for grid in _parquet(file))
         elif file_format == "xlsx":
-            yield read_workbook(file, options, ANY_SIZE), True
+            yield _workbook(file, options), True
         else:
             notices: list[Notice] = []
             with sources.decoded(file, options.encoding, notices) as text:
@@ -51,6 +51,16 @@ def _delimited(text: IO[str], options: ReadOptions) -> Iterator[Grid]:
     for frame, lines, _ in read_blocks(text, layout, options.skip_lines, {}):
         if frame.height:
             yield Grid(frame, lines, "line", list(layout.notices), separator=separator)
+
+
+def _workbook(file: IO[bytes], options: ReadOptions) -> Grid:
+    """A sheet stores 36 as 36.0 and a day as its midnight, which is not how they were written."""
+    grid = read_workbook(file, options, ANY_SIZE)
+    grid.frame = pl.DataFrame(
+        dates.narrowed(cells) if cells.dtype == pl.Datetime else numbers.narrowed(cells)
+        for cells in grid.frame
+    )
+    return grid
 
 
 def _json(text: IO[str]) -> Iterator[Grid]:

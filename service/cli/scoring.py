@@ -1,6 +1,7 @@
 """`whytree predict`: decide every row of a file."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from uuid import uuid4
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from whytree.service.cli.batches import Batch
     from whytree.service.client import Client
     from whytree.service.client.decisions import Result
-    from whytree.service.schemas.datasets import ReadOptions
+    from whytree.service.schemas.datasets import Kind, ReadOptions
+    from whytree.service.schemas.registry import Version
 
 MOST_REFUSALS_SHOWN = 10
 
@@ -51,7 +53,7 @@ def predict(
 
     _check_paths(file, output)
     described, run, tally = client.version(model, version), resume or uuid4().hex[:16], _Tally()
-    batches = Batches(file, reading, described, reference)
+    batches = Batches(file, reading, described, _monitored(client, described), reference)
     with results_file(output, as_json, described) as results, display.progress() as advance:
         batches.check(lambda: advance("Checking the file", 0))
         display.show_notices(batches.notices)
@@ -76,6 +78,19 @@ def _check_paths(file: Path, output: Path | None) -> None:
         raise typer.BadParameter("it is read twice, so it cannot be a pipe", param_hint="FILE")
     if output and output.exists() and output.samefile(file):
         raise typer.BadParameter("it would replace the input", param_hint="--output")
+
+
+def _monitored(client: "Client", version: "Version") -> dict[str, "Kind"]:
+    """The types of the monitored columns. Without the training dataset, they go as text."""
+    from whytree.service.client import ApiError
+
+    inputs = {feature.name for feature in version.features}
+    kinds: dict[str, Kind] = {n: "category" for n in version.recipe.monitor if n not in inputs}
+    if kinds and version.dataset_id:
+        with suppress(ApiError):
+            columns = client.dataset(version.dataset_id).columns
+            kinds |= {column.name: column.type for column in columns if column.name in kinds}
+    return kinds
 
 
 def _decide(client: "Client", model: str, ref: str, batch: "Batch", key: str) -> list["Result"]:

@@ -177,7 +177,7 @@ def _uploaded(
     if file:
         ids["dataset_id"] = _upload(client, file, name or display.harmless(file.stem), reading)
     if validation:  # it gets no name, or a schedule might train on it
-        lines = {"skip_lines": [], "keep_lines": []}  # these are the other file's
+        lines: dict[str, Any] = {"skip_lines": [], "keep_lines": []}  # these are the other file's
         ids["validation_dataset_id"] = _upload(
             client, validation, None, reading.model_copy(update=lines)
         )

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     )
     from whytree.core.estimators.loading import load
     from whytree.core.estimators.reporting import training_report
+    from whytree.core.estimators.streaming import HoeffdingClassifier
     from whytree.core.estimators.trees import TreeClassifier, TreeRegressor
     from whytree.core.policy import Policy
     from whytree.service.client import ApiError, Client, JobError, NoAnswerError
@@ -40,6 +41,7 @@ __all__ = [
     "FallbackWarning",
     "ForestClassifier",
     "ForestRegressor",
+    "HoeffdingClassifier",
     "JobError",
     "ModelFileError",
     "NoAnswerError",
@@ -62,6 +64,7 @@ _HOMES = {
         *("ForestClassifier", "ForestRegressor"),
     ),
     "core.estimators.reporting": ("training_report",),
+    "core.estimators.streaming": ("HoeffdingClassifier",),
     "core.estimators.trees": ("TreeClassifier", "TreeRegressor"),
     "core.estimators.loading": ("load",),
     "core.policy": ("Policy",),

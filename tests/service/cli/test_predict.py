@@ -102,6 +102,7 @@ def test_the_last_row_settles_how_the_first_are_read(predict, recorded):
     [
         (HEADER + "1,7,01/02/2024\n" * 20, "--date-order dmy"),
         (HEADER + "1,7,31/01/2024\n" * 21 + "1,7,01/31/2024\n" * 21, "written another way"),
+        (HEADER + "5%,7,2024-01-01\n" * 21 + "5,7,2024-01-01\n" * 21, "in one unit"),
         (HEADER + "1,7,2024-01-01\n" * 20 + "1,7,2024-01-01,9\n", "line 22 has 4 fields"),
         (HEADER + "1,7,2024-01-01\n" * 20 + "20,Total,\n", "--skip-lines 22"),
         ("amuont,zip,opened\n1,7,2024-01-01\n", "Did you mean 'amuont'"),

@@ -139,3 +139,25 @@ def test_the_help_and_the_client_load_nothing_heavy(code, unwanted):
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     heavy = {"numba", "sklearn", "fastapi", "starlette", "sqlalchemy", "polars", *unwanted}
     assert heavy.isdisjoint(loaded.stdout.decode().split())
+
+
+def test_a_forest_regression_is_trained_and_scored_with_its_monitored_column(whytree, name):
+    rows = "".join(f"{at % 7};{at % 7 * 3},5;1.{at:03},5\n" for at in range(60))
+    Path("t.csv").write_text(f"size;price;income\n{rows}")
+    options = ("--task=regression", "--algorithm=forest", "-pn_estimators=5", "--monitor=income")
+    trained = whytree("train", name, "t.csv", "--target=price", *options)
+    assert ("(forest)" in trained.out, "rmse" in trained.out) == (True, True), trained.err
+
+    Path("new.csv").write_text("size;income\n2;1.059,5\n3;secret\n")
+    assert whytree("predict", name, "new.csv", "-o", "out.csv").status == 0
+    first = dict(
+        zip(
+            *(line.split(";") for line in Path("out.csv").read_text().splitlines()[:2]), strict=True
+        )
+    )
+    found = whytree("decisions", "show", first["id"], "--json").json
+    assert found["row"] == {"size": 2, "income": 1059.5}
+    assert float(first["prediction"].replace(",", ".")) == found["prediction"]
+    assert first["contributions"].startswith("size -")
+    assert "size" in whytree("decisions", "show", first["id"]).out
+    assert whytree("pruning-path", name).status == 2
