@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.api import body_of, refusal, serving
 from tests.support.tables import loans
+from whytree.core.errors import DataError
 from whytree.service.jobs import heartbeat, run, runner
 from whytree.service.limits import Limits
 from whytree.service.training import fitting
@@ -97,6 +98,23 @@ def test_a_bug_fails_the_job_and_keeps_rows_out_of_the_log(api, name, monkeypatc
     assert (job["status"], job["error"]["code"]) == ("failed", "internal_error")
     assert "ValueError" in caplog.text
     assert REQUEST["rows"][0]["region"] * 2 not in caplog.text + str(job)
+
+
+def test_a_failure_stops_quoting_a_dataset_that_is_deleted(api, name, monkeypatch):
+    def quote_a_cell():
+        raise DataError("Got 'Jane Doe'.", "bad_cell")
+
+    submitted = []
+    for _ in range(2):
+        before_stage(monkeypatch, "learn", quote_a_cell)
+        submitted.append(submit(api, name))
+        deleted = api.finish(submitted[-1])["request"]["dataset_id"]
+    assert api.delete(f"/v1/datasets/{deleted}").status_code == 204
+    errors = [look(api, job)["error"] for job in submitted]
+    assert [(error["code"], "Jane Doe" in error["detail"]) for error in errors] == [
+        ("bad_cell", True),
+        ("bad_cell", False),
+    ]
 
 
 def test_retries_with_one_key_get_one_job_and_one_dataset(api, name):
