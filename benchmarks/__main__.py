@@ -3,7 +3,16 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("library", "quality", "ensembles", "streaming", "service", "scale", "others")
+SUITES = (
+    "library",
+    "quality",
+    "ensembles",
+    "streaming",
+    "service",
+    "shapes",
+    "interfaces",
+    "scale",
+)
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="whytree beside its peers.")
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {SUITES}; all by default")

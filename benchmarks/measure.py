@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 
 def best_time(work: Callable[[], object], budget: float = 2.0, most: int = 30) -> float:
@@ -41,3 +41,9 @@ def at_most(work: str, ours: str, peer: str, ratio: float, target: float) -> Non
 
 def faster(work: str, ours: float, peer: str, theirs: float, target: float | None = None) -> None:
     at_least(work, duration(ours), f"{peer} {duration(theirs)}", theirs / ours, target)
+
+
+def show(subject: str, works: Mapping[str, Callable[[], object]]) -> None:
+    """One line for several pieces of work that have no peer."""
+    times = (f"{name} {duration(best_time(work, 0.5))}" for name, work in works.items())
+    line(subject, ", ".join(times))

@@ -1,0 +1,136 @@
+"""What changes as the log and the tables grow. The full run writes about 30 GB."""
+
+import re
+import tempfile
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks import tables
+from benchmarks.load import load
+from benchmarks.measure import at_least, at_most, best_time, duration, heading, line
+from benchmarks.service import PREDICT, Scratch, frame_of, trained_server, upload_and_train
+from tests.service.monitoring.filling import fill_log
+from tests.support.api import body_of
+from tests.support.databases import ADMIN_KEY
+from tests.support.processes import Server
+from whytree.service.db import Database
+from whytree.service.settings import Settings
+
+
+def run(quick: bool) -> None:
+    with tempfile.TemporaryDirectory() as root:
+        heading("A long log")
+        long_log(Scratch(root), 100_000 if quick else 1_000_000, 300_000 if quick else 10_000_000)
+    with tempfile.TemporaryDirectory() as root:
+        heading("A large table")
+        large_table(Scratch(root), 100_000 if quick else 1_000_000)
+
+
+def long_log(scratch: Scratch, middle: int, long: int) -> None:
+    rows = frame_of(*tables.numeric(100_000))[:1000].drop("y").to_dicts()
+    settings = Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)
+    with trained_server(settings) as server, closing(Database(settings)) as db:
+
+        def fill_to(size: int) -> None:
+            fill_log(
+                db, max(size - body_of(server.api.get("/v1/audit/head"))["seq"], 0), "bench", rows
+            )
+
+        fill_to(100_000)
+        short_times, short_rate = look_ups(server), rate(server, rows)
+        fill_to(middle)
+        whole_log(server)
+        fill_to(long)
+        for work, took in look_ups(server).items():
+            peer = f"at 100k, {duration(short_times[work])}"
+            at_most(f"{work}, {long:,} records", duration(took), peer, took / short_times[work], 3)
+        long_rate = rate(server, rows)
+        shown = f"{long_rate:,.0f} /s", f"at 100k, {short_rate:,.0f} /s"
+        at_least(f"deciding, {long:,} records", *shown, long_rate / short_rate, 0.8)
+
+
+def rate(server: Server, rows: list[Any]) -> float:
+    bodies = [{"row": row, "reference": f"new-{at}"} for at, row in enumerate(rows)]
+    return max(load(server.url + PREDICT, bodies, 32, 3, ADMIN_KEY).rate for _ in range(2))
+
+
+def look_ups(server: Server) -> dict[str, float]:
+    def get(path: str) -> Any:
+        return body_of(server.api.get(f"/v1/decisions{path}"))
+
+    (early,) = get("?reference=case-50000")["items"]
+    paths = {
+        "by id": f"/{early['id']}",
+        "by reference": "?reference=case-50000",
+        "a page of a search": f"?model=bench&decision={early['decision']}&until={early['created_at']}",
+    }
+    return {work: best_time(partial(get, path)) for work, path in paths.items()}
+
+
+def whole_log(server: Server) -> None:
+    """The work that reads every record."""
+    api, size = server.api, body_of(server.api.get("/v1/audit/head"))["seq"]
+
+    def export() -> None:
+        with api.stream("GET", "/v1/audit/export") as response:
+            for _ in response.raise_for_status().iter_raw():
+                pass
+
+    def verify() -> None:
+        assert api.finish(api.post("/v1/audit/verify"))["result"]["ok"]
+
+    def monitor() -> None:
+        body_of(api.get("/v1/models/bench/monitoring"))
+
+    works = {
+        "export": export,
+        "verify": verify,
+        "first monitoring": monitor,
+        "monitoring again": monitor,
+    }
+    for work, do in works.items():
+        before = peak_megabytes(server)
+        took = duration(best_time(do, most=1))
+        line(
+            f"{work}, {size:,} records",
+            f"{took}, peak memory +{peak_megabytes(server) - before:.0f} MiB",
+        )
+
+
+def large_table(scratch: Scratch, rows: int) -> None:
+    """The larger file is the smaller one ten times over, each time slightly shifted."""
+    frame, file, found = frame_of(*tables.numeric(rows)), scratch.mktemp("tables") / "large.csv", []
+    for copies in (1, 10):
+        with file.open("wb") as out:
+            for copy in range(copies):
+                shifted = (frame.drop("y") + copy * 1e-4).with_columns(frame["y"])
+                shifted.write_csv(out, include_header=not copy, float_precision=6)
+        with Server(Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)) as server:
+            server.api.timeout = 3600
+            server.api.train("warm", rows=[{"x": x, "y": x > 4} for x in range(10)], target="y")
+            found.append(
+                (best_time(partial(upload_and_train, server, file), most=1), peak_megabytes(server))
+            )
+    (short, small), (long, large) = found
+    work = f"upload and train, {10 * rows:,} x 20"
+    at_most(work, duration(long), f"a tenth, {duration(short)}", long / short, 13)
+    at_most(
+        "server's and worker's peak memory",
+        f"{large:.0f} MiB",
+        f"a tenth, {small:.0f} MiB",
+        large / small,
+        13,
+    )
+
+
+def peak_megabytes(server: Server) -> float:
+    """Of the server and the worker that it started."""
+    own = server.process.pid
+    children = " ".join(path.read_text() for path in Path(f"/proc/{own}/task").glob("*/children"))
+    statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (own, *children.split())]
+    return (
+        sum(int(kb) for status in statuses for kb in re.findall(r"VmHWM:\s+(\d+)", status)) / 1024
+    )
