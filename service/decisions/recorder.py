@@ -108,7 +108,7 @@ class Recorder:
         for _ in range(MOST_ATTEMPTS):
             grant = self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
             draft = Draft(order, grant)
-            if getattr(grant.served.model, "ensemble", None) is None:
+            if grant.served.model.ensemble is None:
                 draft.decide(ROWS_PER_TURN)
             if not draft.is_complete:
                 await self._complete(draft)
@@ -129,7 +129,7 @@ class Recorder:
     async def _complete(self, draft: Draft) -> None:
         """Decide the remaining rows a few at a time, so that other orders get their turn."""
         while not draft.is_complete:
-            if getattr(draft.grant.served.model, "ensemble", None) is None:
+            if draft.grant.served.model.ensemble is None:
                 await asyncio.sleep(0)
                 draft.decide(ROWS_PER_TURN)
             else:

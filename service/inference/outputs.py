@@ -27,7 +27,7 @@ class Output(NamedTuple):
 
 def outputs_of(model: Model) -> dict[str, Output]:
     parts = ["path", "leaf", "reasons", "warnings"]
-    if getattr(model, "ensemble", None):
+    if model.ensemble is not None:
         parts.append("contributions")
     if model.params.get("algorithm") == "c4.5":
         parts.append("blend")

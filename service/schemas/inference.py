@@ -5,12 +5,24 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from whytree.service.schemas.audit import Reference
+from whytree.service.schemas.common import example
+from whytree.service.schemas.decisions import EXAMPLE_ROW
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
     "FP16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 Size = Annotated[int, Field(ge=0, strict=True)]
+
+EXAMPLE_INPUTS = [
+    {
+        "name": name,
+        "shape": [1],
+        "datatype": "BYTES" if type(cell) is str else "FP64",
+        "data": [cell],
+    }
+    for name, cell in EXAMPLE_ROW.items()
+]
 
 
 class TensorParameters(BaseModel):
@@ -45,6 +57,8 @@ class InferenceRequest(BaseModel):
     outputs: list[RequestedOutput] | None = Field(
         None, fail_fast=True, description="All of them, by default."
     )
+
+    model_config = example({"inputs": EXAMPLE_INPUTS})
 
 
 class InferenceResponse(BaseModel):

@@ -1,7 +1,7 @@
 """Walks every route with no key and with each scope. A new route fails here until it is listed.
 
 A feature lists its routes in an `access.toml` beside its tests. `open` holds the paths that need no
-key, and `[admits]` is like ADMITS below. The console's pages have a test like this of their own.
+key, `sign_in` the pages that send a stranger to sign in, and `[admits]` is like ADMITS below.
 """
 
 import re
@@ -19,6 +19,7 @@ from whytree.service.auth.caller import Scope
 FEATURES = [tomllib.loads(f.read_text()) for f in Path(__file__).parents[1].rglob("access.toml")]
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/{asset}"}
 OPEN |= {path for feature in FEATURES for path in feature.get("open", ())}
+PAGES = {name for feature in FEATURES for name in feature.get("sign_in", ())}
 
 # The scopes that admit a caller, beside admin, and the routes that they admit to.
 ADMITS = {
@@ -64,7 +65,7 @@ def routes(api):
     return [
         (route.name, method, route.path)
         for route in iter_route_contexts(app.routes)
-        if route.path not in OPEN and not re.match(r"/$|/console", route.path)
+        if route.path not in OPEN
         for method in route.methods
     ]
 
@@ -81,9 +82,12 @@ def test_every_route_is_listed(routes):
 def test_no_route_answers_without_a_good_key(api, routes):
     with Api(api.base_url) as stranger:
         del stranger.headers["authorization"]
-        for _, method, path in routes:
+        for name, method, path in routes:
             for headers in (None, bearer("wt_wrong")):
                 response = call(stranger, method, path, headers)
+                if name in PAGES and response.is_redirect:
+                    assert response.next_request.url.path in OPEN, (method, path)
+                    continue
                 assert response.status_code == 401, (method, path)
                 assert response.headers["www-authenticate"] == "Bearer"
         for path in OPEN:

@@ -36,6 +36,7 @@ def test_the_answer_is_the_librarys_and_is_found_again_as_given(desk):
     assert body_of(desk.api.get("/v1/audit/head")) == given["audit"]
     found = desk.get(given)
     added = {"row": DECLINED, "reference": "1042", "actor": "admin", "overrides": []}
+    added |= {"outcome": None, "superseded_outcomes": []}
     assert found == {**given, **added, "erased": False, "created_at": found["created_at"]}
     Decision.model_validate(given)
     RecordedDecision.model_validate(found)

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import struct
+import threading
 
 import pytest
 
@@ -19,7 +20,9 @@ from tests.service.inference.calls import (
     outputs,
     tensor,
 )
+from tests.support.tables import fitted, loans
 from whytree.service import shortcut
+from whytree.service.decisions.drafts import Draft
 
 CELLS = [list(row.values()) for row in ROWS]
 MATRIX = tensor("input-0", CELLS, "BYTES", shape=[5, 2])
@@ -87,6 +90,22 @@ def test_a_prediction_keeps_its_type(api, model, datatype, prediction):
     found = infer(desk, [tensor("a", [1])]).json()["outputs"][0]
     assert (found["name"], found["datatype"]) == ("prediction", datatype)
     assert json.dumps(found["data"]) == json.dumps([prediction])
+
+
+def test_an_ensemble_decides_off_the_event_loop_and_gives_contributions(api, monkeypatch):
+    threads, decide = set(), Draft.decide
+
+    def decide_noting_the_thread(draft, count):
+        threads.add(threading.current_thread().name.partition("_")[0])
+        decide(draft, count)
+
+    desk = Desk(api, fitted(loans(), algorithm="forest", n_estimators=3, pruning="auto"))
+    rows = loans(9).drop("outcome")
+    monkeypatch.setattr(Draft, "decide", decide_noting_the_thread)
+    found = outputs(infer(desk, [tensor(c.name, c.to_list(), "BYTES") for c in rows]))
+    expected = [answer["contributions"] for answer in desk.decide_all(rows.to_dicts())]
+    assert list(map(json.loads, found["contributions"])) == expected
+    assert threads == {"ensemble"}
 
 
 def test_references_go_on_record(desk):
