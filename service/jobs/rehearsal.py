@@ -3,13 +3,11 @@
 A worker does so as it starts, and the Docker image when it is built.
 """
 
-from typing import get_args
-
 import numpy as np
 import polars as pl
 
 from whytree.core.learn.learner import learn, warm_up
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.scoring import score
 
@@ -22,10 +20,12 @@ def rehearse() -> None:
     numbers = np.arange(ROWS)
     table = pl.DataFrame({"x": numbers % 100, "z": numbers % 7, "y": numbers % 100 < 30})
     _fit(table, Parameters(pruning="none", max_depth=1, n_jobs=2))
-    for algorithm in get_args(Parameters.model_fields["algorithm"].annotation):
-        _fit(table.head(100), Parameters(algorithm=algorithm, max_depth=2))
+    for algorithm in ALGORITHMS:
+        size = {"n_estimators": 2} if algorithm in ENSEMBLES else {"max_depth": 2}
+        _fit(table.head(100), Parameters.of({"algorithm": algorithm, **size}))
 
 
 def _fit(table: pl.DataFrame, params: Parameters) -> None:
     model = learn(TrainingSet.from_frame(table, "y", params), params)
     _ = score(model, table).values
+    model.prepare()
