@@ -32,7 +32,7 @@ class Table:
 def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Table:
     """Read a table by a model's schema. Errors call the model `reader`."""
     source = open_table(table)
-    places = _places(schema, source, reader)
+    places = column_places(schema, source, reader)
     columns = [
         encode_column(feature, source.column(places[feature.name]))
         if feature.name in places
@@ -67,7 +67,7 @@ def _encode_moments(feature: Feature, moments: Array) -> Floats:
     return codes
 
 
-def _places(schema: Schema, source: Source, reader: str) -> dict[str, int]:
+def column_places(schema: Schema, source: Source, reader: str) -> dict[str, int]:
     """Where each feature's column is: by name if both sides have names, and else by position."""
     names = source.names
     if names is not None and (schema.named or set(schema.positions) <= set(names)):

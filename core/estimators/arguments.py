@@ -19,13 +19,15 @@ from whytree.core.learn.training_set import TrainingSet
 
 def read_parameters(given: Mapping[str, Any]) -> Parameters:
     """The estimator's parameters that are `Parameters`. A splitter in `cv` is not one."""
-    plain = {name: _plain(given[name]) for name in Parameters.model_fields}
+    plain = {name: plain_value(given[name]) for name in Parameters.model_fields}
     if plain["random_state"] is None:
         del plain["random_state"]
     if given["cv"] is None or is_splitter(given["cv"]):
         del plain["cv"]
     if isinstance(weights := plain["class_weight"], Mapping):
-        plain["class_weight"] = {text_of(_plain(key)): _plain(weights[key]) for key in weights}
+        plain["class_weight"] = {
+            text_of(plain_value(key)): plain_value(weights[key]) for key in weights
+        }
     chosen = plain["categorical_features"]
     if isinstance(chosen, list) and chosen and all(isinstance(item, bool) for item in chosen):
         plain["categorical_features"] = np.flatnonzero(chosen).tolist()
@@ -101,5 +103,5 @@ def _bad_folds(message: str) -> ParameterError:
     return ParameterError(message, "invalid_parameter", "cv")
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value

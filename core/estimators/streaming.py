@@ -174,7 +174,9 @@ class HoeffdingClassifier(TreeClassifier):
         return stream
 
     def _parameters(self, stream: Stream | None) -> StreamParameters:
-        given = {name: arguments._plain(vars(self)[name]) for name in StreamParameters.model_fields}
+        given = {
+            name: arguments.plain_value(vars(self)[name]) for name in StreamParameters.model_fields
+        }
         chosen = given["categorical_features"]
         if isinstance(chosen, list) and all(isinstance(item, bool) for item in chosen):
             given["categorical_features"] = [at for at, marked in enumerate(chosen) if marked]

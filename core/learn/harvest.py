@@ -29,7 +29,7 @@ def tree_from(
     schema: Schema, nodes: Array, classes: Floats, routes: Ints, stands_for: Ints | None = None
 ) -> Tree:
     stands_for = np.arange(len(nodes)) if stands_for is None else stands_for
-    order = _breadth_first(nodes["first_child"], stands_for)
+    order = breadth_first(nodes["first_child"], stands_for)
     nodes, classes = nodes.take(order), classes[order]
 
     splits = nodes["first_child"] != NOWHERE
@@ -75,7 +75,7 @@ def _pooled(growths: list[Growth], moves: list[Move]) -> tuple[Array, Floats, In
     )
 
 
-def _breadth_first(first_child: Ints, stands_for: Ints) -> Ints:
+def breadth_first(first_child: Ints, stands_for: Ints) -> Ints:
     order, children, copies = [0], first_child.tolist(), stands_for.tolist()
     for node in order:
         if (child := children[node]) != NOWHERE:

@@ -93,7 +93,7 @@ class Parameters(BaseModel):
         try:
             return cls(**given)
         except ValidationError as error:
-            raise _explain(error) from None
+            raise parameter_error(error) from None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -146,7 +146,7 @@ class Parameters(BaseModel):
         return self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
 
 
-def _explain(error: ValidationError) -> ParameterError:
+def parameter_error(error: ValidationError) -> ParameterError:
     first = error.errors()[0]
     if isinstance(cause := first.get("ctx", {}).get("error"), ParameterError):
         return cause

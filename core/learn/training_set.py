@@ -97,7 +97,7 @@ class TrainingSet:
     ) -> Self:
         """From inputs, and a column of outcomes with a value in every row."""
         params.criterion_for(task == "regression")
-        _check_sizes(source, column, row_weights, target)
+        check_sizes(source, column, row_weights, target)
         classes, weights = None, row_weights
         outcomes: Array
         if task == "regression":
@@ -118,7 +118,7 @@ class TrainingSet:
 
         schema, table, notices = _encode(source, kept, len(outcomes), params)
         summary, digests = summarise_table(table, Crew(params.n_jobs))
-        features = tuple(map(_with_summary, schema.features, summary.tolist()))
+        features = tuple(map(with_summary, schema.features, summary.tolist()))
         row_weights, weights = targets.relative(row_weights), targets.relative(weights)
         return cls(
             replace(schema, features=features),
@@ -167,7 +167,7 @@ def summarise_table(table: Table, crew: Crew) -> tuple[Floats, Array]:
     return np.column_stack(whole), digests
 
 
-def _check_sizes(source: Source, column: Column, weights: Floats | None, target: str) -> None:
+def check_sizes(source: Source, column: Column, weights: Floats | None, target: str) -> None:
     shape = f"(shape={source.rows, source.width}) while a minimum of 1 is required."
     if not source.width:
         raise DataError(f"The table has 0 feature(s) {shape}", "no_features")
@@ -187,7 +187,7 @@ def _encode(
     source: Source, kept: Ints | None, rows: int, params: Parameters
 ) -> tuple[Schema, Table, list[Notice]]:
     names = source.names or tuple(f"x{place}" for place in range(source.width))
-    declared = _declared_categories(params, names)
+    declared = declared_categories(params, names)
     features, columns, ids = [], [], []
     for place, name in enumerate(names):
         column = take(source.column(place), kept)
@@ -205,7 +205,7 @@ def _encode(
     return schema, Table(columns, rows), notices
 
 
-def _declared_categories(params: Parameters, names: tuple[str, ...]) -> set[str]:
+def declared_categories(params: Parameters, names: tuple[str, ...]) -> set[str]:
     known: Mapping[Any, str] = dict(enumerate(names)) | {name: name for name in names}
     for given in params.categorical_features or ():
         if given not in known:
@@ -215,7 +215,7 @@ def _declared_categories(params: Parameters, names: tuple[str, ...]) -> set[str]
     return {known[given] for given in params.categorical_features or ()}
 
 
-def _with_summary(feature: Feature, summary: list[float]) -> Feature:
+def with_summary(feature: Feature, summary: list[float]) -> Feature:
     low, high = summary[LOW], summary[HIGH]
     if low == -np.inf or high == np.inf:
         message = f"{feature.name!r} holds infinity. Use a finite number, or NaN if it is unknown."

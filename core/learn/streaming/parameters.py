@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from whytree.core.kernels.hoeffding import TOLERATED_RISE
 from whytree.core.kernels.hoeffding_records import Settings
-from whytree.core.learn.parameters import _explain
+from whytree.core.learn.parameters import parameter_error
 
 _Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
 _Amount = Annotated[float, Field(strict=True, ge=0)]
@@ -37,7 +37,7 @@ class StreamParameters(BaseModel):
         try:
             return cls(**given)
         except ValidationError as error:
-            raise _explain(error) from None
+            raise parameter_error(error) from None
 
     def recorded(self) -> dict[str, Any]:
         return {"algorithm": "hoeffding", **self.model_dump(mode="json")}

@@ -20,7 +20,7 @@ from whytree.core.encoding.sources import (
     nan_as_missing,
     take,
 )
-from whytree.core.encoding.table import MICROSECONDS_A_DAY, Table, _places, encode_column
+from whytree.core.encoding.table import MICROSECONDS_A_DAY, Table, column_places, encode_column
 from whytree.core.errors import DataError
 from whytree.core.features import Feature, Label, is_missing, text_of
 from whytree.core.kernels.columns import HIGH, LOW, MISSING
@@ -28,10 +28,10 @@ from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.targets import read_classes
 from whytree.core.learn.training_set import (
-    _check_sizes,
-    _declared_categories,
-    _with_summary,
+    check_sizes,
+    declared_categories,
     summarise_table,
+    with_summary,
 )
 from whytree.core.schema import Schema
 
@@ -65,7 +65,7 @@ class Vocabulary:
     def blank(cls, source: Source, target: str, params: StreamParameters) -> Self:
         names = source.names or tuple(f"x{place}" for place in range(source.width))
         features = tuple(Feature(name, "category") for name in names)
-        declared = _declared_categories(
+        declared = declared_categories(
             Parameters(categorical_features=params.categorical_features), names
         )
         return cls(Schema(features, names, named=bool(source.names)), target, frozenset(declared))
@@ -87,8 +87,8 @@ class Vocabulary:
         self, source: Source, outcomes: Column, weights: Floats | None, most_categories: int
     ) -> tuple[Self, Rows]:
         """A batch, and the vocabulary that includes it. This one is left as it was."""
-        _check_sizes(source, outcomes, weights, self.target)
-        places = _places(self.schema, source, "HoeffdingClassifier")
+        check_sizes(source, outcomes, weights, self.target)
+        places = column_places(self.schema, source, "HoeffdingClassifier")
         kept, weights = _weighted_rows(weights, source.rows)
         known = self.with_classes(as_coded(outcomes).values)
         outcomes = as_coded(take(outcomes, kept))
@@ -178,5 +178,5 @@ def _widened(feature: Feature, summary: list[float]) -> Feature:
             max(summary[HIGH], feature.high),
         )
     summary[MISSING] += feature.has_missing
-    widened = _with_summary(feature, summary)
+    widened = with_summary(feature, summary)
     return feature if widened == feature else widened  # the old one has its look-ups prepared

@@ -11,7 +11,7 @@ from whytree.core.features import Feature
 from whytree.core.kernels.hoeffding_records import RAW, WEIGHTED, Sapling
 from whytree.core.kernels.impurity import LOG_2, ROUNDING
 from whytree.core.kernels.records import NOWHERE
-from whytree.core.learn.harvest import _breadth_first
+from whytree.core.learn.harvest import breadth_first
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.reading import Vocabulary
 from whytree.core.model import Model
@@ -42,7 +42,7 @@ def _in_days(feature: Feature) -> Feature:
 def _tree(sapling: Sapling, known: Vocabulary, in_days: Ints) -> Tree:
     splits, nodes = sapling.splits, np.arange(sapling.clock["nodes"][0])
     first_child = splits.first_child[nodes].astype(np.int64)
-    order = _breadth_first(np.where(first_child == nodes, NOWHERE, first_child), nodes)
+    order = breadth_first(np.where(first_child == nodes, NOWHERE, first_child), nodes)
     is_split = first_child[order] != order
 
     feature = np.where(is_split, splits.feature[order].astype(np.int64), NOWHERE)
