@@ -28,10 +28,8 @@ SIGNATURES: dict[bytes, FileFormat] = {
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
 
 SAMPLE_BYTES = 64 << 10
-# A few accented letters cannot tell one Latin code page from another, so only one is offered.
-LATIN = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949"]
-WORD_IN_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
+# A few accented letters cannot tell one code page from another, so only one is offered.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def size_of(file: IO[bytes]) -> int:
@@ -102,8 +100,7 @@ def _detect_encoding(file: IO[bytes], notices: list[Notice]) -> str:
     file.seek(0)
     pieces = iter(partial(file.read, SAMPLE_BYTES), b"")
     sample = next((piece + file.read(4) for piece in pieces if not piece.isascii()), head)
-    candidates = LATIN + (OTHER_SCRIPTS if WORD_IN_OTHER_SCRIPT.search(sample) else [])
-    encoding = chardet.detect(sample, include_encodings=candidates)["encoding"] or "utf-8"
+    encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
     if not encoding.lower().startswith(("utf", "ascii")):
         message = f"The text was read as {encoding}. If letters look wrong, give its `encoding`."
         notices.append(Notice(code="encoding", message=message))

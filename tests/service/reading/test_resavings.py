@@ -119,11 +119,12 @@ def test_a_resaved_table_is_the_same_table(table, saving):
         ("cp1252", ["£5 note", "è"]),
     ],
 )
-def test_other_scripts_are_recognised(encoding, words):
+def test_a_code_page_other_than_the_western_one_is_declared_as_the_notice_says(encoding, words):
     table = pl.DataFrame({"city": words * 4, "n": range(8)})
-    frame, notices = read(plain(table).encode(encoding))
-    assert_frame_equal(frame, table)
-    assert [notice.code for notice in notices] == ["encoding"]
+    frame, (notice,) = read(plain(table).encode(encoding))
+    assert frame.equals(table) == (encoding == "cp1252")
+    assert "give its `encoding`" in notice.message
+    assert_frame_equal(read(plain(table).encode(encoding), encoding=encoding).frame, table)
 
 
 def test_an_encoding_can_be_declared():
