@@ -13,7 +13,8 @@ demo: $(UV)
 # Compiling first saves each test process from doing it.
 test: $(UV)
 	$(SYNC)
-	$(BIN)/python -c "from whytree.core.learn.learner import warm_up; warm_up()"
+	$(BIN)/python -m compileall -q core service migrations
+	$(BIN)/python -c "from whytree.service.jobs.rehearsal import rehearse; rehearse()"
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -q -rs $(ARGS)
 
 lint: $(UV)

@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -62,10 +61,11 @@ def look_ups(server: Server) -> dict[str, float]:
         return body_of(server.api.get(f"/v1/decisions{path}"))
 
     (early,) = get("?reference=case-50000")["items"]
+    until = early["created_at"]
     paths = {
         "by id": f"/{early['id']}",
         "by reference": "?reference=case-50000",
-        "a page of a search": f"?model=bench&decision={early['decision']}&until={early['created_at']}",
+        "a page of a search": f"?model=bench&decision={early['decision']}&until={until}",
     }
     return {work: best_time(partial(get, path)) for work, path in paths.items()}
 
