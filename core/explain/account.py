@@ -5,6 +5,7 @@ from typing import Any
 
 from whytree.core.explain.conditions import Condition
 from whytree.core.explain.figures import count, figure, rows_text
+from whytree.core.explain.reasons import MOST_REASONS
 from whytree.core.explain.regions import Region, Span, narrowed
 from whytree.core.features import text_of, value_text
 from whytree.core.model import Model
@@ -19,8 +20,8 @@ def account(model: Model, decision: Answer) -> str:
     sentences = [
         _outcome(model, decision),
         _rule(model, decision),
-        _path(decision),
-        _support(model, decision),
+        _path(decision) if decision["leaf"] else _contributions(decision["contributions"]),
+        _support(model, decision) if decision["leaf"] else "",
         _reasons(decision),
         *(item["message"] for item in decision["warnings"] if item["code"] not in _TOLD_ALREADY),
     ]
@@ -76,6 +77,21 @@ def _path(answer: Answer) -> str:
         shown = value_text(value)
         facts.append(f"{name} was {shown} ({bounds})" if bounds else f"{name} was {shown}")
     return f"The tree found that {_and(facts)}." if facts else "The tree asks no questions."
+
+
+def _contributions(contributions: Answer) -> str:
+    """What moved an ensemble's score most."""
+    scale, of_class = contributions["scale"].replace("_", " "), contributions["of_class"]
+    measure = scale if of_class is None else f"{scale} of {text_of(of_class)}"
+    base, score = figure(contributions["base"], 4), figure(contributions["score"], 4)
+    moved = f"Together, the trees took the {measure} from {base} to {score}."
+    largest = sorted(contributions["features"], key=lambda item: -abs(item["effect"]))
+    facts = [
+        f"{item['feature']} was {value_text(item['value'])} ({item['effect']:+.3g})"
+        for item in largest[:MOST_REASONS]
+        if item["effect"]
+    ]
+    return f"{moved} What moved it most: {_and(facts)}." if facts else moved
 
 
 def _bounds(span: Span) -> str:

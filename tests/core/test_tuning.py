@@ -1,5 +1,6 @@
 """The pruning path, and the tree that cross-validation picks from it."""
 
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests.core.tables import random_table
 from whytree import ParameterError, TreeClassifier, TreeRegressor
 from whytree.core.artifact import model_hash
 from whytree.core.learn import defaults
+from whytree.core.learn.pruning import prune, pruning_path
 
 pytestmark = pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning")
 
@@ -72,6 +74,18 @@ def test_losses_equal_those_of_fitting_each_fold_by_hand(task, algorithm, monkey
         ]
         sizes = [weights[held].sum() for _, held in folds]
         assert entry.cv_loss == pytest.approx(np.average(losses, weights=sizes))
+
+
+def test_only_the_very_subtree_that_answers_is_selected():
+    model = TreeClassifier(pruning="none").fit(*random_table(0, rows=200)).model_
+    on_the_path = {prune(model, entry.alpha).cuts for entry in pruning_path(model)}
+    sizes = {entry.leaves for entry in pruning_path(model)}
+    variants = [
+        replace(model, cuts=(int(node),)) for node in np.flatnonzero(model.grown.child_count)
+    ]
+    assert any(each.leaves in sizes and each.cuts not in on_the_path for each in variants)
+    for each in variants:
+        assert sum(entry.selected for entry in pruning_path(each)) == (each.cuts in on_the_path)
 
 
 def test_shrinkage_damps_each_step_by_its_parents_rows():
