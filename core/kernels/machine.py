@@ -1,4 +1,7 @@
-"""Three machine instructions that numba has no words for. Each also runs with the compiler off."""
+"""Three machine instructions that numba has no words for.
+
+Each function says in Python what its instruction does.
+"""
 
 import ctypes
 from typing import Any

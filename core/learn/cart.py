@@ -133,7 +133,8 @@ class _Sharing:
 
     def __init__(self, growers: list[Grower], plan: Plan, crew: Crew, share: float) -> None:
         self._growers, self._plan, self._crew, self._share = growers, plan, crew, share
-        self._sprouts: queue.SimpleQueue[tuple[int, int, Sprout] | None] = queue.SimpleQueue()
+        # Not a SimpleQueue, whose timed wait can miss its deadline and block for good.
+        self._sprouts: queue.Queue[tuple[int, int, Sprout] | None] = queue.Queue()
         self._lock = threading.Lock()
         self._idle = len(growers) - 1
         self._moves: list[Move] = []

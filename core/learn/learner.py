@@ -109,13 +109,13 @@ def _tuned(
 
     if params.algorithm == "cart" and needs_bins(training):
         _ = training.bins  # made here on all threads, rather than by each tree that asks first
-    jobs: list[Callable[[], Any]] = [lambda: pruning.Sequence(grow(rows))]
+    jobs: list[Callable[[], Any]] = [lambda: pruning.Subtrees(grow(rows))]
     jobs += [partial(try_fold, number) for number in range(len(folds))]
     threads = crew.threads_for(len(rows) * len(training.schema.features))
-    sequence, *trials = crew.map(lambda job: job(), jobs, threads)
+    subtrees, *trials = crew.map(lambda job: job(), jobs, threads)
 
-    tuning = selection.tune(sequence, trials, strengths, rounds)
+    tuning = selection.tune(subtrees, trials, strengths, rounds)
     one_se = params.pruning_method == "cv_1se"
-    entry = selection.choose(sequence, tuning, defaults.most_leaves(params, training), one_se)
-    cuts, shrinkage = sequence.cuts(entry), tuning[entry].shrinkage
-    return model_of(sequence.tree, cuts=cuts, shrinkage=shrinkage, tuning=tuning)
+    entry = selection.choose(subtrees, tuning, defaults.most_leaves(params, training), one_se)
+    cuts, shrinkage = subtrees.cuts(entry), tuning[entry].shrinkage
+    return model_of(subtrees.tree, cuts=cuts, shrinkage=shrinkage, tuning=tuning)

@@ -9,6 +9,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.errors import ParameterError
+from whytree.core.features import is_number
 from whytree.core.learn.losses import training_losses
 from whytree.core.model import Model
 from whytree.core.tree import Tree
@@ -28,7 +29,7 @@ class PathEntry(NamedTuple):
     selected: bool
 
 
-class Sequence:
+class Subtrees:
     """The nested subtrees of one tree. Entry 0 has alpha 0, and the last is the root alone."""
 
     def __init__(self, tree: Tree) -> None:
@@ -69,17 +70,17 @@ class Sequence:
 
 
 def pruning_path(model: Model) -> list[PathEntry]:
-    tree, sequence = model.grown, Sequence(model.grown)
-    entries = np.arange(len(sequence.alphas))
-    impurity = sequence.over_leaves(tree.impurity * tree.weight / tree.weight[0])
+    tree, subtrees = model.grown, Subtrees(model.grown)
+    entries = np.arange(len(subtrees.alphas))
+    impurity = subtrees.over_leaves(tree.impurity * tree.weight / tree.weight[0])
     shrinkage = np.array([_shrinkage_at(model, entry) for entry in entries.tolist()])
     strengths, used = np.unique(shrinkage, return_inverse=True)
-    train_loss = sequence.over_leaves(training_losses(tree, strengths))[entries, used]
-    columns = (sequence.alphas, sequence.leaves, impurity, train_loss / tree.weight[0])
+    train_loss = subtrees.over_leaves(training_losses(tree, strengths))[entries, used]
+    columns = (subtrees.alphas, subtrees.leaves, impurity, train_loss / tree.weight[0])
     tuning = model.tuning or [(None, None)] * len(entries)
     # Error-based pruning can give a subtree that is not on the path, yet as large as one that is.
-    alike = sequence.with_leaves(model.tree.leaves)
-    served = model.tree.leaves if sequence.cuts(alike) == _outermost_cuts(model) else None
+    alike = subtrees.with_leaves(model.tree.leaves)
+    served = model.tree.leaves if subtrees.cuts(alike) == _outermost_cuts(model) else None
     return [
         PathEntry(alpha, leaves, risk, loss, tuned[0], tuned[1], leaves == served)
         for alpha, leaves, risk, loss, tuned in zip(
@@ -90,15 +91,15 @@ def pruning_path(model: Model) -> list[PathEntry]:
 
 def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -> Model:
     """The subtree that is best at `alpha`, or the largest on the path with at most `leaves`."""
-    sequence = Sequence(model.grown)
-    if leaves is None and alpha is not None and 0 <= alpha < math.inf:
-        entry = int(sequence.at_alpha(alpha))
-    elif alpha is None and leaves is not None and leaves >= 1:
-        entry = sequence.with_leaves(leaves)
+    subtrees = Subtrees(model.grown)
+    if leaves is None and alpha is not None and is_number(alpha) and 0 <= alpha < math.inf:
+        entry = int(subtrees.at_alpha(alpha))
+    elif alpha is None and leaves is not None and is_number(leaves) and leaves >= 1:
+        entry = subtrees.with_leaves(leaves)
     else:
         message = "Give either alpha (0 or more) or leaves (1 or more)."
         raise ParameterError(message, "invalid_parameter", "alpha" if leaves is None else "leaves")
-    return replace(model, cuts=sequence.cuts(entry), shrinkage=_shrinkage_at(model, entry))
+    return replace(model, cuts=subtrees.cuts(entry), shrinkage=_shrinkage_at(model, entry))
 
 
 def _outermost_cuts(model: Model) -> tuple[int, ...]:

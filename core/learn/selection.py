@@ -1,7 +1,7 @@
 """Choosing a subtree and a strength of shrinkage by cross-validation."""
 
 import math
-from collections.abc import Sequence as Items
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.learn.losses import LEAST_PROBABILITY, node_losses
-from whytree.core.learn.pruning import Sequence
+from whytree.core.learn.pruning import Subtrees
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Tuning
 from whytree.core.scoring import end_nodes
@@ -26,7 +26,7 @@ _NO_BETTER = 1e-9  # losses this close are tied, and the smaller tree wins
 class Trial(NamedTuple):
     """How one fold's tree did on the rows that it never saw."""
 
-    sequence: Sequence
+    subtrees: Subtrees
     losses: Floats
     """[entry, strength] summed over those rows."""
     weight: float
@@ -35,32 +35,32 @@ class Trial(NamedTuple):
 def try_out(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) -> Trial:
     """Score every subtree of `tree`, under every strength, with one walk of the held-out rows."""
     ends, _ = end_nodes(tree, training.table, rows, Crew(n_jobs=1))
-    sequence, blended = Sequence(tree), rows[:0]
+    subtrees, blended = Subtrees(tree), rows[:0]
     if tree.blends:
         is_stuck = tree.child_count[ends] > 0
         blended, rows, ends = rows[is_stuck], rows[~is_stuck], ends[~is_stuck]
     weights = None if training.weights is None else training.weights[rows]
     ended = _totals_at(tree, ends, training.outcomes[rows], weights)
-    losses = sequence.over_leaves(node_losses(tree, _totals_through(tree, ended), strengths))
+    losses = subtrees.over_leaves(node_losses(tree, _totals_through(tree, ended), strengths))
     # A row that found no branch is answered by the split where it stopped.
-    losses += sequence.over_splits(node_losses(tree, ended, strengths))
+    losses += subtrees.over_splits(node_losses(tree, ended, strengths))
     weight = ended.sum() if training.classes else ended[:, 0].sum()
     if len(blended):
-        more = _try_blends(sequence, training, blended, strengths)
+        more = _try_blends(subtrees, training, blended, strengths)
         losses, weight = losses + more.losses, weight + more.weight
-    return Trial(sequence, losses, float(weight))
+    return Trial(subtrees, losses, float(weight))
 
 
 def tune(
-    sequence: Sequence, trials: Items[Trial], strengths: Floats, rounds: int
+    subtrees: Subtrees, trials: Sequence[Trial], strengths: Floats, rounds: int
 ) -> tuple[Tuning, ...]:
     """Each entry's held-out loss, at the strength that suits it best.
 
     Further rounds of folds reuse the same rows, so they do not narrow the standard error.
     """
-    alphas = sequence.alphas
+    alphas = subtrees.alphas
     typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
-    losses = np.array([trial.losses[trial.sequence.at_alpha(typical)] for trial in trials])
+    losses = np.array([trial.losses[trial.subtrees.at_alpha(typical)] for trial in trials])
     weights = np.array([trial.weight for trial in trials])[:, None]
     best = losses.sum(axis=0).argmin(axis=1)
     by_fold = losses[:, np.arange(len(alphas)), best] / weights
@@ -74,31 +74,31 @@ def tune(
     return tuple(map(Tuning, *(column.tolist() for column in columns)))
 
 
-def choose(sequence: Sequence, tuning: Items[Tuning], most_leaves: int, one_se: bool) -> int:
+def choose(subtrees: Subtrees, tuning: Sequence[Tuning], most_leaves: int, one_se: bool) -> int:
     """The entry of least loss, or the smallest tree within one standard error of that."""
-    first = sequence.with_leaves(most_leaves)
+    first = subtrees.with_leaves(most_leaves)
     best = min(tuning[first:], key=lambda entry: entry.loss)
     limit = best.loss * (1 + _NO_BETTER) + (best.standard_error if one_se else 0.0)
     return max(at for at in range(first, len(tuning)) if tuning[at].loss <= limit)
 
 
-def _try_blends(sequence: Sequence, training: TrainingSet, rows: Ints, strengths: Floats) -> Trial:
+def _try_blends(subtrees: Subtrees, training: TrainingSet, rows: Ints, strengths: Floats) -> Trial:
     """Score rows that C4.5 may send down several branches. A blend's loss is no sum over nodes."""
-    tree, walker = sequence.tree, Walker(training.schema, sequence.tree)
+    tree, walker = subtrees.tree, Walker(training.schema, subtrees.tree)
     weights = np.ones(len(training)) if training.weights is None else training.weights
     rows = training.in_fixed_order(rows)
     values = tree.shrunk_by_each(strengths)
-    losses = np.zeros((len(sequence.alphas), len(strengths)))
+    losses = np.zeros((len(subtrees.alphas), len(strengths)))
     for some in np.array_split(rows, math.ceil(len(rows) / _BLENDS_AT_ONCE)):
         ended = np.zeros((len(tree), len(some)))
         for place, row in enumerate(some):
             endings, _ = walker.blend(training.clean_row(row), 0, [])
             ended[list(endings), place] = list(endings.values())
         of_own_class = values[:, :, training.outcomes[some]]  # [node, strength, row]
-        chances = sequence.over_leaves(of_own_class * _totals_through(tree, ended)[:, None])
-        chances += sequence.over_splits(of_own_class * ended[:, None])
+        chances = subtrees.over_leaves(of_own_class * _totals_through(tree, ended)[:, None])
+        chances += subtrees.over_splits(of_own_class * ended[:, None])
         losses -= (np.log(chances.clip(LEAST_PROBABILITY, 1.0)) * weights[some]).sum(axis=2)
-    return Trial(sequence, losses, float(weights[rows].sum()))
+    return Trial(subtrees, losses, float(weights[rows].sum()))
 
 
 def _totals_at(tree: Tree, ends: Ints, outcomes: Floats, weights: Floats | None) -> Floats:

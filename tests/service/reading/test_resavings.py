@@ -115,7 +115,7 @@ def test_a_resaved_table_is_the_same_table(table, saving):
     ("encoding", "words"),
     [
         ("cp1251", ["Москва", "Казань"]),
-        ("cp932", ["東京", "大阪です"]),
+        ("cp1250", ["Łódź", "Plzeň"]),
         ("cp1252", ["£5 note", "è"]),
     ],
 )
