@@ -1,0 +1,184 @@
+"""Pages show what the API answers, and their forms do what the API does."""
+
+import httpx
+import pytest
+
+from tests.service.console.browsing import Page
+from tests.service.decisions.loans import APPROVED, REVIEWED, Desk, loans
+from tests.support.api import body_of
+from tests.support.credit import CSV, FRAME, ROWS, credit_model
+from whytree.service.console.pages import decisions
+
+
+def home_of(desk):
+    return f"/console/models/{desk.name}"
+
+
+def live_version(desk):
+    return body_of(desk.api.get(desk.path))["aliases"]["live"]
+
+
+def upload(visitor, content, status=200, **options):
+    address = httpx.URL(visitor.open("/console/datasets").form("datasets")[0])
+    response = visitor.post(address.copy_merge_params(options), files={"file": content})
+    assert response.status_code == status, response.text
+    return Page(response)
+
+
+def test_a_tried_row_lights_its_path_and_is_not_recorded(api, visitor, desk):
+    before = body_of(api.get("/v1/audit/head"))
+    page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try", f0="60", f1="rent")
+    row = {"debt": 60, "home": "rent"}
+    answer = body_of(api.post(f"{desk.path}/explain", json={"row": row}))
+    assert page.nodes("lit") == [*(step["node"] for step in answer["path"]), answer["leaf"]["node"]]
+    for text in (answer["account"], *(each["text"] for each in answer["counterfactuals"])):
+        assert text in page.text
+    assert body_of(api.get("/v1/audit/head")) == before
+
+
+def test_a_row_is_recorded_on_request_and_once(visitor, desk):
+    page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try", f0="60", f1="rent")
+    for _ in range(2):
+        shown = visitor.submit(page, "decisions", reference="case-1")
+    (decision,) = desk.search()
+    assert (decision["row"], decision["reference"]) == ({"debt": 60, "home": "rent"}, "case-1")
+    assert f"{decision['audit']['seq']}:{decision['audit']['hash']}" in shown.text
+
+
+def test_a_row_is_not_recorded_once_another_version_is_live(visitor, desk):
+    page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try")
+    desk.publish(loans(70.5))
+    desk.promote(2)
+    assert "not live" in visitor.submit(page, "decisions", 409).text
+    assert desk.search() == []
+
+
+def test_a_bad_value_is_named_and_the_form_keeps_what_was_typed(visitor, desk):
+    page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try", 422, f0="1,5", f1="rent")
+    assert "'debt' must be a number" in page.text
+    assert page.form("try")[1] == {"f0": "1,5", "f1": "rent"}
+
+
+def test_an_override_takes_a_case_off_the_queue(visitor, desk):
+    waiting = desk.decide(REVIEWED, reference="waiting-case")
+    desk.decide(APPROVED, reference="approved-case")
+    queue = f"/console/review?model={desk.name}"
+    assert "waiting-case" in visitor.open(queue).text
+    assert "approved-case" not in visitor.open(queue).text
+    page = visitor.open(f"/console/decisions/{waiting['id']}")
+    page = visitor.submit(page, "override", decision="approve", reason="Payslips seen")
+    assert "The decision that stands is: approve" in page.text
+    assert desk.get(waiting)["overrides"][0]["reason"] == "Payslips seen"
+    assert "Nothing is waiting" in visitor.open(queue).text
+
+
+def test_the_queue_pages_past_settled_cases_and_loses_none(visitor, desk, monkeypatch):
+    monkeypatch.setattr(decisions, "DECISIONS_PER_PAGE", 2)
+    cases = desk.decide_all([REVIEWED] * 11)
+    for case in cases[3:10]:
+        desk.override(case)
+    found, following = [], [f"/console/review?model={desk.name}"]
+    while following:
+        links = [each["href"] for each in visitor.open(following[0]).having("href")]
+        found += [link.split("/")[-1] for link in links if link.startswith("/console/decisions/")]
+        following = [link for link in links if "cursor=" in link]
+    assert found == [cases[at]["id"] for at in (10, 2, 1, 0)]
+
+
+def test_an_erased_decision_shows_its_receipt_alone(api, visitor, desk):
+    decision = desk.decide(REVIEWED, reference="forget-me")
+    body_of(api.post("/v1/erasures", json={"reference": "forget-me"}))
+    page = visitor.open(f"/console/decisions/{decision['id']}")
+    assert decision["audit"]["hash"] in page.text
+    assert "forget-me" not in page.text + visitor.open("/console/decisions").text
+
+
+def test_a_decision_is_verified_only_by_a_check_that_came_after_it(api, visitor, desk):
+    earlier = desk.decide()
+    visitor.submit(visitor.open("/console/audit"), "audit")
+    api.run_jobs()
+    later = desk.decide()
+    assert "The chain was intact" in visitor.open("/console/audit").text
+    assert "Verified" in visitor.open(f"/console/decisions/{earlier['id']}").text
+    assert "Not verified yet" in visitor.open(f"/console/decisions/{later['id']}").text
+
+
+def test_each_stop_of_the_slider_saves_the_subtree_that_it_shows(api, visitor):
+    desk = Desk(api, credit_model(max_leaf_nodes=8))
+    entries = body_of(api.get(f"{desk.path}/versions/1/pruning-path"))["entries"]
+    for step, entry in enumerate(reversed(entries)):
+        page = visitor.open(f"{home_of(desk)}/pruning?step={step}")
+        assert len(page.nodes("leaf")) == entry["leaves"]
+        visitor.submit(page, "pruning")
+        assert body_of(api.get(f"{desk.path}/versions/{step + 2}"))["leaves"] == entry["leaves"]
+    assert live_version(desk) == 1
+
+
+def test_promotion_rollback_and_suspension(visitor, desk):
+    desk.publish(loans(50.5))
+    desk.publish(loans(70.5))
+    stale = visitor.open(f"{home_of(desk)}/compare?version=3")
+    page = visitor.submit(visitor.open(f"{home_of(desk)}/compare?version=2"), "promote")
+    assert "It was not moved" in visitor.submit(stale, "promote", 409).text
+    assert live_version(desk) == 2
+    page = visitor.submit(page, "rollback", reason="Too lenient")
+    assert (live_version(desk), "Too lenient" in page.text) == (1, True)
+    page = visitor.submit(page, "suspension", reason="Incident")
+    assert desk.post().status_code == 409
+    visitor.submit(page, "suspension", reason="Over")
+    assert desk.post().status_code == 200
+
+
+def test_the_training_form_orders_what_was_chosen(api, visitor):
+    page = upload(visitor, CSV)
+    path = page.response.url.path
+    chosen = {"model": "ordered", "target": "20", "role8": "monitor", "role12": "ignore"}
+    chosen |= {"approve_up_to": "0.2", "max_leaf_nodes": "4", "compare_ensembles": "on"}
+    refused = visitor.submit(page, path, 422, **chosen)
+    assert "adverse_class" in refused.text
+    waiting = visitor.submit(refused, path, adverse_class="bad", compare_ensembles="on")
+    (job,) = body_of(api.get("/v1/jobs", params={"model": "ordered"}))["items"]
+    recipe = job["request"]["recipe"]
+    assert (recipe["target"], recipe["ignore"]) == ("class", ["age"])
+    assert (recipe["monitor"], job["request"]["compare_ensembles"]) == (["personal_status"], True)
+    assert recipe["params"] == {"algorithm": "cart", "max_leaf_nodes": 4}
+    assert [band["up_to"] for band in recipe["policy"]["bands"]] == [0.2, None]
+    assert "Cancelled" in visitor.submit(waiting, "cancel").text
+
+
+def test_a_file_that_reads_two_ways_is_settled_by_an_option(visitor):
+    content = b"day,paid\n01/02/2026,yes\n03/04/2026,no\n"
+    assert "date_order" in upload(visitor, content, 422).text
+    assert "2026-02-01" in upload(visitor, content, date_order="dmy", encoding="").text
+
+
+def test_an_ensemble_shows_contributions_and_the_price_of_readability(api, visitor):
+    params = {"algorithm": "boosting", "n_estimators": 5}
+    request = {"dataset_id": api.upload(FRAME.head(150)), "target": "class", "compare_ensembles": True}
+    api.train("many", **request, params=params)
+    overview = visitor.open("/console/models/many")
+    assert "Pruning" not in overview.text
+    assert "The price of readability" in overview.text
+    visitor.open("/console/models/many/pruning", 422)
+    decision = body_of(api.post("/v1/models/many/predict", json={"row": ROWS[0]}))
+    page = visitor.open(f"/console/decisions/{decision['id']}")
+    assert not page.nodes()
+    assert f"In all {decision['contributions']['score']:.3g}" in page.text
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "?node=99",
+        "?root=99",
+        "?version=9",
+        "/try?node=99",
+        "/export?format=exe",
+        "/compare?base=9",
+        "/monitoring?since=soon",
+    ],
+)
+def test_a_bad_address_gets_a_page_that_says_why(visitor, desk, ending):
+    response = visitor.get(home_of(desk) + ending)
+    assert response.status_code in (404, 422)
+    assert [each["role"] for each in Page(response).having("role")] == ["alert"]
