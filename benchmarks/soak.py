@@ -133,7 +133,8 @@ def _job_faults(cluster: Cluster) -> Iterator[str]:
 def _memory_faults(samples: list[float]) -> Iterator[str]:
     quarter = max(len(samples) // 4, 1)
     early, late = map(statistics.median, (samples[: 2 * quarter][-quarter:], samples[-quarter:]))
-    print(f"Memory: {early:.0f} MB in the second quarter, {late:.0f} MB in the last")
+    course = " ".join(f"{sample:.0f}" for sample in samples[:: max(len(samples) // 10, 1)])
+    print(f"Memory: {early:.0f} MB in the second quarter, {late:.0f} MB in the last ({course})")
     if late > MOST_GROWTH * early:
         yield "The server's memory grew."
 
