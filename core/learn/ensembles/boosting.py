@@ -12,7 +12,7 @@ from whytree.core.kernels.boosting import newton_amounts
 from whytree.core.kernels.impurity import SQUARED_ERROR
 from whytree.core.kernels.records import Rules
 from whytree.core.learn.ensembles.binned import bin_for_boosting
-from whytree.core.learn.ensembles.newton_tree import NewtonGrower
+from whytree.core.learn.ensembles.newton_tree import NewtonGrower, Stride
 from whytree.core.learn.folds import shuffled
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY
@@ -23,6 +23,8 @@ from whytree.core.tree import Tree
 
 _LEAVES, _LEAF_ROWS = 31, 20
 _LEAST_HESSIAN = 1e-3  # in a leaf, or its step could be huge
+_LONGEST_STEP = 10.0
+"""In log odds. A Newton step toward a class of probability p is up to 1 / p, far past the best."""
 _STOP_EARLY_ABOVE = 10_000
 _HOLD_OUT_ONE_IN = 10
 _PATIENCE = 10
@@ -94,10 +96,11 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
     rounds: list[list[Tree]] = []
     losses: list[float] = []
     with crew.team(crew.threads_for(len(rows) * len(training.schema.features) // 2)) as team:
-        rules = _rules(training, params, order)
-        grower = NewtonGrower(training.schema, binned, rules, np.sort(order).astype(np.int32), team)
+        rules, in_order = _rules(training, params, order), np.sort(order).astype(np.int32)
+        stride = Stride(params.learning_rate, _LONGEST_STEP if training.classes else math.inf)
+        grower = NewtonGrower(training.schema, binned, rules, stride, in_order, team)
         for _ in range(params.n_estimators):
-            rounds.append(_one_round(grower, objective, scores, params.learning_rate, team))
+            rounds.append(_one_round(grower, objective, scores, team))
             crew.advance(1 / params.n_estimators)
             if len(held_out):
                 for output, tree in enumerate(rounds[-1]):
@@ -117,7 +120,7 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
 
 
 def _one_round(
-    grower: NewtonGrower, objective: _Objective, scores: Floats, rate: float, team: Team
+    grower: NewtonGrower, objective: _Objective, scores: Floats, team: Team
 ) -> list[Tree]:
     """A tree for each output, all from the scores as they were when the round began."""
     rows = scores.shape[1]
@@ -137,7 +140,7 @@ def _one_round(
                 *given, objective.is_logistic, objective.grid, grower.snapped[span]
             )
 
-        trees.append(grower.grow(sum(team.run(fill)), rate, scores[output]))
+        trees.append(grower.grow(sum(team.run(fill)), scores[output]))
     return trees
 
 

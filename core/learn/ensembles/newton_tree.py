@@ -6,6 +6,7 @@ is the same for any number of shards.
 
 import heapq
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,31 @@ _NO_LABELS = np.empty(0, np.int32)
 _NO_COUNTS = np.empty((0, 0, BINS), np.uint32)
 
 
+class Stride(NamedTuple):
+    """A leaf's value is `rate` times its Newton step, which is at most `limit` in size."""
+
+    rate: float
+    limit: float
+
+
+@dataclass
+class _Node:
+    """The fields of a `NODE` that boosting fills. `stop` and `weight` both count its rows."""
+
+    stop: float
+    weight: float
+    mean: float
+    depth: int
+    first_child: int = NOWHERE
+    feature: int = 0
+    gain: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    missing_branch: int = NOWHERE
+    first_route: int = 0
+    route_count: int = 0
+
+
 class _Choice(NamedTuple):
     """A node's best split, while it waits to be made."""
 
@@ -38,6 +64,23 @@ class _Choice(NamedTuple):
     branches: Bytes
     """Each bin's branch."""
     histogram: Floats
+
+
+@dataclass
+class _Growth:
+    """One tree so far."""
+
+    dispersion: float
+    """What one random split would gain."""
+    nodes: list[_Node] = field(default_factory=list)
+    routes: list[Ints] = field(default_factory=lambda: [np.empty((0, 2), np.int32)])
+    waiting: list[_Choice] = field(default_factory=list)
+
+    def records(self) -> Array:
+        records = np.zeros(len(self.nodes), NODE)
+        for name in vars(self.nodes[0]):
+            records[name] = [getattr(node, name) for node in self.nodes]
+        return records
 
 
 class _Shard:
@@ -68,29 +111,26 @@ class NewtonGrower:
     """Fill `snapped` with each row's (Hessian, negative gradient), then call `grow`."""
 
     def __init__(
-        self, schema: Schema, binned: Binned, rules: Rules, rows: Ints, team: Team
+        self, schema: Schema, binned: Binned, rules: Rules, stride: Stride, rows: Ints, team: Team
     ) -> None:
         self._schema, self._binned, self._rules, self._team = schema, binned, rules, team
+        self._stride = stride
         self.snapped = np.empty((len(binned.data.bins), 2))
         amounts = Amounts(_NO_LABELS, self.snapped)
         self._shards = [_Shard(part, binned, amounts) for part in np.array_split(rows, team.size)]
         self._search = Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, _WIDTH)))
         self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
 
-    def grow(self, squares: float, rate: float, scores: Floats) -> Tree:
+    def grow(self, squares: float, scores: Floats) -> Tree:
         """Grow a tree, and add its steps to `scores`. `squares` is the sum of squared gradients."""
-        self._nodes: list[dict[str, float]] = []
-        self._routes: list[Ints] = [np.empty((0, 2), np.int32)]
-        self._waiting: list[_Choice] = []
-        self._squares, self._rate = squares, rate
         self._team.run(lambda own: self._shards[own].begin())
-        self._open(self._sum_of_shards(), depth=0)
-        while self._waiting and len(self._nodes) < 2 * self._rules.max_leaves - 1:
-            self._split(heapq.heappop(self._waiting))
+        histogram = self._sum_of_shards()
+        growth = _Growth(dispersion=squares / self._bin_sizes(histogram, 0, WEIGHT).sum())
+        self._open(growth, histogram, depth=0)
+        while growth.waiting and len(growth.nodes) < 2 * self._rules.max_leaves - 1:
+            self._split(growth, heapq.heappop(growth.waiting))
 
-        nodes = np.zeros(len(self._nodes), NODE)
-        for name in self._nodes[0]:
-            nodes[name] = [node[name] for node in self._nodes]
+        nodes = growth.records()
         leaves = np.flatnonzero(nodes["first_child"] == NOWHERE)
 
         def add_steps(own: int) -> None:
@@ -99,59 +139,44 @@ class NewtonGrower:
 
         self._team.run(add_steps)
         no_classes = np.empty((len(nodes), 2, 0))
-        return tree_from(self._schema, nodes, no_classes, np.concatenate(self._routes))
+        return tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
 
-    def _split(self, choice: _Choice) -> None:
-        parent, left = self._nodes[choice.node], len(self._nodes)
-        parent["first_child"], feature = left, int(parent["feature"])
-        sizes = self._bin_sizes(choice.histogram, feature)
-        smaller = int(2 * (sizes @ choice.branches[: len(sizes)]) < parent["stop"])
+    def _split(self, growth: _Growth, choice: _Choice) -> None:
+        parent = growth.nodes[choice.node]
+        parent.first_child = len(growth.nodes)
+        sizes = self._bin_sizes(choice.histogram, parent.feature)
+        smaller = int(2 * (sizes @ choice.branches[: len(sizes)]) < parent.stop)
 
         def split_shard(own: int) -> None:
-            self._shards[own].split(choice.node, feature, choice.branches)
-            self._shards[own].count(left + smaller)
+            self._shards[own].split(choice.node, parent.feature, choice.branches)
+            self._shards[own].count(parent.first_child + smaller)
 
-        self._team.run(
-            split_shard, parent["stop"] * len(self._binned.by_feature) >= _CELLS_WORTH_THREADS
-        )
+        cells = parent.stop * len(self._binned.by_feature)
+        self._team.run(split_shard, cells >= _CELLS_WORTH_THREADS)
         part, rest = self._sum_of_shards(), choice.histogram
         rest -= part
         for histogram in (rest, part) if smaller else (part, rest):
-            self._open(histogram, int(parent["depth"]) + 1)
+            self._open(growth, histogram, parent.depth + 1)
 
-    def _open(self, histogram: Floats, depth: int) -> None:
+    def _open(self, growth: _Growth, histogram: Floats, depth: int) -> None:
         """Add a node, and put its best split in line if it has one."""
-        search, data = self._search, self._binned.data
-        if not depth:
-            self._dispersion = self._squares / self._bin_sizes(histogram, 0, WEIGHT).sum()
-        search_histogram(search, data, self._rules, histogram, self._dispersion, *self._scratch)
+        search, data, (rate, limit) = self._search, self._binned.data, self._stride
+        search_histogram(search, data, self._rules, histogram, growth.dispersion, *self._scratch)
         leader, totals = search.leader[0], search.totals.tolist()
-        node = {
-            "stop": totals[ROWS],
-            "weight": totals[ROWS],
-            "mean": self._rate * totals[MOMENT] / totals[WEIGHT],
-            "depth": depth,
-            "first_child": NOWHERE,
-            **dict.fromkeys(_OF_A_SPLIT, 0.0),
-        }
-        self._nodes.append(node)
+        step = min(max(totals[MOMENT] / totals[WEIGHT], -limit), limit)
+        growth.nodes.append(_Node(totals[ROWS], totals[ROWS], rate * step, depth))
         if leader["score"] > 0 and depth < self._rules.max_depth:
-            branches = self._note_split(node, histogram)
-            choice = _Choice(-leader["score"], len(self._nodes) - 1, branches, histogram)
-            heapq.heappush(self._waiting, choice)
+            branches = self._note_split(growth, histogram)
+            choice = _Choice(-leader["score"], len(growth.nodes) - 1, branches, histogram)
+            heapq.heappush(growth.waiting, choice)
 
-    def _note_split(self, node: dict[str, float], histogram: Floats) -> Bytes:
-        """Write the leader into `node` as CART would have, and return each bin's branch."""
-        leader = self._search.leader[0]
-        feature, cut, missing = (
-            int(leader["feature"]),
-            float(leader["cut"]),
-            leader["missing_branch"],
-        )
-        node.update(
-            feature=feature, gain=leader["gain"], low=cut, high=math.nextafter(cut, math.inf)
-        )
-        node["missing_branch"] = missing if histogram[feature, 0, ROWS] else NOWHERE
+    def _note_split(self, growth: _Growth, histogram: Floats) -> Bytes:
+        """Write the leader into the last node as CART would have, and return each bin's branch."""
+        node, leader = growth.nodes[-1], self._search.leader[0]
+        feature, cut, missing = int(leader["feature"]), leader["cut"], leader["missing_branch"]
+        node.feature, node.gain = feature, leader["gain"]
+        node.low, node.high = cut, math.nextafter(cut, math.inf)
+        node.missing_branch = missing if histogram[feature, 0, ROWS] else NOWHERE
         if feature not in self._binned.category_bins:
             branches = (self._binned.data.edges[feature] > cut).astype(np.int8)
         else:
@@ -160,8 +185,8 @@ class NewtonGrower:
             branches[by_bin[:, 0] + 1] = by_bin[:, 1]
             by_category = branches[self._binned.category_bins[feature]]
             seen = np.flatnonzero(by_category != NOWHERE)
-            node.update(first_route=sum(map(len, self._routes)), route_count=len(seen))
-            self._routes.append(np.column_stack([seen, by_category[seen]]))
+            node.first_route, node.route_count = sum(map(len, growth.routes)), len(seen)
+            growth.routes.append(np.column_stack([seen, by_category[seen]]))
         branches[0] = missing
         return np.asarray(branches == RIGHT, np.uint8)
 
@@ -174,6 +199,3 @@ class NewtonGrower:
         for shard in self._shards[1:]:
             total += shard.histogram
         return total
-
-
-_OF_A_SPLIT = ("feature", "gain", "low", "high", "missing_branch", "first_route", "route_count")
