@@ -93,9 +93,25 @@ class EnsembleDecider:
         unknown = np.zeros(len(codes), bool)
         if position in self._used and not feature.has_missing:
             unknown |= np.isnan(codes)
-        if position in self._used and not feature.is_ordered:
-            unknown |= codes == UNSEEN
+        for code in self._unseen_codes.get(position, ()):
+            unknown |= codes == code
         return unknown
+
+    @cached_property
+    def _unseen_codes(self) -> dict[int, list[float]]:
+        """By used feature. A boolean has both codes even if training held only one and blanks, as
+        a tick box does, so there the routes have to tell.
+        """
+        trees, features = self.ensemble.trees, self.schema.features
+        asked = np.concatenate([tree.feature.repeat(tree.route_count) for tree in trees])
+        routed = np.concatenate([tree.route_category for tree in trees])
+        return {
+            at: np.setdiff1d([UNSEEN, 0, 1], routed[asked == at]).tolist()
+            if features[at].kind == "boolean"
+            else [UNSEEN]
+            for at in self._used
+            if not features[at].is_ordered
+        }
 
     @cached_property
     def _walkers(self) -> list[Walker]:
@@ -123,17 +139,15 @@ class EnsembleDecider:
 
     def _check_values(self, values: Sequence[Any], codes: Floats, warnings: list[Notice]) -> bool:
         """Warn of values that training never saw, and say whether any makes a fallback."""
-        falls_back = False
+        falls_back, unseen = False, self._unseen_codes
         for at in self._used:
             feature, value = self.schema.features[at], values[at]
             if value is not None and feature.low is not None and feature.high is not None:
                 if not feature.low <= codes[at] <= feature.high:
                     limits = feature.decode(feature.low), feature.decode(feature.high)
                     warn_of_range(feature, value, *limits, warnings)
-            elif value not in feature.codes and self.unknown_values(at, codes[at : at + 1])[0]:
-                message = (
-                    f"No training row had {feature.name} {value_text(value)}: this is a fallback."
-                )
+            elif (value is None and not feature.has_missing) or codes[at] in unseen.get(at, ()):
+                message = f"No tree saw {feature.name} {value_text(value)}: this is a fallback."
                 warnings.append(Notice.of("fallback", feature.name, message))
                 falls_back = True
         return falls_back

@@ -174,6 +174,16 @@ def test_only_what_training_never_saw_falls_back(kind):
 
 
 @pytest.mark.parametrize("kind", [TreeClassifier, ForestClassifier, BoostingClassifier])
+@pytest.mark.parametrize("seen", [True, False])
+def test_a_boolean_that_training_never_saw_falls_back(kind, seen):
+    size = {} if kind is TreeClassifier else {"n_estimators": 2}
+    model = kind(**size).fit(pl.DataFrame({"ticked": [seen, None] * 30}), [1, 0] * 30).model_
+    rows = pl.DataFrame({"ticked": [seen, None, not seen]})
+    alone = [model.decide(row).fallback for row in rows.to_dicts()]
+    assert alone == score(model, rows).fallback.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("kind", [TreeClassifier, ForestClassifier, BoostingClassifier])
 @pytest.mark.parametrize("value", [math.inf, -math.inf])
 def test_infinity_is_refused(kind, value):
     X = np.arange(60.0)[:, None]
@@ -213,6 +223,15 @@ def test_boosting_takes_scikit_learns_steps_where_their_bins_agree(classes):
     theirs = kinds[1](max_iter=10, max_leaf_nodes=8).fit(X, y, weights)
     answer = "predict_proba" if classes else "predict"
     assert getattr(ours, answer)(X) == pytest.approx(getattr(theirs, answer)(X), abs=1e-5)
+
+
+def test_boosting_does_not_overshoot_on_rare_classes():
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    y = np.digitize(X[:, 0] + 0.3 * X[:, 1], [-2.8, -2.4, 0, 2.4, 2.8])
+    boosted = BoostingClassifier(n_estimators=10).fit(X[::2], y[::2])
+    given = boosted.predict_proba(X[1::2])[np.arange(2000), y[1::2]]
+    assert given.min() > 1e-6
+    assert max(abs(tree.value).max() for tree in boosted.model_.trees) == 1
 
 
 def test_boosting_stops_early_on_noise():
