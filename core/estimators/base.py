@@ -79,6 +79,9 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
         importances = self._model.importances
         return np.array([importances.get(name, 0.0) for name in self._model.schema.columns])
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True

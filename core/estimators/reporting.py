@@ -20,6 +20,12 @@ def training_report(
     The whole fit, tuning included, is repeated in outer folds. `compare` also scores a tree, a
     forest and boosting on those folds.
     """
+    if not isinstance(estimator, BatchEstimator):
+        message = (
+            "Only a tree, forest or boosting that learns from a whole table has a training report. "
+            "Measure a stream by predicting each batch before learning it."
+        )
+        raise ParameterError(message, "invalid_parameter", "estimator")
     given = estimator.get_params()
     if arguments.is_splitter(given.get("cv")):
         message = (

@@ -1,14 +1,15 @@
 """The classifier that learns from a stream."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from sklearn.exceptions import NotFittedError
 
 from whytree.core.encoding.sources import as_coded, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
-from whytree.core.estimators.trees import TreeClassifier
+from whytree.core.estimators.base import Classifying
+from whytree.core.estimators.single_tree import SingleTree
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.reading import Vocabulary
 from whytree.core.learn.streaming.stream import Stream
@@ -16,7 +17,7 @@ from whytree.core.model import Model
 from whytree.core.policy import Policy
 
 
-class HoeffdingClassifier(TreeClassifier):
+class HoeffdingClassifier(Classifying, SingleTree):
     """A decision tree that learns batch by batch, in bounded memory (Domingos and Hulten 2000).
 
     The tree depends on the order of the rows, and not on how they are cut into batches.
@@ -72,7 +73,7 @@ class HoeffdingClassifier(TreeClassifier):
         self.n_jobs = n_jobs
         self.policy = policy
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Begin a new stream with these rows, in their order."""
         stream = self._fed(None, X, y, None, sample_weight)
         if not stream.rows:
@@ -127,24 +128,8 @@ class HoeffdingClassifier(TreeClassifier):
         """The memory set aside for learning. It is never above `max_bytes`."""
         return self._learning.bytes_held
 
-    def candidates(self, node: int = 0) -> NoReturn:
-        message = "A Hoeffding tree keeps no candidates: the rows behind its splits are gone."
-        raise DataError(message, "no_candidates")
-
-    def parameters(self) -> NoReturn:
-        message = (
-            "A Hoeffding tree is not trained on a whole table, so it has no training report. "
-            "Measure it by predicting each batch before learning it."
-        )
-        raise ParameterError(message, "invalid_parameter", "estimator")
-
     def __sklearn_is_fitted__(self) -> bool:
         return self._frozen is not None or bool(self._stream and self._stream.can_answer)
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if self.__sklearn_is_fitted__():
-            return {"text/plain": repr(self), "image/svg+xml": self.export("svg")}
-        return super()._repr_mimebundle_(**options)
 
     @property
     def _model(self) -> Model:

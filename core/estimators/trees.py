@@ -3,22 +3,18 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
-
-from whytree.core.arrays import Ints
 from whytree.core.crew import Crew
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
-from whytree.core.export import export
-from whytree.core.learn import pruning
+from whytree.core.estimators.single_tree import SingleTree
 from whytree.core.learn.survey import candidates_at, survey
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Candidate, Model
 from whytree.core.policy import Policy
 
 
-class TreeEstimator(BatchEstimator):
+class TreeEstimator(SingleTree, BatchEstimator):
     _training: TrainingSet | None = None
 
     def __init__(
@@ -82,18 +78,6 @@ class TreeEstimator(BatchEstimator):
         self._training = training
         return self
 
-    def apply(self, X: Any) -> Ints:
-        """The node where each row's walk ends."""
-        return np.asarray(self._score(X).nodes)
-
-    def pruning_path(self) -> list[pruning.PathEntry]:
-        """Every subtree that is best for some alpha, from the largest to the root alone."""
-        return pruning.pruning_path(self._model)
-
-    def prune(self, alpha: float | None = None, leaves: int | None = None) -> Self:
-        """A new fitted estimator: the subtree at `alpha`, or with at most `leaves` leaves."""
-        return self._with_model(pruning.prune(self._model, alpha, leaves))
-
     def candidates(self, node: int = 0) -> list[Candidate]:
         """Each feature's best split at a node, in the order of the features."""
         model = self._model
@@ -112,27 +96,12 @@ class TreeEstimator(BatchEstimator):
         crew = Crew(self._training.n_jobs)
         return list(candidates_at(model, self._training, [grown_node], crew)[grown_node])
 
-    def export(self, format: str = "text", **options: Any) -> str:
-        """The tree as text, rules, json, dot, svg, sql or python."""
-        return export(self._model, format, **options)
-
-    def get_n_leaves(self) -> int:
-        return self._model.tree.leaves
-
-    def get_depth(self) -> int:
-        return self._model.tree.depth
-
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no training rows."""
         state = dict(super().__getstate__())
         if state.pop("_training", None):
             state["model_"] = self._self_contained()
         return state
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if "model_" not in vars(self):
-            return dict(super()._repr_mimebundle_(**options))
-        return {"text/plain": repr(self), "image/svg+xml": self.export("svg")}
 
     def _self_contained(self) -> Model:
         """The model with its candidates stored, if the rows to find them are still at hand."""

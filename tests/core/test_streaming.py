@@ -211,6 +211,11 @@ def test_a_refused_batch_changes_nothing():
         HoeffdingClassifier(max_bytes=2**20).fit(X, np.arange(300) % 100)
 
 
+def test_a_stream_has_no_training_report():
+    with pytest.raises(ParameterError, match="predicting each batch"):
+        whytree.training_report(HoeffdingClassifier(), [[1], [2]], [0, 1])
+
+
 def test_a_saved_or_pruned_snapshot_answers_but_does_not_learn(tmp_path):
     tree, X, y, _ = learned(0)
     tree.save(tmp_path / "model.json")
