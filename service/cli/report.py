@@ -64,6 +64,7 @@ def _show_report(report: "Report") -> None:
         rows = [[actual, *(row.get(name, 0) for name in matrix)] for actual, row in matrix.items()]
         show_table(["actual", *(f"predicted {name}" for name in matrix)], rows)
     if prices := report.model_dump().get("price_of_readability"):
-        names = [name for name, figure in prices[0].items() if figure is not None]
+        measured = [name for name, figure in prices[0].items() if figure is not None]
+        names = list(dict.fromkeys(["algorithm", "leaves", *measured]))
         say()
         show_table(names, [[price[name] for name in names] for price in prices])
