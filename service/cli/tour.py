@@ -14,13 +14,14 @@ import httpx
 import typer
 
 from whytree.service.auth.bootstrap import key_path
-from whytree.service.cli.connection import admin_key, client_for
+from whytree.service.cli.connection import admin_key
 from whytree.service.cli.failures import explain
+from whytree.service.client import Client
 from whytree.service.errors import Problem
-from whytree.service.schemas.jobs import UNFINISHED
+from whytree.service.schemas.registry import Version
 from whytree.service.settings import Settings
 
-MODEL = "/v1/models/credit"
+MODEL = "credit"
 TABLE = files("whytree.service.cli") / "demo_data" / "credit-g.csv"
 APPLICANT_LINE = 1  # of the table's rows, from 0
 
@@ -33,9 +34,10 @@ REASONS = {
     "purpose": "Purpose of the loan",
     "employment": "Time in current employment",
 }
-TRAINING = {
+TRAINING: dict[str, Any] = {
     "target": "class",
-    "ignore": ["personal_status", "foreign_worker", "age"],  # a lender may not decide by these
+    # A lender may not decide by these, but should know how each group fares.
+    "monitor": ["personal_status", "foreign_worker", "age"],
     "policy": {
         "adverse_class": "bad",
         "bands": [
@@ -70,17 +72,17 @@ def start_tour(settings: Settings, url: str) -> threading.Event:
 
 def _tour(settings: Settings, url: str) -> None:
     _wait_until_ready(url)
-    with client_for(url, admin_key(settings) or "unknown") as client:
-        version = _live_version(client) or _train(client)
-        body = {"row": _applicant(version), "reference": "demo-applicant"}
-        decision = client.post(f"{MODEL}/predict", json=body).json()
-    typer.echo(_described(version, decision))
+    with Client(url, admin_key(settings) or "unknown") as client:
+        version = _live_version(client)
+        body: dict[str, Any] = {"row": _applicant(version), "reference": "demo-applicant"}
+        decision = client.predict(MODEL, **body)
+    typer.echo(_described(version, decision.model_dump()))
     key = "$WHYTREE_ADMIN_KEY"
     if settings.admin_key is None:
         key = f"$(cat {shlex.quote(str(key_path(settings.data_dir).resolve()))})"
     typer.echo(
         "\nTry it from another terminal:\n\n"
-        f'curl -s {url}{MODEL}/predict -H "Authorization: Bearer {key}" '
+        f'curl -s {url}/v1/models/{MODEL}/predict -H "Authorization: Bearer {key}" '
         f"-H 'Content-Type: application/json' -d {shlex.quote(json.dumps(body))}\n\n"
         f"Every route is described at {url}/docs. Press Ctrl-C to stop."
     )
@@ -97,43 +99,34 @@ def _wait_until_ready(url: str) -> None:
                 return
 
 
-def _live_version(client: httpx.Client) -> Any:
+def _live_version(client: Client) -> Version:
     try:
-        return client.get(f"{MODEL}/versions/live").json()
+        return client.version(MODEL)
     except Problem as problem:
         if problem.code != "model_not_found":
             raise
-        return None
-
-
-def _train(client: httpx.Client) -> Any:
     typer.echo("\nTraining on the German credit table (Hans Hofmann, UCI; CC BY 4.0).")
     typer.echo("The first training on a machine also compiles the learner, which takes a while.")
-    dataset = client.post("/v1/datasets?name=credit", content=TABLE.read_bytes()).json()
-    job = client.post(f"{MODEL}/jobs", json={"dataset_id": dataset["id"], **TRAINING}).json()
-    while job["status"] in UNFINISHED:
-        job = client.get(f"/v1/jobs/{job['id']}?wait=60").json()
-    if job["status"] != "succeeded":
-        raise Problem(500, "demo_failed", f"Training {job['status']}: {job['error']}")
-    return _live_version(client)
+    return client.train(MODEL, TABLE.read_bytes(), **TRAINING)
 
 
-def _applicant(version: dict[str, Any]) -> dict[str, Any]:
+def _applicant(version: Version) -> dict[str, Any]:
     line = list(csv.DictReader(TABLE.read_text(encoding="utf-8").splitlines()))[APPLICANT_LINE]
-    kinds = {feature["name"]: feature["type"] for feature in version["features"]}
-    if not kinds.keys() <= line.keys():
+    inputs = [feature.name for feature in version.features]
+    if not set(inputs) <= line.keys():
         detail = "This data folder has another model named 'credit'. Give the demo a --data-dir."
         raise Problem(409, "demo_failed", detail)
-    return {name: int(line[name]) if kinds[name] == "number" else line[name] for name in kinds}
+    row = {name: line[name] for name in (*inputs, *version.recipe.monitor) if name in line}
+    return {name: int(text) if text.isdigit() else text for name, text in row.items()}
 
 
-def _described(version: dict[str, Any], answer: dict[str, Any]) -> str:
+def _described(version: Version, answer: dict[str, Any]) -> str:
     leaf, receipt = answer["leaf"], answer["audit"]
     lines = [
-        f"\nVersion {version['version']} of 'credit' is live, with {version['leaves']} leaves.\n",
+        f"\nVersion {version.version} of 'credit' is live, with {version.leaves} leaves.\n",
         typer.style(f"Decision: {answer['decision']}", bold=True),
         f"  The chance of a bad loan is {answer['probabilities']['bad']:.0%}. Of "
-        f"{leaf['samples']} past applicants like this one, {leaf['counts']['bad']} were bad.",
+        f"{leaf['samples']:g} past applicants like this one, {leaf['counts']['bad']:g} were bad.",
         "Path:",
         *(f"  {step['text']}  (this applicant: {step['value']})" for step in answer["path"]),
         "Reasons:",

@@ -23,7 +23,8 @@ def serve() -> None:
     from whytree.service.registry.catalog import Catalog
     from whytree.service.settings import Settings
 
-    db, catalog = Database(Settings(**orjson.loads(input()))), Catalog(CACHED_VERSIONS)
+    settings = Settings(**orjson.loads(sys.stdin.buffer.readline()))
+    db, catalog = Database(settings), Catalog(CACHED_VERSIONS)
     for line in sys.stdin.buffer:
         try:
             report = answer(db, catalog, Question.model_validate_json(line))

@@ -16,7 +16,6 @@ from whytree.service.audit import chain, search
 from whytree.service.audit.cases import Case, cases_at
 from whytree.service.audit.lookup import Record
 from whytree.service.datasets.packing import kind_of
-from whytree.service.datasets.reading import labels
 from whytree.service.db import Database
 from whytree.service.monitoring.outcomes import versions_predicting
 from whytree.service.schemas.common import Notice
@@ -98,6 +97,7 @@ class _Reader:
             Feature(
                 column.name,
                 kind_of(column.dtype),
+                tuple(column.drop_nulls().unique()) if column.dtype == pl.String else (),
                 has_missing=column.has_nulls(),
                 has_time=column.dtype == pl.Datetime,
             )
@@ -142,9 +142,7 @@ class _Reader:
 
 
 def _like(added: pl.Series, base: pl.Series) -> pl.Series:
-    """Labels spelled as in the dataset, and whole numbers kept whole."""
-    if base.dtype == pl.String:
-        return labels.respelled(added, base).alias(base.name)
+    """Whole numbers stay whole, or the class 1 would become 1.0."""
     if base.dtype.is_integer() and ((added % 1 == 0) & (added.abs() <= 2**53)).all():
         return added.cast(base.dtype)
     return added

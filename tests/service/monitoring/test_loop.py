@@ -1,0 +1,179 @@
+"""From a shift in the population to a better model, and the challenger on the way."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics
+from sqlalchemy import func, select
+
+from tests.service.monitoring.world import Lender, people
+from tests.support.api import body_of, refusal
+from whytree.service.datasets.tables import datasets
+from whytree.service.monitoring.tables import challenge_changes
+
+SMALL = {"max_depth": 2, "pruning": "none"}
+
+
+def test_a_shift_is_named_and_retraining_on_outcomes_recovers(shared_api):
+    lender = Lender(shared_api)
+    lender.live_through(people(500, seed=1))
+    calm = lender.monitor()
+    assert calm["shifted"] == []
+    assert {drift["status"] for drift in (*calm["drift"], calm["leaf_drift"])} == {"stable"}
+
+    first, *_ = lender.live_through(people(600, seed=2, debt_shift=50))
+    since = body_of(shared_api.get(f"/v1/decisions/{first['id']}"))["created_at"]
+    shifted = lender.monitor(since=since)
+    assert (shifted["decisions"], shifted["shifted"]) == (600, ["debt"])
+    assert shifted["leaf_drift"]["status"] == "shifted"
+    assert lender.monitor(until=since)["drift"] == calm["drift"]
+
+    result = lender.retrain(include_outcomes=True, promote="if_better")
+    assert (result["outcome_rows"], result["promotion"]["code"]) == (1100, "better")
+    lender.live_through(people(500, seed=3, debt_shift=50))
+    after = lender.monitor()
+    assert (after["version"], after["decisions"]) == (2, 500)
+    before, during, since = (r["outcomes"]["metrics"]["accuracy"] for r in (calm, shifted, after))
+    assert during < before - 0.25
+    assert since > before - 0.05
+
+
+def test_recorded_rows_join_once_each_and_never_after_erasure(shared_api):
+    lender = Lender(shared_api, params=SMALL)
+    table = people(40, seed=4)
+    references = [f"{lender.name}-{row}" for row in range(40)]
+    decisions = lender.live_through(table, references=references)
+    lender.live_through(table[:5], references=references[:5])  # the same cases, sent again
+    lender.decide(people(7, seed=5))  # no outcome
+    lender.tell(decisions[10:20], ["bad"] * 10)
+    lender.erase(decisions[-1])
+    with shared_api.service.db.read() as conn:
+        stored = conn.scalar(select(func.count()).select_from(datasets))
+
+    assert lender.retrain(include_outcomes=True, promote="always")["outcome_rows"] == 39
+    labels = table["class"].to_list()
+    labels[10:20] = ["bad"] * 10
+    known = table.with_columns(pl.Series("class", labels))[:-1]
+    with shared_api.service.db.read() as conn:
+        assert conn.scalar(select(func.count()).select_from(datasets)) == stored
+    by_hand = shared_api.upload(pl.concat([people(1000, seed=0), known]))
+    same = lender.retrain(dataset_id=by_hand, include_outcomes=False)
+    assert same["hash"] == lender.get("/versions/2")["hash"]
+
+    lender.erase(decisions[-2])
+    again = lender.retrain(promote="if_better")  # the recipe keeps include_outcomes
+    assert again["outcome_rows"] == 38
+    assert "Only 0 rows are new" in again["promotion"]["message"]
+
+
+def test_recorded_rows_are_read_as_the_datasets_columns(lite):
+    days = [f"2026-01-{day % 28 + 1:02}" for day in range(60)]
+    columns = {
+        "n": range(60),
+        "day": days,
+        "flag": [True, False] * 30,
+        "town": ["Oslo", "Bergen"] * 30,
+    }
+    table = pl.DataFrame(columns | {"w": [2, 4] * 30, "y": [n / 2 for n in range(60)]})
+    lender = Lender(lite, table, "y", weight="w", params=SMALL)
+    sent = {"n": "7.5", "day": "2026-02-01T10:00:00", "flag": "true", "town": " OSLO "}
+    lender.tell(lender.decide([sent]), ["12.25"])
+    meant = {"n": 7.5, "day": "2026-02-01", "flag": True, "town": "Oslo", "w": 3, "y": 12.25}
+    assert lender.retrain(include_outcomes=True)["hash"] == lender.retrain(rows=[meant])["hash"]
+
+    wider = lite.upload(table.with_columns(extra=pl.col("n") % 3))
+    result = lender.retrain(include_outcomes=True, dataset_id=wider)
+    assert result["outcome_rows"] == 0
+    assert "outcomes_left_out" in [notice["code"] for notice in result["notices"]]
+    assert lender.retrain(include_outcomes=True, target="n")["outcome_rows"] == 0
+
+
+def test_a_challenge_agrees_with_replaying_each_decision(shared_api):
+    lender = Lender(shared_api, params={"max_depth": 1, "pruning": "none"})
+    refusal(shared_api.post(f"{lender.path}/challenges"), 404, "alias_not_found")
+    lender.live_through(people(150, seed=6, debt_shift=50))
+    lender.retrain(include_outcomes=True, params={"max_depth": 3})
+    body_of(shared_api.put(f"{lender.path}/aliases/challenger", json={"version": 2}))
+    table = people(100, seed=7, debt_shift=50)
+    decisions = lender.live_through(table)
+    since = body_of(shared_api.get(f"/v1/decisions/{decisions[0]['id']}"))["created_at"]
+
+    everything = lender.challenge(limit=0)["result"]
+    assert (everything["rows"], everything["outcomes"]["learned_from"]) == (250, 150)
+    job = lender.challenge(since=since)
+    assert job["result"]["outcomes"] == everything["outcomes"] | {"learned_from": 0}
+    assert lender.monitor(version=2)["decisions"] == 0
+
+    again = lender.decide(table, version=2)
+    changed = [
+        a["id"] for a, b in zip(decisions, again, strict=True) if a["decision"] != b["decision"]
+    ]
+    listing = f"/challenges/{job['id']}/changes"
+    assert [item["id"] for item in lender.get(listing)["items"]] == changed
+    assert job["result"]["changed"] == len(changed) > 10
+    duel, truth = job["result"]["outcomes"], table["class"].to_numpy()
+    was, would = (np.array([d["prediction"] for d in ds]) == truth for ds in (decisions, again))
+    assert duel["only_challenger_right"] == (would & ~was).sum()
+    assert duel["only_recorded_right"] == (was & ~would).sum()
+    risks = [decision["probabilities"]["bad"] for decision in again]
+    assert duel["challenger"]["auc"] == pytest.approx(metrics.roc_auc_score(truth == "bad", risks))
+    assert duel["verdict"] == "challenger_better"
+
+    some = lender.challenge(since=since, version=1, limit=3)["result"]
+    rest = lender.challenge(since=since, version=1, list_after=some["next"])
+    assert [i["id"] for i in lender.get(f"/challenges/{rest['id']}/changes")["items"]] == changed[
+        3:
+    ]
+
+    gone = next(decision for decision in decisions if decision["id"] == changed[0])
+    lender.erase(gone)
+    assert [item["id"] for item in lender.get(listing)["items"]] == changed[1:]
+    with shared_api.service.db.read() as conn:
+        assert not conn.execute(select(challenge_changes).filter_by(seq=gone["audit"]["seq"])).all()
+
+
+def test_a_challenger_counts_the_rows_that_it_would_refuse(lite):
+    lender = Lender(lite, params=SMALL)
+    lender.retrain(monitor=["age"])
+    rows = people(5, seed=8).drop("class")
+    lender.decide(rows.to_dicts() + rows.drop("sex").to_dicts()[:2])
+    result = lender.challenge(challenger=2)["result"]
+    assert (result["rows"], result["refused"]) == (5, 2)
+    assert (result["outcomes"]["verdict"], result["outcomes"]["gain"]) == ("not_enough_data", None)
+
+
+@pytest.mark.parametrize("algorithm", ["forest", "boosting"])
+def test_an_ensemble_is_trained_served_recorded_replayed_verified_and_monitored(lite, algorithm):
+    lender = Lender(lite, params={"algorithm": algorithm, "n_estimators": 10})
+    table = people(200, seed=9)
+    decisions = lender.live_through(table)
+    first, path = decisions[0], f"/v1/decisions/{decisions[0]['id']}"
+    assert (first["path"], first["leaf"]) == ([], None)
+    assert body_of(lite.get(path))["contributions"] == first["contributions"]
+    assert body_of(lite.post(f"{path}/replay"))["matches"]
+    request = {"row": table.drop("class").row(0, named=True), "tree_paths": True}
+    explained = body_of(lite.post(f"{lender.path}/explain", json=request))
+    assert (explained["counterfactuals"], len(explained["tree_paths"])) == (None, 10)
+    assert body_of(lite.get(f"{path}/explain", params={"tree_paths": True})) == explained
+    search = {"model": lender.name}
+    assert body_of(lite.get("/v1/decisions", params=search | {"leaf": 0}))["items"] == []
+    export = pl.read_csv(
+        lite.get("/v1/decisions/export", params=search | {"format": "csv"}).content
+    )
+    assert export["outcome"].to_list() == table["class"].to_list()
+    assert lite.finish(lite.post("/v1/audit/verify"))["result"]["ok"]
+
+    report = lender.monitor()
+    assert (report["leaves"], report["leaf_drift"], report["shifted"]) == ([], None, [])
+    risks = [decision["probabilities"]["bad"] for decision in decisions]
+    auc = metrics.roc_auc_score(table["class"] == "bad", risks)
+    assert report["outcomes"]["metrics"]["auc"] == pytest.approx(auc, abs=2e-3)
+    assert lender.challenge(challenger=1)["result"]["changed"] == 0
+    tree = lender.retrain(params={"algorithm": "cart"}, include_outcomes=True, promote="if_better")
+    assert tree["promotion"]["judgement"]["rows"] == 200
+
+
+def test_a_job_can_price_readability(lite):
+    lender = Lender(lite, people(150, seed=10), compare_ensembles=True)
+    priced = lender.get("/versions/1")["metrics"]["price_of_readability"]
+    assert [entry["algorithm"] for entry in priced] == ["cart", "forest", "boosting"]

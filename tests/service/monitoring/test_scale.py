@@ -1,0 +1,144 @@
+"""Stored tallies: they spare reading, and never change an answer."""
+
+import random
+import tracemalloc
+
+import pytest
+from sqlalchemy import delete, event, select
+
+from tests.service.decisions.loans import APPROVED, DECLINED, Desk
+from tests.service.monitoring.filling import fill_log
+from tests.service.monitoring.world import Lender, people
+from tests.support.api import body_of, serving
+from whytree.service.monitoring import blocks, counting, derived, monitor
+from whytree.service.monitoring.tables import tallies
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(derived, "BLOCK", 32)
+    monkeypatch.setattr(blocks, "PAGE", 20)
+    monkeypatch.setattr(blocks, "WORTH_SAVING", 1)
+
+
+def rounded(document):
+    if isinstance(document, dict):
+        return {name: rounded(item) for name, item in document.items()}
+    if isinstance(document, list):
+        return [rounded(item) for item in document]
+    return round(document, 9) if isinstance(document, float) else document
+
+
+def stored_blocks(db, name):
+    with db.read() as conn:
+        return set(conn.scalars(select(tallies.c.block).filter_by(model=name)))
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api, monkeypatch):
+    lender, other = Lender(shared_api, params={"max_depth": 2, "pruning": "none"}), Desk(shared_api)
+    chance, decisions = random.Random(0), lender.live_through(people(50, seed=1))
+
+    def tell():
+        some = chance.sample(decisions, 6)
+        lender.tell(some, chance.choices(["good", "bad"], k=6))
+
+    def erase():
+        lender.erase(gone := decisions.pop(chance.randrange(len(decisions))))
+        assert gone["audit"]["seq"] // 32 not in stored_blocks(shared_api.service.db, lender.name)
+
+    acts = [
+        lambda: decisions.extend(lender.decide(people(25, seed=len(decisions)))),
+        lambda: body_of(other.override(chance.choice(decisions)), 201),
+        lambda: body_of(other.override(other.decide()), 201),
+        *(tell, tell, erase),
+    ]
+    for _ in range(3):
+        for act in chance.sample(acts, len(acts)):
+            act()
+            report = lender.monitor()
+        with monkeypatch.context() as patch:
+            count = blocks.Ledger._count
+            patch.setattr(blocks.Ledger, "_count", lambda *given, _=count: _(*given[:-1], None))
+            assert rounded(report) == rounded(lender.monitor())
+    assert len(stored_blocks(shared_api.service.db, lender.name)) > 4
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("route", ["erasures", "outcome"])
+def test_what_happens_while_a_block_is_counted_is_not_lost(shared_api, monkeypatch, route):
+    desk = Desk(shared_api)
+    decision, save = desk.decide(), blocks.Ledger._save
+
+    def overtaken(*arguments):
+        if route == "erasures":
+            body_of(shared_api.post("/v1/erasures", json={"decision_id": decision["id"]}))
+        else:
+            path = f"/v1/decisions/{decision['id']}/outcome"
+            body_of(shared_api.post(path, json={"value": "bad"}), 201)
+        save(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(blocks.Ledger, "_save", overtaken)
+        body_of(shared_api.get(f"{desk.path}/monitoring"))
+    report = body_of(shared_api.get(f"{desk.path}/monitoring"))
+    assert (report["erased"], report["outcomes"]["count"]) == (
+        route == "erasures",
+        route == "outcome",
+    )
+
+
+def test_a_long_log_is_read_once_by_a_child_and_then_by_nobody(settings, monkeypatch):
+    """Work is counted in decisions read. The second server stands for another replica."""
+    monkeypatch.setattr(monitor, "MOST_RECORDS_READ_HERE", 500)
+    read_here = []
+    add = counting.Gauge.add_decisions
+    monkeypatch.setattr(
+        counting.Gauge, "add_decisions", lambda *a: (read_here.extend(a[-1]), add(*a))
+    )
+    with serving(settings) as api, serving(settings) as replica:
+        desk = Desk(api)
+        fill_log(api.service.db, 9000, desk.name, [APPROVED, DECLINED], ["good", None])
+        report = body_of(api.get(f"{desk.path}/monitoring"))
+        assert (report["decisions"], report["outcomes"]["count"], read_here) == (9000, 4500, [])
+
+        monkeypatch.setattr(monitor, "MOST_RECORDS_READ_HERE", 10**6)
+        desk.decide()
+        late = {"outcomes": [{"reference": f"case-{seq}", "value": "bad"} for seq in range(11, 40)]}
+        late["outcomes"] = [
+            row
+            for row in late["outcomes"]
+            if not desk.search(reference=row["reference"])[0]["outcome"]
+        ]
+        added = body_of(api.post(f"{desk.path}/outcomes", json=late))["recorded"]
+        again = body_of(replica.get(f"{desk.path}/monitoring"))
+        assert (again["decisions"], again["outcomes"]["count"]) == (9001, 4500 + added)
+        assert len(read_here) == 1
+
+
+def test_memory_and_a_repeated_call_do_not_grow_with_the_decisions(sqlite):
+    with sqlite.database() as settings, serving(settings) as api:
+        desk, db, steps = Desk(api), api.service.db, []
+
+        @event.listens_for(db.reader, "checkout")
+        def count_steps(connection, *_):
+            connection.set_progress_handler(lambda: steps.append(1), 100)
+
+        def costs(more):
+            fill_log(db, more, desk.name, [APPROVED, DECLINED])
+            with db.write() as conn:
+                conn.execute(delete(tallies))
+            tracemalloc.start()
+            body_of(api.get(f"{desk.path}/monitoring"))
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            steps.clear()
+            body_of(api.get(f"{desk.path}/monitoring"))
+            return peak, len(steps) + 10
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(blocks.Ledger, "has_more_than", lambda *_: False)
+            short, long = costs(1500), costs(4500)
+        assert long[0] < 1.3 * short[0]
+        assert long[1] < 1.3 * short[1]
+        assert api.finish(api.post("/v1/audit/verify"))["result"]["ok"]
