@@ -112,6 +112,7 @@ class TrainingOrder(BaseModel):
     parent: int | None = None
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
     kinds: dict[str, Kind] = {}  # and reads them alike, whatever a later upload guessed
+    classes: list[str] = []  # the parent's, if they are text: callers compare with them
     may_lack: list[str] = []  # what the parent ignored need not be in the new dataset
     promote: Promote = "never"
     accept_new_inputs: bool = False

@@ -6,6 +6,7 @@ import polars as pl
 
 from whytree.core.schema import Schema
 from whytree.service.datasets import reading
+from whytree.service.datasets.reading import labels
 from whytree.service.schemas.training import TrainingOrder
 
 
@@ -16,6 +17,13 @@ def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     return frame.rename({old: new for old, new in found.items() if old and old not in wanted})
 
 
+def with_classes(frame: pl.DataFrame, target: str, classes: list[str]) -> pl.DataFrame:
+    """The frame, with each label that means one of `classes` spelled as that class."""
+    if not classes or frame.schema.get(target) != pl.String:
+        return frame
+    return frame.with_columns(labels.respelled(frame[target], pl.Series(classes)).alias(target))
+
+
 def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
     """A dataset with its columns under the names and types that a training job expects."""
     recipe = order.recipe
@@ -23,6 +31,7 @@ def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
     frame = respelled(frame, [recipe.target, *weight, *recipe.not_features, *order.inputs])
     unread = (recipe.target, *weight, *recipe.not_features)
     frame = reading.conform(frame, {n: kind for n, kind in order.kinds.items() if n not in unread})
+    frame = with_classes(frame, recipe.target, order.classes)
     # They stay in the recipe, so that they are ignored again if they come back.
     absent = [name for name in order.may_lack if name not in frame.columns]
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))

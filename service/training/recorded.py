@@ -21,6 +21,9 @@ from whytree.service.monitoring.outcomes import versions_predicting
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.training import Recipe
 
+# A model keeps its categories' names for good, and a rarer one could name a person.
+FEWEST_ROWS_OF_A_NEW_CATEGORY = 5
+
 _SEQ, _REFERENCE = "\0seq", "\0reference"  # no dataset has a NUL in a column's name
 
 
@@ -28,7 +31,7 @@ class Extended(NamedTuple):
     frame: pl.DataFrame
     as_of: int
     added: int
-    unreadable: int
+    left_out: int
 
     @property
     def notices(self) -> list[Notice]:
@@ -37,10 +40,10 @@ class Extended(NamedTuple):
             "never get an outcome, such as declined ones, are not among them."
         )
         notices = [Notice(code="outcomes_included", message=message)]
-        if self.unreadable:
+        if self.left_out:
             message = (
-                f"{self.unreadable:,} recorded rows were left out: they lack one of the dataset's "
-                "inputs, or have another type there."
+                f"{self.left_out:,} recorded rows were left out: they lack one of the dataset's "
+                "inputs, have another type there, or hold a new category that few others do."
             )
             notices.append(Notice(code="outcomes_left_out", message=message))
         return notices
@@ -83,9 +86,14 @@ def with_outcomes(
     # A case that was sent twice, with the same reference and the same values, is one case.
     same = pl.struct(_REFERENCE, *(name for name in inputs if name in base.columns))
     rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct())
+    distinct = len(rows)
+    for name in (name for name in inputs if base.schema.get(name) == pl.String):
+        value = pl.col(name)
+        is_known = value.is_null() | value.is_in(base[name].unique().implode())
+        rows = rows.filter(is_known | (pl.len().over(name) >= FEWEST_ROWS_OF_A_NEW_CATEGORY))
     added = pl.DataFrame([_like(rows[column.name], column) for column in base])
     frame = pl.concat([base, added], how="vertical_relaxed")
-    return Extended(frame, as_of, len(added), reader.unreadable)
+    return Extended(frame, as_of, len(added), reader.unreadable + distinct - len(added))
 
 
 class _Reader:

@@ -60,6 +60,7 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
         parent=live.version,
         inputs=[feature.name for feature in live.features],
         kinds={} if changes.accept_new_inputs else kinds,
+        classes=[name for name in live.classes or () if task and isinstance(name, str)],
         may_lack=[] if "ignore" in changed else live.recipe.ignore,
         promote=changes.promote,
         accept_new_inputs=changes.accept_new_inputs,

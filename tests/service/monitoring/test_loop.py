@@ -1,5 +1,7 @@
 """From a shift in the population to a better model, and the challenger on the way."""
 
+import subprocess
+
 import numpy as np
 import polars as pl
 import pytest
@@ -86,6 +88,22 @@ def test_recorded_rows_are_read_as_the_datasets_columns(lite):
     assert result["outcome_rows"] == 0
     assert "outcomes_left_out" in [notice["code"] for notice in result["notices"]]
     assert lender.retrain(include_outcomes=True, target="n")["outcome_rows"] == 0
+
+
+def test_no_byte_of_an_erased_row_outlives_retraining(lite):
+    lender = Lender(lite, params=SMALL)
+    row = {"debt": 5, "income": 100, "home": "own"}
+    secret = [row | {"home": "Secret Lane 1"}, row | {"sex": "Secret", "note": "Secret"}]
+    decisions = lender.decide(secret + [row | {"home": "boat"}] * 5)
+    lender.tell(decisions, ["bad"] * 7)
+    assert lender.retrain(include_outcomes=True)["outcome_rows"] == 6
+    lender.challenge(challenger=2)
+    # In another process: closing the file in this one would drop the server's locks on it.
+    search = ["grep", "-rq", "Secret", lite.service.settings.data_dir]
+    assert subprocess.call(search) == 0
+    for decision in decisions[:2]:
+        lender.erase(decision)
+    assert subprocess.call(search) == 1
 
 
 def test_a_challenge_agrees_with_replaying_each_decision(shared_api):

@@ -181,3 +181,23 @@ def test_the_paired_gain_is_that_of_a_paired_t_test():
     live, candidate = np.random.default_rng(0).random((2, 50))
     gain, standard_error = paired_gain(live, candidate, np.full(50, 3.0))
     assert gain / standard_error == pytest.approx(stats.ttest_rel(live, candidate).statistic)
+
+
+def test_a_limited_key_cannot_reach_other_datasets_through_training(shared_api, name):
+    table = b"x,y\n" + b"1,a\n2,b\n" * 10
+    shared_api.train(name, dataset_id=shared_api.upload(table), target="y")
+    limited = shared_api.key("train", "read", name=name, models=[name])
+    path, rows = f"/v1/models/{name}/retrain", [{"x": 3, "y": "a"}]
+    foreign = {"dataset_id": shared_api.upload(table), "rows": rows}
+    refusal(shared_api.post(path, json=foreign, headers=limited), 404, "dataset_not_found")
+    job = shared_api.finish(shared_api.post(path, json={"rows": rows}, headers=limited))
+    merged = shared_api.get(f"/v1/datasets/{job['request']['dataset_id']}/rows", headers=limited)
+    refusal(merged, 404, "dataset_not_found")
+
+
+def test_types_and_classes_stay_as_they_were_whatever_the_next_upload_has(shared_api, name):
+    later = b"zip,y\n" + b"20000,a\n30000,b\n" * 10
+    shared_api.train(name, dataset_id=shared_api.upload(later + b"01234,a\n"), target="y")
+    shared_api.train(name, "retrain", dataset_id=shared_api.upload(later.replace(b",a", b",A")))
+    version = body_of(shared_api.get(f"/v1/models/{name}/versions/2"))
+    assert (version["features"][0]["type"], version["classes"]) == ("category", ["a", "b"])

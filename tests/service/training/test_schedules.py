@@ -116,3 +116,24 @@ def test_a_schedule_follows_its_time_zone_into_summer_time():
     summer = next_run("0 3 * * 1", "Europe/Berlin", winter)
     assert winter == datetime(2026, 3, 23, 2, tzinfo=UTC)
     assert summer == datetime(2026, 3, 30, 1, tzinfo=UTC)
+
+
+def test_a_schedule_stops_when_its_authors_key_is_revoked(weekly):
+    key = body_of(weekly.api.post("/v1/keys", json={"name": weekly.name, "scopes": ["train"]}), 201)
+    body_of(weekly.save({"Authorization": f"Bearer {key['key']}"}))
+    weekly.upload(1)
+    assert weekly.api.delete(f"/v1/keys/{key['id']}").is_success
+    assert weekly.tick()["last_skipped"]["code"] == "author_revoked"
+
+
+def test_a_new_outcome_is_new_data_for_a_recipe_that_includes_them(weekly):
+    weekly.api.train(weekly.name, "retrain", include_outcomes=True, promote="always")
+    body_of(weekly.save())
+    weekly.upload(1)
+    assert weekly.run()["result"]["outcome_rows"] == 0
+    assert weekly.tick()["last_skipped"]["code"] == "no_new_dataset"
+    row = loans(1).row(0, named=True)
+    decision = body_of(weekly.api.post(f"{weekly.model}/predict", json={"row": row}))
+    outcome = {"value": decision["prediction"]}
+    body_of(weekly.api.post(f"/v1/decisions/{decision['id']}/outcome", json=outcome), 201)
+    assert weekly.run()["result"]["outcome_rows"] == 1
