@@ -138,6 +138,13 @@ class Model:
             gains += np.bincount(tree.feature[splits], tree.weighted_gain[splits], len(names))
         return dict(zip(names, (gains / (gains.sum() or 1.0)).tolist(), strict=True))
 
+    def candidates_of(self, node: int) -> tuple[Candidate, ...] | None:
+        """What is stored for a node of `tree`. One that does not exist is refused."""
+        if node not in range(len(self.tree)):
+            message = f"There is no node {node}. This tree's nodes are 0 to {len(self.tree) - 1}."
+            raise ParameterError(message, "unknown_node", "node")
+        return self.candidates.get(int(self.grown_nodes[int(node)]))
+
     def prepare(self) -> None:
         """Do now what the first answer would otherwise wait for."""
         self.decide(dict.fromkeys(self.schema.positions))

@@ -12,7 +12,7 @@ from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.deciding import absence_warnings, tie_warning
 from whytree.core.ensemble import Ensemble, probabilities_from
 from whytree.core.ensembles.packed import Packed
-from whytree.core.explain.reasons import MOST_REASONS
+from whytree.core.explain.reasons import largest_reasons
 from whytree.core.features import UNSEEN, Label, text_of, value_text
 from whytree.core.policy import ROUNDING, Policy
 from whytree.core.schema import Schema
@@ -157,19 +157,9 @@ class EnsembleDecider:
             return []
         sign = -1.0 if self.policy.adverse_direction == "low" else 1.0
         noise = ROUNDING * max(abs(contributions.base), abs(contributions.score))
-        reasons = []
-        for item in [item for item in contributions.features if sign * item.effect > noise][
-            :MOST_REASONS
-        ]:
-            given, missing = self.policy.reason_codes.get(item.feature), item.value is None
-            own_text = f"{item.feature} is {value_text(item.value)}"
-            reasons.append(
-                Reason(
-                    feature=item.feature,
-                    code=given.code if given else None,
-                    text=given.text if given and given.text else own_text,
-                    effect=sign * item.effect,
-                    missing=missing,
-                )
-            )
-        return reasons
+        effects = {item.feature: sign * item.effect for item in contributions.features}
+        values = {item.feature: item.value for item in contributions.features}
+        reasons = largest_reasons(
+            effects, noise, self.policy, lambda name: f"{name} is {value_text(values[name])}"
+        )
+        return [Reason(reason, missing=values[reason.feature] is None) for reason in reasons]

@@ -81,19 +81,15 @@ class TreeEstimator(SingleTree, BatchEstimator):
     def candidates(self, node: int = 0) -> list[Candidate]:
         """Each feature's best split at a node, in the order of the features."""
         model = self._model
-        if not 0 <= node < len(model.tree):
-            message = f"There is no node {node}: this tree has nodes 0 to {len(model.tree) - 1}."
-            raise ParameterError(message, "unknown_node", "node")
-        grown_node = int(model.grown_nodes[node])
-        if grown_node in model.candidates:
-            return list(model.candidates[grown_node])
+        if (stored := model.candidates_of(node)) is not None:
+            return list(stored)
         if not (self._training and self._training.is_intact()):
             message = (
                 f"The candidates of node {node} are not stored, and the training rows are gone or "
                 "were changed in place. Fit again to see them."
             )
             raise DataError(message, "no_candidates")
-        crew = Crew(self._training.n_jobs)
+        crew, grown_node = Crew(self._training.n_jobs), int(model.grown_nodes[int(node)])
         return list(candidates_at(model, self._training, [grown_node], crew)[grown_node])
 
     def __getstate__(self) -> dict[str, Any]:

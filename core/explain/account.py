@@ -44,7 +44,7 @@ def _rule(model: Model, answer: Answer) -> str:
     if answer["fallback"]:
         name = next(item["feature"] for item in answer["warnings"] if item["code"] == "fallback")
         return (
-            f"The tree had no branch for this row's {name}, so that prediction is a fallback, "
+            f"The model had no branch for this row's {name}, so that prediction is a fallback, "
             f"and every fallback gets the decision {decision}."
         )
     if policy.costs:

@@ -4,7 +4,7 @@ They are not the path. A step may lower the risk, and several steps may ask abou
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 from whytree.core.answer import Reason
@@ -32,12 +32,20 @@ def rank_reasons(
     region = region_of(schema, tree, *endings) if len(endings) == 1 else {}
 
     noise = ROUNDING * max(abs(float(risk[node])) for node in (0, *endings))
+    return largest_reasons(
+        effects, noise, policy, lambda name: region[name].text if region else name
+    )
+
+
+def largest_reasons(
+    effects: Mapping[str, float], noise: float, policy: Policy, describe: Callable[[str], str]
+) -> list[Reason]:
+    """The largest effects above `noise`, in the policy's words or else in those of `describe`."""
     adverse = [name for name, effect in effects.items() if effect > noise]
     reasons = []
     for name in sorted(adverse, key=lambda name: -effects[name])[:MOST_REASONS]:
         given = policy.reason_codes.get(name)
-        own_text = region[name].text if region else name
-        text = given.text if given and given.text else own_text
+        text = given.text if given and given.text else describe(name)
         code = given.code if given else None
         reasons.append(Reason(feature=name, code=code, text=text, effect=effects[name]))
     return reasons

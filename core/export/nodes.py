@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from whytree.core.answer import Leaf
-from whytree.core.errors import ParameterError
 from whytree.core.explain.conditions import Condition, branch_conditions
 from whytree.core.explain.regions import clauses, region_of
 from whytree.core.explain.support import support
@@ -90,15 +89,12 @@ def tree_document(model: Model) -> dict[str, Any]:
 
 def node_document(model: Model, node: int) -> dict[str, Any]:
     """One node, with the rule that leads to it and the splits that it could have made."""
-    if not 0 <= node < len(model.tree):
-        message = f"There is no node {node}. This tree's nodes are 0 to {len(model.tree) - 1}."
-        raise ParameterError(message, "unknown_node", "node")
+    stored = model.candidates_of(node)
     region = region_of(model.schema, model.tree, node)
     rule = {
         "text": " and ".join(clauses(region)) or "always",
         "conditions": [span.document() for span in region.values()],
     }
-    stored = model.candidates.get(int(model.grown_nodes[node]))
     candidates = [{**each._asdict(), "branches": list(each.branches)} for each in stored or ()]
     document = _document(model, read_nodes(model, [int(node)])[0])
     return {**document, "rule": rule, "candidates": None if stored is None else candidates}

@@ -56,7 +56,7 @@ class Grower:
         width = FIRST_CLASS + max(plan.classes, 2)
         binned = len(plan.data.edges)
         slots = max(_HISTOGRAM_BYTES // (features * BINS * width * 8), _FEWEST_HISTOGRAMS)
-        groups = Groups.of_size(max(int(plan.data.categories.max()), 0), width)
+        groups = Groups.of_size(max(int(plan.data.categories.max()), 1), width)
         self._search = Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, width)))
         self._space = Space(
             features=np.arange(features, dtype=np.uint32),
