@@ -127,11 +127,11 @@ def _mix(node: Node) -> list[str]:
 def label_lines(condition: Condition, width: float = _LABEL_WIDTH) -> list[str]:
     """A condition in lines. Names and lists may be cut short; a threshold or "missing" never."""
     name, operator, operand, or_missing = condition
-    words = _fit(name, _BODY, 2 * width).split(" ")
-    pieces = [shortened(word, _BODY, width) for word in words]
+    words = _fit(name, _BODY, 2 * _LABEL_WIDTH).split(" ")
+    pieces = [shortened(word, _BODY, _LABEL_WIDTH) for word in words]
     if isinstance(operand, list):
         listed = map(value_text, operand[:_MOST_CATEGORIES])
-        names = [_fit(text, _BODY, width) for text in listed]
+        names = [_fit(text, _BODY, _LABEL_WIDTH) for text in listed]
         if len(operand) > _MOST_CATEGORIES:
             names[-1] = f"{len(operand) - _MOST_CATEGORIES + 1} more"
         *others, last = names

@@ -10,12 +10,11 @@ import pygal
 from markupsafe import Markup
 from pygal.style import Style
 
-from whytree.core.explain.figures import figure
 from whytree.core.export.layout import shortened
 from whytree.core.export.wording import printable
 from whytree.core.learn.pruning import PathEntry
 from whytree.core.report.types import CalibrationBin
-from whytree.service.console.rendering import percent
+from whytree.service.console.rendering import grouped, percent
 
 # pygal hooks every later import for the sake of its map plugins, in a way that Python warns of.
 sys.meta_path[:] = [hook for hook in sys.meta_path if not isinstance(hook, pygal.PluginImportFixer)]
@@ -72,7 +71,7 @@ def shares(title: str, labels: Sequence[str], series: Series) -> Markup:
     def caption(share: float, serie: Any) -> str:
         return f"{percent(share)} {shortened(serie.title, 12, 80)}"
 
-    largest = max(value or 0 for values in series.values() for value in values)
+    largest = max((value for values in series.values() for value in values if value), default=1)
     return bars(title, labels, series, formatter=caption, range=(0, 1.3 * largest))
 
 
@@ -80,7 +79,7 @@ def effects(title: str, by_label: Mapping[str, float]) -> Markup:
     """Bars to either side of zero, on an axis."""
     raising, lowering = ([v if sign * v > 0 else 0 for v in by_label.values()] for sign in (1, -1))
     chart = _chart(pygal.HorizontalStackedBar, height=50 + 28 * len(by_label), margin_right=24)
-    chart.x_labels = [printable(label) for label in reversed(by_label)]
+    chart.x_labels = [printable(label) for label in by_label][::-1]
     chart.add("Raises", raising[::-1])
     chart.add("Lowers", lowering[::-1])
     return _drawn(chart, title)
@@ -108,7 +107,7 @@ def _chart(kind: Any, **options: Any) -> Any:
         "max_scale": 6,
         "min_scale": 3,
         "truncate_label": _LONGEST_LABEL,
-        "value_formatter": lambda value: figure(value, 3),
+        "value_formatter": grouped,
     }
     return kind(**defaults | options)
 

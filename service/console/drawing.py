@@ -18,7 +18,7 @@ ALWAYS_WHOLE = 12
 MOST_LEAVES_DRAWN = 1000
 _FOLDED_DEPTH, _MOST_LEAVES_CENTRED = 4, 8
 _LABEL_WIDTH, _TEXT_WIDTH, _LEAST_WIDTH = 145, 150, 84
-_LEADING, _MARGIN = 14, 12
+_LEADING, _MARGIN, _LABEL_GAP = 14, 12, 18
 
 
 class Box(NamedTuple):
@@ -106,7 +106,7 @@ def _drawing(
     words = [_words(model, *pair) for pair in zip(nodes, hidden, strict=True)]
     labels = [[], *(svg.label_lines(n.condition, _LABEL_WIDTH) for n in nodes[1:] if n.condition)]
     sizes = [_size(node, *text) for node, text in zip(nodes, words, strict=True)]
-    rooms = [svg.label_size(lines) for lines in labels]
+    rooms = [Size(wide, tall + _LABEL_GAP) for wide, tall in map(svg.label_size, labels)]
     centred = 0 if leading else _MOST_LEAVES_CENTRED
     places = [_inset(place) for place in arrange(outline, sizes, rooms, centred)]
 

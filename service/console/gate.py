@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -97,7 +97,8 @@ def _require_same_site(request: Request) -> None:
     if "sec-fetch-site" in headers:
         is_ours = headers["sec-fetch-site"] in ("same-origin", "none")
     else:
-        is_ours = "origin" not in headers or urlsplit(headers["origin"]).netloc == headers["host"]
+        origin = headers.get("origin")
+        is_ours = origin is None or origin.partition("://")[2] == headers.get("host")
     if not is_ours:
         raise Problem(403, "cross_site", "This form was sent from another site. Nothing was done.")
 

@@ -1,6 +1,7 @@
 """Turns a template and its data into a response. Everything put in a page is escaped."""
 
 import json
+import re
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
@@ -20,7 +21,7 @@ NOTHING = "\N{EN DASH}"
 ALGORITHMS = {"cart": "CART", "id3": "ID3", "c4.5": "C4.5"}
 
 
-def page(request: Request, template: str, status: int = 200, **data: Any) -> HTMLResponse:
+def page(request: Request, template: str, status: int = 200, /, **data: Any) -> HTMLResponse:
     token = getattr(request.state, "form_token", None)
     text = templates.get_template(f"{template}.html").render(
         data,
@@ -41,13 +42,22 @@ def link(path: str, **query: Any) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-def _figure(number: float | None, digits: int = 3, policy: Policy | None = None) -> str:
-    return NOTHING if number is None else figure(number, digits, policy)
+def grouped(number: float | None, digits: int = 3, policy: Policy | None = None) -> str:
+    """A figure with its thousands marked."""
+    if number is None:
+        return NOTHING
+    return re.sub(
+        r"\d+", lambda whole: f"{int(whole[0]):,}", figure(number, digits, policy), count=1
+    )
 
 
 def percent(share: float | None) -> str:
     """Only none is 0%, and only all is 100%."""
-    return NOTHING if share is None else f"{figure(100 * share, 3 if share < 0.999 else 6)}%"
+    if share is None:
+        return NOTHING
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "< 0.1%" if share < 0.5 else "> 99.9%"
+    return f"{text_of(round(100 * share, 1))}%"
 
 
 def _moment(moment: datetime | str) -> str:
@@ -80,7 +90,7 @@ templates.filters |= {
     "setting": lambda value: NOTHING if value is None else _setting(value),
     "signed": lambda effect: f"{'+' if effect > 0 else ''}{figure(effect, 3)}",
     "counted": rows_text,
-    "figure": _figure,
+    "figure": grouped,
     "percent": percent,
     "moment": _moment,
     "text": text_of,

@@ -18,7 +18,7 @@ from whytree.service.tables import now
 
 router = closed_router("/console/models/{model}")
 
-MOST_FEATURES_CHARTED, MOST_DAYS_CHARTED, MOST_DECISIONS_CHARTED = 10, 60, 4
+MOST_FEATURES_CHARTED, MOST_DAYS_CHARTED, MOST_DECISIONS_CHARTED = 6, 60, 4
 HEALTH_DAYS = 30
 
 
@@ -32,7 +32,8 @@ def show_monitoring(
     measured = [each for each in report.drift if each.psi is not None][:MOST_FEATURES_CHARTED]
     chosen = next((each for each in report.drift if each.feature == feature), None)
     chosen = chosen or next(iter(report.drift), None)
-    names, indices = [each.feature for each in measured], [each.psi for each in measured]
+    names = [each.feature for each in measured]
+    indices = [round(each.psi or 0, 3) for each in measured]
     bins = report.outcomes.calibration
     drawn = {
         "volume": report.volume and _volume(report.volume),
@@ -66,7 +67,10 @@ def _volume(volume: list[Day]) -> Markup:
 
 def _bins(drift: Stability) -> Markup:
     shown = [each for each in drift.bins if each.baseline or each.live]
-    shares = {"Live": [each.live for each in shown], "Training": [each.baseline for each in shown]}
+    shares: charts.Series = {
+        "Live": [each.live for each in shown],
+        "Training": [each.baseline for each in shown],
+    }
     return charts.shares("Live and training shares", [each.label for each in shown], shares)
 
 

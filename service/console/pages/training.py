@@ -54,8 +54,8 @@ async def upload_file(
         dataset = await upload_dataset(request, UploadQuery(**options | lists), caller, service)
     except REFUSALS as error:
         problem = problem_of(error)
-        data = {"recent": [], "model": model, "problem": problem, "options": options}
-        return page(request, "upload", problem.status, **data)
+        data = {"model": model, "problem": problem, "options": options}
+        return page(request, "upload", problem.status, recent=[], **data)
     return see_other(link(f"/console/datasets/{dataset.id}", model=model))
 
 

@@ -104,7 +104,7 @@ def show_report(request: Request, _caller: Reader, view: Viewed) -> Response:
 
 @router.get("/pruning")
 def show_pruning(
-    request: Request, _caller: Reader, view: Viewed, step: Place | None = None
+    request: Request, _caller: Reader, view: Viewed, step: Place | None = None, whole: bool = False
 ) -> Response:
     """`step` counts along the path from the root alone, as the slider does."""
     path = pruning_path(view.model)
@@ -116,7 +116,8 @@ def show_pruning(
     subtree = prune(view.model, leaves=steps[step].leaves)
     data = {"steps": steps, "step": step, "loss": loss, "subtree": subtree}
     chart = charts.pruning(path, steps[step], loss)
-    return page(request, "pruning", view=view, chart=chart, drawn=drawing.draw(subtree), **data)
+    drawn = drawing.draw(subtree, whole=whole)
+    return page(request, "pruning", view=view, chart=chart, drawn=drawn, whole=whole, **data)
 
 
 @router.post("/pruning")

@@ -82,6 +82,9 @@ def prune_and_promote(page, api):
     leaves = entries[-3]["leaves"]
     follow(page, "Pruning")
     page.wait_for_url("**/pruning*")
+    page.get_by_label("Draw every leaf").check()
+    served = next(entry["leaves"] for entry in entries if entry["selected"])
+    expect(page.locator(".node.leaf")).to_have_count(served)
     page.get_by_role("slider").focus()
     for key in ("Home", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)

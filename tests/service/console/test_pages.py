@@ -1,12 +1,16 @@
 """Pages show what the API answers, and their forms do what the API does."""
 
+import re
+
 import httpx
 import pytest
 
-from tests.service.console.browsing import Page
+from tests.core.handmade import Split, chain, handmade, number
+from tests.service.console.browsing import Page, Visitor
 from tests.service.decisions.loans import APPROVED, REVIEWED, Desk, loans
-from tests.support.api import body_of
+from tests.support.api import body_of, serving
 from tests.support.credit import CSV, FRAME, ROWS, credit_model
+from whytree.core.features import Feature
 from whytree.service.console.pages import decisions
 
 
@@ -103,6 +107,30 @@ def test_a_decision_is_verified_only_by_a_check_that_came_after_it(api, visitor,
     assert "Not verified yet" in visitor.open(f"/console/decisions/{later['id']}").text
 
 
+def test_a_broken_chain_shows_on_the_audit_page_and_on_each_decision(sqlite):
+    with sqlite.database() as settings, serving(settings) as api, Visitor(api) as visitor:
+        decision = Desk(api).decide()
+        api.finish(api.post("/v1/audit/verify", json={"receipts": [{"seq": 1, "hash": "0" * 64}]}))
+        visitor.sign_in()
+        assert "The last verification failed" in visitor.open("/console/audit").text
+        page = visitor.open(f"/console/decisions/{decision['id']}")
+        assert "The log failed its last verification" in page.text
+
+
+def test_monitoring_shows_the_figures_of_the_api(api, visitor):
+    frame = FRAME.select("duration", "housing", "class")
+    api.train("watched", dataset_id=api.upload(frame), target="class", monitor=["housing"])
+    rows = [row | {"duration": 60} for row in frame.head(300).to_dicts()]
+    body_of(api.post("/v1/models/watched/predict/batch", json={"rows": rows}))
+    report = body_of(api.get("/v1/models/watched/monitoring"))
+    text = visitor.open("/console/models/watched/monitoring").text
+    (drift,) = report["drift"]
+    assert f"duration {drift['psi']:.3f} {drift['threshold']:.3f} Shifted" in text
+    for group in report["groups"][0]["groups"]:
+        assert f"{group['group']} {group['decisions']} {group['outcomes']}" in text
+    assert "1 input shifted" in visitor.open("/console/models/watched/health").text
+
+
 def test_each_stop_of_the_slider_saves_the_subtree_that_it_shows(api, visitor):
     desk = Desk(api, credit_model(max_leaf_nodes=8))
     entries = body_of(api.get(f"{desk.path}/versions/1/pruning-path"))["entries"]
@@ -132,7 +160,13 @@ def test_promotion_rollback_and_suspension(visitor, desk):
 def test_the_training_form_orders_what_was_chosen(api, visitor):
     page = upload(visitor, CSV)
     path = page.response.url.path
-    chosen = {"model": "ordered", "target": "20", "role8": "monitor", "role12": "ignore"}
+    chosen = {
+        "model": "ordered",
+        "algorithm": "cart",
+        "target": "20",
+        "role8": "monitor",
+        "role12": "ignore",
+    }
     chosen |= {"approve_up_to": "0.2", "max_leaf_nodes": "4", "compare_ensembles": "on"}
     refused = visitor.submit(page, path, 422, **chosen)
     assert "adverse_class" in refused.text
@@ -154,7 +188,11 @@ def test_a_file_that_reads_two_ways_is_settled_by_an_option(visitor):
 
 def test_an_ensemble_shows_contributions_and_the_price_of_readability(api, visitor):
     params = {"algorithm": "boosting", "n_estimators": 5}
-    request = {"dataset_id": api.upload(FRAME.head(150)), "target": "class", "compare_ensembles": True}
+    request = {
+        "dataset_id": api.upload(FRAME.head(150)),
+        "target": "class",
+        "compare_ensembles": True,
+    }
     api.train("many", **request, params=params)
     overview = visitor.open("/console/models/many")
     assert "Pruning" not in overview.text
@@ -164,6 +202,36 @@ def test_an_ensemble_shows_contributions_and_the_price_of_readability(api, visit
     page = visitor.open(f"/console/decisions/{decision['id']}")
     assert not page.nodes()
     assert f"In all {decision['contributions']['score']:.3g}" in page.text
+
+
+def odd_models():
+    opened, paid = (
+        Feature("opened", "date", low=0.0, high=9000.0),
+        Feature("paid", "boolean", (False, True)),
+    )
+    by_date = Split(
+        "opened", "1990-01-01", [(3, 1), Split("paid", [[False], [True]], [(2, 2), (0, 5)])]
+    )
+    plane = [number("x", 5, 5), number("y", -1e300, 1e300)]
+    return {
+        "a root alone": handmade(plane, (3, 4)),
+        "a constant regression": handmade(plane, (10, 2.5), classes=None),
+        "dates and booleans": handmade([opened, paid], by_date, classes=(False, True)),
+        "blends": chain(20, blends=True),
+    }
+
+
+@pytest.mark.parametrize("shape", odd_models())
+def test_every_page_of_an_odd_model_opens(api, visitor, shape):
+    desk = Desk(api, odd_models()[shape])
+    page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try", f0="")
+    assert 0 in page.nodes("lit")
+    assert "Receipt" in visitor.submit(page, "decisions").text
+    tabs = ("rules", "regions", "report", "pruning", "versions", "compare", "monitoring")
+    for ending in ("?node=0", *(f"/{tab}" for tab in tabs)):
+        assert not re.search(
+            r"\b(nan|inf|None)\b", visitor.open(home_of(desk) + ending).response.text
+        )
 
 
 @pytest.mark.parametrize(
