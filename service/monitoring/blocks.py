@@ -130,8 +130,8 @@ class Ledger:
 
 def _changed_blocks(conn: Connection, after: int) -> tuple[list[int], list[int]]:
     """Those in which a record was erased after that seq, and those in which one got a sequel."""
-    since = literal_column(IS_EVENT), records.c.seq > after
-    events = conn.execute(select(*records.c["kind", "subject", "details"]).where(*since)).all()
+    query = select(*records.c["kind", "subject", "details"]).where(records.c.seq > after)
+    events = conn.execute(query.where(literal_column(IS_EVENT))).all()
     erased = [
         chain.seq_in(identifier) or 0
         for event in events

@@ -35,7 +35,7 @@ def chance_index(baseline: Sequence[float], live: Sequence[float]) -> float:
 
     It is (1/n + 1/m) times a chi-squared variable, whose quantile is Wilson and Hilferty's.
     """
-    freedom = max(np.count_nonzero(np.add(baseline, live)) - 1, 1)
+    freedom = max(int(np.count_nonzero(np.add(baseline, live))) - 1, 1)
     variance = 2 / (9 * freedom)
     quantile = freedom * (1 - variance + _ONE_IN_TEN_THOUSAND * math.sqrt(variance)) ** 3
     return float(quantile * (1 / sum(baseline) + 1 / sum(live)))

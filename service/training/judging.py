@@ -15,6 +15,7 @@ from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model import Model
 from whytree.core.scoring import score
 from whytree.service.datasets import store as datasets
+from whytree.service.datasets.reading import labels
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.monitoring import baselines
@@ -85,9 +86,8 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     columns = (*model.schema.positions, model.target)
     frame, earlier = respelled(frame, columns), respelled(earlier, columns)
     names = [name for name in columns if name in frame.columns]
-    as_numbers = {n for n in names if frame[n].dtype.is_numeric() and earlier[n].dtype.is_numeric()}
-    kinds = pl.Schema({name: pl.Float64 if name in as_numbers else pl.String for name in names})
-    new, old = (table[names].cast(kinds).hash_rows().to_numpy() for table in (frame, earlier))
+    pairs = [_comparable(frame[name], earlier[name]) for name in names]
+    new, old = (pl.DataFrame(side).hash_rows().to_numpy() for side in zip(*pairs, strict=True))
     order = np.argsort(new, kind="stable")
     new, old = new[order], np.sort(old)
     copies_before = np.arange(len(new)) - np.searchsorted(new, new)
@@ -95,6 +95,15 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     is_unseen = np.empty(len(new), dtype=bool)
     is_unseen[order] = copies_before >= copies_seen
     return is_unseen
+
+
+def _comparable(*columns: pl.Series) -> list[pl.Series]:
+    """Two uploads of one column, in a form that no change of type or spelling tells apart."""
+    if all(column.dtype.is_numeric() for column in columns):
+        return [column.cast(pl.Float64) for column in columns]
+    if all(column.dtype.is_temporal() for column in columns):
+        return [column.cast(pl.Datetime("us")) for column in columns]
+    return [labels.folded(column.cast(pl.String)) for column in columns]
 
 
 def paired_gain(live: Floats, candidate: Floats, weights: Floats) -> tuple[float, float]:

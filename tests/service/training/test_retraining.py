@@ -201,3 +201,10 @@ def test_types_and_classes_stay_as_they_were_whatever_the_next_upload_has(shared
     shared_api.train(name, "retrain", dataset_id=shared_api.upload(later.replace(b",a", b",A")))
     version = body_of(shared_api.get(f"/v1/models/{name}/versions/2"))
     assert (version["features"][0]["type"], version["classes"]) == ("category", ["a", "b"])
+
+
+def test_another_spelling_or_a_time_of_day_does_not_make_a_row_new():
+    days = pl.Series(["2026-01-01", "2026-01-02"] * 10).str.to_date()
+    earlier = pl.DataFrame({"home": ["own", "rent"] * 10, "day": days, "outcome": ["a", "b"] * 10})
+    later = earlier.with_columns(pl.col("home").str.to_titlecase(), pl.col("day").cast(pl.Datetime))
+    assert not unseen(later, earlier, fitted(earlier)).any()
