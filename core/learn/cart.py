@@ -99,7 +99,7 @@ def make_plan(
     # Where leaves are limited, several trees grow at once, so each gets less room for lists.
     entries = len(rows) * len(categories)
     if rules.max_leaves and needs_bins(training):
-        entries = min(entries, max(entries // 8, _LEAST_LIST_ENTRIES))
+        entries = min(entries, max(entries // 16, _LEAST_LIST_ENTRIES))
     classes = len(training.classes or ())
     return Plan(data, amounts, rules, rows.astype(np.int32), classes, len(training), entries)
 
