@@ -16,6 +16,7 @@ _NUMPY_TYPES = {"BOOL": "?"} | {
     for name, letter in {"UINT": "u", "INT": "i", "FP": "f"}.items()
     for bits in (8, 16, 32, 64)
 }
+_NARROW_FLOATS: dict[str, type[np.floating[Any]]] = {"FP16": np.float16, "FP32": np.float32}
 
 
 def bad_tensor(tensor: Tensor, fault: str) -> Problem:
@@ -39,7 +40,18 @@ def elements(tensor: Tensor, raw: bytes) -> list[Any]:
         values = _numbers(tensor, raw, count)
     if len(values) != count:
         raise bad_tensor(tensor, f"has {len(values):,} elements, but the shape {tensor.shape}")
+    if kind := _NARROW_FLOATS.get(tensor.datatype):
+        with np.errstate(over="ignore"):
+            values = [_by_its_digits(value, kind) for value in values]
     return _decoded(tensor, values)
+
+
+def _by_its_digits(value: Any, kind: type[np.floating[Any]]) -> Any:
+    """A narrow float as it prints. Widened, an FP32 0.15 would be above a threshold of 0.15."""
+    if type(value) is not float or value.is_integer():
+        return value
+    narrow = kind(value)
+    return float(str(narrow)) if float(narrow) == value else value  # JSON may hold more digits
 
 
 def _flattened(tensor: Tensor) -> list[Any]:

@@ -7,11 +7,13 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from tests.core.handmade import Split, handmade, number
+from tests.service.decisions.loans import Desk
 from tests.service.inference.calls import ROWS, assert_as_v1, desk_on, outputs
 from tests.support.api import bearer
 from tests.support.databases import ADMIN_KEY
 
-KEY = bearer(ADMIN_KEY)
+KEY = bearer(ADMIN_KEY)  # `infer` writes into the headers that it is given, so it gets a copy
 
 # What MLServer 1.7's PandasCodec.encode_request makes of ROWS, with "" for the missing text.
 PANDAS_REQUEST = """{"parameters":{"content_type":"pd"},"inputs":[
@@ -66,13 +68,24 @@ def test_every_type_of_number_is_read(api, client, kind):
     desk, rows = desk_on(api), [{"debt": 40, "home": "own"}, {"debt": 41, "home": "own"}]
     homes = triton_input("home", np.array(["own", "own"], dtype=object))
     debts = triton_input("debt", np.array([40, 41], dtype=kind))
-    assert_as_v1(desk, as_lists(client.infer(desk.name, [homes, debts], headers=KEY)), rows)
+    assert_as_v1(desk, as_lists(client.infer(desk.name, [homes, debts], headers=dict(KEY))), rows)
+
+
+@pytest.mark.parametrize("kind", ["f2", "f4"])
+@pytest.mark.parametrize("binary_data", [True, False])
+def test_a_narrow_float_is_the_number_that_it_prints_as(api, client, kind, binary_data):
+    desk = Desk(api, handmade([number("rate")], Split("rate", 0.15, [(9, 1), (1, 9)])))
+    rates = [0.15, 0.151, -0.7, 8192, None]
+    given = triton_input("rate", np.array(rates, dtype=kind), binary_data=binary_data)
+    found = as_lists(client.infer(desk.name, [given], headers=dict(KEY)))
+    assert found["prediction"][:2] == ["bad", "good"]
+    assert_as_v1(desk, found, [{"rate": rate} for rate in rates])
 
 
 def test_tritonclient_chooses_a_version_and_outputs(api, client):
     desk, wanted = desk_on(api), ["probability_bad", "decision"]
     asked = list(map(triton.InferRequestedOutput, wanted))
-    result = client.infer(desk.name, triton_columns(), "1", asked, "call-7", headers=KEY)
+    result = client.infer(desk.name, triton_columns(), "1", asked, "call-7", headers=dict(KEY))
     assert list(as_lists(result)) == wanted
     assert result.get_response().items() >= {"id": "call-7", "model_version": "1"}.items()
 
@@ -85,7 +98,7 @@ def test_tritonclient_reads_health_metadata_and_errors(api, client):
     assert not client.is_model_ready(desk.name, "2", headers=KEY)
 
     described = client.get_model_metadata(desk.name, headers=KEY)
-    answered = client.infer(desk.name, triton_columns(), headers=KEY).get_response()
+    answered = client.infer(desk.name, triton_columns(), headers=dict(KEY)).get_response()
     inputs, promised, given = (
         [(item["name"], item["datatype"]) for item in items]
         for items in (described["inputs"], described["outputs"], answered["outputs"])
