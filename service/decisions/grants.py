@@ -26,7 +26,7 @@ class Grant(NamedTuple):
 
 
 class Grants:
-    """Safe to share between threads. Only `cached` and `knows` may run on the event loop."""
+    """Safe to share between threads. Only `cached`, `knows` and `forget` read no table."""
 
     def __init__(self, db: Database, catalog: Catalog) -> None:
         self._db = db
@@ -58,9 +58,11 @@ class Grants:
             return None
         return grant
 
+    def forget(self, order: Order) -> None:
+        self._grants.pop((order.authorization, order.model, order.ref), None)
+
     def load(self, order: Order) -> Grant:
-        key = (order.authorization, order.model, order.ref)
-        self._grants.pop(key, None)
+        self.forget(order)
         with self._db.read() as conn:
             changes = log.head(conn).changes
             caller = authenticate(conn, order.authorization)
@@ -70,7 +72,7 @@ class Grants:
             grant = Grant(caller, self._catalog.load(conn, order.model, order.ref), changes)
         if len(self._grants) >= CAPACITY:
             self._grants.clear()
-        self._grants[key] = grant
+        self._grants[order.authorization, order.model, order.ref] = grant
         return grant
 
     def still_serves(self, order: Order, version: int, changes: int) -> bool:
@@ -81,7 +83,7 @@ class Grants:
         grant = self.cached(order)
         if grant is None or grant.changes != changes:
             if not order.ref.isdigit() and self._alias_target(order) != version:
-                self._grants.pop((order.authorization, order.model, order.ref), None)
+                self.forget(order)
                 return False
             grant = self.load(order)
         return grant.served.version == version

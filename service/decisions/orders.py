@@ -1,14 +1,18 @@
 """A request for decisions, whichever route it came by, and what it yields."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from whytree.service.errors import Problem
 from whytree.service.limits import Limits
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
+
+if TYPE_CHECKING:
+    from whytree.service.decisions.drafts import Draft
 
 
 @dataclass(slots=True)
@@ -22,8 +26,8 @@ class Order:
     references: list[str | None]
     is_batch: bool
     idempotency_key: str | None
-    is_all_or_none: bool = False
-    """If any row is refused, only the refusals go on record."""
+    vet: "Callable[[Draft], None] | None" = None
+    """Sees each draft before it goes on record. It may trim it, or raise so that nothing does."""
 
     @classmethod
     def of(

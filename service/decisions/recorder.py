@@ -87,8 +87,9 @@ class Recorder:
         try:
             return await self._record(order)
         except (AlreadyAnswered, Problem) as error:
-            # A retry gets its answer even if the model has since been suspended or lost its alias.
-            may_repeat = isinstance(error, AlreadyAnswered) or error.status in (404, 409)
+            # A retry gets its answer even if the model has since been suspended, lost its alias,
+            # or moved to a version that fails the order's vetting.
+            may_repeat = isinstance(error, AlreadyAnswered) or error.status in (404, 409, 422)
             if may_repeat and (earlier := await asyncio.to_thread(self._recall, order)):
                 return earlier
             raise
@@ -112,8 +113,8 @@ class Recorder:
                 draft.decide(ROWS_PER_TURN)
             if not draft.is_complete:
                 await self._complete(draft)
-            if order.is_all_or_none:
-                draft.keep_only_refusals()
+            if order.vet:
+                order.vet(draft)
             durable: asyncio.Future[Outcome] = self._loop.create_future()
             self._gathering.append((draft, durable))
             if not self._is_writing:

@@ -9,11 +9,12 @@ import orjson
 from pydantic import ValidationError
 from starlette.types import Receive
 
+from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.endpoint import Endpoint, Headers, Reply, idempotency_key
 from whytree.service.decisions.orders import Order, Outcome
 from whytree.service.errors import Problem
 from whytree.service.inference.inputs import Inputs, read_inputs
-from whytree.service.inference.outputs import chosen_outputs, response_body
+from whytree.service.inference.outputs import chosen_outputs, outputs_of, response_body
 from whytree.service.process_log import REQUEST_ID
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
@@ -37,30 +38,32 @@ class Inferring(Endpoint):
         except (Problem, ValidationError) as error:
             raise await self._refusal(error, authorization, model) from None
         order = Order(authorization, model, ref or LIVE, inputs.rows, inputs.references, True, key)
-        order.is_all_or_none = True  # the protocol has no place for one row's error
+        order.vet = partial(_vet, inputs.outputs)
         if inputs.outputs:
-            await self._check_outputs(order, inputs.outputs)
+            self._doubt_grant(order, inputs.outputs)
         outcome = await self._recorder.decide(order)
         served = outcome.served or await asyncio.to_thread(self._open, model, outcome)
         render = partial(_render, served, inputs, outcome)
         return await _run(render, len(order.rows) <= LIGHT_ROWS), outcome.is_repeat
 
-    async def _check_outputs(self, order: Order, names: list[str]) -> None:
-        """Before deciding, so that a misspelt name puts nothing on record."""
-        if grant := self._grants.cached(order):
-            try:
-                chosen_outputs(grant.served.model, names)
-                return
-            except Problem:
-                pass  # the alias may have moved since
-        grant = await asyncio.to_thread(self._grants.load, order)
-        chosen_outputs(grant.served.model, names)
+    def _doubt_grant(self, order: Order, outputs: list[str]) -> None:
+        """A remembered version is no reason to refuse an output, for its alias may have moved."""
+        grant = self._grants.cached(order)
+        if grant and not outputs_of(grant.served.model).keys() >= set(outputs):
+            self._grants.forget(order)
 
     def _open(self, model: str, outcome: Outcome) -> Served:
         """The version that gave an answer which is being repeated."""
         with self._service.db.read() as conn:
             version = orjson.loads(_decisions(outcome)[0])["version"]
             return self._service.catalog.open(conn, model, version)
+
+
+def _vet(outputs: list[str], draft: Draft) -> None:
+    """Keeps off the record any decision that the response could not carry."""
+    if outputs:
+        chosen_outputs(draft.grant.served.model, outputs)
+    draft.keep_only_refusals()  # the protocol has no place for one row's error
 
 
 async def _run(work: Callable[[], Result], is_light: bool) -> Result:

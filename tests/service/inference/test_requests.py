@@ -136,6 +136,30 @@ def test_a_retry_is_answered_from_the_log(desk, inputs):
     error_of(infer(desk, columns(ROWS[::-1]), retry("once")), 422, "idempotency_key_reused")
 
 
+def test_outputs_are_those_of_the_version_that_decides(api):
+    desk, row = Desk(api, of_two_numbers("a")), [tensor("a", [1])]
+    desk.publish(of_two_numbers("a", classes=("no", "yes")))
+    bad, no = ({"outputs": [{"name": f"probability_{label}"}]} for label in ("bad", "no"))
+    first = outputs(infer(desk, row, retry("first"), **bad))
+    desk.promote(2)
+    error_of(infer(desk, row, **bad), 422, "unknown_output")
+    assert len(desk.search()) == 1
+    assert outputs(infer(desk, row, retry("first"), **bad)) == first
+    desk.promote(1)
+    assert outputs(infer(desk, row, **bad)) == first
+    error_of(infer(desk, row, **no), 422, "unknown_output")
+    desk.api.post(f"{desk.path}/suspend").raise_for_status()
+    error_of(infer(desk, row, **bad), 409, "model_suspended")
+    assert outputs(infer(desk, row, retry("first"), **bad)) == first
+    assert len(desk.search()) == 2
+
+
+def test_json_keeps_digits_that_its_datatype_could_not_hold(api):
+    desk, sent = Desk(api, of_two_numbers("a")), [0.123456789, 1e9 + 0.5]
+    outputs(infer(desk, [tensor("a", sent, "FP16")]))
+    assert [found["row"]["a"] for found in desk.search()] == sent
+
+
 def test_only_a_key_that_may_read_chooses_a_version(desk):
     plain = desk.api.key("predict")
     outputs(infer(desk, columns(), plain, "/versions/live"))
