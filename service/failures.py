@@ -31,9 +31,14 @@ def as_problem(error: BaseException) -> Problem:
         members = {"feature": error.feature} if error.feature else {}
         return Problem(422, error.code, error.message, **members)
     if isinstance(error, DATABASE_FAILURES):
-        logger.warning("The database failed: %s", getattr(error, "orig", error))
+        logger.warning("The database failed: %s", without_rows(error))
         return Problem(503, "database_unavailable", "The database is unavailable or full. Retry.")
     return Problem(500, "internal_error", "The server failed. Its log has the cause.")
+
+
+def without_rows(error: BaseException) -> str:
+    """A database's error, for the log. PostgreSQL quotes the failing row from line two on."""
+    return str(getattr(error, "orig", None) or error).partition("\n")[0]
 
 
 def problem_document(problem: Problem) -> dict[str, Any]:

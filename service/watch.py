@@ -18,7 +18,8 @@ ID_HEADER = b"x-request-id"
 UNROUTED = "unrouted"  # no such path, or refused before a route was looked for
 ABANDONED = 499  # the caller left before an answer began, as nginx counts it
 
-_FROM_A_PROXY = re.compile(rb"[0-9a-fA-F-]{32,36}")  # anything else might name a person
+# A UUID, with or without its hyphens. Anything else might name a person.
+_FROM_A_PROXY = re.compile(rb"(?i)[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LOWEST_STATUS_LOGGED = {"all": 0, "failed": 400, "none": 1000}
 
 

@@ -11,6 +11,7 @@ from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
 from whytree.service.decisions.orders import Outcome
 from whytree.service.errors import Problem
+from whytree.service.failures import without_rows
 from whytree.service.metrics.meter import Meter
 
 logger = logging.getLogger("whytree.decisions")
@@ -47,8 +48,7 @@ class Writer:
         except Exception as error:
             self.failed_at = perf_counter()
             self._meter.count_failed_commit()
-            # PostgreSQL quotes the failing row from the second line on.
-            logger.error("Decisions were not recorded: %s", str(error).partition("\n")[0])
+            logger.error("Decisions were not recorded: %s", without_rows(error))
             detail = "The decision could not be put on record, so it is withheld. Retry."
             return [Problem(503, "not_recorded", detail) for _ in drafts]
 

@@ -7,7 +7,9 @@ import re
 import uuid
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
+import sqlalchemy.exc
 
 from tests.service.decisions.loans import DECLINED, Desk
 from tests.support.api import body_of, eventually, refusal, serving
@@ -16,6 +18,7 @@ from whytree.service.audit.appender import SqliteAppender
 from whytree.service.decisions import recorder
 from whytree.service.decisions.drafts import Draft
 from whytree.service.errors import Problem
+from whytree.service.failures import as_problem
 from whytree.service.guards import parse_json
 from whytree.service.limits import Limits
 from whytree.service.process_log import JsonLines, TextLines
@@ -69,6 +72,23 @@ def test_a_proxys_request_id_is_kept(api):
     headers = {"X-Request-ID": str(uuid.uuid4())}
     for response in (Desk(api).post(headers=headers), api.get("/healthz", headers=headers)):
         assert response.headers["x-request-id"] == headers["X-Request-ID"]
+
+
+def test_an_id_that_is_no_uuid_is_replaced(api):
+    card_and_birthday = "4111-1111-1111-1111-1990-01-31-001"
+    response = api.get("/healthz", headers={"X-Request-ID": card_and_birthday})
+    assert re.fullmatch("[0-9a-f]{32}", response.headers["x-request-id"])
+
+
+def test_a_database_failure_is_logged_without_the_row_that_it_quotes(log):
+    cause = psycopg.OperationalError(f'disk full\nCONTEXT:  COPY records, line 1: "{SECRET}"')
+    for error in (cause, sqlalchemy.exc.OperationalError("INSERT", [SECRET], cause)):
+        assert as_problem(error).status == 503
+    messages = [json.loads(line)["message"] for line in log.getvalue().splitlines()]
+    assert (messages.count("The database failed: disk full"), SECRET in log.getvalue()) == (
+        2,
+        False,
+    )
 
 
 def test_a_bug_is_logged_with_its_place_but_not_the_row(api, log, monkeypatch):
