@@ -12,8 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whytree.service.auth.identity import identify
 from whytree.service.errors import Problem
+from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.limits import Limits
-from whytree.service.problems import DATABASE_FAILURES, problem_response
+from whytree.service.problems import problem_response
 
 UPLOAD_PATH = re.compile(r"/(v1|console)/datasets|/v1/models/[^/]+/outcomes/file")
 ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")

@@ -14,16 +14,6 @@ from whytree.core.errors import WhytreeError
 from whytree.service.errors import Problem
 from whytree.service.failures import DATABASE_FAILURES, as_problem, problem_document
 
-__all__ = [
-    "DATABASE_FAILURES",
-    "MEDIA_TYPE",
-    "install_handlers",
-    "invalid_request",
-    "problem_document",
-    "problem_response",
-    "speaks_inference_protocol",
-]
-
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS_SHOWN = 20
 HEADERS = {

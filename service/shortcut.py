@@ -14,8 +14,9 @@ from starlette.types import Receive, Scope, Send
 from whytree.service.context import Service
 from whytree.service.decisions.endpoint import REPEATED, Predicting
 from whytree.service.errors import Problem
+from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.inference.endpoint import Inferring
-from whytree.service.problems import DATABASE_FAILURES, problem_response
+from whytree.service.problems import problem_response
 from whytree.service.watch import ABANDONED, ID_HEADER, Watch
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"

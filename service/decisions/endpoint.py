@@ -11,8 +11,9 @@ from starlette.types import Receive
 from whytree.service.context import Service
 from whytree.service.decisions.orders import Order, Outcome
 from whytree.service.errors import Problem
+from whytree.service.failures import problem_document
 from whytree.service.guards import parse_json, too_large
-from whytree.service.problems import invalid_request, problem_document
+from whytree.service.problems import invalid_request
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 
 KEY_PATTERN = r"[ -~]{1,255}"
