@@ -14,7 +14,7 @@ from whytree.service.decisions.endpoint import Endpoint, Headers, Reply, idempot
 from whytree.service.decisions.orders import Order, Outcome
 from whytree.service.errors import Problem
 from whytree.service.inference.inputs import Inputs, read_inputs
-from whytree.service.inference.outputs import chosen_outputs, outputs_of, response_body
+from whytree.service.inference.outputs import chosen_outputs, response_body
 from whytree.service.process_log import REQUEST_ID
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
@@ -38,19 +38,16 @@ class Inferring(Endpoint):
         except (Problem, ValidationError) as error:
             raise await self._refusal(error, authorization, model) from None
         order = Order(authorization, model, ref or LIVE, inputs.rows, inputs.references, True, key)
-        order.vet = partial(_vet, inputs.outputs)
-        if inputs.outputs:
-            self._doubt_grant(order, inputs.outputs)
+        order.vet = partial(_vet, inputs)
+        if grant := self._grants.cached(order):
+            try:
+                _check_fit(inputs, order.ref, grant.served)
+            except Problem:  # a remembered version is no reason to refuse: its alias may have moved
+                self._grants.forget(order)
         outcome = await self._recorder.decide(order)
         served = outcome.served or await asyncio.to_thread(self._open, model, outcome)
         render = partial(_render, served, inputs, outcome)
         return await _run(render, len(order.rows) <= LIGHT_ROWS), outcome.is_repeat
-
-    def _doubt_grant(self, order: Order, outputs: list[str]) -> None:
-        """A remembered version is no reason to refuse an output, for its alias may have moved."""
-        grant = self._grants.cached(order)
-        if grant and not outputs_of(grant.served.model).keys() >= set(outputs):
-            self._grants.forget(order)
 
     def _open(self, model: str, outcome: Outcome) -> Served:
         """The version that gave an answer which is being repeated."""
@@ -59,10 +56,21 @@ class Inferring(Endpoint):
             return self._service.catalog.open(conn, model, version)
 
 
-def _vet(outputs: list[str], draft: Draft) -> None:
-    """Keeps off the record any decision that the response could not carry."""
-    if outputs:
-        chosen_outputs(draft.grant.served.model, outputs)
+def _check_fit(inputs: Inputs, ref: str, served: Served) -> None:
+    if inputs.outputs:
+        chosen_outputs(served.model, inputs.outputs)
+    is_matrix = bool(inputs.rows) and type(inputs.rows[0]) is tuple
+    if is_matrix and served.is_reordered and not ref.isdecimal():
+        detail = (
+            f"{ref!r} is version {served.version}, whose features are not in an earlier version's "
+            "order, so a matrix could be misread. Send named columns, or name the version."
+        )
+        raise Problem(422, "ambiguous_matrix", detail)
+
+
+def _vet(inputs: Inputs, draft: Draft) -> None:
+    """Keeps off the record any decision that was misread, or that the response could not carry."""
+    _check_fit(inputs, draft.order.ref, draft.grant.served)
     draft.keep_only_refusals()  # the protocol has no place for one row's error
 
 

@@ -16,6 +16,8 @@ class Served:
     version: int
     hash: str
     model: Model
+    is_reordered: bool = False
+    """Whether an earlier version had as many features, but others or in another order."""
 
 
 class Catalog:
@@ -43,7 +45,8 @@ class Catalog:
                 if not (served := self._versions.get(key)):
                     loaded = store.load_model(conn, version)
                     loaded.prepare()
-                    served = Served(model, version.version, version.hash, loaded)
+                    is_reordered = store.is_reordered(conn, version, list(loaded.schema.positions))
+                    served = Served(model, version.version, version.hash, loaded, is_reordered)
                 return self._keep(key, served)
         return self._keep(key, served)
 

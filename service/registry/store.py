@@ -85,3 +85,11 @@ def load_model(conn: Connection, version: Row[Any]) -> Model:
 
 def _title(version: Row[Any]) -> str:
     return f"Version {version.version} of model {version.model!r}"
+
+
+def is_reordered(conn: Connection, version: Row[Any], names: list[str]) -> bool:
+    """Whether values without names, as an earlier version took them, would be misread by this."""
+    earlier = (versions.c.model == version.model) & (versions.c.version < version.version)
+    summaries = conn.scalars(select(versions.c.summary).where(earlier))
+    orders = ([feature["name"] for feature in summary["features"]] for summary in summaries)
+    return any(len(order) == len(names) and order != names for order in orders)

@@ -65,13 +65,16 @@ def test_a_large_request_is_answered_in_order(desk):
     assert many["path"] == few["path"] * 400
 
 
-def test_a_matrix_is_read_by_the_version_that_decides_it(api):
+def test_a_promotion_never_changes_how_a_matrix_is_read(api):
     desk, matrix = Desk(api, of_two_numbers("a", "b")), [tensor("x", [1, 9], shape=[1, 2])]
     desk.publish(of_two_numbers("b", "a"))
     assert outputs(infer(desk, matrix))["prediction"] == ["bad"]
     desk.promote(2)
-    assert outputs(infer(desk, matrix))["prediction"] == ["good"]
+    assert "name the version" in error_of(infer(desk, matrix), 422, "ambiguous_matrix")
+    by_number = desk.api.post(f"/v2/models/{desk.name}/versions/2/infer", json={"inputs": matrix})
+    assert outputs(by_number)["prediction"] == ["good"]
     assert [found["row"] for found in desk.search()] == [{"a": 1, "b": 9}, {"b": 1, "a": 9}]
+    desk.promote(1)
     wide = infer(desk, [tensor("x", [1, 2, 3], shape=[1, 3])])
     assert "3 values for 2 features" in error_of(wide, 422, "invalid_row")
 
