@@ -1,6 +1,6 @@
 """`whytree audit`: export, verify and search the log.
 
-With WHYTREE_URL set, `export` and `verify` go through that server. Otherwise they open the database
+`export` and `verify` go through a server if one is named. Otherwise they open the database
 themselves.
 """
 
@@ -18,23 +18,23 @@ from whytree.service.cli import display
 from whytree.service.cli.failures import Status
 from whytree.service.cli.files import write_whole
 from whytree.service.cli.jobs import watching
-from whytree.service.cli.options import Json, Limit, Output, Since, Until, with_client
+from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
 from whytree.service.cli.serving import DataDir, load_settings
 from whytree.service.errors import Problem
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
     from whytree.service.db import Database
-    from whytree.service.schemas.audit import Receipt, Verification
+    from whytree.service.schemas.audit import Receipt
     from whytree.service.settings import Settings
 
 app = typer.Typer(help="Export, verify and search the audit log.", no_args_is_help=True)
 
 
 @app.command()
-def export(output: Output = None, data_dir: DataDir = None) -> None:
+def export(output: Output = None, url: Url = None, data_dir: DataDir = None) -> None:
     """Write the whole log as JSON Lines."""
-    write_whole(output, _exported(load_settings(data_dir)), private=True)  # half a log would verify
+    write_whole(output, _exported(url, data_dir), private=True)  # half a log would verify
     if output is not None:
         display.aside(f"The log is in {output}.")
 
@@ -73,6 +73,7 @@ def verify(
         list[str] | None,
         typer.Option(metavar="SEQ:HASH", help="A record that must be there. It can be repeated."),
     ] = None,
+    url: Url = None,
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
@@ -83,9 +84,9 @@ def verify(
     if file is not None:
         with file.open("rb") as lines:
             found = verify_export(lines, receipts)
-    elif os.environ.get("WHYTREE_URL"):
-        load_settings(data_dir)  # the key may be in that folder
-        found = _verify_on_server(receipts)
+    elif _names_a_server(url, data_dir):
+        with connect(url, data_dir) as client, watching() as watch:
+            found = client.verify(receipts, watch)
     else:
         with _database(load_settings(data_dir)) as db:
             found = verify_database(db, receipts)
@@ -109,22 +110,18 @@ def _receipt(text: str) -> "Receipt":
     return Receipt(seq=int(parts[1]), hash=parts[2])
 
 
-def _verify_on_server(receipts: list["Receipt"]) -> "Verification":
-    from whytree.service.client import Client
-
-    with Client() as client, watching() as watch:
-        return client.verify(receipts, watch)
+def _names_a_server(url: str | None, data_dir: Path | None) -> bool:
+    return bool(url or (data_dir is None and os.environ.get("WHYTREE_URL")))
 
 
-def _exported(settings: "Settings") -> Iterator[bytes]:
+def _exported(url: str | None, data_dir: Path | None) -> Iterator[bytes]:
     from whytree.service.audit.export import json_lines
-    from whytree.service.client import Client
 
-    if os.environ.get("WHYTREE_URL"):
-        with Client() as client:
+    if _names_a_server(url, data_dir):
+        with connect(url, data_dir) as client:
             yield from client.export_log()
     else:
-        with _database(settings) as db:
+        with _database(load_settings(data_dir)) as db:
             yield from json_lines(db)
 
 

@@ -1,12 +1,9 @@
-"""Where a local server listens, and how it tells the commands."""
+"""Where a local server listens, and its admin key."""
 
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from whytree.service.auth.bootstrap import key_path
-from whytree.service.client.discovery import address_path
 from whytree.service.settings import Settings
 
 
@@ -31,16 +28,3 @@ def free_port(host: str, port: int) -> int:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         raise OSError(f"Cannot listen on {host}:{port}: {reason}. See --host and --port.") from None
-
-
-@contextmanager
-def announced(settings: Settings, url: str) -> Iterator[None]:
-    """While a server runs, its data folder says where. Without such a folder there is no need."""
-    note = address_path(settings.data_dir)
-    if os.access(settings.data_dir, os.W_OK):
-        note.write_text(url)
-    try:
-        yield
-    finally:
-        if note.exists() and note.read_text() == url:
-            note.unlink(missing_ok=True)

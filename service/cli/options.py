@@ -53,18 +53,25 @@ def _on_server(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="Finding the server")
 
 
-@shared
-@contextmanager
-def with_client(
-    url: Annotated[str | None, _on_server("In place of WHYTREE_URL.")] = None,
+Url = Annotated[str | None, _on_server("In place of WHYTREE_URL.")]
+
+
+def connect(
+    url: Url = None,
     data_dir: Annotated[Path | None, _on_server("The folder of a local server.")] = None,
-) -> Iterator["Client"]:
+) -> "Client":
+    """What the command names comes before what the environment does."""
     from whytree.service.client import Client
+    from whytree.service.client.discovery import no_server_on, running_on
 
     if data_dir is not None:
         os.environ["WHYTREE_DATA_DIR"] = str(data_dir)
-    with Client(url) as client:
-        yield client
+        if not (url := url or running_on(data_dir)):
+            raise no_server_on(data_dir)
+    return Client(url)
+
+
+with_client = shared(connect)
 
 
 def _of_file(help: str, metavar: str | None = None) -> Any:

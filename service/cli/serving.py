@@ -33,13 +33,14 @@ def serve(
 ) -> None:
     """Migrate the database, start a training worker, and serve the API."""
     from whytree.service import server
-    from whytree.service.cli.connection import announced, free_port, local_url
+    from whytree.service.cli.connection import free_port, local_url
+    from whytree.service.client.discovery import announced
 
     settings, port = load_settings(data_dir), free_port(host, port)
     _show_key(settings, server.prepare(settings))
     url = local_url(host, port)
     typer.echo(f"whytree is starting on {url}. The API is described at {url}/docs.")
-    with announced(settings, url):
+    with announced(settings.data_dir, url):
         server.serve(settings, host, port, workers, worker)
 
 

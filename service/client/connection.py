@@ -12,11 +12,11 @@ from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 
 from whytree.core.errors import ParameterError
 from whytree.service.client.discovery import locate
 from whytree.service.client.errors import ApiError, JobError, NoAnswerError
+from whytree.service.client.tables import json_body
 from whytree.service.schemas.common import Page, ProblemDocument
 from whytree.service.schemas.jobs import UNFINISHED, Job
 
@@ -103,7 +103,7 @@ class Connection:
         """
         headers = given(**{"Idempotency-Key": idempotency_key})
         if json is not None:
-            content, headers["Content-Type"] = to_json(json), "application/json"
+            content, headers["Content-Type"] = json_body(json), "application/json"
         repeatable = repeatable or method == "GET" or idempotency_key is not None
         query = {name: _in_query(value) for name, value in given(**params or {}).items()}
         timeout = httpx.Timeout(None, connect=10) if patient else self._http.timeout

@@ -7,7 +7,7 @@ from uuid import uuid4
 from whytree.core.errors import ParameterError
 from whytree.service.client.connection import Connection, Ref, given, route
 from whytree.service.client.errors import ApiError
-from whytree.service.client.tables import Row, json_row, json_rows, json_value
+from whytree.service.client.tables import Row, json_reference, json_row, json_rows
 from whytree.service.schemas.decisions import (
     BatchAnswer,
     Decision,
@@ -34,7 +34,7 @@ class DecisionCalls(Connection):
         idempotency_key: str | None = None,
     ) -> Decision:
         """Decide one row. It is recorded once, however often it has to be sent."""
-        request = given(row=json_row(row), reference=json_value(reference), version=version)
+        request = given(row=json_row(row), reference=json_reference(reference), version=version)
         path, key = route("models", model, "predict"), idempotency_key or uuid4().hex
         return self._call(Decision, "POST", path, request, idempotency_key=key)
 
@@ -51,8 +51,11 @@ class DecisionCalls(Connection):
         Each request takes up to 1,000 rows. If a call fails midway, repeat it with the same
         `idempotency_key`: the rows that were decided come back from the log.
         """
+        if isinstance(references, str):
+            message = "Give one reference for each row, such as a column, and not a column's name."
+            raise ParameterError(message, "invalid_parameter", "references")
         rows, key = json_rows(table), idempotency_key or uuid4().hex
-        names = [None] * len(rows) if references is None else list(map(json_value, references))
+        names = [None] * len(rows) if references is None else list(map(json_reference, references))
         if len(names) != len(rows):
             message = f"There are {len(names)} references for {len(rows)} rows."
             raise ParameterError(message, "invalid_parameter", "references")

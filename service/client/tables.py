@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic_core import PydanticSerializationError, to_json
 
 from whytree.core.errors import DataError
 from whytree.core.features import is_missing, plain, quoted, text_of
@@ -41,6 +42,28 @@ def json_value(value: Any) -> Any:
     if isinstance(value, int) and abs(value) >= 2**63:
         return str(value)
     return value
+
+
+def json_reference(value: Any) -> Any:
+    """In pandas, one missing id turns the others into floats. Past 2**53 they have lost digits."""
+    value = json_value(value)
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
+
+
+def json_body(document: Any) -> bytes:
+    try:
+        return to_json(document, fallback=_from_numpy)
+    except PydanticSerializationError as error:
+        raise DataError(f"The request cannot be written as JSON. {error}", "wrong_type") from None
+
+
+def _from_numpy(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, np.generic):
+        return json_value(value)
+    raise PydanticSerializationError(f"It holds a {type(value).__name__}.")
 
 
 def json_row(row: Any) -> Row:
@@ -89,9 +112,7 @@ def upload_of(table: Any) -> Iterator[Upload]:
     elif isinstance(table, bytes):
         yield Upload(io.BytesIO(table), {})
     elif _is_rows(table):
-        from pydantic_core import to_json
-
-        yield Upload(io.BytesIO(to_json(json_rows(table))), {})
+        yield Upload(io.BytesIO(json_body(json_rows(table))), {})
     else:
         yield _as_parquet(table)
 

@@ -19,6 +19,7 @@ from tests.service.client.working import url_of, working_server
 from tests.support.credit import CSV, FRAME, POLICY, ROWS
 from tests.support.databases import ADMIN_KEY
 from whytree import Client, TreeClassifier
+from whytree.service.client.discovery import announced
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^( *)```(python|sh|bash|shell)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -41,7 +42,7 @@ api() { curl "$URL/v1$1" -H "Authorization: Bearer $KEY" \\
 """
 
 
-def lay_out_files(url):
+def lay_out_files():
     files = {
         "loans.csv": CSV.decode(),
         "service/cli/demo_data/credit-g.csv": CSV.decode(),
@@ -49,7 +50,6 @@ def lay_out_files(url):
         "applicant.json": json.dumps({"row": ROWS[1]}),
         "policy.json": json.dumps(POLICY),
         ".whytree/admin.key": ADMIN_KEY,
-        ".whytree/server.url": url,
         ".shell": SHELL,
     }
     for name, text in files.items():
@@ -93,8 +93,12 @@ def test_the_examples_run(page, sqlite, tmp_path, monkeypatch):
             pytest.fail(f"Mark this block as no-run:\n{block}")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    with working_server(sqlite) as api, Client(url := url_of(api), ADMIN_KEY) as client:
-        lay_out_files(url)
+    lay_out_files()
+    with (
+        working_server(sqlite) as api,
+        announced(Path(".whytree"), url := url_of(api)),
+        Client(url, ADMIN_KEY) as client,
+    ):
         monkeypatch.setenv("WHYTREE_DATABASE_URL", str(api.service.settings.url))
         variables = {"URL": url, "KEY": ADMIN_KEY} | ({} if page in FROM_SCRATCH else seed(client))
         X, y = FRAME.drop("class"), FRAME["class"]

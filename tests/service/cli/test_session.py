@@ -113,6 +113,10 @@ def test_each_kind_of_failure_has_its_status_and_one_line(whytree, server, name,
         (3, "scope", whytree("models", WHYTREE_KEY=issued["key"])),
         (3, "Set WHYTREE_KEY", whytree("models", WHYTREE_KEY="")),
         (4, f"No answer from {nowhere}", whytree("models", WHYTREE_URL=nowhere)),
+        (4, f"No answer from {nowhere}", whytree("audit", "verify", "--url", nowhere)),
+        (4, "No server is running", whytree("models", WHYTREE_URL="", WHYTREE_KEY="")),
+        (4, "No server is running", whytree("models", "--data-dir=other")),
+        (2, "no audit log in", whytree("audit", "verify", "--data-dir=other")),
     ]:
         (line,) = run.err.splitlines()
         assert (run.status, run.out, words in line) == (status, "", True), line

@@ -18,6 +18,7 @@ from tests.support.databases import ADMIN_KEY
 from whytree import ApiError, Client, JobError, NoAnswerError, ParameterError, TreeClassifier
 from whytree.core import artifact
 from whytree.service.client import connection
+from whytree.service.client.discovery import announced
 from whytree.service.errors import Problem
 from whytree.service.schemas.decisions import RefusedRow
 
@@ -154,11 +155,26 @@ def test_errors_carry_the_problem_document(client, model):
 def test_the_saved_key_goes_to_the_local_server_only(server, tmp_path, monkeypatch):
     monkeypatch.setenv("WHYTREE_DATA_DIR", str(tmp_path))
     (tmp_path / "admin.key").write_text(f"{ADMIN_KEY}\n")
-    (tmp_path / "server.url").write_text(url_of(server))
-    with Client() as local:
+    with announced(tmp_path, url_of(server)), Client() as local:
         assert (local.audit_head().seq > 0, ADMIN_KEY in repr(local)) == (True, False)
+        with pytest.raises(Problem, match="There is no key"):
+            Client("http://127.0.0.1:1")
+    # The address stays behind, as after a crash, and whoever has that port now is a stranger.
+    assert (tmp_path / "server.url").exists()
+    with pytest.raises(NoAnswerError, match="No server is running"):
+        Client()
     with pytest.raises(Problem, match="There is no key"):
-        Client("http://127.0.0.1:1")
+        Client(url_of(server))
+
+
+def test_what_numpy_and_pandas_make_of_plain_values_is_taken(client, model):
+    assert client.prune(model, leaves=np.int64(2)).leaves == 2
+    answers = client.predict_batch(model, ROWS[:2], pd.Series([7, None]), version=np.int64(1))
+    assert [client.decision(answer.id).reference for answer in answers] == ["7", None]
+    with pytest.raises(ParameterError, match="column's name"):
+        client.predict_batch(model, ROWS[:2], references="id")
+    with pytest.raises(whytree.DataError, match="holds a Series"):
+        client.predict(model, FRAME.head(1).to_pandas())
 
 
 def fitted(kind):
