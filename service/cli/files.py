@@ -1,6 +1,7 @@
 """Writing a command's output, all or nothing."""
 
 import os
+import signal
 import stat
 import sys
 import tempfile
@@ -29,7 +30,10 @@ def destination(output: Path | None, private: bool = False) -> Iterator[IO[bytes
         raise typer.BadParameter("it must be an ordinary file", param_hint="--output")
     if not os.access(output.parent, os.W_OK):
         raise typer.BadParameter("its folder is missing or read-only", param_hint="--output")
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".whytree-") as folder:
+    with (
+        _tidy_on_sigterm(),
+        tempfile.TemporaryDirectory(dir=output.parent, prefix=".whytree-") as folder,
+    ):
         partial = Path(folder) / output.name
         with partial.open("wb") as file:
             yield file
@@ -43,6 +47,16 @@ def destination(output: Path | None, private: bool = False) -> Iterator[IO[bytes
 def write_whole(output: Path | None, pieces: Iterable[bytes], private: bool = False) -> None:
     with destination(output, private) as file:
         file.writelines(pieces)
+
+
+@contextmanager
+def _tidy_on_sigterm() -> Iterator[None]:
+    """Or half a file of people's rows would stay behind, in a hidden folder."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

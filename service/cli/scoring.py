@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from uuid import uuid4
 
 import typer
 
@@ -19,6 +18,7 @@ from whytree.service.cli.options import (
     with_client,
     with_reader,
 )
+from whytree.service.cli.runs import Run
 
 if TYPE_CHECKING:
     from whytree.service.cli.batches import Batch
@@ -50,24 +50,23 @@ def predict(
     """Decide every row of a file, on record, and write the rows out with their answers."""
     from whytree.service.cli.batches import Batches
     from whytree.service.cli.results import results_file
+    from whytree.service.client.discovery import locate
 
     _check_paths(file, output)
-    described, run, tally = client.version(model, version), resume or uuid4().hex[:16], _Tally()
+    _, key = locate(client.url, None)
+    run, described, tally = Run(model, key, resume), client.version(model, version), _Tally()
     batches = Batches(file, reading, described, _monitored(client, described), reference)
     with results_file(output, as_json, described) as results, display.progress() as advance:
         batches.check(lambda: advance("Checking the file", 0))
         display.show_notices(batches.notices)
         results.begin(batches)
-        try:
-            for batch in batches:
-                advance("Deciding", tally.rows / batches.rows)
-                answers = _decide(client, model, version, batch, f"{run}:{tally.rows}")
-                results.add(batch.cells, answers)
-                tally.add(batch, answers)
-        except BaseException:
-            hint = f"To finish without recording any twice, add --resume {run}"
-            display.aside(f"Stopped after {tally.rows:,} of {batches.rows:,} rows. {hint}")
-            raise
+        # Said first, because a process that is killed says nothing.
+        display.aside(f"If this run breaks off, repeat it with --resume {run.name}")
+        for batch in batches:
+            advance("Deciding", tally.rows / batches.rows)
+            answers = _decide(client, model, version, batch, f"{run.id}:{tally.rows}")
+            results.add(batch.cells, answers)
+            tally.add(batch, answers)
     tally.show(as_json and output is not None)
     if tally.refused:
         raise typer.Exit(Status.BAD_NEWS)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import signal
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -140,7 +141,9 @@ def test_cells_are_kept_and_none_can_run_as_a_formula(predict, recorded):
     assert [json.loads(line)["=note"] for line in lines] == kept + guarded
 
 
-def test_a_broken_run_keeps_the_old_output_and_resumes(predict, recorded, monkeypatch):
+def test_a_broken_run_keeps_the_old_output_and_resumes(
+    predict, whytree, client, name, recorded, monkeypatch
+):
     real, calls = Client.predict_batch, []
 
     def losing_the_third_answer(*arguments):
@@ -154,8 +157,18 @@ def test_a_broken_run_keeps_the_old_output_and_resumes(predict, recorded, monkey
     broken = predict(TABLE.write_csv(), "-o", "out.csv")
     assert (broken.status, Path("out.csv").read_text()) == (4, "good")
     run = broken.err.split("--resume ")[1].split()[0]
+    for mistyped in (run[1:], run[:-1], ""):
+        assert predict(None, "--resume", mistyped).status == 2
+    colleague = client.create_key("colleague", ["predict", "read"]).key
+    assert whytree("predict", name, "in", "--resume", run, WHYTREE_KEY=colleague).status == 2
     assert predict(None, "-o", "out.csv", "--resume", run).status == 0
     assert len(recorded()) == pl.read_csv("out.csv")["id"].n_unique() == len(TABLE)
+
+
+def test_a_terminated_run_leaves_no_rows_behind(predict, monkeypatch):
+    monkeypatch.setattr(Client, "predict_batch", lambda *_: signal.raise_signal(signal.SIGTERM))
+    run = predict(TABLE.write_csv(), "-o", "out.csv")
+    assert (run.status, "--resume" in run.err, [*Path().iterdir()]) == (143, True, [Path("in")])
 
 
 @pytest.mark.parametrize("output", ["in", "out.xlsx", "absent/out.csv"])
