@@ -10,6 +10,8 @@ from whytree.core.features import Clean, text_of
 from whytree.core.schema import Schema
 from whytree.service.errors import Problem
 
+WINDOW = ("since", "until")
+
 
 async def _read_form(request: Request) -> FormData:
     most_fields = request.app.state.service.settings.limits.columns + 100
@@ -35,6 +37,11 @@ def number_in(fields: Mapping[str, Any], name: str) -> int | float | None:
         return (int(text) if text.isdecimal() else float(text)) if text else None
     except ValueError:
         raise Problem(422, "invalid_request", f"{name} must be a number; got {text!r}.") from None
+
+
+def retry_key_in(form: FormData) -> str | None:
+    """With it, a form that is sent twice is acted on once."""
+    return str(form.get("retry_key", "")) or None
 
 
 def fields_of(schema: Schema, row: Mapping[str, Any]) -> dict[str, str]:

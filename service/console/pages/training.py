@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import Trainer
-from whytree.service.console.forms import Form, filled, number_in
+from whytree.service.console.forms import Form, filled, number_in, retry_key_in
 from whytree.service.console.gate import REFUSALS, closed_router, problem_of
 from whytree.service.console.rendering import link, page, see_other
 from whytree.service.context import Service, ServiceDep
@@ -20,15 +20,15 @@ from whytree.service.jobs import store as jobs
 from whytree.service.jobs.routes import Follower
 from whytree.service.schemas.common import ModelName
 from whytree.service.schemas.datasets import Dataset, UploadQuery
-from whytree.service.schemas.training import TrainingRequest
-from whytree.service.training.routes import train_model
+from whytree.service.schemas.training import RetrainingRequest, TrainingRequest
+from whytree.service.training.routes import retrain_model, train_model
 
 router = closed_router("/console")
 
 FILE_OPTIONS = ("separator", "decimal", "date_order", "encoding", "sheet", "header_line", "labels")
 LIST_OPTIONS = ("types", "skip_lines", "keep_lines", "missing")
 PREVIEWED_ROWS, RECENT_DATASETS = 3, 10
-ForModel = Annotated[ModelName | None, Query(description="The model to add a version to.")]
+ForModel = Annotated[ModelName | None, Query(description="The model to retrain.")]
 
 
 @router.get("/datasets")
@@ -63,7 +63,8 @@ async def upload_file(
 def show_dataset(
     request: Request, caller: Trainer, service: ServiceDep, dataset_id: str, model: ForModel = None
 ) -> Response:
-    return _training_form(request, caller, service, dataset_id, FormData(model=model or ""))
+    """For a model, the form retrains it. Otherwise it asks what to learn."""
+    return _training_form(request, caller, service, dataset_id, FormData(), retrained=model)
 
 
 @router.post("/datasets/{dataset_id}")
@@ -75,10 +76,28 @@ def start_training(
     try:
         model = TypeAdapter(ModelName).validate_python(form.get("model"))
         caller.require_model(model)
-        retry_key = str(form.get("retry_key", "")) or None
-        job = train_model(service, caller, model, _training_request(dataset, form), retry_key)
+        job = train_model(
+            service, caller, model, _training_request(dataset, form), retry_key_in(form)
+        )
     except REFUSALS as error:
         return _training_form(request, caller, service, dataset_id, form, problem_of(error))
+    return see_other(f"/console/jobs/{job.id}")
+
+
+@router.post("/models/{model}/retrain")
+def start_retraining(
+    request: Request,
+    caller: Trainer,
+    form: Form,
+    service: ServiceDep,
+    model: ModelName,
+    dataset_id: str,
+) -> Response:
+    wanted = RetrainingRequest(dataset_id=dataset_id, compare_ensembles="compare_ensembles" in form)
+    try:
+        job = retrain_model(service, caller, model, wanted, retry_key_in(form))
+    except REFUSALS as error:
+        return _training_form(request, caller, service, dataset_id, form, problem_of(error), model)
     return see_other(f"/console/jobs/{job.id}")
 
 
@@ -100,13 +119,15 @@ def _training_form(
     dataset_id: str,
     form: FormData,
     problem: Problem | None = None,
+    retrained: str | None = None,
 ) -> Response:
     with service.db.read() as conn:
         dataset = datasets.describe(conn, dataset_id, caller)
         shown = PREVIEWED_ROWS if caller.has("read") else 0
         rows = datasets.page_of_rows(conn, dataset, 0, shown).items
-    data = {"dataset": dataset, "rows": rows, "form": form, "retry_key": new_id()}
-    return page(request, "dataset", problem.status if problem else 200, problem=problem, **data)
+    data = {"dataset": dataset, "rows": rows, "form": form, "retrained": retrained}
+    status = problem.status if problem else 200
+    return page(request, "dataset", status, problem=problem, retry_key=new_id(), **data)
 
 
 def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:

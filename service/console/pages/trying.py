@@ -11,7 +11,7 @@ from whytree.core.export.nodes import node_document
 from whytree.core.model import Model
 from whytree.service.auth.dependencies import Reader
 from whytree.service.console import charts, drawing, slices
-from whytree.service.console.forms import Form, fields_of, filled, row_of
+from whytree.service.console.forms import Form, fields_of, filled, retry_key_in, row_of
 from whytree.service.console.gate import closed_router, problem_of
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import View, Viewed
@@ -73,8 +73,7 @@ async def record_decision(
         detail = f"Version {view.version.version} is not live, so nothing was recorded."
         raise Problem(409, "not_live", f"{detail} Try the row on the live version.")
     asked = PredictRequest(row=row_of(view.model.schema, form), **filled(form, "reference"))
-    retry_key = filled(form, "retry_key").get("retry_key")
-    order = Order.of(asked, view.version.model, request.state.authorization, retry_key)
+    order = Order.of(asked, view.version.model, request.state.authorization, retry_key_in(form))
     decision = orjson.loads(render(order, await service.recorder.decide(order)))
     return see_other(f"/console/decisions/{decision['id']}")
 
