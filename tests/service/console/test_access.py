@@ -175,3 +175,13 @@ def test_a_page_offers_only_what_the_key_may_do(api, visitor, desk):
     assert answered.form("decisions") is None
     assert visitor.open(f"/console/decisions/{decision['id']}").form("override") is None
     assert visitor.open(f"{home}/versions").form("suspension") is None
+
+
+def test_no_link_leads_a_narrow_key_to_a_refusal(api, visitor):
+    api.train("linked", rows=[{"x": at, "y": "ab"[at > 20]} for at in range(40)], target="y")
+    for scope in ("promote", "train", "audit"):
+        visitor.sign_in(api.key(scope, models=["linked"]))
+        addresses = ["/"]
+        for address in addresses:
+            links = {given["href"] for tag, given in visitor.open(address).elements if tag == "a"}
+            addresses += sorted(links - {"#main", *addresses})
