@@ -5,17 +5,18 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
+from whytree.core.features import text_of
 from whytree.service.audit import log
 from whytree.service.audit.routes import verify_audit_log
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import Auditor, Reader, Reviewer
-from whytree.service.console.forms import Form, filled
+from whytree.service.console.forms import WINDOW, Form, filled
 from whytree.service.console.gate import closed_router
 from whytree.service.console.pages.trying import illustrated
 from whytree.service.console.palette import possible_decisions
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import open_view
-from whytree.service.context import ServiceDep
+from whytree.service.context import Service, ServiceDep
 from whytree.service.decisions import history, whatif
 from whytree.service.jobs import store as jobs
 from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
@@ -23,24 +24,17 @@ from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
 
 router = closed_router("/console")
 
-FILTERS = DecisionQuery.model_fields.keys() - {"cursor", "limit"}
 DECISIONS_PER_PAGE, RECENT_VERIFICATIONS = 50, 10
 
 
 @router.get("/decisions")
 def show_decisions(request: Request, caller: Reader, service: ServiceDep) -> Response:
-    filters = filled(request.query_params, *FILTERS)
-    with service.db.read() as conn:
-        found = history.find(conn, caller, _query(request, filters))
-    return page(request, "decisions", found=found, filters=filters, is_queue=False)
+    return _search(request, caller, service, is_queue=False)
 
 
 @router.get("/review")
 def show_review_queue(request: Request, caller: Reader, service: ServiceDep) -> Response:
-    filters = {"decision": "review"} | filled(request.query_params, *FILTERS)
-    with service.db.read() as conn:
-        found = history.find(conn, caller, _query(request, filters | {"overridden": False}))
-    return page(request, "decisions", found=found, filters=filters, is_queue=True)
+    return _search(request, caller, service, is_queue=True)
 
 
 @router.get("/decisions/{decision_id}")
@@ -64,7 +58,10 @@ def show_decision(
 def submit_override(
     caller: Reviewer, form: Form, service: ServiceDep, decision_id: str
 ) -> Response:
-    wanted = OverrideRequest(**filled(form, "decision", "reason"))
+    reason = str(form.get("reason", "")).replace(
+        "\r\n", "\n"
+    )  # as typed, not as a browser sends it
+    wanted = OverrideRequest(**filled(form, "decision"), reason=reason)
     history.override(service.db, caller, decision_id, wanted)
     return see_other(f"/console/decisions/{decision_id}")
 
@@ -81,9 +78,17 @@ def start_verification(caller: Auditor, service: ServiceDep) -> Response:
     return see_other("/console/audit")
 
 
-def _query(request: Request, filters: dict[str, Any]) -> DecisionQuery:
-    paging = filled(request.query_params, "cursor")
-    return DecisionQuery(**filters, **paging, limit=DECISIONS_PER_PAGE)
+def _search(request: Request, caller: Caller, service: Service, is_queue: bool) -> Response:
+    """The form shows every filter that is in force, and a misspelt one is refused."""
+    given = filled(request.query_params, *request.query_params)
+    if is_queue:
+        given = {"decision": "review"} | given | {"overridden": False}
+    query = DecisionQuery.model_validate(given | {"limit": DECISIONS_PER_PAGE})
+    with service.db.read() as conn:
+        found = history.find(conn, caller, query)
+    filters = query.model_dump(exclude_unset=True, exclude={"cursor", "limit"})
+    shown = {name: text_of(value) for name, value in filters.items()} | filled(given, *WINDOW)
+    return page(request, "decisions", found=found, filters=shown, is_queue=is_queue)
 
 
 def _verifications(conn: Connection, caller: Caller, status: JobStatus | None = None) -> list[Job]:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from whytree.service.auth.dependencies import Reader
 from whytree.service.console import charts
-from whytree.service.console.forms import filled
+from whytree.service.console.forms import WINDOW, filled
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import page
 from whytree.service.console.viewing import Viewed
@@ -26,7 +26,7 @@ HEALTH_DAYS = 30
 def show_monitoring(
     request: Request, _caller: Reader, view: Viewed, monitor: MonitorDep, feature: str | None = None
 ) -> Response:
-    window = filled(request.query_params, "since", "until")
+    window = filled(request.query_params, *WINDOW)
     query = MonitoringQuery(version=str(view.version.version), **window)
     report = monitor.report(view.version.model, query)
     measured = [each for each in report.drift if each.psi is not None][:MOST_FEATURES_CHARTED]

@@ -11,7 +11,9 @@ from tests.service.decisions.loans import APPROVED, REVIEWED, Desk, loans
 from tests.support.api import body_of, serving
 from tests.support.credit import CSV, FRAME, ROWS, credit_model
 from whytree.core.features import Feature
+from whytree.service.console import viewing
 from whytree.service.console.pages import decisions
+from whytree.service.console.rendering import NOTHING, percent
 
 
 def home_of(desk):
@@ -70,9 +72,9 @@ def test_an_override_takes_a_case_off_the_queue(visitor, desk):
     assert "waiting-case" in visitor.open(queue).text
     assert "approved-case" not in visitor.open(queue).text
     page = visitor.open(f"/console/decisions/{waiting['id']}")
-    page = visitor.submit(page, "override", decision="approve", reason="Payslips seen")
+    page = visitor.submit(page, "override", decision="approve", reason="Payslips\r\nseen")
     assert "The decision that stands is: approve" in page.text
-    assert desk.get(waiting)["overrides"][0]["reason"] == "Payslips seen"
+    assert desk.get(waiting)["overrides"][0]["reason"] == "Payslips\nseen"
     assert "Nothing is waiting" in visitor.open(queue).text
 
 
@@ -87,6 +89,23 @@ def test_the_queue_pages_past_settled_cases_and_loses_none(visitor, desk, monkey
         found += [link.split("/")[-1] for link in links if link.startswith("/console/decisions/")]
         following = [link for link in links if "cursor=" in link]
     assert found == [cases[at]["id"] for at in (10, 2, 1, 0)]
+
+
+def test_the_search_form_shows_every_filter_in_force(visitor):
+    filters = {"since": "2020-01-01T12:00:00Z", "until": "2090-01-01", "leaf": "3"}
+    flags = ("fallback", "overridden", "has_outcome")
+    address = httpx.URL("/console/decisions", params=filters | dict.fromkeys(flags, "1"))
+    page = visitor.open(address)
+    shown = {name: value for name, value in page.forms[-1][1].items() if value}
+    assert shown == filters | dict.fromkeys(flags, "true")
+    assert [each["name"] for each in page.having("type") if each["type"] == "date"] == ["until"]
+    assert "referense" in visitor.open("/console/decisions?referense=case-1", 422).text
+
+
+def test_a_comparison_names_a_base_that_is_not_recent(visitor, desk, monkeypatch):
+    monkeypatch.setattr(viewing, "RECENT_VERSIONS", 1)
+    desk.publish(loans(50.5))
+    assert visitor.open(f"{home_of(desk)}/compare?version=2").forms[1][1]["base"] == "1"
 
 
 def test_an_erased_decision_shows_its_receipt_alone(api, visitor, desk):
@@ -127,7 +146,9 @@ def test_monitoring_shows_the_figures_of_the_api(api, visitor):
     (drift,) = report["drift"]
     assert f"duration {drift['psi']:.3f} {drift['threshold']:.3f} Shifted" in text
     for group in report["groups"][0]["groups"]:
-        assert f"{group['group']} {group['decisions']} {group['outcomes']}" in text
+        mix = " ".join(percent(group["mix"][name]["rate"]) for name in report["mix"])
+        start = f"{group['group']} {group['decisions']} {group['outcomes']}"
+        assert re.search(f"{start}( {NOTHING})+ {mix}", text)
     assert "1 input shifted" in visitor.open("/console/models/watched/health").text
 
 
@@ -178,6 +199,22 @@ def test_the_training_form_orders_what_was_chosen(api, visitor):
     assert recipe["params"] == {"algorithm": "cart", "max_leaf_nodes": 4}
     assert [band["up_to"] for band in recipe["policy"]["bands"]] == [0.2, None]
     assert "Cancelled" in visitor.submit(waiting, "cancel").text
+
+
+def test_a_new_version_keeps_the_policy_and_the_monitored_columns(api, visitor):
+    dataset = api.upload(FRAME.select("duration", "age", "housing", "class").head(100))
+    kept = {"ignore": ["age"], "monitor": ["housing"], "policy": {"adverse_class": "bad"}}
+    api.train("kept", dataset_id=dataset, target="class", **kept)
+    unfit = api.upload(FRAME.select("duration", "housing").head(100))
+    page = visitor.open(f"/console/datasets/{unfit}?model=kept")
+    assert visitor.submit(page, "retrain", 422).form("retrain")
+    page = visitor.open(f"/console/datasets/{dataset}?model=kept")
+    for _ in range(2):
+        visitor.submit(page, "retrain")
+    api.run_jobs()
+    first, second = body_of(api.get("/v1/models/kept/versions"))["items"]
+    for name in kept:
+        assert second["recipe"][name] == first["recipe"][name]
 
 
 def test_a_file_that_reads_two_ways_is_settled_by_an_option(visitor):
