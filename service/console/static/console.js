@@ -1,6 +1,7 @@
 // Every page is drawn by the server. This only spares reloads, and zooms the tree.
 
 const SMALLEST_READABLE = 0.8;
+const SMALLEST_IF_ALL_FITS = 0.7;
 const POLL_MILLISECONDS = 700;
 const all = (selector) => document.querySelectorAll(selector);
 const canvas = () => document.getElementById("canvas");
@@ -43,7 +44,7 @@ function reveal(node) {
 
 function settle(scrolled) {
   if (canvas()) {
-    zoom(chosenScale ?? Math.max(fittingScale(), SMALLEST_READABLE));
+    zoom(chosenScale ?? (fittingScale() >= SMALLEST_IF_ALL_FITS ? fittingScale() : SMALLEST_READABLE));
     canvas().scrollTo(scrolled);
     reveal(canvas().querySelector(".chosen") ?? canvas().querySelector(".node"));
   }
@@ -70,6 +71,11 @@ document.addEventListener("click", async (event) => {
     await swap(control.getAttribute("href"), [wanted.swap]);
     document.querySelector("#node header, #bins header")?.scrollIntoView({ block: "nearest" });
   }
+});
+
+// A double click would send a form twice, and nothing can be taken off the log.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
 });
 
 document.addEventListener("keydown", (event) => {

@@ -109,7 +109,8 @@ def decide_and_override(page, api):
     page.get_by_role("row", name="application-1042").get_by_role("link").click()
     page.get_by_label("New decision").fill("approve")
     page.get_by_label("Reason").fill("Payslips confirm the income.")
-    press(page, "Record the override")
+    with page.expect_request("**/override?*"):
+        page.get_by_role("button", name="Record the override").dblclick(delay=20)
     expect(page.get_by_text("The decision that stands is: approve")).to_be_visible()
     (decision,) = body_of(api.get("/v1/decisions"))["items"]
     assert (decision["version"], decision["row"]["duration"]) == (2, 12)
