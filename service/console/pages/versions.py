@@ -6,6 +6,7 @@ from fastapi import Query, Request, Response
 from sqlalchemy import Connection
 from starlette.datastructures import FormData
 
+from whytree.core.learn.pruning import pruning_path
 from whytree.service.auth.dependencies import Promoter, Reader
 from whytree.service.console.forms import Form, filled, number_in
 from whytree.service.console.gate import closed_router
@@ -48,7 +49,11 @@ def show_comparison(
 ) -> Response:
     old = deriving.open_version(service.db, service.catalog, view.registered.name, base)
     compared = comparison.compare(old, (view.version, view.model))
-    return page(request, "compare", view=view, base=old[0], compared=compared)
+    figures = old[0].metrics.model_dump()
+    if view.version.origin == "pruning" and view.version.parent == old[0].version:
+        # A subtree has only its loss in tuning, so its parent's is the figure to hold it against.
+        figures["cv_loss"] = next((e.cv_loss for e in pruning_path(old[1]) if e.selected), None)
+    return page(request, "compare", view=view, base=old[0], figures=figures, compared=compared)
 
 
 @router.post("/promote")

@@ -163,6 +163,15 @@ def test_each_stop_of_the_slider_saves_the_subtree_that_it_shows(api, visitor):
     assert live_version(desk) == 1
 
 
+def test_a_subtree_is_compared_with_its_parent_by_the_loss_in_tuning(api, visitor):
+    api.train("tuned", dataset_id=api.upload(FRAME.head(300)), target="class")
+    entries = body_of(api.get("/v1/models/tuned/versions/1/pruning-path"))["entries"]
+    (served,) = (entry for entry in entries if entry["selected"])
+    page = visitor.submit(visitor.open("/console/models/tuned/pruning?step=0"), "pruning")
+    assert served != entries[-1]
+    assert f"Loss in tuning {served['cv_loss']:.3g} {entries[-1]['cv_loss']:.3g}" in page.text
+
+
 def test_promotion_rollback_and_suspension(visitor, desk):
     desk.publish(loans(50.5))
     desk.publish(loans(70.5))
