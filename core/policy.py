@@ -126,6 +126,14 @@ class Policy(_Part):
             return None
         return [text_of(label) for label in classes].index(text_of(self.adverse_class))
 
+    def decisions(self, classes: Sequence[Label] | None) -> list[str]:
+        """What it can decide, `on_fallback` apart. A regression without bands decides nothing."""
+        if self.bands:
+            return list(dict.fromkeys(band.decision for band in self.bands))
+        if self.costs:
+            return list(next(iter(self.costs.values())))
+        return [text_of(label) for label in classes or ()]
+
     def cost_matrix(self, classes: Sequence[Label]) -> tuple[list[str], Floats]:
         """The decisions that `costs` prices, and their cost as [class, decision]."""
         rows = [(self.costs or {})[text_of(label)] for label in classes]

@@ -28,9 +28,4 @@ def decision_fills(model: Model) -> dict[str, int]:
 
 
 def possible_decisions(model: Model) -> list[str]:
-    policy = model.policy or Policy()
-    if policy.bands:
-        return list(dict.fromkeys(band.decision for band in policy.bands))
-    if policy.costs:
-        return list(next(iter(policy.costs.values())))
-    return [text_of(label) for label in model.classes or ()]
+    return (model.policy or Policy()).decisions(model.classes)

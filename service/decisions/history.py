@@ -6,13 +6,17 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from whytree.core.features import quoted
+from whytree.core.policy import Policy
 from whytree.service.audit import chain, log, lookup, search
 from whytree.service.audit.cases import Case, cases_of
 from whytree.service.audit.events import criteria_for
 from whytree.service.audit.lookup import Record
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
+from whytree.service.errors import Problem
 from whytree.service.monitoring import derived
+from whytree.service.registry.store import find_version
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.decisions import Answer, DecisionFilter, DecisionQuery, OverrideRequest
 
@@ -57,10 +61,22 @@ def override(db: Database, caller: Caller, identifier: str, request: OverrideReq
         log.lock(conn)
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
+        _require_known_decision(conn, decision, request.decision)
         entry = log.entry_about(decision, chain.OVERRIDE, caller.name, request.model_dump())
         receipt = log.append(conn, [entry])
         derived.note_sequels(conn, decision.model, [decision.seq])
         return sequel(lookup.at_seq(conn, receipt.seq))
+
+
+def _require_known_decision(conn: Connection, record: Record, wanted: str) -> None:
+    """A version that only approves or refers has no name for the other thing a person may do."""
+    summary = find_version(conn, record.model, record.version).summary
+    policy = Policy.of(summary["policy"]) or Policy()
+    final = [name for name in policy.decisions(summary["classes"]) if name != policy.on_fallback]
+    known = [*final, policy.on_fallback]
+    if len(final) > 1 and wanted not in known:
+        detail = f"decision must be one of this version's: {known[:20]}; got {quoted(wanted)}."
+        raise Problem(422, "unknown_decision", detail)
 
 
 def _decision(case: Case) -> Document:

@@ -75,8 +75,8 @@ class Desk:
     def get(self, decision):
         return body_of(self.api.get(f"/v1/decisions/{decision['id']}"))
 
-    def override(self, decision, reason="Payslips seen", headers=None):
-        body = {"decision": "approve", "reason": reason}
+    def override(self, decision, reason="Payslips seen", headers=None, to="approve"):
+        body = {"decision": to, "reason": reason}
         return self.api.post(f"/v1/decisions/{decision['id']}/override", json=body, headers=headers)
 
 

@@ -1,7 +1,10 @@
 """Explaining, replaying and overriding."""
 
-from tests.service.decisions.loans import DECLINED, REFUSED, debt_only, loans
+import pytest
+
+from tests.service.decisions.loans import DECLINED, REFUSED, Desk, debt_only, loans
 from tests.support.api import body_of, refusal
+from whytree.core.policy import Policy
 from whytree.service.schemas.decisions import ExplainedAnswer, Replay
 
 
@@ -71,3 +74,24 @@ def test_overrides_are_appended_with_who_and_why(desk):
     refusal(desk.override(decision, reason=" "), 422, "invalid_request")
     refusal(desk.override(first), 404, "decision_not_found")
     refusal(desk.override(desk.post(REFUSED).json()), 404, "decision_not_found")
+
+
+@pytest.mark.parametrize(
+    ("bands", "accepted", "refused"),
+    [
+        (["approve", "decline"], ["decline", "review"], ["aprove", "Approve", "good"]),
+        (["approve", "review"], ["decline"], []),
+        (None, ["good", "review"], ["approve"]),
+    ],
+)
+def test_an_override_names_a_decision_of_the_version(shared_api, bands, accepted, refused):
+    policy = bands and Policy(
+        adverse_class="bad", bands=[{"up_to": 0.5, "decision": bands[0]}, {"decision": bands[1]}]
+    )
+    desk = Desk(shared_api, debt_only().with_policy(policy))
+    decision = desk.decide({"debt": 3})
+    for name in refused:
+        refusal(desk.override(decision, to=name), 422, "unknown_decision")
+    for name in accepted:
+        body_of(desk.override(decision, to=name), 201)
+    assert [each["decision"] for each in desk.get(decision)["overrides"]] == accepted
