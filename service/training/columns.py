@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from whytree.core.features import Label
 from whytree.core.schema import Schema
 from whytree.service.datasets import reading
 from whytree.service.datasets.reading import labels
@@ -17,11 +18,24 @@ def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     return frame.rename({old: new for old, new in found.items() if old and old not in wanted})
 
 
-def with_classes(frame: pl.DataFrame, target: str, classes: list[str]) -> pl.DataFrame:
-    """The frame, with each label that means one of `classes` spelled as that class."""
-    if not classes or frame.schema.get(target) != pl.String:
+def with_labels(frame: pl.DataFrame, name: str, known: Iterable[Label] | None) -> pl.DataFrame:
+    """The frame, with each label in that column that means one of `known` spelled like it.
+
+    Spellings that the upload kept apart, such as the ratings Aa and AA, stay apart.
+    """
+    texts = [label for label in known or () if isinstance(label, str)]
+    if not texts or frame.schema.get(name) != pl.String:
         return frame
-    return frame.with_columns(labels.respelled(frame[target], pl.Series(classes)).alias(target))
+    found = frame[name].drop_nulls().unique()
+    found = found.filter(labels.folded(found).is_unique())
+    return frame.with_columns(frame[name].replace(found, labels.respelled(found, pl.Series(texts))))
+
+
+def with_categories(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """The frame, with its categories spelled as a model spells them."""
+    for feature in schema.features:
+        frame = with_labels(frame, feature.name, feature.categories)
+    return frame
 
 
 def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
@@ -31,7 +45,7 @@ def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
     frame = respelled(frame, [recipe.target, *weight, *recipe.not_features, *order.inputs])
     unread = (recipe.target, *weight, *recipe.not_features)
     frame = reading.conform(frame, {n: kind for n, kind in order.kinds.items() if n not in unread})
-    frame = with_classes(frame, recipe.target, order.classes)
+    frame = with_labels(frame, recipe.target, order.classes)
     # They stay in the recipe, so that they are ignored again if they come back.
     absent = [name for name in order.may_lack if name not in frame.columns]
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))

@@ -20,12 +20,18 @@ from whytree.service.monitoring import baselines
 from whytree.service.monitoring.profiling import profile
 from whytree.service.registry import aliases, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
-from whytree.service.registry.store import LIVE
+from whytree.service.registry.store import LIVE, find_version, load_model
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, TrainingResult
 from whytree.service.training import checks
-from whytree.service.training.columns import as_ordered, read_by
+from whytree.service.training.columns import (
+    as_ordered,
+    read_by,
+    respelled,
+    with_categories,
+    with_labels,
+)
 from whytree.service.training.judging import Contest, judge
 from whytree.service.training.recorded import Extended, with_outcomes
 
@@ -36,14 +42,15 @@ def train(run: Run) -> Finish:
 
     run.stage("reading", 0.0, 0.1)
     lineage = _lineage(run, order)
-    frame = as_ordered(datasets.load_frame(run.db, order.dataset_id), order)
+    frame = _dataset(run, order)
     recorded = _recorded_rows(run, frame, recipe, params) if recipe.include_outcomes else None
     frame = recorded.frame if recorded else frame
     training = _training_set(frame, recipe, params, run.limits)
     validation = None
     if recipe.validation_dataset_id is not None:
         validation = datasets.load_frame(run.db, recipe.validation_dataset_id)
-        validation = read_by(training.schema, validation)
+        validation = respelled(read_by(training.schema, validation), [recipe.target])
+        validation = with_labels(validation, recipe.target, training.classes)
 
     model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
     model = survey(model, training, run.stage("surveying", 0.45, 0.55))
@@ -95,12 +102,25 @@ def _lineage(run: Run, order: TrainingOrder) -> Lineage:
     )
 
 
+def _dataset(run: Run, order: TrainingOrder) -> pl.DataFrame:
+    """Spelled like the parent's, so that the two versions' rules can be compared."""
+    frame = as_ordered(datasets.load_frame(run.db, order.dataset_id), order)
+    if order.parent is None:
+        return frame
+    with run.db.read() as conn:
+        try:
+            parent = find_version(conn, run.model, order.parent)
+        except Problem:  # it was deleted while the job waited
+            return frame
+        return with_categories(frame, load_model(conn, parent).schema)
+
+
 def _recorded_rows(run: Run, frame: pl.DataFrame, recipe: Recipe, params: Parameters) -> Extended:
     """The dataset alone settles the task, and which columns are inputs."""
     checks.check_columns(recipe, frame.columns)
     alone = _encoded(frame, recipe, params)
     task = "regression" if alone.classes is None else "classification"
-    recipe, inputs = recipe.model_copy(update={"task": task}), list(alone.schema.positions)
+    recipe, inputs = recipe.model_copy(update={"task": task}), alone.schema
     del alone
     with run.db.read() as conn:
         as_of = log.head(conn).seq

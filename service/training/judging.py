@@ -21,7 +21,7 @@ from whytree.service.errors import Problem
 from whytree.service.monitoring import baselines
 from whytree.service.registry import store as registry
 from whytree.service.schemas.training import Judgement, Promotion, Recipe
-from whytree.service.training.columns import read_by, respelled, with_classes
+from whytree.service.training.columns import read_by, respelled, with_labels
 from whytree.service.training.recorded import with_outcomes
 
 FEWEST_ROWS = 30  # below this, a standard error says little
@@ -71,11 +71,11 @@ def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFram
     with db.read() as conn:
         as_of = baselines.outcomes_as_of(conn, version.model, version.version)
     frame = respelled(frame, (*model.schema.columns, *model.schema.other_columns))
-    frame = with_classes(frame, model.target, [c for c in model.classes or () if type(c) is str])
+    frame = with_labels(frame, model.target, model.classes)
     if not as_of:
         return frame
     recipe = Recipe(**version.recipe | {"task": version.summary["task"]})
-    return with_outcomes(db, version.model, frame, recipe, model.schema.positions, as_of).frame
+    return with_outcomes(db, version.model, frame, recipe, model.schema, as_of).frame
 
 
 def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:

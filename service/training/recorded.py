@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from whytree.core.errors import DataError
 from whytree.core.features import Feature
+from whytree.core.schema import Schema
 from whytree.service.audit import chain, search
 from whytree.service.audit.cases import Case, cases_at
 from whytree.service.audit.lookup import Record
@@ -24,7 +25,8 @@ from whytree.service.schemas.training import Recipe
 # A model keeps its categories' names for good, and a rarer one could name a person.
 FEWEST_ROWS_OF_A_NEW_CATEGORY = 5
 
-_SEQ, _REFERENCE = "\0seq", "\0reference"  # no dataset has a NUL in a column's name
+# No dataset has a NUL in a column's name.
+_SEQ, _OUTCOME_SEQ, _REFERENCE = "\0seq", "\0outcome", "\0reference"
 
 
 class Extended(NamedTuple):
@@ -62,7 +64,7 @@ def with_outcomes(
     model: str,
     base: pl.DataFrame,
     recipe: Recipe,
-    inputs: Collection[str],
+    inputs: Schema,
     as_of: int,
 ) -> Extended:
     """`base`, and after it each decision that had an outcome by the seq `as_of`.
@@ -72,7 +74,7 @@ def with_outcomes(
     """
     with db.read() as conn:
         alike = versions_predicting(conn, model, recipe.target, recipe.task == "regression")
-    reader = _Reader(base, recipe, inputs)
+    reader = _Reader(base, recipe, inputs.positions)
 
     def first_outcomes(conn: Connection, events: Sequence[Record]) -> list[Case]:
         seqs = {event.seq for event in events}
@@ -82,18 +84,31 @@ def with_outcomes(
     pages = [
         reader.frame(cases) for cases in search.stream(db, _outcomes_of(model), first_outcomes)
     ]
-    rows = pl.concat(pages, rechunk=True).sort(_SEQ)
+    rows = pl.concat(pages, rechunk=True).sort(_OUTCOME_SEQ)
     # A case that was sent twice, with the same reference and the same values, is one case.
-    same = pl.struct(_REFERENCE, *(name for name in inputs if name in base.columns))
-    rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct())
+    same = pl.struct(_REFERENCE, *(name for name in inputs.positions if name in base.columns))
+    rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct()).sort(_SEQ)
     distinct = len(rows)
-    for name in (name for name in inputs if base.schema.get(name) == pl.String):
-        value = pl.col(name)
-        is_known = value.is_null() | value.is_in(base[name].unique().implode())
-        rows = rows.filter(is_known | (pl.len().over(name) >= FEWEST_ROWS_OF_A_NEW_CATEGORY))
+    rows = _without_rare_categories(rows, base, inputs)
     added = pl.DataFrame([_like(rows[column.name], column) for column in base])
     frame = pl.concat([base, added], how="vertical_relaxed")
     return Extended(frame, as_of, len(added), reader.unreadable + distinct - len(added))
+
+
+def _without_rare_categories(
+    rows: pl.DataFrame, base: pl.DataFrame, inputs: Schema
+) -> pl.DataFrame:
+    """Leaving a row out for one column can make a category of another rare, so this repeats."""
+    names = [f.name for f in inputs.features if f.kind == "category" and f.name in base.columns]
+    are_common = [
+        pl.col(name).is_null()
+        | pl.col(name).is_in(base[name].unique().cast(rows[name].dtype).implode())
+        | (pl.len().over(name) >= FEWEST_ROWS_OF_A_NEW_CATEGORY)
+        for name in names
+    ]
+    while are_common and len(kept := rows.filter(are_common)) < len(rows):
+        rows = kept
+    return rows
 
 
 class _Reader:
@@ -114,7 +129,8 @@ class _Reader:
         self._needed = {recipe.target, *inputs}
         self._weight = recipe.weight and base[recipe.weight].cast(pl.Float64, strict=False).mean()
         wide = {c.name: pl.Float64() if c.dtype.is_numeric() else c.dtype for c in base}
-        self._schema = pl.Schema({_SEQ: pl.Int64(), _REFERENCE: pl.String(), **wide})
+        own = {_SEQ: pl.Int64(), _OUTCOME_SEQ: pl.Int64(), _REFERENCE: pl.String()}
+        self._schema = pl.Schema(own | wide)
         self.unreadable = 0
 
     def frame(self, cases: Sequence[Case]) -> pl.DataFrame:
@@ -128,7 +144,8 @@ class _Reader:
             except DataError:
                 self.unreadable += 1
             else:
-                rows.append([case.record.seq, case.content["reference"], *cells])
+                seqs = case.record.seq, case.outcomes[-1].seq
+                rows.append([*seqs, case.content["reference"], *cells])
         return pl.DataFrame(rows, self._schema, orient="row")
 
     def _cell(self, column: Feature, sent: dict[str, Any]) -> Any:

@@ -195,3 +195,19 @@ def test_a_job_can_price_readability(lite):
     lender = Lender(lite, people(150, seed=10), compare_ensembles=True)
     priced = lender.get("/versions/1")["metrics"]["price_of_readability"]
     assert [entry["algorithm"] for entry in priced] == ["cart", "forest", "boosting"]
+
+
+def test_a_case_decided_twice_joins_with_the_outcome_that_came_last(lite):
+    lender = Lender(lite, pl.DataFrame({"n": range(40), "y": range(40)}), "y", params=SMALL)
+    first, second = lender.decide([{"n": 3}] * 2, references=["a", "a"])
+    lender.tell([first, second, first], [10, 10, 500])
+    meant = lender.retrain(rows=[{"n": 3, "y": 500}])
+    assert lender.retrain(include_outcomes=True)["hash"] == meant["hash"]
+
+
+def test_no_rare_new_category_joins_be_it_a_number_or_rare_only_in_the_end(lite):
+    table = pl.DataFrame({"town": ["Oslo"] * 40, "branch": [1, 2] * 20, "y": ["p", "q"] * 20})
+    lender = Lender(lite, table, "y", params=SMALL | {"categorical_features": ["branch"]})
+    sent = [("Oslo", 1), *[("Oslo", 3)] * 5, ("Hell", 4711), *[("Hell", 1)] * 4]
+    lender.tell(lender.decide([{"town": t, "branch": b} for t, b in sent]), ["p"] * len(sent))
+    assert lender.retrain(include_outcomes=True)["outcome_rows"] == 6

@@ -6,6 +6,7 @@ from scipy import stats
 from tests.support.api import body_of, refusal
 from tests.support.credit import POLICY
 from tests.support.tables import fitted, loans
+from whytree.service.registry.store import find_version, load_model
 from whytree.service.training.judging import paired_gain, unseen
 
 OLD = loans(300, seed=0, cut=0.5)
@@ -208,3 +209,34 @@ def test_another_spelling_or_a_time_of_day_does_not_make_a_row_new():
     earlier = pl.DataFrame({"home": ["own", "rent"] * 10, "day": days, "outcome": ["a", "b"] * 10})
     later = earlier.with_columns(pl.col("home").str.to_titlecase(), pl.col("day").cast(pl.Datetime))
     assert not unseen(later, earlier, fitted(earlier)).any()
+
+
+def test_labels_keep_their_spelling_in_a_retraining_and_its_validation(shared_api, name):
+    def upload(*rows):
+        content = "\n".join(["home,y", *rows * 20]).encode()
+        return body_of(shared_api.post("/v1/datasets?labels=exact", content=content), 201)["id"]
+
+    shared_api.train(name, dataset_id=upload("own,good", "Aa,bad"), target="y")
+    later = upload("Own,Good", "Aa,Bad", "AA,Good")
+    shared_api.train(
+        name, "retrain", dataset_id=later, validation_dataset_id=upload("OWN,GOOD", "Aa,BAD")
+    )
+    with shared_api.service.db.read() as conn:
+        version = find_version(conn, name, 2)
+        model = load_model(conn, version)
+    assert (model.classes, version.metrics["accuracy"]) == (("bad", "good"), 1)
+    assert set(model.schema.features[0].categories) == {"own", "Aa", "AA"}
+
+
+def test_a_deleted_dataset_leaves_no_cell_in_the_error_of_a_job(shared_api, name):
+    checked_by = shared_api.upload(b"debt,y\n" + b"Jane Doe,a\nJane Doe,b\n" * 20)
+    request = {"rows": [{"debt": n, "y": "ab"[n % 2]} for n in range(40)], "target": "y"}
+    request["validation_dataset_id"] = checked_by
+    job = shared_api.finish(shared_api.post(f"/v1/models/{name}/jobs", json=request))
+    assert "Jane Doe" in job["error"]["detail"]
+    assert shared_api.delete(f"/v1/datasets/{checked_by}").status_code == 204
+    assert body_of(shared_api.get(f"/v1/jobs/{job['id']}"))["error"]["code"] == job["error"]["code"]
+    assert "Jane Doe" not in shared_api.get("/v1/jobs").text
+    if shared_api.service.db.is_sqlite:
+        files = shared_api.service.settings.data_dir.iterdir()
+        assert not any(b"Jane Doe" in file.read_bytes() for file in files if file.is_file())
