@@ -29,7 +29,8 @@ _DATASETS_NOT_SEARCHED = Notice(
     code="datasets_not_searched",
     message="Uploaded datasets were not searched. If one holds this person, delete it with "
     "DELETE /v1/datasets/{id}: the versions trained on it keep only its hash. A version that "
-    "learned from these rows through include_outcomes keeps no copy, but is not retrained.",
+    "learned from these rows through include_outcomes keeps no copy of them, but does keep its "
+    "thresholds, ranges, category names and counts. It is not retrained.",
 )
 
 
