@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whytree.core.model import Model
-from whytree.service.monitoring.baselines import Baseline
+from whytree.service.monitoring import endings
 from whytree.service.monitoring.binning import Bin
 from whytree.service.monitoring.counting import Gauge
 from whytree.service.monitoring.tally import Tally
@@ -72,23 +71,13 @@ def feature_drift(gauge: Gauge, tally: Tally) -> list[FeatureDrift]:
 
 
 def leaf_drift(gauge: Gauge, tally: Tally) -> Stability | None:
-    if gauge.baseline is None or not gauge.baseline.endings:
+    if gauge.model.ensemble:
         return None
-    trained = _endings(gauge.model, gauge.baseline)
-    live = np.zeros(len(trained))
+    live = np.zeros(len(gauge.model.tree))
     for node, counts in tally.under("leaf:"):
         live[int(node)] = counts["decisions"]
+    if (trained := endings.expected(gauge.model, gauge.baseline, live)) is None:
+        return None
     nodes = np.flatnonzero(trained + live)
     bins = [Bin(f"node {node}", "values" if trained[node] else "unseen") for node in nodes]
     return stability(bins, trained[nodes].tolist(), live[nodes].tolist())
-
-
-def _endings(model: Model, baseline: Baseline) -> np.ndarray:
-    """Training rows by the node of the pruned tree where their walk ends."""
-    grown, kept = model.grown, model.grown_nodes
-    ends_at = np.full(len(grown), -1)
-    ends_at[kept] = np.arange(len(kept))
-    for level in grown.levels[1:]:
-        ends_at[level] = np.where(ends_at[level] < 0, ends_at[grown.parent[level]], ends_at[level])
-    nodes = ends_at[[int(node) for node in baseline.endings]]
-    return np.bincount(nodes, list(baseline.endings.values()), len(kept))

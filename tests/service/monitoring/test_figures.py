@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 from sklearn import calibration, metrics
 
-from tests.service.decisions.loans import APPROVED, DECLINED, FALLBACK, REFUSED, Desk
+from tests.service.decisions.loans import APPROVED, DECLINED, FALLBACK, REFUSED, REVIEWED, Desk
 from tests.service.monitoring.world import Lender, people
 from tests.support.api import body_of, refusal
+from whytree import HoeffdingClassifier
 from whytree.service.monitoring import drift
 
 SMALL = {"max_depth": 3, "pruning": "none", "min_samples_leaf": 40}
@@ -201,3 +202,30 @@ def test_traffic_is_reported_for_a_version_without_a_baseline(shared_api):
     refusal(shared_api.get(path, params={"version": 9}), 404, "version_not_found")
     backwards = {"since": "2027-02-01", "until": "2027-01-01"}
     refusal(shared_api.get(path, params=backwards), 422, "invalid_request")
+
+
+def test_a_published_tree_has_drift_over_leaves_from_its_own_counts(lite):
+    desk = Desk(lite)  # its leaves hold 60, 10 and 30 rows
+    desk.decide_all([APPROVED] * 20 + [REVIEWED] * 10 + [DECLINED] * 70)
+    found = body_of(lite.get(f"{desk.path}/monitoring"))["leaf_drift"]
+    assert [part["baseline"] for part in found["bins"]] == pytest.approx([0.6, 0.1, 0.3])
+    assert found["psi"] == pytest.approx(0.4 * math.log(3) + 0.4 * math.log(7 / 3))
+    assert found["status"] == "shifted"
+
+
+def test_a_branch_that_a_stream_restarted_is_not_taken_for_a_shift(lite):
+    random, stream = np.random.default_rng(0), HoeffdingClassifier()
+
+    def rows(count, low=0.0):
+        return pl.DataFrame(random.uniform((0, 0, low), 1, (count, 3)), schema=["x", "y", "z"])
+
+    for count, is_flipped in ((20_000, False), (2_000, True)):
+        table = rows(count)
+        x, y, z = table.to_numpy().T
+        stream.partial_fit(table, np.where(x < 0.5, (y > 0.7) ^ is_flipped, 2 + (z > 0.4)))
+    tree = stream.model_.tree
+    assert tree.samples[1] < tree.samples[2] / 5  # although half of the rows go each way
+    for low, status in ((0.0, "stable"), (0.35, "shifted")):
+        desk = Desk(lite, stream.model_)
+        desk.decide_all(rows(400, low).to_dicts())
+        assert body_of(lite.get(f"{desk.path}/monitoring"))["leaf_drift"]["status"] == status
