@@ -123,7 +123,8 @@ class Batches:
         for name in wanted:
             if found := name if name in self.columns else header.match_name(name, spare):
                 self._sent[found] = name
-        self._reference = self._reference and self._find(self._reference)
+        if self._reference is not None:
+            self._reference = self._find(self._reference)
 
         aside = {header.match_name(name, spare) for name in others} | {self._reference}
         keys = [self._sent.get(n, n) for n in self.columns if n in self._sent or n not in aside]

@@ -5,7 +5,7 @@ Delimited text, JSON Lines and Parquet come a piece at a time. Other formats are
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -35,12 +35,14 @@ def pieces(path: Path, options: ReadOptions) -> Iterator[tuple[Grid, bool]]:
         if file_format == "parquet":
             yield from ((grid, False) for grid in _parquet(file))
         elif file_format == "xlsx":
-            yield _workbook(file, options), True
+            sheet = _workbook(file, options)
+            yield from ((grid, True) for grid in _noting_gaps([sheet], None, options.skip_lines))
         else:
             notices: list[Notice] = []
             with sources.decoded(file, options.encoding, notices) as text:
                 is_delimited = (file_format or sources.text_format(text)) == "csv"
-                for grid in _delimited(text, options) if is_delimited else _json(text):
+                grids = _delimited(text, options) if is_delimited else _noting_gaps(_json(text), 1)
+                for grid in grids:
                     grid.notices += notices
                     yield grid, is_delimited
 
@@ -48,9 +50,33 @@ def pieces(path: Path, options: ReadOptions) -> Iterator[tuple[Grid, bool]]:
 def _delimited(text: IO[str], options: ReadOptions) -> Iterator[Grid]:
     layout = find_layout(text, options, ANY_SIZE)
     separator = layout.dialect.separator
-    for frame, lines, _ in read_blocks(text, layout, options.skip_lines, {}):
-        if frame.height:
-            yield Grid(frame, lines, "line", list(layout.notices), separator=separator)
+    grids = (
+        Grid(frame, lines, "line", list(layout.notices), separator=separator)
+        for frame, lines, _ in read_blocks(text, layout, options.skip_lines, {})
+        if frame.height
+    )
+    return _noting_gaps(grids, layout.first_line, options.skip_lines)
+
+
+def _noting_gaps(
+    grids: Iterable[Grid], first_line: int | None, skipped: Collection[int] = ()
+) -> Iterator[Grid]:
+    """The readers drop a row with no values, and the answers below it move up by one."""
+    expected = first_line
+    for grid in grids:
+        after = grid.lines.cast(pl.Int64) + 1
+        for cells in grid.frame if grid.separator else ():
+            after += cells.str.count_matches("\n", literal=True).fill_null(0)
+        starts = after.shift(fill_value=expected or grid.lines[0])
+        gaps = zip(*(s.filter(starts < grid.lines) for s in (starts, grid.lines)), strict=True)
+        if blank := next((at for gap in gaps for at in range(*gap) if at not in skipped), None):
+            message = (
+                f"{grid.place.title()} {blank} is blank. Blank rows are neither decided nor "
+                "written, so do not match the output to the input by position."
+            )
+            grid.notice("blank_rows", None, message)
+        expected = after[-1]
+        yield grid
 
 
 def _workbook(file: IO[bytes], options: ReadOptions) -> Grid:

@@ -143,8 +143,8 @@ def _fields(
     fields["params"] = dict(map(_parameter, params or ()))
     if algorithm:
         fields["params"]["algorithm"] = algorithm
-    fields["policy"] = policy and json_file(policy, "--policy")
-    return {name: value for name, value in fields.items() if value}
+    asked = {name: value for name, value in fields.items() if value or value == ""}
+    return asked | ({"policy": json_file(policy, "--policy")} if policy else {})
 
 
 def _parameter(text: str) -> tuple[str, Any]:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import signal
 from datetime import date, timedelta
 from pathlib import Path
@@ -116,6 +117,26 @@ def test_a_file_that_cannot_be_read_records_nothing(predict, recorded, text, wor
     assert (run.status, words in run.err, recorded()) == (2, True, []), run.err
     assert {path.name for path in Path().iterdir()} == {"in", "out.csv"}
     assert Path("out.csv").read_text() == "good"
+
+
+@pytest.mark.parametrize(
+    ("text", "blank"),
+    [
+        (HEADER + ",,\n1,7,2024-01-01\n", ["Line 2"]),
+        (HEADER + '1,"7\n7",2024-01-01\n' * 9 + "\n", []),
+        (HEADER + '1,"7\n7",2024-01-01\n' * 9 + ",,\n1,7,2024-01-01\n", ["Line 20"]),
+        (pl.concat([TABLE[:3], TABLE.clear(1), TABLE[:1]]).write_ndjson(), ["Line 4"]),
+        (pl.concat([TABLE.clear(1), TABLE[:1]]).write_json(), ["Row 1"]),
+    ],
+    ids=["first", "last", "after quoted lines", "jsonl", "json"],
+)
+def test_a_blank_row_that_moves_the_others_up_is_named(predict, text, blank):
+    run = predict(text)
+    assert (run.status, re.findall(r"(\w+ \d+) is blank", run.err)) == (0, blank)
+
+
+def test_an_empty_name_is_not_taken_for_no_reference(predict, recorded):
+    assert (predict(TABLE.write_csv(), "--reference", "").status, recorded()) == (2, [])
 
 
 def test_a_bad_cell_costs_only_its_row(predict, client, recorded, name):

@@ -58,7 +58,10 @@ def test_a_session_from_a_csv_to_a_verified_log(whytree):
     assert whytree("promote", "credit", "2").out == "Version 2 of credit is live, in place of 1.\n"
     assert "Tuning figures" in whytree("show", "credit").out
     assert whytree("rollback", "credit", "--json").json["version"] == 1
-    again = whytree("retrain", "credit", "-p", "max_depth=2", "--promote=always", "--json").json
+    Path("none.json").write_text("null")
+    changes = ("-p", "max_depth=2", "--policy=none.json", "--promote=always")
+    again = whytree("retrain", "credit", *changes, "--json").json
+    assert again["policy"] is None
     assert (again["depth"], again["aliases"], again["promotion"]["promoted"]) == (2, ["live"], True)
     assert [line.split()[0] for line in whytree("versions", "credit").out.splitlines()[1:]] == [
         *"123"
