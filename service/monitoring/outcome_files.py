@@ -7,6 +7,7 @@ import polars as pl
 from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import uploads
+from whytree.service.datasets.reading.numbers import EITHER_WAY
 from whytree.service.db import Database
 from whytree.service.monitoring import outcomes
 from whytree.service.registry import store as registry
@@ -38,13 +39,20 @@ def record_file(
     try:
         frame = read("number" if live["classes"] is None else "category")
     except DataError as error:
-        if live["classes"] is not None or error.feature is None:
+        if live["classes"] is not None or error.code != "not_a_number":
             raise
         # As text, a stray word costs only its own row. But text knows only the decimal point.
         frame = read("category")
-        if options.decimal == "," or frame["value"].str.contains(",", literal=True).any():
+        if not _has_only_decimal_points(frame["value"], options):
             raise
     return outcomes.record_many(db, caller, model, frame.iter_rows(named=True))
+
+
+def _has_only_decimal_points(values: pl.Series, options: ReadOptions) -> bool:
+    if options.decimal == "," or values.str.contains(",", literal=True).any():
+        return False
+    dotted = values.filter(values.str.contains(".", literal=True))
+    return options.decimal == "." or not dotted.str.contains(EITHER_WAY).any()
 
 
 def _outcome_columns(frame: pl.DataFrame, value_columns: tuple[str, ...]) -> pl.DataFrame:

@@ -109,6 +109,12 @@ def test_numbers_in_a_file_are_read_by_its_decimal_mark(lite):
     summary = body_of(upload(desk, b"reference,value\na,2.5\nb,pending\n"))
     assert (summary["refused"], values(desk)) == (1, [2.5, 12500.5])
     assert upload(desk, b"reference;value\na;1.250\nb;0,5\nb;pending\n").status_code == 422
+    refusal(upload(desk, b"reference;value\na;1.250\n"), 422, "ambiguous_number")
+    doubtful = b"reference;value\na;1.250\nb;pending\n"
+    refusal(upload(desk, doubtful), 422, "not_a_number")
+    assert values(desk) == [2.5, 12500.5]
+    body_of(upload(desk, doubtful, decimal="."))
+    assert values(desk) == [1.25, 12500.5]
     for wrong in (True, "abc", 1e200):
         refusal(tell(desk, decisions[0], wrong), 422, "invalid_outcome")
 
