@@ -1,6 +1,7 @@
 """The `whytree` command. Each command imports what it needs, so that `--help` is instant."""
 
 import sys
+import traceback
 
 import typer
 
@@ -16,7 +17,7 @@ from whytree.service.cli import (
     training,
 )
 from whytree.service.cli.display import aside, show_json, with_flags
-from whytree.service.cli.failures import explain, status_of
+from whytree.service.cli.failures import Status, explain, status_of
 from whytree.service.cli.options import Command
 
 PANELS: dict[str, tuple[Command, ...]] = {
@@ -52,7 +53,8 @@ def main() -> None:
         app(prog_name="whytree")
     except Exception as error:
         if (message := explain(error)) is None:
-            raise
+            traceback.print_exc()
+            sys.exit(Status.BUG)  # Python's own 1 would say that the work was done
         if "--json" in sys.argv:
             document = {"code": getattr(error, "code", "failed"), "detail": message}
             show_json(getattr(error, "problem", document), err=True)

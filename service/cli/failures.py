@@ -9,6 +9,7 @@ class Status(IntEnum):
     REFUSED = 2
     NOT_ALLOWED = 3
     UNAVAILABLE = 4
+    BUG = 5
 
 
 def explain(error: Exception) -> str | None:

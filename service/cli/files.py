@@ -63,8 +63,12 @@ def _tidy_on_sigterm() -> Iterator[None]:
 def _standard_output() -> Iterator[IO[bytes]]:
     """A pipe gets the bytes as they are. A terminal gets them at the end, as harmless text."""
     if not sys.stdout.isatty():
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        try:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+            sys.exit(128 + signal.SIGPIPE)
         return
     with tempfile.TemporaryFile() as file:
         yield file

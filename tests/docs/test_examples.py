@@ -7,6 +7,7 @@ language.
 import gc
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -67,6 +68,14 @@ def seed(client):
     return {"DATASET": dataset.id, "ID": decision.id, "RECEIPT": receipt}
 
 
+@pytest.fixture(scope="module")
+def fitted():
+    """Pickled, so that each page gets a copy of its own."""
+    X, y = FRAME.drop("class"), FRAME["class"]
+    tree = TreeClassifier(policy=POLICY).fit(X, y)
+    return pickle.dumps({"X": X, "y": y, "tree": tree, "model": tree.model_})
+
+
 def run_shell(block, variables):
     """Variables and functions are carried to the next block in a file."""
     script = f"set -ae -o pipefail\n. ./.shell\n{block}\n{{ declare -f; export -p; }} > .shell"
@@ -86,7 +95,7 @@ def run_shell(block, variables):
 # An example may leave its client open, as a script would.
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::whytree.WhytreeWarning")
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, sqlite, tmp_path, monkeypatch):
+def test_the_examples_run(page, fitted, sqlite, tmp_path, monkeypatch):
     blocks = [(language, textwrap.dedent(block)) for _, language, block in PAGES[page]]
     for _, block in blocks:
         if REACHES_OUT.search(block):
@@ -101,9 +110,7 @@ def test_the_examples_run(page, sqlite, tmp_path, monkeypatch):
     ):
         monkeypatch.setenv("WHYTREE_DATABASE_URL", str(api.service.settings.url))
         variables = {"URL": url, "KEY": ADMIN_KEY} | ({} if page in FROM_SCRATCH else seed(client))
-        X, y = FRAME.drop("class"), FRAME["class"]
-        tree = TreeClassifier(policy=POLICY).fit(X, y)
-        names = {"X": X, "y": y, "tree": tree, "model": tree.model_, "url": url, "key": ADMIN_KEY}
+        names = pickle.loads(fitted) | {"url": url, "key": ADMIN_KEY}
         for language, block in blocks:
             block = LOCAL.sub(url.removeprefix("http://"), block)
             if language == "python":

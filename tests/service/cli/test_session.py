@@ -2,15 +2,19 @@
 
 import csv
 import json
+import os
 import re
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
 from tests.support.credit import CSV, FRAME, POLICY, ROWS, credit_model, publish_model
 from tests.support.processes import free_port
+from whytree.service import cli
+from whytree.service.cli.files import write_whole
 from whytree.service.client import connection
 
 HOSTILE = "[bold red]x[/nothing]\x1b]0;title\x07\x9b2J"
@@ -125,6 +129,21 @@ def test_each_kind_of_failure_has_its_status_and_one_line(whytree, server, name,
         assert (run.status, run.out, words in line) == (status, "", True), line
     assert json.loads(whytree("versions", "absent", "--json").err)["code"] == "model_not_found"
     assert whytree("keys", "revoke", issued["id"], "--json").json["revoked_at"]
+
+
+def test_a_bug_is_not_taken_for_a_verdict(monkeypatch, capsys):
+    monkeypatch.setattr(cli, "app", lambda **_: 1 / 0)
+    with pytest.raises(SystemExit) as ending:
+        cli.main()
+    assert (ending.value.code, "ZeroDivisionError" in capsys.readouterr().err) == (5, True)
+
+
+def test_a_closed_pipe_is_not_taken_for_finished_work():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, redirect_stdout(pipe), pytest.raises(SystemExit) as ending:
+        write_whole(None, [b"row"])
+    assert ending.value.code == 141
 
 
 def test_a_key_that_may_only_train_is_told_what_it_made(whytree, name):

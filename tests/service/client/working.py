@@ -12,6 +12,7 @@ from unittest import mock
 from tests.support.api import serving
 from tests.support.databases import ADMIN_KEY
 from whytree.service.cli import main
+from whytree.service.cli.failures import Status
 
 
 @contextmanager
@@ -55,7 +56,7 @@ class Stream(io.TextIOWrapper):
 
 
 def run_whytree(api, *arguments, is_terminal=False, **environment):
-    """An exception that would have shown a traceback is raised."""
+    """A traceback fails the test."""
     out, err = Stream(is_terminal), Stream(is_terminal)
     found = {"WHYTREE_URL": url_of(api), "WHYTREE_KEY": ADMIN_KEY} | environment
     with (
@@ -69,4 +70,6 @@ def run_whytree(api, *arguments, is_terminal=False, **environment):
             main()
         except SystemExit as ending:
             status = ending.code
-    return Ran(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+    ran = Ran(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+    assert status != Status.BUG, ran.err
+    return ran
