@@ -18,6 +18,8 @@ SQLITE_PRAGMAS = (
     "synchronous = FULL",  # NORMAL can lose an answered commit when the power fails
     "foreign_keys = ON",
     "secure_delete = ON",  # erased bytes leave the file
+    "wal_autocheckpoint = 250",  # a checkpoint holds up decisions, so keep each one short
+    "cache_size = -256",  # KiB. Each pooled connection has its own, and the system caches too
     "journal_size_limit = 67108864",
 )
 # A frozen process must not keep the log's lock from the others, nor may they wait for ever.

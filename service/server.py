@@ -1,8 +1,10 @@
 """Runs the API under uvicorn, in one process or several."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
+import platform
 import signal
 import sys
 import threading
@@ -25,6 +27,7 @@ from whytree.service.process_log import LOGGING
 from whytree.service.settings import Settings
 from whytree.service.wire import OneWriteProtocol
 
+M_ARENA_MAX = -8  # from malloc.h
 KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that it closes first
 
 
@@ -62,7 +65,14 @@ def serve(settings: Settings, host: str, port: int, processes: int, with_worker:
 
 def served_app() -> ASGIApp:
     """Each server process calls this, and finds its settings in the environment."""
+    _share_one_heap()
     return create_app(Settings(), on_start=_settle)
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each in turn grows to the largest request."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def _settle(service: Service) -> None:

@@ -63,8 +63,7 @@ class SqliteAppender(Appender):
     def begin(self) -> Head:
         if self._driver is None:
             self._connect()
-            # A checkpoint holds up a decision. Frequent ones are too short to reach the p99.
-            self._driver.execute("PRAGMA wal_autocheckpoint = 250")
+            self._driver.execute("PRAGMA cache_size = -4096")  # KiB: a batch's pages must fit
         self._driver.execute("BEGIN IMMEDIATE")
         return Head(*self._driver.execute(_READ_HEAD + " WHERE id = 1").fetchone())
 
