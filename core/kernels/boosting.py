@@ -20,7 +20,7 @@ from whytree.core.kernels.subsets import Groups, search_bins
 def newton_amounts(
     predicted: Floats, actual: Floats, weights: Floats, logistic: bool, grid: float, snapped: Floats
 ) -> float:
-    """Fill each row's (weight, moment), on a grid where sums are exact. Sums the squared moments."""
+    """Fill each row's (weight, moment), on a grid where sums are exact. Sums squared moments."""
     squares, steps = 0.0, 1 / grid
     for row in range(len(predicted)):
         weight = weights[row] if len(weights) else 1.0
