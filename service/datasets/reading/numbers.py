@@ -36,7 +36,7 @@ def read_plain(
     if plain.values.null_count() == cells.len():
         return None if plain.missing_words else plain
     if plain.values.dtype == pl.Int64:
-        return None if has_leading_zero(cells).any() else plain
+        return None if has_leading_zero(cells).any() or is_too_long(plain.values).any() else plain
     written = cells.filter(plain.values.is_not_null()).head(10_000)
     proves_mark = written.str.contains(mark, literal=True) & ~written.str.contains(EITHER_WAY)
     return plain if proves_mark.any() else None
@@ -63,6 +63,11 @@ def _convert(cells: pl.Series, mark: DecimalMark, missing: Iterable[str]) -> Pla
 
 def has_leading_zero(text: pl.Series) -> pl.Series:
     return (text >= "00") & (text < "0:")  # in byte order the colon follows the digits
+
+
+def is_too_long(whole: pl.Series) -> pl.Series:
+    """Whole numbers that a float, and so a tree, could not tell from their neighbours."""
+    return ~whole.is_between(-LARGEST_EXACT, LARGEST_EXACT)
 
 
 def plainly(text: pl.Series) -> pl.Series:

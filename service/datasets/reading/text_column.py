@@ -112,7 +112,8 @@ class TextColumn:
     def _are_codes(self, text: pl.Series) -> bool:
         if text.str.contains("[.,]").any():
             return False
-        is_code = text.str.contains("^[0-9]+$") & text.cast(pl.Int64, strict=False).is_null()
+        is_long = numbers.is_too_long(text.cast(pl.Int64, strict=False)).fill_null(True)
+        is_code = text.str.contains("^[0-9]+$") & is_long
         is_code |= numbers.has_leading_zero(text)
         is_code |= text.str.contains("^[0-9]+E[0-9]+$")  # a program would write 12E+4 or 1.2E5
         if is_code.any():
