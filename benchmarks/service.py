@@ -20,6 +20,8 @@ from benchmarks.peers import servers
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY, Postgres
 from tests.support.processes import Server
+from whytree.service.audit import chain
+from whytree.service.metrics.meter import Meter
 from whytree.service.settings import Settings
 
 PREDICT = "/v1/models/bench/predict"
@@ -73,6 +75,14 @@ def run(quick: bool) -> None:
             compare("32 connections", ours.busy, "MLServer", mlserver.busy, 4)
             compare("", ours.busy, "FastAPI with ONNX Runtime", onnx.busy, 1.5)
             compare("", ours.busy, "FastAPI with scikit-learn", plain.busy, 3)
+            cost, whole = metering_time(), 1 / ours.busy.rate
+            at_most(
+                "metrics, for each request",
+                duration(cost),
+                f"all of it {duration(whole)}",
+                cost / whole,
+                0.05,
+            )
             median, p99 = ours.lone.median, ours.lone.p99
             faster("1 connection, median", median, "MLServer", mlserver.lone.median, 1)
             at_most("1 connection, p99", duration(p99), "its median", p99 / median, 4)
@@ -89,6 +99,24 @@ def run(quick: bool) -> None:
                 compare("32 connections, PostgreSQL", shared.busy, "MLServer", mlserver.busy, 2)
             postgres.close()
         from_file_to_live(scratch, large)
+
+
+def metering_time() -> float:
+    """What counting costs one request, among 16 that share a commit."""
+    meter, entry = (
+        Meter(),
+        (chain.Header(chain.DECISION, "caller", "bench", 1), chain.NOTHING_PERSONAL),
+    )
+    records = chain.seal(chain.Head(0, chain.START_HASH, "", 0), [entry] * 16)
+
+    def count() -> None:
+        for _ in range(1000):
+            for _ in records:
+                started = time.perf_counter()
+                meter.requests["predict", 200].observe(time.perf_counter() - started)
+            meter.count_commit(records, 0.001)
+
+    return best_time(count) / 1000 / len(records)
 
 
 def frame_of(X: Any, y: Any) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from whytree.service.audit import erasure, events, export, holds, log, retention
 from whytree.service.auth.dependencies import Admin, Auditor
 from whytree.service.context import ServiceDep
-from whytree.service.jobs.queue import Order
+from whytree.service.jobs.queue import JobOrder
 from whytree.service.schemas.audit import (
     Erasure,
     ErasureRequest,
@@ -62,7 +62,7 @@ def verify_audit_log(
     """Start a job that checks every record, the stored models, and any receipts you kept."""
     caller.require_all_models()
     wanted = (request or VerifyRequest()).model_dump()
-    return service.queue.submit(Order("verify", wanted, caller.name))
+    return service.queue.submit(JobOrder("verify", wanted, caller.name))
 
 
 @router.post("/erasures")

@@ -34,7 +34,7 @@ class Retry(NamedTuple):
         return cls(key, hashlib.sha256(json.dumps(sent, sort_keys=True).encode()).hexdigest())
 
 
-class Order(NamedTuple):
+class JobOrder(NamedTuple):
     """A job to be submitted. `request` is stored and shown, so it holds ids and never rows."""
 
     kind: JobKind
@@ -50,11 +50,11 @@ class JobQueue:
         self._limits = limits
         self._dispatcher = Dispatcher(db)
 
-    def submit(self, order: Order) -> Job:
+    def submit(self, order: JobOrder) -> Job:
         with self._db.write() as conn:
             return self.submit_within(conn, order)
 
-    def submit_within(self, conn: Connection, order: Order) -> Job:
+    def submit_within(self, conn: Connection, order: JobOrder) -> Job:
         """The job, its event and its place in the queue commit with the caller's transaction."""
         log.lock(conn)
         if earlier := self.earlier(conn, order.actor, order.model, order.retry):

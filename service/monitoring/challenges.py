@@ -9,7 +9,7 @@ from whytree.service.audit.cases import cases_at
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
 from whytree.service.errors import Problem
-from whytree.service.jobs.queue import JobQueue, Order, Retry
+from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
 from whytree.service.jobs.store import find_job
 from whytree.service.monitoring.tables import challenge_changes
 from whytree.service.registry import store as registry
@@ -33,7 +33,7 @@ def submit(
             if settled[side] is not None:
                 settled[side] = registry.find_version(conn, model, settled[side]).version
     retry = Retry.of(retry_key, request)
-    return queue.submit(Order("challenge", settled, caller.name, model, retry))
+    return queue.submit(JobOrder("challenge", settled, caller.name, model, retry))
 
 
 def changes(conn: Connection, model: str, job_id: str, paging: Paging) -> Page[ChangedDecision]:

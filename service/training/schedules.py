@@ -15,7 +15,7 @@ from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.jobs.heartbeat import database_time
-from whytree.service.jobs.queue import JobQueue, Order
+from whytree.service.jobs.queue import JobOrder, JobQueue
 from whytree.service.jobs.store import find_job
 from whytree.service.monitoring import baselines
 from whytree.service.registry import aliases, listing, store
@@ -124,7 +124,7 @@ def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
     order = live_order(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
     request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
     actor = f"schedule:{schedule.name}"
-    return queue.submit_within(conn, Order("train", request, actor, schedule.model))
+    return queue.submit_within(conn, JobOrder("train", request, actor, schedule.model))
 
 
 def _require_author(conn: Connection, schedule: Row[Any]) -> None:

@@ -12,7 +12,7 @@ from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
-from whytree.service.jobs.queue import JobQueue, Order, Retry
+from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
 from whytree.service.limits import Limits
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
@@ -122,7 +122,7 @@ class Submission:
                 for side in ("base", "candidate")
             }
         retry = Retry.of(self.retry_key, request)
-        return self.queue.submit(Order("compare", settled, self.caller.name, self.model, retry))
+        return self.queue.submit(JobOrder("compare", settled, self.caller.name, self.model, retry))
 
     def _order(self, conn: Connection, request: Request) -> TrainingOrder:
         for dataset_id in filter(None, (request.dataset_id, request.validation_dataset_id)):
@@ -175,4 +175,4 @@ class Submission:
 
     def _submit(self, order: TrainingOrder, retry: Retry | None) -> Job:
         request = order.model_dump(mode="json")
-        return self.queue.submit(Order("train", request, self.caller.name, self.model, retry))
+        return self.queue.submit(JobOrder("train", request, self.caller.name, self.model, retry))

@@ -12,7 +12,7 @@ from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import Auditor, Reader, Reviewer
 from whytree.service.console.forms import WINDOW, Form, filled
 from whytree.service.console.gate import closed_router
-from whytree.service.console.pages.trying import illustrated
+from whytree.service.console.illustrating import illustrated
 from whytree.service.console.palette import possible_decisions
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import open_view

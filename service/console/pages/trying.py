@@ -8,11 +8,11 @@ from fastapi import Query, Request, Response
 
 from whytree.core.errors import DataError
 from whytree.core.export.nodes import node_document
-from whytree.core.model import Model
 from whytree.service.auth.dependencies import Reader
-from whytree.service.console import charts, drawing, slices
+from whytree.service.console import slices
 from whytree.service.console.forms import Form, fields_of, filled, retry_key_in, row_of
 from whytree.service.console.gate import closed_router, problem_of
+from whytree.service.console.illustrating import illustrated
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import View, Viewed
 from whytree.service.context import ServiceDep
@@ -25,8 +25,6 @@ from whytree.service.ids import new_id
 from whytree.service.schemas.decisions import PredictRequest
 
 router = closed_router("/console/models/{model}")
-
-MOST_CONTRIBUTIONS = 12
 
 
 @router.get("/try")
@@ -76,16 +74,6 @@ async def record_decision(
     order = Order.of(asked, view.version.model, request.state.authorization, retry_key_in(form))
     decision = orjson.loads(render(order, await service.recorder.decide(order)))
     return see_other(f"/console/decisions/{decision['id']}")
-
-
-def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
-    """The picture of an answer: its path on the tree, or an ensemble's contributions."""
-    if model.ensemble is None:
-        visited = drawing.visited_by(model, answer)
-        return {"drawn": drawing.draw_path(model, visited), "visited": visited}
-    effects = sorted(answer["contributions"]["features"], key=lambda item: -abs(item["effect"]))
-    shown = {item["feature"]: item["effect"] for item in effects[:MOST_CONTRIBUTIONS]}
-    return {"chart": charts.effects("What each feature added", shown) if shown else ""}
 
 
 def _form(
