@@ -2,9 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ end
 function done(summary, latency)
   local failed = summary.errors.status + summary.errors.timeout + summary.errors.read
   local rate = summary.requests / summary.duration * 1e6
-  print(rate, latency:percentile(50), latency:percentile(99), failed)
+  print(rate, latency:percentile(50), latency:percentile(99), latency.max, failed)
 end
 """
 
@@ -30,6 +31,7 @@ class Load(NamedTuple):
     rate: float
     median: float
     p99: float
+    slowest: float
 
 
 @contextmanager
@@ -43,15 +45,31 @@ def on_core(position: int) -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def load(url: str, bodies: list[Any], connections: int, seconds: int, key: str = "") -> Load:
-    """POST the bodies in turn, from the last core. Any failed request is an error."""
+def load(
+    url: str,
+    bodies: list[Any],
+    connections: int,
+    seconds: int,
+    key: str = "",
+    during: Callable[[], object] | None = None,
+) -> Load:
+    """POST the bodies in turn from the last core, for `seconds` or until `during` has returned.
+
+    Any failed request is an error.
+    """
     texts = ", ".join(f"[==[{json.dumps(body)}]==]" for body in bodies)
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script, on_core(-1):
         script.write(SCRIPT % (texts, key))
         script.flush()
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script.name, url]
-        last_line = subprocess.check_output(command, text=True).splitlines()[-1]
-    rate, median, p99, failed = map(float, last_line.split())
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
+            if during:
+                try:
+                    during()
+                finally:
+                    wrk.send_signal(signal.SIGINT)
+            last_line = wrk.communicate()[0].splitlines()[-1]
+    rate, median, p99, slowest, failed = map(float, last_line.split())
     if failed:
         raise RuntimeError(f"{failed:.0f} requests to {url} failed.")
-    return Load(rate, median / 1e6, p99 / 1e6)
+    return Load(rate, median / 1e6, p99 / 1e6, slowest / 1e6)

@@ -1,11 +1,12 @@
 """Audited serving beside unaudited peers: one server process on one core, wrk on another."""
 
 import os
+import statistics
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY, Postgres
 from tests.support.processes import Server
 from whytree.service.audit import chain
+from whytree.service.jobs.rehearsal import rehearse
 from whytree.service.metrics.meter import Meter
 from whytree.service.settings import Settings
 
@@ -43,7 +45,8 @@ class Scratch:
 
 
 def run(quick: bool) -> None:
-    seconds = 3 if quick else 8
+    rehearse()  # or the worker would compile while its server is measured
+    seconds = 1 if quick else 3
     X, y = tables.numeric(100_000)
     rows = frame_of(X, y)[:1000].drop("y").to_dicts()
     bodies = [{"row": row} for row in rows]
@@ -53,8 +56,11 @@ def run(quick: bool) -> None:
     ]
 
     def measure(url: str, sent: list[Any]) -> Served:
+        """The middle of three runs."""
+        os.sync()
         load(url, sent, 32, 1, ADMIN_KEY)
-        return Served(*(load(url, sent, count, seconds, ADMIN_KEY) for count in (32, 1)))
+        busy, lone = ([load(url, sent, n, seconds, ADMIN_KEY) for _ in range(3)] for n in (32, 1))
+        return Served(sorted(busy)[1], Load(*map(statistics.median, zip(*lone, strict=True))))
 
     with tempfile.TemporaryDirectory() as root:
         scratch = Scratch(root)
@@ -89,8 +95,10 @@ def run(quick: bool) -> None:
             batches = load(f"{server.url}{PREDICT}/batch", [{"rows": rows}], 4, seconds, ADMIN_KEY)
             in_rows = batches._replace(rate=batches.rate * len(rows))
             compare("batches of 1,000, in rows", in_rows, "single requests", ours.busy, 5)
-            during = p99_while_training(server, large, bodies)
-            at_most("p99 during upload and training", duration(during), "idle", during / p99, 10)
+            training = partial(upload_and_train, server, large)
+            beside = load(server.url + PREDICT, bodies, 1, 300, ADMIN_KEY, during=training)
+            shown = f"{duration(beside.p99)}, slowest {duration(beside.slowest)}"
+            at_most("p99 during upload and training", shown, "idle", beside.p99 / p99, 10)
 
         if url := os.environ.get("WHYTREE_TEST_POSTGRES_URL", ""):
             postgres = Postgres(scratch, url)
@@ -143,17 +151,6 @@ def upload_and_train(server: Server, file: Path) -> None:
     with file.open("rb") as content:
         dataset = body_of(server.api.post("/v1/datasets", content=content), 201)
     server.api.train("large", dataset_id=dataset["id"], target="y")
-
-
-def p99_while_training(server: Server, file: Path, bodies: list[Any]) -> float:
-    """The worst p99 of any two seconds."""
-    work = threading.Thread(target=upload_and_train, args=(server, file))
-    work.start()
-    worst, deadline = 0.0, time.monotonic() + 300
-    while work.is_alive() and time.monotonic() < deadline:
-        worst = max(worst, load(server.url + PREDICT, bodies, 1, 2, ADMIN_KEY).p99)
-    work.join()
-    return worst
 
 
 def from_file_to_live(scratch: Scratch, file: Path) -> None:
