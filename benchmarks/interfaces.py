@@ -33,7 +33,7 @@ WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
 
 def run(quick: bool) -> None:
     heading("Other ways in, on the credit table")
-    rows = 20_000 if quick else 100_000
+    rows = 10_000 if quick else 50_000
     large = FRAME.sample(rows, with_replacement=True, seed=0)
     large = large.with_columns(pl.col("credit_amount") + pl.int_range(rows) / 100)
     with tempfile.TemporaryDirectory() as root:
@@ -48,7 +48,7 @@ def run(quick: bool) -> None:
             train()
             line("a training job, with its report", duration(best_time(train)))
             for frame in (FRAME, large):
-                uploads(server, frame, folder / "table")
+                uploads(server, frame, folder / "table.xlsx")  # the server goes by the contents
             command_line(server, settings, large, folder)
             through_code(server, large)
             routes(server)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 def best_time(work: Callable[[], object], budget: float = 2.0, most: int = 30) -> float:
     """The least of as many runs as fit in `budget` seconds, and at least one."""
     times: list[float] = []
+    gc.collect()
     while not times or (sum(times) < budget and len(times) < most):
-        gc.collect()
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

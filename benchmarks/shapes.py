@@ -45,7 +45,7 @@ def shapes(rows: int) -> Iterator[tuple[str, Any, Any]]:
     yield f"wide, {rows // 50:,} x 5,000", *tables.numeric(rows // 50, 5000)
     yield "sorted", np.sort(X, axis=0), (np.arange(rows) // 97 % 2) ^ (random.random(rows) < 0.05)
     yield "each row 100 times", X[: rows // 100].repeat(100, axis=0), y[: rows // 100].repeat(100)
-    yield "heavy tails", np.exp(5 * X) * np.sign(X), y
+    yield "heavy tails", np.exp(2 * X) * np.sign(X), y
     yield "90% missing", np.where(random.random(X.shape) < 0.9, np.nan, X), y
     yield (
         "a 0.1% class",
