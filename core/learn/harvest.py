@@ -76,11 +76,11 @@ def _pooled(growths: list[Growth], moves: list[Move]) -> tuple[Array, Floats, In
 
 
 def breadth_first(first_child: Ints, stands_for: Ints) -> Ints:
-    order, children, copies = [0], first_child.tolist(), stands_for.tolist()
-    for node in order:
-        if (child := children[node]) != NOWHERE:
-            order += copies[child], copies[child + 1]
-    return np.array(order)
+    levels: list[Ints] = [np.zeros(1, np.int64)]
+    while len(levels[-1]):
+        firsts = first_child[levels[-1]]
+        levels.append(stands_for[(firsts[firsts != NOWHERE, None] + (0, 1)).ravel()])
+    return np.concatenate(levels)
 
 
 def thresholds_of(schema: Schema, nodes: Array) -> Floats:
