@@ -8,6 +8,8 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 
+CHANCE_PER_CATEGORY = 2 / math.pi  # see `handicaps`
+
 _GROWTH_BEYOND_THE_CAP = 4
 _LARGEST_LEAF_MINIMUM = 30
 _MOST_ROUNDS = 4
@@ -49,7 +51,7 @@ def handicaps(training: TrainingSet) -> Floats:
         [
             math.log(math.log2(max(len(np.unique(column[sample])), 2)))
             if feature.is_ordered
-            else 2 / math.pi
+            else CHANCE_PER_CATEGORY
             for feature, column in zip(
                 training.schema.features, training.table.columns, strict=True
             )

@@ -1,12 +1,11 @@
 """The one learner. ID3, C4.5, CART, forests and boosting are its settings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew, Progress
@@ -17,11 +16,10 @@ from whytree.core.learn.ensembles.forest import grow_forest
 from whytree.core.learn.error_pruning import error_cuts
 from whytree.core.learn.folds import DealtFolds, Fold
 from whytree.core.learn.multiway import grow_multiway
-from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
+from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Model
 from whytree.core.policy import Policy
-from whytree.core.scoring import score
 from whytree.core.tree import Tree
 
 
@@ -57,18 +55,6 @@ def learn(
         cuts = model.grown_nodes[list(error_cuts(model.tree, params.confidence))]
         model = replace(model, cuts=tuple(sorted({*model.cuts, *cuts.tolist()})))
     return model
-
-
-def warm_up(algorithms: Iterable[str] = ALGORITHMS) -> None:
-    """Compile the kernels that train and answer, or load them from the cache."""
-    numbers = np.arange(4096.0)
-    frame = pl.DataFrame({"x": numbers, "y": numbers % 7 < 3})
-    for algorithm in algorithms:
-        few = {"n_estimators": 1} if algorithm in ENSEMBLES else {}
-        params = Parameters.of({"algorithm": algorithm, "max_depth": 2, **few})
-        model = learn(TrainingSet.from_frame(frame, "y", params), params)
-        model.prepare()
-        _ = score(model, frame).values
 
 
 def _grow(

@@ -6,23 +6,23 @@ A worker does so as it starts, and the Docker image when it is built.
 import numpy as np
 import polars as pl
 
-from whytree.core.learn.learner import learn, warm_up
+from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.scoring import score
 
+BINNED_ROWS = 4096  # enough for a table to be cut into bins
 ROWS = 1 << 17  # enough for a tree to be shared among threads, which takes a kernel of its own
 
 
 def rehearse() -> None:
     """The default tree comes first, so that the usual job waits for nothing else."""
-    warm_up()
     numbers = np.arange(ROWS)
     table = pl.DataFrame({"x": numbers % 100, "z": numbers % 7, "y": numbers % 100 < 30})
-    _fit(table, Parameters(pruning="none", max_depth=1, n_jobs=2))
     for algorithm in ALGORITHMS:
-        size = {"n_estimators": 2} if algorithm in ENSEMBLES else {"max_depth": 2}
-        _fit(table.head(100), Parameters.of({"algorithm": algorithm, **size}))
+        size = {"max_depth": 2} | ({"n_estimators": 2} if algorithm in ENSEMBLES else {})
+        _fit(table.head(BINNED_ROWS), Parameters.of({"algorithm": algorithm, **size}))
+    _fit(table, Parameters(pruning="none", max_depth=1, n_jobs=2))
 
 
 def _fit(table: pl.DataFrame, params: Parameters) -> None:

@@ -9,11 +9,11 @@ from whytree.core.crew import Crew
 from whytree.core.kernels.histograms import BINS
 from whytree.core.kernels.records import Data
 from whytree.core.learn.binning import bin_by
+from whytree.core.learn.defaults import CHANCE_PER_CATEGORY
 from whytree.core.learn.thresholds import thresholds_between
 from whytree.core.learn.training_set import TrainingSet
 
 _SAMPLE = 20_000
-_CHANCE_PER_CATEGORY = 2 / np.pi  # see `defaults.handicaps`
 
 
 class Binned(NamedTuple):
@@ -45,7 +45,7 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, crew: Crew) -> 
         table.addresses,
         np.array([-1 if f.is_ordered else BINS - 1 for f in features], np.int64),
         *bins,
-        handicaps=np.full(len(features), _CHANCE_PER_CATEGORY),
+        handicaps=np.full(len(features), CHANCE_PER_CATEGORY),
         targets=np.empty(0),
         weights=np.empty(0),
     )
