@@ -6,16 +6,24 @@ this test, it needs a migration or a new format number.
 
 import gzip
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import DateTime, MetaData, delete, insert, select
 
 from tests.support.api import body_of, serving
-from tests.support.databases import ADMIN_KEY, prepare
+from tests.support.databases import prepare
 from whytree import load
+from whytree.service.db import Database
+from whytree.service.migrate import migration_transaction
 from whytree.service.settings import Settings
+from whytree.service.tables import Timestamp
 
 FOLDER = Path(__file__).parent / "0.1.0"
+REVISION = "0005"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
 
 
@@ -39,14 +47,38 @@ def test_a_model_file_opens_and_answers_the_same(kind):
     )
 
 
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("first-release")
+def unpack(folder):
     (folder / "whytree.db").write_bytes(gzip.decompress((FOLDER / "whytree.db.gz").read_bytes()))
-    settings = Settings(data_dir=folder, admin_key=ADMIN_KEY)
-    prepare(settings)
-    with serving(settings) as client:
-        yield client
+
+
+def copy_to_postgres(source, settings):
+    """The first release's tables, as its migrations made them, with the rows of its SQLite file."""
+    config, tables = Config(), MetaData()
+    config.set_main_option("script_location", "whytree:migrations")
+    with migration_transaction(settings) as conn, source.read() as stored:
+        config.attributes["connection"] = conn
+        command.upgrade(config, REVISION)
+        tables.reflect(conn)
+        for table in tables.sorted_tables:
+            for column in table.columns:
+                if isinstance(column.type, DateTime):
+                    column.type = Timestamp()  # SQLite holds UTC without saying so
+            conn.execute(delete(table))  # the migrations wrote a first head, and their revision
+            for row in stored.execute(select(table)).mappings():
+                conn.execute(insert(table), dict(row))
+
+
+@pytest.fixture(scope="module")
+def api(backend):
+    with backend.database(migrated=False) as settings:
+        unpack(settings.data_dir)
+        if backend.name == "postgres":
+            with closing(Database(Settings(data_dir=settings.data_dir))) as source:
+                copy_to_postgres(source, settings)
+        prepare(settings)
+        with serving(settings) as client:
+            assert client.service.db.is_sqlite == (backend.name == "sqlite")
+            yield client
 
 
 def test_the_database_gives_what_it_gave(api):
