@@ -4,12 +4,14 @@ Each keeps its readings in a file of its own. The file outlives it, so no counte
 """
 
 import asyncio
+import fcntl
 import logging
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import orjson
@@ -20,15 +22,36 @@ from whytree.service.metrics.meter import Meter, Reading
 logger = logging.getLogger(__name__)
 
 FOLDER_VARIABLE = "_WHYTREE_METRICS_FOLDER"  # from `serve` to its processes: it is no setting
+PREFIX = "whytree-metrics-"
+CLAIMED = "claimed"  # a file, made once the folder is locked, so that a new one is never removed
 INTERVAL_SECONDS = 1
 
 
 @contextmanager
 def shared_folder() -> Iterator[None]:
     """The server processes that start inside this block report their metrics together."""
-    with tempfile.TemporaryDirectory(prefix="whytree-metrics-") as folder:
+    _remove_abandoned_folders()
+    with tempfile.TemporaryDirectory(prefix=PREFIX) as folder, _locked(folder):
+        Path(folder, CLAIMED).touch()
         os.environ[FOLDER_VARIABLE] = folder
         yield
+
+
+def _remove_abandoned_folders() -> None:
+    """A server that was killed could not remove its folder, but its lock died with it."""
+    for mark in list(Path(tempfile.gettempdir()).glob(f"{PREFIX}*/{CLAIMED}")):
+        with suppress(OSError), _locked(mark.parent):  # it is in use, or another user's
+            shutil.rmtree(mark.parent)
+
+
+@contextmanager
+def _locked(folder: str | Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 class ServerMeters:

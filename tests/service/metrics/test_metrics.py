@@ -2,8 +2,12 @@
 
 import os
 import re
+import subprocess
+import sys
+import tempfile
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from signal import SIGKILL
 
 import httpx
@@ -14,7 +18,7 @@ from tests.support.api import Api, body_of, eventually, refusal
 from tests.support.credit import publish_model
 from tests.support.processes import Server
 from whytree.service.db import Database
-from whytree.service.metrics import meter
+from whytree.service.metrics import meter, sharing
 
 
 def scrape(api, **options):
@@ -109,3 +113,18 @@ def test_the_processes_of_a_server_are_added_up_even_after_one_dies(sqlite):
 
         os.kill(int(re.search(r"Started server process \[(\d+)\]", server.output)[1]), SIGKILL)
         assert eventually(lambda: decided(first) or decided(second)) == 7
+
+
+def test_a_start_removes_the_folders_of_killed_servers_and_no_other(tmp_path, monkeypatch):
+    script = f"import os, {sharing.__name__} as s\nwith s.shared_folder(): os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)})
+    (abandoned,) = tmp_path.iterdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv(sharing.FOLDER_VARIABLE, "")  # so that it is unset again afterwards
+
+    with sharing.shared_folder():
+        running = Path(os.environ[sharing.FOLDER_VARIABLE])
+        assert not abandoned.exists()
+        with sharing.shared_folder():
+            assert running.exists()
+    assert list(tmp_path.iterdir()) == []
