@@ -52,10 +52,16 @@ def append_event(
     return append(conn, [entry], invalidates)
 
 
-def entry_about(decision: Record, kind: str, actor: str, content: Mapping[str, Any]) -> Entry:
+def entry_about(
+    decision: Record,
+    kind: str,
+    actor: str,
+    content: Mapping[str, Any],
+    retry_key: str | None = None,
+) -> Entry:
     """Something that followed a decision, and is erased with it."""
     details = _json({"decision_id": id_of(decision)})
-    header = Header(kind, actor, decision.model, decision.version, decision.seq, details=details)
+    header = Header(kind, actor, decision.model, decision.version, decision.seq, retry_key, details)
     return _entry(header, content)
 
 

@@ -14,6 +14,7 @@ from whytree.service.audit.events import criteria_for
 from whytree.service.audit.lookup import Record
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
+from whytree.service.decisions import retries
 from whytree.service.errors import Problem
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_version
@@ -55,21 +56,32 @@ def documents(conn: Connection, decisions: Sequence[Record]) -> list[Document]:
     return [_decision(case) for case in cases_of(conn, decisions)]
 
 
-def override(db: Database, caller: Caller, identifier: str, request: OverrideRequest) -> Document:
-    """Append a person's decision. The original stays as it is."""
+def override(
+    db: Database,
+    caller: Caller,
+    identifier: str,
+    request: OverrideRequest,
+    idempotency_key: str | None = None,
+) -> Document:
+    """Append a person's decision, unless this is a retry. The original stays as it is."""
+    content = request.model_dump()
     with db.write() as conn:
         log.lock(conn)
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         _require_known_decision(conn, decision, request.decision)
-        entry = log.entry_about(decision, chain.OVERRIDE, caller.name, request.model_dump())
+        (case,) = cases_of(conn, [decision])
+        retry_key = retries.override_key(decision, caller.name, idempotency_key)
+        if earlier := retries.repeated_override(case, caller.name, content, retry_key):
+            return sequel(earlier)
+        entry = log.entry_about(decision, chain.OVERRIDE, caller.name, content, retry_key)
         receipt = log.append(conn, [entry])
         derived.note_sequels(conn, decision.model, [decision.seq])
         return sequel(lookup.at_seq(conn, receipt.seq))
 
 
 def _require_known_decision(conn: Connection, record: Record, wanted: str) -> None:
-    """A version that only approves or refers has no name for the other thing a person may do."""
+    """Any text passes if the version has one final decision: its opposite then has no name."""
     summary = find_version(conn, record.model, record.version).summary
     policy = Policy.of(summary["policy"]) or Policy()
     final = [name for name in policy.decisions(summary["classes"]) if name != policy.on_fallback]

@@ -5,11 +5,13 @@ the recorded rows themselves.
 """
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import orjson
 from sqlalchemy import Connection, select
 
+from whytree.service.audit.cases import Case
 from whytree.service.audit.lookup import Record, content_of
 from whytree.service.audit.tables import records
 from whytree.service.decisions.drafts import describe, result
@@ -28,6 +30,26 @@ def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:
     span = records.c.seq.between(first.seq, first.seq + len(order.rows) - 1)
     found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()
     return Outcome(_results(order, found), is_repeat=True)
+
+
+def override_key(decision: Record, actor: str, idempotency_key: str | None) -> str | None:
+    """The key as it is stored: a digest, unique per caller and decision."""
+    if idempotency_key is None:
+        return None
+    return sha256(f"{actor}\0override:{decision.seq}\0{idempotency_key}".encode()).hexdigest()
+
+
+def repeated_override(
+    case: Case, actor: str, content: dict[str, Any], retry_key: str | None
+) -> Record | None:
+    """The override with this key. Without a key, the latest one, if the request only repeats it."""
+    if retry_key is None:
+        latest = case.overrides[-1] if case.overrides else None
+        return latest if latest and (latest.actor, content_of(latest)) == (actor, content) else None
+    earlier = next((each for each in case.overrides if each.retry_key == retry_key), None)
+    if earlier and content_of(earlier) != content:
+        raise key_reused()
+    return earlier
 
 
 def key_reused() -> Problem:

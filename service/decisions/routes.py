@@ -132,10 +132,16 @@ def replay_decision(
 
 @router.post("/decisions/{decision_id}/override", status_code=201, response_model=Override)
 def override_decision(
-    decision_id: str, body: OverrideRequest, caller: Reviewer, service: ServiceDep
+    decision_id: str,
+    body: OverrideRequest,
+    caller: Reviewer,
+    service: ServiceDep,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Record that a person decided otherwise, and why. The original decision is not changed."""
-    return _json(history.override(service.db, caller, decision_id, body), 201)
+    if idempotency_key is not None:
+        checked_key(idempotency_key)
+    return _json(history.override(service.db, caller, decision_id, body, idempotency_key), 201)
 
 
 async def _decide(service: Service, order: Order) -> Response:

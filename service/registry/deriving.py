@@ -9,7 +9,7 @@ from whytree.core.report.types import Report
 from whytree.service.db import Database
 from whytree.service.registry import listing
 from whytree.service.registry.catalog import Catalog
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
+from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once
 from whytree.service.schemas.registry import (
     Lineage,
     Metrics,
@@ -72,4 +72,5 @@ def _derive(
     )
     draft = Draft.of(model, lineage, recipe, metrics, parent.notices)
     with db.write() as conn:
-        return listing.describe_version(conn, parent.model, publish(conn, parent.model, draft))
+        number = publish_once(conn, parent.model, draft)
+        return listing.describe_version(conn, parent.model, number)

@@ -1,18 +1,14 @@
 """Versions that were fitted elsewhere, and arrive as a model file."""
 
-from sqlalchemy import select
-
 from whytree.core import artifact
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn.parameters import Parameters
 from whytree.core.model import Model
 from whytree.core.report.types import Report
-from whytree.service.audit import log
 from whytree.service.db import Database
 from whytree.service.limits import Limits
 from whytree.service.registry import listing
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
-from whytree.service.registry.tables import versions
+from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage, Version
 from whytree.service.schemas.training import Recipe, Task
@@ -31,11 +27,8 @@ def import_version(
     model = artifact.loads(file)
     _check_limits(model, limits)
     draft = _draft(model, source, actor)
-    same = {"model": name, "digest": draft.digest, "author": actor, "source": source}
     with db.write() as conn:
-        log.lock(conn)
-        earlier = conn.scalar(select(versions.c.version).filter_by(origin="import", **same))
-        return listing.describe_version(conn, name, earlier or publish(conn, name, draft))
+        return listing.describe_version(conn, name, publish_once(conn, name, draft))
 
 
 def _check_limits(model: Model, limits: Limits) -> None:

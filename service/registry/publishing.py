@@ -97,6 +97,17 @@ def publish(conn: Connection, name: str, draft: Draft) -> int:
     return number
 
 
+def publish_once(conn: Connection, name: str, draft: Draft) -> int:
+    """For a version that no job makes: a repeated request gets the one that it made before."""
+    log.lock(conn)
+    lineage = draft.lineage.model_dump(include={"origin", "parent", "author", "source"})
+    alike = select(versions).filter_by(model=name, digest=draft.digest, **lineage)
+    for earlier in conn.execute(alike.order_by(versions.c.version)).all():
+        if earlier.recipe == draft.description["recipe"]:
+            return int(earlier.version)
+    return publish(conn, name, draft)
+
+
 def withdraw(conn: Connection, name: str, ref: str, actor: str) -> None:
     """Delete a version that nothing depends on. Its number is not used again."""
     log.lock(conn)

@@ -114,7 +114,10 @@ def get_pruning_path(_caller: Reader, opened: Opened) -> PruningPath:
 def prune_version(
     caller: Trainer, service: ServiceDep, opened: Opened, subtree: PruneRequest
 ) -> Version:
-    """Make a new version from an entry of the pruning path. It is not promoted."""
+    """Make a new version from an entry of the pruning path. It is not promoted.
+
+    The same request again gets the same version.
+    """
     return deriving.pruned(service.db, *opened, subtree, caller.name)
 
 
@@ -122,7 +125,10 @@ def prune_version(
 def change_policy(
     caller: Trainer, service: ServiceDep, opened: Opened, change: PolicyChange
 ) -> Version:
-    """Make a new version with the same tree and another policy. It is not promoted."""
+    """Make a new version with the same tree and another policy. It is not promoted.
+
+    The same request again gets the same version.
+    """
     return deriving.with_policy(service.db, *opened, change.policy, caller.name)
 
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, loans, retry
 from tests.support.api import body_of, refusal, serving
+from whytree.service.audit.verify import verify_database
 
 
 def test_concurrent_retries_on_two_replicas_record_one_decision(desk):
@@ -71,3 +72,28 @@ def test_a_batch_is_retried_whole_with_its_refusals(desk):
 def test_a_refused_row_can_be_mended_under_the_same_key(desk):
     assert desk.post(REFUSED, retry("k")).status_code == 422
     assert desk.decide(APPROVED, retry("k"))["decision"] == "approve"
+
+
+def test_an_override_that_repeats_the_latest_adds_nothing(desk):
+    decision = desk.decide()
+    with ThreadPoolExecutor(4) as pool:
+        first, *repeats = pool.map(lambda _: body_of(desk.override(decision), 201), range(4))
+    assert repeats == [first] * 3
+
+    agreed = body_of(desk.override(decision, headers=desk.api.key("review")), 201)
+    reversal = body_of(desk.override(decision, to="decline"), 201)
+    restored = body_of(desk.override(decision), 201)
+    assert desk.get(decision)["overrides"] == [first, agreed, reversal, restored]
+
+
+def test_a_late_retry_with_a_key_does_not_undo_a_later_override(desk):
+    decision, other = desk.decide(headers=retry("k")), desk.decide()
+    first = body_of(desk.override(decision, headers=retry("k")), 201)
+    later = body_of(desk.override(decision, to="decline"), 201)
+
+    assert body_of(desk.override(decision, headers=retry("k")), 201) == first
+    refusal(desk.override(decision, "Another reason", retry("k")), 422, "idempotency_key_reused")
+    refusal(desk.override(decision, headers=retry("k" * 256)), 422, "invalid_request")
+    assert desk.get(decision)["overrides"] == [first, later]
+    assert body_of(desk.override(other, headers=retry("k")), 201)["id"] != first["id"]
+    assert verify_database(desk.api.service.db).ok

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 import pytest
@@ -109,6 +110,29 @@ def test_a_new_policy_changes_decisions_and_nothing_else(api, first):
     unfit = {"policy": STRICT | {"adverse_class": "awful"}}
     refusal(api.post(f"{URL}/versions/1/policy", json=unfit), 422, "invalid_policy")
     assert body_of(api.get(URL))["latest_version"] == made["version"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"), [("prune", {"leaves": 7}), ("policy", {"policy": None})]
+)
+def test_a_repeated_request_gets_the_version_that_it_made(api, route, body):
+    def make(**options):
+        return body_of(api.post(f"{URL}/versions/1/{route}", json=body, **options), 201)
+
+    with ThreadPoolExecutor(3) as pool:
+        made, *repeats = pool.map(lambda _: make(), range(3))
+    assert repeats == [made] * 2
+    assert make(headers=api.key("train"))["version"] == made["version"] + 1
+    api.delete(f"{URL}/versions/{made['version']}").raise_for_status()
+    assert make()["version"] == made["version"] + 2
+
+
+def test_one_subtree_with_two_recipes_is_two_versions(api):
+    by_leaves = body_of(api.post(f"{URL}/versions/1/prune", json={"leaves": 2}), 201)
+    alpha = {"alpha": by_leaves["metrics"]["alpha"]}
+    by_alpha = body_of(api.post(f"{URL}/versions/1/prune", json=alpha), 201)
+    assert by_alpha["leaves"] == by_leaves["leaves"]
+    assert by_alpha["recipe"] != by_leaves["recipe"]
 
 
 def test_a_comparison_names_the_rules_and_inputs_that_changed(api, first):
