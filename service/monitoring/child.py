@@ -6,6 +6,7 @@ It reads the settings and then one question after another from standard input, a
 and answers each with a line: a `report` or a `problem`. It ends when its input does.
 """
 
+import gc
 import os
 import sys
 import traceback
@@ -13,6 +14,7 @@ import traceback
 import orjson
 
 CACHED_VERSIONS = 8
+OBJECTS_PER_COLLECTION = 100_000  # more than a parsed page of records holds
 
 
 def serve() -> None:
@@ -25,6 +27,10 @@ def serve() -> None:
 
     settings = Settings(**orjson.loads(sys.stdin.buffer.readline()))
     db, catalog = Database(settings), Catalog(CACHED_VERSIONS)
+    # A page's objects are freed when it has been counted. Collecting cycles before then finds
+    # none, and would take as long as all the counting.
+    gc.freeze()
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     for line in sys.stdin.buffer:
         try:
             report = answer(db, catalog, Question.model_validate_json(line))
