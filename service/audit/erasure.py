@@ -30,7 +30,14 @@ _DATASETS_NOT_SEARCHED = Notice(
     message="Uploaded datasets were not searched. If one holds this person, delete it with "
     "DELETE /v1/datasets/{id}: the versions trained on it keep only its hash. A version that "
     "learned from these rows through include_outcomes keeps no copy of them, but does keep its "
-    "thresholds, ranges, category names and counts. It is not retrained.",
+    "thresholds, ranges, category names and counts. Retrain and promote to stop using them.",
+)
+
+_OLD_ROW_VERSIONS = Notice(
+    code="old_row_versions",
+    message="The records are erased, but PostgreSQL keeps their old bytes in its "
+    "files, its planner statistics, its write-ahead log and any standby. To remove them, see "
+    "'Scrubbing PostgreSQL' in docs/audit.md.",
 )
 
 
@@ -57,7 +64,8 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
         detail = "The records are erased, but a long read keeps their old bytes on disk. Retry."
         raise Problem(503, "erasure_incomplete", detail)
     audit = Receipt(seq=receipt.seq, hash=receipt.hash)
-    return Erasure(erased=len(ids), ids=ids, notices=[_DATASETS_NOT_SEARCHED], audit=audit)
+    notices = [_DATASETS_NOT_SEARCHED] + ([] if db.is_sqlite else [_OLD_ROW_VERSIONS])
+    return Erasure(erased=len(ids), ids=ids, notices=notices, audit=audit)
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """Erasure by reference and by id."""
 
 import random
+import re
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
+import psycopg
 from sqlalchemy import select
 
 from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, retry
-from tests.support.api import body_of, refusal, serving
+from tests.support.api import body_of, eventually, refusal, serving
 from whytree.service.audit import erasure, export
 from whytree.service.audit.tables import records
 from whytree.service.audit.verify import verify_database, verify_export
@@ -81,6 +84,38 @@ def test_erased_bytes_leave_the_sqlite_files(sqlite):
         left = on_disk(settings)
         traces = [*people, *salts, "home is rent"]
         assert [trace for trace in traces if trace.encode() in left] == []
+        assert verify_database(api.service.db).ok
+
+
+def test_the_documented_scrub_takes_erased_bytes_out_of_postgres(postgres):
+    manual = (Path(__file__).parents[3] / "docs" / "audit.md").read_text()
+    scrub = re.search(r"```sql\n(.*?)\n```", manual, re.DOTALL)[1].splitlines()
+    in_files = """
+        SELECT relname FROM pg_class WHERE relname IN ('audit_log', 'pg_statistic')
+        AND position('Private' IN pg_read_binary_file(pg_relation_filepath(oid))) > 0
+    """
+    in_statistics = "SELECT 1 FROM pg_stats WHERE histogram_bounds::text LIKE %s"
+    sampled = [f"%{b'Private'.hex()}%"]
+    with (
+        postgres.database() as settings,
+        serving(settings) as api,
+        psycopg.connect(settings.database_url.get_secret_value(), autocommit=True) as conn,
+    ):
+        Desk(api).decide_all([{**DECLINED, "name": "Private"}] * 2, references=["a", "b"])
+        conn.execute("ANALYZE audit_log")
+        notices = erase(api, reference="a")["notices"] + erase(api, reference="b")["notices"]
+        conn.execute("CHECKPOINT")
+        assert "old_row_versions" in [notice["code"] for notice in notices]
+        assert ("audit_log",) in conn.execute(in_files).fetchall()
+        assert conn.execute(in_statistics, sampled).fetchall()
+
+        def is_scrubbed():  # a transaction of another test may keep the old versions for a moment
+            for statement in scrub:
+                conn.execute(statement)
+            return not conn.execute(in_files).fetchall()
+
+        eventually(is_scrubbed)
+        assert not conn.execute(in_statistics, sampled).fetchall()
         assert verify_database(api.service.db).ok
 
 
