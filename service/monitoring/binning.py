@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.errors import DataError
 from whytree.core.features import UNSEEN, Feature, text_of
 from whytree.service.monitoring.baselines import Histogram
+from whytree.service.schemas.monitoring import BinKind
 
 _UNREADABLE = np.inf  # a code that no value has
 _PLAIN_NUMBERS = {int, float, type(None)}
@@ -18,7 +19,7 @@ _PLAIN_NUMBERS = {int, float, type(None)}
 
 class Bin(NamedTuple):
     label: str
-    kind: Literal["values", "other", "missing", "unseen"]
+    kind: BinKind
 
 
 class Binner:

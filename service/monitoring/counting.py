@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from whytree.core.arrays import Ints
 from whytree.core.features import text_of
 from whytree.core.model import Model
 from whytree.service.audit import chain
@@ -83,6 +84,6 @@ class Gauge:
         return list(zip(*columns, strict=True)) if columns else [()] * len(cases)
 
 
-def _places(binner: Binner, rows: Sequence[dict[str, Any]]) -> Any:
+def _places(binner: Binner, rows: Sequence[dict[str, Any]]) -> Ints:
     name = binner.histogram.name
     return binner.place([row.get(name) for row in rows])

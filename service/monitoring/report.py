@@ -100,7 +100,11 @@ def _live_quality(gauge: Gauge, tally: Tally, trained: dict[str, Any]) -> LiveQu
 def _notices(gauge: Gauge, tally: Tally) -> Iterator[Notice]:
     decisions, outcomes = int(tally[ALL]["decisions"]), int(tally[ALL]["outcomes"])
     if gauge.baseline is None:
-        message = "This version was not trained here, so it has no groups, and no drift by feature."
+        message = (
+            "This version was trained elsewhere, and a model file does not say how its training "
+            "rows were spread. So it has no groups and no drift by feature, and an empty `shifted` "
+            "does not mean that nothing shifted. Train a version here to get both."
+        )
         yield Notice(code="no_baseline", message=message)
     elif decisions < drift.FEWEST_DECISIONS:
         message = f"Not enough data for drift: {decisions} of {drift.FEWEST_DECISIONS} decisions."

@@ -25,9 +25,11 @@ from whytree.service.schemas.common import (
 LARGEST_SEQ = 2**48 - 1
 
 
-def _in_utc(text: str) -> datetime:
+def _in_utc(given: object) -> datetime:
     """ISO 8601 only: pydantic would read the year 2027 as so many seconds after 1970."""
-    moment = datetime.fromisoformat(text)
+    if not isinstance(given, str):
+        raise ValueError("give a date or a time as text, such as 2027-01-31T08:00:00Z")
+    moment = datetime.fromisoformat(given)
     try:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except OverflowError:

@@ -18,6 +18,7 @@ from whytree.service.schemas.decisions import Scalar
 from whytree.service.schemas.registry import StrictNumber
 
 Sufficiency = Literal["measured", "not_enough_data"]
+BinKind = Literal["values", "other", "missing", "unseen"]
 DriftStatus = Literal["stable", "shifted", "not_enough_data"]
 
 
@@ -86,7 +87,7 @@ class Day(BaseModel):
 
 class DriftBin(BaseModel):
     label: str = Field(examples=["> 12 and <= 18"])
-    kind: Literal["values", "other", "missing", "unseen"]
+    kind: BinKind
     baseline: float = Field(description="Its share of the training rows.")
     live: float | None = Field(description="Its share of the decisions, if there are any.")
     count: int
@@ -127,7 +128,7 @@ class LeafFigures(Segment):
 
 class Group(Segment):
     group: str = Field(examples=["female"])
-    kind: Literal["values", "other", "missing", "unseen"]
+    kind: BinKind
 
 
 class GroupedColumn(BaseModel):
@@ -158,9 +159,13 @@ class Monitoring(BaseModel):
     fallbacks: Share
     refusals: Share = Field(description="Of all the rows that were sent.")
     overrides: Share
-    drift: list[FeatureDrift] = Field(description="The largest first. Empty without a baseline.")
-    shifted: list[str] = Field(description="The features whose status is `shifted`.")
-    leaf_drift: Stability | None = Field(description="Null for an ensemble, or without a baseline.")
+    drift: list[FeatureDrift] = Field(
+        description="The largest first. Empty for a version that was trained elsewhere."
+    )
+    shifted: list[str] = Field(description="The features in `drift` whose status is `shifted`.")
+    leaf_drift: Stability | None = Field(
+        description="Null for an ensemble, and for a published C4.5 tree with fractional counts."
+    )
     outcomes: LiveQuality
     leaves: list[LeafFigures] = Field(description="The nodes where walks ended.")
     groups: list[GroupedColumn] = Field(description="One for each `monitor` column.")

@@ -228,4 +228,7 @@ def test_a_branch_that_a_stream_restarted_is_not_taken_for_a_shift(lite):
     for low, status in ((0.0, "stable"), (0.35, "shifted")):
         desk = Desk(lite, stream.model_)
         desk.decide_all(rows(400, low).to_dicts())
-        assert body_of(lite.get(f"{desk.path}/monitoring"))["leaf_drift"]["status"] == status
+        report = body_of(lite.get(f"{desk.path}/monitoring"))
+        assert report["leaf_drift"]["status"] == status
+        assert (report["drift"], report["groups"]) == ([], [])
+        assert report["notices"][0]["code"] == "no_baseline"

@@ -106,6 +106,25 @@ def test_no_byte_of_an_erased_row_outlives_retraining(lite):
     assert subprocess.call(search) == 1
 
 
+def test_a_version_keeps_an_erased_rows_range_until_it_is_replaced(lite):
+    lender = Lender(lite, params=SMALL)
+    (decision,) = lender.decide([{"debt": 98765.4321, "income": 100, "home": "own"}])
+    lender.tell([decision], ["bad"])
+    lender.retrain(include_outcomes=True)
+    lender.erase(decision)
+    lender.retrain(include_outcomes=True, promote="always")
+
+    assert "98765.4321" in lite.get(f"{lender.path}/versions/2/file").text
+    assert "98765.4321" not in lite.get(f"{lender.path}/versions/3/file").raise_for_status().text
+    assert lite.delete(f"{lender.path}/versions/2").status_code == 204
+
+
+@pytest.mark.parametrize("since", [2027, 1.5, True, [], {}, "soon"])
+def test_a_time_that_is_no_date_is_refused(lite, since):
+    response = lite.post("/v1/models/any/challenges", json={"since": since})
+    assert refusal(response, 422, "invalid_request")["errors"][0]["field"] == "since"
+
+
 def test_a_challenge_agrees_with_replaying_each_decision(shared_api):
     lender = Lender(shared_api, params={"max_depth": 1, "pruning": "none"})
     refusal(shared_api.post(f"{lender.path}/challenges"), 404, "alias_not_found")
