@@ -1,8 +1,8 @@
 """Destroys the personal part of records. The chain covers only a commitment to it, and holds."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select, update
@@ -54,7 +54,7 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
     ids: list[str] = []
     is_done = False
     while not is_done:
-        with step(db) as conn:
+        with log.step(db) as conn:
             found = conn.execute(unerased.limit(RECORDS_PER_STEP + 1)).all()
             is_done = len(found) <= RECORDS_PER_STEP
             _refuse_if_held(Holds(conn), found)  # one may have been placed just now
@@ -66,16 +66,6 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
     audit = Receipt(seq=receipt.seq, hash=receipt.hash)
     notices = [_DATASETS_NOT_SEARCHED] + ([] if db.is_sqlite else [_OLD_ROW_VERSIONS])
     return Erasure(erased=len(ids), ids=ids, notices=notices, audit=audit)
-
-
-@contextmanager
-def step(db: Database) -> Iterator[Connection]:
-    """One transaction of a long task. A pause as long follows, in which decisions get the lock."""
-    with db.write() as conn:
-        log.lock(conn)
-        started = time.monotonic()
-        yield conn
-    time.sleep(time.monotonic() - started)
 
 
 def blank(

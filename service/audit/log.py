@@ -1,6 +1,8 @@
 """Appends to the log inside the caller's transaction, so a change and its record commit as one."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from whytree.service.audit import chain
 from whytree.service.audit.chain import Entry, Head, Header
 from whytree.service.audit.lookup import Record, id_of
 from whytree.service.audit.tables import chain_head, is_only, records
+from whytree.service.db import Database
 
 _HEAD = select(*(chain_head.c[name] for name in Head._fields))
 
@@ -28,6 +31,16 @@ def head(conn: Connection) -> Head:
 def lock(conn: Connection) -> Head:
     """Take the chain's lock. Whatever will append takes it first, so nothing deadlocks."""
     return Head(*conn.execute(_HEAD.with_for_update()).one())
+
+
+@contextmanager
+def step(db: Database) -> Iterator[Connection]:
+    """One transaction of a long task. A pause as long follows, in which decisions get the lock."""
+    with db.write() as conn:
+        lock(conn)
+        started = time.monotonic()
+        yield conn
+    time.sleep(time.monotonic() - started)
 
 
 def append_event(

@@ -49,7 +49,7 @@ def sweep(db: Database) -> int:
 def _sweep_model(db: Database, model: str) -> int:
     count = 0
     while True:
-        with erasure.step(db) as conn:
+        with log.step(db) as conn:
             days, due = _due(conn, model)
             if not due:
                 return count

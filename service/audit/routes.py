@@ -3,12 +3,12 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
 
 from whytree.service.audit import erasure, events, export, holds, log, retention
 from whytree.service.auth.dependencies import Admin, Auditor
 from whytree.service.context import ServiceDep
 from whytree.service.jobs.queue import JobOrder
+from whytree.service.responses import JsonLines
 from whytree.service.schemas.audit import (
     Erasure,
     ErasureRequest,
@@ -25,10 +25,6 @@ from whytree.service.schemas.common import ModelName, Page, page_of
 from whytree.service.schemas.jobs import Job
 
 router = APIRouter(prefix="/v1", tags=["audit"])
-
-
-class JsonLines(StreamingResponse):
-    media_type = "application/x-ndjson"
 
 
 @router.get("/audit/head")

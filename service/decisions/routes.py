@@ -1,18 +1,17 @@
 """Routes that make decisions, and routes that look back at them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from whytree.service.audit.routes import JsonLines
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import Reader, Reviewer, needs
 from whytree.service.context import Service, ServiceDep
 from whytree.service.decisions import export, history, whatif
 from whytree.service.decisions.endpoint import KEY_PATTERN, REPEATED, checked_key, render
 from whytree.service.decisions.orders import Order
+from whytree.service.responses import JsonLines, json_response
 from whytree.service.schemas.common import ModelName, Page
 from whytree.service.schemas.decisions import (
     BatchAnswer,
@@ -76,7 +75,7 @@ def explain_row(
 ) -> Response:
     """What a row would get, and what would change that. It is no decision, and is not recorded."""
     with service.db.read() as conn:
-        return _json(whatif.explain_row(conn, service.catalog, model, body))
+        return json_response(whatif.explain_row(conn, service.catalog, model, body))
 
 
 @router.get("/decisions", response_model=Page[RecordedDecision])
@@ -85,7 +84,7 @@ def search_decisions(
 ) -> Response:
     """The decisions that match every filter given."""
     with service.db.read() as conn:
-        return _json(dict(history.find(conn, caller, query)))
+        return json_response(dict(history.find(conn, caller, query)))
 
 
 @router.get(
@@ -106,7 +105,7 @@ def export_decisions(
 def get_decision(decision_id: str, caller: Reader, service: ServiceDep) -> Response:
     """The answer as it was given, with its row and what has happened to it since."""
     with service.db.read() as conn:
-        return _json(history.get(conn, caller, decision_id))
+        return json_response(history.get(conn, caller, decision_id))
 
 
 @router.get("/decisions/{decision_id}/explain", response_model=ExplainedAnswer)
@@ -115,7 +114,7 @@ def explain_decision(
 ) -> Response:
     """A past decision in plain language, and what would have changed it."""
     with service.db.read() as conn:
-        return _json(
+        return json_response(
             whatif.explain_decision(conn, service.catalog, caller, decision_id, tree_paths)
         )
 
@@ -127,7 +126,7 @@ def replay_decision(
     """Answer the recorded row again, with its own version or another. Nothing is recorded."""
     ref = body.version if body else None
     with service.db.read() as conn:
-        return _json(whatif.replay(conn, service.catalog, caller, decision_id, ref))
+        return json_response(whatif.replay(conn, service.catalog, caller, decision_id, ref))
 
 
 @router.post("/decisions/{decision_id}/override", status_code=201, response_model=Override)
@@ -141,7 +140,9 @@ def override_decision(
     """Record that a person decided otherwise, and why. The original decision is not changed."""
     if idempotency_key is not None:
         checked_key(idempotency_key)
-    return _json(history.override(service.db, caller, decision_id, body, idempotency_key), 201)
+    return json_response(
+        history.override(service.db, caller, decision_id, body, idempotency_key), 201
+    )
 
 
 async def _decide(service: Service, order: Order) -> Response:
@@ -152,8 +153,3 @@ async def _decide(service: Service, order: Order) -> Response:
     if outcome.is_repeat:
         response.raw_headers.append(REPEATED)
     return response
-
-
-def _json(document: Any, status: int = 200) -> Response:
-    """Stored answers go out as they are: a pass through their schema could retype a number."""
-    return Response(orjson.dumps(document), status, media_type="application/json")

@@ -20,12 +20,12 @@ class Stopped(BaseException):
     """The job was cancelled, or another worker has it now. No `except Exception` may swallow it."""
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     result: dict[str, Any]
     version: int | None = None
 
 
-Finish = Callable[[Connection], Outcome]
+Finish = Callable[[Connection], JobResult]
 """A job's effects. It runs under the log's lock, in the one commit that ends the job."""
 
 

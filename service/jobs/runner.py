@@ -17,7 +17,7 @@ from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.failures import DATABASE_FAILURES, as_problem, problem_document
 from whytree.service.jobs import store
-from whytree.service.jobs.run import Finish, Outcome, Run, Stopped
+from whytree.service.jobs.run import Finish, JobResult, Run, Stopped
 from whytree.service.jobs.tables import jobs
 from whytree.service.limits import Limits
 from whytree.service.schemas.audit import Receipt
@@ -34,7 +34,7 @@ PUBLISHING_TRIES = 60
 def verify(run: Run) -> Finish:
     receipts = [Receipt(**receipt) for receipt in run.job.request["receipts"]]
     found = verify_database(run.db, receipts, run.stage("verifying", 0.0, 1.0))
-    return lambda _conn: Outcome(found.model_dump(mode="json"))
+    return lambda _conn: JobResult(found.model_dump(mode="json"))
 
 
 # By name, so that compiled code is loaded only by a job that needs it.
@@ -93,8 +93,8 @@ def _succeed(run: Run, finish: Finish) -> None:
     with run.db.write() as conn:
         log.lock(conn)
         if store.find_job(conn, run.job.id).status in UNFINISHED:
-            outcome = finish(conn)._asdict()
-            store.end(conn, run.job, "succeeded", run.job.actor, progress=1.0, **outcome)
+            columns = finish(conn)._asdict()
+            store.end(conn, run.job, "succeeded", run.job.actor, progress=1.0, **columns)
 
 
 def _fail(run: Run, error: dict[str, Any]) -> None:

@@ -14,13 +14,13 @@ from whytree.service.audit import chain
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096, 16384)
-MOST_OUTCOMES = 1000  # that have labels of their own
+MOST_SERIES = 1000  # combinations of model, decision and fallback that keep labels of their own
 OTHER = "(other)"
 
 # A metric's name, its labels' values, and its numbers. Those of several processes can be added.
 Reading = tuple[str, tuple[str, ...], list[float]]
 
-_OUTCOME = itemgetter(*map(chain.COLUMNS.index, ("kind", "model", "decision", "fallback")))
+_LABELS = itemgetter(*map(chain.COLUMNS.index, ("kind", "model", "decision", "fallback")))
 
 
 class Histogram:
@@ -49,24 +49,24 @@ class Meter:
         self._lock = threading.Lock()  # for all that follows
         self._commit_rows, self._commit_seconds = Histogram(ROWS), Histogram()
         self._failed_commits = 0
-        self._outcomes: Counter[tuple[str, str, str | None, int | None]] = Counter()
+        self._records: Counter[tuple[str, str, str | None, int | None]] = Counter()
 
     def count_commit(self, rows: Sequence[chain.Sealed], seconds: float) -> None:
         with self._lock:
             self._commit_rows.observe(len(rows))
             self._commit_seconds.observe(seconds)
-            self._outcomes.update(map(_OUTCOME, rows))
-            if len(self._outcomes) > MOST_OUTCOMES:
-                self._fold_newest_outcomes()
+            self._records.update(map(_LABELS, rows))
+            if len(self._records) > MOST_SERIES:
+                self._fold_newest_series()
 
     def count_failed_commit(self) -> None:
         with self._lock:
             self._failed_commits += 1
 
-    def _fold_newest_outcomes(self) -> None:
-        newest = [self._outcomes.popitem() for _ in range(len(self._outcomes) - MOST_OUTCOMES)]
+    def _fold_newest_series(self) -> None:
+        newest = [self._records.popitem() for _ in range(len(self._records) - MOST_SERIES)]
         for (kind, _, _, fallback), count in newest:
-            self._outcomes[kind, OTHER, OTHER, fallback] += count
+            self._records[kind, OTHER, OTHER, fallback] += count
 
     def read(self) -> list[Reading]:
         with self._lock:
@@ -80,7 +80,7 @@ class Meter:
         yield "commit_rows", (), self._commit_rows.numbers()
         yield "commit_duration_seconds", (), self._commit_seconds.numbers()
         yield "commit_failures", (), [self._failed_commits]
-        for (kind, model, decision, fallback), count in self._outcomes.items():
+        for (kind, model, decision, fallback), count in self._records.items():
             if kind == chain.REFUSAL:
                 yield "refusals", (model,), [count]
             else:

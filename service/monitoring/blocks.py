@@ -22,7 +22,7 @@ from whytree.service.monitoring.tally import Tally
 from whytree.service.registry.tables import versions
 
 PAGE = 512
-WORTH_SAVING = 500  # records read; fewer are read again sooner than the log's lock is had
+WORTH_SAVING = 500  # records read. Reading fewer again is cheaper than taking the lock to save them
 
 
 class Counted(NamedTuple):
@@ -32,7 +32,7 @@ class Counted(NamedTuple):
 
 
 class Ledger:
-    """One version's records."""
+    """Reads one version's records, and keeps the stored tallies of their blocks."""
 
     def __init__(self, db: Database, model: str, version: int) -> None:
         self._db = db

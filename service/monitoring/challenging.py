@@ -17,7 +17,7 @@ from whytree.core.scoring import Scores
 from whytree.service.audit import chain, search
 from whytree.service.audit.cases import Case, cases_of
 from whytree.service.audit.tables import records
-from whytree.service.jobs.run import Finish, Outcome, Run
+from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.monitoring import baselines
 from whytree.service.monitoring.challenges import action_of
 from whytree.service.monitoring.counting import scorecard_for
@@ -45,7 +45,7 @@ def challenge(run: Run) -> Finish:
             bout.add(cases)
             progress((cases[-1].record.seq - span.start) / max(len(span), 1))
 
-    def finish(conn: Connection) -> Outcome:
+    def finish(conn: Connection) -> JobResult:
         unerased = records.c.seq.in_(list(bout.listed)), records.c.erased_by.is_(None)
         rows = [
             {"job_id": run.job.id, "seq": seq, "challenger": bout.listed[seq]}
@@ -53,13 +53,13 @@ def challenge(run: Run) -> Finish:
         ]
         if rows:
             conn.execute(insert(challenge_changes), rows)
-        return Outcome(bout.result().model_dump(mode="json"))
+        return JobResult(bout.result().model_dump(mode="json"))
 
     return finish
 
 
 class Bout:
-    """The challenger against the record so far."""
+    """Has the challenger answer recorded rows, and counts the decisions that it would change."""
 
     def __init__(self, conn: Connection, name: str, request: ChallengeRequest) -> None:
         version = registry.find_version(conn, name, request.challenger)

@@ -18,7 +18,7 @@ OBJECTS_PER_COLLECTION = 100_000  # more than a parsed page of records holds
 
 
 def serve() -> None:
-    # Imported after stepping aside, or starting would take the CPU from decisions.
+    # Imported once the priority is lowered, or starting would take the CPU from decisions.
     from whytree.service.db import Database
     from whytree.service.failures import as_problem
     from whytree.service.monitoring.report import Question, answer

@@ -30,7 +30,7 @@ def scorecard_for(model: Model, baseline: Baseline | None) -> Scorecard:
 
 
 class Gauge:
-    """It depends on the version alone, which never changes, so its tallies stay valid."""
+    """Counts one version's records. A version never changes, so its tallies stay valid."""
 
     def __init__(self, model: Model, baseline: Baseline | None) -> None:
         self.model, self.baseline = model, baseline
@@ -40,7 +40,7 @@ class Gauge:
         self.groups = [Binner(histogram) for histogram in baseline.groups] if baseline else []
 
     def add_headers(self, tally: Tally, records: Sequence[Record]) -> None:
-        """The part that erasure leaves."""
+        """Count days, refusals and erasures, which need no personal part."""
         for record in records:
             if record.kind == chain.DECISION:
                 tally[DAYS][record.at[:10]] += 1

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from whytree.core.errors import DataError
 from whytree.core.features import Feature, Kind, Label, quoted
-from whytree.service.audit import chain, erasure, log, lookup
+from whytree.service.audit import chain, log, lookup
 from whytree.service.audit.cases import cases_of
 from whytree.service.audit.lookup import Record
 from whytree.service.audit.tables import records
@@ -50,7 +50,7 @@ def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -
         registry.find_model(conn, model)
     summary, targets, numbered = OutcomeSummary(), _Targets(model), enumerate(rows)
     while some := [(place, _parsed(row)) for place, row in islice(numbered, ROWS_PER_STEP)]:
-        with erasure.step(db) as conn:
+        with log.step(db) as conn:
             finder = _Finder(conn, model, [row for _, row in some if isinstance(row, OutcomeRow)])
             accepted = []
             for place, row in some:

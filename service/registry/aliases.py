@@ -64,7 +64,7 @@ def history(
 def version_before(conn: Connection, model: str) -> int:
     """Where a rollback goes. It undoes a promotion, so a second one goes further back."""
     store.find_model(conn, model)
-    trail: list[int] = []
+    trail: list[int] = []  # the versions that were live, less those that rollbacks undid
     for step in reversed(conn.execute(_newest_first(model, store.LIVE)).all()):
         if step.cause == "rollback":
             trail.pop()

@@ -17,7 +17,7 @@ Facts = dict[str, Any]
 
 
 def description_digest(*documents: bytes) -> str:
-    """Of a version's stored recipe, summary and metrics. They quote data; the log may not."""
+    """The log holds only this of a version's recipe, summary and metrics, which may quote data."""
     return store.digest_of(b"\n".join(documents))
 
 

@@ -1,8 +1,7 @@
 """Routes that show a version's tree, or a subtree of it as a preview."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 from fastapi import APIRouter, Path, Query, Response
 
 from whytree.core.export import FORMATS, export
@@ -12,6 +11,7 @@ from whytree.core.model import Model
 from whytree.service.auth.dependencies import Reader
 from whytree.service.errors import Problem
 from whytree.service.registry.version_routes import Opened
+from whytree.service.responses import json_response
 from whytree.service.schemas.registry import Subtree
 from whytree.service.schemas.trees import ExportQuery, NodeDocument, TreeDocument
 
@@ -27,7 +27,7 @@ INERT = {
 @router.get("/tree", response_model=TreeDocument)
 def get_tree(_caller: Reader, opened: Opened, subtree: Annotated[Subtree, Query()]) -> Response:
     """The tree. With `alpha` or `leaves`, the subtree that pruning would give."""
-    return _json(tree_document(_previewed(opened[1], subtree)))
+    return json_response(tree_document(_previewed(opened[1], subtree)))
 
 
 @router.get("/nodes/{node}", response_model=NodeDocument)
@@ -36,7 +36,7 @@ def get_node(_caller: Reader, opened: Opened, node: Annotated[int, Path(ge=0)]) 
     nodes = len(opened[1].tree)
     if node >= nodes:
         raise Problem(404, "node_not_found", f"This tree's nodes are numbered 0 to {nodes - 1}.")
-    return _json(node_document(opened[1], node))
+    return json_response(node_document(opened[1], node))
 
 
 @router.get(
@@ -57,7 +57,3 @@ def _previewed(model: Model, subtree: Subtree) -> Model:
     if subtree.alpha is None and subtree.leaves is None:
         return model
     return prune(model, alpha=subtree.alpha, leaves=subtree.leaves)
-
-
-def _json(document: dict[str, Any]) -> Response:
-    return Response(orjson.dumps(document), media_type="application/json")

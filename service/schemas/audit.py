@@ -20,6 +20,7 @@ from whytree.service.schemas.common import (
     PageSize,
     RequestBody,
     VersionNumber,
+    example,
 )
 
 LARGEST_SEQ = 2**48 - 1
@@ -112,7 +113,7 @@ class ErasureRequest(RequestBody):
     decision_id: RecordId | None = None
     model: ModelName | None = Field(None, description="Erase `reference` in this model only.")
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"reference": "application-1042"}]})
+    model_config = example({"reference": "application-1042"})
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
@@ -136,9 +137,7 @@ class HoldRequest(RequestBody):
     model: ModelName | None = None
     reason: Reason
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"reference": "application-1042", "reason": "Appeal"}]}
-    )
+    model_config = example({"reference": "application-1042", "reason": "Appeal"})
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

@@ -2,18 +2,14 @@
 
 from datetime import datetime
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from whytree.service.auth.caller import Scope
-from whytree.service.schemas.common import Label, ModelName, RequestBody
+from whytree.service.schemas.common import Label, ModelName, RequestBody, example
 
 
 class NewKey(RequestBody):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"name": "loan-desk", "scopes": ["predict"], "models": ["credit"]}]
-        }
-    )
+    model_config = example({"name": "loan-desk", "scopes": ["predict"], "models": ["credit"]})
 
     name: Label = Field(description="The actor on the log. A key's replacement can share it.")
     scopes: list[Scope] = Field(min_length=1, max_length=20)

@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from whytree.core.report.types import CalibrationBin, Quality
 from whytree.service.schemas.audit import (
@@ -217,8 +217,6 @@ class Challenge(BaseModel):
 
 
 class ChangedDecision(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
     id: str
     seq: int
     reference: str | None

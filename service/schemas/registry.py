@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from whytree.core.features import Kind
 from whytree.core.features import Label as ClassLabel
+from whytree.core.learn.parameters import ENSEMBLES
 from whytree.core.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.schemas.common import (
@@ -61,7 +62,7 @@ class Summary(BaseModel):
 
     @property
     def is_ensemble(self) -> bool:
-        return self.algorithm in ("forest", "boosting")
+        return self.algorithm in ENSEMBLES
 
 
 class Lineage(BaseModel):

@@ -14,7 +14,7 @@ from whytree.core.schema import Schema
 from whytree.service.audit import log
 from whytree.service.datasets import store as datasets
 from whytree.service.errors import Problem
-from whytree.service.jobs.run import Finish, Outcome, Run
+from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.limits import Limits
 from whytree.service.monitoring import baselines
 from whytree.service.monitoring.profiling import profile
@@ -69,7 +69,7 @@ def train(run: Run) -> Finish:
     contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
     verdict = _verdict(run, order, contest)
 
-    def finish(conn: Connection) -> Outcome:
+    def finish(conn: Connection) -> JobResult:
         version = publish(conn, run.model, draft)
         baselines.save(conn, run.model, version, baseline)
         if recorded:
@@ -83,7 +83,7 @@ def train(run: Run) -> Finish:
             promotion=_promote(conn, run, order, verdict, version, model.schema),
             notices=notices,
         )
-        return Outcome(result.model_dump(mode="json"), version)
+        return JobResult(result.model_dump(mode="json"), version)
 
     return finish
 

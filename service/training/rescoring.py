@@ -9,7 +9,7 @@ from whytree.core.arrays import Array
 from whytree.core.model import Model
 from whytree.core.scoring import score
 from whytree.service.datasets import store as datasets
-from whytree.service.jobs.run import Finish, Outcome, Run
+from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.registry import store as registry
 from whytree.service.schemas.registry import (
     ChangedDecisions,
@@ -31,7 +31,7 @@ def compare(run: Run) -> Finish:
     frame = datasets.load_frame(run.db, request.dataset_id)
 
     run.stage("scoring", 0.3, 1.0)
-    before, after = _outcomes(base, frame), _outcomes(candidate, frame)
+    before, after = _actions(base, frame), _actions(candidate, frame)
     changed = np.flatnonzero(before != after)
     remaining = changed[changed >= request.first_row]
     listed, unlisted = remaining[: request.limit].tolist(), remaining[request.limit :]
@@ -42,10 +42,10 @@ def compare(run: Run) -> Finish:
         changed_rows=[ChangedRow(row=at, base=before[at], candidate=after[at]) for at in listed],
         next_row=int(unlisted[0]) if len(unlisted) else None,
     )
-    return lambda _conn: Outcome(result.model_dump(mode="json"))
+    return lambda _conn: JobResult(result.model_dump(mode="json"))
 
 
-def _outcomes(model: Model, frame: pl.DataFrame) -> Array:
+def _actions(model: Model, frame: pl.DataFrame) -> Array:
     """Each row's decision. A regression without bands has none, so its prediction stands in."""
     scores = score(model, read_by(model.schema, frame))
     decisions = scores.decisions

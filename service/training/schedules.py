@@ -11,6 +11,7 @@ from whytree.core.errors import WhytreeError
 from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import holders
+from whytree.service.auth.keys import SCHEDULE
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
@@ -43,7 +44,7 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
         details = {"name": name, **request.model_dump()}
         event = log.append_event(conn, "schedule.saved", caller.name, details, model)
         values = details | {
-            # A name is easy to guess, and such a key may not see other keys' datasets.
+            # A key that is limited to some models must not reach others' datasets by their name.
             "uploader": None if caller.models is None else caller.name,
             "author": caller.name,
             "seq": event.seq,
@@ -110,6 +111,7 @@ def _fire(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> None:
 def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
     _require_author(conn, schedule)
     live = listing.describe_version(conn, schedule.model, store.LIVE)
+    # A caller with no models sees only the datasets that were uploaded under its name.
     uploader = schedule.uploader and Caller(schedule.uploader, frozenset(), frozenset())
     dataset = datasets.newest(conn, schedule.dataset_name, uploader)
     if dataset is None:
@@ -123,7 +125,7 @@ def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
             raise Problem(409, "no_new_dataset", "The last run trained on the newest dataset.")
     order = live_order(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
     request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
-    actor = f"schedule:{schedule.name}"
+    actor = SCHEDULE + schedule.name
     return queue.submit_within(conn, JobOrder("train", request, actor, schedule.model))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, select
 
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.parameters import ENSEMBLES, Parameters
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
@@ -72,7 +72,7 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
 def _inherited(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """A tree's limits do not suit an ensemble, nor one kind of ensemble's the other."""
     algorithms = {params.get("algorithm"), changes.get("algorithm", params.get("algorithm"))}
-    if len(algorithms) == 1 or algorithms.isdisjoint(("forest", "boosting")):
+    if len(algorithms) == 1 or algorithms.isdisjoint(ENSEMBLES):
         return params
     return {name: params[name] for name in ABOUT_THE_DATA if name in params}
 

@@ -74,8 +74,8 @@ def test_requests_commits_decisions_and_jobs_are_counted(api):
     refusal(api.get("/metrics", headers=api.key("metrics", models=["a"])), 403, "model_not_allowed")
 
 
-def test_outcomes_past_the_limit_share_one_label(shared_api, monkeypatch):
-    monkeypatch.setattr(meter, "MOST_OUTCOMES", 2)
+def test_series_past_the_limit_share_one_label(shared_api, monkeypatch):
+    monkeypatch.setattr(meter, "MOST_SERIES", 2)
     desks = [Desk(shared_api) for _ in range(5)]
     for desk in desks * 2:
         desk.decide()
