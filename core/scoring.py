@@ -11,7 +11,14 @@ from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.encoding.table import Table, encode_table
 from whytree.core.features import UNSEEN, Feature
-from whytree.core.kernels.traversal import Abreast, Splits, Walks, descend, look_up
+from whytree.core.kernels.traversal import (
+    Abreast,
+    Splits,
+    descend,
+    descend_and_screen,
+    holds_infinity,
+    look_up,
+)
 from whytree.core.model import Model
 from whytree.core.tree import Tree
 
@@ -20,17 +27,23 @@ _A_NEW_CATEGORY = ""  # blank text is missing, so no real category is spelled th
 
 
 class Scores:
-    """An item per row in each array. They are worked out when first read."""
+    """An item per row in each array. They are worked out when first read.
+
+    `rows` picks rows of a table that training has checked. With None, the whole table is scored,
+    and refused if it holds infinity anywhere, as a row alone would be.
+    """
 
     def __init__(self, model: Model, table: Table, rows: Ints | None, crew: Crew) -> None:
         self._model, self._crew = model, crew
+        self._is_whole = rows is None
         self._rows = (
             np.arange(table.rows, dtype=np.int32) if rows is None else rows.astype(np.int32)
         )
         self.nodes: Ints | None = None
-        infinite = self._ask_ensemble(table) if model.ensemble else self._ask_tree(table)
-        if infinite >= 0:
-            model.schema.features[infinite].clean(math.inf)  # refuses it, as in one row
+        if model.ensemble:
+            self._ask_ensemble(table)
+        else:
+            self._ask_tree(table)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -75,17 +88,39 @@ class Scores:
         policy = self._model.decider.policy
         return policy.pick_classes(self._answer_values, self._model.classes or ())
 
-    def _ask_tree(self, table: Table) -> int:
+    def _ask_tree(self, table: Table) -> None:
         """Each row has one of a few answers: a node's, or a blend's, which come after those."""
         tree = self._model.tree
-        self.nodes, (self.fallback_count, infinite) = end_nodes(tree, table, self._rows, self._crew)
+        if self._is_whole:
+            self.nodes, self.fallback_count = self._walk_and_screen(table)
+        else:
+            self.nodes, self.fallback_count = end_nodes(tree, table, self._rows, self._crew)
         self._answers, self._answer_values = self.nodes, self._model.values
         self._falls_back: Flags = tree.child_count > 0
-        if tree.blends and self.fallback_count and infinite < 0:
+        if tree.blends and self.fallback_count:
             self._settle(table, self.nodes)
-        return infinite
 
-    def _ask_ensemble(self, table: Table) -> int:
+    def _walk_and_screen(self, table: Table) -> tuple[Ints, int]:
+        """`end_nodes` for a whole table, which is searched for infinity in the same pass."""
+        tree, rows, ends = self._model.tree, self._rows, np.empty(table.rows, np.int32)
+        given = _splits_of(tree), table.addresses, table.runs
+
+        def walk(start: int, stop: int) -> tuple[int, bool]:
+            return descend_and_screen(*given, rows[start:stop], ends[start:stop], Abreast.new(), 0)
+
+        stuck, infinite = zip(*self._crew.map_rows(walk, len(rows), _steps(tree)), strict=True)
+        if any(infinite):
+            self._refuse_infinity(table)
+        return ends, sum(stuck)
+
+    def _refuse_infinity(self, table: Table) -> None:
+        for feature, column in zip(self._model.schema.features, table.columns, strict=True):
+            for value in column[np.isinf(column)]:
+                feature.clean(value)  # raises what it does for one row
+
+    def _ask_ensemble(self, table: Table) -> None:
+        if self._is_whole and holds_infinity(table.runs, 0, table.rows):
+            self._refuse_infinity(table)
         decider, rows = self._model.ensemble_decider, self._rows
         parts = self._crew.map_rows(
             lambda start, stop: decider.scores(table.addresses, rows[start:stop]),
@@ -93,12 +128,11 @@ class Scores:
             8 * len(decider.ensemble.trees),
         )
         self._answers = np.arange(len(rows), dtype=np.int32)
-        self._answer_values = decider.answers_from(np.concatenate([part[0] for part in parts]))
+        self._answer_values = decider.answers_from(np.concatenate(parts))
         self._falls_back = np.zeros(len(rows), bool)
         for position, column in enumerate(table.columns):
             self._falls_back |= decider.unknown_values(position, column)[rows]
         self.fallback_count = int(self._falls_back.sum())
-        return max(part[1] for part in parts)
 
     def _settle(self, table: Table, nodes: Ints) -> None:
         """Give each row that found no branch in a C4.5 tree an answer of its own."""
@@ -128,20 +162,27 @@ def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "th
 
 def end_nodes(
     tree: Tree, table: Table, rows: Ints, crew: Crew, take_heavier: bool = False
-) -> tuple[Ints, Walks]:
-    """The node where each row's walk ends. In an ensemble, no walk ends for want of a branch."""
-    splits = Splits.of([tree], take_heavier) if take_heavier else splits_of(tree)
+) -> tuple[Ints, int]:
+    """The node where each row's walk ends, and how many ended for want of a branch.
+
+    None does with `take_heavier`, which is how an ensemble's trees are walked.
+    """
+    splits = Splits.of([tree], take_heavier) if take_heavier else _splits_of(tree)
     rows, ends = rows.astype(np.int32, copy=False), np.empty(len(rows), np.int32)
 
-    def walk(start: int, stop: int) -> Walks:
+    def walk(start: int, stop: int) -> int:
         span = slice(start, stop)
         return descend(splits, table.addresses, rows[span], ends[span], Abreast.new(), 0)
 
-    stuck, infinite = zip(*crew.map_rows(walk, len(rows), min(tree.depth, 8)), strict=True)
-    return ends, Walks(sum(stuck), max(infinite))
+    return ends, sum(crew.map_rows(walk, len(rows), _steps(tree)))
 
 
-def splits_of(tree: Tree) -> Splits:
+def _steps(tree: Tree) -> int:
+    """About how many values a walk reads, to judge whether threads are worth starting."""
+    return min(tree.depth, 8)
+
+
+def _splits_of(tree: Tree) -> Splits:
     if tree not in _SPLITS:
         _SPLITS[tree] = Splits.of([tree], take_heavier=False)
     return _SPLITS[tree]

@@ -28,6 +28,22 @@ class Table:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.columns, self.rows)
 
+    @property
+    def runs(self) -> Ints:
+        """(address, stride, width) for each run of columns that lie side by side in memory.
+
+        A row-major matrix is one run, and each column of a data frame is its own.
+        """
+        runs: list[list[int]] = []
+        next_door = None
+        for address, stride in self.addresses.tolist():
+            if (address, stride) == next_door:
+                runs[-1][2] += 1
+            else:
+                runs.append([address, stride, 1])
+            next_door = address + np.float64().itemsize, stride
+        return np.array(runs, np.int64).reshape(-1, 3)
+
 
 def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Table:
     """Read a table by a model's schema. Errors call the model `reader`."""

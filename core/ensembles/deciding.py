@@ -36,7 +36,7 @@ class EnsembleDecider:
         features = self.schema.features
         codes = np.array([f.encode(value) for f, value in zip(features, values, strict=True)])
         columns = np.array([(codes[at:].ctypes.data, 0) for at in range(len(codes))], np.int64)
-        scores, _ = self._packed.scores(columns.reshape(-1, 2), _ONLY_ROW)
+        scores = self.scores(columns.reshape(-1, 2), _ONLY_ROW)
         answers = self.answers_from(scores)
 
         prediction, probabilities, explained = float(answers[0, 0]), None, 0
@@ -80,7 +80,7 @@ class EnsembleDecider:
             paths.append([dead_ends.get(step.node, step) for step in walker.path(values, node)])
         return paths
 
-    def scores(self, columns: Ints, rows: Ints) -> tuple[Floats, int]:
+    def scores(self, columns: Ints, rows: Ints) -> Floats:
         return self._packed.scores(columns, rows)
 
     def answers_from(self, scores: Floats) -> Floats:

@@ -23,12 +23,12 @@ class Packed:
             values=np.concatenate([tree.value for tree in trees]),
         )
 
-    def scores(self, columns: Ints, rows: Ints) -> tuple[Floats, int]:
-        """[row, output] raw scores, and a feature that a walk found infinite, or -1."""
+    def scores(self, columns: Ints, rows: Ints) -> Floats:
+        """[row, output] raw scores."""
         totals = np.zeros((len(rows), len(self._ensemble.start)))
         scratch = np.empty(_ROWS_AT_A_TIME, np.int32), Abreast.new()
-        infinite = add_up(self.splits, self._forest, columns, rows, totals, *scratch)
-        return totals / self._ensemble.divisor + self._ensemble.start, infinite
+        add_up(self.splits, self._forest, columns, rows, totals, *scratch)
+        return totals / self._ensemble.divisor + self._ensemble.start
 
     def effects(self, codes: Floats, output: int) -> Floats:
         """Each feature's Shapley value for one row's score. With `base` they add up to it."""

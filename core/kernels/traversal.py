@@ -1,16 +1,21 @@
 """Many rows' ways down a tree."""
 
+import ctypes
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, type_callable
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.kernels.columns import column_of, value_at
+from whytree.core.kernels.columns import BLOCK, column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
 from whytree.core.tree import Tree, offsets
 
+_FLOAT_BYTES = 8
 _ROWS_ABREAST = 32
 _STRIDE = 4  # levels that rows go down between looks at which have arrived
 
@@ -73,24 +78,17 @@ class Abreast(NamedTuple):
         return cls(*np.empty((len(cls._fields), _ROWS_ABREAST), np.uint32))
 
 
-class Walks(NamedTuple):
-    stuck: int
-    """How many ended for want of a branch."""
-    infinite: int
-    """A feature that a walk found infinite, or -1."""
-
-
 @kernel
 def descend(
     splits: Splits, columns: Ints, rows: Ints, ends: Ints, abreast: Abreast, root: int
-) -> Walks:
-    """Put in `ends` the node where each row's walk ends.
+) -> int:
+    """Put in `ends` the node where each row's walk ends, and count those that found no branch.
 
     A block of rows goes down a level at a time. Their loads overlap, and no jump depends on which
     way a row went.
     """
     places, walking, nodes, before = abreast
-    stuck, infinite = 0, -1
+    stuck = 0
     for first in range(0, len(rows), len(nodes)):
         count = min(len(nodes), len(rows) - first)
         for at in range(count):
@@ -104,9 +102,8 @@ def descend(
                     value = value_at(column_of(columns, splits.feature[node]), walking[at])
                     nodes[at] = splits.first_child[node] + (value > threshold)
                     if not abs(value - threshold) < math.inf:
-                        branch = branch_of(splits, node, value)
-                        if math.isinf(value):  # it would pass a leaf's threshold too
-                            infinite, branch = splits.feature[node], -1
+                        # Infinity is refused later, but must not pass a leaf's threshold now.
+                        branch = -1 if math.isinf(value) else branch_of(splits, node, value)
                         nodes[at] = splits.first_child[node] + branch if branch >= 0 else node
             still = 0
             for at in range(count):
@@ -119,7 +116,39 @@ def descend(
                     places[still], walking[still], nodes[still] = places[at], walking[at], node
                     still += 1
             count = still
-    return Walks(stuck, infinite)
+    return stuck
+
+
+@kernel
+def descend_and_screen(
+    splits: Splits, columns: Ints, runs: Ints, rows: Ints, ends: Ints, abreast: Abreast, root: int
+) -> tuple[int, bool]:
+    """`descend` and `holds_infinity` for consecutive rows.
+
+    Each block is screened while its walks have left it in cache, so the table is fetched once.
+    """
+    stuck, infinite = 0, False
+    for first in range(0, len(rows), BLOCK):
+        some = rows[first : first + BLOCK]
+        stuck += descend(splits, columns, some, ends[first : first + BLOCK], abreast, root)
+        infinite |= holds_infinity(runs, np.int64(some[0]), np.int64(some[0]) + len(some))
+    return stuck, infinite
+
+
+@kernel
+def holds_infinity(runs: Ints, start: int, stop: int) -> bool:
+    """Whether any value in a stretch of rows is infinite. `runs` is `Table.runs`."""
+    infinite = False
+    for run in range(len(runs)):
+        address, stride, width = runs[run, 0], runs[run, 1], runs[run, 2]
+        if stride == _FLOAT_BYTES * width:
+            for cell in range(start * width, stop * width):
+                infinite |= abs(_float_among(address, cell)) == math.inf
+        else:
+            for row in range(start, stop):
+                for cell in range(width):
+                    infinite |= abs(_float_among(address + stride * row, cell)) == math.inf
+    return infinite
 
 
 @kernel
@@ -131,17 +160,15 @@ def add_up(
     totals: Floats,
     ends: Ints,
     abreast: Abreast,
-) -> int:
-    """Add each tree's answer to `totals[row]`, in order. Returns a feature met infinite, or -1."""
-    infinite = -1
+) -> None:
+    """Add each tree's answer to `totals[row]`, in order."""
     for first in range(0, len(rows), len(ends)):
         some = rows[first : first + len(ends)]
         for tree, root in enumerate(forest.roots[:-1]):
-            infinite = max(infinite, descend(splits, columns, some, ends, abreast, root).infinite)
+            descend(splits, columns, some, ends, abreast, root)
             for at in range(len(some)):
                 for slot in range(forest.values.shape[1]):
                     totals[first + at, forest.outputs[tree] + slot] += forest.values[ends[at], slot]
-    return infinite
 
 
 @inlined
@@ -168,3 +195,17 @@ def look_up(table: Floats, nodes: Ints, found: Floats) -> None:
     for at in range(len(nodes)):
         for slot in range(table.shape[1]):
             found[at, slot] = table[np.uint32(nodes[at]), slot]
+
+
+def _float_among(address: int, place: int) -> float:
+    """One of the floats that lie end to end. A loop over these is vectorised, unlike `float_at`."""
+    return ctypes.c_double.from_address(int(address + _FLOAT_BYTES * place)).value
+
+
+def _emit_float_among(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    floats = builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+    return builder.load(builder.gep(floats, [arguments[1]], inbounds=True), align=1)
+
+
+type_callable(_float_among)(lambda _: lambda address, place: types.float64)
+lower_builtin(_float_among, types.int64, types.int64)(_emit_float_among)

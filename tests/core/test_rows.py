@@ -1,12 +1,14 @@
 """How a row is read."""
 
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import polars as pl
 import pytest
 
 from whytree import DataError, TreeClassifier
+from whytree.core import crew
 from whytree.core.answer import Decision
 from whytree.core.estimators.ensembles import ForestRegressor
 from whytree.core.explain.account import account
@@ -83,6 +85,59 @@ def test_a_table_is_refused_for_what_a_row_would_be(tree):
             tree.predict(TABLE[:1].with_columns(income=pl.Series(column)))
     with pytest.raises(DataError, match="Did you mean 'income'"):
         tree.predict(TABLE.rename({"income": "Income"}))
+
+
+LAYOUTS = {
+    "by rows": lambda matrix: matrix,
+    "by columns": np.asfortranarray,
+    "backwards": lambda matrix: matrix[::-1],
+    "part of a wider one": lambda matrix: np.hstack([matrix, matrix * np.nan])[:, :3],
+    "a frame": lambda matrix: pl.DataFrame(matrix, ["x0", "x1", "x2"]),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        TreeClassifier(pruning="none"),
+        TreeClassifier(algorithm="c4.5"),
+        ForestRegressor(n_estimators=2),
+    ],
+    ids=["cart", "c4.5", "forest"],
+)
+def test_a_table_is_refused_for_infinity_that_no_walk_reads(estimator, layout, monkeypatch):
+    matrix = np.zeros((700, 3))
+    matrix[350:, 1] = 1
+    fitted = estimator.fit(matrix, matrix[:, 1])
+    assert fitted.model_.used_features == ("x1",)
+    assert len(fitted.predict(LAYOUTS[layout](matrix))) == 700
+    monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 100)
+    for row, column, value in product((0, 255, 256, 349, 350, 699), (0, 2), (np.inf, -np.inf)):
+        spoilt = matrix.copy()
+        spoilt[row, column] = value
+        with pytest.raises(DataError) as alone:
+            fitted.decide({f"x{at}": cell for at, cell in enumerate(spoilt[row])})
+        with pytest.raises(DataError) as together:
+            fitted.predict(LAYOUTS[layout](spoilt))
+        assert vars(together.value) == vars(alone.value)
+
+
+def test_infinity_beside_a_table_is_no_part_of_it():
+    wider = np.full((40, 4), np.inf)
+    matrix = wider[1:-1, 1:-1]
+    matrix[:] = np.arange(38)[:, None] // 19
+    tree = TreeClassifier(pruning="none").fit(matrix, matrix[:, 0])
+    assert tree.predict(matrix).tolist() == matrix[:, 0].tolist()
+
+
+def test_a_float32_is_widened_exactly_alone_and_in_a_table():
+    tree = TreeClassifier(pruning="none").fit([[0.1], [0.2]], ["low", "high"])
+    narrow = np.array([[0.15]], np.float32)
+    assert tree.decide({"x0": 0.15}).prediction == "low"
+    assert tree.decide({"x0": narrow[0, 0]}).path[0].value == 0.15000000596046448
+    for table in (narrow, pl.DataFrame(narrow, ["x0"]), [[narrow[0, 0]]]):
+        assert tree.predict(table).tolist() == ["high"]
 
 
 def test_changing_an_answer_changes_no_later_one(tree):
