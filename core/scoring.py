@@ -10,7 +10,7 @@ import numpy as np
 from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.encoding.table import Table, encode_table
-from whytree.core.features import UNSEEN, Feature
+from whytree.core.features import Feature
 from whytree.core.kernels.traversal import (
     Abreast,
     Splits,
@@ -21,8 +21,10 @@ from whytree.core.kernels.traversal import (
 )
 from whytree.core.model import Model
 from whytree.core.tree import Tree
+from whytree.core.walking import mixtures
 
 _SPLITS: WeakKeyDictionary[Tree, Splits] = WeakKeyDictionary()
+_BLENDS_AT_ONCE = 2048  # each may list every leaf
 _A_NEW_CATEGORY = ""  # blank text is missing, so no real category is spelled this way
 
 
@@ -136,22 +138,17 @@ class Scores:
 
     def _settle(self, table: Table, nodes: Ints) -> None:
         """Give each row that found no branch in a C4.5 tree an answer of its own."""
-        decider, features = self._model.tree_decider, self._model.schema.features
         stuck = np.flatnonzero(self._falls_back[nodes])
-        codes = np.column_stack([column[self._rows[stuck]] for column in table.columns])
-        values, falls_back = [], []
-        for row, node in zip(codes.tolist(), nodes[stuck].tolist(), strict=True):
-            clean = list(map(_clean, features, row))
-            _, dead_end = decider.walker.walk(clean, [], node)
-            assert dead_end is not None
-            endings, unknown = decider.settle(clean, node, dead_end, [])
-            values.append(decider.mix(endings or {node: 1.0}))
-            falls_back.append(unknown is not None)
-        self.fallback_count = sum(falls_back)
+        parts = [
+            _settled(self._model, table, self._rows[some], nodes[some])
+            for some in np.array_split(stuck, math.ceil(len(stuck) / _BLENDS_AT_ONCE))
+        ]
+        values, falls_back = map(np.concatenate, zip(*parts, strict=True))
+        self.fallback_count = int(falls_back.sum())
         self._answers = nodes.copy()
         self._answers[stuck] = len(self._answer_values) + np.arange(len(stuck))
-        self._answer_values = np.vstack([self._answer_values, *values])
-        self._falls_back = np.concatenate([self._falls_back, np.array(falls_back, bool)])
+        self._answer_values = np.concatenate([self._answer_values, values])
+        self._falls_back = np.concatenate([self._falls_back, falls_back])
 
 
 def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "the model") -> Scores:
@@ -188,7 +185,30 @@ def _splits_of(tree: Tree) -> Splits:
     return _SPLITS[tree]
 
 
-def _clean(feature: Feature, code: float) -> Any:
-    if math.isnan(code):
-        return None
-    return _A_NEW_CATEGORY if code == UNSEEN and not feature.is_ordered else feature.decode(code)
+def _settled(model: Model, table: Table, rows: Ints, nodes: Ints) -> tuple[Floats, Flags]:
+    """The answers of rows that stopped at these nodes of a C4.5 tree, and which are fallbacks."""
+    decider, used = model.tree_decider, set(model.used_features)
+    columns = [
+        _clean_values(feature, column[rows]) if feature.name in used else [None] * len(rows)
+        for feature, column in zip(model.schema.features, table.columns, strict=True)
+    ]
+    blends, falls_back = [], []
+    for values, node in zip(zip(*columns, strict=True), nodes.tolist(), strict=True):
+        _, dead_end = decider.walker.walk(values, [], node)
+        assert dead_end is not None
+        endings, unknown = decider.settle(values, node, dead_end, [])
+        blends.append(endings or {node: 1.0})
+        falls_back.append(unknown is not None)
+    return mixtures(decider.values, blends), np.array(falls_back)
+
+
+def _clean_values(feature: Feature, codes: Floats) -> list[Any]:
+    values, present = np.full(len(codes), None), ~np.isnan(codes)
+    if feature.kind == "number":
+        values[present] = codes[present]
+    elif feature.kind == "date":
+        values[present] = list(map(feature.decode, codes[present].tolist()))
+    else:
+        labels = np.array([*feature.categories, _A_NEW_CATEGORY], object)  # `UNSEEN` is -1
+        values[present] = labels[codes[present].astype(np.intp)]
+    return list(values)

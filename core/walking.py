@@ -1,11 +1,14 @@
 """One row's way down a tree, in plain Python, so that serving needs no compiled code."""
 
 import math
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from whytree.core.answer import Notice, Step
+from whytree.core.arrays import Floats
 from whytree.core.explain.conditions import Condition, branch_conditions
 from whytree.core.features import Feature, Label, text_of
 from whytree.core.schema import Schema
@@ -43,6 +46,8 @@ class Fork(NamedTuple):
 
 
 class _Question(NamedTuple):
+    """A split in terms of clean values, with the step that each of its branches adds to a path."""
+
     position: int
     threshold: Any
     routes: dict[Label, int] | None
@@ -60,6 +65,7 @@ class Walker:
         self._questions = Prepared(self._question)
         self._routes = Prepared(self._route)
         self._forks = Prepared(lambda node: Fork.at(tree, node))
+        self._gaps = Prepared(lambda node: _step(node, Condition(self._asked(node), "missing")))
 
     def walk(
         self, values: Sequence[Any], warnings: list[Notice], node: int = 0
@@ -103,17 +109,19 @@ class Walker:
 
         Returns the weight of each node where a walk ended, and the steps that found no branch.
         """
-        endings, dead_ends = {}, []
+        questions, endings, dead_ends = self._questions, {}, []
         pending = [(node, 1.0)]
         while pending:
-            start, weight = pending.pop()
-            end, dead_end = self.walk(values, warnings, start)
-            dead_ends += [dead_end] if dead_end else []
-            if dead_end and dead_end["value"] is None:
-                pending += self._forks[end].spread(weight)
-            else:
-                endings[end] = weight
-        return dict(sorted(endings.items())), dead_ends
+            node, weight = pending.pop()
+            if questions[node]:
+                node, dead_end = self.walk(values, warnings, node)
+                if dead_end:
+                    dead_ends.append(dead_end)
+                    if dead_end["value"] is None:
+                        pending += self._forks[node].spread(weight)
+                        continue
+            endings[node] = weight
+        return {node: endings[node] for node in sorted(endings)}, dead_ends
 
     def _route(self, node: int) -> list[tuple[int, Step, bool]]:
         route = []
@@ -138,18 +146,29 @@ class Walker:
             threshold = beyond_all if conditions[0].operand is None else conditions[0].operand
         else:
             routes = {feature.decode(code): branch for code, branch in tree.routes(node).items()}
-        steps = [_step(node, condition, None) for condition in conditions]
+        steps = [_step(node, condition) for condition in conditions]
         missing_branch, first_child = int(tree.missing_branch[node]), int(tree.first_child[node])
         return _Question(position, threshold, routes, missing_branch, low, high, first_child, steps)
 
     def _dead_end(self, node: int, question: _Question, value: Any) -> Step:
-        name = self._schema.features[question.position].name
         if value is None:
-            return _step(node, Condition(name, "missing"), None)
-        return _step(node, Condition(name, "unseen", list(question.routes or ())), value)
+            return Step(self._gaps[node])
+        seen = list(question.routes or ())
+        return _step(node, Condition(self._asked(node), "unseen", seen), value)
+
+    def _asked(self, node: int) -> str:
+        return self._schema.features[int(self._tree.feature[node])].name
 
 
-def _step(node: int, condition: Condition, value: Any) -> Step:
+def mixtures(values: Floats, blends: Sequence[Mapping[int, float]]) -> Floats:
+    """For each blend, its nodes' `values` times their weights, added up in the blend's order."""
+    owners = np.repeat(np.arange(len(blends)), list(map(len, blends)))
+    nodes = np.fromiter(chain.from_iterable(blends), np.intp)
+    weights = np.fromiter(chain.from_iterable(blend.values() for blend in blends), np.float64)
+    return np.column_stack([np.bincount(owners, weights * column[nodes]) for column in values.T])
+
+
+def _step(node: int, condition: Condition, value: Any = None) -> Step:
     return Step(node=node, **condition._asdict(), value=value, text=condition.text)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.core.oracle import holds
 from tests.core.trained import KINDS, probes, trained
-from whytree.core import artifact
+from whytree.core import artifact, scoring
 from whytree.core.scoring import score
 
 
@@ -55,3 +55,14 @@ def test_a_saved_model_loads_equal(case):
     assert artifact.dumps(loaded) == saved
     assert loaded.schema == model.schema
     assert [loaded.decide(row) for row in rows] == [model.decide(row) for row in rows]
+
+
+def test_blends_are_the_same_in_batches_of_any_size(monkeypatch):
+    model, rows = trained("c4.5", 1)
+    rows = probes(model, rows)
+    answers = [model.decide(row) for row in rows]
+    assert sum("blend" in answer for answer in answers) > 20
+    monkeypatch.setattr(scoring, "_BLENDS_AT_ONCE", 7)
+    scores = score(model, pl.DataFrame(rows, infer_schema_length=None))
+    assert scores.values.tolist() == [list(answer.probabilities.values()) for answer in answers]
+    assert scores.fallback.tolist() == [answer.fallback for answer in answers]
