@@ -35,6 +35,7 @@ _LARGEST_EXACT_INTEGER = 2**53
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _INTEGER = re.compile(r"([+-]?\d{1,40})(\.0*)?", re.ASCII)
 _MISREADABLE = re.compile(r'^(missing|present)$|(^|\s)or(\s|$)|, |^not |^[\s"]|\s$')
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -155,7 +156,7 @@ class Feature:
             )
         if not _is_scalar(value):
             raise self._refusal(value, "one category, as text")
-        text = text_of(value)
+        text = checked_text(text_of(value), self.name)
         return text if text in self.codes else self._by_spelling.get(_spelling(text), text)
 
     def _refusal(self, value: Any, expected: str) -> DataError:
@@ -180,6 +181,18 @@ def is_number(value: Any) -> bool:
 
 def looks_like_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
+
+
+def checked_text(text: str, column: str | None = None) -> str:
+    """Refuse text that UTF-8 cannot hold, and so neither can a model file or an answer."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    place = f"{quoted(text)} in {column!r}" if column else f"The name {quoted(text)}"
+    message = (
+        f"{place} holds half of a surrogate pair, which is no character. Remove it, or read the "
+        "text again in its right encoding."
+    )
+    raise DataError(message, "wrong_type", column)
 
 
 def is_pandas_range(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from whytree.core.answer import Notice
 from whytree.core.errors import DataError
-from whytree.core.features import Feature, quoted
+from whytree.core.features import Feature, checked_text, quoted
 
 _MOST_KEYS_NAMED = 20
 
@@ -58,10 +58,7 @@ class Schema:
         for feature in absent:
             if unknown or not feature.has_missing:
                 raise _absence(absent, feature, unknown[:_MOST_KEYS_NAMED])
-        return [
-            Notice.of("unknown_key", str(key), f"{quoted(key)} is not an input, and was ignored.")
-            for key in unknown[:_MOST_KEYS_NAMED]
-        ]
+        return [_ignored(key) for key in unknown[:_MOST_KEYS_NAMED]]
 
     @cached_property
     def _known(self) -> frozenset[str]:
@@ -87,6 +84,11 @@ def suggestion(name: str, names: Collection[Any]) -> str:
     """A sentence to end an error message with, or nothing."""
     match = nearest(name, names)
     return f" Did you mean {match!r}?" if match else ""
+
+
+def _ignored(key: Any) -> Notice:
+    message = f"{quoted(key)} is not an input, and was ignored."
+    return Notice.of("unknown_key", checked_text(str(key)), message)
 
 
 def _absence(absent: list[Feature], first: Feature, unknown: list[str]) -> DataError:

@@ -11,7 +11,7 @@ import polars as pl
 
 from whytree.core.arrays import Array, Flags, Ints
 from whytree.core.errors import DataError
-from whytree.core.features import is_missing, plain
+from whytree.core.features import checked_text, is_missing, plain
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -124,7 +124,7 @@ def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
     """None for pandas' default labels, which only number the columns."""
     if list(labels) == list(range(len(labels))):
         return None
-    names = tuple(map(str, labels))
+    names = tuple(checked_text(str(label)) for label in labels)
     for name, uses in Counter(names).items():
         if uses > 1:
             raise DataError(f"{uses} columns are named {name!r}.", "duplicate_column", name)

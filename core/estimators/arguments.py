@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.encoding.sources import Column, as_array, open_column, open_table
+from whytree.core.encoding.sources import Coded, Column, as_array, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
-from whytree.core.features import text_of
+from whytree.core.features import checked_text, text_of
 from whytree.core.learn.folds import Fold
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import read_weights
@@ -48,7 +48,8 @@ def read_outcomes(y: Any) -> tuple[str, Column]:
         y = as_array(y)
     if len(getattr(y, "shape", (0,))) == 1:
         name = getattr(y, "name", None)
-        return name if name and isinstance(name, str) else "target", open_column(y)
+        name = checked_text(name) if name and isinstance(name, str) else "target"
+        return name, checked_labels(name, open_column(y))
     source = open_table(y)
     if source.width != 1:
         raise DataError(
@@ -56,7 +57,15 @@ def read_outcomes(y: Any) -> tuple[str, Column]:
         )
     message = "A column-vector y was passed when a 1d array was expected."
     warnings.warn(message, DataConversionWarning, stacklevel=3)
-    return source.names[0] if source.names else "target", source.column(0)
+    name = source.names[0] if source.names else "target"
+    return name, checked_labels(name, source.column(0))
+
+
+def checked_labels(target: str, column: Column) -> Column:
+    for label in column.values if isinstance(column, Coded) else ():
+        if isinstance(label, str):
+            checked_text(label, target)
+    return column
 
 
 def read_sample_weight(sample_weight: Any, rows: int) -> Floats | None:

@@ -152,7 +152,8 @@ class HoeffdingClassifier(Classifying, SingleTree):
         weights = arguments.read_sample_weight(weight, source.rows)
         known = stream.known if stream else Vocabulary.blank(source, target, params)
         if classes is not None:
-            known = known.with_classes(as_coded(open_column(classes)).values)
+            announced = arguments.checked_labels(target, open_column(classes))
+            known = known.with_classes(as_coded(announced).values)
         known, rows = known.read(source, outcomes, weights, params.max_categories)
         stream = stream or Stream(known, params)
         stream.learn(known, rows, policy)

@@ -215,3 +215,43 @@ def test_ctrl_c_stops_a_fit_and_its_threads():
         assert child.stdout.readline().startswith("growing")
         child.send_signal(signal.SIGINT)
         assert child.stdout.read().endswith("stopped with ['MainThread']\n")
+
+
+HALF = "caf\udce9"  # what errors="surrogateescape" makes of Latin-1
+
+
+@pytest.mark.parametrize("kind", [TreeClassifier, whytree.HoeffdingClassifier])
+@pytest.mark.parametrize(
+    ("table", "y"),
+    [
+        ([["tea"], [HALF]], [0, 1]),
+        (np.array([["tea"], [HALF]]), [0, 1]),
+        (pd.DataFrame([[1], [2]], columns=pd.Index([HALF], dtype=object)), [0, 1]),
+        ([[1], [2]], ["tea", HALF]),
+        ([[1], [2]], pd.Series([0, 1], name=HALF)),
+    ],
+    ids=["category", "matrix of text", "column name", "class", "target name"],
+)
+def test_text_that_no_file_can_hold_is_refused_before_training(kind, table, y):
+    with pytest.raises(DataError, match=r"caf\\udce9.* half of a surrogate pair"):
+        kind().fit(table, y)
+
+
+def test_such_text_is_refused_wherever_else_it_could_enter():
+    tree = TreeClassifier(pruning="none").fit([["tea"], ["café ☕"]], ["a", "b"])
+    for attempt in (
+        lambda: tree.decide({"x0": HALF}),
+        lambda: tree.decide({"x0": "tea", HALF: 1}),
+        lambda: tree.predict([[HALF]]),
+        lambda: whytree.HoeffdingClassifier().partial_fit([[1]], ["a"], classes=["a", HALF]),
+    ):
+        with pytest.raises(DataError, match="half of a surrogate pair"):
+            attempt()
+    for policy in (
+        {"on_fallback": HALF},
+        {"adverse_class": HALF},
+        {"fixed_features": [HALF]},
+        {"reason_codes": {"x0": {"code": "R1", "text": HALF}}},
+    ):
+        with pytest.raises(whytree.PolicyError):
+            tree.with_policy(policy)
