@@ -28,10 +28,24 @@ def read_parameters(given: Mapping[str, Any]) -> Parameters:
         plain["class_weight"] = {
             text_of(plain_value(key)): plain_value(weights[key]) for key in weights
         }
-    chosen = plain["categorical_features"]
-    if isinstance(chosen, list) and chosen and all(isinstance(item, bool) for item in chosen):
-        plain["categorical_features"] = np.flatnonzero(chosen).tolist()
+    plain["categorical_features"] = unmasked(plain["categorical_features"])
     return Parameters.of(plain)
+
+
+def unmasked(chosen: Any) -> Any:
+    """`categorical_features` with a mask of booleans made into positions."""
+    return np.flatnonzero(chosen).tolist() if _is_mask(chosen) else chosen
+
+
+def check_mask(chosen: Any, columns: int) -> None:
+    """Refuse a mask in `categorical_features` that was made for some other table."""
+    if _is_mask(plain_value(chosen)) and len(chosen) != columns:
+        message = f"categorical_features is a mask of {len(chosen)} columns, but X has {columns}."
+        raise ParameterError(message, "invalid_parameter", "categorical_features")
+
+
+def _is_mask(chosen: Any) -> bool:
+    return isinstance(chosen, list | tuple) and set(map(type, map(plain_value, chosen))) == {bool}
 
 
 def is_splitter(cv: Any) -> bool:

@@ -16,11 +16,7 @@ from whytree.core.answer import Decision
 from whytree.core.arrays import Array, Floats
 from whytree.core.crew import Progress
 from whytree.core.encoding.sources import open_table
-from whytree.core.errors import (
-    FallbackWarning,
-    TieWarning,
-    WhytreeWarning,
-)
+from whytree.core.errors import FallbackWarning, TieWarning, WhytreeWarning
 from whytree.core.estimators import arguments
 from whytree.core.learn.folds import Fold
 from whytree.core.learn.learner import learn
@@ -120,6 +116,7 @@ class BatchEstimator(ModelEstimator):
     _task: ClassVar[Task]
     _settled: ClassVar[Mapping[str, Any]] = {}
     """The parameters that the class decides."""
+    categorical_features: Any
     verbose: bool
 
     def parameters(self) -> Parameters:
@@ -131,6 +128,7 @@ class BatchEstimator(ModelEstimator):
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(sample_weight, source.rows)
         params = self.parameters()
+        arguments.check_mask(self.categorical_features, source.width)
         return TrainingSet.build(source, outcomes, weights, params, self._task, target), source.rows
 
     def _learn(self, training: TrainingSet, folds: list[Fold] | None = None) -> None:

@@ -150,6 +150,8 @@ class HoeffdingClassifier(Classifying, SingleTree):
         params, policy = self._parameters(stream), Policy.of(self.policy)
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(weight, source.rows)
+        if stream is None:
+            arguments.check_mask(self.categorical_features, source.width)
         known = stream.known if stream else Vocabulary.blank(source, target, params)
         if classes is not None:
             announced = arguments.checked_labels(target, open_column(classes))
@@ -163,9 +165,7 @@ class HoeffdingClassifier(Classifying, SingleTree):
         given = {
             name: arguments.plain_value(vars(self)[name]) for name in StreamParameters.model_fields
         }
-        chosen = given["categorical_features"]
-        if isinstance(chosen, list) and all(isinstance(item, bool) for item in chosen):
-            given["categorical_features"] = [at for at, marked in enumerate(chosen) if marked]
+        given["categorical_features"] = arguments.unmasked(given["categorical_features"])
         params = StreamParameters.of(given)
         for name, before in stream.params if stream else ():
             if getattr(params, name) != before:

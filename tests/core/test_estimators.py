@@ -133,6 +133,17 @@ def test_numbers_can_be_categories():
     assert tree.decide({"branch": 15}).fallback
 
 
+@pytest.mark.parametrize("form", [list, tuple, np.array, pd.Series, lambda m: list(np.array(m))])
+@pytest.mark.parametrize("kind", [TreeClassifier, whytree.HoeffdingClassifier])
+def test_a_mask_of_categories_has_an_entry_for_each_column(kind, form):
+    table, y = [[1, 10], [2, 20]] * 3, [0, 1] * 3
+    fitted = kind(categorical_features=form([False, True])).fit(table, y)
+    assert [feature.kind for feature in fitted.model_.schema.features] == ["number", "category"]
+    for mask in ([True], [False, True, False], [False, False, True]):
+        with pytest.raises(ParameterError, match=f"a mask of {len(mask)} columns, but X has 2"):
+            kind(categorical_features=form(mask)).fit(table, y)
+
+
 def test_an_id_is_left_out_unless_asked_for():
     with_ids = X.with_columns(ref=pl.Series([f"A{n}" for n in range(len(X))]))
     with pytest.warns(WhytreeWarning, match="'ref' looks like an id"):
