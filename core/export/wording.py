@@ -6,6 +6,7 @@ from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export.nodes import Node
 from whytree.core.features import text_of
 from whytree.core.model import Model
+from whytree.core.tree import NO_BRANCH
 
 # Control codes, line separators, overrides of the writing direction, and what XML forbids.
 _UNPRINTABLE = re.compile(
@@ -75,19 +76,30 @@ def evidence(node: Node) -> str:
 
 
 def footnotes(model: Model) -> list[str]:
-    """Where the values go that no condition names."""
-    if not model.tree.depth:
+    """Where the values go that no condition names. Only what can happen in this tree is told."""
+    tree, policy = model.tree, model.decider.policy
+    if not tree.depth:
         return []
-    fallback = f"a fallback, with the decision {model.decider.policy.on_fallback}."
-    if model.tree.blends:
-        return [
-            "A missing value takes every branch, weighted by its training rows.",
-            "A category with no branch stops at its node and gets that node's prediction.",
-            f"Either one, if training never saw it in that feature, is {fallback}",
-        ]
-    return [
-        "A missing value takes the branch that says missing.",
-        "A missing value or a category with no branch stops at its node and gets that node's "
-        "prediction.",
-        f"That is {fallback}",
-    ]
+    has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH
+    notes, stopped = [], []
+    if tree.blends:
+        notes.append("A missing value takes every branch, weighted by its training rows.")
+    elif has_branch.any():
+        notes.append("A missing value takes the branch that says missing.")
+    if not (tree.blends or has_branch.all()):
+        stopped.append("a missing value")
+    if tree.route_count.any():
+        stopped.append("a category")
+    if stopped:
+        subject = " or ".join(stopped).capitalize()
+        notes.append(f"{subject} with no branch stops at its node and gets that node's prediction.")
+
+    fallback = f"a fallback, with the decision {policy.on_fallback}."
+    if not policy.decisions(model.classes):
+        fallback += " No other answer has a decision."
+    if tree.blends:
+        subject = "Either one" if stopped else "A missing value"
+        notes.append(f"{subject}, if training never saw it in that feature, is {fallback}")
+    elif stopped:
+        notes.append(f"That is {fallback}")
+    return notes

@@ -268,3 +268,26 @@ def test_exports_and_explanations_load_no_training_code():
         "print(*{'numba', 'sklearn', 'whytree.core.learn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
+
+
+def test_footnotes_tell_only_what_can_happen_in_the_tree():
+    def notes(split, **options):
+        model = handmade([number("x"), category("c", "a", "b")], split, **options)
+        return export(model, "text").split("\n\n")[-1].splitlines()
+
+    leaves, stops = (
+        [(1, 2), (3, 4)],
+        "with no branch stops at its node and gets that node's prediction.",
+    )
+    routed = "A missing value takes the branch that says missing."
+    fallback = "That is a fallback, with the decision review."
+    assert notes(Split("x", 5, leaves, missing=0), classes=None) == [routed]
+    assert notes(Split("x", 5, leaves), classes=None) == [
+        f"A missing value {stops}",
+        f"{fallback} No other answer has a decision.",
+    ]
+    assert notes(Split("x", 5, leaves), classes=None, policy={"bands": BANDS})[-1] == fallback
+    by_category = Split("c", [["a"], ["b"]], leaves)
+    assert notes(by_category) == [f"A missing value or a category {stops}", fallback]
+    assert notes(by_category._replace(missing=1)) == [routed, f"A category {stops}", fallback]
+    assert "category" not in " ".join(notes(Split("x", 5, leaves), blends=True))
