@@ -128,9 +128,14 @@ def _leaf_text(leaf: Mapping[str, Any]) -> str:
     return f"node {leaf['node']}: {leaf['samples']:.10g} training rows, {held}"
 
 
-def _contribution_lines(contributions: Mapping[str, Any]) -> list[str]:
+def measure_of(contributions: Mapping[str, Any]) -> str:
+    """What an ensemble's contributions add up to, such as "log odds of bad"."""
     scale, of_class = contributions["scale"].replace("_", " "), contributions.get("of_class")
-    measure = scale if of_class is None else f"{scale} of {text_of(of_class)}"
+    return scale if of_class is None else f"{scale} of {text_of(of_class)}"
+
+
+def _contribution_lines(contributions: Mapping[str, Any]) -> list[str]:
+    measure = measure_of(contributions)
     lines = [f"  {measure}: from {contributions['base']:.4g} to {contributions['score']:.4g}"]
     for item in sorted(contributions["features"], key=lambda item: -abs(item["effect"])):
         lines.append(f"  {item['effect']:+.3g} {item['feature']}  [{value_text(item['value'])}]")

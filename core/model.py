@@ -15,7 +15,7 @@ from whytree.core.errors import ParameterError
 from whytree.core.features import Label
 from whytree.core.policy import Policy
 from whytree.core.schema import Schema
-from whytree.core.tree import Tree
+from whytree.core.tree import Tree, asked_features
 
 if TYPE_CHECKING:
     from whytree.core.ensembles.deciding import EnsembleDecider
@@ -124,10 +124,9 @@ class Model:
     def depth(self) -> int:
         return max(tree.depth for tree in self.trees)
 
-    @property
+    @cached_property
     def used_features(self) -> tuple[str, ...]:
-        asked = np.concatenate([tree.feature for tree in self.trees])
-        return tuple(self.schema.features[at].name for at in np.unique(asked[asked >= 0]))
+        return tuple(self.schema.features[at].name for at in asked_features(self.trees))
 
     @property
     def importances(self) -> dict[str, float]:

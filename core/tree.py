@@ -1,5 +1,6 @@
 """The one tree type: flat, immutable arrays with an entry per node."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -169,6 +170,12 @@ AT_A_LEAF = {
 }
 _PER_ROUTE = ("route_category", "route_branch")
 _WHOLE_NUMBERS = ("child_count", "feature", "missing_branch", "route_count", *_PER_ROUTE)
+
+
+def asked_features(trees: Sequence[Tree]) -> list[int]:
+    """The positions of the features that any split asks about, in order."""
+    asked = np.concatenate([tree.feature for tree in trees])
+    return list(np.unique(asked[asked >= 0]).tolist())
 
 
 def offsets(sizes: Ints) -> Ints:

@@ -16,6 +16,7 @@ from whytree.core.explain.reasons import largest_reasons
 from whytree.core.features import UNSEEN, Label, text_of, value_text
 from whytree.core.policy import ROUNDING, Policy
 from whytree.core.schema import Schema
+from whytree.core.tree import asked_features
 from whytree.core.walking import Walker, warn_of_range
 
 _ONLY_ROW = np.zeros(1, np.int32)
@@ -27,14 +28,14 @@ class EnsembleDecider:
     ) -> None:
         self.schema, self.classes, self.ensemble, self.policy = schema, classes, ensemble, policy
         self._packed = Packed(ensemble)
-        asked = np.concatenate([tree.feature for tree in ensemble.trees])
-        self._used: list[int] = np.unique(asked[asked >= 0]).tolist()
+        self._used = asked_features(ensemble.trees)
         self._in_log_odds = classes is not None and ensemble.kind == "boosting"
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         values, warnings = self.schema.read(row)
         features = self.schema.features
         codes = np.array([f.encode(value) for f, value in zip(features, values, strict=True)])
+        # The kernels read a column as (address, stride). Here each is one cell of `codes`.
         columns = np.array([(codes[at:].ctypes.data, 0) for at in range(len(codes))], np.int64)
         scores = self.scores(columns.reshape(-1, 2), _ONLY_ROW)
         answers = self.answers_from(scores)
@@ -99,8 +100,10 @@ class EnsembleDecider:
 
     @cached_property
     def _unseen_codes(self) -> dict[int, list[float]]:
-        """By used feature. A boolean has both codes even if training held only one and blanks, as
-        a tick box does, so there the routes have to tell.
+        """The codes that training never saw, for each used feature that has categories.
+
+        A boolean lists both false and true even if training held only one of them and blanks, as
+        a tick box does. Which it saw is read from the trees' routes.
         """
         trees, features = self.ensemble.trees, self.schema.features
         asked = np.concatenate([tree.feature.repeat(tree.route_count) for tree in trees])

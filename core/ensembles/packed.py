@@ -69,9 +69,9 @@ def _repeats(tree: Tree) -> tuple[Ints, Floats]:
     parent = np.maximum(tree.parent, 0)
     asked, earlier = tree.feature[parent], parent.copy()
     looking = np.flatnonzero(earlier)
-    while len(
-        looking := looking[(asked[earlier[looking]] != asked[looking]) & (earlier[looking] > 0)]
-    ):
+    while len(looking):  # each edge climbs until it meets its own feature, or the root
+        above = earlier[looking]
+        looking = looking[(asked[above] != asked[looking]) & (above > 0)]
         earlier[looking] = parent[earlier[looking]]
     share = tree.weight / tree.weight[parent]
     for level in tree.levels[1:]:

@@ -1,9 +1,10 @@
 """A decision in a few plain sentences."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from whytree.core.explain.conditions import Condition
+from whytree.core.answer import measure_of
+from whytree.core.explain.conditions import Condition, joined
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.explain.reasons import MOST_REASONS
 from whytree.core.explain.regions import Region, Span, narrowed
@@ -50,7 +51,7 @@ def _rule(model: Model, answer: Answer) -> str:
     if policy.costs:
         choices, costs = policy.cost_matrix(list(shares))
         expected = zip(choices, (list(shares.values()) @ costs).tolist(), strict=True)
-        listed = _and(f"{figure(cost, 4)} for {choice}" for choice, cost in expected)
+        listed = joined(f"{figure(cost, 4)} for {choice}" for choice, cost in expected)
         tie = f", and a tie gets {decision}" if decision == policy.on_fallback else ""
         return f"The expected cost was {listed}; the lowest wins{tie}."
     if not policy.bands:
@@ -76,22 +77,20 @@ def _path(answer: Answer) -> str:
         bounds = "" if value is None or name not in region else _bounds(region[name])
         shown = value_text(value)
         facts.append(f"{name} was {shown} ({bounds})" if bounds else f"{name} was {shown}")
-    return f"The tree found that {_and(facts)}." if facts else "The tree asks no questions."
+    return f"The tree found that {joined(facts)}." if facts else "The tree asks no questions."
 
 
 def _contributions(contributions: Answer) -> str:
     """What moved an ensemble's score most."""
-    scale, of_class = contributions["scale"].replace("_", " "), contributions["of_class"]
-    measure = scale if of_class is None else f"{scale} of {text_of(of_class)}"
     base, score = figure(contributions["base"], 4), figure(contributions["score"], 4)
-    moved = f"Together, the trees took the {measure} from {base} to {score}."
+    moved = f"Together, the trees took the {measure_of(contributions)} from {base} to {score}."
     largest = sorted(contributions["features"], key=lambda item: -abs(item["effect"]))
     facts = [
         f"{item['feature']} was {value_text(item['value'])} ({item['effect']:+.3g})"
         for item in largest[:MOST_REASONS]
         if item["effect"]
     ]
-    return f"{moved} What moved it most: {_and(facts)}." if facts else moved
+    return f"{moved} What moved it most: {joined(facts)}." if facts else moved
 
 
 def _bounds(span: Span) -> str:
@@ -121,8 +120,3 @@ def _reasons(answer: Answer) -> str:
         notes = [note for note in (reason["code"], reason["missing"] and "not given") if note]
         texts.append(f"{reason['text']} ({', '.join(notes)})" if notes else reason["text"])
     return f"What counted against it, most first: {'; '.join(texts)}." if texts else ""
-
-
-def _and(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last

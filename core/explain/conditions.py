@@ -26,7 +26,8 @@ class Condition(NamedTuple):
         if not isinstance(self.operand, list):
             return f"{name} {self.operator} {text_of(self.operand)}{missing}"
         negation = "not " if self.operator == "unseen" else ""
-        return f"{name} is {negation}{_either(self.operand)}{missing}"
+        either = joined(map(value_text, self.operand), "or")
+        return f"{name} is {negation}{either}{missing}"
 
 
 def branch_conditions(schema: Schema, tree: Tree, node: int) -> list[Condition]:
@@ -59,6 +60,7 @@ def split_conditions(
     return conditions
 
 
-def _either(labels: Iterable[Label]) -> str:
-    *others, last = map(value_text, labels)
-    return f"{', '.join(others)} or {last}" if others else last
+def joined(items: Iterable[str], conjunction: str = "and") -> str:
+    """Such as "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

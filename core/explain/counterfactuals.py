@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from whytree.core.explain.nearest import distance, nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
-from whytree.core.features import Clean, Feature, text_of, value_text
+from whytree.core.features import Clean, Feature, value_text
 from whytree.core.model import Model
 from whytree.core.walking import Fork, Prepared
 
@@ -76,13 +76,9 @@ class _Search:
     def possible_decisions(self) -> set[str]:
         """Those of the nodes, and where leaves can be blended, any that lies between them."""
         possible = set(self.decisions) - {None}
-        if not (self.model.tree.blends and None in self.values.values()):
-            return possible
-        if self.policy.bands:
-            return {band.decision for band in self.policy.bands}
-        if self.policy.costs:
-            return possible.union(*self.policy.costs.values())
-        return set(map(text_of, self.model.classes or ()))
+        if self.model.tree.blends and None in self.values.values():
+            possible.update(self.policy.decisions(self.model.classes))
+        return possible
 
     def decision(self, trial: _Trial) -> Any:
         if not trial.is_blend:

@@ -14,9 +14,7 @@ def figure(number: float, digits: int, policy: Policy | None = None) -> str:
     limits = [1.0, *(band.up_to for band in bands if band.up_to is not None)]
     for shown in range(max(digits, len(f"{abs(number):.0f}")), 17):
         rounded = float(f"{number:.{shown}g}")
-        if all(rounded != limit or _is_at(number, limit) for limit in limits) and all(
-            (rounded <= limit) == (number <= limit) or _is_at(number, limit) for limit in limits
-        ):
+        if not any(_misleads(rounded, number, limit) for limit in limits):
             return text_of(rounded)
     return text_of(number)
 
@@ -30,5 +28,8 @@ def rows_text(rows: float, noun: str = "row") -> str:
     return f"{count(rows)} {noun}{'' if rows == 1 else 's'}"
 
 
-def _is_at(number: float, limit: float) -> bool:
-    return abs(number - limit) <= abs(limit) * ROUNDING
+def _misleads(rounded: float, number: float, limit: float) -> bool:
+    """Whether rounding has moved a number onto a limit, or across it."""
+    if abs(number - limit) <= abs(limit) * ROUNDING:
+        return False
+    return rounded == limit or (rounded <= limit) != (number <= limit)

@@ -6,7 +6,7 @@ A chain of any length is then flat, and n levels of nesting take at least 2^n le
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from whytree.core.explain.conditions import Condition
 from whytree.core.export.nodes import Node
@@ -16,8 +16,8 @@ _DEEPEST_PLAIN = 8
 
 class Ending(NamedTuple):
     node: Node
-    reason: str = "leaf"
-    """Or why the walk stops at a split: "missing" or "unseen"."""
+    reason: Literal["leaf", "missing", "unseen"] = "leaf"
+    """Why the walk ends here. At a split, it is the kind of value that has no branch."""
 
 
 class Block(NamedTuple):

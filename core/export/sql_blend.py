@@ -3,6 +3,8 @@
 `walk` holds each node that the row reaches, its weight, and the row's move from there. Each node
 has a price for each option (a class or a decision). The prices of the nodes where walks end are
 summed by weight, and the cheapest option wins, as in `Policy`.
+
+`my` is the prefix of every name that the subquery makes up.
 """
 
 from collections.abc import Iterable, Sequence

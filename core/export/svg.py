@@ -211,9 +211,7 @@ def _bar(node: Node, x: float, y: float, width: float, means: tuple[float, float
 
 
 def _tooltip(model: Model, node: Node) -> str:
-    condition = node.condition.text if node.condition else "all rows"
-    answer = f"{wording.answer(model, node)} ({wording.evidence(node)})"
-    return f"Node {node.number}: {condition} → {answer}"
+    return f"Node {node.number}: {wording.summary(model, node)}"
 
 
 def class_pattern(position: int) -> str:

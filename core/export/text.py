@@ -22,9 +22,7 @@ def to_text(model: Model) -> str:
             lead += "└─ " if is_last else "├─ "
         if node.depth > _DEEPEST_INDENT:
             lead += f"(under {node.parent}) "
-        condition = node.condition.text if node.condition else "all rows"
-        answer = f"{wording.answer(model, node)} ({wording.evidence(node)})"
-        lines.append(f"{lead}[{node.number}] {condition} → {answer}")
+        lines.append(f"{lead}[{node.number}] {wording.summary(model, node)}")
     return _page([*lines, "", *wording.footnotes(model)])
 
 

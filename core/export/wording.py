@@ -75,6 +75,12 @@ def evidence(node: Node) -> str:
     return f"{rows_text(node.support.samples)}: {', '.join(mix(node))}"
 
 
+def summary(model: Model, node: Node) -> str:
+    """A node in one line: how a row comes to it, its answer, and the rows behind that."""
+    condition = node.condition.text if node.condition else "all rows"
+    return f"{condition} → {answer(model, node)} ({evidence(node)})"
+
+
 def footnotes(model: Model) -> list[str]:
     """Where the values go that no condition names. Only what can happen in this tree is told."""
     tree, policy = model.tree, model.decider.policy
