@@ -78,6 +78,7 @@ def _category(*categories: str) -> Any:
 
     def read(value: Any) -> str:
         text = _text(value)
+        text.encode()  # refuses half of a surrogate pair
         alike = [] if text in known else by_spelling.get(spelling(text), [])
         return alike[0] if len(alike) == 1 else text
 
