@@ -146,7 +146,7 @@ def _from_pandas(series: Any) -> Column:
 
 def _from_polars(series: pl.Series) -> Column:
     kind = series.dtype
-    if kind.is_integer() and not series.has_nulls() and kind != pl.Int128:
+    if kind.is_integer() and not series.has_nulls() and kind not in (pl.Int128, pl.UInt128):
         return series.to_numpy()
     if kind.is_float():
         return series.cast(pl.Float64).to_numpy()

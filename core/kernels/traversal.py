@@ -131,7 +131,8 @@ def descend_and_screen(
     for first in range(0, len(rows), BLOCK):
         some = rows[first : first + BLOCK]
         stuck += descend(splits, columns, some, ends[first : first + BLOCK], abreast, root)
-        infinite |= holds_infinity(runs, np.int64(some[0]), np.int64(some[0]) + len(some))
+        start = int(rows[0]) + first
+        infinite |= holds_infinity(runs, start, start + len(some))
     return stuck, infinite
 
 

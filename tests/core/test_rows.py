@@ -180,3 +180,12 @@ def test_an_ensembles_account_tells_its_contributions():
     effect = 5 - answer.contributions["base"]
     told = account(forest.model_, answer.to_dict())
     assert told.endswith(f" to 5. What moved it most: x0 was 2 ({effect:+.3g}).")
+
+
+@pytest.mark.parametrize("kind", [pl.Int128, pl.UInt128])
+def test_integers_too_wide_for_numpy_are_numbers(kind):
+    table = pl.DataFrame({"amount": pl.Series([1, 2**100], dtype=kind)})
+    assert TreeClassifier(pruning="none").fit(table, ["a", "b"]).predict(table).tolist() == [
+        "a",
+        "b",
+    ]

@@ -215,7 +215,7 @@ def test_python_reads_and_refuses_values_as_the_model_does():
 
     refused = [{**row, "x": x} for x in ("abc", "1_0", "nan", True, math.inf, 10**400, [1])]
     refused += [{**row, "flag": "yes"}, {**row, "town": {}}, {"x": 1, "flag": True}]
-    refused.append({"X": 2, "town": "Köln", "flag": True})
+    refused += [{"X": 2, "town": "Köln", "flag": True}, {**row, "town": "K\udcf6ln"}]
     predict = python_export(model)["predict"]
     for bad in refused:
         with pytest.raises(DataError) as refusal:
