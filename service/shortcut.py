@@ -18,6 +18,7 @@ from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.inference.endpoint import Inferring
 from whytree.service.problems import problem_response
 from whytree.service.watch import ABANDONED, ID_HEADER, Watch
+from whytree.service.wire import SEND_WHOLE
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 _PREDICT = re.compile(rf"/v1/models/({_NAME})/predict(/batch)?")
@@ -63,6 +64,9 @@ class Shortcut:
             status, fields = 200, [_JSON, (b"content-length", b"%d" % len(body)), identifier]
             if is_repeat:
                 fields.append(REPEATED)
+            send_whole = scope.get("state", {}).get(SEND_WHOLE)
+            if send_whole and send_whole(scope, fields, body):
+                return None
             await send({"type": "http.response.start", "status": status, "headers": fields})
             return await send({"type": "http.response.body", "body": body})
         finally:
