@@ -2,14 +2,13 @@
 
 import re
 import zlib
-from collections import Counter
 from typing import Any, NamedTuple
 
 from whytree.core.features import quoted
 from whytree.service.decisions.orders import check_batch_size
 from whytree.service.errors import Problem
 from whytree.service.guards import parse_json, too_large
-from whytree.service.inference.tensors import bad_tensor, binary_size, elements
+from whytree.service.inference.tensors import bad_tensor, binary_size, elements, plain_elements
 from whytree.service.limits import Limits
 from whytree.service.schemas.decisions import BatchRequest
 from whytree.service.schemas.inference import InferenceRequest, Tensor
@@ -34,10 +33,11 @@ def read_inputs(body: bytes, headers: dict[bytes, bytes], limits: Limits) -> Inp
     body = _decompressed(body, headers.get(b"content-encoding", b"identity").lower(), limits)
     split = _json_length(headers.get(b"inference-header-content-length"), len(body))
     request = InferenceRequest.model_validate(parse_json(_nan_as_null(body[:split]), limits))
-    _check_shapes(request.inputs, limits)
+    matrix = _matrix(request.inputs)
+    _check_shapes(request.inputs, matrix, limits)
     columns = _columns(request.inputs, body[split:])
     references = _references(request, columns.pop(REFERENCES, None))
-    if matrix := _matrix(request.inputs):
+    if matrix:
         cells, width = columns[matrix.name], matrix.shape[1]
         rows: list[Any] = [tuple(cells[at : at + width]) for at in range(0, len(cells), width)]
     else:
@@ -89,12 +89,15 @@ def _width(tensor: Tensor) -> int:
     return tensor.shape[1] if len(tensor.shape) == 2 else 1
 
 
-def _check_shapes(tensors: list[Tensor], limits: Limits) -> None:
-    first, matrix = tensors[0], _matrix(tensors)
-    count, uses = first.shape[0], Counter(tensor.name for tensor in tensors)
+def _check_shapes(tensors: list[Tensor], matrix: Tensor | None, limits: Limits) -> None:
+    first, count = tensors[0], tensors[0].shape[0]
+    column, names = ([count], [count, 1]), set()
     for tensor in tensors:
-        if uses[tensor.name] > 1:
+        if tensor.name in names:
             raise bad_tensor(tensor, "is given more than once")
+        names.add(tensor.name)
+        if tensor.shape in column:
+            continue
         if _width(tensor) != 1 and tensor is not matrix:
             raise bad_tensor(tensor, f"has the shape {tensor.shape}. A column is [N] or [N, 1]")
         if tensor.shape[0] != count:
@@ -104,12 +107,15 @@ def _check_shapes(tensors: list[Tensor], limits: Limits) -> None:
         raise bad_tensor(first, "has no rows. Send at least one")
     check_batch_size(count, limits)
     # Every record repeats the names, so a small request could ask for a great deal of log.
-    row_bytes = sum(len(tensor.name) + CELL_BYTES * _width(tensor) for tensor in tensors)
+    cells = len(tensors) + (_width(matrix) - 1 if matrix else 0)
+    row_bytes = sum(map(len, names)) + CELL_BYTES * cells
     if count * row_bytes > limits.body_bytes:
         raise too_large("body_bytes", limits)
 
 
 def _columns(tensors: list[Tensor], binary: bytes) -> dict[str, list[Any]]:
+    if not binary and (plain := plain_elements(tensors)):
+        return plain
     sizes = [binary_size(tensor) or 0 for tensor in tensors]
     if sum(sizes) != len(binary):
         detail = f"The inputs declare {sum(sizes):,} binary bytes, and {len(binary):,} were sent."

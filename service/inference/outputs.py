@@ -1,13 +1,13 @@
 """A model's tensors, and answers as those tensors. Each is a column, as pandas codecs need."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
 
-from whytree.core.features import Label, quoted, text_of
+from whytree.core.features import quoted, text_of
 from whytree.core.model import Model
 from whytree.core.schema import suggestion
 from whytree.service.errors import Problem
@@ -25,19 +25,27 @@ class Output(NamedTuple):
     value: Callable[[Answer], Any]
 
 
-def outputs_of(model: Model) -> dict[str, Output]:
-    parts = ["path", "leaf", "reasons", "warnings"]
+def outputs_of(model: Model) -> Mapping[str, Output]:
+    parts: tuple[str, ...] = ("path", "leaf", "reasons", "warnings")
     if model.ensemble is not None:
-        parts.append("contributions")
+        parts += ("contributions",)
     if model.params.get("algorithm") == "c4.5":
-        parts.append("blend")
+        parts += ("blend",)
+    kinds = frozenset(map(type, model.classes or [0.0]))
+    return _outputs(tuple(map(text_of, model.classes or ())), kinds, parts)
+
+
+@lru_cache(maxsize=256)
+def _outputs(
+    classes: tuple[str, ...], kinds: frozenset[type], parts: tuple[str, ...]
+) -> Mapping[str, Output]:
     return {
-        "prediction": _prediction(model.classes),
+        "prediction": _prediction(kinds),
         "decision": Output("BYTES", lambda answer: answer["decision"] or ""),
         "decision_id": Output("BYTES", itemgetter("id")),
         **{
             f"probability_{label}": Output("FP64", partial(_probability, label))
-            for label in map(text_of, model.classes or ())
+            for label in classes
         },
         "fallback": Output("BOOL", itemgetter("fallback")),
         **{part: Output("BYTES", partial(_as_json, part)) for part in parts},
@@ -45,8 +53,7 @@ def outputs_of(model: Model) -> dict[str, Output]:
     }
 
 
-def _prediction(classes: Sequence[Label] | None) -> Output:
-    kinds = set(map(type, classes or [0.0]))
+def _prediction(kinds: frozenset[type]) -> Output:
     if kinds == {bool}:
         return Output("BOOL", itemgetter("prediction"))
     if kinds <= {int, float}:
@@ -62,7 +69,7 @@ def _as_json(part: str, answer: Answer) -> str:
     return orjson.dumps(answer.get(part)).decode()
 
 
-def chosen_outputs(model: Model, names: Sequence[str]) -> dict[str, Output]:
+def chosen_outputs(model: Model, names: Sequence[str]) -> Mapping[str, Output]:
     outputs = outputs_of(model)
     for name in names:
         if name not in outputs:

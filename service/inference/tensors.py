@@ -27,6 +27,19 @@ def binary_size(tensor: Tensor) -> int | None:
     return tensor.parameters.binary_data_size if tensor.parameters else None
 
 
+def plain_elements(tensors: list[Tensor]) -> dict[str, list[Any]] | None:
+    """The quick way, for the usual request: each tensor's JSON data is its elements already."""
+    found = {}
+    for tensor in tensors:
+        data = tensor.data
+        if not data or type(data[0]) is list or len(data) != math.prod(tensor.shape):
+            return None
+        if tensor.parameters or tensor.datatype in _NARROW_FLOATS:
+            return None
+        found[tensor.name] = data
+    return found
+
+
 def elements(tensor: Tensor, raw: bytes) -> list[Any]:
     """In row-major order. `raw` is the tensor's share of what followed the JSON."""
     count = math.prod(tensor.shape)
