@@ -46,8 +46,11 @@ def retry_key_in(form: FormData) -> str | None:
 
 def fields_of(schema: Schema, row: Mapping[str, Any]) -> dict[str, str]:
     """A row as form fields. They go by position, so that no column's name can clash with ours."""
-    values = (row.get(name) for name in schema.positions)
-    return {f"f{at}": "" if value is None else text_of(value) for at, value in enumerate(values)}
+    return {f"f{at}": field_text(row.get(name)) for at, name in enumerate(schema.positions)}
+
+
+def field_text(value: Any) -> str:
+    return "" if value is None else text_of(value)
 
 
 def row_of(schema: Schema, fields: Mapping[str, Any]) -> dict[str, Clean]:

@@ -41,6 +41,13 @@ class View:
     def fills(self) -> dict[str, int]:
         return class_fills(self.model)
 
+    @property
+    def monitored(self) -> dict[str, str]:
+        """The columns that are monitored but not scored, by the names of their form fields."""
+        names = dict.fromkeys(self.version.recipe.monitor)
+        unscored = (name for name in names if name not in self.model.schema.positions)
+        return {f"m{at}": name for at, name in enumerate(unscored)}
+
     def link(self, tab: str = "", **query: Any) -> str:
         """The address of another page about this same version."""
         return link(f"{self.home}/{tab}".rstrip("/"), version=self.version.version, **query)

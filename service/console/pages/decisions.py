@@ -58,9 +58,8 @@ def show_decision(
 def submit_override(
     caller: Reviewer, form: Form, service: ServiceDep, decision_id: str
 ) -> Response:
-    reason = str(form.get("reason", "")).replace(
-        "\r\n", "\n"
-    )  # as typed, not as a browser sends it
+    # A browser sends each line end that was typed as CR LF.
+    reason = str(form.get("reason", "")).replace("\r\n", "\n")
     wanted = OverrideRequest(**filled(form, "decision"), reason=reason)
     history.override(service.db, caller, decision_id, wanted)
     return see_other(f"/console/decisions/{decision_id}")

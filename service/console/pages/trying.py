@@ -10,7 +10,7 @@ from whytree.core.errors import DataError
 from whytree.core.export.nodes import node_document
 from whytree.service.auth.dependencies import Reader
 from whytree.service.console import slices
-from whytree.service.console.forms import Form, fields_of, filled, retry_key_in, row_of
+from whytree.service.console.forms import Form, field_text, fields_of, filled, retry_key_in, row_of
 from whytree.service.console.gate import closed_router, problem_of
 from whytree.service.console.illustrating import illustrated
 from whytree.service.console.rendering import page, see_other
@@ -44,7 +44,8 @@ def show_row_form(
         if node is not None:
             node_document(view.model, node)  # refuses a node that the tree lacks
         row = slices.example_row(view.model, node)
-    return _form(request, view, fields_of(view.model.schema, row))
+    monitored = {field: field_text(row.get(name)) for field, name in view.monitored.items()}
+    return _form(request, view, fields_of(view.model.schema, row) | monitored)
 
 
 @router.post("/try")
@@ -70,7 +71,11 @@ async def record_decision(
     if not view.is_live:
         detail = f"Version {view.version.version} is not live, so nothing was recorded."
         raise Problem(409, "not_live", f"{detail} Try the row on the live version.")
-    asked = PredictRequest(row=row_of(view.model.schema, form), **filled(form, "reference"))
+    row = row_of(view.model.schema, form)
+    row |= {
+        name: str(form.get(field, "")).strip() or None for field, name in view.monitored.items()
+    }
+    asked = PredictRequest(row=row, **filled(form, "reference"))
     order = Order.of(asked, view.version.model, request.state.authorization, retry_key_in(form))
     decision = orjson.loads(render(order, await service.recorder.decide(order)))
     return see_other(f"/console/decisions/{decision['id']}")

@@ -51,6 +51,19 @@ def test_a_row_is_recorded_on_request_and_once(visitor, desk):
     assert f"{decision['audit']['seq']}:{decision['audit']['hash']}" in shown.text
 
 
+def test_a_recorded_row_keeps_its_monitored_columns(api, visitor):
+    rows = [{"debt": n, "sex": "fm"[n % 2], "age": 20 + n % 3, "bad": n > 9} for n in range(20)]
+    job = {"rows": rows, "target": "bad", "monitor": ["sex", "age"], "params": {"pruning": "none"}}
+    body_of(api.post("/v1/models/grouped/jobs", json=job), 202)
+    api.run_jobs()
+    page = visitor.submit(visitor.open("/console/models/grouped/try"), "try", f0="3", m0="f")
+    visitor.submit(page, "decisions")
+    (decision,) = body_of(api.get("/v1/decisions", params={"model": "grouped"}))["items"]
+    assert decision["row"] == {"debt": 3, "sex": "f", "age": None}
+    again = visitor.open(f"/console/models/grouped/try?decision={decision['id']}")
+    assert again.form("try")[1] == {"f0": "3", "m0": "f", "m1": ""}
+
+
 def test_a_row_is_not_recorded_once_another_version_is_live(visitor, desk):
     page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try")
     desk.publish(loans(70.5))
