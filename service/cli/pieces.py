@@ -1,21 +1,23 @@
 """A table file as a series of grids, each cell as it was written.
 
 Delimited text, JSON Lines and Parquet come a piece at a time. Other formats are one piece.
+Blank rows stay, so that the answers line up with the file. Only those that end a sheet or
+delimited text are left out: a spreadsheet writes them for cells that were merely formatted.
 """
 
 import io
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import polars as pl
 
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import dates, numbers, sources
-from whytree.service.datasets.reading.blocks import read_blocks
+from whytree.service.datasets.reading.blocks import is_blank, read_blocks
 from whytree.service.datasets.reading.dialect import find_layout
 from whytree.service.datasets.reading.grid import Grid
 from whytree.service.datasets.reading.records import read_json
@@ -28,60 +30,59 @@ PIECE_ROWS = 20_000
 ANY_SIZE = Limits(rows=2**62, expanded_bytes=2**62, expansion_ratio=2**20)
 
 
-def pieces(path: Path, options: ReadOptions) -> Iterator[tuple[Grid, bool]]:
-    """Each grid, and whether its format is one in which people lay out reports."""
+class Piece(NamedTuple):
+    grid: Grid
+    is_report: bool
+    """Whether its format is one in which people lay out reports."""
+    spacers: frozenset[int] = frozenset()
+    """The lines that are empty, without even separators. They hold a place, and are no case."""
+
+
+def pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
+    for piece in _pieces(path, options):
+        grid = piece.grid
+        if options.skip_lines:
+            grid = grid.where(~grid.lines.is_in(options.skip_lines))
+        if grid.lines.len():
+            yield piece._replace(grid=grid)
+
+
+def _pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
     with path.open("rb") as packed, sources.decompressed(packed, ANY_SIZE) as file:
         file_format = options.format or sources.binary_format(file)
         if file_format == "parquet":
-            yield from ((grid, False) for grid in _parquet(file))
+            yield from (Piece(grid, False) for grid in _parquet(file))
         elif file_format == "xlsx":
-            sheet = _workbook(file, options)
-            yield from ((grid, True) for grid in _noting_gaps([sheet], None, options.skip_lines))
+            yield Piece(_workbook(file, options), True)
         else:
             notices: list[Notice] = []
             with sources.decoded(file, options.encoding, notices) as text:
                 is_delimited = (file_format or sources.text_format(text)) == "csv"
-                grids = _delimited(text, options) if is_delimited else _noting_gaps(_json(text), 1)
-                for grid in grids:
-                    grid.notices += notices
-                    yield grid, is_delimited
+                for piece in _delimited(text, options) if is_delimited else _json(text):
+                    piece.grid.notices += notices
+                    yield piece
 
 
-def _delimited(text: IO[str], options: ReadOptions) -> Iterator[Grid]:
+def _delimited(text: IO[str], options: ReadOptions) -> Iterator[Piece]:
+    """Blank rows at the end of a block are held back, until a row with a value follows them."""
     layout = find_layout(text, options, ANY_SIZE)
-    separator = layout.dialect.separator
-    grids = (
-        Grid(frame, lines, "line", list(layout.notices), separator=separator)
-        for frame, lines, _ in read_blocks(text, layout, options.skip_lines, {})
-        if frame.height
-    )
-    return _noting_gaps(grids, layout.first_line, options.skip_lines)
-
-
-def _noting_gaps(
-    grids: Iterable[Grid], first_line: int | None, skipped: Collection[int] = ()
-) -> Iterator[Grid]:
-    """The readers drop a row with no values, and the answers below it move up by one."""
-    expected = first_line
-    for grid in grids:
-        after = grid.lines.cast(pl.Int64) + 1
-        for cells in grid.frame if grid.separator else ():
-            after += cells.str.count_matches("\n", literal=True).fill_null(0)
-        starts = after.shift(fill_value=expected or grid.lines[0])
-        gaps = zip(*(s.filter(starts < grid.lines) for s in (starts, grid.lines)), strict=True)
-        if blank := next((at for gap in gaps for at in range(*gap) if at not in skipped), None):
-            message = (
-                f"{grid.place.title()} {blank} is blank. Blank rows are neither decided nor "
-                "written, so do not match the output to the input by position."
-            )
-            grid.notice("blank_rows", None, message)
-        expected = after[-1]
-        yield grid
+    held, held_lines = pl.DataFrame(), pl.Series(dtype=pl.Int64)
+    spacers: frozenset[int] = frozenset()
+    for block in read_blocks(text, layout, options.skip_lines, {}, keep_blank=True):
+        frame = held.vstack(block.frame) if held.height else block.frame
+        lines, spacers = pl.concat([held_lines, block.lines]), spacers.union(block.spacers)
+        filled = (~is_blank(frame)).arg_true()
+        end = filled[-1] + 1 if filled.len() else 0
+        grid = Grid(frame[:end], lines[:end], "line", list(layout.notices))
+        grid.separator = layout.dialect.separator
+        yield Piece(grid, True, spacers)
+        held, held_lines = frame[end:], lines[end:]
+        spacers = spacers.intersection(held_lines)
 
 
 def _workbook(file: IO[bytes], options: ReadOptions) -> Grid:
     """A sheet stores 36 as 36.0 and a day as its midnight, which is not how they were written."""
-    grid = read_workbook(file, options, ANY_SIZE)
+    grid = read_workbook(file, options, ANY_SIZE, keep_blank=True)
     grid.frame = pl.DataFrame(
         dates.narrowed(cells) if cells.dtype == pl.Datetime else numbers.narrowed(cells)
         for cells in grid.frame
@@ -89,9 +90,9 @@ def _workbook(file: IO[bytes], options: ReadOptions) -> Grid:
     return grid
 
 
-def _json(text: IO[str]) -> Iterator[Grid]:
+def _json(text: IO[str]) -> Iterator[Piece]:
     if not _is_in_lines(text):
-        yield read_json(text, ANY_SIZE)
+        yield Piece(read_json(text, ANY_SIZE, keep_blank=True), False)
         return
     text.seek(0)
     before = 0
@@ -99,14 +100,14 @@ def _json(text: IO[str]) -> Iterator[Grid]:
         # The empty object in front keeps a piece of one line from being taken for a document.
         piece = io.StringIO("{}" + "".join(lines))
         try:
-            grid = read_json(piece, ANY_SIZE)
+            grid = read_json(piece, ANY_SIZE, keep_blank=True)
         except DataError as error:
             if error.code != "empty_table":
                 counted = f" Lines are counted from line {before + 1:,}." if before else ""
                 raise DataError(error.message + counted, error.code, error.feature) from None
         else:
-            grid.lines += before
-            yield grid
+            grid.frame, grid.lines = grid.frame[1:], grid.lines[1:] + before
+            yield Piece(grid, False)
         before += len(lines)
 
 

@@ -10,10 +10,8 @@ import polars as pl
 import typer
 
 from whytree.core.features import text_of
-from whytree.service.cli.batches import Batches
+from whytree.service.cli.cases import CaseFile, Result
 from whytree.service.cli.files import destination
-from whytree.service.client.decisions import Result
-from whytree.service.schemas.decisions import Decision, RefusedRow
 from whytree.service.schemas.registry import Version
 
 FORMATS = {"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv"}
@@ -38,28 +36,30 @@ def results_file(output: Path | None, as_json: bool, version: Version) -> Iterat
 class Results:
     def __init__(self, file: IO[bytes], file_format: str, version: Version, folder: Path) -> None:
         self._file, self._format, self._folder = file, file_format, folder
-        self._adverse = version.policy.adverse_class if version.policy else None
+        adverse = version.policy.adverse_class if version.policy else None
+        self._adverse = None if adverse is None else text_of(adverse)
         self._types = _answer_types(version)
         self._names: dict[str, str] = {}
         self._separator, self._decimal_comma = ",", False
         self._parts: list[Path] = []
 
-    def begin(self, batches: Batches) -> None:
+    def begin(self, file: CaseFile) -> None:
         """An answer's column gives way to an input's of the same name, such as `id`."""
-        taken = {name.casefold() for name in batches.columns}
+        taken = {name.casefold() for name in file.columns}
         for name in self._types:
             self._names[name] = name
             while self._names[name] in taken:
                 self._names[name] = f"whytree_{self._names[name]}"
         if self._format in ("csv", "tsv"):
-            self._separator = "\t" if self._format == "tsv" else batches.separator or ","
-            self._decimal_comma = batches.has_decimal_comma and self._separator != ","
-            names = [*batches.columns, *self._names.values()]
+            self._separator = "\t" if self._format == "tsv" else file.separator or ","
+            self._decimal_comma = file.has_decimal_comma and self._separator != ","
+            names = [*file.columns, *self._names.values()]
             self._write_delimited(pl.DataFrame([names], orient="row"))
 
     def add(self, cells: pl.DataFrame, answers: list[Result]) -> None:
-        added = pl.DataFrame(list(map(self._fields, answers)), self._types).rename(self._names)
-        frame = cells.hstack(added)
+        added = pl.DataFrame(list(map(self._fields, answers)), self._types)
+        added = added.with_columns(pl.col(pl.String).replace("", None))
+        frame = cells.hstack(added.rename(self._names))
         if self._format == "jsonl":
             self._file.write(frame.write_ndjson().encode())
         elif self._format == "parquet":
@@ -74,33 +74,28 @@ class Results:
             pl.concat(parts, how="vertical_relaxed").sink_parquet(self._file)
 
     def _fields(self, answer: Result) -> dict[str, Any]:
-        if isinstance(answer, RefusedRow):
-            return {"error": answer.error.detail}
+        if "id" not in answer:
+            return {"error": answer["error"]["detail"] if answer else None}
         fields = {
-            "decision": answer.decision,
-            "prediction": answer.prediction,
-            "reasons": "; ".join(
-                f"{r.code} {r.text}" if r.code else r.text for r in answer.reasons
-            ),
-            "path": "; ".join(step.text for step in answer.path),
-            "contributions": _contributions(answer),
-            "fallback": answer.fallback,
-            "warnings": " ".join(warning.message for warning in answer.warnings),
-            "version": answer.version,
-            "id": answer.id,
+            "decision": answer["decision"],
+            "prediction": answer["prediction"],
+            "reasons": "; ".join(map(_reason, answer["reasons"])),
+            "path": "; ".join([step["text"] for step in answer["path"]]),
+            "fallback": answer["fallback"],
+            "warnings": " ".join([warning["message"] for warning in answer["warnings"]]),
+            "version": answer["version"],
+            "id": answer["id"],
         }
-        return {name: v for name, v in (fields | self._probability(answer)).items() if v != ""}
-
-    def _probability(self, answer: Decision) -> dict[str, Any]:
-        if answer.probabilities is None:
-            return {}
-        predicted = text_of(answer.prediction)
-        of_class = predicted if self._adverse is None else text_of(self._adverse)
-        share = answer.probabilities.get(of_class)
-        return {"prediction": predicted, "probability": share, "probability_of": of_class}
+        if contributions := answer.get("contributions"):
+            fields["contributions"] = _largest(contributions["features"])
+        if (shares := answer["probabilities"]) is not None:
+            predicted = fields["prediction"] = text_of(answer["prediction"])
+            of_class = predicted if self._adverse is None else self._adverse
+            fields["probability"], fields["probability_of"] = shares.get(of_class), of_class
+        return fields
 
     def _write_delimited(self, frame: pl.DataFrame) -> None:
-        text = pl.DataFrame(list(map(_as_text, frame))).write_csv(
+        text = _as_text(frame).write_csv(
             include_header=False, separator=self._separator, decimal_comma=self._decimal_comma
         )
         self._file.write(text.encode())
@@ -124,19 +119,29 @@ def _answer_types(version: Version) -> dict[str, Any]:
     }
 
 
-def _contributions(answer: Decision) -> str:
-    features = answer.contributions.features if answer.contributions else []
-    largest = sorted(features, key=lambda part: -abs(part.effect))[:MOST_CONTRIBUTIONS]
-    return "; ".join(f"{part.feature} {part.effect:+.3g}" for part in largest)
+def _reason(reason: dict[str, Any]) -> str:
+    return f"{reason['code']} {reason['text']}" if reason["code"] else str(reason["text"])
 
 
-def _as_text(cells: pl.Series) -> pl.Series:
+def _largest(contributions: list[dict[str, Any]]) -> str:
+    largest = sorted(contributions, key=lambda part: -abs(part["effect"]))[:MOST_CONTRIBUTIONS]
+    return "; ".join(f"{part['feature']} {part['effect']:+.3g}" for part in largest)
+
+
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    frame = pl.DataFrame(list(map(_writable, frame)))
+    texts = [cells for cells in frame if cells.dtype == pl.String]
+    if not pl.concat(texts).str.contains(FORMULA).any():
+        return frame
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(NEGATIVE)
+    return frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
+
+
+def _writable(cells: pl.Series) -> pl.Series:
+    """CSV has no form for some of Parquet's types."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         texts = [None if cell is None else str(cell) for cell in cells.to_list()]
-        cells = pl.Series(cells.name, texts, pl.String)
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return cells
-    cells = cells.cast(pl.String)
-    is_formula = cells.str.contains(FORMULA) & ~cells.str.contains(NEGATIVE)
-    return ("'" + cells).zip_with(is_formula.fill_null(False), cells).alias(cells.name)
+        return pl.Series(cells.name, texts, pl.String)
+    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells

@@ -24,6 +24,10 @@ class Run:
             )
         raise typer.BadParameter(message, param_hint="--resume")
 
+    def key(self, start: int) -> str:
+        """The idempotency key of the batch that begins at this row."""
+        return f"{self.id}:{start}:0"
+
 
 def _sealed(text: str, model: str) -> str:
     return f"{text}-{_mark(text, model)}"

@@ -1,6 +1,7 @@
 """`whytree predict`: decide every row of a file."""
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,9 +22,8 @@ from whytree.service.cli.options import (
 from whytree.service.cli.runs import Run
 
 if TYPE_CHECKING:
-    from whytree.service.cli.batches import Batch
+    from whytree.service.cli.cases import Cases, Result
     from whytree.service.client import Client
-    from whytree.service.client.decisions import Result
     from whytree.service.schemas.datasets import Kind, ReadOptions
     from whytree.service.schemas.registry import Version
 
@@ -48,25 +48,28 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Decide every row of a file, on record, and write the rows out with their answers."""
-    from whytree.service.cli.batches import Batches
+    from whytree.service.cli.cases import CaseFile
     from whytree.service.cli.results import results_file
     from whytree.service.client.discovery import locate
 
     _check_paths(file, output)
     _, key = locate(client.url, None)
     run, described, tally = Run(model, key, resume), client.version(model, version), _Tally()
-    batches = Batches(file, reading, described, _monitored(client, described), reference)
+    case_file = CaseFile(file, reading, described, _monitored(client, described), reference)
     with results_file(output, as_json, described) as results, display.progress() as advance:
-        batches.check(lambda: advance("Checking the file", 0))
-        display.show_notices(batches.notices)
-        results.begin(batches)
+
+        def write(cases: "Cases", answers: list["Result"]) -> None:
+            results.add(cases.cells, answers)
+            tally.add(cases, answers)
+            advance("Deciding", tally.written / case_file.rows)
+
+        case_file.check(lambda: advance("Checking the file", 0))
+        display.show_notices(case_file.notices)
+        results.begin(case_file)
         # Said first, because a process that is killed says nothing.
         display.aside(f"If this run breaks off, repeat it with --resume {run.name}")
-        for batch in batches:
-            advance("Deciding", tally.rows / batches.rows)
-            answers = _decide(client, model, version, batch, f"{run.id}:{tally.rows}")
-            results.add(batch.cells, answers)
-            tally.add(batch, answers)
+        advance("Deciding", 0)
+        _decide(client, model, version, run, case_file, write)
     tally.show(as_json and output is not None)
     if tally.refused:
         raise typer.Exit(Status.BAD_NEWS)
@@ -92,37 +95,60 @@ def _monitored(client: "Client", version: "Version") -> dict[str, "Kind"]:
     return kinds
 
 
-def _decide(client: "Client", model: str, ref: str, batch: "Batch", key: str) -> list["Result"]:
+def _decide(
+    client: "Client",
+    model: str,
+    ref: str,
+    run: Run,
+    file: Iterable["Cases"],
+    write: Callable[["Cases", list["Result"]], None],
+) -> None:
     """An alias is sent as it is, so that a rollback takes effect in the middle of a file too."""
-    sent = [at for at in range(len(batch.rows)) if at not in batch.refused]
-    rows, references = ([items[at] for at in sent] for items in (batch.rows, batch.references))
-    answers = iter(client.predict_batch(model, rows, references, ref, key))
-    return [batch.refused.get(at) or next(answers) for at in range(len(batch.rows))]
+    import orjson
+
+    from whytree.service.client.batching import Batch, BatchSender
+
+    unanswered: deque[Cases] = deque()
+
+    def batches() -> Iterator[Batch]:
+        start = 0
+        for cases in file:
+            unanswered.append(cases)
+            yield Batch(cases.to_send(cases.rows), cases.to_send(cases.references), run.key(start))
+            start += len(cases.rows)
+
+    def take(answers: list["Result"]) -> None:
+        cases = unanswered.popleft()
+        write(cases, cases.results(answers))
+
+    sender = BatchSender(client, model, ref, lambda body: orjson.loads(body)["results"])
+    sender.send(batches(), take)
 
 
 class _Tally:
     def __init__(self) -> None:
-        self.rows = self.refused = self._fallbacks = 0
+        self.written = self.rows = self.refused = self._fallbacks = 0
         self._decisions: Counter[str] = Counter()
         self._versions: Counter[int] = Counter()
         self._refusals: list[str] = []
         self._receipt: str | None = None
 
-    def add(self, batch: "Batch", answers: list["Result"]) -> None:
-        from whytree.service.schemas.decisions import RefusedRow
-
-        self.rows += len(answers)
-        for line, answer in zip(batch.lines, answers, strict=True):
-            if isinstance(answer, RefusedRow):
-                self.refused += 1
-                if self.refused <= MOST_REFUSALS_SHOWN:
-                    self._refusals.append(f"{batch.place.title()} {line}: {answer.error.detail}")
-                continue
-            if answer.decision is not None:
-                self._decisions[answer.decision] += 1
-            self._versions[answer.version] += 1
-            self._fallbacks += answer.fallback
-            self._receipt = f"{answer.audit.seq}:{answer.audit.hash}"
+    def add(self, cases: "Cases", answers: list["Result"]) -> None:
+        decided = [answer for answer in answers if "id" in answer]
+        refusals = [
+            f"{cases.place.title()} {line}: {answer['error']['detail']}"
+            for line, answer in zip(cases.lines, answers, strict=True)
+            if "error" in answer
+        ]
+        self.written += len(answers)
+        self.rows += len(decided) + len(refusals)
+        self.refused += len(refusals)
+        self._refusals = (self._refusals + refusals)[:MOST_REFUSALS_SHOWN]
+        self._decisions.update(each["decision"] for each in decided if each["decision"] is not None)
+        self._versions.update(each["version"] for each in decided)
+        self._fallbacks += sum(each["fallback"] for each in decided)
+        if decided:
+            self._receipt = "{seq}:{hash}".format(**decided[-1]["audit"])
 
     def show(self, as_json: bool) -> None:
         if as_json:

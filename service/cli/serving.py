@@ -33,7 +33,7 @@ def serve(
 ) -> None:
     """Migrate the database, start a training worker, and serve the API."""
     from whytree.service import server
-    from whytree.service.cli.connection import free_port, local_url
+    from whytree.service.cli.local_server import free_port, local_url
     from whytree.service.client.discovery import announced
 
     settings, port = load_settings(data_dir), free_port(host, port)
@@ -51,7 +51,7 @@ def demo(
     data_dir: DataDir = None,
 ) -> None:
     """Train on the German credit table, show a decision, and keep serving."""
-    from whytree.service.cli.connection import free_port, local_url
+    from whytree.service.cli.local_server import free_port, local_url
     from whytree.service.cli.tour import start_tour
 
     os.environ.pop("WHYTREE_DATABASE_URL", None)  # a made-up decision belongs on no real log

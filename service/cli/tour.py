@@ -14,8 +14,8 @@ import httpx
 import typer
 
 from whytree.service.auth.bootstrap import key_path
-from whytree.service.cli.connection import admin_key
 from whytree.service.cli.failures import explain
+from whytree.service.cli.local_server import admin_key
 from whytree.service.client import Client
 from whytree.service.errors import Problem
 from whytree.service.schemas.registry import Version

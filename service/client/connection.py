@@ -2,18 +2,22 @@
 
 import math
 import random
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from datetime import date
 from itertools import count
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
+from uuid import uuid4
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
 from whytree.core.errors import ParameterError
+from whytree.core.features import quoted
 from whytree.service.client.discovery import locate
 from whytree.service.client.errors import ApiError, JobError, NoAnswerError
 from whytree.service.client.tables import json_body
@@ -31,6 +35,7 @@ TURNED_AWAY = 429  # before anything was done
 UNAVAILABLE = (502, 503, 504)  # perhaps after it was done
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
 WATCHED_POLL, IDLE_POLL = 0.25, 30.0
+IDEMPOTENCY_KEY = re.compile(r"(?! )[ -~]{1,255}(?<! )")
 
 
 def route(*parts: object) -> str:
@@ -38,11 +43,39 @@ def route(*parts: object) -> str:
     for part in parts:
         if part in ("", ".", "..", None) or "/" in str(part):
             raise ParameterError(f"{part!r} is not a name or an id.", "invalid_parameter")
-    return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
+    with _addressing():
+        return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
 
 
 def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def key_or_new(idempotency_key: str | None) -> str:
+    return uuid4().hex if idempotency_key is None else checked_key(idempotency_key)
+
+
+def checked_key(idempotency_key: object) -> str:
+    """As a header can carry it. An id, such as a number or a UUID, goes as its text."""
+    if not IDEMPOTENCY_KEY.fullmatch(key := str(idempotency_key)):
+        message = (
+            "An idempotency key is 1 to 255 printable ASCII characters, with no space at either "
+            f"end; got {quoted(key)}. For other text, give its SHA-256 in hexadecimal."
+        )
+        raise ParameterError(message, "invalid_parameter", "idempotency_key")
+    return key
+
+
+@dataclass
+class _SentThen:
+    """A request's body. httpx asks for more of it once it is written, and that runs `then`."""
+
+    content: bytes
+    then: Callable[[], None]
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self.content
+        self.then()
 
 
 class Connection:
@@ -95,23 +128,37 @@ class Connection:
         repeatable: bool = False,
         stream: bool = False,
         patient: bool = False,
+        meanwhile: Callable[[], None] | None = None,
     ) -> httpx.Response:
         """Call any route. A refusal is raised as an `ApiError`.
 
         A request that may have been carried out is sent again only if that is harmless: if it is a
         GET, has an `idempotency_key`, or is `repeatable`. A `patient` one has no timeout.
+        `meanwhile` is called each time that `json` has been sent, before the answer is awaited.
         """
-        headers = given(**{"Idempotency-Key": idempotency_key})
+        headers = {}
+        if idempotency_key is not None:
+            headers["Idempotency-Key"] = checked_key(idempotency_key)
         if json is not None:
-            content, headers["Content-Type"] = json_body(json), "application/json"
+            body = json_body(json)
+            headers |= {"Content-Type": "application/json", "Content-Length": str(len(body))}
+            content = _SentThen(body, meanwhile) if meanwhile else body
         repeatable = repeatable or method == "GET" or idempotency_key is not None
         query = {name: _in_query(value) for name, value in given(**params or {}).items()}
         timeout = httpx.Timeout(None, connect=10) if patient else self._http.timeout
-        request = self._http.build_request(
-            method, path, content=content, params=query, headers=headers, timeout=timeout
-        )
+        with _addressing():
+            request = self._http.build_request(
+                method, path, content=content, params=query, headers=headers, timeout=timeout
+            )
         with self._reaching():
             return self._send(request, repeatable, stream)
+
+    def fetch_json(self, method: str, path: str, json: Any = None, **how: Any) -> bytes:
+        """The body of the answer to a `request`, which must be JSON."""
+        response = self.request(method, path, json, **how)
+        if not response.headers.get("content-type", "").startswith("application/json"):
+            raise ApiError(self._unexpected(response))
+        return response.content
 
     def job(self, job_id: str) -> Job:
         return self._call(Job, "GET", route("jobs", job_id))
@@ -142,10 +189,7 @@ class Connection:
             job = self._call(Job, "GET", route("jobs", job.id), params={"wait": min(poll, left)})
 
     def _call(self, kind: type[Wire], method: str, path: str, json: Any = None, **how: Any) -> Wire:
-        response = self.request(method, path, json, **how)
-        if not response.headers.get("content-type", "").startswith("application/json"):
-            raise ApiError(self._unexpected(response))
-        return kind.model_validate_json(response.content)
+        return kind.model_validate_json(self.fetch_json(method, path, json, **how))
 
     def _pages(
         self, kind: type[Any], path: str, filters: Mapping[str, Any] | None = None
@@ -205,6 +249,15 @@ class Connection:
         status, title = response.status_code, response.reason_phrase
         detail = f"{self.url} answered {status} {title}, and not as whytree does. Check the URL."
         return ProblemDocument(title=title, status=status, code="unexpected_answer", detail=detail)
+
+
+@contextmanager
+def _addressing() -> Iterator[None]:
+    try:
+        yield
+    except (UnicodeEncodeError, httpx.InvalidURL) as error:
+        message = f"A name, an id or a filter cannot go in a URL: {error}."
+        raise ParameterError(message, "invalid_parameter") from None
 
 
 def _in_query(value: Any) -> Any:

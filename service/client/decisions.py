@@ -1,13 +1,12 @@
 """Making decisions, and looking back at them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
-from uuid import uuid4
 
 from whytree.core.errors import ParameterError
-from whytree.service.client.connection import Connection, Ref, given, route
-from whytree.service.client.errors import ApiError
-from whytree.service.client.tables import Row, json_reference, json_row, json_rows
+from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
+from whytree.service.client.connection import Connection, Ref, checked_key, given, key_or_new, route
+from whytree.service.client.tables import json_reference, json_row, json_rows
 from whytree.service.schemas.decisions import (
     BatchAnswer,
     Decision,
@@ -17,9 +16,6 @@ from whytree.service.schemas.decisions import (
     RefusedRow,
     Replay,
 )
-
-BATCH_ROWS = 1000
-TOO_LARGE = 413
 
 Result = Decision | RefusedRow
 
@@ -35,7 +31,7 @@ class DecisionCalls(Connection):
     ) -> Decision:
         """Decide one row. It is recorded once, however often it has to be sent."""
         request = given(row=json_row(row), reference=json_reference(reference), version=version)
-        path, key = route("models", model, "predict"), idempotency_key or uuid4().hex
+        path, key = route("models", model, "predict"), key_or_new(idempotency_key)
         return self._call(Decision, "POST", path, request, idempotency_key=key)
 
     def predict_batch(
@@ -54,16 +50,15 @@ class DecisionCalls(Connection):
         if isinstance(references, str):
             message = "Give one reference for each row, such as a column, and not a column's name."
             raise ParameterError(message, "invalid_parameter", "references")
-        rows, key = json_rows(table), idempotency_key or uuid4().hex
+        rows, key = json_rows(table), key_or_new(idempotency_key)
         names = [None] * len(rows) if references is None else list(map(json_reference, references))
         if len(names) != len(rows):
             message = f"There are {len(names)} references for {len(rows)} rows."
             raise ParameterError(message, "invalid_parameter", "references")
-        path = route("models", model, "predict", "batch")
-        results = []
-        for start in range(0, len(rows), BATCH_ROWS):
-            span = slice(start, start + BATCH_ROWS)
-            results += self._decide(path, rows[span], names[span], version, f"{key}:{start}")
+        spans = (slice(start, start + BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS))
+        batches = [Batch(rows[at], names[at], checked_key(f"{key}:{at.start}")) for at in spans]
+        results: list[Result] = []
+        BatchSender(self, model, version, _results_in).send(batches, results.extend)
         return results
 
     def explain(
@@ -96,16 +91,6 @@ class DecisionCalls(Connection):
         request = {"decision": decision, "reason": reason}
         return self._call(Override, "POST", route("decisions", decision_id, "override"), request)
 
-    def _decide(
-        self, path: str, rows: Sequence[Row], references: list[Any], version: Ref | None, key: str
-    ) -> list[Result]:
-        """A batch that is above the server's limits goes in halves."""
-        request = given(rows=rows, references=references, version=version)
-        try:
-            return self._call(BatchAnswer, "POST", path, request, idempotency_key=key).results
-        except ApiError as error:
-            if error.status != TOO_LARGE or len(rows) == 1:
-                raise
-        half = len(rows) // 2
-        first = self._decide(path, rows[:half], references[:half], version, f"{key}a")
-        return first + self._decide(path, rows[half:], references[half:], version, f"{key}b")
+
+def _results_in(body: bytes) -> list[Result]:
+    return BatchAnswer.model_validate_json(body).results

@@ -27,7 +27,8 @@ PIECE_BYTES = 1 << 20
 
 def json_value(value: Any) -> Any:
     """A cell as JSON holds it. Infinity goes as text, to be refused: null would mean missing."""
-    if type(value) is str or type(value) is bool:
+    kind = type(value)
+    if kind is str or kind is bool or (kind in (int, float) and abs(value) < 2**63):
         return value
     if is_missing(value):
         return None
@@ -81,7 +82,7 @@ def json_rows(table: Any) -> Sequence[Row]:
     for name, column in _columns(table):
         names.append(name)
         if isinstance(column, np.ndarray):
-            cells.append([json_value(value) for value in column.tolist()])
+            cells.append(list(map(json_value, column.tolist())))
         else:
             values = [json_value(value) for value in column.values]
             cells.append([values[at] for at in column.positions.tolist()])

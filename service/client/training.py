@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from typing import Any
-from uuid import uuid4
 
-from whytree.service.client.connection import Ref, Watcher, route
+from whytree.service.client.connection import Ref, Watcher, key_or_new, route
 from whytree.service.client.registry import LIVE, RegistryCalls
 from whytree.service.client.tables import json_rows, upload_of
 from whytree.service.schemas.datasets import Dataset
@@ -97,11 +96,12 @@ class TrainingCalls(RegistryCalls):
     def _submit(
         self, path: str, table: Any, idempotency_key: str | None = None, **fields: Any
     ) -> Job:
+        key = key_or_new(idempotency_key)
         if table is not None:
             fields["dataset_id"] = (table if isinstance(table, Dataset) else self.upload(table)).id
         if fields.get("rows") is not None:
             fields["rows"] = json_rows(fields["rows"])
-        return self._call(Job, "POST", path, fields, idempotency_key=idempotency_key or uuid4().hex)
+        return self._call(Job, "POST", path, fields, idempotency_key=key)
 
     def _trained(self, model: str, job: Job, on_progress: Watcher | None) -> Version:
         number = self.wait(job, on_progress=on_progress).version

@@ -6,7 +6,7 @@ standard library's parser, which is slow and exact.
 """
 
 import io
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -26,12 +26,18 @@ class Block(NamedTuple):
     frame: pl.DataFrame
     lines: pl.Series
     next_line: int
+    spacers: Sequence[int] = ()
+    """If blank rows are kept: the lines that are empty, without even separators."""
 
 
 def read_blocks(
-    text: IO[str], layout: Layout, skipped: Collection[int], types: Mapping[str, pl.DataType]
+    text: IO[str],
+    layout: Layout,
+    skipped: Collection[int],
+    types: Mapping[str, pl.DataType],
+    keep_blank: bool = False,
 ) -> Iterator[Block]:
-    """Blocks of the rows that are not blank.
+    """Blocks of rows, without the `skipped` lines.
 
     `types` is looked at again for each block. A column comes as text if it is not in there, or if
     the block does not parse that way.
@@ -42,9 +48,12 @@ def read_blocks(
     line, size = layout.first_line, FIRST_BLOCK_CHARACTERS
     while piece := text.read(size):
         piece = (piece + read_line(text)).removesuffix(END_OF_FILE)
-        block = _quickly(piece, layout, line, types) or _exactly(piece, text, layout, line, skipped)
-        unwanted = is_blank(block.frame) | block.lines.is_in(list(skipped))
-        yield Block(block.frame.filter(~unwanted), block.lines.filter(~unwanted), block.next_line)
+        block = _quickly(piece, layout, line, types)
+        block = block or _exactly(piece, text, layout, line, skipped, keep_blank)
+        is_kept = ~block.lines.is_in(list(skipped))
+        if not keep_blank:
+            is_kept &= ~is_blank(block.frame)
+        yield block._replace(frame=block.frame.filter(is_kept), lines=block.lines.filter(is_kept))
         line, size = block.next_line, BLOCK_CHARACTERS
 
 
@@ -103,19 +112,23 @@ def _count(data: bytes, character: str) -> int:
 
 
 def _exactly(
-    piece: str, rest: IO[str], layout: Layout, line: int, skipped: Collection[int]
+    piece: str, rest: IO[str], layout: Layout, line: int, skipped: Collection[int], keep_blank: bool
 ) -> Block:
     """If the piece ends inside a quoted field, this reads on into `rest` to finish the row."""
     end = line + piece.count("\n") + (not piece.endswith("\n"))
-    if not piece.strip():
+    if not (keep_blank or piece.strip()):
         return _block([], layout, end)
-    rows = []
+    rows, spacers, blank = [], [], [""] * len(layout.names)
     for row, after in records(chain(io.StringIO(piece), lines_of(rest)), layout.dialect, line):
         if any(map(str.strip, row.cells)) and row.line not in skipped:
             rows.append(_fitted(row, layout))
+        elif keep_blank:
+            rows.append(Row(row.line, blank))
+            if len(row.cells) <= 1 < len(blank):
+                spacers.append(row.line)
         if after >= end:
             break
-    return _block(rows, layout, after)
+    return _block(rows, layout, after)._replace(spacers=spacers)
 
 
 def _block(rows: list[Row], layout: Layout, next_line: int) -> Block:

@@ -1,7 +1,7 @@
 """What every format is turned into before its cells are given a meaning."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import polars as pl
@@ -37,6 +37,11 @@ class Grid:
 
     def notice(self, code: str, column: str | None, message: str) -> None:
         self.notices.append(Notice(code=code, feature=column, message=message))
+
+    def where(self, is_kept: pl.Series) -> "Grid":
+        """Some of the rows."""
+        frame = self.frame.filter(is_kept) if self.frame.width else self.frame
+        return replace(self, frame=frame, lines=self.lines.filter(is_kept))
 
     def refusal(self, column: str, wrong: pl.Series, code: str, reason: str) -> DataError:
         """An error that points at the first cell of `column` for which `wrong` holds."""

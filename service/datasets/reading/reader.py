@@ -54,7 +54,8 @@ def read_file(
 ) -> Table:
     with sources.decompressed(file, limits) as plain:
         grid, is_report = _grid(plain, options, limits, known)
-    return _table(grid, options, limits, known, is_report)
+    with sources.doubting_the_encoding(grid.notices):
+        return _table(grid, options, limits, known, is_report)
 
 
 def frame_from_rows(rows: Rows, limits: Limits, known: Kinds | None = None) -> Table:
@@ -121,7 +122,9 @@ def _table(
     grid: Grid, options: ReadOptions, limits: Limits, known: Kinds | None, is_report: bool = False
 ) -> Table:
     if options.skip_lines and not is_report:  # a report's reader has left them out already
-        _skip_rows(grid, options.skip_lines)
+        grid = grid.where(~grid.lines.is_in(options.skip_lines))
+        if grid.lines.is_empty():
+            raise no_rows()
     _name_unnamed_columns(grid)
     options = _declared(options, grid.frame.columns, known)
     if is_report:
@@ -133,13 +136,6 @@ def _table(
         message = "The table has a single column. If it should have more, give its `separator`."
         grid.notice("one_column", None, message)
     return Table(frame.rename(_renaming(frame.columns, known or {})), grid.notices)
-
-
-def _skip_rows(grid: Grid, skipped: list[int]) -> None:
-    is_kept = ~grid.lines.is_in(skipped)
-    grid.frame, grid.lines = grid.frame.filter(is_kept), grid.lines.filter(is_kept)
-    if grid.lines.is_empty():
-        raise no_rows()
 
 
 def _name_unnamed_columns(grid: Grid) -> None:

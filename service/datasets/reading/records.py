@@ -16,7 +16,7 @@ from whytree.service.limits import Limits
 SPACE = re.compile(r"\s*")
 
 
-def read_json(text: IO[str], limits: Limits) -> grid.Grid:
+def read_json(text: IO[str], limits: Limits, keep_blank: bool = False) -> grid.Grid:
     """One document or many: JSON Lines is the case of one object to a line."""
     text.seek(0)
     documents = _documents(text.read())
@@ -24,8 +24,8 @@ def read_json(text: IO[str], limits: Limits) -> grid.Grid:
     if first is None:
         raise grid.no_rows()
     if second is not None:
-        return read_records(chain([first, second], documents), limits, "line")
-    return read_records(enumerate(_rows_in(first[1]), 1), limits, "row")
+        return read_records(chain([first, second], documents), limits, "line", keep_blank)
+    return read_records(enumerate(_rows_in(first[1]), 1), limits, "row", keep_blank)
 
 
 def _documents(text: str) -> Iterator[tuple[int, Any]]:
@@ -73,7 +73,9 @@ def _rows_in(document: Any) -> list[Any]:
     return [document]
 
 
-def read_records(records: Iterable[tuple[int, Any]], limits: Limits, place: str) -> grid.Grid:
+def read_records(
+    records: Iterable[tuple[int, Any]], limits: Limits, place: str, keep_blank: bool = False
+) -> grid.Grid:
     """`records` are rows with their positions. A key that a row lacks is a missing value."""
     columns = _Columns(limits)
     lines: list[int] = []
@@ -81,7 +83,7 @@ def read_records(records: Iterable[tuple[int, Any]], limits: Limits, place: str)
         if not isinstance(record, dict):
             message = f'{place.title()} {line} is not an object such as {{"age": 31}}.'
             raise DataError(message, "not_a_table")
-        if any(value is not None and value != "" for value in record.values()):
+        if keep_blank or any(value is not None and value != "" for value in record.values()):
             columns.add(record, len(lines))
             lines.append(line)
     if not lines:

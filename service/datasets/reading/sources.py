@@ -4,7 +4,7 @@ import gzip
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from tempfile import TemporaryFile
@@ -83,7 +83,8 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
         message = f"There is no text encoding named {encoding!r}. Try `encoding=cp1252`."
         raise DataError(message, "bad_option") from None
     try:
-        yield text
+        with doubting_the_encoding(notices):
+            yield text
     except UnicodeError:
         message = (
             f"The file is not {encoding} text throughout. If it is text, save it as UTF-8 or give "
@@ -94,6 +95,18 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
         text.detach()
 
 
+@contextmanager
+def doubting_the_encoding(notices: Iterable[Notice]) -> Iterator[None]:
+    """A refusal comes without the notices, and a wrong guess of the encoding may be its cause."""
+    try:
+        yield
+    except DataError as error:
+        guesses = [notice.message for notice in notices if notice.code == "encoding"]
+        if not guesses:
+            raise
+        raise DataError(f"{error.message} {guesses[0]}", error.code, error.feature) from None
+
+
 def _detect_encoding(file: IO[bytes], notices: list[Notice]) -> str:
     file.seek(0)
     head = file.read(SAMPLE_BYTES)
@@ -102,7 +115,10 @@ def _detect_encoding(file: IO[bytes], notices: list[Notice]) -> str:
     sample = next((piece + file.read(4) for piece in pieces if not piece.isascii()), head)
     encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
     if not encoding.lower().startswith(("utf", "ascii")):
-        message = f"The text was read as {encoding}. If letters look wrong, give its `encoding`."
+        message = (
+            f"The text is not Unicode, and was read as {encoding}, the code page of Western "
+            "Europe. For any other, give its `encoding`, such as cp1250, cp1251 or gbk."
+        )
         notices.append(Notice(code="encoding", message=message))
     return encoding
 

@@ -211,16 +211,13 @@ class TextColumn:
         return complete
 
     def _stray(self, kind: Kind, is_word: pl.Series) -> DataError:
-        return stray(self.grid, self.name, kind, self.text.filter(is_word))
-
-
-def stray(grid: Grid, column: str, kind: Kind, words: pl.Series) -> DataError:
-    reason = (
-        f"is not {WANTED[kind]}, written like the rest of the column. Correct it. Or give "
-        f"`missing={words[0][:40]}` if it stands for no value, `skip_lines` to leave the row out, "
-        f"or `types={column}:category` if the column holds labels."
-    )
-    return grid.refusal_of(column, words, f"not_a_{kind}", reason)
+        words = self.text.filter(is_word)
+        reason = (
+            f"is not {WANTED[kind]}, written like the rest of the column. Correct it. Or give "
+            f"`missing={words[0][:40]}` if it stands for no value, `skip_lines` to leave the row "
+            f"out, or `types={self.name}:category` if the column holds labels."
+        )
+        return self.grid.refusal_of(self.name, words, f"not_a_{kind}", reason)
 
 
 def _hundredths(digits: pl.Series) -> pl.Series:

@@ -28,7 +28,10 @@ from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 
 
-def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid.Grid:
+def read_workbook(
+    file: IO[bytes], options: ReadOptions, limits: Limits, keep_blank: bool = False
+) -> grid.Grid:
+    """With `keep_blank`, the blank rows between the header and the last row stay."""
     size = size_of(file)
     try:
         if zipfile.is_zipfile(file):
@@ -51,14 +54,17 @@ def read_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> grid
     if options.header_line is None:
         header.check_header(written[at], written[at + 1 :])
     names = header.column_names(written[at].cells)
-    body = list(chain(head[at + 1 :], rows))
+    body = dict(chain(head[at + 1 :], rows))
     if not body:
         raise grid.no_rows()
+    if keep_blank:
+        lines, blank = range(written[at].line + 1, max(body) + 1), [""] * len(names)
+        body = {line: body.get(line, blank) for line in lines if line not in options.skip_lines}
     columns = (
-        (name, [None if row[position] == "" else row[position] for _, row in body])
+        (name, [None if row[position] == "" else row[position] for row in body.values()])
         for position, name in enumerate(names)
     )
-    read = grid_of_values(columns, [line for line, _ in body], "row")
+    read = grid_of_values(columns, list(body), "row")
     read.notices = notices + header.title_notices(written[:at], written[at])
     return read
 

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import re
 import signal
 from datetime import date, timedelta
 from pathlib import Path
@@ -13,9 +12,10 @@ import polars as pl
 import pytest
 
 from tests.service.client.working import url_of
+from tests.service.reading.files import parquet, workbook
 from tests.support.databases import ADMIN_KEY
 from whytree import Client, NoAnswerError, TreeClassifier
-from whytree.service.cli import batches, pieces
+from whytree.service.cli import cases, pieces, results
 from whytree.service.datasets.reading import blocks
 
 TABLE = pl.DataFrame(
@@ -33,7 +33,7 @@ def _tiny_pieces(monkeypatch):
     monkeypatch.setattr(blocks, "FIRST_BLOCK_CHARACTERS", 100)
     monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 100)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 3)
-    monkeypatch.setattr(batches, "BATCH_ROWS", 4)
+    monkeypatch.setattr(cases, "BATCH_ROWS", 4)
 
 
 @pytest.fixture(scope="module")
@@ -119,20 +119,65 @@ def test_a_file_that_cannot_be_read_records_nothing(predict, recorded, text, wor
     assert Path("out.csv").read_text() == "good"
 
 
-@pytest.mark.parametrize(
-    ("text", "blank"),
-    [
-        (HEADER + ",,\n1,7,2024-01-01\n", ["Line 2"]),
-        (HEADER + '1,"7\n7",2024-01-01\n' * 9 + "\n", []),
-        (HEADER + '1,"7\n7",2024-01-01\n' * 9 + ",,\n1,7,2024-01-01\n", ["Line 20"]),
-        (pl.concat([TABLE[:3], TABLE.clear(1), TABLE[:1]]).write_ndjson(), ["Line 4"]),
-        (pl.concat([TABLE.clear(1), TABLE[:1]]).write_json(), ["Row 1"]),
-    ],
-    ids=["first", "last", "after quoted lines", "jsonl", "json"],
-)
-def test_a_blank_row_that_moves_the_others_up_is_named(predict, text, blank):
-    run = predict(text)
-    assert (run.status, re.findall(r"(\w+ \d+) is blank", run.err)) == (0, blank)
+# Runs of empty rows come first, and span whole pieces.
+GAPPY = pl.concat([TABLE.clear(1), TABLE[:2], TABLE.clear(80), TABLE[30:33]])
+GAPPY_FILES = {
+    "csv": GAPPY.write_csv().encode(),
+    "csv that a spreadsheet padded": GAPPY.write_csv().encode() + b",,\n" * 80 + b"\n",
+    "tsv": GAPPY.write_csv(separator="\t").encode(),
+    "json": GAPPY.write_json().encode(),
+    "jsonl": GAPPY.write_ndjson().encode(),
+    "jsonl without keys": GAPPY.write_ndjson()
+    .replace('"amount":null,"zip":null,"opened":null', "")
+    .encode(),
+    "xlsx": workbook(one=[GAPPY.columns, *GAPPY.cast({"opened": pl.String}).rows()]),
+    "parquet": parquet(GAPPY),
+}
+
+
+@pytest.mark.parametrize("form", GAPPY_FILES)
+def test_a_row_of_empty_cells_is_decided_in_its_place(predict, recorded, monkeypatch, form):
+    monkeypatch.setattr(cases, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 30)
+    Path("in").write_bytes(GAPPY_FILES[form])
+    run = predict(None)
+    assert (run.status, "has only empty cells" in run.err) == (0, True), run.err
+    assert recorded() == json.loads(GAPPY.write_json())
+    rows = rows_of(run, "\t" if form == "tsv" else ",")
+    assert [row["zip"] or None for row in rows] == GAPPY["zip"].to_list()
+    expected = ["review", "low", "low", *["review"] * 80, "high", "high", "high"]
+    assert [row["decision"] for row in rows] == expected
+
+
+def test_an_empty_line_keeps_its_place_and_is_not_decided(predict, recorded):
+    run = predict(HEADER + '\n1,"7\n7",2024-01-01\n' + "\n" * 120 + "9000,7,2024-01-01\n\n\n")
+    assert (run.status, "Decided 2 of 2 rows" in run.err) == (0, True), run.err
+    assert [row["prediction"] for row in rows_of(run)] == ["", "low", *[""] * 120, "high"]
+    assert [row["amount"] for row in recorded()] == [1, 9000]
+
+
+def test_in_a_file_of_one_column_an_empty_line_is_a_missing_value(whytree, client, name):
+    tree = TreeClassifier(pruning="none").fit(pl.DataFrame({"x": [1, 2, None]}), ["a", "a", "b"])
+    client.publish(f"{name}-x", tree)
+    Path("in").write_text("x\n1\n\n2\n")
+    run = whytree("predict", f"{name}-x", "in")
+    assert [row["prediction"] for row in rows_of(run)] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(("form", "line"), [("csv", 3), ("xlsx", 3), ("jsonl", 2), ("parquet", 2)])
+def test_a_skipped_line_is_not_decided(predict, recorded, monkeypatch, form, line):
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 1000)
+    WRITERS[form]("in")
+    assert predict(None, "--skip-lines", line).status == 0
+    assert [row["amount"] for row in recorded()[:2]] == [500.5, 700.5]
+
+
+def test_a_column_that_a_wrong_code_page_hides_is_put_down_to_it(predict, recorded):
+    Path("in").write_bytes(
+        TABLE.with_columns(pl.col("zip").alias("имя")).write_csv().encode("cp1251")
+    )
+    run = predict(None, "--reference", "имя")
+    assert (run.status, "give its --encoding" in run.err, recorded()) == (2, True, [])
 
 
 def test_an_empty_name_is_not_taken_for_no_reference(predict, recorded):
@@ -165,15 +210,16 @@ def test_cells_are_kept_and_none_can_run_as_a_formula(predict, recorded):
 def test_a_broken_run_keeps_the_old_output_and_resumes(
     predict, whytree, client, name, recorded, monkeypatch
 ):
-    real, calls = Client.predict_batch, []
+    real, sent = Client.fetch_json, []
 
-    def losing_the_third_answer(*arguments):
-        calls.append(answers := real(*arguments))
-        if len(calls) == 3:
+    def losing_the_third_answer(client, method, path, *arguments, **how):
+        body = real(client, method, path, *arguments, **how)
+        sent.append(path)
+        if path.endswith("/batch") and sent.count(path) == 3:
             raise NoAnswerError("Gone.")
-        return answers
+        return body
 
-    monkeypatch.setattr(Client, "predict_batch", losing_the_third_answer)
+    monkeypatch.setattr(Client, "fetch_json", losing_the_third_answer)
     Path("out.csv").write_text("good")
     broken = predict(TABLE.write_csv(), "-o", "out.csv")
     assert (broken.status, Path("out.csv").read_text()) == (4, "good")
@@ -187,7 +233,7 @@ def test_a_broken_run_keeps_the_old_output_and_resumes(
 
 
 def test_a_terminated_run_leaves_no_rows_behind(predict, monkeypatch):
-    monkeypatch.setattr(Client, "predict_batch", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(results.Results, "add", lambda *_: signal.raise_signal(signal.SIGTERM))
     run = predict(TABLE.write_csv(), "-o", "out.csv")
     assert (run.status, "--resume" in run.err, [*Path().iterdir()]) == (143, True, [Path("in")])
 

@@ -1,7 +1,9 @@
 """The client against a real server."""
 
+import gc
 import math
 import pickle
+import time
 from datetime import UTC, date, datetime
 
 import httpx
@@ -18,6 +20,7 @@ from tests.support.databases import ADMIN_KEY
 from whytree import ApiError, Client, JobError, NoAnswerError, ParameterError, TreeClassifier
 from whytree.core import artifact
 from whytree.service.client import connection
+from whytree.service.client.batching import Batch, BatchSender
 from whytree.service.client.discovery import announced
 from whytree.service.errors import Problem
 from whytree.service.schemas.decisions import RefusedRow
@@ -116,6 +119,49 @@ def test_a_batch_above_the_servers_limit_is_split(client, server, model, monkeyp
     monkeypatch.setattr(recorder, "_limits", recorder._limits.model_copy(update={"batch_rows": 3}))
     answers = client.predict_batch(model, ROWS[:10], references=range(10))
     assert [client.decision(answer.id).reference for answer in answers] == list("0123456789")
+
+
+def test_the_server_decides_a_batch_while_the_last_is_taken(client, model):
+    seen = []
+
+    def take(_):
+        deadline = time.monotonic() + 30
+        while len(found := list(client.decisions(model=model))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        seen.append((len(found), gc.isenabled()))
+
+    batches = [Batch(ROWS[:1], [None], key) for key in "ab"]
+    BatchSender(client, model, None, lambda body: [body]).send(batches, take)
+    assert seen == [(2, True), (2, True)]
+
+
+def test_batches_whose_answers_are_lost_come_back_once_and_in_order(client, unreliable, model):
+    with unreliable(httpx.ReadError("lost"), 502) as flaky:
+        answers = flaky.predict_batch(model, ROWS[:3], idempotency_key=1042)
+    assert answers == client.predict_batch(model, ROWS[:3], idempotency_key="1042")
+    assert len(list(client.decisions(model=model))) == 3
+
+
+@pytest.mark.parametrize("key", ["Müller", "", " a", "a\n", "a" * 256])
+def test_an_idempotency_key_that_no_header_can_carry_is_named(client, model, key):
+    before = client.audit_head()
+    for call in (
+        lambda: client.predict(model, ROWS[0], idempotency_key=key),
+        lambda: client.predict_batch(model, ROWS[:2], idempotency_key=key),
+        lambda: client.train(model, FRAME, target="class", idempotency_key=key),
+        lambda: client.request("GET", "/v1/models", idempotency_key=key),
+    ):
+        with pytest.raises(ParameterError, match="printable ASCII"):
+            call()
+    assert client.audit_head() == before
+
+
+@pytest.mark.parametrize("text", ["\udcfc", "a" * 70_000], ids=["surrogate", "long"])
+def test_text_that_no_url_can_carry_is_named(client, text):
+    with pytest.raises(ParameterError, match="URL"):
+        client.model(text)
+    with pytest.raises(ParameterError, match="URL"):
+        next(client.decisions(reference=text))
 
 
 def test_a_lost_answer_is_asked_for_again_and_recorded_once(client, unreliable, model):

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from tests.service.reading.files import accounts, delimited, parquet, read, rows_of, workbook
 from tests.support.credit import FRAME
+from whytree import DataError
 from whytree.service.datasets.packing import content_hash
 
 
@@ -125,6 +126,13 @@ def test_a_code_page_other_than_the_western_one_is_declared_as_the_notice_says(e
     assert frame.equals(table) == (encoding == "cp1252")
     assert "give its `encoding`" in notice.message
     assert_frame_equal(read(plain(table).encode(encoding), encoding=encoding).frame, table)
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "gbk", "cp932"])
+@pytest.mark.parametrize("options", [{"types": {"имя": "category"}}, {"types": {"n": "number"}}])
+def test_a_refusal_that_a_wrong_code_page_may_have_caused_says_so(encoding, options):
+    with pytest.raises(DataError, match="its `encoding`"):
+        read(delimited([["имя", "n"], ["x", 1], ["y", "нет"]]).encode(encoding), **options)
 
 
 def test_an_encoding_can_be_declared():

@@ -11,21 +11,26 @@ from whytree.core.errors import DataError
 from whytree.core.features import Feature, quoted
 from whytree.core.schema import Schema, suggestion
 from whytree.service.cli.meanings import Meaning, Meanings
-from whytree.service.cli.pieces import pieces
-from whytree.service.client.decisions import BATCH_ROWS
-from whytree.service.datasets.reading import header, odd_rows
+from whytree.service.cli.pieces import Piece, pieces
+from whytree.service.client.batching import BATCH_ROWS
+from whytree.service.datasets.reading import header, odd_rows, sources
 from whytree.service.datasets.reading.blocks import is_blank
 from whytree.service.datasets.reading.grid import Grid, no_rows
 from whytree.service.schemas.audit import Reference
-from whytree.service.schemas.common import Notice, ProblemDocument
+from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import Kind, ReadOptions
-from whytree.service.schemas.decisions import RefusedRow
 from whytree.service.schemas.registry import Version
 
 _REFERENCE: TypeAdapter[str | None] = TypeAdapter(Reference | None)
 
 
-class Batch(NamedTuple):
+Result = dict[str, Any]
+"""A decision or an `error`, as the server writes them. A spacer gets neither."""
+
+
+class Cases(NamedTuple):
+    """As many rows of the file as go in one request."""
+
     cells: pl.DataFrame
     """Every column of the file, as it was written."""
     lines: list[int]
@@ -33,11 +38,22 @@ class Batch(NamedTuple):
     rows: list[dict[str, Any]]
     """Only what the model knows: other columns stay off the log."""
     references: list[str | None]
-    refused: dict[int, RefusedRow]
-    """By position, the rows that are not to be sent."""
+    unsent: dict[int, Result]
+    """By position, the results of the rows that the server is not to see."""
+
+    def to_send(self, items: list[Any]) -> list[Any]:
+        """Of the rows or of the references."""
+        return [item for at, item in enumerate(items) if at not in self.unsent]
+
+    def results(self, answers: list[Result]) -> list[Result]:
+        """One for each row, given the server's for those that were sent."""
+        sent = iter(answers)
+        return [
+            self.unsent[at] if at in self.unsent else next(sent) for at in range(len(self.rows))
+        ]
 
 
-class Batches:
+class CaseFile:
     """Call `check` first. It reads the whole file, so that a bad one has nothing recorded."""
 
     def __init__(
@@ -70,49 +86,67 @@ class Batches:
         return self._meanings.has_decimal_comma
 
     def check(self, on_progress: Callable[[], object]) -> None:
-        for piece, _ in pieces(self._path, self._options):
+        for piece in pieces(self._path, self._options):
             on_progress()
             self._take_stock(piece)
         if not self.rows:
             raise no_rows()
-        self._match_columns()
-        for piece, is_report in self._pieces():
+        with sources.doubting_the_encoding(self.notices):
+            self._match_columns()
+            self._check_cells()
+
+    def __iter__(self) -> Iterator[Cases]:
+        for piece in self._pieces():
+            meanings = self._read(piece.grid)
+            for start in range(0, piece.grid.frame.height, BATCH_ROWS):
+                yield self._cases(piece, meanings, start)
+
+    def _take_stock(self, piece: Piece) -> None:
+        """A column with neither a name nor values is what a trailing separator leaves."""
+        grid = piece.grid
+        self.rows += grid.lines.len()
+        self.separator = grid.separator
+        self._note(grid.notices)
+        for name in grid.frame.columns:
+            if not (header.is_unnamed(name) and is_blank(grid.frame[[name]]).all()):
+                self._columns[name] = None
+        blank = grid.lines.filter(is_blank(grid.frame)) if grid.frame.width else grid.lines
+        if line := next((line for line in blank if line not in piece.spacers), None):
+            message = (
+                f"{grid.place.title()} {line} has only empty cells. "
+                "Such a row is decided, with every value missing."
+            )
+            self._note([Notice(code="empty_rows", message=message)])
+
+    def _check_cells(self) -> None:
+        """Twice through the file, as how a cell is to be read may be settled by a later one."""
+        for grid, is_report in self._filled_rows():
             if is_report:
-                odd_rows.check_written_rows(piece, self._options)
+                odd_rows.check_written_rows(grid, self._options)
             for name in self._sent:
-                self._meanings.survey(piece, name)
-        for piece, is_report in self._pieces():
-            meanings = self._read(piece)
+                self._meanings.survey(grid, name)
+        for grid, is_report in self._filled_rows():
+            meanings = self._read(grid)
             if is_report:
                 values = (meaning.values for meaning in meanings.values())
-                odd_rows.check_sums(piece, piece.frame.with_columns(values), self._options)
+                odd_rows.check_sums(grid, grid.frame.with_columns(values), self._options)
 
-    def __iter__(self) -> Iterator[Batch]:
-        for piece, _ in self._pieces():
-            meanings = self._read(piece)
-            for start in range(0, piece.frame.height, BATCH_ROWS):
-                yield self._batch(piece, meanings, start)
+    def _filled_rows(self) -> Iterator[tuple[Grid, bool]]:
+        for grid, is_report, _ in self._pieces():
+            yield grid.where(~is_blank(grid.frame)) if is_report else grid, is_report
 
-    def _take_stock(self, piece: Grid) -> None:
-        """A column with neither a name nor values is what a trailing separator leaves."""
-        self.rows += piece.frame.height
-        self.separator = piece.separator
-        self._note(piece.notices)
-        for name in piece.frame.columns:
-            if not (header.is_unnamed(name) and is_blank(piece.frame[[name]]).all()):
-                self._columns[name] = None
-
-    def _pieces(self) -> Iterator[tuple[Grid, bool]]:
+    def _pieces(self) -> Iterator[Piece]:
         """Each with all the file's columns, though a piece of JSON Lines may lack some."""
-        for piece, is_report in pieces(self._path, self._options):
-            frame, nothing = piece.frame, pl.repeat(None, piece.frame.height, eager=True)
-            piece.frame = pl.DataFrame(
+        for piece in pieces(self._path, self._options):
+            frame = piece.grid.frame
+            nothing = pl.repeat(None, piece.grid.lines.len(), dtype=pl.String, eager=True)
+            piece.grid.frame = pl.DataFrame(
                 {
-                    header.shown_name(name): frame.get_column(name, default=nothing.cast(pl.String))
+                    header.shown_name(name): frame.get_column(name, default=nothing)
                     for name in self._columns
                 }
             )
-            yield piece, is_report
+            yield piece
 
     def _match_columns(self) -> None:
         features, recipe = self._version.features, self._version.recipe
@@ -174,32 +208,33 @@ class Batches:
         for notice in notices:
             self._notices.setdefault((notice.code, notice.feature), notice)
 
-    def _batch(self, piece: Grid, meanings: dict[str, Meaning], start: int) -> Batch:
-        span = slice(start, start + BATCH_ROWS)
-        cells = piece.frame[span]
-        values = {sent: meanings[name].values[span].to_list() for name, sent in self._sent.items()}
-        rows = [{name: values[name][at] for name in values} for at in range(cells.height)]
-        batch = Batch(cells, piece.lines[span].to_list(), piece.place, rows, [None] * len(rows), {})
+    def _cases(self, piece: Piece, meanings: dict[str, Meaning], start: int) -> Cases:
+        grid, span = piece.grid, slice(start, start + BATCH_ROWS)
+        lines = grid.lines[span].to_list()
+        values = {sent: meanings[name].values[span] for name, sent in self._sent.items()}
+        rows = pl.DataFrame(values).to_dicts() or [{} for _ in lines]
+        spacers: dict[int, Result] = {at: {} for at, n in enumerate(lines) if n in piece.spacers}
+        cases = Cases(grid.frame[span], lines, grid.place, rows, [None] * len(rows), spacers)
         for name, meaning in meanings.items():
             for at in range(len(rows)) if meaning.strays else ():
                 if start + at in meaning.strays:
-                    self._refuse(batch, at, name)
+                    self._refuse(cases, at, name)
         if self._reference:
-            _add_references(batch, meanings[self._reference].values[span])
-        return batch
+            _add_references(cases, meanings[self._reference].values[span])
+        return cases
 
-    def _refuse(self, batch: Batch, at: int, name: str) -> None:
+    def _refuse(self, cases: Cases, at: int, name: str) -> None:
         """A stray goes to the server as it is, so that its refusal is on record.
 
         But not one that the server would accept: a bare 5 among percentages is not 5. A column
         that is only monitored stops no decision.
         """
-        text, sent = str(batch.cells[name][at]), self._sent.get(name)
+        text, sent = str(cases.cells[name][at]), self._sent.get(name)
         if sent and (sent in self._monitored or _is_refused(text, self._options.types[name])):
-            batch.rows[at][sent] = text
+            cases.rows[at][sent] = text
         else:
             detail = f"{name!r} holds {quoted(text)}, unlike the rest of its column."
-            batch.refused[at] = _refusal("stray_value", detail)
+            cases.unsent[at] = {"error": {"detail": detail}}
 
 
 def _is_refused(text: str, kind: Kind) -> bool:
@@ -210,15 +245,10 @@ def _is_refused(text: str, kind: Kind) -> bool:
     return False
 
 
-def _add_references(batch: Batch, values: pl.Series) -> None:
+def _add_references(cases: Cases, values: pl.Series) -> None:
     for at, value in enumerate(values.cast(pl.String)):
         try:
-            batch.references[at] = _REFERENCE.validate_python(value)
+            cases.references[at] = _REFERENCE.validate_python(value)
         except ValidationError:
             detail = f"The reference {quoted(value)} is not one line of up to 200 characters."
-            batch.refused[at] = _refusal("invalid_reference", detail)
-
-
-def _refusal(code: str, detail: str) -> RefusedRow:
-    title = "Unprocessable Entity"
-    return RefusedRow(error=ProblemDocument(title=title, status=422, code=code, detail=detail))
+            cases.unsent[at] = {"error": {"detail": detail}}

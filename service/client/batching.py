@@ -1,0 +1,91 @@
+"""Sends batches of rows one after another, and uses the time in which the server decides them."""
+
+import gc
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, NamedTuple
+
+from whytree.service.client.connection import Connection, Ref, given, route
+from whytree.service.client.errors import ApiError
+from whytree.service.client.tables import Row
+
+BATCH_ROWS = 1000
+TOO_LARGE = 413
+
+
+class Batch(NamedTuple):
+    rows: Sequence[Row]
+    references: Sequence[Any]
+    idempotency_key: str
+
+    def halves(self) -> tuple["Batch", "Batch"]:
+        rows, references, key = self
+        half = len(rows) // 2
+        return (
+            Batch(rows[:half], references[:half], f"{key}a"),
+            Batch(rows[half:], references[half:], f"{key}b"),
+        )
+
+
+class BatchSender:
+    """One request is under way at a time, so the rows go on the log in their order.
+
+    `parse` gives the results in a response's body.
+    """
+
+    def __init__(
+        self, client: Connection, model: str, version: Ref | None, parse: Callable[[bytes], Any]
+    ) -> None:
+        self._client, self._version, self._parse = client, version, parse
+        self._path = route("models", model, "predict", "batch")
+
+    def send(self, batches: Iterable[Batch], take: Callable[[list[Any]], object]) -> None:
+        """Give `take` the results of each batch in turn.
+
+        While the server decides one batch, the last is taken and the next is made.
+        """
+        unmade = iter(batches)
+        made = deque(islice(unmade, 1))
+        answered: deque[list[bytes]] = deque()
+
+        def catch_up() -> None:
+            while answered:
+                with _collector_paused():
+                    results = [each for body in answered.popleft() for each in self._parse(body)]
+                take(results)
+            if not made:
+                made.extend(islice(unmade, 1))
+
+        while made:
+            bodies = self._post(made.popleft(), catch_up)
+            catch_up()  # in case nothing had to be sent
+            answered.append(bodies)
+        catch_up()
+
+    def _post(self, batch: Batch, meanwhile: Callable[[], None]) -> list[bytes]:
+        """A batch that is above the server's limits goes in halves."""
+        rows, references, key = batch
+        if not rows:
+            return []
+        request = given(rows=rows, references=references, version=self._version)
+        how: dict[str, Any] = {"idempotency_key": key, "meanwhile": meanwhile}
+        try:
+            return [self._client.fetch_json("POST", self._path, request, **how)]
+        except ApiError as error:
+            if error.status != TOO_LARGE or len(rows) == 1:
+                raise
+        return [body for half in batch.halves() for body in self._post(half, meanwhile)]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes many objects and no garbage. Searching them for it would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
