@@ -110,13 +110,19 @@ class CaseFile:
         for name in grid.frame.columns:
             if not (header.is_unnamed(name) and is_blank(grid.frame[[name]]).all()):
                 self._columns[name] = None
+        self._note_blank_rows(piece)
+
+    def _note_blank_rows(self, piece: Piece) -> None:
+        grid, _, spacers = piece
         blank = grid.lines.filter(is_blank(grid.frame)) if grid.frame.width else grid.lines
-        if line := next((line for line in blank if line not in piece.spacers), None):
-            message = (
-                f"{grid.place.title()} {line} has only empty cells. "
-                "Such a row is decided, with every value missing."
-            )
-            self._note([Notice(code="empty_rows", message=message)])
+        is_spacer = blank.is_in(list(spacers))
+        for code, lines, fate in (
+            ("empty_rows", blank.filter(~is_spacer), "has only empty cells, and gets a decision"),
+            ("empty_lines", blank.filter(is_spacer), "is empty, and only keeps its place"),
+        ):
+            if lines.len():
+                message = f"{grid.place.title()} {lines[0]} {fate}. So does any other like it."
+                self._note([Notice(code=code, message=message)])
 
     def _check_cells(self) -> None:
         """Twice through the file, as how a cell is to be read may be settled by a later one."""

@@ -152,6 +152,7 @@ def test_a_row_of_empty_cells_is_decided_in_its_place(predict, recorded, monkeyp
 def test_an_empty_line_keeps_its_place_and_is_not_decided(predict, recorded):
     run = predict(HEADER + '\n1,"7\n7",2024-01-01\n' + "\n" * 120 + "9000,7,2024-01-01\n\n\n")
     assert (run.status, "Decided 2 of 2 rows" in run.err) == (0, True), run.err
+    assert "Line 2 is empty" in run.err
     assert [row["prediction"] for row in rows_of(run)] == ["", "low", *[""] * 120, "high"]
     assert [row["amount"] for row in recorded()] == [1, 9000]
 
