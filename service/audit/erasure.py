@@ -36,7 +36,7 @@ _DATASETS_NOT_SEARCHED = Notice(
 _OLD_ROW_VERSIONS = Notice(
     code="old_row_versions",
     message="The records are erased, but PostgreSQL keeps their old bytes in its "
-    "files, its planner statistics, its write-ahead log and any standby. To remove them, see "
+    "files, its write-ahead log and any standby. To remove them, see "
     "'Scrubbing PostgreSQL' in docs/audit.md.",
 )
 

@@ -57,9 +57,8 @@ records = Table(
     Column("leaf", Integer),
     Column("fallback", SmallInteger),
     Column("erased_by", BigInt),  # the seq of the erasure event
-    Column(
-        "content", LargeBinary
-    ),  # last, so that reading the other columns never pages through it
+    # Last, so that reading the other columns never pages through it.
+    Column("content", LargeBinary),
     Index("ix_audit_log_model", "model", "seq"),
     Index("ix_audit_log_version", "model", "version", "seq", "leaf"),
     Index("ix_audit_log_actor", "actor", "seq"),
@@ -82,9 +81,8 @@ chain_head = Table(
     Column("seq", BigInt, nullable=False),
     Column("hash", Text, nullable=False),
     Column("at", Text, nullable=False),
-    Column(
-        "changes", BigInt, nullable=False
-    ),  # counts the events that outdate a cached key or alias
+    # Counts the events that outdate a cached key or alias.
+    Column("changes", BigInt, nullable=False),
 )
 
 retention_periods = Table(

@@ -15,6 +15,7 @@ from whytree.service.audit.lookup import Record
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
 from whytree.service.decisions import retries
+from whytree.service.decisions.orders import stored_key
 from whytree.service.errors import Problem
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_version
@@ -71,7 +72,7 @@ def override(
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         _require_known_decision(conn, decision, request.decision)
         (case,) = cases_of(conn, [decision])
-        retry_key = retries.override_key(decision, caller.name, idempotency_key)
+        retry_key = stored_key(caller.name, f"override:{decision.seq}", idempotency_key)
         if earlier := retries.repeated_override(case, caller.name, content, retry_key):
             return sequel(earlier)
         entry = log.entry_about(decision, chain.OVERRIDE, caller.name, content, retry_key)

@@ -45,10 +45,7 @@ class Order:
         return cls(authorization, model, ref, rows, references, is_batch, idempotency_key)
 
     def retry_key(self, actor: str) -> str | None:
-        """The idempotency key as it is stored: a digest, unique per caller and model."""
-        if self.idempotency_key is None:
-            return None
-        return sha256(f"{actor}\0{self.model}\0{self.idempotency_key}".encode()).hexdigest()
+        return stored_key(actor, self.model, self.idempotency_key)
 
 
 class Outcome(NamedTuple):
@@ -58,6 +55,13 @@ class Outcome(NamedTuple):
     is_repeat: bool = False
     served: Served | None = None
     """The version that decided, unless this is a repeat."""
+
+
+def stored_key(actor: str, about: str, idempotency_key: str | None) -> str | None:
+    """An idempotency key as the log holds it: a digest, unique per caller and what it is about."""
+    if idempotency_key is None:
+        return None
+    return sha256(f"{actor}\0{about}\0{idempotency_key}".encode()).hexdigest()
 
 
 def check_batch_size(count: int, limits: Limits) -> None:

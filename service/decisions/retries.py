@@ -5,7 +5,6 @@ the recorded rows themselves.
 """
 
 from collections.abc import Sequence
-from hashlib import sha256
 from typing import Any
 
 import orjson
@@ -30,13 +29,6 @@ def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:
     span = records.c.seq.between(first.seq, first.seq + len(order.rows) - 1)
     found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()
     return Outcome(_results(order, found), is_repeat=True)
-
-
-def override_key(decision: Record, actor: str, idempotency_key: str | None) -> str | None:
-    """The key as it is stored: a digest, unique per caller and decision."""
-    if idempotency_key is None:
-        return None
-    return sha256(f"{actor}\0override:{decision.seq}\0{idempotency_key}".encode()).hexdigest()
 
 
 def repeated_override(

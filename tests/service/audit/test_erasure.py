@@ -94,8 +94,6 @@ def test_the_documented_scrub_takes_erased_bytes_out_of_postgres(postgres):
         SELECT relname FROM pg_class WHERE relname IN ('audit_log', 'pg_statistic')
         AND position('Private' IN pg_read_binary_file(pg_relation_filepath(oid))) > 0
     """
-    in_statistics = "SELECT 1 FROM pg_stats WHERE histogram_bounds::text LIKE %s"
-    sampled = [f"%{b'Private'.hex()}%"]
     with (
         postgres.database() as settings,
         serving(settings) as api,
@@ -106,8 +104,7 @@ def test_the_documented_scrub_takes_erased_bytes_out_of_postgres(postgres):
         notices = erase(api, reference="a")["notices"] + erase(api, reference="b")["notices"]
         conn.execute("CHECKPOINT")
         assert "old_row_versions" in [notice["code"] for notice in notices]
-        assert ("audit_log",) in conn.execute(in_files).fetchall()
-        assert conn.execute(in_statistics, sampled).fetchall()
+        assert conn.execute(in_files).fetchall() == [("audit_log",)]
 
         def is_scrubbed():  # a transaction of another test may keep the old versions for a moment
             for statement in scrub:
@@ -115,7 +112,6 @@ def test_the_documented_scrub_takes_erased_bytes_out_of_postgres(postgres):
             return not conn.execute(in_files).fetchall()
 
         eventually(is_scrubbed)
-        assert not conn.execute(in_statistics, sampled).fetchall()
         assert verify_database(api.service.db).ok
 
 
