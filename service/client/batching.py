@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from whytree.service.client.connection import Connection, Ref, given, route
-from whytree.service.client.errors import ApiError
+from whytree.service.client.errors import ApiError, json_in
 from whytree.service.client.tables import Row
 
 BATCH_ROWS = 1000
@@ -72,7 +72,8 @@ class BatchSender:
         request = given(rows=rows, references=references, version=self._version)
         how: dict[str, Any] = {"idempotency_key": key, "meanwhile": meanwhile}
         try:
-            return [self._client.fetch_json("POST", self._path, request, **how)]
+            response = self._client.request("POST", self._path, request, **how)
+            return [json_in(response, self._client.url)]
         except ApiError as error:
             if error.status != TOO_LARGE or len(rows) == 1:
                 raise

@@ -14,14 +14,14 @@ from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from whytree.core.errors import ParameterError
 from whytree.core.features import quoted
 from whytree.service.client.discovery import locate
-from whytree.service.client.errors import ApiError, JobError, NoAnswerError
+from whytree.service.client.errors import ApiError, JobError, NoAnswerError, json_in, problem_in
 from whytree.service.client.tables import json_body
-from whytree.service.schemas.common import Page, ProblemDocument
+from whytree.service.schemas.common import Page
 from whytree.service.schemas.jobs import UNFINISHED, Job
 
 Wire = TypeVar("Wire", bound=BaseModel)
@@ -153,13 +153,6 @@ class Connection:
         with self._reaching():
             return self._send(request, repeatable, stream)
 
-    def fetch_json(self, method: str, path: str, json: Any = None, **how: Any) -> bytes:
-        """The body of the answer to a `request`, which must be JSON."""
-        response = self.request(method, path, json, **how)
-        if not response.headers.get("content-type", "").startswith("application/json"):
-            raise ApiError(self._unexpected(response))
-        return response.content
-
     def job(self, job_id: str) -> Job:
         return self._call(Job, "GET", route("jobs", job_id))
 
@@ -189,7 +182,7 @@ class Connection:
             job = self._call(Job, "GET", route("jobs", job.id), params={"wait": min(poll, left)})
 
     def _call(self, kind: type[Wire], method: str, path: str, json: Any = None, **how: Any) -> Wire:
-        return kind.model_validate_json(self.fetch_json(method, path, json, **how))
+        return kind.model_validate_json(json_in(self.request(method, path, json, **how), self.url))
 
     def _pages(
         self, kind: type[Any], path: str, filters: Mapping[str, Any] | None = None
@@ -222,7 +215,7 @@ class Connection:
                     break
                 response.read()
                 if is_last or response.status_code not in passing:
-                    raise ApiError(self._problem(response))
+                    raise ApiError(problem_in(response, self.url))
                 asked = response.headers.get("retry-after", "")
             pause = int(asked) if asked.isdecimal() else FIRST_PAUSE * 2**attempt
             time.sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.25))
@@ -238,17 +231,6 @@ class Connection:
         except httpx.RequestError as error:
             message = f"No answer from {self.url} ({error!r}). It may have carried out the request."
             raise NoAnswerError(message) from error
-
-    def _problem(self, response: httpx.Response) -> ProblemDocument:
-        try:
-            return ProblemDocument.model_validate_json(response.content)
-        except ValidationError:
-            return self._unexpected(response)
-
-    def _unexpected(self, response: httpx.Response) -> ProblemDocument:
-        status, title = response.status_code, response.reason_phrase
-        detail = f"{self.url} answered {status} {title}, and not as whytree does. Check the URL."
-        return ProblemDocument(title=title, status=status, code="unexpected_answer", detail=detail)
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""What the client raises."""
+"""What the client raises, and which answers it takes for errors."""
+
+import httpx
+from pydantic import ValidationError
 
 from whytree.service.errors import Problem
 from whytree.service.schemas.common import ProblemDocument
@@ -35,3 +38,23 @@ class JobError(ApiError):
 
 class NoAnswerError(ConnectionError):
     """The server could not be reached, or its answer did not arrive whole."""
+
+
+def json_in(response: httpx.Response, server: str) -> bytes:
+    """The body of a success, which must be JSON."""
+    if not response.headers.get("content-type", "").startswith("application/json"):
+        raise ApiError(_unexpected(response, server))
+    return response.content
+
+
+def problem_in(response: httpx.Response, server: str) -> ProblemDocument:
+    try:
+        return ProblemDocument.model_validate_json(response.content)
+    except ValidationError:
+        return _unexpected(response, server)
+
+
+def _unexpected(response: httpx.Response, server: str) -> ProblemDocument:
+    status, title = response.status_code, response.reason_phrase
+    detail = f"{server} answered {status} {title}, and not as whytree does. Check the URL."
+    return ProblemDocument(title=title, status=status, code="unexpected_answer", detail=detail)

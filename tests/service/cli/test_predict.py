@@ -211,16 +211,16 @@ def test_cells_are_kept_and_none_can_run_as_a_formula(predict, recorded):
 def test_a_broken_run_keeps_the_old_output_and_resumes(
     predict, whytree, client, name, recorded, monkeypatch
 ):
-    real, sent = Client.fetch_json, []
+    real, sent = Client.request, []
 
     def losing_the_third_answer(client, method, path, *arguments, **how):
-        body = real(client, method, path, *arguments, **how)
+        response = real(client, method, path, *arguments, **how)
         sent.append(path)
         if path.endswith("/batch") and sent.count(path) == 3:
             raise NoAnswerError("Gone.")
-        return body
+        return response
 
-    monkeypatch.setattr(Client, "fetch_json", losing_the_third_answer)
+    monkeypatch.setattr(Client, "request", losing_the_third_answer)
     Path("out.csv").write_text("good")
     broken = predict(TABLE.write_csv(), "-o", "out.csv")
     assert (broken.status, Path("out.csv").read_text()) == (4, "good")
