@@ -14,7 +14,7 @@ from whytree.core.features import Label, text_of, value_text
 from whytree.core.policy import Policy
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree
-from whytree.core.walking import Prepared, Walker
+from whytree.core.walking import Prepared, Walker, mixtures
 
 
 class Verdict(NamedTuple):
@@ -55,11 +55,13 @@ class Decider:
         """
         values, warnings = self.schema.read(row)
         node, dead_end = self.walker.walk(values, warnings)
-        if dead_end or warnings or None in values:
-            answer = self._answer(row, values, warnings, node, dead_end)
-            return orjson.dumps(answer), answer
-        form, positions, answer = self._forms[node]
-        return form % tuple([orjson.dumps(values[at]) for at in positions]), answer
+        if not (dead_end or warnings):
+            form, positions, answer = self._forms[node]
+            asked = tuple([orjson.dumps(values[at]) for at in positions])
+            if b"null" not in asked:
+                return form % asked, answer
+        answer = self._answer(row, values, warnings, node, dead_end)
+        return orjson.dumps(answer), answer
 
     def _form(self, node: int) -> tuple[bytes, list[int], Decision]:
         """A leaf's answer as JSON with a gap for each value, and where to find those values."""
@@ -123,7 +125,7 @@ class Decider:
 
     def mix(self, endings: Mapping[int, float]) -> Floats:
         """The probabilities or value of an answer that ended at these nodes."""
-        return np.asarray(sum(weight * self.values[node] for node, weight in endings.items()))
+        return np.asarray(mixtures(self.values, [endings])[0])
 
     def _is_new(self, dead_end: Step) -> bool:
         """Whether training never saw this value in this feature, at any node."""

@@ -1,7 +1,6 @@
 """Refuses a request that is too large or cannot be stored, before a route spends anything on it."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -47,16 +46,15 @@ def _check_nesting(document: Any, brackets: int, deepest: int) -> None:
         brackets -= len(level)
         if depth + brackets <= deepest:
             return
-        level = [inner for outer in level for inner in _containers_in(outer)]
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) is dict or type(inner) is list
+        ]
     if level:
         detail = f"The body nests arrays and objects more than {deepest} deep. Flatten it."
         raise Problem(422, "too_deep", detail, limit="nesting")
-
-
-def _containers_in(container: dict[str, Any] | list[Any]) -> Iterator[Any]:
-    values = container.values() if isinstance(container, dict) else container
-    if not {dict, list}.isdisjoint(map(type, values)):
-        yield from (value for value in values if isinstance(value, dict | list))
 
 
 def _check_body(body: bytes, limits: Limits) -> None:
