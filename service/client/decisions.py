@@ -88,8 +88,9 @@ class DecisionCalls(Connection):
         return self._call(Replay, "POST", path, given(version=version), repeatable=True)
 
     def override(self, decision_id: str, decision: str, reason: str) -> Override:
+        path = route("decisions", decision_id, "override")
         request = {"decision": decision, "reason": reason}
-        return self._call(Override, "POST", route("decisions", decision_id, "override"), request)
+        return self._call(Override, "POST", path, request, idempotency_key=key_or_new(None))
 
 
 def _results_in(body: bytes) -> list[Result]:
