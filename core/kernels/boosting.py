@@ -20,7 +20,10 @@ from whytree.core.kernels.subsets import Groups, search_bins
 def newton_amounts(
     predicted: Floats, actual: Floats, weights: Floats, logistic: bool, grid: float, snapped: Floats
 ) -> float:
-    """Fill each row's (weight, moment), on a grid where sums are exact. Sums squared moments."""
+    """Fill each row's (weight, moment), on a grid where sums are exact.
+
+    Returns the sum of the squared moments.
+    """
     squares, steps = 0.0, 1 / grid
     for row in range(len(predicted)):
         weight = weights[row] if len(weights) else 1.0
@@ -48,6 +51,7 @@ def search_histogram(
     `dispersion` is what one random split would gain.
     """
     leader, totals, first = search.leader[0], search.totals, histogram[0, : data.bins_used[0]]
+    # Any feature's bins hold all the rows. An ordered one's are running totals: take the last.
     for slot in range(len(totals)):
         totals[slot] = 0.0
         for at in range(len(first) - 1 if data.categories[0] < 0 else 0, len(first)):

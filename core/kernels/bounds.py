@@ -27,7 +27,7 @@ from whytree.core.kernels.records import LEFT, RIGHT, Amounts, Data, Search
 from whytree.core.kernels.sorting import Sorter
 
 _NO_CUT_INSIDE = -1.0
-_DRIFT = 1e-9  # covers the rounding of a histogram's SQUARES, and of differences of risks
+_MARGIN = 1e-9  # covers the rounding of a histogram's SQUARES, and of differences of risks
 
 
 @helper
@@ -38,6 +38,9 @@ def search_edges(
 
     Across a bin, an excess (see `leader`) goes from `before` to `after` in steps that add up to
     `travel`, in whatever order. So it never gets beyond (|before + after| + travel) / 2.
+
+    Say half of a node is class 1, so that each row moves the excess by 0.5. A bin of 10 rows, 6 of
+    them class 1, takes it from 3 to 4 with a travel of 5. It peaks at 6, if those 6 come first.
     """
     leader, totals, aside = search.leader[0], search.totals, search.missing
     whole, slack = totals[WEIGHT], SLACK * totals[WEIGHT]
@@ -57,7 +60,7 @@ def search_edges(
                 before = bins[at - 1, slot] - aside[slot] - start * share
                 after = bins[at, slot] - aside[slot] - end * share
                 if regression:
-                    squares = bins[at, SQUARES] - bins[at - 1, SQUARES] + _DRIFT * totals[SQUARES]
+                    squares = bins[at, SQUARES] - bins[at - 1, SQUARES] + _MARGIN * totals[SQUARES]
                     travel = math.sqrt((end - start) * squares) + (end - start) * abs(share)
                 else:
                     own = bins[at, slot] - bins[at - 1, slot]
@@ -72,7 +75,7 @@ def search_edges(
             lowest, highest = leader.min_rows, totals[ROWS] - leader.min_rows
             if max(first_cut - aside[ROWS], lowest) <= min(last_cut - aside[ROWS], highest):
                 balance = min(start * (whole - start), end * (whole - end))
-                ceilings[at] = max(ceilings[at], inside * whole / balance * (1 + _DRIFT))
+                ceilings[at] = max(ceilings[at], inside * whole / balance * (1 + _MARGIN))
 
 
 @helper
@@ -149,4 +152,4 @@ def _ceiling_by_risk(search: Search, bins: Floats, at: int, missing_branch: int)
                 on_left = (left[slot] + own) / (left[WEIGHT] + own)
                 on_right = (right[slot] + own) / (right[WEIGHT] + own)
                 least -= own * math.log2(max(on_left, on_right))
-    return float(leader.risk * (1 + _DRIFT) - least)
+    return float(leader.risk * (1 + _MARGIN) - least)

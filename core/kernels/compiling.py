@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,8 +40,17 @@ def inlined(function: Function) -> Function:
 
 
 def spliced(function: Function) -> Function:
-    """A step of one kernel. Compiled apart, all that it calls would be optimised once more."""
+    """A long step of one kernel, pasted into it before it is compiled.
+
+    That shortens the first compile: as a `helper`, all that it calls would be optimised twice.
+    """
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def record_type(fields: list[tuple[str, type]]) -> np.dtype[Any]:
+    """A dtype whose fields kernels reach as `node.depth`. In plain Python only `np.record` can."""
+    layout = np.dtype(fields, align=True)
+    return np.dtype((np.record, layout)) if numba.config.DISABLE_JIT else layout
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from whytree.core.kernels.sorting import Sorter, sort
 MISSING_ENTRY = (2**31 - 1) << 32
 """The rank of a missing value, which sorts last."""
 
-_DRIFT = 1e-9  # covers the rounding of the running sums in `_scan_classes`
+_MARGIN = 1e-9  # covers the rounding of the running sums in `_scan_classes`
 
 
 @inlined
@@ -61,6 +61,7 @@ def _scan_scalar(
     feature: int,
     missing_branch: int,
 ) -> None:
+    """For two classes or a regression, where two running sums describe the left side."""
     leader, left, totals = search.leader[0], search.left, search.totals
     rows, weight, moment = left[ROWS], left[WEIGHT], left[MOMENT]
     whole, share = totals[WEIGHT], search.shares[MOMENT]
@@ -91,7 +92,11 @@ def _scan_classes(
     feature: int,
     missing_branch: int,
 ) -> None:
-    """The sum of squared excesses, multiplied out, has three parts that a row changes in O(1)."""
+    """For over two classes. A row changes the sum of squared excesses in O(1), as that is
+
+    sum(emphasis * (left - weight * share) ** 2)
+        = held - 2 * weight * crossed + weight ** 2 * expected
+    """
     leader, left, totals = search.leader[0], search.left, search.totals
     shares, emphasis = search.shares, search.emphasis
     rows, weight, whole = left[ROWS], left[WEIGHT], totals[WEIGHT]
@@ -110,7 +115,7 @@ def _scan_classes(
         crossed += emphasis[slot] * own * shares[slot]
         left[slot] += own
         weight += own
-        squares = held * (1 + _DRIFT) - weight * (2 * crossed - weight * expected)
+        squares = held * (1 + _MARGIN) - weight * (2 * crossed - weight * expected)
         is_cut = (entries[at] ^ entries[at + 1]) >> 32 != 0
         if is_cut & (squares >= bar * weight * (whole - weight)) & (at >= first):
             left[ROWS], left[WEIGHT] = rows + at + 1, weight

@@ -11,17 +11,26 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of
-from whytree.core.kernels.compiling import inlined, kernel, spliced
+from whytree.core.kernels.compiling import inlined, kernel, record_type, spliced
 from whytree.core.kernels.histograms import fill_histogram, subtract_histogram
 from whytree.core.kernels.impurity import FIRST_CLASS, SQUARED_ERROR, WEIGHT, risk
 from whytree.core.kernels.leader import begin
 from whytree.core.kernels.lists import list_start, make_list, part_list
 from whytree.core.kernels.parting import part_rows
-from whytree.core.kernels.records import NOWHERE, Amounts, Data, Record, Rules, Search
+from whytree.core.kernels.records import (
+    NOWHERE,
+    RAW,
+    WEIGHTED,
+    Amounts,
+    Data,
+    Record,
+    Rules,
+    Search,
+)
 from whytree.core.kernels.searching import Space, draw_features, search_node
 from whytree.core.kernels.tallying import tally_classes, tally_targets
 
-PROGRESS = np.dtype(
+PROGRESS = record_type(
     [
         ("nodes", np.int64),
         ("opened", np.int64),
@@ -33,8 +42,6 @@ PROGRESS = np.dtype(
         ("settled", np.int64),  # rows that have reached a leaf
     ]
 )
-
-WEIGHTED, RAW = range(2)
 
 
 class Growth(NamedTuple):
@@ -87,6 +94,7 @@ def _open(
     growth: Growth,
     index: int,
 ) -> None:
+    """Tally a node and search it. It then waits on the frontier, or is settled as a leaf."""
     node, leader, totals = growth.nodes[index], search.leader[0], search.totals
     rows, unit = growth.rows[node.start : node.stop], 1.0
     if rules.criterion == SQUARED_ERROR:
@@ -181,6 +189,7 @@ def _enlist(growth: Growth, index: int, routes: Ints) -> None:
 def _split(
     data: Data, amounts: Amounts, rules: Rules, space: Space, growth: Growth, node: Record
 ) -> None:
+    """Make the node's two children, and hand them its sorted lists or its histogram."""
     progress, rows = growth.progress[0], growth.rows[node.start : node.stop]
     routes = growth.routes[node.first_route : node.first_route + node.route_count]
     column, branches = column_of(data.columns, node.feature), space.groups.branches

@@ -114,6 +114,7 @@ def _add_amounts(
         own_bins = data.bins[np.uint32(row)]
         weight, moment = amounts.snapped[row, 0], amounts.snapped[row, 1]
         if histogram.shape[2] == MOMENT + 1:
+            # The third slot is the weight of class 0, or a regression's SQUARES.
             third = weight - moment if len(amounts.labels) else moment * moment / weight
             for feature in features:
                 place = (np.int64(feature) * BINS + own_bins[feature]) * (MOMENT + 1)

@@ -8,9 +8,7 @@ from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel, spliced
 from whytree.core.kernels.hoeffding_branching import adopt, link, split
 from whytree.core.kernels.hoeffding_records import (
-    RAW,
     ROOT,
-    WEIGHTED,
     Batch,
     Histograms,
     Sapling,
@@ -20,7 +18,7 @@ from whytree.core.kernels.hoeffding_records import (
 )
 from whytree.core.kernels.hoeffding_search import should_split
 from whytree.core.kernels.hoeffding_tallies import borrow_histogram, catch_up
-from whytree.core.kernels.records import NOWHERE
+from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
 from whytree.core.kernels.traversal import descend
 
 TOLERATED_RISE = 0.05

@@ -7,9 +7,7 @@ from whytree.core.kernels.compiling import helper, inlined, spliced
 from whytree.core.kernels.hoeffding_records import (
     CATEGORY,
     MOMENT_IN_TIME,
-    RAW,
     ROOT,
-    WEIGHTED,
     Histograms,
     Sapling,
     Scratch,
@@ -17,11 +15,9 @@ from whytree.core.kernels.hoeffding_records import (
     Window,
 )
 from whytree.core.kernels.hoeffding_tallies import find_rows
-from whytree.core.kernels.records import LEFT, NOWHERE, RIGHT, Record
-from whytree.core.kernels.thresholds import midpoints
+from whytree.core.kernels.records import LEFT, NOWHERE, RAW, RIGHT, WEIGHTED, Record
+from whytree.core.kernels.thresholds import MICROSECONDS_A_SECOND, midpoints
 from whytree.core.kernels.traversal import descend
-
-_MICROSECONDS_A_SECOND = 1e6
 
 
 @spliced
@@ -113,6 +109,7 @@ def _inherit(classes: Floats, tally: Floats) -> bool:
 
 @inlined
 def _threshold(low: float, high: float, kind: int, numbers: Floats) -> float:
+    """`learn.thresholds.thresholds_between`, for one split in the middle of a kernel."""
     if low == math.inf:
         return low
     numbers[0], numbers[1] = low, high
@@ -120,7 +117,7 @@ def _threshold(low: float, high: float, kind: int, numbers: Floats) -> float:
     middle: float = numbers[2]
     if kind != MOMENT_IN_TIME:
         return middle
-    second = middle - middle % _MICROSECONDS_A_SECOND
+    second = middle - middle % MICROSECONDS_A_SECOND
     return second if second >= low else middle - middle % 1
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.compiling import record_type
 from whytree.core.kernels.records import Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
@@ -26,9 +27,8 @@ NEVER_EXCEEDED = float(np.finfo(float).max)
 ROOT: Any = np.int64(0)  # for a plain 0, numba would compile `descend` once more
 
 NUMBER, MOMENT_IN_TIME, CATEGORY = range(3)
-WEIGHTED, RAW = range(2)
 
-NODE = np.dtype(
+NODE = record_type(
     [
         ("parent", np.int64),
         ("depth", np.int64),
@@ -46,11 +46,10 @@ NODE = np.dtype(
         ("mistakes", np.float64),
         ("excess", np.float64),
         ("calm_until", np.int64),
-    ],
-    align=True,
+    ]
 )
 
-CLOCK = np.dtype([("rows", np.int64), ("nodes", np.int64), ("drifted", np.int64)])
+CLOCK = record_type([("rows", np.int64), ("nodes", np.int64), ("drifted", np.int64)])
 
 
 class Settings(NamedTuple):

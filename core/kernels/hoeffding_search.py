@@ -17,15 +17,13 @@ from whytree.core.kernels.bounds import search_edges
 from whytree.core.kernels.compiling import helper, inlined, spliced
 from whytree.core.kernels.hoeffding_records import (
     CATEGORY,
-    RAW,
-    WEIGHTED,
     Histograms,
     Scratch,
     Settings,
 )
 from whytree.core.kernels.impurity import ENTROPY, FIRST_CLASS, LOG_2, ROWS, WEIGHT, risk
 from whytree.core.kernels.leader import begin, turn_to
-from whytree.core.kernels.records import NOWHERE, Record, Rules, Search
+from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED, Record, Rules, Search
 from whytree.core.kernels.subsets import search_bins
 
 _LIGHTEST_SIDE = 1e-9  # of the leaf's weight; anything less could be the rounding of a sum
@@ -37,7 +35,7 @@ def should_split(leaf: Record, pool: Histograms, settings: Settings, scratch: Sc
     leader, totals = scratch.search.leader[0], scratch.search.totals
     whole = scratch.totals[pool.first_bin[1]]
     _load(pool.tallies[leaf.histogram, : pool.first_bin[1]], scratch.totals, np.bool_(True))  # type: ignore[arg-type]
-    weight, freedom = whole[WEIGHT], -1
+    weight, freedom = whole[WEIGHT], -1  # degrees of freedom: the classes present, less one
     for slot in range(FIRST_CLASS, len(totals)):
         freedom += whole[slot] > 0
     if not freedom:
@@ -60,6 +58,7 @@ def should_split(leaf: Record, pool: Histograms, settings: Settings, scratch: Sc
     _contest(leaf, pool, settings, scratch, close, per_category, best)
     if leader.feature != NOWHERE:
         return False
+    # No other feature came close. That contest took the leader's place, so find it again.
     _contest(leaf, pool, settings, scratch, by_chance, per_category, np.int64(NOWHERE))  # type: ignore[arg-type]
     return True
 
@@ -106,6 +105,7 @@ def _resume(search: Search, totals: Floats, min_rows: int) -> None:
     feature, score, route_count = leader.feature, leader.score, leader.route_count
     for slot in range(len(totals)):
         search.totals[slot] = totals[slot]
+    # `begin` reads only the criterion and the two leaf minimums.
     rules = Rules(ENTROPY, 0, 0, 0, min_rows, _LIGHTEST_SIDE * totals[WEIGHT], 0.0, 0, 0, 0)
     begin(search, rules, risk(totals, rules.criterion))
     leader.feature, leader.score, leader.route_count = feature, score, route_count

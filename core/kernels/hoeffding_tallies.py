@@ -15,14 +15,12 @@ from whytree.core.kernels.hoeffding_records import (
     CATEGORY,
     EDGE_SAMPLE,
     ORDERED_BINS,
-    RAW,
-    WEIGHTED,
     Histograms,
     Sapling,
     Scratch,
     Window,
 )
-from whytree.core.kernels.records import NOWHERE, Record
+from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED, Record
 from whytree.core.kernels.sorting import Sorter, sort
 from whytree.core.kernels.subsets import group_of
 

@@ -24,6 +24,7 @@ ROUNDING = 1e-12
 """Gains that differ by less than this share of the node's risk are tied."""
 
 LOG_2 = math.log(2.0)
+_FLOOR = math.nextafter(-1.0, 0.0)  # rounding must not take log1p to minus infinity
 
 
 @helper
@@ -66,6 +67,3 @@ def gain(left: Floats, totals: Floats, criterion: int) -> float:
     if criterion == ENTROPY:
         return result / LOG_2
     return result / ((left_weight + right_weight) * left_weight * right_weight)
-
-
-_FLOOR = math.nextafter(-1.0, 0.0)  # rounding must not take log1p to minus infinity

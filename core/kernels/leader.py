@@ -1,7 +1,9 @@
 """The contest for a node's best split.
 
 Every search offers its splits here, and ties are settled by feature, then cut, then with missing
-values on the right. So the winner does not depend on which search found it, or when.
+values on the right. So the winner does not depend on which search found it, or when. The exception
+is a chain of gains, each tied with the next but not with the last, as weights 10**12 apart can
+make. There the order of the offers counts, so it must follow from the rows' contents alone.
 
 Most splits are dismissed without working out their gain. Let `excess[s]` be how much more of slot
 `s` the left side holds than its share by weight. Then
@@ -37,11 +39,8 @@ SLACK = 1e-15
 def begin(search: Search, rules: Rules, node_risk: float) -> None:
     """Open the contest for the node whose totals are in `search.totals`."""
     leader, totals = search.leader[0], search.totals
-    leader.criterion, leader.risk, leader.tolerance = (
-        rules.criterion,
-        node_risk,
-        ROUNDING * node_risk,
-    )
+    leader.criterion, leader.risk = rules.criterion, node_risk
+    leader.tolerance = ROUNDING * node_risk
     leader.min_rows, leader.min_weight = rules.min_leaf_rows, rules.min_leaf_weight * (1 - ROUNDING)
     leader.feature, leader.score, leader.route_count = NOWHERE, -math.inf, 0
     present = 0
@@ -71,6 +70,7 @@ def is_scalar(totals: Floats) -> bool:
 
 @inlined
 def first_telling_slot(totals: Floats) -> int:
+    """Where the slots begin whose excesses decide a gain."""
     return MOMENT if is_scalar(totals) else FIRST_CLASS
 
 

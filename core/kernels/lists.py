@@ -27,7 +27,7 @@ def make_list(column: tuple[int, int], rows: Ints, sorter: Sorter, entries: Ints
         value = value_at(column, row)
         if math.isnan(value):
             end -= 1
-            entries[end] = MISSING_ENTRY | row
+            entries[end] = MISSING_ENTRY | np.int64(row)
         else:
             sorter.keys[np.uint32(present)], sorter.items[np.uint32(present)] = value, row
             present += 1

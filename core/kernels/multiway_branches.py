@@ -10,17 +10,12 @@ from whytree.core.kernels.compiling import helper, inlined, kernel
 from whytree.core.kernels.impurity import FIRST_CLASS, ROWS, WEIGHT, risk
 from whytree.core.kernels.records import Record
 from whytree.core.kernels.sorting import Sorter, sort
+from whytree.core.kernels.tallying import clear
 
 ENTRY = np.dtype(
     [("row", np.int32), ("label", np.int32), ("fraction", np.float64), ("weight", np.float64)]
 )
 """A row at a node. C4.5 may send only a `fraction` of it there, which `weight` allows for."""
-
-
-@inlined
-def clear(totals: Floats) -> None:
-    for slot in range(len(totals)):
-        totals[slot] = 0.0
 
 
 @inlined

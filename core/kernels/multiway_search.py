@@ -7,8 +7,9 @@ from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of
 from whytree.core.kernels.compiling import helper, inlined, kernel
 from whytree.core.kernels.impurity import FIRST_CLASS, GINI, LOG_2, ROWS, WEIGHT, gain, risk
-from whytree.core.kernels.multiway_branches import add, clear, line_up
+from whytree.core.kernels.multiway_branches import add, line_up
 from whytree.core.kernels.sorting import Sorter
+from whytree.core.kernels.tallying import clear
 
 BRANCHES, GAIN, INFORMATION, LOW, HIGH, CUTS = FIGURES = range(6)
 """What is found for a feature. It has no valid split unless there are two BRANCHES or more.
@@ -20,7 +21,7 @@ cut between LOW and HIGH, the best of so many CUTS; a LOW of infinity parts miss
 SUMS = 3
 """How many vectors of totals a search needs as scratch space."""
 
-SLACK = 1e-6
+J48_SLACK = 1e-6
 """J48 takes numbers this close as equal. It also absorbs the rounding of fractional rows."""
 
 
@@ -169,7 +170,7 @@ def _fewest(
     for at in range(start, stop, step):
         held_rows += entries[items[at]]["fraction"]
         held_weight += entries[items[at]]["weight"]
-        if held_rows >= rows - SLACK and held_weight >= weight - SLACK:
+        if held_rows >= rows - J48_SLACK and held_weight >= weight - J48_SLACK:
             return abs(at - start) + 1
     return len(entries) + 1
 
@@ -183,13 +184,13 @@ def _sum(entries: Array, positions: Ints, totals: Floats) -> None:
 
 @helper
 def _may_branch(totals: Floats, demands: Demands) -> bool:
-    enough_rows = totals[ROWS] >= demands.every_branch_rows - SLACK
-    return bool(enough_rows and totals[WEIGHT] >= demands.every_branch_weight - SLACK)
+    enough_rows = totals[ROWS] >= demands.every_branch_rows - J48_SLACK
+    return bool(enough_rows and totals[WEIGHT] >= demands.every_branch_weight - J48_SLACK)
 
 
 @helper
 def _is_roomy(totals: Floats, demands: Demands) -> int:
-    return int(totals[ROWS] >= demands.two_branch_rows - SLACK)
+    return int(totals[ROWS] >= demands.two_branch_rows - J48_SLACK)
 
 
 @helper

@@ -1,16 +1,19 @@
-"""What the CART kernels pass to each other."""
+"""What the CART kernels pass to each other. Boosting and streams borrow the search's part."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.compiling import record_type
 
 Record = Any
 """One element of a numpy record array."""
 
 NOWHERE = -1
 LEFT, RIGHT = range(2)
+WEIGHTED, RAW = range(2)
+"""The two counts of a class: the weight of its rows, and their number."""
 
 
 class Data(NamedTuple):
@@ -41,7 +44,7 @@ class Amounts(NamedTuple):
     labels: Array
     """Each row's class. Empty for a regression."""
     snapped: Floats
-    """[row] = (weight, moment). Empty if rows are only counted."""
+    """[row] = (weight, moment), snapped to that grid. Empty if rows are only counted."""
 
 
 class Rules(NamedTuple):
@@ -60,7 +63,7 @@ class Rules(NamedTuple):
     seed: int = 0
 
 
-NODE = np.dtype(
+NODE = record_type(
     [
         # Its rows are rows[start:stop].
         ("start", np.int32),
@@ -84,11 +87,10 @@ NODE = np.dtype(
         ("first_entry", np.int64),
         ("list_stride", np.int32),
         ("bounds_failed", np.bool_),
-    ],
-    align=True,
+    ]
 )
 
-LEADER = np.dtype(
+LEADER = record_type(
     [
         # The node's rules, in the units of its totals.
         ("criterion", np.int64),
@@ -108,8 +110,7 @@ LEADER = np.dtype(
         ("handicap", np.float64),
         ("per_category", np.float64),
         ("bar", np.float64),
-    ],
-    align=True,
+    ]
 )
 
 
@@ -124,3 +125,7 @@ class Search(NamedTuple):
     missing: Floats
     left: Floats
     spare: Floats
+
+    @classmethod
+    def of_width(cls, width: int) -> Self:
+        return cls(np.zeros(1, LEADER), *np.zeros((len(cls._fields) - 1, width)))

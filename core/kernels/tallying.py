@@ -91,6 +91,7 @@ def clear(vector: Floats) -> None:
 
 @helper
 def _snap_weights(data: Data, amounts: Amounts, rows: Ints, scratch: Floats) -> float:
+    """Round the rows' weights to the node's grid, but never to 0, and return their sum."""
     if not len(data.weights):
         return float(len(rows))
     weights = scratch[: len(rows)]

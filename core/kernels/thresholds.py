@@ -5,6 +5,8 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.kernels.compiling import kernel
 
+MICROSECONDS_A_SECOND = 1e6
+
 _MOST_DECIMALS = 22  # 10**22 is the last power of ten that a float holds exactly
 _EXACT = 2.0**52
 

@@ -9,7 +9,7 @@ from whytree.core.crew import Crew
 from whytree.core.kernels.growing import PROGRESS, Growth, grow
 from whytree.core.kernels.histograms import BINS, fill_histogram
 from whytree.core.kernels.impurity import FIRST_CLASS
-from whytree.core.kernels.records import LEADER, NODE, NOWHERE, Amounts, Data, Rules, Search
+from whytree.core.kernels.records import NODE, NOWHERE, Amounts, Data, Rules, Search
 from whytree.core.kernels.searching import Space
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
@@ -57,7 +57,7 @@ class Grower:
         binned = len(plan.data.edges)
         slots = max(_HISTOGRAM_BYTES // (features * BINS * width * 8), _FEWEST_HISTOGRAMS)
         groups = Groups.of_size(max(int(plan.data.categories.max()), 1), width)
-        self._search = Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, width)))
+        self._search = Search.of_width(width)
         self._space = Space(
             features=np.arange(features, dtype=np.uint32),
             lists=np.empty(plan.list_entries, np.int64),

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.kernels.growing import RAW, WEIGHTED, Growth
-from whytree.core.kernels.records import NOWHERE
+from whytree.core.kernels.growing import Growth
+from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
 from whytree.core.learn.thresholds import thresholds_between
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree, offsets
@@ -34,8 +34,7 @@ def tree_from(
 
     splits = nodes["first_child"] != NOWHERE
     route_count = np.where(splits, nodes["route_count"], 0)
-    shifts = np.repeat(nodes["first_route"] - offsets(route_count)[:-1], route_count)
-    routes = routes[shifts + np.arange(len(shifts))]
+    routes = routes[stretches(nodes["first_route"], route_count)]
     weight = nodes["weight"]
     shares = classes[:, WEIGHTED] / weight[:, None]
     return Tree(
@@ -75,7 +74,14 @@ def _pooled(growths: list[Growth], moves: list[Move]) -> tuple[Array, Floats, In
     )
 
 
+def stretches(starts: Ints, sizes: Ints) -> Ints:
+    """Ranges end to end: the starts [7, 2] with the sizes [2, 3] give [7, 8, 2, 3, 4]."""
+    shifts = np.repeat(starts - offsets(sizes)[:-1], sizes)
+    return shifts + np.arange(len(shifts))
+
+
 def breadth_first(first_child: Ints, stands_for: Ints) -> Ints:
+    """The nodes under node 0, level by level, each replaced by the copy that `stands_for` it."""
     levels: list[Ints] = [np.zeros(1, np.int64)]
     while len(levels[-1]):
         firsts = first_child[levels[-1]]

@@ -15,9 +15,9 @@ ENSEMBLES = ("forest", "boosting")
 Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
 Pruning = Literal["cv", "cv_1se", "error", "none"]
 
-_Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
-_Amount = Annotated[float, Field(strict=True, ge=0)]
-_Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
+Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
+Amount = Annotated[float, Field(strict=True, ge=0)]
+Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
 
 _CRITERIA: dict[str, tuple[Criterion, ...]] = {
     "cart": ("gini", "entropy"),
@@ -39,53 +39,8 @@ _ONLY_FOR = {
 }
 
 
-class Parameters(BaseModel):
-    """How a tree is grown and pruned. Limits mean what they mean in scikit-learn."""
-
+class CheckedParameters(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    algorithm: Algorithm = "cart"
-    criterion: Criterion | None = Field(None, description="The default follows the algorithm.")
-    pruning: Literal["auto"] | Pruning = Field(
-        "auto", description="auto is cv for CART, error for C4.5 and none for ID3."
-    )
-    ccp_alpha: _Amount | None = Field(None, description="Prune at this alpha, in place of cv.")
-    shrinkage: Literal["auto"] | _Amount = Field(
-        "auto", description="auto is tuned when cross-validating, and otherwise 0."
-    )
-    max_depth: Annotated[_Whole, Field(ge=1)] | None = None
-    max_leaf_nodes: Annotated[_Whole, Field(ge=2)] | None = None
-    min_samples_split: Annotated[_Whole, Field(ge=2)] | Annotated[_Amount, Field(gt=0, le=1)] = 2
-    min_samples_leaf: Annotated[_Whole, Field(ge=1)] | _Share | None = Field(
-        None, description="A count or a share of the rows. The default follows the method."
-    )
-    min_weight_fraction_leaf: Annotated[_Amount, Field(le=0.5)] = 0.0
-    min_impurity_decrease: _Amount = 0.0
-    class_weight: Literal["balanced"] | dict[str, _Amount] | None = None
-    cv: Annotated[_Whole, Field(ge=2, le=100)] = Field(5, description="The number of folds.")
-    categorical_features: tuple[str | _Whole, ...] | None = Field(
-        None, description="Names or positions of columns to treat as categories."
-    )
-    confidence: Annotated[_Share, Field(le=0.5)] = Field(
-        0.25, description="For error-based pruning. Lower prunes harder."
-    )
-    n_estimators: Annotated[_Whole, Field(ge=1, le=10_000)] = Field(
-        100, description="A forest's trees, or boosting's rounds."
-    )
-    max_features: (
-        Literal["sqrt", "log2"]
-        | Annotated[_Whole, Field(ge=1)]
-        | Annotated[_Amount, Field(gt=0, le=1)]
-        | None
-    ) = Field(None, description="How many features each node of a forest searches.")
-    learning_rate: Annotated[_Amount, Field(gt=0, le=1)] = 0.1
-    early_stopping: Literal["auto"] | StrictBool = Field(
-        "auto", description="auto stops boosting early on tables of over 10,000 rows."
-    )
-    random_state: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
-    n_jobs: Annotated[_Whole, Field(ge=-1024, le=1024)] | None = Field(
-        None, description="Threads. The default is all cores; it never changes the result."
-    )
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -93,7 +48,54 @@ class Parameters(BaseModel):
         try:
             return cls(**given)
         except ValidationError as error:
-            raise parameter_error(error) from None
+            raise _explained(error) from None
+
+
+class Parameters(CheckedParameters):
+    """How a tree is grown and pruned. Limits mean what they mean in scikit-learn."""
+
+    algorithm: Algorithm = "cart"
+    criterion: Criterion | None = Field(None, description="The default follows the algorithm.")
+    pruning: Literal["auto"] | Pruning = Field(
+        "auto", description="auto is cv for CART, error for C4.5 and none for ID3."
+    )
+    ccp_alpha: Amount | None = Field(None, description="Prune at this alpha, in place of cv.")
+    shrinkage: Literal["auto"] | Amount = Field(
+        "auto", description="auto is tuned when cross-validating, and otherwise 0."
+    )
+    max_depth: Annotated[Whole, Field(ge=1)] | None = None
+    max_leaf_nodes: Annotated[Whole, Field(ge=2)] | None = None
+    min_samples_split: Annotated[Whole, Field(ge=2)] | Annotated[Amount, Field(gt=0, le=1)] = 2
+    min_samples_leaf: Annotated[Whole, Field(ge=1)] | Share | None = Field(
+        None, description="A count or a share of the rows. The default follows the method."
+    )
+    min_weight_fraction_leaf: Annotated[Amount, Field(le=0.5)] = 0.0
+    min_impurity_decrease: Amount = 0.0
+    class_weight: Literal["balanced"] | dict[str, Amount] | None = None
+    cv: Annotated[Whole, Field(ge=2, le=100)] = Field(5, description="The number of folds.")
+    categorical_features: tuple[str | Whole, ...] | None = Field(
+        None, description="Names or positions of columns to treat as categories."
+    )
+    confidence: Annotated[Share, Field(le=0.5)] = Field(
+        0.25, description="For error-based pruning. Lower prunes harder."
+    )
+    n_estimators: Annotated[Whole, Field(ge=1, le=10_000)] = Field(
+        100, description="A forest's trees, or boosting's rounds."
+    )
+    max_features: (
+        Literal["sqrt", "log2"]
+        | Annotated[Whole, Field(ge=1)]
+        | Annotated[Amount, Field(gt=0, le=1)]
+        | None
+    ) = Field(None, description="How many features each node of a forest searches.")
+    learning_rate: Annotated[Amount, Field(gt=0, le=1)] = 0.1
+    early_stopping: Literal["auto"] | StrictBool = Field(
+        "auto", description="auto stops boosting early on tables of over 10,000 rows."
+    )
+    random_state: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
+    n_jobs: Annotated[Whole, Field(ge=-1024, le=1024)] | None = Field(
+        None, description="Threads. The default is all cores; it never changes the result."
+    )
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -137,8 +139,10 @@ class Parameters(BaseModel):
             "pruning": self.pruning == "error",
             "class_weight": self.class_weight is not None,
         }
-        for name in filter(unsuited.__getitem__, unsuited):
-            raise _refusal(f"{name}={getattr(self, name)!r} needs classes, not a regression.", name)
+        for name, is_unsuited in unsuited.items():
+            if is_unsuited:
+                message = f"{name}={getattr(self, name)!r} needs classes, not a regression."
+                raise _refusal(message, name)
         return "squared_error"
 
     def recorded(self) -> dict[str, Any]:
@@ -146,7 +150,7 @@ class Parameters(BaseModel):
         return self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
 
 
-def parameter_error(error: ValidationError) -> ParameterError:
+def _explained(error: ValidationError) -> ParameterError:
     first = error.errors()[0]
     if isinstance(cause := first.get("ctx", {}).get("error"), ParameterError):
         return cause

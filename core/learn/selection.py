@@ -59,6 +59,7 @@ def tune(
     Further rounds of folds reuse the same rows, so they do not narrow the standard error.
     """
     alphas = subtrees.alphas
+    # Each entry is matched in the folds at the geometric middle of its range of alphas.
     typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
     losses = np.array([trial.losses[trial.subtrees.at_alpha(typical)] for trial in trials])
     weights = np.array([trial.weight for trial in trials])[:, None]
@@ -66,10 +67,9 @@ def tune(
     by_fold = losses[:, np.arange(len(alphas)), best] / weights
     shares = weights / weights.sum()
     mean = (shares * by_fold).sum(axis=0)
-    scale = np.where(mean > 0, mean, 1.0)
-    variance = (shares * ((by_fold - mean) / scale) ** 2).sum(axis=0) / max(
-        len(trials) // rounds - 1, 1
-    )
+    scale = np.where(mean > 0, mean, 1.0)  # or the square of a squared error could overflow
+    degrees_of_freedom = max(len(trials) // rounds - 1, 1)
+    variance = (shares * ((by_fold - mean) / scale) ** 2).sum(axis=0) / degrees_of_freedom
     columns = mean, scale * np.sqrt(variance), strengths[best]
     return tuple(map(Tuning, *(column.tolist() for column in columns)))
 

@@ -80,7 +80,7 @@ def _search_feature(
 ) -> dict[int, Candidate]:
     """Grow a stump on one feature at every node.
 
-    A stump shuffles its node's rows, which mixes up those of the nodes below. So they go first.
+    A stump shuffles its node's rows, and so those of the nodes below it: the deepest go first.
     """
     data, own = plan.data, slice(position, position + 1)
     alone = data._replace(

@@ -3,10 +3,8 @@
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.kernels.thresholds import midpoints
+from whytree.core.kernels.thresholds import MICROSECONDS_A_SECOND, midpoints
 from whytree.core.schema import Schema
-
-_MICROSECONDS_A_SECOND = 1e6
 
 
 def thresholds_between(schema: Schema, features: Ints, lows: Floats, highs: Floats) -> Floats:
@@ -20,7 +18,7 @@ def thresholds_between(schema: Schema, features: Ints, lows: Floats, highs: Floa
     for position, feature in enumerate(schema.features):
         if feature.kind == "date":
             own = np.asarray(features) == position
-            tick = _MICROSECONDS_A_SECOND if feature.has_time else 1.0
+            tick = MICROSECONDS_A_SECOND if feature.has_time else 1.0
             whole = np.floor(thresholds[own] / tick) * tick
             thresholds[own] = np.where(whole >= lows[own], whole, np.floor(thresholds[own]))
     return thresholds

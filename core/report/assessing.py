@@ -54,6 +54,7 @@ def assess(
         return _assess(model, training, params, validation, progress, weight)
 
     def part(number: int) -> Progress | None:
+        """There are five: measuring the model, and learning and measuring each of two rivals."""
         return progress and (lambda done: progress((number + done) / 5))
 
     own = _assess(model, training, params, validation, part(0), weight)

@@ -68,12 +68,11 @@ class _Objective:
         predicted, actual = self.predicted(scores[:, rows]), self.actual[:, rows]
         if not self.is_logistic:
             return self.mean((predicted[0] - actual[0]) ** 2, rows) * self.unit**2
-        given = (
-            (predicted * actual).sum(axis=0)
-            if len(actual) > 1
-            else abs(1 - actual[0] - predicted[0])
-        )
-        return self.mean(-np.log(np.maximum(given, LEAST_PROBABILITY)), rows)
+        if len(actual) == 1:
+            of_own_class = np.where(actual[0], predicted[0], 1 - predicted[0])
+        else:
+            of_own_class = (predicted * actual).sum(axis=0)
+        return self.mean(-np.log(np.maximum(of_own_class, LEAST_PROBABILITY)), rows)
 
     def mean(self, amounts: Floats, rows: Ints) -> float:
         """`rows` are in shuffled order, which their contents fix, so this sum is repeatable."""

@@ -17,9 +17,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.scoring import end_nodes
 from whytree.core.tree import Tree
 
-_ROWS_PER_LEAF_ROW = (
-    5000  # by default, leaves grow with the table so that trees stay a few thousand nodes
-)
+_ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes
 _TREES_PER_WAVE = 10  # for each thread: their out-of-bag rows are held until the wave ends
 _SORT_BELOW = 128  # histograms of a few features are cheap, while lists are kept for all
 
@@ -32,7 +30,7 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
     handicaps[[feature.is_ordered for feature in training.schema.features]] = 0.0
     max_features = _features_per_node(params, training)
     if needs_bins(training):
-        _ = training.bins
+        _ = training.bins  # made here on all threads, rather than by each tree that asks first
 
     def grow(number: int) -> tuple[Tree, Ints, Ints]:
         """A tree, the rows that it never saw, and where they end."""

@@ -16,7 +16,7 @@ from whytree.core.crew import Team
 from whytree.core.kernels.boosting import add_to_rows, part_by_bin, search_histogram
 from whytree.core.kernels.histograms import BINS, fill_histogram
 from whytree.core.kernels.impurity import MOMENT, ROWS, WEIGHT
-from whytree.core.kernels.records import LEADER, NODE, NOWHERE, RIGHT, Amounts, Rules, Search
+from whytree.core.kernels.records import NODE, NOWHERE, RIGHT, Amounts, Rules, Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
 from whytree.core.learn.ensembles.binned import Binned
@@ -118,7 +118,7 @@ class NewtonGrower:
         self.snapped = np.empty((len(binned.data.bins), 2))
         amounts = Amounts(_NO_LABELS, self.snapped)
         self._shards = [_Shard(part, binned, amounts) for part in np.array_split(rows, team.size)]
-        self._search = Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, _WIDTH)))
+        self._search = Search.of_width(_WIDTH)
         self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
 
     def grow(self, squares: float, scores: Floats) -> Tree:

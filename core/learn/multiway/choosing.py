@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from whytree.core.features import Feature
-from whytree.core.kernels.multiway_search import SLACK
+from whytree.core.kernels.multiway_search import J48_SLACK
 from whytree.core.learn.multiway.splitter import Option
 
 _NEARLY_AVERAGE = 1e-3
@@ -24,12 +24,12 @@ def by_gain_ratio(options: Sequence[Option], in_average: Sequence[bool]) -> Opti
         return None
     bar = sum(gains) / len(gains) - _NEARLY_AVERAGE
     eligible = (option for option in options if option.gain >= bar)
-    return _first_best(eligible, lambda option: option.gain_ratio, SLACK)
+    return _first_best(eligible, lambda option: option.gain_ratio, J48_SLACK)
 
 
 def counted_in_average(features: Sequence[Feature], rows: int) -> list[bool]:
     """A feature with very many categories gains by chance, and would put the bar out of reach."""
-    modest = [len(feature.categories) < _MANY_CATEGORIES * rows - SLACK for feature in features]
+    modest = [len(feature.categories) < _MANY_CATEGORIES * rows - J48_SLACK for feature in features]
     return modest if any(modest) else [True] * len(features)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from whytree.core.arrays import Array, Ints
 from whytree.core.crew import Crew
 from whytree.core.kernels.impurity import ROUNDING, ROWS, WEIGHT
-from whytree.core.kernels.multiway_search import SLACK
+from whytree.core.kernels.multiway_search import J48_SLACK
 from whytree.core.learn.multiway import choosing
 from whytree.core.learn.multiway.nodes import Node, flatten, risks_of, wrong_weight
 from whytree.core.learn.multiway.simplifying import Pruner, collapse
@@ -126,8 +126,8 @@ class _Grower:
         fewest = max(self._limits.min_split_rows, 2 * self._splitter.demands.two_branch_rows)
         return bool(
             bud.depth < self._limits.max_depth
-            and bud.node.tally[ROWS] >= fewest - SLACK
-            and wrong_weight(bud.node.tally) >= SLACK
+            and bud.node.tally[ROWS] >= fewest - J48_SLACK
+            and wrong_weight(bud.node.tally) >= J48_SLACK
         )
 
     def _choose(

@@ -4,7 +4,7 @@ import math
 
 from whytree.core.arrays import Array, Floats
 from whytree.core.kernels.impurity import ROUNDING, ROWS, WEIGHT
-from whytree.core.kernels.multiway_search import SLACK
+from whytree.core.kernels.multiway_search import J48_SLACK
 from whytree.core.learn.error_pruning import BENEFIT_OF_DOUBT, leaf_charge
 from whytree.core.learn.multiway.nodes import Node, wrong_weight
 from whytree.core.learn.multiway.splitter import Branch, Splitter
@@ -64,11 +64,12 @@ class Pruner:
         """Choose for a node whose children are finished. True if it must be pruned afresh."""
         heaviest = node.children[next(iter(node.children))]
         for child in node.children.values():
-            heaviest = child if child.tally[WEIGHT] >= heaviest.tally[WEIGHT] - SLACK else heaviest
+            if child.tally[WEIGHT] >= heaviest.tally[WEIGHT] - J48_SLACK:
+                heaviest = child
         as_leaf = self._charge(node.tally)
         as_subtree = sum(self._pruned[child][1] for child in node.children.values())
         raised = self._charge_if_given(heaviest, Branch(0, node.tally, entries))
-        doubt = BENEFIT_OF_DOUBT + SLACK
+        doubt = BENEFIT_OF_DOUBT + J48_SLACK
         if as_leaf <= min(as_subtree, raised) + doubt:
             node.make_leaf()
             self._pruned[node] = len(entries), as_leaf
@@ -109,8 +110,8 @@ class Pruner:
 
     def _may_be_leaf(self, tally: Floats) -> bool:
         demands = self._splitter.demands
-        enough_rows = tally[ROWS] >= demands.every_branch_rows - SLACK
-        return bool(enough_rows and tally[WEIGHT] >= demands.every_branch_weight - SLACK)
+        enough_rows = tally[ROWS] >= demands.every_branch_rows - J48_SLACK
+        return bool(enough_rows and tally[WEIGHT] >= demands.every_branch_weight - J48_SLACK)
 
     def _charge(self, tally: Floats) -> float:
         rows, weight = float(tally[ROWS]), float(tally[WEIGHT])

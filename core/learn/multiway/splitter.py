@@ -10,7 +10,7 @@ from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.kernels.impurity import ENTROPY, FIRST_CLASS, GINI, ROUNDING, ROWS, WEIGHT
 from whytree.core.kernels.multiway_branches import ENTRY, deal
-from whytree.core.kernels.multiway_search import FIGURES, SLACK, SUMS, Demands, search
+from whytree.core.kernels.multiway_search import FIGURES, J48_SLACK, SUMS, Demands, search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.multiway.nodes import MISSING, risks_of
@@ -113,7 +113,7 @@ class Splitter:
     def options(self, entries: Array, tally: Floats, threads: int = 1) -> list[Option]:
         """The best split of each feature that has a valid one, in the order of the features."""
         found = np.empty((len(self._columns), len(FIGURES)))
-        demands = Demands(*self.demands[:-1], self.tolerance(tally) * tally[WEIGHT])
+        demands = self.demands._replace(tolerance=self.tolerance(tally) * tally[WEIGHT])
 
         def search_some(part: slice) -> None:
             scratch = self._scratch
@@ -127,7 +127,7 @@ class Splitter:
         options = []
         for feature, (branches, gain, information, low, high, cuts) in enumerate(found.tolist()):
             gain = max(gain / weight, 0.0) - self.cost_of_choosing(cuts, rows)
-            if branches and not (self.blends and cuts and gain <= SLACK):
+            if branches and not (self.blends and cuts and gain <= J48_SLACK):
                 figures = int(branches), gain, information, low, high, int(cuts)
                 options.append(Option(feature, *figures))
         return options
@@ -135,7 +135,7 @@ class Splitter:
     def tolerance(self, tally: Floats) -> float:
         """Gains at this node that are no further apart than this are tied."""
         if self.blends:
-            return SLACK
+            return J48_SLACK
         return ROUNDING * float(risks_of(tally[None], self.criterion)[0] / tally[WEIGHT])
 
     def cost_of_choosing(self, cuts: float, rows: float) -> float:

@@ -20,7 +20,7 @@ from whytree.core.kernels.hoeffding_records import (
     Window,
 )
 from whytree.core.kernels.impurity import FIRST_CLASS
-from whytree.core.kernels.records import LEADER, NOWHERE, Search
+from whytree.core.kernels.records import NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
 from whytree.core.kernels.traversal import Abreast, Splits
@@ -133,7 +133,7 @@ def new_scratch(shape: Shape, window: Window) -> Scratch:
         found=np.empty(BLOCK, np.uint32),
         numbers=np.empty(BLOCK),
         totals=np.empty((bins + 1, width)),
-        search=Search(np.zeros(1, LEADER), *np.zeros((len(Search._fields) - 1, width))),
+        search=Search.of_width(width),
         groups=Groups.of_size(bins, width),
         sorter=Sorter.of_size(max(bins, EDGE_SAMPLE)),
     )

@@ -1,43 +1,29 @@
 """The parameters of a Hoeffding tree."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from whytree.core.kernels.hoeffding import TOLERATED_RISE
 from whytree.core.kernels.hoeffding_records import Settings
-from whytree.core.learn.parameters import parameter_error
-
-_Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
-_Amount = Annotated[float, Field(strict=True, ge=0)]
+from whytree.core.learn.parameters import Amount, CheckedParameters, Whole
 
 _FALSE_ALARMS = 1e-7
 
 
-class StreamParameters(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    grace_period: Annotated[_Whole, Field(ge=2)]
-    delta: Annotated[_Amount, Field(gt=0, lt=1)]
-    tau: _Amount
-    max_depth: Annotated[_Whole, Field(ge=1)] | None
+class StreamParameters(CheckedParameters):
+    grace_period: Annotated[Whole, Field(ge=2)]
+    delta: Annotated[Amount, Field(gt=0, lt=1)]
+    tau: Amount
+    max_depth: Annotated[Whole, Field(ge=1)] | None
     max_leaf_nodes: Annotated[int, Field(strict=True, ge=2, le=2**20)]
-    min_samples_leaf: Annotated[_Whole, Field(ge=1)]
+    min_samples_leaf: Annotated[Whole, Field(ge=1)]
     max_categories: Annotated[int, Field(strict=True, ge=2, le=2**16)]
     max_bytes: Annotated[int, Field(strict=True, ge=2**20, le=2**40)]
-    shrinkage: _Amount
+    shrinkage: Amount
     adaptive: Annotated[bool, Field(strict=True)]
-    categorical_features: tuple[str | _Whole, ...] | None
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
-        """Validate, with an error that names the parameter."""
-        try:
-            return cls(**given)
-        except ValidationError as error:
-            raise parameter_error(error) from None
+    categorical_features: tuple[str | Whole, ...] | None
 
     def recorded(self) -> dict[str, Any]:
         return {"algorithm": "hoeffding", **self.model_dump(mode="json")}

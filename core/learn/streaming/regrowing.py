@@ -3,8 +3,8 @@
 import numpy as np
 
 from whytree.core.arrays import Flags, Ints
-from whytree.core.kernels.hoeffding_records import RAW, WEIGHTED, Histograms, Sapling, Window
-from whytree.core.kernels.records import NOWHERE
+from whytree.core.kernels.hoeffding_records import Histograms, Sapling, Window
+from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
 from whytree.core.learn.streaming.memory import new_sapling
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.tree import offsets

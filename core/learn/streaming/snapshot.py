@@ -8,14 +8,14 @@ from scipy.special import entr
 from whytree.core.arrays import Floats, Ints
 from whytree.core.encoding.table import MICROSECONDS_A_DAY
 from whytree.core.features import Feature
-from whytree.core.kernels.hoeffding_records import RAW, WEIGHTED, Sapling
+from whytree.core.kernels.hoeffding_records import Sapling
 from whytree.core.kernels.impurity import LOG_2, ROUNDING
-from whytree.core.kernels.records import NOWHERE
-from whytree.core.learn.harvest import breadth_first
+from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
+from whytree.core.learn.harvest import breadth_first, stretches
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.reading import Vocabulary
 from whytree.core.model import Model
-from whytree.core.tree import Tree, offsets
+from whytree.core.tree import Tree
 
 
 def snapshot(sapling: Sapling, known: Vocabulary, params: StreamParameters) -> Model:
@@ -50,8 +50,7 @@ def _tree(sapling: Sapling, known: Vocabulary, in_days: Ints) -> Tree:
     daily = np.isin(feature, in_days) & np.isfinite(threshold)
     threshold[daily] //= MICROSECONDS_A_DAY
     route_count = np.diff(splits.first_route)[order]
-    shifts = np.repeat(splits.first_route[order] - offsets(route_count)[:-1], route_count)
-    routes = shifts + np.arange(len(shifts))
+    routes = stretches(splits.first_route[order], route_count)
 
     classes = np.zeros((len(order), len(known.classes), 2))
     places = [known.classes.index(label) for label in known.arrived]
