@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Bytes, Floats, Ints
+from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.encoding.table import Table
 from whytree.core.features import Feature
@@ -13,6 +13,7 @@ from whytree.core.kernels.histograms import BINS, assign_bins
 from whytree.core.schema import Schema
 
 _SAMPLE = 4096
+_FEW_REPEATS = 0.9  # the share of the sample that distinct rows must fill
 
 
 class Bins(NamedTuple):
@@ -30,8 +31,8 @@ class Bins(NamedTuple):
         return cls(np.empty((0, 0), np.uint8), np.empty((0, BINS)), np.empty(0, np.int64))
 
 
-def bin_table(schema: Schema, table: Table, crew: Crew) -> Bins:
-    sample = np.sort(np.random.default_rng(0).integers(table.rows, size=_SAMPLE))
+def bin_table(schema: Schema, table: Table, digests: Array, crew: Crew) -> Bins:
+    sample = np.sort(_sample(digests))
 
     def edges_of(feature: Feature, column: Floats) -> Floats | None:
         if feature.is_ordered:
@@ -58,6 +59,18 @@ def bin_by(table: Table, inner_edges: list[Floats | None], crew: Crew) -> Bins:
 
     crew.map_rows(assign, table.rows, width)
     return Bins(of_rows, edges, used)
+
+
+def _sample(digests: Array) -> Ints:
+    """Rows picked by their contents, since bins can settle a chain of ties (see `kernels.leader`).
+
+    Those with the lowest digests are a fair sample and need no sort, unless many rows repeat.
+    """
+    lowest = np.flatnonzero(digests <= (2**64 - 1) // max(len(digests), _SAMPLE) * _SAMPLE)
+    distinct = lowest[np.unique(digests[lowest], return_index=True)[1]]
+    if len(distinct) >= _FEW_REPEATS * _SAMPLE:
+        return distinct
+    return np.argsort(digests)[:: max(len(digests) // _SAMPLE, 1)]
 
 
 def _inner_edges(sample: Floats) -> Floats:

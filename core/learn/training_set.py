@@ -119,10 +119,17 @@ class TrainingSet:
         schema, table, notices = _encode(source, kept, len(outcomes), params)
         summary, digests = summarise_table(table, Crew(params.n_jobs))
         features = tuple(map(with_summary, schema.features, summary.tolist()))
-        row_weights, weights = targets.relative(row_weights), targets.relative(weights)
         return cls(
-            replace(schema, features=features),
-            *(table, target, classes, outcomes, row_weights, weights, digests, kept, notices),
+            schema=replace(schema, features=features),
+            table=table,
+            target=target,
+            classes=classes,
+            outcomes=outcomes,
+            row_weights=targets.relative(row_weights),
+            weights=targets.relative(weights),
+            digests=digests,
+            kept=kept,
+            notices=notices,
             n_jobs=params.n_jobs,
         )
 
@@ -137,7 +144,7 @@ class TrainingSet:
     @cached_property
     def bins(self) -> Bins:
         """Made once, and shared by every tree that grows on these rows."""
-        return bin_table(self.schema, self.table, Crew(self.n_jobs))
+        return bin_table(self.schema, self.table, self.digests, Crew(self.n_jobs))
 
     def in_fixed_order(self, rows: Ints) -> Ints:
         """Rows in an order that their contents fix, so that sums over them always round alike."""

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tests.core.oracle import best_split, branches_taken
-from whytree import TreeClassifier, TreeRegressor
+from whytree import ForestClassifier, TreeClassifier, TreeRegressor
 from whytree.core import artifact, crew
 from whytree.core.learn import binning, cart
 
@@ -117,6 +117,36 @@ def test_histograms_and_threads_grow_the_tree_that_lists_do(monkeypatch, criteri
     monkeypatch.setattr(cart, "SORT_BELOW", len(X))
     plain = estimator_for(criterion, **params).set_params(n_jobs=1).fit(X, y, weights)
     assert artifact.model_hash(fast.model_) == artifact.model_hash(plain.model_)
+
+
+@pytest.mark.parametrize("heavy", [1e12, 1e14, 1e18])
+@pytest.mark.parametrize("copies", [1, 8])
+def test_chains_of_near_ties_end_alike_in_any_order_and_on_any_threads(monkeypatch, heavy, copies):
+    """Beside a few heavy rows, each light one moves a gain by less than the width of a tie."""
+    monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 1000)
+    monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1000)
+    monkeypatch.setattr(cart, "_CELLS_WORTH_SHARING", 1)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4800 // copies, 3)).repeat(copies, axis=0)
+    signal, order = X[:, 0] + rng.normal(size=len(X)), rng.permutation(len(X))
+    weights = np.where(rng.random(len(X)) < 0.01, heavy, 1.0)
+    for estimator, y in [
+        (estimator_for("gini", max_depth=5), signal > 0),
+        (estimator_for("entropy", max_depth=5), signal.round().clip(-1, 1)),
+        (estimator_for("squared_error", max_depth=5), signal),
+        (ForestClassifier(n_estimators=2, max_depth=5, n_jobs=3), signal > 0),
+    ]:
+        shuffled = estimator.fit(X[order], y[order], weights[order]).model_
+        plain = estimator.set_params(n_jobs=1).fit(X, y, weights).model_
+        assert artifact.model_hash(shuffled) == artifact.model_hash(plain)
+
+
+@pytest.mark.parametrize("zeros", [0.0, 0.05, 0.5])
+def test_bins_stay_even_where_many_rows_are_alike(zeros):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((50_000, 1)) < zeros, 0.0, rng.random((50_000, 1)))
+    bins = estimator_for("gini", max_depth=1).fit(X, X[:, 0] > 0.5)._training.bins
+    assert np.bincount(bins.of_rows[X > 0]).max() < len(X) / 50
 
 
 @pytest.mark.parametrize(("criterion", "classes"), TASKS)
