@@ -42,14 +42,14 @@ def read_classes(name: str, column: Column) -> tuple[tuple[Label, ...], Ints]:
             f"Unknown label type in {name!r}: {examples}. Use text, booleans or numbers alone."
         )
         raise DataError(message, "wrong_type", name)
+    has_floats = any(isinstance(value, float) for value in coded.values)
     for value in coded.values:
         if isinstance(value, float) and not value.is_integer():
             message = f"Unknown label type: {name!r} is continuous ({value}). Train a regression."
             raise DataError(message, "wrong_type", name)
-        if type(value) is int and not -(2**63) <= value < 2**63:
+        if type(value) is int and not _fits(value, has_floats):
             message = f"The class {quoted(value)} in {name!r} is too long for a number. Use text."
             raise DataError(message, "wrong_type", name)
-    has_floats = any(isinstance(value, float) for value in coded.values)
     classes = tuple(sorted({value + 0.0 if has_floats else value for value in coded.values}))
     if len(classes) == 1:
         message = f"{name!r} has only one class, {quoted(classes[0])}. Learning needs two or more."
@@ -102,6 +102,10 @@ def relative(weights: Floats | None) -> Floats | None:
         return None
     unit = max(weights.min(), weights.max() * 2.0**-60)
     return np.asarray(np.maximum(weights / unit, 2.0**-100))  # folds hash them as float32
+
+
+def _fits(label: int, among_floats: bool) -> bool:
+    return -(2**63) <= label < 2**63 and (not among_floats or float(label) == label)
 
 
 def _balanced(labels: Ints, weights: Floats | None, classes: int) -> Floats:

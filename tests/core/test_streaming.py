@@ -187,6 +187,29 @@ def test_classes_may_be_announced_or_just_arrive():
     assert tree.predict_proba([[1]]).tolist() == [[0.5, 0.5, 0]]
 
 
+@pytest.mark.parametrize(
+    ("batches", "classes"),
+    [
+        ([[0, 1], [1.0, 2.0]], "(0, 1, 2)"),
+        ([[1], [1.0], np.zeros(1, np.float32)], "(0, 1)"),
+        ([[0, 2**60 + 1], [3.0]], f"(0, 3, {2**60 + 1})"),
+        ([[0.0, 1.0], [2, 1]], "(0.0, 1.0, 2.0)"),
+    ],
+)
+def test_the_first_classes_settle_their_type(batches, classes):
+    tree = HoeffdingClassifier()
+    for labels in batches:
+        tree.partial_fit([[1]] * len(labels), labels)
+    assert repr(tree.model_.classes) == repr(tuple(tree.classes_.tolist())) == classes
+    assert tree.model_.tree.samples[0] == sum(map(len, batches))
+
+
+def test_a_class_that_the_streams_type_cannot_hold_is_refused():
+    for first, late in ([0.0, 1.0], 2**60 + 1), ([0, 1], 1e30):
+        with pytest.raises(DataError, match="Use text"):
+            HoeffdingClassifier().fit([[1], [2]], first).partial_fit([[1]], [late])
+
+
 def test_a_refused_batch_changes_nothing():
     X, y = np.arange(600.0).reshape(-1, 2), np.arange(300) % 7 > 3
     costs = {"0": {"go": 0, "stop": 1}, "1": {"go": 1, "stop": 0}}

@@ -71,6 +71,9 @@ class Vocabulary:
         return cls(Schema(features, names, named=bool(source.names)), target, frozenset(declared))
 
     def with_classes(self, values: list[Label]) -> Self:
+        """The first classes settle their type: after 0 and 1, a label of 2.0 is the class 2."""
+        if self.classes and type(self.classes[0]) is int:
+            values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
         named = [*self.classes, *values]
         try:
             classes, _ = read_classes(self.target, Coded(np.empty(0, np.int64), named))
@@ -173,10 +176,8 @@ def _shows_time(column: Column, codes: Floats) -> bool:
 
 def _widened(feature: Feature, summary: list[float]) -> Feature:
     if feature.low is not None and feature.high is not None:
-        summary[LOW], summary[HIGH] = (
-            min(summary[LOW], feature.low),
-            max(summary[HIGH], feature.high),
-        )
+        summary[LOW] = min(summary[LOW], feature.low)
+        summary[HIGH] = max(summary[HIGH], feature.high)
     summary[MISSING] += feature.has_missing
     widened = with_summary(feature, summary)
     return feature if widened == feature else widened  # the old one has its look-ups prepared
