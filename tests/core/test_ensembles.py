@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
 from tests.core.oracle import branches_taken, holds
@@ -32,7 +33,7 @@ from whytree.core.estimators.ensembles import (
 )
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.export import export
-from whytree.core.learn.ensembles import newton_tree
+from whytree.core.learn.ensembles import boosting, newton_tree
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pruning import pruning_path
 from whytree.core.scoring import score
@@ -205,7 +206,8 @@ def test_threads_row_order_and_the_scale_of_weights_change_nothing(kind, classes
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_boosting_takes_scikit_learns_steps_where_their_bins_agree(classes):
+def test_boosting_takes_scikit_learns_steps_where_their_bins_agree(classes, monkeypatch):
+    monkeypatch.setattr(boosting, "_PENALTY", 0.0)  # scikit-learn's would also sway the splits
     rng = np.random.default_rng(0)
     X = rng.integers(40, size=(3000, 4)).astype(float)
     y = np.sin(X[:, 0] / 5) + X[:, 1] * X[:, 2] / 500 + rng.normal(size=len(X))
@@ -225,13 +227,43 @@ def test_boosting_takes_scikit_learns_steps_where_their_bins_agree(classes):
     assert getattr(ours, answer)(X) == pytest.approx(getattr(theirs, answer)(X), abs=1e-5)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boostings_penalty_is_scikit_learns_where_there_is_one_split_to_make(classes):
+    X = np.arange(300.0)[:, None] % 2
+    y = np.random.default_rng(0).binomial(classes - 1, 0.2 + 0.5 * X[:, 0])
+    ours = BoostingClassifier(n_estimators=10).fit(X, y)
+    theirs = HistGradientBoostingClassifier(max_iter=10, l2_regularization=5).fit(X, y)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-6)
+
+
 def test_boosting_does_not_overshoot_on_rare_classes():
-    X = np.random.default_rng(0).normal(size=(4000, 3))
+    X = np.random.default_rng(0).normal(size=(50_000, 3))
     y = np.digitize(X[:, 0] + 0.3 * X[:, 1], [-2.8, -2.4, 0, 2.4, 2.8])
     boosted = BoostingClassifier(n_estimators=10).fit(X[::2], y[::2])
-    given = boosted.predict_proba(X[1::2])[np.arange(2000), y[1::2]]
+    given = boosted.predict_proba(X[1::2])[np.arange(25_000), y[1::2]]
     assert given.min() > 1e-6
     assert max(abs(tree.value).max() for tree in boosted.model_.trees) == 1
+
+
+@pytest.mark.parametrize(("signal", "most"), [(0, 1.15), (2, 1.0)])
+def test_boosting_is_not_too_sure_that_a_rare_class_is_absent(signal, most):
+    """On new rows its loss is near the constant guess's for noise, and below it for a signal."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(25_000, 5))
+    risk = signal * X[:, 0] + rng.logistic(size=len(X))
+    y = risk > np.quantile(risk, 0.997)
+    given = BoostingClassifier().fit(X[:5000], y[:5000]).predict_proba(X[5000:])[:, 1]
+    constant = np.full(len(given), y[:5000].mean())
+    assert log_loss(y[5000:], given) < most * log_loss(y[5000:], constant)
+    assert given.mean() > y[:5000].mean() / 4
+
+
+def test_boosting_still_learns_a_rare_class_that_is_plain_to_see():
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    X[:, 0] = np.arange(5000) < 20
+    given = BoostingClassifier().fit(X, X[:, 0]).predict_proba(X)[:, 1]
+    assert given[:20].min() > 0.9
+    assert given[20:].max() < 0.01
 
 
 def test_boosting_stops_early_on_noise():

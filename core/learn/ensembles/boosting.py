@@ -22,7 +22,12 @@ from whytree.core.scoring import end_nodes
 from whytree.core.tree import Tree
 
 _LEAVES, _LEAF_ROWS = 31, 20
-_LEAST_HESSIAN = 1e-3  # in a leaf, or its step could be huge
+_LEAST_HESSIAN = 1e-3  # in a leaf. A high minimum would forbid a leaf of a rare class alone.
+_PENALTY = 5.0
+"""For classes, added to a leaf's Hessian: about how many rows of a rare class it expects.
+
+A leaf that expects none and finds none has learned nothing, yet its plain Newton step is a full -1.
+"""
 _LONGEST_STEP = 10.0
 """In log odds. A Newton step toward a class of probability p is up to 1 / p, far past the best."""
 _STOP_EARLY_ABOVE = 10_000
@@ -96,7 +101,8 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
     losses: list[float] = []
     with crew.team(crew.threads_for(len(rows) * len(training.schema.features) // 2)) as team:
         rules, in_order = _rules(training, params, order), np.sort(order).astype(np.int32)
-        stride = Stride(params.learning_rate, _LONGEST_STEP if training.classes else math.inf)
+        rate = params.learning_rate
+        stride = Stride(rate, _LONGEST_STEP, _PENALTY) if training.classes else Stride(rate)
         grower = NewtonGrower(training.schema, binned, rules, stride, in_order, team)
         for _ in range(params.n_estimators):
             rounds.append(_one_round(grower, objective, scores, team))

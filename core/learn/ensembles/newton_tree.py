@@ -32,10 +32,15 @@ _NO_COUNTS = np.empty((0, 0, BINS), np.uint32)
 
 
 class Stride(NamedTuple):
-    """A leaf's value is `rate` times its Newton step, which is at most `limit` in size."""
+    """How far a leaf moves its rows' scores."""
 
     rate: float
-    limit: float
+    limit: float = math.inf
+    penalty: float = 0.0
+
+    def step(self, moment: float, hessian: float) -> float:
+        """`rate` times the Newton step under an L2 `penalty`, which is at most `limit` in size."""
+        return self.rate * min(max(moment / (hessian + self.penalty), -self.limit), self.limit)
 
 
 @dataclass
@@ -145,6 +150,7 @@ class NewtonGrower:
         parent = growth.nodes[choice.node]
         parent.first_child = len(growth.nodes)
         sizes = self._bin_sizes(choice.histogram, parent.feature)
+        # The smaller child's branch. Only it is counted; the other's histogram is the rest.
         smaller = int(2 * (sizes @ choice.branches[: len(sizes)]) < parent.stop)
 
         def split_shard(own: int) -> None:
@@ -160,11 +166,11 @@ class NewtonGrower:
 
     def _open(self, growth: _Growth, histogram: Floats, depth: int) -> None:
         """Add a node, and put its best split in line if it has one."""
-        search, data, (rate, limit) = self._search, self._binned.data, self._stride
+        search, data = self._search, self._binned.data
         search_histogram(search, data, self._rules, histogram, growth.dispersion, *self._scratch)
         leader, totals = search.leader[0], search.totals.tolist()
-        step = min(max(totals[MOMENT] / totals[WEIGHT], -limit), limit)
-        growth.nodes.append(_Node(totals[ROWS], totals[ROWS], rate * step, depth))
+        step = self._stride.step(totals[MOMENT], totals[WEIGHT])
+        growth.nodes.append(_Node(totals[ROWS], totals[ROWS], step, depth))
         if leader["score"] > 0 and depth < self._rules.max_depth:
             branches = self._note_split(growth, histogram)
             choice = _Choice(-leader["score"], len(growth.nodes) - 1, branches, histogram)
