@@ -1,4 +1,7 @@
-"""Quantile bins. They only tell the search where to look: every split is still exact."""
+"""Quantile bins. They only tell the search where to look: every split is still exact.
+
+Yet they can settle a chain of ties (see `kernels.leader`), so row order must not change them.
+"""
 
 from typing import NamedTuple
 
@@ -32,7 +35,7 @@ class Bins(NamedTuple):
 
 
 def bin_table(schema: Schema, table: Table, digests: Array, crew: Crew) -> Bins:
-    sample = np.sort(_sample(digests))
+    sample = np.sort(sample_rows(digests))
 
     def edges_of(feature: Feature, column: Floats) -> Floats | None:
         if feature.is_ordered:
@@ -61,8 +64,8 @@ def bin_by(table: Table, inner_edges: list[Floats | None], crew: Crew) -> Bins:
     return Bins(of_rows, edges, used)
 
 
-def _sample(digests: Array) -> Ints:
-    """Rows picked by their contents, since bins can settle a chain of ties (see `kernels.leader`).
+def sample_rows(digests: Array) -> Ints:
+    """A few thousand rows, picked by their contents so that their order changes nothing.
 
     Those with the lowest digests are a fair sample and need no sort, unless many rows repeat.
     """

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.features import Feature
+from whytree.core.learn.binning import sample_rows
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 
@@ -14,7 +16,6 @@ _GROWTH_BEYOND_THE_CAP = 4
 _LARGEST_LEAF_MINIMUM = 30
 _MOST_ROUNDS = 4
 _ROWS_FOR_STEADY_FOLDS = 10_000
-_SAMPLE = 4096
 
 
 def most_leaves(params: Parameters, training: TrainingSet) -> int:
@@ -46,14 +47,11 @@ def handicaps(training: TrainingSet) -> Floats:
     The unit is the gain of one random split. The best of v thresholds gains about log log v more,
     and the best subset of categories 2 / pi more for each category beyond two.
     """
-    sample = np.argpartition(training.digests, min(_SAMPLE, len(training)) - 1)[:_SAMPLE]
-    return np.array(
-        [
-            math.log(math.log2(max(len(np.unique(column[sample])), 2)))
-            if feature.is_ordered
-            else CHANCE_PER_CATEGORY
-            for feature, column in zip(
-                training.schema.features, training.table.columns, strict=True
-            )
-        ]
-    )
+    sample = sample_rows(training.digests)
+
+    def handicap(feature: Feature, column: Floats) -> float:
+        if not feature.is_ordered:
+            return CHANCE_PER_CATEGORY
+        return math.log(math.log2(max(len(np.unique(column[sample])), 2)))
+
+    return np.array(list(map(handicap, training.schema.features, training.table.columns)))

@@ -178,3 +178,11 @@ def test_a_splitter_keeps_groups_apart():
     )
     least = [min(entry.cv_loss for entry in tree.pruning_path()) for tree in (by_row, by_person)]
     assert least[0] < 0.3 < 0.6 < least[1]
+
+
+def test_a_feature_keeps_its_handicap_where_many_rows_are_all_zero():
+    X = np.random.default_rng(0).random((20_000, 2))
+    X[:, 1] = X[:, 1] > 0.5
+    X[:5000] = 0.0
+    training = TreeClassifier(pruning="none", max_depth=1).fit(X, X[:, 1])._training
+    assert defaults.handicaps(training) == pytest.approx([np.log(12), 0], abs=0.1)
