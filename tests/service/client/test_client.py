@@ -169,7 +169,7 @@ def test_a_lost_answer_is_asked_for_again_and_recorded_once(client, unreliable, 
         decision = flaky.predict(model, ROWS[0])
     assert [found.id for found in client.decisions(model=model)] == [decision.id]
     with unreliable(httpx.ReadError("lost")) as flaky:
-        override = flaky.override(decision.id, "good", "Checked by hand")
+        override = flaky.override(decision.id, "review", "Checked by hand")
     assert client.decision(decision.id).overrides == [override]
     dataset = client.upload(FRAME.head(50))
     with unreliable(httpx.ReadTimeout("lost")) as flaky:
