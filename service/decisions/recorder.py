@@ -27,6 +27,7 @@ from whytree.service.settings import Settings
 
 ROWS_PER_TURN = 50  # of a batch, before other requests get the event loop: under a millisecond
 ENSEMBLE_ROWS = 4  # in one turn on a thread: each may take tens of milliseconds
+MOST_GATHERING_TURNS = 6  # so that a steady stream cannot put off a commit
 MOST_ATTEMPTS = 30  # to decide an order between two moves of its alias
 FAILING_SECONDS = 10
 
@@ -143,7 +144,14 @@ class Recorder:
         with self._db.read() as conn:
             return retries.recall(conn, order, caller.name)
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, size: int = 0, turns: int = 0) -> None:
+        """Commit the group once a turn of the loop has left it at `size`: no request is on its way.
+
+        Without that look, the last few of a burst would need a flush of their own.
+        """
+        if len(self._gathering) > size and turns < MOST_GATHERING_TURNS:
+            self._loop.call_soon(self._hand_over, len(self._gathering), turns + 1)
+            return
         group, self._gathering = self._gathering, []
         self._is_writing = bool(group)
         if group:
