@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from dbos import DBOS
+from sqlalchemy import select
 
 from whytree.service.audit import retention
 from whytree.service.datasets import store as datasets
@@ -18,14 +19,20 @@ from whytree.service.jobs.engine import QUEUES, WORKFLOW, worker_config
 from whytree.service.jobs.queue import JobQueue
 from whytree.service.jobs.rehearsal import rehearse
 from whytree.service.jobs.runner import run_job
+from whytree.service.jobs.tables import jobs
+from whytree.service.schemas.jobs import UNFINISHED
 from whytree.service.settings import Settings
 from whytree.service.training import schedules
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.2
+# The engine's own look at a queue takes SQLite's write lock, and so holds up decisions.
+ENGINE_POLL_SECONDS = 5.0
 BEATS_PER_LEASE = 6
 SWEEP_SECONDS = 60.0
+
+_UNFINISHED = select(*jobs.c["kind", "status", "worker"]).where(jobs.c.status.in_(UNFINISHED))
 
 
 class Worker:
@@ -45,7 +52,8 @@ class Worker:
         self._launch_engine()
         queue = JobQueue(self._db, self._limits)
         self._every(self._lease / BEATS_PER_LEASE, self._beat)
-        self._every(1.0, self._take_over)
+        self._every(self._lease / BEATS_PER_LEASE, self._take_over)
+        self._every(POLL_SECONDS, self._wake_queues)
         self._every(1.0, partial(schedules.fire_due, self._db, queue))
         for sweep in (retention.sweep, datasets.sweep, heartbeat.drop_expired):
             self._every(SWEEP_SECONDS, partial(sweep, self._db))
@@ -75,7 +83,18 @@ class Worker:
 
         DBOS.launch()
         for name in set(QUEUES.values()):
-            DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
+            DBOS.register_queue(
+                name, worker_concurrency=1, polling_interval_sec=ENGINE_POLL_SECONDS
+            )
+
+    def _wake_queues(self) -> None:
+        """Those in which a job waits, unless this worker is busy with another of their jobs."""
+        with self._db.read() as conn:
+            found = conn.execute(_UNFINISHED).all()
+        waiting = {QUEUES[job.kind] for job in found if job.status == "queued"}
+        ours = [job for job in found if job.status == "running" and job.worker == self._id]
+        for name in waiting - {QUEUES[job.kind] for job in ours}:
+            DBOS.wake_queue(name)
 
     def _beat(self) -> None:
         try:
