@@ -5,12 +5,12 @@ Growing does not record these: it proves most features beaten without finding th
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from whytree.core.arrays import Ints
+from whytree.core.arrays import Array, Ints
 from whytree.core.crew import Crew, Progress
+from whytree.core.encoding.table import Table
 from whytree.core.explain.conditions import split_conditions
 from whytree.core.kernels.records import NOWHERE
 from whytree.core.learn.cart import make_plan
@@ -56,12 +56,16 @@ def candidates_at(
     stumps = {"max_depth": 1, "max_leaf_nodes": None, "min_impurity_decrease": 0.0}
     starts = _starts(model.grown)
     ends, _ = end_nodes(model.grown, training.table, rows, crew)
-    plan = make_plan(training, params.model_copy(update=stumps), rows)
-    plan = plan._replace(rows=rows[np.argsort(starts[ends], kind="stable")])
+    order = np.argsort(starts[ends], kind="stable")
+    plan = _in_order(make_plan(training, params.model_copy(update=stumps), rows), order)
+
+    def search(position: int) -> dict[int, Candidate]:
+        column = Table([training.table.columns[position][order]], len(order))
+        alone = _of_one_feature(plan, position, column, order)
+        return _search_feature(model, alone, np.array(nodes), starts, crew, position)
 
     positions = range(len(model.schema.features))
     threads = crew.threads_for(len(rows) * len(positions))
-    search = partial(_search_feature, model, plan, np.array(nodes), starts, crew)
     by_feature = crew.map(search, positions, threads)
     return {node: tuple(found[node] for found in by_feature if node in found) for node in nodes}
 
@@ -75,30 +79,44 @@ def _starts(tree: Tree) -> Ints:
     return starts
 
 
-def _search_feature(
-    model: Model, plan: Plan, nodes: Ints, starts: Ints, crew: Crew, position: int
-) -> dict[int, Candidate]:
-    """Grow a stump on one feature at every node.
+def _in_order(plan: Plan, order: Ints) -> Plan:
+    """With the outcomes and weights in `order`, so that a node's lie side by side in memory."""
+    data, amounts = plan.data, plan.amounts
+    return plan._replace(
+        data=data._replace(targets=_take(data.targets, order), weights=_take(data.weights, order)),
+        amounts=amounts._replace(labels=_take(amounts.labels, order)),
+    )
 
-    A stump shuffles its node's rows, and so those of the nodes below it: the deepest go first.
-    """
+
+def _of_one_feature(plan: Plan, position: int, column: Table, order: Ints) -> Plan:
+    """A plan for one thread, with only this feature. `column` holds its values in `order`."""
     data, own = plan.data, slice(position, position + 1)
     alone = data._replace(
-        columns=data.columns[own],
+        columns=column.addresses,
         categories=data.categories[own],
         handicaps=data.handicaps[own],
-        bins=data.bins[:, own].copy(),
+        bins=_take(data.bins[:, own].copy(), order),
         edges=data.edges[own],
         bins_used=data.bins_used[own],
     )
     amounts = plan.amounts._replace(snapped=plan.amounts.snapped.copy())
-    plan = plan._replace(data=alone, amounts=amounts, rows=plan.rows.copy())
-    plan = plan._replace(list_entries=len(plan.rows))
+    return plan._replace(data=alone, amounts=amounts, list_entries=len(order))
+
+
+def _take(by_row: Array, order: Ints) -> Array:
+    """An array that the plan has no use for is empty, and stays so."""
+    return by_row.take(order, axis=0) if len(by_row) else by_row
+
+
+def _search_feature(
+    model: Model, plan: Plan, nodes: Ints, starts: Ints, crew: Crew, position: int
+) -> dict[int, Candidate]:
+    """Grow a stump at every node, a level at a time."""
     found: dict[int, Candidate] = {}
-    for level in model.grown.levels[::-1]:
+    for level in model.grown.levels:
         abreast = nodes[(level.start <= nodes) & (nodes < level.stop)]
         if len(abreast):
-            grower = Grower(plan)
+            grower = Grower(plan._replace(rows=plan.rows.copy()))  # a stump shuffles them
             grower.plant(
                 starts[abreast], starts[abreast] + model.grown.samples[abreast].astype(int)
             )

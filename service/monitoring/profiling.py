@@ -31,11 +31,13 @@ def profile(
     positive_class: str | None,
     outcomes_as_of: int | None,
 ) -> Baseline:
-    columns = zip(training.schema.features, training.table.columns, strict=True)
+    crew = Crew(training.n_jobs)
+    columns = list(zip(training.schema.features, training.table.columns, strict=True))
+    threads = crew.threads_for(len(training) * len(columns))
     return Baseline(
-        features=[_feature_histogram(feature, codes) for feature, codes in columns],
+        features=crew.map(lambda pair: _feature_histogram(*pair), columns, threads),
         groups=[_group_histogram(column[training.source_rows]) for column in monitored],
-        endings={} if model.ensemble else _endings(model, training),
+        endings={} if model.ensemble else _endings(model, training, crew),
         positive_class=positive_class,
         outcomes_as_of=outcomes_as_of,
     )
@@ -85,8 +87,8 @@ def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> 
     return [feature.categories[code] for code in kept if counts[code] >= fewest_rows]
 
 
-def _endings(model: Model, training: TrainingSet) -> dict[str, int]:
+def _endings(model: Model, training: TrainingSet, crew: Crew) -> dict[str, int]:
     """Of the tree as grown, so that they serve each of its subtrees."""
     rows = np.arange(len(training))
-    nodes, _ = end_nodes(model.grown, training.table, rows, Crew(training.n_jobs))
+    nodes, _ = end_nodes(model.grown, training.table, rows, crew)
     return {str(node): count for node, count in enumerate(np.bincount(nodes).tolist()) if count}
