@@ -83,8 +83,12 @@ class Grower:
         self.progress["free"] = slots
 
     def plant(self, starts: Ints, stops: Ints) -> None:
-        """Begin with a root for each of these stretches of the plan's rows."""
-        self.progress["nodes"] = len(starts)
+        """Begin afresh, with a root for each of these stretches of the plan's rows."""
+        growth = self.growth
+        growth.nodes[: self.progress["nodes"]] = 0
+        growth.progress[:] = 0
+        growth.free_slots[:] = np.arange(len(growth.free_slots))
+        self.progress["nodes"], self.progress["free"] = len(starts), len(growth.free_slots)
         self._make_room()
         roots = self.growth.nodes[: len(starts)]
         roots["start"], roots["stop"] = starts, stops

@@ -113,13 +113,13 @@ def _search_feature(
 ) -> dict[int, Candidate]:
     """Grow a stump at every node, a level at a time."""
     found: dict[int, Candidate] = {}
+    grower = Grower(plan._replace(rows=np.empty_like(plan.rows)))
     for level in model.grown.levels:
         abreast = nodes[(level.start <= nodes) & (nodes < level.stop)]
         if len(abreast):
-            grower = Grower(plan._replace(rows=plan.rows.copy()))  # a stump shuffles them
-            grower.plant(
-                starts[abreast], starts[abreast] + model.grown.samples[abreast].astype(int)
-            )
+            grower.growth.rows[:] = plan.rows  # the level above has shuffled them
+            sizes = model.grown.samples[abreast].astype(int)
+            grower.plant(starts[abreast], starts[abreast] + sizes)
             while grower.advance(len(plan.rows)):
                 crew.advance()
             found.update(_read_stumps(model, grower, abreast, position))

@@ -49,6 +49,7 @@ def read(request: str) -> None:
 
     options, limits, known = json.loads(request)
     table = reading.read_file(sys.stdin.buffer, ReadOptions(**options), Limits(**limits), known)
+    os.close(sys.stdin.fileno())  # the file is gone once the server closes it too
     say(contents=packing.contents(*table).model_dump())
     for first_row, data in packing.blocks(table.frame):
         sys.stdout.buffer.write(BLOCK_HEADER.pack(first_row, len(data)))

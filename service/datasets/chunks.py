@@ -1,13 +1,13 @@
 """The rows of datasets in the database, written and deleted one short transaction at a time."""
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import timedelta
 
 import polars as pl
 from sqlalchemy import Connection, delete, func, insert, select
 
+from whytree.service.audit import chain, log
 from whytree.service.datasets.packing import Block, unpack
 from whytree.service.datasets.tables import dataset_chunks, datasets
 from whytree.service.db import Database
@@ -16,29 +16,31 @@ from whytree.service.tables import now
 CHUNK_BYTES = 512 << 10
 ABANDONED_AFTER = timedelta(hours=1)
 PAUSE_SECONDS = 0.001
+QUIET_AFTER = timedelta(seconds=1)
 
 chunk = dataset_chunks.c
-
-
-@contextmanager
-def _short_write(db: Database) -> Iterator[Connection]:
-    """Locks are not fair: without the pause we could take this one again ahead of a decision."""
-    with db.write() as conn:
-        yield conn
-    time.sleep(PAUSE_SECONDS)
 
 
 def write(db: Database, dataset_id: str, blocks: Iterable[Block]) -> int:
     """Returns the number of chunks written."""
     written = 0
     for first_row, data in blocks:
+        pause = _pause(db)
         for piece, start in enumerate(range(0, len(data), CHUNK_BYTES)):
             key = {"dataset_id": dataset_id, "first_row": first_row, "piece": piece}
             values = {**key, "written_at": now(), "data": data[start : start + CHUNK_BYTES]}
-            with _short_write(db) as conn:
+            with db.write() as conn:
                 conn.execute(insert(dataset_chunks), values)
+            time.sleep(pause)
             written += 1
     return written
+
+
+def _pause(db: Database) -> float:
+    """Locks are not fair: while decisions are being made, let them in between two writes."""
+    with db.read() as conn:
+        is_quiet = log.head(conn).at < chain.timestamp(now() - QUIET_AFTER)
+    return 0.0 if is_quiet else PAUSE_SECONDS
 
 
 def count(conn: Connection, dataset_id: str) -> int:
@@ -62,8 +64,9 @@ def discard(db: Database, dataset_id: str) -> None:
         query = select(chunk.dataset_id, chunk.first_row, chunk.piece)
         keys = conn.execute(query.where(chunk.dataset_id == dataset_id)).all()
     for key in keys:
-        with _short_write(db) as conn:
+        with db.write() as conn:
             conn.execute(delete(dataset_chunks).filter_by(**key._asdict()))
+        time.sleep(_pause(db))
 
 
 def abandoned(conn: Connection) -> list[str]:

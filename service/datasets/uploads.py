@@ -40,6 +40,7 @@ def ingest(
     actor: str,
 ) -> Dataset:
     with _packed(file, options, settings, None) as packed:
+        file.close()  # it has been read, and its room on disk and in memory can go to the dataset
         return store.save_blocks(db, *packed, name, actor)
 
 

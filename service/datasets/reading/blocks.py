@@ -53,7 +53,10 @@ def read_blocks(
         is_kept = ~block.lines.is_in(list(skipped))
         if not keep_blank:
             is_kept &= ~is_blank(block.frame)
-        yield block._replace(frame=block.frame.filter(is_kept), lines=block.lines.filter(is_kept))
+        if not is_kept.all():
+            frame, lines = block.frame.filter(is_kept), block.lines.filter(is_kept)
+            block = block._replace(frame=frame, lines=lines)
+        yield block
         line, size = block.next_line, BLOCK_CHARACTERS
 
 

@@ -4,6 +4,7 @@ A column of plain numbers is converted block by block, so a large table is never
 such a column turns out to hold anything else, the file is read once more for its text.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from typing import IO
@@ -86,7 +87,7 @@ class Gathered:
 
     def _convert(self, cells: pl.Series) -> pl.Series | None:
         if cells.dtype == pl.Float64:
-            return cells if cells.is_finite().all() else None
+            return cells if math.isfinite(cells.sum()) else None  # then so is every cell
         for mark in [self.mark] if self.mark else numbers.MARKS:
             if plain := numbers.read_plain(cells, mark, self._missing, self._has_fractions):
                 self.missing_words.update(plain.missing_words)
