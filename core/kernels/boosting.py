@@ -11,6 +11,7 @@ from whytree.core.kernels.bounds import search_edges
 from whytree.core.kernels.compiling import kernel
 from whytree.core.kernels.impurity import ROWS
 from whytree.core.kernels.leader import begin, turn_to
+from whytree.core.kernels.parting import part_by_side
 from whytree.core.kernels.records import Data, Rules, Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups, search_bins
@@ -73,16 +74,7 @@ def part_by_bin(bins: Bytes, branches: Bytes, rows: Ints, sides: Bytes, spare: I
     """Put first, in order, the rows whose bin takes branch 0, and return how many there are."""
     for at, row in enumerate(rows):
         sides[at] = branches[bins[np.uint32(row)]]
-    lefts = rights = np.uint64(0)
-    for at, row in enumerate(rows):
-        right = np.uint64(sides[at])
-        rows[lefts] = spare[rights] = row
-        lefts += np.uint64(1) - right
-        rights += right
-    behind = rows[lefts:]
-    for at in range(len(behind)):
-        behind[at] = spare[at]
-    return int(np.int64(lefts))
+    return part_by_side(rows, sides, spare)
 
 
 @kernel

@@ -109,7 +109,7 @@ def search_inside(
 ) -> None:
     """Gather, sort and scan the rows of the contending bins, which fill `entries`."""
     column, size = column_of(data.columns, feature), np.uint64(0)
-    own_bins = data.bins[:, feature]
+    own_bins = data.bins_by_feature[feature]
     for row in rows:
         sorter.items[size] = row
         size += np.uint64(contends[own_bins[np.uint32(row)]])

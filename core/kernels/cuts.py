@@ -36,7 +36,7 @@ def sort_into_entries(sorter: Sorter, entries: Ints) -> None:
         entries[at] = rank << 32 | sorter.items[at]
 
 
-@helper
+@inlined
 def scan_cuts(
     search: Search,
     amounts: Amounts,

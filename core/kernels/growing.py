@@ -192,8 +192,8 @@ def _split(
     """Make the node's two children, and hand them its sorted lists or its histogram."""
     progress, rows = growth.progress[0], growth.rows[node.start : node.stop]
     routes = growth.routes[node.first_route : node.first_route + node.route_count]
-    column, branches = column_of(data.columns, node.feature), space.groups.branches
-    lefts = part_rows(node, column, routes, branches, rows, space.sorter.items, space.goes_right)
+    branches = space.groups.branches
+    lefts = part_rows(data, node, routes, branches, rows, space.sorter, space.goes_right)
 
     node.first_child = progress.nodes
     left, right = growth.nodes[progress.nodes], growth.nodes[progress.nodes + 1]

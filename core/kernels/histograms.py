@@ -1,12 +1,14 @@
 """Bins, and a node's totals for each of them."""
 
+import math
+
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.kernels.columns import BLOCK, column_of, value_at
 from whytree.core.kernels.compiling import helper, inlined, kernel
 from whytree.core.kernels.impurity import FIRST_CLASS, MOMENT, ROWS, WEIGHT
-from whytree.core.kernels.machine import add_four, prefetch
+from whytree.core.kernels.machine import LANES, add_four, count_below, prefetch
 from whytree.core.kernels.records import Amounts, Data
 
 BINS = 256
@@ -15,35 +17,34 @@ _AHEAD = 16  # rows: about as long as a read from memory takes
 
 @kernel
 def assign_bins(
-    columns: Ints,
-    edges: Floats,
-    used: Ints,
-    start: int,
-    stop: int,
-    bins: Bytes,
-    values: Floats,
-    found: Array,
+    columns: Ints, edges: Floats, used: Ints, start: int, stop: int, bins: Bytes, marks: Floats
 ) -> None:
     """A value's bin is the number of edges below it: 0 for NaN, as the first is minus infinity.
 
-    A block of rows takes each step of the binary search together, so that their loads overlap.
+    Edges come in groups of `LANES`, and the last is infinity. `marks` is scratch space for each
+    group's highest edge. One comparison with those finds a value's group, and one more its bin.
     """
     for first in range(start, stop, BLOCK):
         block = bins[first : min(first + BLOCK, stop)]
         for feature in range(len(columns)):
             column, own_edges = column_of(columns, feature), edges[feature]
+            for group in range(LANES):
+                marks[group] = own_edges[min((group + 1) * LANES, len(own_edges)) - 1]
             for at in range(len(block)):
-                values[at], found[at] = value_at(column, first + at), 0
-            step = BINS // 2
-            while step >= max(used[feature], 1):
-                step //= 2
-            while step:
-                for at in range(len(block)):
-                    beyond = own_edges[np.uint32(found[at] + step - 1)] < values[at]
-                    found[at] += step * beyond
-                step //= 2
+                value = value_at(column, first + at) if used[feature] else math.nan
+                before = LANES * count_below(marks, np.int64(0), value)  # type: ignore[arg-type]
+                block[at, feature] = before + count_below(own_edges, before, value)
+
+
+@kernel
+def turn_bins(bins: Bytes, start: int, stop: int, turned: Bytes) -> None:
+    """`turned[:, start:stop] = bins[start:stop].T`, a block at a time so that it stays in cache."""
+    for first in range(start, stop, BLOCK):
+        block = bins[first : min(first + BLOCK, stop)]
+        for feature in range(len(turned)):
+            own = turned[feature, first:]
             for at in range(len(block)):
-                block[at, feature] = found[at]
+                own[at] = block[at, feature]
 
 
 @kernel

@@ -118,7 +118,6 @@ class Scratch(NamedTuple):
     block_columns: Ints
     block_bins: Bytes
     bins_used: Ints
-    found: Array
     numbers: Floats
     totals: Floats
     """[bin] One feature's histogram, as the searches read it."""

@@ -97,7 +97,6 @@ def _tally(leaf: Record, window: Window, pool: Histograms, scratch: Scratch, pla
         len(places),
         bins,
         scratch.numbers,
-        scratch.found,
     )
     tallies, lowest = pool.tallies[leaf.histogram], pool.lowest[leaf.histogram]
     for at, place in enumerate(places):

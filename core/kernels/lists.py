@@ -34,7 +34,7 @@ def make_list(column: tuple[int, int], rows: Ints, sorter: Sorter, entries: Ints
     sort_into_entries(sorter, entries[:present])
 
 
-@helper
+@inlined
 def search_list(
     search: Search, amounts: Amounts, entries: Ints, column: tuple[int, int], feature: int
 ) -> None:
@@ -55,7 +55,7 @@ def search_list(
         offer(search.leader[0], left, totals, feature, math.inf, np.int64(RIGHT))  # type: ignore[arg-type]
 
 
-@helper
+@inlined
 def part_list(entries: Ints, goes_right: Bytes, spare: Ints) -> None:
     """Move the right child's entries behind the left's. Both stay in order, and nothing jumps."""
     lefts = rights = np.uint64(0)

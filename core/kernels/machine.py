@@ -1,4 +1,4 @@
-"""Three machine instructions that numba has no words for.
+"""Machine instructions that numba has no words for.
 
 Each function says in Python what its instruction does.
 """
@@ -12,9 +12,22 @@ from numba.extending import lower_builtin, type_callable
 
 from whytree.core.arrays import Array, Floats
 
+FLOAT_BYTES = 8
+LANES = 16
+
 
 def float_at(address: int) -> float:
     return ctypes.c_double.from_address(int(address)).value
+
+
+def float_among(address: int, place: int) -> float:
+    """One of the floats that lie end to end. A loop over these is vectorised, unlike `float_at`."""
+    return float_at(address + FLOAT_BYTES * place)
+
+
+def count_below(array: Floats, place: int, value: float) -> int:
+    """Compare `LANES` neighbours in a contiguous array with `value`, all at once."""
+    return int((array[place : place + LANES] < value).sum())
 
 
 def prefetch(array: Array, row: int) -> None:
@@ -28,6 +41,20 @@ def add_four(array: Floats, place: int, amounts: tuple[float, float, float, floa
 
 def _emit_float_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.load(builder.inttoptr(arguments[0], ir.DoubleType().as_pointer()), align=1)
+
+
+def _emit_float_among(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    floats = builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+    return builder.load(builder.gep(floats, [arguments[1]], inbounds=True), align=1)
+
+
+def _emit_count_below(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    vector = ir.VectorType(ir.DoubleType(), LANES)
+    values = _vector_of(builder, [arguments[2]] * LANES)
+    source = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+    is_below = builder.fcmp_ordered("<", builder.load(source, align=8), values)
+    return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(LANES)), ir.IntType(64)))
 
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -45,19 +72,26 @@ def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -
 
 def _emit_add_four(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    four = ir.VectorType(ir.DoubleType(), 4)
-    amounts = four(None)
-    for lane in range(4):
-        amount = builder.extract_value(arguments[2], lane)
-        amounts = builder.insert_element(amounts, amount, ir.IntType(32)(lane))
-    target = builder.bitcast(builder.gep(array.data, [arguments[1]]), four.as_pointer())
+    amounts = _vector_of(builder, [builder.extract_value(arguments[2], at) for at in range(4)])
+    target = builder.bitcast(builder.gep(array.data, [arguments[1]]), amounts.type.as_pointer())
     builder.store(builder.fadd(builder.load(target, align=8), amounts), target, align=8)
     return context.get_dummy_value()
 
 
+def _vector_of(builder: Any, floats: list[Any]) -> Any:
+    vector = ir.VectorType(ir.DoubleType(), len(floats))(None)
+    for lane, value in enumerate(floats):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
+type_callable(float_among)(lambda _: lambda address, place: types.float64)
+type_callable(count_below)(lambda _: lambda array, place, value: types.int64)
 type_callable(float_at)(lambda _: lambda address: types.float64)
 type_callable(prefetch)(lambda _: lambda array, row: types.none)
 type_callable(add_four)(lambda _: lambda array, place, amounts: types.none)
+lower_builtin(float_among, types.int64, types.int64)(_emit_float_among)
+lower_builtin(count_below, types.Array, types.int64, types.float64)(_emit_count_below)
 lower_builtin(float_at, types.int64)(_emit_float_at)
 lower_builtin(prefetch, types.Array, types.Integer)(_emit_prefetch)
 lower_builtin(add_four, types.Array, types.int64, types.UniTuple)(_emit_add_four)

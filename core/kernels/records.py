@@ -23,9 +23,10 @@ class Data(NamedTuple):
     categories: Ints
     """Each feature's number of categories, or -1 for an ordered one."""
     bins: Bytes
+    bins_by_feature: Bytes
     edges: Floats
     bins_used: Ints
-    """These three are `learn.binning.Bins`. They are empty for a table too small to need them."""
+    """These four are `learn.binning.Bins`. They are empty for a table too small to need them."""
     handicaps: Floats
     """Taken off each feature's gains before they compete; see `learn.defaults.handicaps`."""
     targets: Floats

@@ -1,21 +1,17 @@
 """Many rows' ways down a tree."""
 
-import ctypes
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import lower_builtin, type_callable
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import BLOCK, column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
+from whytree.core.kernels.machine import FLOAT_BYTES, float_among
 from whytree.core.tree import Tree, offsets
 
-_FLOAT_BYTES = 8
 _ROWS_ABREAST = 32
 _STRIDE = 4  # levels that rows go down between looks at which have arrived
 
@@ -142,13 +138,13 @@ def holds_infinity(runs: Ints, start: int, stop: int) -> bool:
     infinite = False
     for run in range(len(runs)):
         address, stride, width = runs[run, 0], runs[run, 1], runs[run, 2]
-        if stride == _FLOAT_BYTES * width:
+        if stride == FLOAT_BYTES * width:
             for cell in range(start * width, stop * width):
-                infinite |= abs(_float_among(address, cell)) == math.inf
+                infinite |= abs(float_among(address, cell)) == math.inf
         else:
             for row in range(start, stop):
                 for cell in range(width):
-                    infinite |= abs(_float_among(address + stride * row, cell)) == math.inf
+                    infinite |= abs(float_among(address + stride * row, cell)) == math.inf
     return infinite
 
 
@@ -196,17 +192,3 @@ def look_up(table: Floats, nodes: Ints, found: Floats) -> None:
     for at in range(len(nodes)):
         for slot in range(table.shape[1]):
             found[at, slot] = table[np.uint32(nodes[at]), slot]
-
-
-def _float_among(address: int, place: int) -> float:
-    """One of the floats that lie end to end. A loop over these is vectorised, unlike `float_at`."""
-    return ctypes.c_double.from_address(int(address + _FLOAT_BYTES * place)).value
-
-
-def _emit_float_among(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    floats = builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
-    return builder.load(builder.gep(floats, [arguments[1]], inbounds=True), align=1)
-
-
-type_callable(_float_among)(lambda _: lambda address, place: types.float64)
-lower_builtin(_float_among, types.int64, types.int64)(_emit_float_among)

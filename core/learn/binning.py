@@ -11,8 +11,8 @@ from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.encoding.table import Table
 from whytree.core.features import Feature
-from whytree.core.kernels.columns import BLOCK
-from whytree.core.kernels.histograms import BINS, assign_bins
+from whytree.core.kernels.histograms import BINS, assign_bins, turn_bins
+from whytree.core.kernels.machine import LANES
 from whytree.core.schema import Schema
 
 _SAMPLE = 4096
@@ -23,7 +23,9 @@ class Bins(NamedTuple):
     """Bin 0 holds missing values, and bin b those with `edges[b - 1] < value <= edges[b]`."""
 
     of_rows: Bytes
-    """[row, feature]"""
+    """[row, feature], for work that reads all of a row's bins."""
+    of_features: Bytes
+    """The same as [feature, row], for work that reads one feature's."""
     edges: Floats
     """[feature, bin]"""
     used: Ints
@@ -31,7 +33,8 @@ class Bins(NamedTuple):
 
     @classmethod
     def none(cls) -> "Bins":
-        return cls(np.empty((0, 0), np.uint8), np.empty((0, BINS)), np.empty(0, np.int64))
+        no_bins = np.empty((0, 0), np.uint8)
+        return cls(no_bins, no_bins, np.empty((0, BINS)), np.empty(0, np.int64))
 
 
 def bin_table(schema: Schema, table: Table, digests: Array, crew: Crew) -> Bins:
@@ -55,13 +58,14 @@ def bin_by(table: Table, inner_edges: list[Floats | None], crew: Crew) -> Bins:
             edges[at, 1 : len(inner) + 1], used[at] = inner, len(inner) + 2
 
     of_rows = np.empty((table.rows, width), np.uint8)
+    of_features = np.empty((width, table.rows), np.uint8)
 
     def assign(start: int, stop: int) -> None:
-        scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint32)
-        assign_bins(table.addresses, edges, used, start, stop, of_rows, *scratch)
+        assign_bins(table.addresses, edges, used, start, stop, of_rows, np.empty(LANES))
+        turn_bins(of_rows, start, stop, of_features)
 
     crew.map_rows(assign, table.rows, width)
-    return Bins(of_rows, edges, used)
+    return Bins(of_rows, of_features, edges, used)
 
 
 def sample_rows(digests: Array) -> Ints:

@@ -91,11 +91,14 @@ def _in_order(plan: Plan, order: Ints) -> Plan:
 def _of_one_feature(plan: Plan, position: int, column: Table, order: Ints) -> Plan:
     """A plan for one thread, with only this feature. `column` holds its values in `order`."""
     data, own = plan.data, slice(position, position + 1)
+    bins = data.bins_by_feature[own]
+    bins = bins.take(order, axis=1) if len(bins) else bins
     alone = data._replace(
         columns=column.addresses,
         categories=data.categories[own],
         handicaps=data.handicaps[own],
-        bins=_take(data.bins[:, own].copy(), order),
+        bins=bins.reshape(-1, 1),
+        bins_by_feature=bins,
         edges=data.edges[own],
         bins_used=data.bins_used[own],
     )
@@ -105,7 +108,7 @@ def _of_one_feature(plan: Plan, position: int, column: Table, order: Ints) -> Pl
 
 def _take(by_row: Array, order: Ints) -> Array:
     """An array that the plan has no use for is empty, and stays so."""
-    return by_row.take(order, axis=0) if len(by_row) else by_row
+    return by_row[order] if len(by_row) else by_row
 
 
 def _search_feature(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Bytes, Floats, Ints
+from whytree.core.arrays import Floats, Ints
 from whytree.core.crew import Crew
 from whytree.core.kernels.histograms import BINS
 from whytree.core.kernels.records import Data
@@ -18,8 +18,6 @@ _SAMPLE = 20_000
 
 class Binned(NamedTuple):
     data: Data
-    by_feature: Bytes
-    """[feature, row]: `data.bins` turned, for parting rows by one feature."""
     category_bins: dict[int, Ints]
     """Each category's bin. Beyond 254 categories, the rarest share the last."""
 
@@ -39,7 +37,7 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, crew: Crew) -> 
             category_bins[at] = np.minimum(
                 np.argsort(np.argsort(-sizes, stable=True)) + 1, BINS - 1
             )
-            bins.of_rows[:, at] = np.r_[0, category_bins[at]][groups]
+            bins.of_rows[:, at] = bins.of_features[at] = np.r_[0, category_bins[at]][groups]
             bins.used[at] = min(len(sizes) + 1, BINS)
     data = Data(
         table.addresses,
@@ -49,7 +47,7 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, crew: Crew) -> 
         targets=np.empty(0),
         weights=np.empty(0),
     )
-    return Binned(data, np.ascontiguousarray(bins.of_rows.T), category_bins)
+    return Binned(data, category_bins)
 
 
 def _edges(training: TrainingSet, position: int, sample: Floats) -> Floats:

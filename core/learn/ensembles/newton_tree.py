@@ -91,7 +91,7 @@ class _Growth:
 class _Shard:
     def __init__(self, rows: Ints, binned: Binned, amounts: Amounts) -> None:
         self._binned, self._amounts, self._in_order = binned, amounts, rows
-        self._features: Array = np.arange(len(binned.by_feature), dtype=np.uint32)
+        self._features: Array = np.arange(len(binned.data.columns), dtype=np.uint32)
         self._scratch = np.empty(len(rows), np.uint8), np.empty(len(rows) + 1, np.int32)
         self.rows, self.spans = rows.copy(), [(0, len(rows))]
         self.histogram = empty_histograms(1, len(self._features), _WIDTH)[0]
@@ -103,7 +103,7 @@ class _Shard:
 
     def split(self, node: int, feature: int, branches: Bytes) -> None:
         start, stop = self.spans[node]
-        bins = self._binned.by_feature[feature]
+        bins = self._binned.data.bins_by_feature[feature]
         middle = start + part_by_bin(bins, branches, self.rows[start:stop], *self._scratch)
         self.spans += (start, middle), (middle, stop)
 
@@ -157,7 +157,7 @@ class NewtonGrower:
             self._shards[own].split(choice.node, parent.feature, choice.branches)
             self._shards[own].count(parent.first_child + smaller)
 
-        cells = parent.stop * len(self._binned.by_feature)
+        cells = parent.stop * len(self._binned.data.columns)
         self._team.run(split_shard, cells >= _CELLS_WORTH_THREADS)
         part, rest = self._sum_of_shards(), choice.histogram
         rest -= part

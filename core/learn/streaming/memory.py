@@ -130,7 +130,6 @@ def new_scratch(shape: Shape, window: Window) -> Scratch:
         block_columns=Table(list(block.T), BLOCK).addresses,
         block_bins=np.empty((BLOCK, features), np.uint8),
         bins_used=np.where(np.array(shape.kinds) == CATEGORY, 0, ORDERED_BINS),
-        found=np.empty(BLOCK, np.uint32),
         numbers=np.empty(BLOCK),
         totals=np.empty((bins + 1, width)),
         search=Search.of_width(width),
