@@ -34,6 +34,10 @@ def prefetch(array: Array, row: int) -> None:
     """Start loading `array[row]` into the cache."""
 
 
+def prefetch_at(address: int) -> None:
+    """The same for any address. Nothing need be there."""
+
+
 def add_four(array: Floats, place: int, amounts: tuple[float, float, float, float]) -> None:
     """Add to four neighbours in a contiguous array, in one instruction."""
     array.reshape(-1)[place : place + 4] += amounts
@@ -60,9 +64,14 @@ def _emit_count_below(context: Any, builder: Any, signature: Any, arguments: Any
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     row = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
     offset = builder.mul(row, builder.extract_value(array.strides, 0))
-    address = builder.gep(builder.bitcast(array.data, byte), [offset])
+    address = builder.add(builder.ptrtoint(array.data, offset.type), offset)
+    return _emit_prefetch_at(context, builder, signature, [address])
+
+
+def _emit_prefetch_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+    address = builder.inttoptr(arguments[0], byte)
     kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
     for_reading, keep_close, is_data = word(0), word(3), word(1)
     instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
@@ -89,9 +98,11 @@ type_callable(float_among)(lambda _: lambda address, place: types.float64)
 type_callable(count_below)(lambda _: lambda array, place, value: types.int64)
 type_callable(float_at)(lambda _: lambda address: types.float64)
 type_callable(prefetch)(lambda _: lambda array, row: types.none)
+type_callable(prefetch_at)(lambda _: lambda address: types.none)
 type_callable(add_four)(lambda _: lambda array, place, amounts: types.none)
 lower_builtin(float_among, types.int64, types.int64)(_emit_float_among)
 lower_builtin(count_below, types.Array, types.int64, types.float64)(_emit_count_below)
 lower_builtin(float_at, types.int64)(_emit_float_at)
 lower_builtin(prefetch, types.Array, types.Integer)(_emit_prefetch)
+lower_builtin(prefetch_at, types.int64)(_emit_prefetch_at)
 lower_builtin(add_four, types.Array, types.int64, types.UniTuple)(_emit_add_four)

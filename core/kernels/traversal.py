@@ -7,12 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.kernels.columns import BLOCK, column_of, value_at
+from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
-from whytree.core.kernels.machine import FLOAT_BYTES, float_among
+from whytree.core.kernels.machine import FLOAT_BYTES, float_among, prefetch_at
 from whytree.core.tree import Tree, offsets
 
 _ROWS_ABREAST = 32
+_SCREENED_ROWS = 1024
+_AHEAD = 64  # rows: a value that one row is asked for, a later one is likely to be
 _STRIDE = 4  # levels that rows go down between looks at which have arrived
 
 
@@ -95,7 +97,9 @@ def descend(
                 for at in range(count):
                     node = before[at] = nodes[at]
                     threshold = splits.threshold[node]
-                    value = value_at(column_of(columns, splits.feature[node]), walking[at])
+                    column = column_of(columns, splits.feature[node])
+                    value = value_at(column, walking[at])
+                    prefetch_at(column[0] + column[1] * (walking[at] + _AHEAD))
                     nodes[at] = splits.first_child[node] + (value > threshold)
                     if not abs(value - threshold) < math.inf:
                         # Infinity is refused later, but must not pass a leaf's threshold now.
@@ -124,9 +128,9 @@ def descend_and_screen(
     Each block is screened while its walks have left it in cache, so the table is fetched once.
     """
     stuck, infinite = 0, False
-    for first in range(0, len(rows), BLOCK):
-        some = rows[first : first + BLOCK]
-        stuck += descend(splits, columns, some, ends[first : first + BLOCK], abreast, root)
+    for first in range(0, len(rows), _SCREENED_ROWS):
+        some = rows[first : first + _SCREENED_ROWS]
+        stuck += descend(splits, columns, some, ends[first : first + len(some)], abreast, root)
         start = int(rows[0]) + first
         infinite |= holds_infinity(runs, start, start + len(some))
     return stuck, infinite
