@@ -46,7 +46,9 @@ class Binner:
     def place_codes(self, codes: Floats) -> Ints:
         feature = self.feature
         if feature.is_ordered:
-            places = np.searchsorted(np.array(self.histogram.edges), codes)
+            places = np.zeros(len(codes), np.int16)
+            for edge in self.histogram.edges:  # they are too few for a binary search to pay
+                places += codes > edge
             if feature.low is not None and feature.high is not None:
                 places[(codes < feature.low) | (codes > feature.high)] = self._unseen
         else:
