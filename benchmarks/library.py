@@ -19,6 +19,12 @@ from benchmarks import tables
 from benchmarks.measure import at_most, best_time, duration, faster, heading, line
 from whytree import TreeClassifier, TreeRegressor
 
+OTHER_TABLES = {
+    "regression": tables.regression,
+    "10 classes": partial(tables.numeric, classes=10),
+    "200 columns": partial(tables.numeric, columns=200),
+}
+
 RPART = """
 d <- read.csv(commandArgs(TRUE)[1], stringsAsFactors=TRUE, na.strings="")
 cat(min(replicate(5, system.time(rpart::rpart(income ~ ., d, cp=0, xval=5))[["elapsed"]])))
@@ -50,25 +56,15 @@ def run(quick: bool) -> None:
     TreeClassifier().fit(*tables.numeric(5000))
     small_time = against_both("depth 8, 100k x 20", *tables.numeric(100_000), 25)
     large_time = against_both(f"depth 8, {large:,} x 20", *tables.numeric(large), 50)
-    at_most(
-        "more rows",
-        duration(large_time),
-        duration(small_time),
-        large_time / small_time,
-        1.3 * large / 100_000,
-    )
+    times, factor = (duration(large_time), duration(small_time)), large // 100_000
+    at_most(f"{factor} times the rows", *times, large_time / small_time, 1.3 * factor)
     against_both(f"depth 8, {large:,} skewed and few-valued", *tables.skewed(large), 30)
     against_scikit_learn(f"full depth, {large:,} x 20", *tables.numeric(large), None, 15)
     frame, codes, y = tables.categorical(100_000)
     for depth in (8,) if quick else (8, None):
         shape = f"depth {depth}" if depth else "full depth"
-        against_scikit_learn(f"{shape}, 100k, regression", *tables.regression(100_000), depth, 10)
-        against_scikit_learn(
-            f"{shape}, 100k, 10 classes", *tables.numeric(100_000, 20, 10), depth, 10
-        )
-        against_scikit_learn(
-            f"{shape}, 100k, 200 columns", *tables.numeric(100_000, 200), depth, 10
-        )
+        for name, make in OTHER_TABLES.items():
+            against_scikit_learn(f"{shape}, 100k, {name}", *make(100_000), depth, 10)
         against_scikit_learn(f"{shape}, 100k, categories and gaps", codes, y, depth, 10, frame)
         against_scikit_learn(f"{shape}, 1,000 x 20", *tables.numeric(1000), depth, 2)
     tuned_on_adult()
@@ -141,28 +137,14 @@ def resources(rows: int) -> None:
         np.save(f"{folder}/X", X)
         np.save(f"{folder}/y", y)
         for name, pruning, target in (("default tree", "auto", 1), ("full depth", "none", 2)):
-            command = [
-                sys.executable,
-                "-c",
-                PEAK_MEMORY,
-                f"{folder}/X.npy",
-                f"{folder}/y.npy",
-                pruning,
-            ]
-            peak = float(subprocess.check_output(command))
-            at_most(
-                f"peak memory, {name}",
-                f"{peak:.0f} MiB",
-                f"input {size:.0f} MiB",
-                peak / size,
-                target,
-            )
+            peak = measured_apart(PEAK_MEMORY, f"{folder}/X.npy", f"{folder}/y.npy", pruning)
+            shown = f"{peak:.0f} MiB", f"input {size:.0f} MiB"
+            at_most(f"peak memory, {name}", *shown, peak / size, target)
         for work in ("first fit on a machine", "first fit in a later process"):
-            cold = {**os.environ, "NUMBA_CACHE_DIR": folder}
-            command = [sys.executable, "-c", FIRST_FIT]
-            line(
-                work,
-                duration(
-                    float(subprocess.check_output(command, env=cold, stderr=subprocess.DEVNULL))
-                ),
-            )
+            line(work, duration(measured_apart(FIRST_FIT, NUMBA_CACHE_DIR=folder)))
+
+
+def measured_apart(program: str, *arguments: str, **variables: str) -> float:
+    """The number that a program prints, in a process of its own."""
+    command, environment = [sys.executable, "-c", program, *arguments], os.environ | variables
+    return float(subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL))

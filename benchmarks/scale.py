@@ -7,16 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import delete
+
 from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_least, at_most, best_time, duration, heading, line
-from benchmarks.service import PREDICT, Scratch, frame_of, trained_server, upload_and_train
+from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server, upload_and_train
 from tests.service.monitoring.filling import fill_log
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
 from whytree.service.db import Database
-from whytree.service.settings import Settings
+from whytree.service.monitoring.tables import tallies
 
 
 def run(quick: bool) -> None:
@@ -30,7 +32,7 @@ def run(quick: bool) -> None:
 
 def long_log(scratch: Scratch, middle: int, long: int) -> None:
     rows = frame_of(*tables.numeric(100_000))[:1000].drop("y").to_dicts()
-    settings = Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)
+    settings = scratch.settings()
     with trained_server(settings) as server, closing(Database(settings)) as db:
 
         def fill_to(size: int) -> None:
@@ -41,7 +43,7 @@ def long_log(scratch: Scratch, middle: int, long: int) -> None:
         fill_to(100_000)
         short_times, short_rate = look_ups(server), rate(server, rows)
         fill_to(middle)
-        whole_log(server)
+        whole_log(server, db, rows)
         fill_to(long)
         for work, took in look_ups(server).items():
             peer = f"at 100k, {duration(short_times[work])}"
@@ -70,7 +72,7 @@ def look_ups(server: Server) -> dict[str, float]:
     return {work: best_time(partial(get, path)) for work, path in paths.items()}
 
 
-def whole_log(server: Server) -> None:
+def whole_log(server: Server, db: Database, rows: list[Any]) -> None:
     """The work that reads every record."""
     api, size = server.api, body_of(server.api.get("/v1/audit/head"))["seq"]
 
@@ -94,10 +96,13 @@ def whole_log(server: Server) -> None:
     for work, do in works.items():
         before = peak_megabytes(server)
         took = duration(best_time(do, most=1))
-        line(
-            f"{work}, {size:,} records",
-            f"{took}, peak memory +{peak_megabytes(server) - before:.0f} MiB",
-        )
+        grown = peak_megabytes(server) - before
+        line(f"{work}, {size:,} records", f"{took}, peak memory +{grown:.0f} MiB")
+
+    with db.write() as conn:
+        conn.execute(delete(tallies))  # so that the next report reads the whole log again
+    beside = load(server.url + PREDICT, [{"row": row} for row in rows], 1, 600, ADMIN_KEY, monitor)
+    line("a lone decision's p99 during a first monitoring", tail(beside))
 
 
 def large_table(scratch: Scratch, rows: int) -> None:
@@ -108,22 +113,16 @@ def large_table(scratch: Scratch, rows: int) -> None:
             for copy in range(copies):
                 shifted = (frame.drop("y") + copy * 1e-4).with_columns(frame["y"])
                 shifted.write_csv(out, include_header=not copy, float_precision=6)
-        with Server(Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)) as server:
+        with Server(scratch.settings()) as server:
             server.api.timeout = 3600
             server.api.train("warm", rows=[{"x": x, "y": x > 4} for x in range(10)], target="y")
-            found.append(
-                (best_time(partial(upload_and_train, server, file), most=1), peak_megabytes(server))
-            )
+            took = best_time(partial(upload_and_train, server, file), most=1)
+            found.append((took, peak_megabytes(server)))
     (short, small), (long, large) = found
     work = f"upload and train, {10 * rows:,} x 20"
     at_most(work, duration(long), f"a tenth, {duration(short)}", long / short, 13)
-    at_most(
-        "server's and worker's peak memory",
-        f"{large:.0f} MiB",
-        f"a tenth, {small:.0f} MiB",
-        large / small,
-        13,
-    )
+    shown = f"{large:.0f} MiB", f"a tenth, {small:.0f} MiB"
+    at_most("server's and worker's peak memory", *shown, large / small, 13)
 
 
 def peak_megabytes(server: Server) -> float:
@@ -131,6 +130,5 @@ def peak_megabytes(server: Server) -> float:
     own = server.process.pid
     children = " ".join(path.read_text() for path in Path(f"/proc/{own}/task").glob("*/children"))
     statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (own, *children.split())]
-    return (
-        sum(int(kb) for status in statuses for kb in re.findall(r"VmHWM:\s+(\d+)", status)) / 1024
-    )
+    kilobytes = re.findall(r"VmHWM:\s+(\d+)", "".join(statuses))
+    return sum(map(int, kilobytes)) / 1024

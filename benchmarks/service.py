@@ -43,6 +43,10 @@ class Scratch:
     def mktemp(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=name, dir=self._root))
 
+    def settings(self) -> Settings:
+        """For a server on a new SQLite database."""
+        return Settings(data_dir=self.mktemp("data"), admin_key=ADMIN_KEY)
+
 
 def run(quick: bool) -> None:
     rehearse()  # or the worker would compile while its server is measured
@@ -74,31 +78,21 @@ def run(quick: bool) -> None:
         heading("Serving")
         large = scratch.mktemp("tables") / "large.csv"
         frame_of(*tables.numeric(200_000 if quick else 1_000_000)).write_csv(large)
-        with trained_server(
-            Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)
-        ) as server:
+        with trained_server(scratch.settings()) as server:
             ours = measure(server.url + PREDICT, bodies)
             compare("32 connections", ours.busy, "MLServer", mlserver.busy, 4)
             compare("", ours.busy, "FastAPI with ONNX Runtime", onnx.busy, 1.5)
             compare("", ours.busy, "FastAPI with scikit-learn", plain.busy, 3)
             cost, whole = metering_time(), 1 / ours.busy.rate
-            at_most(
-                "metrics, for each request",
-                duration(cost),
-                f"all of it {duration(whole)}",
-                cost / whole,
-                0.05,
-            )
+            shown = duration(cost), f"all of it {duration(whole)}"
+            at_most("metrics, for each request", *shown, cost / whole, 0.05)
             median, p99 = ours.lone.median, ours.lone.p99
             faster("1 connection, median", median, "MLServer", mlserver.lone.median, 1)
             at_most("1 connection, p99", duration(p99), "its median", p99 / median, 4)
-            batches = load(f"{server.url}{PREDICT}/batch", [{"rows": rows}], 4, seconds, ADMIN_KEY)
-            in_rows = batches._replace(rate=batches.rate * len(rows))
-            compare("batches of 1,000, in rows", in_rows, "single requests", ours.busy, 5)
+            batches(server, rows, ours, seconds)
             training = partial(upload_and_train, server, large)
             beside = load(server.url + PREDICT, bodies, 1, 300, ADMIN_KEY, during=training)
-            shown = f"{duration(beside.p99)}, slowest {duration(beside.slowest)}"
-            at_most("p99 during upload and training", shown, "idle", beside.p99 / p99, 10)
+            at_most("p99 during upload and training", tail(beside), "idle", beside.p99 / p99, 10)
 
         if url := os.environ.get("WHYTREE_TEST_POSTGRES_URL", ""):
             postgres = Postgres(scratch, url)
@@ -109,12 +103,24 @@ def run(quick: bool) -> None:
         from_file_to_live(scratch, large)
 
 
+def batches(server: Server, rows: list[Any], singles: Served, seconds: int) -> None:
+    def in_rows(connections: int) -> Load:
+        send = partial(load, f"{server.url}{PREDICT}/batch", [{"rows": rows}], connections)
+        middle = sorted(send(seconds, ADMIN_KEY) for _ in range(3))[1]
+        return middle._replace(rate=middle.rate * len(rows))
+
+    compare("batches of 1,000, in rows", in_rows(4), "single requests", singles.busy, 5)
+    compare("the same, 1 connection each", in_rows(1), "single requests", singles.lone, None)
+
+
+def tail(latencies: Load) -> str:
+    return f"{duration(latencies.p99)}, slowest {duration(latencies.slowest)}"
+
+
 def metering_time() -> float:
     """What counting costs one request, among 16 that share a commit."""
-    meter, entry = (
-        Meter(),
-        (chain.Header(chain.DECISION, "caller", "bench", 1), chain.NOTHING_PERSONAL),
-    )
+    meter = Meter()
+    entry = chain.Header(chain.DECISION, "caller", "bench", 1), chain.NOTHING_PERSONAL
     records = chain.seal(chain.Head(0, chain.START_HASH, "", 0), [entry] * 16)
 
     def count() -> None:
@@ -131,7 +137,7 @@ def frame_of(X: Any, y: Any) -> pl.DataFrame:
     return pl.DataFrame(X, schema=[f"x{at}" for at in range(X.shape[1])]).with_columns(y=y)
 
 
-def compare(work: str, ours: Load, peer: str, theirs: Load, target: float) -> None:
+def compare(work: str, ours: Load, peer: str, theirs: Load, target: float | None) -> None:
     rates = f"{ours.rate:,.0f} /s", f"{peer} {theirs.rate:,.0f} /s"
     at_least(work, *rates, ours.rate / theirs.rate, target)
 
@@ -158,7 +164,9 @@ def from_file_to_live(scratch: Scratch, file: Path) -> None:
         table = pd.read_csv(file)
         DecisionTreeClassifier(max_depth=8).fit(table.drop(columns="y"), table["y"])
 
-    with Server(Settings(data_dir=scratch.mktemp("data"), admin_key=ADMIN_KEY)) as server:
+    with Server(scratch.settings()) as server:
         server.api.train("warm", rows=[{"x": x, "y": x > 4} for x in range(10)], target="y")
-        took = best_time(lambda: upload_and_train(server, file))
-    faster("CSV to a tuned live version", took, "pandas and one depth-8 fit", best_time(by_hand), 3)
+        times = [best_time(partial(upload_and_train, server, file), most=1) for _ in range(3)]
+    peer, theirs = "pandas and one depth-8 fit", best_time(by_hand)
+    faster("CSV to a tuned live version", statistics.median(times), peer, theirs, 3)
+    faster("the first of those, on a new server", times[0], peer, theirs, 3)
