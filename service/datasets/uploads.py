@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import IO
 
@@ -114,11 +115,17 @@ def _contents(pipe: IO[bytes]) -> Contents:
 
 
 def _blocks(pipe: IO[bytes]) -> Iterator[packing.Block]:
-    while True:
-        first_row, length = child.BLOCK_HEADER.unpack(_exactly(pipe, child.BLOCK_HEADER.size))
-        if length == 0:
-            return
-        yield packing.Block(first_row, _exactly(pipe, length))
+    """Each is packed and fetched while the one before it is being stored."""
+    with ThreadPoolExecutor(1) as fetcher:
+        coming = fetcher.submit(_next_block, pipe)
+        while (block := coming.result()).data:
+            coming = fetcher.submit(_next_block, pipe)
+            yield block
+
+
+def _next_block(pipe: IO[bytes]) -> packing.Block:
+    first_row, length = child.BLOCK_HEADER.unpack(_exactly(pipe, child.BLOCK_HEADER.size))
+    return packing.Block(first_row, _exactly(pipe, length))
 
 
 def _exactly(pipe: IO[bytes], length: int) -> bytes:
