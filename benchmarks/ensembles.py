@@ -20,38 +20,24 @@ HELD_OUT = 50_000
 def run(quick: bool) -> None:
     heading("Forests and boosting")
     rows = 20_000 if quick else 100_000
+    ours = ForestClassifier(min_samples_leaf=5)
     theirs = ensemble.RandomForestClassifier(min_samples_leaf=5, n_jobs=-1, random_state=0)
-    race(
-        f"forest, {rows:,} x 20",
-        rows,
-        ForestClassifier(min_samples_leaf=5),
-        "scikit-learn",
-        theirs,
-        5,
-    )
-    theirs = lightgbm.LGBMClassifier(verbose=-1)
-    race(
-        f"boosting, {10 * rows:,} x 20",
-        10 * rows,
-        BoostingClassifier(early_stopping=False),
-        "LightGBM",
-        theirs,
-        1,
-    )
+    race("forest", rows, ours, "scikit-learn", theirs, 5)
+    ours, theirs = BoostingClassifier(early_stopping=False), lightgbm.LGBMClassifier(verbose=-1)
+    race("boosting", 10 * rows, ours, "LightGBM", theirs, 1)
     if not quick and (public := tables.public_tables()):
         quality.table_heading("Quality of forests and boosting")
-        for name, make in MAKERS.items():
-            found = [quality.cross_validate(make, *table) for table in public.values()]
+        for name, makers in MAKERS.items():
+            found = [quality.cross_validate(makers, *table) for table in public.values()]
             quality.show(name, quality.summarise(found))
 
 
-def race(work: str, rows: int, ours: Any, peer: str, theirs: Any, target: float) -> None:
+def race(kind: str, rows: int, ours: Any, peer: str, theirs: Any, target: float) -> None:
     X, y = tables.numeric(rows + HELD_OUT)
     ours.fit(X[:5000], y[:5000])
-    times = [best_time(partial(model.fit, X[:rows], y[:rows]), 8) for model in (ours, theirs)]
-    aucs = [
-        roc_auc_score(y[rows:], model.predict_proba(X[rows:])[:, 1]) for model in (ours, theirs)
-    ]
+    models, work = (ours, theirs), f"{kind}, {rows:,} x 20"
+    times = [best_time(partial(model.fit, X[:rows], y[:rows]), 8) for model in models]
+    aucs = [roc_auc_score(y[rows:], model.predict_proba(X[rows:])[:, 1]) for model in models]
     shown = [f"{duration(took)}, AUC {auc:.4f}" for took, auc in zip(times, aucs, strict=True)]
     at_least(work, shown[0], f"{peer} {shown[1]}", times[1] / times[0], target)
     row = {f"x{at}": value for at, value in enumerate(X[-1].tolist())}
@@ -62,25 +48,16 @@ def text_columns(frame: Any) -> list[str]:
     return [name for name in frame.columns if not frame[name].dtype.is_numeric()]
 
 
-def their_forest(task: str) -> Any:
-    kind = (
-        ensemble.RandomForestRegressor if task == "regression" else ensemble.RandomForestClassifier
-    )
+def their_forest(kind: Any) -> Any:
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     encoder = make_column_transformer((one_hot, text_columns), remainder="passthrough")
     return make_pipeline(encoder, kind(n_jobs=-1, random_state=0))
 
 
-def their_boosting(task: str) -> Any:
+def their_boosting(kind: Any) -> Any:
     """On the categories natively, as whytree is."""
-    regression = task == "regression"
-    kind = (
-        ensemble.HistGradientBoostingRegressor
-        if regression
-        else ensemble.HistGradientBoostingClassifier
-    )
 
-    class OnText(kind):  # type: ignore[misc,valid-type]
+    class OnText(kind):
         def fit(self, X: Any, y: Any) -> Any:
             self.set_params(categorical_features=text_columns(X) or None)
             return super().fit(X, y)
@@ -89,12 +66,14 @@ def their_boosting(task: str) -> Any:
 
 
 MAKERS = {
-    "whytree forest": lambda task: (
-        ForestRegressor if task == "regression" else ForestClassifier
-    )(),
-    "scikit-learn forest": their_forest,
-    "whytree boosting": lambda task: (
-        BoostingRegressor if task == "regression" else BoostingClassifier
-    )(),
-    "scikit-learn histogram boosting": their_boosting,
+    "whytree forest": quality.Makers(ForestClassifier, ForestRegressor),
+    "scikit-learn forest": quality.Makers(
+        partial(their_forest, ensemble.RandomForestClassifier),
+        partial(their_forest, ensemble.RandomForestRegressor),
+    ),
+    "whytree boosting": quality.Makers(BoostingClassifier, BoostingRegressor),
+    "scikit-learn histogram boosting": quality.Makers(
+        partial(their_boosting, ensemble.HistGradientBoostingClassifier),
+        partial(their_boosting, ensemble.HistGradientBoostingRegressor),
+    ),
 }

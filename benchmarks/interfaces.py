@@ -66,29 +66,22 @@ def command_line(server: Server, settings: Settings, large: pl.DataFrame, folder
     def whytree(*arguments: Any) -> None:
         run_command(settings, *arguments, url=server.url, key=ADMIN_KEY).check_returncode()
 
-    FRAME.write_csv(folder / "small.csv")
-    large.write_csv(folder / "large.csv")
+    small, big, out = (folder / f"{name}.csv" for name in ("small", "large", "out"))
+    FRAME.write_csv(small)
+    large.write_csv(big)
     commands = {
         "`--help`": ["--help"],
         "`models`": ["models"],
-        "`train`": ["train", "other", folder / "small.csv", "--target", "class"],
-        f"`predict` of {len(large):,} rows": [
-            "predict",
-            "credit",
-            folder / "large.csv",
-            "-o",
-            folder / "out.csv",
-        ],
+        "`train`": ["train", "other", small, "--target", "class"],
+        f"`predict` of {len(large):,} rows": ["predict", "credit", big, "-o", out],
     }
     show("command line", {name: partial(whytree, *words) for name, words in commands.items()})
 
 
 def through_code(server: Server, large: pl.DataFrame) -> None:
     with Client(server.url, ADMIN_KEY) as client:
-        one, many = (
-            partial(client.predict, "credit", ROWS[0]),
-            partial(client.predict_batch, "credit", large[:10_000]),
-        )
+        one = partial(client.predict, "credit", ROWS[0])
+        many = partial(client.predict_batch, "credit", large[:10_000])
         show("Python client", {"one row": one, "10,000 rows": many})
     inputs = [
         {
@@ -103,10 +96,8 @@ def through_code(server: Server, large: pl.DataFrame) -> None:
         ("/v1", f"{MODEL}/predict", {"row": ROWS[0]}),
         ("the inference protocol", "/v2/models/credit/infer", {"inputs": inputs}),
     ):
-        line(
-            f"{name}, 32 connections",
-            f"{load(server.url + path, [body], 32, 3, ADMIN_KEY).rate:,.0f} /s",
-        )
+        rate = load(server.url + path, [body], 32, 3, ADMIN_KEY).rate
+        line(f"{name}, 32 connections", f"{rate:,.0f} /s")
 
 
 def routes(server: Server) -> None:

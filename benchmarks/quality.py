@@ -4,7 +4,7 @@ import json
 import warnings
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,9 +17,15 @@ TARGET = {"roc_auc": 0.872, "log_loss": 0.345, "accuracy": 0.855, "r2": 0.610, "
 Figures = dict[str, float]
 
 
+class Makers(NamedTuple):
+    classifier: Callable[[], Any]
+    regressor: Callable[[], Any]
+
+
 def run(quick: bool) -> None:
     if not (public := tables.public_tables()):
         return
+    default_tree = Makers(TreeClassifier, TreeRegressor)
     ours = {name: cross_validate(default_tree, *table) for name, table in public.items()}
     peers = json.loads((tables.REFERENCE / "peers.json").read_text())
     table_heading("Quality of the default tree")
@@ -31,16 +37,13 @@ def run(quick: bool) -> None:
         show(peer, summarise([peers[name].get(peer, {}) for name in public]))
 
 
-def default_tree(task: str) -> Any:
-    return TreeRegressor() if task == "regression" else TreeClassifier()
-
-
-def cross_validate(make: Callable[[str], Any], X: pl.DataFrame, y: Any, task: str) -> Figures:
+def cross_validate(makers: Makers, X: pl.DataFrame, y: Any, task: str) -> Figures:
+    make = makers.regressor if task == "regression" else makers.classifier
     fold = np.array([zlib.crc32(str(row).encode()) % 5 for row in range(len(y))])
     found = []
     with warnings.catch_warnings(action="ignore", category=WhytreeWarning):
         for held_out in (fold == number for number in range(1 if len(y) > 20_000 else 5)):
-            fitted = make(task).fit(X.filter(~held_out), y[~held_out])
+            fitted = make().fit(X.filter(~held_out), y[~held_out])
             found.append(measure(fitted, X.filter(held_out), y[held_out], task))
     return {name: float(np.mean([figures[name] for figures in found])) for name in found[0]}
 

@@ -47,11 +47,8 @@ def shapes(rows: int) -> Iterator[tuple[str, Any, Any]]:
     yield "each row 100 times", X[: rows // 100].repeat(100, axis=0), y[: rows // 100].repeat(100)
     yield "heavy tails", np.exp(2 * X) * np.sign(X), y
     yield "90% missing", np.where(random.random(X.shape) < 0.9, np.nan, X), y
-    yield (
-        "a 0.1% class",
-        X,
-        (X[:, :5].sum(axis=1) + random.normal(size=rows)).argsort().argsort() < rows // 1000,
-    )
+    ranks = (X[:, :5].sum(axis=1) + random.normal(size=rows)).argsort().argsort()
+    yield "a 0.1% class", X, ranks < rows // 1000
     yield "pure noise", X, random.integers(2, size=rows)
 
 

@@ -15,7 +15,7 @@ REFERENCE = Path(os.environ.get("WHYTREE_REFERENCE_DIR", "reference")) / "data"
 
 @lru_cache(maxsize=2)
 def numeric(rows: int, columns: int = 20, classes: int = 2) -> tuple[Any, Any]:
-    return make_classification(  # type: ignore[no-any-return]
+    return make_classification(
         rows, columns, n_informative=10, n_classes=classes, flip_y=0.05, random_state=0
     )
 
