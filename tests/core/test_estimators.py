@@ -202,8 +202,9 @@ def test_progress_rises_to_the_end(pruning):
 
 
 LONG_FIT = """
-import numpy as np, threading, whytree
+import numpy as np, signal, threading, whytree
 from whytree.core.crew import Crew
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 X = np.random.default_rng(0).random((400_000, 20))
 advance = Crew.advance
 def announce(crew, fraction=0.0):

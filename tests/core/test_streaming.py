@@ -58,7 +58,7 @@ def reaching(model, X):
     return passes
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning", "ignore:Skipping check")
 def test_check_estimator():
     results = check_estimator(HoeffdingClassifier(), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

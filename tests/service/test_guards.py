@@ -131,8 +131,8 @@ def served(shared_api):
     return shared_api
 
 
-@pytest.mark.parametrize("value", BAD_VALUES.values(), ids=list(BAD_VALUES))
-def test_a_bad_value_harms_no_other_request(served, value):
+def assert_harms_no_other_request(served, value):
+    """Sends the JSON `value` in the place of each "@", beside a good request."""
     row = ROWS[0]
     bad = [
         (PREDICT, {"row": {**row, "age": "@"}}),
@@ -154,12 +154,14 @@ def test_a_bad_value_harms_no_other_request(served, value):
     with ThreadPoolExecutor(4) as pool:
         pairs = [(pool.submit(send, *r), pool.submit(send, PREDICT, {"row": row})) for r in bad]
     for (path, _), (poisoned, good) in zip(bad, pairs, strict=True):
-        assert poisoned.result().status_code < 500, (path, poisoned.result().text)
+        assert poisoned.result().status_code < 500, (path, value[:20], poisoned.result().text)
         json.loads(poisoned.result().text, parse_constant=pytest.fail)
         body_of(served.get(f"/v1/decisions/{body_of(good.result())['id']}"))
 
 
-def test_the_log_is_whole_and_readable_after_bad_values(served):
+def test_bad_values_harm_no_other_request_and_leave_the_log_whole_and_readable(served):
+    for value in BAD_VALUES.values():
+        assert_harms_no_other_request(served, value)
     for path in ("decisions?limit=1000", "decisions/export", "audit/events", "audit/export"):
         assert served.get(f"/v1/{path}").status_code == 200
     job = body_of(served.post("/v1/audit/verify"), 202)

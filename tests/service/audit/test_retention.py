@@ -60,9 +60,8 @@ def test_a_sweep_erases_what_is_past_the_period_and_nothing_else(desk, sweep):
 
     assert sweep(cutoff=young) == 7 + 1 + 1
     assert (unerased(desk), unerased(other)) == ([young["id"]], [elsewhere["id"]])
-    assert all(
-        event["erased"] for kind in ("refusal", "override") for event in desk.events(kind=kind)
-    )
+    for kind in ("refusal", "override"):
+        assert [event["erased"] for event in desk.events(kind=kind)] == [True]
     assert (sweep(cutoff=young), sweep()) == (0, 1)
     assert verify_database(desk.api.service.db).ok
 
@@ -91,7 +90,7 @@ def test_a_hold_blocks_erasure_and_retention_until_it_is_released(desk, sweep, c
     sweep()
     assert unerased(desk) == []
     body_of(desk.api.post("/v1/erasures", json={"reference": reference}))
-    assert reference not in desk.api.get("/v1/audit/export").text
+    assert reference not in desk.api.get("/v1/audit/export").raise_for_status().text
     assert verify_database(desk.api.service.db).ok
 
 

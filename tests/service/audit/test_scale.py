@@ -35,5 +35,6 @@ def test_a_search_costs_the_same_in_a_log_five_times_as_long(sqlite):
 
         desk.decide_all([APPROVED] * 2000)
         short = {path: cost(path) for path in paths}
+        assert all(short.values())  # or the steps are not being counted
         desk.decide_all([APPROVED] * 8000)
         assert [path for path in paths if cost(path) > 1.5 * short[path]] == []

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from tests.support.api import bearer, body_of, eventually, refusal, serving
+from tests.support.api import bearer, body_of, refusal, serving
 from tests.support.credit import CSV, ROWS, credit_model, publish_model
 from tests.support.databases import ADMIN_KEY
 from whytree.service.auth.bootstrap import ensure_admin_key, key_path
@@ -68,11 +68,11 @@ def test_a_name_is_held_only_by_its_valid_keys(api):
         assert [caller.scopes for caller in holders(conn, "rota")] == [{"train"}]
 
 
-def test_a_key_in_use_expires(api):
-    expires_at = now() + timedelta(seconds=1.5)
-    headers = bearer(issue(api, expires_at=expires_at.isoformat())["key"])
-    assert predict(api, headers).status_code == 200 or now() > expires_at
-    eventually(lambda: now() > expires_at)
+def test_a_key_expires_although_the_server_remembers_it(api, monkeypatch):
+    headers = api.key("predict", expires_at=(now() + timedelta(hours=1)).isoformat())
+    body_of(predict(api, headers))
+    for module in ("decisions.grants", "auth.keyring"):
+        monkeypatch.setattr(f"whytree.service.{module}.now", lambda: now() + timedelta(hours=2))
     refusal(predict(api, headers), 401, "expired_key")
 
 
@@ -103,7 +103,7 @@ def test_a_key_for_one_model_sees_nothing_of_another(api):
     for path in (*closed, f"datasets/{dataset}", f"datasets/{dataset}/rows"):
         assert api.get(f"/v1/{path}", headers=headers).status_code in (403, 404), path
     for path in ("models", "decisions", "decisions/export", "jobs", "datasets", "audit/events"):
-        text = api.get(f"/v1/{path}", headers=headers).text
+        text = api.get(f"/v1/{path}", headers=headers).raise_for_status().text
         assert not any(word in text for word in (secret, job, dataset, '"other",')), path
 
     own = body_of(api.post("/v1/datasets", content=CSV, headers=headers), 201)["id"]

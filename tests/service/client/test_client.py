@@ -3,7 +3,6 @@
 import gc
 import math
 import pickle
-import time
 from datetime import UTC, date, datetime
 
 import httpx
@@ -15,6 +14,7 @@ import pytest
 
 import whytree
 from tests.service.client.working import url_of, working_server
+from tests.support.api import eventually
 from tests.support.credit import FRAME, ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
 from whytree import ApiError, Client, JobError, NoAnswerError, ParameterError, TreeClassifier
@@ -125,10 +125,8 @@ def test_the_server_decides_a_batch_while_the_last_is_taken(client, model):
     seen = []
 
     def take(_):
-        deadline = time.monotonic() + 30
-        while len(found := list(client.decisions(model=model))) < 2 and time.monotonic() < deadline:
-            time.sleep(0.01)
-        seen.append((len(found), gc.isenabled()))
+        eventually(lambda: len(list(client.decisions(model=model))) >= 2)
+        seen.append((len(list(client.decisions(model=model))), gc.isenabled()))
 
     batches = [Batch(ROWS[:1], [None], key) for key in "ab"]
     BatchSender(client, model, None, lambda body: [body]).send(batches, take)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import threading
 from contextlib import asynccontextmanager, closing
-from datetime import timedelta
 
 import pytest
 from sqlalchemy import event, select
@@ -22,7 +21,6 @@ from whytree.service.decisions.recorder import Recorder
 from whytree.service.errors import Problem
 from whytree.service.limits import Limits
 from whytree.service.registry.catalog import Catalog
-from whytree.service.tables import now
 
 
 def order(desk, count=1, key=ADMIN_KEY):
@@ -185,14 +183,6 @@ def test_a_revoked_key_hears_only_that(desk, row):
 
     refusal(desk.post(row, bearer(key["key"])), 401, "revoked_key")
     assert (ids(desk.search()), desk.events(kind="refusal")) == ([first["id"]], [])
-
-
-def test_a_remembered_key_expires(desk, monkeypatch):
-    headers = desk.api.key("predict", expires_at=(now() + timedelta(hours=1)).isoformat())
-    desk.decide(headers=headers)
-    for module in ("decisions.grants", "auth.keyring"):
-        monkeypatch.setattr(f"whytree.service.{module}.now", lambda: now() + timedelta(hours=2))
-    refusal(desk.post(headers=headers), 401, "expired_key")
 
 
 def test_a_failed_commit_withholds_the_answer_and_the_next_succeeds(desk, caplog):

@@ -77,7 +77,7 @@ def test_pages_lose_and_repeat_nothing_while_writes_go_on(desk, order):
 
     def write():
         for _ in range(8):
-            may_write.acquire()
+            assert may_write.acquire(timeout=60)
             desk.decide_all([APPROVED, REFUSED])
 
     seen, params = [], {"model": desk.name, "order": order, "limit": 9}

@@ -134,6 +134,7 @@ def test_memory_and_a_repeated_call_do_not_grow_with_the_decisions(sqlite):
             tracemalloc.stop()
             steps.clear()
             body_of(api.get(f"{desk.path}/monitoring"))
+            assert steps
             return peak, len(steps) + 10
 
         with pytest.MonkeyPatch.context() as patch:

@@ -57,6 +57,7 @@ def workbook(corner=(0, 0), **sheets):
     file = io.BytesIO()
     options = {"in_memory": True, "default_date_format": "yyyy-mm-dd hh:mm"}
     with xlsxwriter.Workbook(file, options) as book:
+        book.set_properties({"created": datetime(2024, 1, 1)})  # the same bytes in every run
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for line, row in enumerate(rows, corner[0]):

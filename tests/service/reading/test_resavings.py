@@ -140,9 +140,9 @@ def test_an_encoding_can_be_declared():
     assert read(content, encoding="cp1250").frame["city"].to_list() == ["Łódź"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("city", ["Köln", "東京"])
+@pytest.mark.parametrize(
+    ("encoding", "city"), [("utf-8", "Köln"), ("utf-8", "東京"), ("cp1252", "Köln")]
+)
 def test_the_first_accent_may_come_late(encoding, city):
-    city = city if encoding == "utf-8" else "Köln"
     content = "city,n\n" + "Bonn,1\n" * 30_000 + f"{city},2\n" * 30_000
     assert read(content.encode(encoding)).frame["city"][-1] == city

@@ -236,7 +236,7 @@ def test_a_deleted_dataset_leaves_no_cell_in_the_error_of_a_job(shared_api, name
     assert "Jane Doe" in job["error"]["detail"]
     assert shared_api.delete(f"/v1/datasets/{checked_by}").status_code == 204
     assert body_of(shared_api.get(f"/v1/jobs/{job['id']}"))["error"]["code"] == job["error"]["code"]
-    assert "Jane Doe" not in shared_api.get("/v1/jobs").text
+    assert "Jane Doe" not in shared_api.get("/v1/jobs").raise_for_status().text
     if shared_api.service.db.is_sqlite:
         files = shared_api.service.settings.data_dir.iterdir()
         assert not any(b"Jane Doe" in file.read_bytes() for file in files if file.is_file())
