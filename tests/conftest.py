@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.core", "tests.service", "tests.support")
 
 from tests.support import databases  # noqa: E402
 from whytree.service.db import Database  # noqa: E402

@@ -1,9 +1,7 @@
 """Shared by the tests of ID3 and C4.5."""
 
-import numpy as np
 import polars as pl
 
-from tests.core.tables import random_table
 from whytree.core.crew import Crew
 from whytree.core.learn.learner import learn
 from whytree.core.learn.multiway import survey_multiway
@@ -54,13 +52,3 @@ def candidates(frame, nodes, **given):
     model = learn(training, params)
     found = survey_multiway(model, training, nodes or range(len(model.grown)), Crew())
     return model, {node: {one.feature: one for one in found[node]} for node in found}
-
-
-def random_frame(seed, rows=120, classes=2):
-    features, target = random_table(seed, rows, classes=classes)
-    return features.with_columns(target)
-
-
-def with_weights(frame, seed, scale=1.0):
-    weights = np.random.default_rng(seed).integers(1, 30, len(frame)) / 7 * scale
-    return frame.select(pl.Series("weight", weights), pl.all())

@@ -54,3 +54,13 @@ def random_table(seed, rows=120, task="classification", classes=2, awkward=False
     labels = [words[at] if awkward and at < len(words) else f"class{at}" for at in range(classes)]
     ranks = signal.argsort().argsort() * classes // rows
     return features, pl.Series("target", [labels[rank] for rank in ranks])
+
+
+def random_frame(seed, rows=120, classes=2):
+    features, target = random_table(seed, rows, classes=classes)
+    return features.with_columns(target)
+
+
+def with_weights(frame, seed, scale=1.0):
+    weights = np.random.default_rng(seed).integers(1, 30, len(frame)) / 7 * scale
+    return frame.select(pl.Series("weight", weights), pl.all())

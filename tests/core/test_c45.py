@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.core.multiway import WEATHER, candidates, fit, random_frame
+from tests.core.multiway import WEATHER, candidates, fit
+from tests.core.tables import random_frame
 from whytree.core.learn.error_pruning import added_errors, error_cuts
 from whytree.core.learn.multiway import simplifying
 from whytree.core.scoring import score

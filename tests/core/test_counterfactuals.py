@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from tests.core.handmade import Split, category, chain, handmade, number
-from tests.core.trained import KINDS, edge_values, trained
+from tests.core.trained import KINDS, as_read, edge_values, trained
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.features import Feature
 from whytree.core.policy import Policy
@@ -57,7 +57,7 @@ def applied(row, entry):
 def test_each_gives_its_decision_and_brute_force_finds_none_smaller(kind, seed, columns):
     model, rows = trained(kind, seed, columns, rows=50)
     names = list(model.schema.positions)
-    rows = [dict(zip(names, model.schema.read(row)[0], strict=True)) for row in rows[:6]]
+    rows = [as_read(model, row) for row in rows[:6]]
     rows += [{**row, name: None} for row, name in zip(rows, names, strict=False)]
     # A date that must pass a threshold goes a whole day past it.
     slack = sum(1 / (f.high - f.low) for f in model.schema.features if f.kind == "date") + 1e-9

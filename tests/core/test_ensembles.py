@@ -11,8 +11,8 @@ import pytest
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss
-from sklearn.utils.estimator_checks import check_estimator
 
+from tests.core.contract import assert_passes_scikit_learns_checks
 from tests.core.oracle import branches_taken, holds
 from tests.core.tables import random_table
 from whytree import (
@@ -300,8 +300,7 @@ def test_a_node_whose_drawn_features_cannot_split_tries_the_others():
 )
 def test_check_estimator(kind):
     excused = {"check_sample_weight_equivalence_on_dense_data": "Bootstraps and bins count rows."}
-    results = check_estimator(kind(n_estimators=20), expected_failed_checks=excused, on_fail=None)
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    assert_passes_scikit_learns_checks(kind(n_estimators=20), excused)
 
 
 def test_what_needs_a_single_tree_is_refused_clearly():

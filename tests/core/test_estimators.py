@@ -14,9 +14,9 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import whytree
+from tests.core.contract import assert_passes_scikit_learns_checks
 from tests.core.tables import random_table
 from whytree import DataError, ParameterError, TreeClassifier, TreeRegressor, WhytreeWarning
 from whytree.core.artifact import model_hash
@@ -46,10 +46,7 @@ COUNTS_ROWS = {
     ids=str,
 )
 def test_check_estimator(estimator, excused):
-    results = check_estimator(estimator, expected_failed_checks=excused, on_fail=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert failed == {}
-    assert len(results) > 45
+    assert_passes_scikit_learns_checks(estimator, excused)
 
 
 def test_the_constructor_has_the_parameters_and_defaults_of_a_job():

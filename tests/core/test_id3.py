@@ -7,7 +7,8 @@ from itertools import pairwise
 import polars as pl
 import pytest
 
-from tests.core.multiway import WEATHER, candidates, days, fit, random_frame
+from tests.core.multiway import WEATHER, candidates, days, fit
+from tests.core.tables import random_frame
 from whytree.core.explain.conditions import branch_conditions
 from whytree.core.scoring import score
 

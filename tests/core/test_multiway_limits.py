@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.core.multiway import WEATHER, fit, prepare, random_frame, with_weights
+from tests.core.multiway import WEATHER, fit, prepare
+from tests.core.tables import random_frame, with_weights
 from whytree.core import artifact, crew
 from whytree.core.integrity import check_model
 from whytree.core.learn.learner import learn

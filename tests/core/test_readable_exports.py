@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from tests.core.handmade import Split, category, chain, handmade, number
-from tests.core.trained import KINDS, probes, trained
+from tests.core.trained import KINDS, as_read, probes, trained
 from whytree import TreeClassifier
 from whytree.core.errors import ParameterError
 from whytree.core.explain.figures import figure
@@ -87,7 +87,7 @@ def test_a_row_is_in_the_regions_of_the_nodes_it_passes_and_no_others(kind, seed
     by_node = dict(regions(model.schema, model.tree))
     assert by_node == {node: region_of(model.schema, model.tree, node) for node in by_node}
     for row in probes(model, rows):
-        values = dict(zip(model.schema.positions, model.schema.read(row)[0], strict=True))
+        values = as_read(model, row)
         inside = [
             node
             for node, region in by_node.items()

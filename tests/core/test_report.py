@@ -10,8 +10,7 @@ import pytest
 from sklearn import metrics
 from sklearn.model_selection import KFold
 
-from tests.core.multiway import random_frame, with_weights
-from tests.core.tables import random_table
+from tests.core.tables import random_frame, random_table, with_weights
 from whytree import DataError, ParameterError, Policy, TreeClassifier, training_report
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.core.trained import as_read
 from whytree import DataError, TreeClassifier
 from whytree.core import crew
 from whytree.core.answer import Decision
@@ -29,8 +30,7 @@ def tree():
 
 
 def read(tree, **changes):
-    values, _ = tree.model_.schema.read(ROW | changes)
-    return dict(zip(ROW, values, strict=True))
+    return as_read(tree.model_, ROW | changes)
 
 
 @pytest.mark.parametrize("sent", [2, 2.0, "2", " 2.0 ", "+2e0", np.float32(2), Decimal("2.00")])

@@ -16,13 +16,18 @@ import psycopg
 import pytest
 
 from tests.core.handmade import Split, category, chain, handmade, number
+from tests.core.runnable import (
+    assert_python_agrees,
+    assert_sql_agrees,
+    python_export,
+    select,
+    store,
+)
 from tests.core.trained import KINDS, probes, trained
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.export import export
 from whytree.core.export.sql_terms import literal
-from whytree.core.features import Feature, text_of
-
-COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN"}
+from whytree.core.features import Feature
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -35,56 +40,6 @@ def database(request):
         pytest.skip("WHYTREE_TEST_POSTGRES_URL is not set")
     with closing(connection):
         yield connection
-
-
-def store(database, model, rows, types=COLUMN_TYPES):
-    features = model.schema.features
-    columns = ", ".join(
-        '"{}" {}'.format(
-            feature.name.replace('"', '""'),
-            types.get(feature.kind, "TIMESTAMP" if feature.has_time else "DATE"),
-        )
-        for feature in features
-    )
-    mark = "?" if isinstance(database, sqlite3.Connection) else "$"
-    marks = ", ".join(f"{mark}{at + 1}" for at in range(len(features) + 1))
-    database.execute(f"CREATE TEMPORARY TABLE asked (place INTEGER, {columns})")
-    values = [(at, *(row[f.name] for f in features)) for at, row in enumerate(rows)]
-    database.cursor().executemany(f"INSERT INTO asked VALUES ({marks})", values)
-
-
-def select(database, model, **options):
-    query = f"SELECT {export(model, 'sql', **options)} FROM asked ORDER BY place"
-    return [float(x) if isinstance(x, Decimal) else x for (x,) in database.execute(query)]
-
-
-def assert_sql_agrees(database, model, rows, types=COLUMN_TYPES):
-    store(database, model, rows, types)
-    answers = [model.decide(row) for row in rows]
-    for output in ("prediction", "decision", "fallback"):
-        assert select(database, model, output=output) == [answer[output] for answer in answers]
-    nodes = select(database, model, output="node", table="asked")
-    assert nodes == [answer.leaf.node for answer in answers]
-    if model.classes:
-        shares = [answer.probabilities[text_of(model.classes[-1])] for answer in answers]
-        found = select(database, model, output="probability", of_class=model.classes[-1])
-        assert found == pytest.approx(shares, rel=1e-13 * model.tree.blends, abs=0)
-
-
-def python_export(model):
-    module = {}
-    exec(export(model, "python"), module)
-    return module
-
-
-def assert_python_agrees(model, rows):
-    module = python_export(model)
-    for row in rows:
-        answer = model.decide(row)
-        expected = {key: answer[key] for key in ("prediction", "probabilities", "decision")}
-        expected |= {"fallback": answer.fallback, "node": answer.leaf.node}
-        assert module["decide"](row) == expected
-        assert repr(module["predict"](row)) == repr(answer.prediction)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import check_estimator
 
 import whytree
-from tests.core import test_contract as contract
+from tests.core.contract import CLAUSES, assert_passes_scikit_learns_checks
+from tests.core.runnable import assert_python_agrees, assert_sql_agrees
 from tests.core.tables import random_table
-from tests.core.test_runnable_exports import assert_python_agrees, assert_sql_agrees
 from tests.core.trained import probes
 from whytree import DataError, ParameterError, PolicyError, TreeClassifier
 from whytree.core import artifact
@@ -60,9 +59,7 @@ def reaching(model, X):
 
 @pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning", "ignore:Skipping check")
 def test_check_estimator():
-    results = check_estimator(HoeffdingClassifier(), on_fail=None)
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
-    assert len(results) > 45
+    assert_passes_scikit_learns_checks(HoeffdingClassifier())
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -85,10 +82,8 @@ def test_a_snapshot_keeps_the_contract_and_its_exports_agree(seed):
     tree, X, *_ = learned(seed)
     model = tree.model_
     case = model, probes(model, X[-150:].to_dicts())
-    contract.test_every_step_is_true_of_the_row_and_the_path_leads_to_the_leaf(case)
-    contract.test_a_row_alone_gets_the_answer_that_it_gets_in_a_batch(case)
-    contract.test_the_prepared_json_is_the_answer(case)
-    contract.test_a_saved_model_loads_equal(case)
+    for clause in CLAUSES:
+        clause(*case)
     assert_python_agrees(*case)
     with closing(sqlite3.connect(":memory:")) as database:
         assert_sql_agrees(database, *case)

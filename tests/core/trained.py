@@ -32,10 +32,15 @@ def trained(kind, seed, columns=None, rows=120):
     return model.with_policy(_policy(model, target, seed)), features.to_dicts()
 
 
+def as_read(model, row):
+    """The row's values as the model understands them, by feature."""
+    return dict(zip(model.schema.positions, model.schema.read(row)[0], strict=True))
+
+
 def probes(model, rows):
     """Rows that reach each split with each value that could go wrong there, and rows with gaps."""
     tree, features = model.tree, model.schema.features
-    rows = [dict(zip(model.schema.positions, model.schema.read(r)[0], strict=True)) for r in rows]
+    rows = [as_read(model, row) for row in rows]
     visitors = {step.node: row for row in rows for step in model.decide(row).path}
     probing = []
     for node in range(len(tree)):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.client.working import url_of, working_server
+from tests.support.api import working_server
 from tests.support.credit import CSV, FRAME, POLICY, ROWS
 from tests.support.databases import ADMIN_KEY
 from whytree import Client, TreeClassifier
@@ -105,7 +105,7 @@ def test_the_examples_run(page, fitted, sqlite, tmp_path, monkeypatch):
     lay_out_files()
     with (
         working_server(sqlite) as api,
-        announced(Path(".whytree"), url := url_of(api)),
+        announced(Path(".whytree"), url := api.url),
         Client(url, ADMIN_KEY) as client,
     ):
         monkeypatch.setenv("WHYTREE_DATABASE_URL", str(api.service.settings.url))

@@ -11,11 +11,10 @@ from pathlib import Path
 
 import pytest
 from alembic import command
-from alembic.config import Config
 from sqlalchemy import DateTime, MetaData, delete, insert, select
 
-from tests.support.api import body_of, serving
-from tests.support.databases import prepare
+from tests.support.api import bearer, body_of, serving
+from tests.support.databases import alembic_config, prepare
 from whytree import load
 from whytree.service.db import Database
 from whytree.service.migrate import migration_transaction
@@ -53,11 +52,9 @@ def unpack(folder):
 
 def copy_to_postgres(source, settings):
     """The first release's tables, as its migrations made them, with the rows of its SQLite file."""
-    config, tables = Config(), MetaData()
-    config.set_main_option("script_location", "whytree:migrations")
+    tables = MetaData()
     with migration_transaction(settings) as conn, source.read() as stored:
-        config.attributes["connection"] = conn
-        command.upgrade(config, REVISION)
+        command.upgrade(alembic_config(conn), REVISION)
         tables.reflect(conn)
         for table in tables.sorted_tables:
             for column in table.columns:
@@ -89,7 +86,7 @@ def test_the_database_gives_what_it_gave(api):
 def test_its_decisions_replay_and_its_chain_verifies_and_goes_on(api):
     for decision in ANSWERS["replayable"]:
         assert body_of(api.post(f"/v1/decisions/{decision}/replay", json={}))["matches"]
-    key = {"Authorization": f"Bearer {ANSWERS['key']}"}
+    key = bearer(ANSWERS["key"])
     added = body_of(
         api.post("/v1/models/cart/predict", json={"row": ANSWERS["rows"][0]}, headers=key)
     )

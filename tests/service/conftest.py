@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from tests.support.api import serving
-from tests.support.credit import publish_model
+from tests.service.decisions.loans import Desk
+from tests.support.api import serving, working_server
 
 _numbers = itertools.count(1)
 
@@ -24,11 +24,24 @@ def shared_api(backend):
         yield client
 
 
+@pytest.fixture(scope="module")
+def sqlite_api(sqlite):
+    """Like `shared_api`, but on SQLite alone, for tests in which the database cannot matter."""
+    with sqlite.database() as settings, serving(settings) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def working_api(sqlite):
+    """Like `sqlite_api`, but its jobs get done unasked, as the client and the commands expect."""
+    with working_server(sqlite) as client:
+        yield client
+
+
 @pytest.fixture
-def credit(api):
-    """`api`, with version 1 of the model "credit" live."""
-    publish_model(api.service.db)
-    return api
+def desk(shared_api):
+    """A new model, live on the file's server."""
+    return Desk(shared_api)
 
 
 @pytest.fixture

@@ -1,36 +1,30 @@
 import pytest
 from alembic import command
-from alembic.config import Config
 from sqlalchemy import insert, text
 
+from tests.support.databases import alembic_config
 from whytree.service.audit.tables import records
 from whytree.service.errors import Problem
 from whytree.service.migrate import migrate, migration_transaction
 
 
 def test_the_migrations_build_the_tables_that_the_code_declares(settings):
-    config = Config()
-    config.set_main_option("script_location", "whytree:migrations")
     with migration_transaction(settings) as conn:
-        config.attributes["connection"] = conn
-        command.check(config)  # raises if they differ
+        command.check(alembic_config(conn))  # raises if they differ
 
 
 def test_postgres_drops_its_samples_of_erasable_text_and_takes_no_more(postgres):
-    config = Config()
-    config.set_main_option("script_location", "whytree:migrations")
     sampled = text("SELECT attname FROM pg_stats WHERE tablename = 'audit_log'")
     file = text("SELECT pg_relation_filenode('audit_log')")
     with postgres.database(migrated=False) as settings, migration_transaction(settings) as conn:
-        config.attributes["connection"] = conn
-        command.upgrade(config, "0005")
+        command.upgrade(alembic_config(conn), "0005")
         record = {"seq": 1, "content": b"Private"}
         record |= dict.fromkeys(("at", "hash", "kind", "actor", "details", "salt"), "x")
         conn.execute(insert(records), record)
         conn.execute(text("ANALYZE audit_log"))
         before, first_file = set(conn.scalars(sampled)), conn.scalar(file)
 
-        command.upgrade(config, "head")
+        command.upgrade(alembic_config(conn), "head")
         assert before - set(conn.scalars(sampled)) == {"content", "salt"}
         conn.execute(text("ANALYZE audit_log"))
         assert before - set(conn.scalars(sampled)) == {"content", "salt"}

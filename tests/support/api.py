@@ -50,12 +50,15 @@ class Api(httpx.Client):
         super().__init__(
             base_url=url, headers=bearer(key), timeout=120, verify=False, trust_env=False
         )
-        self.service = service
+        self.url, self.service = str(url).rstrip("/"), service
 
     def key(self, *scopes, name=None, **fields):
         """The headers of a new key."""
         request = {"name": name or "-".join(scopes), "scopes": scopes, **fields}
         return bearer(body_of(self.post("/v1/keys", json=request), 201)["key"])
+
+    def audit_head(self):
+        return body_of(self.get("/v1/audit/head"))
 
     def upload(self, table, name=None):
         """Store a polars frame or a file's bytes, and return the dataset's id."""
@@ -103,3 +106,22 @@ def serving(settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def working_server(backend):
+    """An `Api` on a new database, with a thread in the part of the worker."""
+    with backend.database() as settings, serving(settings) as api:
+        stop = threading.Event()
+
+        def work():
+            while not stop.wait(0.02):
+                api.run_jobs()
+
+        worker = threading.Thread(target=work)
+        worker.start()
+        try:
+            yield api
+        finally:
+            stop.set()
+            worker.join()

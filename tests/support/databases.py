@@ -2,9 +2,11 @@
 
 import secrets
 import shutil
+import subprocess
 from contextlib import closing, contextmanager
 
 import psycopg
+from alembic.config import Config
 from sqlalchemy import make_url
 
 from whytree.service.auth.bootstrap import ensure_admin_key
@@ -20,6 +22,23 @@ def prepare(settings):
     migrate(settings)
     with closing(Database(settings)) as db:
         ensure_admin_key(db, settings)
+
+
+def alembic_config(conn):
+    """For alembic's commands, inside a `migration_transaction`."""
+    config = Config(attributes={"connection": conn})
+    config.set_main_option("script_location", "whytree:migrations")
+    return config
+
+
+def on_disk(settings):
+    """Every byte in the data folder.
+
+    Another process reads them: closing a file in this one would drop the server's locks on it.
+    """
+    files = [path for path in settings.data_dir.rglob("*") if path.is_file()]
+    assert files
+    return subprocess.check_output(["cat", *files])
 
 
 class Sqlite:

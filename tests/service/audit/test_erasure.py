@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, retry
 from tests.support.api import body_of, eventually, refusal, serving
+from tests.support.databases import on_disk
 from whytree.service.audit import erasure, export
 from whytree.service.audit.tables import records
 from whytree.service.audit.verify import verify_database, verify_export
@@ -20,10 +21,6 @@ from whytree.service.schemas.decisions import RecordedDecision
 
 def erase(api, **target):
     return body_of(api.post("/v1/erasures", json=target))
-
-
-def on_disk(settings):
-    return b"".join(file.read_bytes() for file in settings.data_dir.glob("whytree.db*"))
 
 
 def test_after_an_erasure_the_chain_verifies_and_no_route_tells(api):

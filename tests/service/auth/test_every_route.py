@@ -12,7 +12,7 @@ from typing import get_args
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.support.api import Api, bearer, serving
+from tests.support.api import Api, bearer
 from whytree.service.app import create_app
 from whytree.service.auth.caller import Scope
 
@@ -53,9 +53,8 @@ PARAMETERS = {"model": "walked", "version": "1", "node": "0", "alias": "live"}
 
 
 @pytest.fixture(scope="module")
-def api(sqlite):
-    with sqlite.database() as settings, serving(settings) as client:
-        yield client
+def api(sqlite_api):
+    return sqlite_api
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.service.client.working import url_of
 from tests.service.reading.files import parquet, workbook
 from tests.support.databases import ADMIN_KEY
 from whytree import Client, NoAnswerError, TreeClassifier
@@ -42,8 +41,8 @@ def tree():
 
 
 @pytest.fixture
-def client(server, tree, name):
-    with Client(url_of(server), ADMIN_KEY) as client:
+def client(working_api, tree, name):
+    with Client(working_api.url, ADMIN_KEY) as client:
         client.publish(name, tree)
         yield client
 

@@ -107,9 +107,9 @@ def test_users_text_is_neither_markup_nor_a_command_to_the_terminal(whytree, nam
         assert not re.search("\x1b]0|\x07|\x9b", run.out + run.err)
 
 
-def test_each_kind_of_failure_has_its_status_and_one_line(whytree, server, name, monkeypatch):
+def test_each_kind_of_failure_has_its_status_and_one_line(whytree, working_api, name, monkeypatch):
     monkeypatch.setattr(connection, "FIRST_PAUSE", 0)
-    publish_model(server.service.db, name=name)
+    publish_model(working_api.service.db, name=name)
     issued = whytree("keys", "create", "desk", "--scope=predict", "--json").json
     nowhere = f"http://127.0.0.1:{free_port()}"
     for status, words, run in [

@@ -13,7 +13,6 @@ import pyarrow as pa
 import pytest
 
 import whytree
-from tests.service.client.working import url_of, working_server
 from tests.support.api import eventually
 from tests.support.credit import FRAME, ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
@@ -43,20 +42,14 @@ FRAMES = {
 
 
 @pytest.fixture(scope="module")
-def server(sqlite):
-    with working_server(sqlite) as api:
-        yield api
-
-
-@pytest.fixture(scope="module")
-def client(server):
-    with Client(url_of(server), ADMIN_KEY) as made:
+def client(working_api):
+    with Client(working_api.url, ADMIN_KEY) as made:
         yield made
 
 
 @pytest.fixture
-def model(server, name):
-    publish_model(server.service.db, name=name)
+def model(working_api, name):
+    publish_model(working_api.service.db, name=name)
     return name
 
 
@@ -78,9 +71,9 @@ class Unreliable(httpx.HTTPTransport):
 
 
 @pytest.fixture
-def unreliable(server, monkeypatch):
+def unreliable(working_api, monkeypatch):
     monkeypatch.setattr(connection, "FIRST_PAUSE", 0)
-    return lambda *losses: Client(url_of(server), ADMIN_KEY, transport=Unreliable(list(losses)))
+    return lambda *losses: Client(working_api.url, ADMIN_KEY, transport=Unreliable(list(losses)))
 
 
 @pytest.mark.parametrize("kind", FRAMES)
@@ -114,8 +107,8 @@ def test_a_long_frame_goes_in_batches_and_comes_back_in_pages(client, model):
     assert [decision.id for decision in found] == [answer.id for answer in answers]
 
 
-def test_a_batch_above_the_servers_limit_is_split(client, server, model, monkeypatch):
-    recorder = server.service.recorder
+def test_a_batch_above_the_servers_limit_is_split(client, working_api, model, monkeypatch):
+    recorder = working_api.service.recorder
     monkeypatch.setattr(recorder, "_limits", recorder._limits.model_copy(update={"batch_rows": 3}))
     answers = client.predict_batch(model, ROWS[:10], references=range(10))
     assert [client.decision(answer.id).reference for answer in answers] == list("0123456789")
@@ -199,10 +192,10 @@ def test_errors_carry_the_problem_document(client, model):
         client.version("..")
 
 
-def test_the_saved_key_goes_to_the_local_server_only(server, tmp_path, monkeypatch):
+def test_the_saved_key_goes_to_the_local_server_only(working_api, tmp_path, monkeypatch):
     monkeypatch.setenv("WHYTREE_DATA_DIR", str(tmp_path))
     (tmp_path / "admin.key").write_text(f"{ADMIN_KEY}\n")
-    with announced(tmp_path, url_of(server)), Client() as local:
+    with announced(tmp_path, working_api.url), Client() as local:
         assert (local.audit_head().seq > 0, ADMIN_KEY in repr(local)) == (True, False)
         with pytest.raises(Problem, match="There is no key"):
             Client("http://127.0.0.1:1")
@@ -211,7 +204,7 @@ def test_the_saved_key_goes_to_the_local_server_only(server, tmp_path, monkeypat
     with pytest.raises(NoAnswerError, match="No server is running"):
         Client()
     with pytest.raises(Problem, match="There is no key"):
-        Client(url_of(server))
+        Client(working_api.url)
 
 
 def test_what_numpy_and_pandas_make_of_plain_values_is_taken(client, model):

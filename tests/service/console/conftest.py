@@ -2,14 +2,12 @@ import pytest
 
 from tests.service.console.browsing import Visitor
 from tests.service.decisions.loans import Desk
-from tests.support.api import serving
 
 
 @pytest.fixture(scope="module")
-def api(sqlite):
+def api(sqlite_api):
     """One server for a file. Pages read through logic that is tested on both databases."""
-    with sqlite.database() as settings, serving(settings) as client:
-        yield client
+    return sqlite_api
 
 
 @pytest.fixture

@@ -27,10 +27,6 @@ def is_signed_in(visitor):
     return visitor.get("/").url.path != SIGN_IN
 
 
-def head(api):
-    return body_of(api.get("/v1/audit/head"))
-
-
 def test_the_cookie_is_http_only_and_same_site(api):
     with Visitor(api) as visitor:
         plain = visitor.sign_in().headers["set-cookie"].split("; ")
@@ -112,11 +108,11 @@ def test_signing_in_leads_back_to_the_page_that_was_wanted(api, desk):
 )
 def test_every_form_refuses_another_site_even_with_its_token(api, visitor, headers):
     token = visitor.open("/console/audit").form("audit")[0].partition("?")[2]
-    before = head(api)
+    before = api.audit_head()
     for path in POSTED:
         response = visitor.post(f"{path}?{token}", data={"key": ADMIN_KEY}, headers=headers)
         assert (response.status_code, "cross_site" in response.text) == (403, True), path
-    assert head(api) == before
+    assert api.audit_head() == before
     assert is_signed_in(visitor)
 
 

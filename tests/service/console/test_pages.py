@@ -32,14 +32,14 @@ def upload(visitor, content, status=200, **options):
 
 
 def test_a_tried_row_lights_its_path_and_is_not_recorded(api, visitor, desk):
-    before = body_of(api.get("/v1/audit/head"))
+    before = api.audit_head()
     page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try", f0="60", f1="rent")
     row = {"debt": 60, "home": "rent"}
     answer = body_of(api.post(f"{desk.path}/explain", json={"row": row}))
     assert page.nodes("lit") == [*(step["node"] for step in answer["path"]), answer["leaf"]["node"]]
     for text in (answer["account"], *(each["text"] for each in answer["counterfactuals"])):
         assert text in page.text
-    assert body_of(api.get("/v1/audit/head")) == before
+    assert api.audit_head() == before
 
 
 def test_a_row_is_recorded_on_request_and_once(visitor, desk):

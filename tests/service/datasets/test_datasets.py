@@ -13,6 +13,7 @@ from sqlalchemy import func, select
 from tests.service.reading.files import accounts, parquet, rows_of, workbook
 from tests.support.api import body_of, refusal, serving
 from tests.support.credit import CSV, FRAME
+from tests.support.databases import on_disk
 from whytree.service.datasets import chunks, packing, store
 from whytree.service.datasets.tables import dataset_chunks, datasets
 
@@ -104,9 +105,9 @@ def test_options_travel_in_the_query_string(api):
     ids=["empty", "ragged", "ragged and large", "cut short", "wrong part"],
 )
 def test_a_refused_file_leaves_nothing(api, request_, code):
-    before = stored(api.service.db), body_of(api.get("/v1/audit/head"))
+    before = stored(api.service.db), api.audit_head()
     refusal(api.post("/v1/datasets", **request_), 422, code)
-    assert (stored(api.service.db), body_of(api.get("/v1/audit/head"))) == before
+    assert (stored(api.service.db), api.audit_head()) == before
 
 
 def test_rows_come_in_pages_across_blocks(api, small_chunks):
@@ -168,15 +169,10 @@ def test_a_deleted_dataset_is_gone_and_its_versions_keep_its_hash(api):
 def test_a_deleted_datasets_bytes_leave_the_files(sqlite):
     secrets = [b"Qz7Lk2Vw9Xp4", b"Mj3Hd8Rt5Yb1"]  # in the rows, and in a notice
     with sqlite.database() as settings, serving(settings) as api:
-
-        def on_disk():
-            files = b"".join(path.read_bytes() for path in settings.data_dir.glob("whytree.db*"))
-            return [secret in files for secret in secrets]
-
         dataset = api.upload(b"a,b\n%s,%s\nx,%s\n" % (*secrets, secrets[1].upper()))
-        assert on_disk() == [True, True]
+        assert [secret in on_disk(settings) for secret in secrets] == [True, True]
         api.delete(f"/v1/datasets/{dataset}")
-        assert on_disk() == [False, False]
+        assert [secret in on_disk(settings) for secret in secrets] == [False, False]
 
 
 def test_the_hash_is_as_documented():

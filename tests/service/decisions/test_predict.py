@@ -33,7 +33,7 @@ def test_the_answer_is_the_librarys_and_is_found_again_as_given(desk):
     assert answer_in(given) == loans().decide(DECLINED).to_dict()
     assert (given["model"], given["version"], given["decision"]) == (desk.name, 1, "decline")
     assert uuid.UUID(given["id"]).version == 7
-    assert body_of(desk.api.get("/v1/audit/head")) == given["audit"]
+    assert desk.api.audit_head() == given["audit"]
     found = desk.get(given)
     added = {"row": DECLINED, "reference": "1042", "actor": "admin", "overrides": []}
     added |= {"outcome": None, "superseded_outcomes": []}

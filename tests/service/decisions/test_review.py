@@ -8,20 +8,16 @@ from whytree.core.policy import Policy
 from whytree.service.schemas.decisions import ExplainedAnswer, Replay
 
 
-def head(desk):
-    return body_of(desk.api.get("/v1/audit/head"))
-
-
 def replay(desk, decision, **body):
     return desk.api.post(f"/v1/decisions/{decision['id']}/replay", json=body or None)
 
 
 def test_a_what_if_is_not_recorded_and_its_counterfactuals_come_true(desk):
-    before = head(desk)
+    before = desk.api.audit_head()
     explained = body_of(desk.api.post(f"{desk.path}/explain", json={"row": DECLINED}))
     refused = body_of(desk.api.post(f"{desk.path}/explain", json={"row": REFUSED}), 422)
 
-    assert head(desk) == before
+    assert desk.api.audit_head() == before
     assert refused["feature"] == "debt"
     assert not {"id", "audit"} & explained.keys()
     assert explained["account"].startswith("The decision was decline.")
@@ -45,14 +41,14 @@ def test_a_replay_matches_on_its_own_version_and_shows_what_another_changes(desk
     decision = desk.decide(DECLINED)
     desk.publish(loans(threshold=70.5))
     desk.promote(2)
-    before = head(desk)
+    before = desk.api.audit_head()
 
     own, other = body_of(replay(desk, decision)), body_of(replay(desk, decision, version="live"))
     assert (own["version"], own["matches"], own["differences"]) == (1, True, [])
     assert (other["version"], other["matches"], other["decision"]) == (2, False, "approve")
     assert {"decision", "path"} <= set(other["differences"])
     assert other["original"] | {"id": decision["id"], "audit": decision["audit"]} == decision
-    assert head(desk) == before
+    assert desk.api.audit_head() == before
     Replay.model_validate(other)
 
 

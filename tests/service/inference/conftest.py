@@ -1,10 +1,7 @@
 import pytest
 
-from tests.support.api import serving
-
 
 @pytest.fixture(scope="module")
-def api(sqlite):
+def api(sqlite_api):
     """One server for these tests. The protocol adds nothing that a database could change."""
-    with sqlite.database() as settings, serving(settings) as client:
-        yield client
+    return sqlite_api

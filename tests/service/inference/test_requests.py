@@ -205,11 +205,11 @@ MALFORMED = {
 
 
 def test_a_malformed_request_is_refused_clearly_and_leaves_no_record(desk):
-    head = desk.api.get("/v1/audit/head").json()
+    head = desk.api.audit_head()
     for expected, request in MALFORMED.items():
         response = infer(desk, **request)
         assert (response.is_client_error, expected in response.text) == (True, True), response.text
-    assert desk.api.get("/v1/audit/head").json() == head
+    assert desk.api.audit_head() == head
 
 
 def test_a_body_is_limited_after_decompression_too(desk):

@@ -66,7 +66,7 @@ def test_requests_commits_decisions_and_jobs_are_counted(api):
         ("refusals_total", desk.name): 2,
         ("jobs", "verify", "succeeded"): 1,
         ("jobs", "verify", "queued"): 1,
-        ("audit_records",): body_of(api.get("/v1/audit/head"))["seq"],
+        ("audit_records",): api.audit_head()["seq"],
     }
     assert {key: found[key] for key in expected} == expected
     assert found["job_wait_seconds",] > 0

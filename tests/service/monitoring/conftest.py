@@ -1,14 +1,6 @@
 import pytest
 
-from tests.support.api import serving
 from whytree.service.monitoring import monitor
-
-
-@pytest.fixture(scope="module")
-def lite(sqlite):
-    """A server on SQLite alone, for tests in which the database cannot matter."""
-    with sqlite.database() as settings, serving(settings) as client:
-        yield client
 
 
 @pytest.fixture(autouse=True)

@@ -17,9 +17,9 @@ SMALL = {"max_depth": 3, "pruning": "none", "min_samples_leaf": 40}
 
 
 @pytest.fixture(scope="module")
-def lived(lite):
+def lived(sqlite_api):
     """A lender, and a table of its decisions beside their rows and outcomes."""
-    lender, table = Lender(lite, params=SMALL), people(600, seed=1)
+    lender, table = Lender(sqlite_api, params=SMALL), people(600, seed=1)
     decisions = lender.decide(table)
     lender.tell(decisions[:500], table["class"][:500])
     return lender, table.with_columns(
@@ -53,13 +53,13 @@ def test_two_classes_agree_with_scikit_learn(lived):
     assert live["at_training"]["auc"] == lender.get("/versions/1")["metrics"]["auc"]
 
 
-def test_many_classes_agree_with_scikit_learn(lite):
+def test_many_classes_agree_with_scikit_learn(sqlite_api):
     def graded(seed):
         table = people(400, seed)
         noise = np.random.default_rng(seed + 99).integers(0, 60, 400)
         return table[["debt", "home"]].with_columns(grade=((table["debt"] + noise) // 55).cast(int))
 
-    lender, table = Lender(lite, graded(2), "grade", params={"shrinkage": 20}), graded(3)
+    lender, table = Lender(sqlite_api, graded(2), "grade", params={"shrinkage": 20}), graded(3)
     decisions = lender.live_through(table)
     pair = table["grade"], [decision["prediction"] for decision in decisions]
     shares = [list(decision["probabilities"].values()) for decision in decisions]
@@ -71,11 +71,11 @@ def test_many_classes_agree_with_scikit_learn(lite):
     assert {name: found[name] for name in expected} == pytest.approx(expected)
 
 
-def test_a_regression_agrees_with_scikit_learn_whatever_its_offset(lite):
+def test_a_regression_agrees_with_scikit_learn_whatever_its_offset(sqlite_api):
     def priced(seed):
         return people(300, seed).select("debt", "sex", price=pl.col("debt") + pl.col("age") + 1e9)
 
-    lender, table = Lender(lite, priced(4), "price", monitor=["sex"], params=SMALL), priced(5)
+    lender, table = Lender(sqlite_api, priced(4), "price", monitor=["sex"], params=SMALL), priced(5)
     decisions = lender.live_through(table)
     lender.tell(decisions[:1], [1e30])  # a slip, counted and then corrected
     assert lender.monitor()["outcomes"]["metrics"]["mae"] > 1e27
@@ -122,8 +122,8 @@ def test_leaves_and_groups_have_the_figures_of_their_own_rows(lived):
     assert {leaf["status"] for leaf in report["leaves"]} == {"measured", "not_enough_data"}
 
 
-def test_a_monitored_value_never_stops_a_decision_or_the_report(lite):
-    lender = Lender(lite, params=SMALL)
+def test_a_monitored_value_never_stops_a_decision_or_the_report(sqlite_api):
+    lender = Lender(sqlite_api, params=SMALL)
     row = {"debt": 5, "income": 100, "home": "own"}
     odd = [{}, {"sex": " Female", "age": "19"}, {"sex": "x", "age": "old"}, {"sex": [1], "age": {}}]
     lender.decide([row | extra for extra in odd])
@@ -133,12 +133,14 @@ def test_a_monitored_value_never_stops_a_decision_or_the_report(lite):
     )
     assert sexes == {"female": 1, "other": 1, "missing": 1, "unseen": 1}
     assert list(ages.values()) == [1, 1, 2]
-    refusal(lite.post(f"{lender.path}/retrain", json={"monitor": ["sx"]}), 422, "unknown_column")
+    refusal(
+        sqlite_api.post(f"{lender.path}/retrain", json={"monitor": ["sx"]}), 422, "unknown_column"
+    )
 
 
-def test_the_drift_example_and_the_bins_for_missing_and_unseen(lite):
+def test_the_drift_example_and_the_bins_for_missing_and_unseen(sqlite_api):
     table = pl.DataFrame({"side": ["a", "b"] * 100, "n": [0, 1, 1, 1] * 50, "y": ["p", "q"] * 100})
-    lender = Lender(lite, table, "y")
+    lender = Lender(sqlite_api, table, "y")
     lender.decide([{"side": "a", "n": 0}] * 25 + [{"side": "a", "n": 1}] * 45)
     assert {(d["psi"], d["status"]) for d in lender.monitor()["drift"]} == {
         (None, "not_enough_data")
@@ -204,16 +206,16 @@ def test_traffic_is_reported_for_a_version_without_a_baseline(shared_api):
     refusal(shared_api.get(path, params=backwards), 422, "invalid_request")
 
 
-def test_a_published_tree_has_drift_over_leaves_from_its_own_counts(lite):
-    desk = Desk(lite)  # its leaves hold 60, 10 and 30 rows
+def test_a_published_tree_has_drift_over_leaves_from_its_own_counts(sqlite_api):
+    desk = Desk(sqlite_api)  # its leaves hold 60, 10 and 30 rows
     desk.decide_all([APPROVED] * 20 + [REVIEWED] * 10 + [DECLINED] * 70)
-    found = body_of(lite.get(f"{desk.path}/monitoring"))["leaf_drift"]
+    found = body_of(sqlite_api.get(f"{desk.path}/monitoring"))["leaf_drift"]
     assert [part["baseline"] for part in found["bins"]] == pytest.approx([0.6, 0.1, 0.3])
     assert found["psi"] == pytest.approx(0.4 * math.log(3) + 0.4 * math.log(7 / 3))
     assert found["status"] == "shifted"
 
 
-def test_a_branch_that_a_stream_restarted_is_not_taken_for_a_shift(lite):
+def test_a_branch_that_a_stream_restarted_is_not_taken_for_a_shift(sqlite_api):
     random, stream = np.random.default_rng(0), HoeffdingClassifier()
 
     def rows(count, low=0.0):
@@ -226,9 +228,9 @@ def test_a_branch_that_a_stream_restarted_is_not_taken_for_a_shift(lite):
     tree = stream.model_.tree
     assert tree.samples[1] < tree.samples[2] / 5  # although half of the rows go each way
     for low, status in ((0.0, "stable"), (0.35, "shifted")):
-        desk = Desk(lite, stream.model_)
+        desk = Desk(sqlite_api, stream.model_)
         desk.decide_all(rows(400, low).to_dicts())
-        report = body_of(lite.get(f"{desk.path}/monitoring"))
+        report = body_of(sqlite_api.get(f"{desk.path}/monitoring"))
         assert report["leaf_drift"]["status"] == status
         assert (report["drift"], report["groups"]) == ([], [])
         assert report["notices"][0]["code"] == "no_baseline"

@@ -1,7 +1,5 @@
 """From a shift in the population to a better model, and the challenger on the way."""
 
-import subprocess
-
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +8,7 @@ from sqlalchemy import func, select
 
 from tests.service.monitoring.world import Lender, people
 from tests.support.api import body_of, refusal
+from tests.support.databases import on_disk
 from whytree.service.datasets.tables import datasets
 from whytree.service.monitoring.tables import challenge_changes
 
@@ -68,7 +67,7 @@ def test_recorded_rows_join_once_each_and_never_after_erasure(shared_api):
     assert "Only 0 rows are new" in again["promotion"]["message"]
 
 
-def test_recorded_rows_are_read_as_the_datasets_columns(lite):
+def test_recorded_rows_are_read_as_the_datasets_columns(sqlite_api):
     days = [f"2026-01-{day % 28 + 1:02}" for day in range(60)]
     columns = {
         "n": range(60),
@@ -77,51 +76,51 @@ def test_recorded_rows_are_read_as_the_datasets_columns(lite):
         "town": ["Oslo", "Bergen"] * 30,
     }
     table = pl.DataFrame(columns | {"w": [2, 4] * 30, "y": [n / 2 for n in range(60)]})
-    lender = Lender(lite, table, "y", weight="w", params=SMALL)
+    lender = Lender(sqlite_api, table, "y", weight="w", params=SMALL)
     sent = {"n": "7.5", "day": "2026-02-01T10:00:00", "flag": "true", "town": " OSLO "}
     lender.tell(lender.decide([sent]), ["12.25"])
     meant = {"n": 7.5, "day": "2026-02-01", "flag": True, "town": "Oslo", "w": 3, "y": 12.25}
     assert lender.retrain(include_outcomes=True)["hash"] == lender.retrain(rows=[meant])["hash"]
 
-    wider = lite.upload(table.with_columns(extra=pl.col("n") % 3))
+    wider = sqlite_api.upload(table.with_columns(extra=pl.col("n") % 3))
     result = lender.retrain(include_outcomes=True, dataset_id=wider)
     assert result["outcome_rows"] == 0
     assert "outcomes_left_out" in [notice["code"] for notice in result["notices"]]
     assert lender.retrain(include_outcomes=True, target="n")["outcome_rows"] == 0
 
 
-def test_no_byte_of_an_erased_row_outlives_retraining(lite):
-    lender = Lender(lite, params=SMALL)
+def test_no_byte_of_an_erased_row_outlives_retraining(sqlite_api):
+    lender = Lender(sqlite_api, params=SMALL)
     row = {"debt": 5, "income": 100, "home": "own"}
     secret = [row | {"home": "Secret Lane 1"}, row | {"sex": "Secret", "note": "Secret"}]
     decisions = lender.decide(secret + [row | {"home": "boat"}] * 5)
     lender.tell(decisions, ["bad"] * 7)
     assert lender.retrain(include_outcomes=True)["outcome_rows"] == 6
     lender.challenge(challenger=2)
-    # In another process: closing the file in this one would drop the server's locks on it.
-    search = ["grep", "-rq", "Secret", lite.service.settings.data_dir]
-    assert subprocess.call(search) == 0
+    assert b"Secret" in on_disk(sqlite_api.service.settings)
     for decision in decisions[:2]:
         lender.erase(decision)
-    assert subprocess.call(search) == 1
+    assert b"Secret" not in on_disk(sqlite_api.service.settings)
 
 
-def test_a_version_keeps_an_erased_rows_range_until_it_is_replaced(lite):
-    lender = Lender(lite, params=SMALL)
+def test_a_version_keeps_an_erased_rows_range_until_it_is_replaced(sqlite_api):
+    lender = Lender(sqlite_api, params=SMALL)
     (decision,) = lender.decide([{"debt": 98765.4321, "income": 100, "home": "own"}])
     lender.tell([decision], ["bad"])
     lender.retrain(include_outcomes=True)
     lender.erase(decision)
     lender.retrain(include_outcomes=True, promote="always")
 
-    assert "98765.4321" in lite.get(f"{lender.path}/versions/2/file").text
-    assert "98765.4321" not in lite.get(f"{lender.path}/versions/3/file").raise_for_status().text
-    assert lite.delete(f"{lender.path}/versions/2").status_code == 204
+    assert "98765.4321" in sqlite_api.get(f"{lender.path}/versions/2/file").text
+    assert (
+        "98765.4321" not in sqlite_api.get(f"{lender.path}/versions/3/file").raise_for_status().text
+    )
+    assert sqlite_api.delete(f"{lender.path}/versions/2").status_code == 204
 
 
 @pytest.mark.parametrize("since", [2027, 1.5, True, [], {}, "soon"])
-def test_a_time_that_is_no_date_is_refused(lite, since):
-    response = lite.post("/v1/models/any/challenges", json={"since": since})
+def test_a_time_that_is_no_date_is_refused(sqlite_api, since):
+    response = sqlite_api.post("/v1/models/any/challenges", json={"since": since})
     assert refusal(response, 422, "invalid_request")["errors"][0]["field"] == "since"
 
 
@@ -169,8 +168,8 @@ def test_a_challenge_agrees_with_replaying_each_decision(shared_api):
         assert not conn.execute(select(challenge_changes).filter_by(seq=gone["audit"]["seq"])).all()
 
 
-def test_a_challenger_counts_the_rows_that_it_would_refuse(lite):
-    lender = Lender(lite, params=SMALL)
+def test_a_challenger_counts_the_rows_that_it_would_refuse(sqlite_api):
+    lender = Lender(sqlite_api, params=SMALL)
     lender.retrain(monitor=["age"])
     rows = people(5, seed=8).drop("class")
     lender.decide(rows.to_dicts() + rows.drop("sex").to_dicts()[:2])
@@ -180,25 +179,27 @@ def test_a_challenger_counts_the_rows_that_it_would_refuse(lite):
 
 
 @pytest.mark.parametrize("algorithm", ["forest", "boosting"])
-def test_an_ensemble_is_trained_served_recorded_replayed_verified_and_monitored(lite, algorithm):
-    lender = Lender(lite, params={"algorithm": algorithm, "n_estimators": 10})
+def test_an_ensemble_is_trained_served_recorded_replayed_verified_and_monitored(
+    sqlite_api, algorithm
+):
+    lender = Lender(sqlite_api, params={"algorithm": algorithm, "n_estimators": 10})
     table = people(200, seed=9)
     decisions = lender.live_through(table)
     first, path = decisions[0], f"/v1/decisions/{decisions[0]['id']}"
     assert (first["path"], first["leaf"]) == ([], None)
-    assert body_of(lite.get(path))["contributions"] == first["contributions"]
-    assert body_of(lite.post(f"{path}/replay"))["matches"]
+    assert body_of(sqlite_api.get(path))["contributions"] == first["contributions"]
+    assert body_of(sqlite_api.post(f"{path}/replay"))["matches"]
     request = {"row": table.drop("class").row(0, named=True), "tree_paths": True}
-    explained = body_of(lite.post(f"{lender.path}/explain", json=request))
+    explained = body_of(sqlite_api.post(f"{lender.path}/explain", json=request))
     assert (explained["counterfactuals"], len(explained["tree_paths"])) == (None, 10)
-    assert body_of(lite.get(f"{path}/explain", params={"tree_paths": True})) == explained
+    assert body_of(sqlite_api.get(f"{path}/explain", params={"tree_paths": True})) == explained
     search = {"model": lender.name}
-    assert body_of(lite.get("/v1/decisions", params=search | {"leaf": 0}))["items"] == []
+    assert body_of(sqlite_api.get("/v1/decisions", params=search | {"leaf": 0}))["items"] == []
     export = pl.read_csv(
-        lite.get("/v1/decisions/export", params=search | {"format": "csv"}).content
+        sqlite_api.get("/v1/decisions/export", params=search | {"format": "csv"}).content
     )
     assert export["outcome"].to_list() == table["class"].to_list()
-    assert lite.finish(lite.post("/v1/audit/verify"))["result"]["ok"]
+    assert sqlite_api.finish(sqlite_api.post("/v1/audit/verify"))["result"]["ok"]
 
     report = lender.monitor()
     assert (report["leaves"], report["leaf_drift"], report["shifted"]) == ([], None, [])
@@ -210,23 +211,23 @@ def test_an_ensemble_is_trained_served_recorded_replayed_verified_and_monitored(
     assert tree["promotion"]["judgement"]["rows"] == 200
 
 
-def test_a_job_can_price_readability(lite):
-    lender = Lender(lite, people(150, seed=10), compare_ensembles=True)
+def test_a_job_can_price_readability(sqlite_api):
+    lender = Lender(sqlite_api, people(150, seed=10), compare_ensembles=True)
     priced = lender.get("/versions/1")["metrics"]["price_of_readability"]
     assert [entry["algorithm"] for entry in priced] == ["cart", "forest", "boosting"]
 
 
-def test_a_case_decided_twice_joins_with_the_outcome_that_came_last(lite):
-    lender = Lender(lite, pl.DataFrame({"n": range(40), "y": range(40)}), "y", params=SMALL)
+def test_a_case_decided_twice_joins_with_the_outcome_that_came_last(sqlite_api):
+    lender = Lender(sqlite_api, pl.DataFrame({"n": range(40), "y": range(40)}), "y", params=SMALL)
     first, second = lender.decide([{"n": 3}] * 2, references=["a", "a"])
     lender.tell([first, second, first], [10, 10, 500])
     meant = lender.retrain(rows=[{"n": 3, "y": 500}])
     assert lender.retrain(include_outcomes=True)["hash"] == meant["hash"]
 
 
-def test_no_rare_new_category_joins_be_it_a_number_or_rare_only_in_the_end(lite):
+def test_no_rare_new_category_joins_be_it_a_number_or_rare_only_in_the_end(sqlite_api):
     table = pl.DataFrame({"town": ["Oslo"] * 40, "branch": [1, 2] * 20, "y": ["p", "q"] * 20})
-    lender = Lender(lite, table, "y", params=SMALL | {"categorical_features": ["branch"]})
+    lender = Lender(sqlite_api, table, "y", params=SMALL | {"categorical_features": ["branch"]})
     sent = [("Oslo", 1), *[("Oslo", 3)] * 5, ("Hell", 4711), *[("Hell", 1)] * 4]
     lender.tell(lender.decide([{"town": t, "branch": b} for t, b in sent]), ["p"] * len(sent))
     assert lender.retrain(include_outcomes=True)["outcome_rows"] == 6

@@ -85,8 +85,8 @@ def test_each_bad_row_of_a_batch_is_reported_and_stops_no_other(shared_api):
     refusal(shared_api.post("/v1/models/none/outcomes", json=body), 404, "model_not_found")
 
 
-def test_a_file_keeps_references_as_text_and_can_be_sent_twice(lite):
-    desk = Desk(lite)
+def test_a_file_keeps_references_as_text_and_can_be_sent_twice(sqlite_api):
+    desk = Desk(sqlite_api)
     desk.decide_all([APPROVED] * 3, references=["007", "7", "8"])
     content = b"Reference;Outcome;note\n007;bad;x\n7;GOOD;\n8;;\n9;bad;\n"
     summary = body_of(upload(desk, content))
@@ -95,14 +95,16 @@ def test_a_file_keeps_references_as_text_and_can_be_sent_twice(lite):
         (3, "decision_not_found"),
     ]
     assert values(desk) == ["bad", "good", None]
-    again = body_of(lite.post(f"{desk.path}/outcomes/file", files={"file": gzip.compress(content)}))
+    again = body_of(
+        sqlite_api.post(f"{desk.path}/outcomes/file", files={"file": gzip.compress(content)})
+    )
     assert (again["recorded"], again["unchanged"], again["audit"]) == (0, 2, None)
     refusal(upload(desk, b"who,value\n7,bad\n"), 422, "missing_column")
-    assert body_of(lite.get("/v1/datasets"))["items"] == []
+    assert body_of(sqlite_api.get("/v1/datasets"))["items"] == []
 
 
-def test_numbers_in_a_file_are_read_by_its_decimal_mark(lite):
-    desk = Desk(lite, model_of(None))
+def test_numbers_in_a_file_are_read_by_its_decimal_mark(sqlite_api):
+    desk = Desk(sqlite_api, model_of(None))
     decisions = desk.decide_all([{"debt": 1}] * 2, references=["a", "b"])
     body_of(upload(desk, b"reference;value\na;1.250\nb;12.500,5\n"))
     assert values(desk) == [1250, 12500.5]
@@ -120,8 +122,8 @@ def test_numbers_in_a_file_are_read_by_its_decimal_mark(lite):
 
 
 @pytest.mark.parametrize(("classes", "sent"), [((0, 1), ["0", 1.0]), ((False, True), [0, "TRUE"])])
-def test_an_outcome_takes_the_type_of_the_class(lite, classes, sent):
-    desk = Desk(lite, model_of(classes))
+def test_an_outcome_takes_the_type_of_the_class(sqlite_api, classes, sent):
+    desk = Desk(sqlite_api, model_of(classes))
     decisions = desk.decide_all([{"debt": 1}] * 2)
     for decision, value in zip(decisions, sent, strict=True):
         body_of(tell(desk, decision, value), 201)

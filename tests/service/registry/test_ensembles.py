@@ -2,14 +2,13 @@
 
 import pytest
 
-from tests.support.api import body_of, refusal, serving
+from tests.support.api import body_of, refusal
 from tests.support.credit import POLICY, ROWS, credit_model, publish_model
 
 
 @pytest.fixture(scope="module")
-def api(sqlite):
-    with sqlite.database() as settings, serving(settings) as client:
-        yield client
+def api(sqlite_api):
+    return sqlite_api
 
 
 @pytest.fixture(params=["forest", "boosting"])

@@ -5,6 +5,7 @@ from scipy import stats
 
 from tests.support.api import body_of, refusal
 from tests.support.credit import POLICY
+from tests.support.databases import on_disk
 from tests.support.tables import fitted, loans
 from whytree.service.registry.store import find_version, load_model
 from whytree.service.training.judging import paired_gain, unseen
@@ -238,5 +239,4 @@ def test_a_deleted_dataset_leaves_no_cell_in_the_error_of_a_job(shared_api, name
     assert body_of(shared_api.get(f"/v1/jobs/{job['id']}"))["error"]["code"] == job["error"]["code"]
     assert "Jane Doe" not in shared_api.get("/v1/jobs").raise_for_status().text
     if shared_api.service.db.is_sqlite:
-        files = shared_api.service.settings.data_dir.iterdir()
-        assert not any(b"Jane Doe" in file.read_bytes() for file in files if file.is_file())
+        assert b"Jane Doe" not in on_disk(shared_api.service.settings)

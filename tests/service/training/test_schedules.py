@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import update
 
-from tests.support.api import body_of, refusal
+from tests.support.api import bearer, body_of, refusal
 from tests.support.tables import loans
 from whytree.service.tables import now
 from whytree.service.training.schedules import fire_due, next_run
@@ -120,7 +120,7 @@ def test_a_schedule_follows_its_time_zone_into_summer_time():
 
 def test_a_schedule_stops_when_its_authors_key_is_revoked(weekly):
     key = body_of(weekly.api.post("/v1/keys", json={"name": weekly.name, "scopes": ["train"]}), 201)
-    body_of(weekly.save({"Authorization": f"Bearer {key['key']}"}))
+    body_of(weekly.save(bearer(key["key"])))
     weekly.upload(1)
     assert weekly.api.delete(f"/v1/keys/{key['id']}").is_success
     assert weekly.tick()["last_skipped"]["code"] == "author_revoked"

@@ -94,10 +94,10 @@ def test_what_training_left_out_is_reported(api, name):
     ],
 )
 def test_bad_input_is_refused_at_once_and_stores_nothing(api, name, change, status, words):
-    head = body_of(api.get("/v1/audit/head"))
+    head = api.audit_head()
     answer = api.post(f"/v1/models/{name}/jobs", json={"rows": ROWS, "target": "outcome"} | change)
     assert words in body_of(answer, status)["detail"]
-    assert body_of(api.get("/v1/audit/head")) == head
+    assert api.audit_head() == head
     refusal(api.get(f"/v1/models/{name}"), 404, "model_not_found")
 
 

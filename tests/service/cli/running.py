@@ -1,41 +1,16 @@
-"""A server whose jobs get done, and the command line run inside the test process."""
+"""The command line, run inside the test process."""
 
 import io
 import json
 import os
 import sys
-import threading
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest import mock
 
-from tests.support.api import serving
 from tests.support.databases import ADMIN_KEY
 from whytree.service.cli import main
 from whytree.service.cli.failures import Status
-
-
-@contextmanager
-def working_server(backend):
-    """An `Api` on a new database, with a thread in the part of the worker."""
-    with backend.database() as settings, serving(settings) as api:
-        stop = threading.Event()
-
-        def work():
-            while not stop.wait(0.02):
-                api.run_jobs()
-
-        worker = threading.Thread(target=work)
-        worker.start()
-        try:
-            yield api
-        finally:
-            stop.set()
-            worker.join()
-
-
-def url_of(api):
-    return str(api.base_url).rstrip("/")
 
 
 class Ran(NamedTuple):
@@ -58,7 +33,7 @@ class Stream(io.TextIOWrapper):
 def run_whytree(api, *arguments, is_terminal=False, **environment):
     """A traceback fails the test."""
     out, err = Stream(is_terminal), Stream(is_terminal)
-    found = {"WHYTREE_URL": url_of(api), "WHYTREE_KEY": ADMIN_KEY} | environment
+    found = {"WHYTREE_URL": api.url, "WHYTREE_KEY": ADMIN_KEY} | environment
     with (
         mock.patch.dict(os.environ, found),
         mock.patch.object(sys, "argv", ["whytree", *map(str, arguments)]),
