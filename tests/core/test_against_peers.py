@@ -100,13 +100,5 @@ def test_cart_rebuilds_rparts_fully_grown_tree():
         children = [2 * number, 2 * number + 1][:: 1 if same_way else -1]
         pairs += zip(tree.children(node), children, strict=True)
     assert tree.leaves == 16
-    assert [e.leaves for e in fitted.pruning_path()] == [
-        16,
-        15,
-        14,
-        12,
-        11,
-        10,
-        9,
-        *range(7, 0, -1),
-    ]
+    sizes = [entry.leaves for entry in fitted.pruning_path()]
+    assert sizes == [16, 15, 14, 12, 11, 10, 9, 7, 6, 5, 4, 3, 2, 1]

@@ -164,14 +164,13 @@ def test_each_trees_path_is_true_of_the_row(kind, classes):
 @pytest.mark.parametrize("kind", [ForestClassifier, BoostingClassifier])
 def test_only_what_training_never_saw_falls_back(kind):
     X = pl.DataFrame({"x": [1.0, 2, 3, 4] * 20, "c": ["a", "b", None, "b"] * 20, "same": [0] * 80})
-    fitted = kind(n_estimators=20).fit(X, [0, 1, 0, 1] * 20)
+    estimator = kind(n_estimators=20).fit(X, [0, 1, 0, 1] * 20)
     changes = [{"c": None}, {"same": None}, {"c": "new"}]
-    answers = [fitted.decide(X.row(1, named=True) | change) for change in changes]
-    assert [(a.fallback, a.decision == "review") for a in answers] == [(False, False)] * 2 + [
-        (True, True)
-    ]
+    answers = [estimator.decide(X.row(1, named=True) | change) for change in changes]
+    assert [answer.fallback for answer in answers] == [False, False, True]
+    assert [answer.decision == "review" for answer in answers] == [False, False, True]
     with pytest.warns(FallbackWarning, match="1 of 1"):
-        fitted.predict(X[:1].with_columns(c=pl.lit("new")))
+        estimator.predict(X[:1].with_columns(c=pl.lit("new")))
 
 
 @pytest.mark.parametrize("kind", [TreeClassifier, ForestClassifier, BoostingClassifier])

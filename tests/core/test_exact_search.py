@@ -166,7 +166,7 @@ def test_candidates_are_each_features_best_split(search_path, criterion, classes
     assert [c.gain for c in found.values() if c.chosen] == [pytest.approx(tree.gain[node])]
 
 
-def test_many_categories_and_classes_take_bounded_time_and_find_a_clear_split():
+def test_a_clear_split_is_found_among_many_categories_and_classes():
     rng = np.random.default_rng(0)
     towns = rng.integers(3000, size=20_000)
     y = np.where(towns % 2, 0, rng.integers(1, 50, len(towns)))

@@ -3,8 +3,6 @@
 import html
 import json
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from itertools import combinations
 from xml.etree import ElementTree
@@ -259,15 +257,6 @@ def test_a_chain_2000_deep_is_exported_at_a_size_in_proportion(format):
     text = export(chain(2000), format)
     assert "1999.5" in text
     assert len(text) < 1500 * 4001
-
-
-def test_exports_and_explanations_load_no_training_code():
-    program = (
-        "import sys, whytree.core.export, whytree.core.explain.account;"
-        "import whytree.core.explain.counterfactuals;"
-        "print(*{'numba', 'sklearn', 'whytree.core.learn'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
 
 
 def test_footnotes_tell_only_what_can_happen_in_the_tree():

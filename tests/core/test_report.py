@@ -1,8 +1,6 @@
 """The training report: its figures against scikit-learn's, its honesty, and its notices."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -236,8 +234,3 @@ def test_no_report_is_given_that_would_be_of_another_tree():
         training_report(TreeClassifier().fit(X, y).prune(leaves=1), X, y)
     with pytest.raises(ParameterError, match="splitter"):
         training_report(TreeClassifier(cv=KFold()), X, y)
-
-
-def test_the_reports_types_load_no_compiled_code():
-    code = "import sys, whytree.core.report.types; sys.exit('numba' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

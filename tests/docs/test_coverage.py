@@ -8,7 +8,7 @@ import typer
 from whytree import Client
 from whytree.service.app import create_app
 from whytree.service.cli import app
-from whytree.service.limits import Limits
+from whytree.service.limits import GIB, MIB, Limits
 from whytree.service.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -65,3 +65,18 @@ def test_every_link_between_pages_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_every_setting_is_documented_with_its_default():
+    page = PAGES["operations.md"]
+    for name, field in Settings.model_fields.items():
+        (line,) = re.findall(rf"^\| `WHYTREE_{name.upper()}.*", page, re.MULTILINE)
+        if isinstance(field.default, int | float):
+            assert f"| {field.default:g} |" in line
+
+
+def test_every_limit_is_documented_with_its_default():
+    page = PAGES["limits.md"]
+    for name, default in Limits():
+        spellings = (f"{default:,}", f"{default / MIB:g} MiB", f"{default / GIB:g} GiB")
+        assert any(f"| `{name}` | {spelling} |" in page for spelling in spellings), name

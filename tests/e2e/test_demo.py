@@ -1,3 +1,5 @@
+"""`whytree demo`."""
+
 import json
 import re
 import subprocess

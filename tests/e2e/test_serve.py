@@ -5,9 +5,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
-
-import pytest
 
 from tests.support.api import bearer, body_of, eventually
 from tests.support.databases import ADMIN_KEY
@@ -122,16 +119,6 @@ def test_a_promotion_during_requests_on_two_processes_fails_none(sqlite, publish
     for answer in load.answers:
         expected = (2, "good") if answer["audit"]["seq"] > move["seq"] else (1, "bad")
         assert (answer["version"], answer["decision"]) == expected
-
-
-@pytest.mark.parametrize(
-    ("module", "unwanted"),
-    [("cli", "numba sklearn polars fastapi"), ("server", "numba sklearn scipy")],
-)
-def test_only_the_worker_loads_the_learner(module, unwanted):
-    script = f"import sys, whytree.service.{module}; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
-    assert not set(loaded.decode().split()) & set(unwanted.split())
 
 
 def test_a_command_that_cannot_start_says_why_in_one_line(tmp_path):

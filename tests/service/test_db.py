@@ -1,9 +1,13 @@
+"""Locks, timeouts and durability of the database connections."""
+
 from contextlib import closing
 
 import pytest
+from sqlalchemy import text
 
+from whytree.service.audit import log
 from whytree.service.db import Database
-from whytree.service.failures import DATABASE_FAILURES
+from whytree.service.failures import DATABASE_FAILURES, as_problem
 
 
 def test_a_writer_does_not_wait_for_its_turn_for_ever(sqlite):
@@ -14,3 +18,32 @@ def test_a_writer_does_not_wait_for_its_turn_for_ever(sqlite):
                 pass
             with db.write() as conn:
                 assert conn.exec_driver_sql("SELECT 1").scalar() == 1
+
+
+def test_a_frozen_process_loses_the_lock_of_the_log(postgres):
+    with postgres.database(database_timeout_seconds=2) as settings:
+        frozen = Database(settings)
+        other = Database(settings.model_copy(update={"database_timeout_seconds": 60}))
+
+        def freeze_while_the_other_writes():
+            with frozen.write() as conn:
+                log.lock(conn)
+                with other.write() as second:
+                    log.append_event(second, "test.passed", "other", {})
+
+        with pytest.raises(Exception, match=r"timeout|closed") as failure:
+            freeze_while_the_other_writes()
+        assert as_problem(failure.value).status == 503
+        with frozen.read() as conn:
+            assert log.head(conn).seq == 2
+        frozen.close()
+        other.close()
+
+
+def test_commits_are_durable_whatever_the_servers_default(postgres):
+    with postgres.database() as settings:
+        postgres.execute(f"ALTER DATABASE {settings.url.database} SET synchronous_commit = off")
+        db = Database(settings)
+        with db.write() as conn:
+            assert conn.scalar(text("SHOW synchronous_commit")) == "on"
+        db.close()

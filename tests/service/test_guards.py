@@ -21,6 +21,8 @@ from tests.support.credit import ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
 from whytree.service.db import Database
+from whytree.service.errors import Problem
+from whytree.service.guards import parse_json
 from whytree.service.limits import GIB, MIB, Limits
 
 PREDICT = "/v1/models/credit/predict"
@@ -95,13 +97,6 @@ def test_rows_and_columns_are_limited_in_every_format(save):
     assert "3 columns" in refused(save(wide), "too_large", limits=TIGHT)
 
 
-def test_every_limit_is_documented_with_its_default():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
-    for name, default in Limits():
-        spellings = (f"{default:,}", f"{default / MIB:g} MiB", f"{default / GIB:g} GiB")
-        assert any(f"| `{name}` | {spelling} |" in page for spelling in spellings), name
-
-
 def test_too_many_rows_are_a_413(tight):
     refusal(tight.post("/v1/datasets", content=b"a,b\n" + b"1,x\n" * 6), 413, "too_large")
     body_of(tight.post("/v1/datasets", content=b"a,b\n" + b"1,x\n" * 5), 201)
@@ -111,6 +106,14 @@ def test_sparse_rows_and_endless_lines_are_refused():
     sparse = "\n".join(json.dumps({f"c{row % 2000}": 1}) for row in range(20_000))
     assert "expands" in refused(sparse, "too_large")
     assert "a line of more than" in refused("a,b\n" + "x" * 5 * MIB, "too_large")
+
+
+@pytest.mark.parametrize("beside", [[], [{"a": "[{"}] * 9, [{}] * 9])
+def test_nesting_is_measured_exactly_whatever_lies_beside_it(beside):
+    limits = Limits(nesting=4)
+    parse_json(json.dumps([*beside, [{"a": []}]]).encode(), limits)
+    with pytest.raises(Problem, match="more than 4 deep"):
+        parse_json(json.dumps([*beside, [{"a": [[]]}]]).encode(), limits)
 
 
 BAD_VALUES = {

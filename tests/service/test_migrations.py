@@ -1,3 +1,5 @@
+"""The migrations, on both databases."""
+
 import pytest
 from alembic import command
 from sqlalchemy import insert, text

@@ -17,11 +17,8 @@ from tests.support.databases import ADMIN_KEY
 from whytree.service.audit.appender import SqliteAppender
 from whytree.service.decisions import recorder
 from whytree.service.decisions.drafts import Draft
-from whytree.service.errors import Problem
 from whytree.service.failures import as_problem
-from whytree.service.guards import parse_json
-from whytree.service.limits import Limits
-from whytree.service.process_log import JsonLines, TextLines
+from whytree.service.process_log import Hush, JsonLines, TextLines
 
 SECRET = "Jane-Roe"
 
@@ -104,6 +101,15 @@ def test_a_bug_is_logged_with_its_place_but_not_the_row(api, log, monkeypatch):
     assert SECRET not in log.getvalue()
 
 
+def test_a_repeated_warning_is_written_once_in_a_while():
+    def at(seconds, message):
+        fields = {"levelno": logging.WARNING, "msg": message, "created": 100 + seconds}
+        return hush.filter(logging.makeLogRecord(fields))
+
+    hush = Hush()
+    assert [at(0, "a"), at(1, "a"), at(2, "b"), at(11, "a")] == [True, False, True, True]
+
+
 def test_a_terminal_gets_the_same_as_text():
     record = logging.LogRecord("whytree", logging.INFO, "", 0, "Done.", (), None)
     record.fields = {"status": 404}
@@ -134,11 +140,3 @@ def test_the_docs_page_needs_no_other_host(api):
     for address in addresses:
         assert not urlsplit(address).netloc
         assert len(api.get(address).raise_for_status().content) > 500
-
-
-@pytest.mark.parametrize("beside", [[], [{"a": "[{"}] * 9, [{}] * 9])
-def test_nesting_is_measured_exactly_whatever_lies_beside_it(beside):
-    limits = Limits(nesting=4)
-    parse_json(json.dumps([*beside, [{"a": []}]]).encode(), limits)
-    with pytest.raises(Problem, match="more than 4 deep"):
-        parse_json(json.dumps([*beside, [{"a": [[]]}]]).encode(), limits)

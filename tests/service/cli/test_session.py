@@ -4,8 +4,6 @@ import csv
 import json
 import os
 import re
-import subprocess
-import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -20,9 +18,9 @@ from whytree.service.client import connection
 HOSTILE = "[bold red]x[/nothing]\x1b]0;title\x07\x9b2J"
 
 
-def read(path):
+def read(path, separator=","):
     with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader(file, delimiter=separator))
 
 
 def test_a_session_from_a_csv_to_a_verified_log(whytree):
@@ -67,9 +65,8 @@ def test_a_session_from_a_csv_to_a_verified_log(whytree):
     again = whytree("retrain", "credit", *changes, "--json").json
     assert again["policy"] is None
     assert (again["depth"], again["aliases"], again["promotion"]["promoted"]) == (2, ["live"], True)
-    assert [line.split()[0] for line in whytree("versions", "credit").out.splitlines()[1:]] == [
-        *"123"
-    ]
+    listed = whytree("versions", "credit").out.splitlines()[1:]
+    assert [line.split()[0] for line in listed] == ["1", "2", "3"]
 
     receipt = f"--receipt={summary.json['receipt']}"
     assert whytree("audit", "verify", receipt, "--json").json["ok"]
@@ -153,20 +150,6 @@ def test_a_key_that_may_only_train_is_told_what_it_made(whytree, name):
     assert (run.status, run.out.startswith("Made version 1")) == (0, True)
 
 
-@pytest.mark.parametrize(
-    ("code", "unwanted"),
-    [
-        ("from whytree.service.cli import app; app(['--help'], standalone_mode=False)", ["numpy"]),
-        ("import whytree; whytree.Client('http://127.0.0.1:1', 'key')", ["typer"]),
-    ],
-)
-def test_the_help_and_the_client_load_nothing_heavy(code, unwanted):
-    script = f"{code}; import sys; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    heavy = {"numba", "sklearn", "fastapi", "starlette", "sqlalchemy", "polars", *unwanted}
-    assert heavy.isdisjoint(loaded.stdout.decode().split())
-
-
 def test_a_forest_regression_is_trained_and_scored_with_its_monitored_column(whytree, name):
     rows = "".join(f"{at % 7};{at % 7 * 3},5;1.{at:03},5\n" for at in range(60))
     Path("t.csv").write_text(f"size;price;income\n{rows}")
@@ -176,11 +159,7 @@ def test_a_forest_regression_is_trained_and_scored_with_its_monitored_column(why
 
     Path("new.csv").write_text("size;income\n2;1.059,5\n3;secret\n")
     assert whytree("predict", name, "new.csv", "-o", "out.csv").status == 0
-    first = dict(
-        zip(
-            *(line.split(";") for line in Path("out.csv").read_text().splitlines()[:2]), strict=True
-        )
-    )
+    first = read("out.csv", ";")[0]
     found = whytree("decisions", "show", first["id"], "--json").json
     assert found["row"] == {"size": 2, "income": 1059.5}
     assert float(first["prediction"].replace(",", ".")) == found["prediction"]

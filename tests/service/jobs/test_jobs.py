@@ -1,3 +1,5 @@
+"""A job from submission to its end: progress, cancelling, retries and who may see it."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -73,7 +75,10 @@ def test_a_cancelled_job_makes_no_version_however_far_it_got(api, name, monkeypa
         assert body_of(api.post(f"/v1/jobs/{job_id}/cancel"))["status"] == "cancelled"
 
     monkeypatch.setattr(run, "REPORT_EVERY_SECONDS", 0)
-    cancel() if moment == "queued" else before_stage(monkeypatch, moment, cancel)
+    if moment == "queued":
+        cancel()
+    else:
+        before_stage(monkeypatch, moment, cancel)
     runner.run_job(api.service.db, Limits(), job_id, "worker")
     cancel()  # a repeat is harmless
     refusal(api.get(f"/v1/models/{name}"), 404, "model_not_found")

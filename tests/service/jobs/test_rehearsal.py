@@ -1,3 +1,5 @@
+"""A worker compiles every kernel before it takes a job."""
+
 import subprocess
 import sys
 

@@ -185,7 +185,8 @@ def test_traffic_is_reported_for_a_version_without_a_baseline(shared_api):
     path = f"{desk.path}/monitoring"
     assert body_of(shared_api.get(path))["fallbacks"] == {"count": 0, "rate": None}
     first, second, *_ = desk.decide_all([DECLINED, APPROVED, APPROVED, APPROVED, FALLBACK, REFUSED])
-    desk.override(first), desk.override(first)
+    body_of(desk.override(first), 201)
+    body_of(desk.override(first), 201)
     body_of(shared_api.post("/v1/erasures", json={"decision_id": second["id"]}))
     report = body_of(shared_api.get(path))
     assert (report["decisions"], report["erased"]) == (5, 1)

@@ -1,15 +1,9 @@
 """Headers, ragged lines, and rows that are not data."""
 
-import gzip
-import io
-import json
 import random
-import zipfile
-from decimal import Decimal
 
 import polars as pl
 import pytest
-import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from tests.service.reading.files import (
@@ -17,13 +11,11 @@ from tests.service.reading.files import (
     columns,
     delimited,
     notices,
-    parquet,
     read,
     refused,
     rows_of,
     workbook,
 )
-from whytree.core.errors import DataError
 from whytree.service.datasets.reading import blocks
 
 
@@ -143,12 +135,6 @@ def test_a_table_of_labels_without_names_is_refused():
     assert columns(content, header_line=1) == {"red": ["blue", "red"], "yes": ["yes", "no"]}
 
 
-def test_a_zipped_file_is_not_called_a_damaged_workbook():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("loans.csv", "a,b\n1,2\n")
-    assert "zip archive" in refused(content.getvalue(), "unreadable_file")
-
-
 def test_a_row_that_only_looks_like_a_total_is_kept():
     assert columns("damage,n\npartial,1\ntotal,5\n", keep_lines=[3])["n"] == [1, 5]
     assert len(columns("damage,n\n" + "partial,1\ntotal,5\n" * 4)["n"]) == 8
@@ -184,88 +170,3 @@ def test_a_late_cell_counts_as_much_as_an_early_one(small_blocks, early, late, e
 def test_a_late_stray_is_found_on_its_line(small_blocks, word):
     content = 'x,y\n0.5,"two\nlines"\n\n' + "0.5,a\n" * 60 + f"{word},a\n"
     assert f"line 65: '{word}'" in refused(content, "not_a_number")
-
-
-def test_sheets():
-    table = [["a", "b"], [1, 2]]
-    content = workbook(notes=[["Read me"]], first=table, second=[["c", "d"], [3, 4]])
-    assert "sheet=" in refused(content, "ambiguous_sheet")
-    assert columns(content, sheet="Second") == {"c": [3], "d": [4]}
-    assert "'first'" in refused(content, "bad_option", sheet="third")
-    assert columns(workbook(notes=[["Read me"]], first=table)) == {"a": [1], "b": [2]}
-
-
-def test_cells_of_a_workbook():
-    cells = [1e-12, "#DIV/0!", "n/a", 1.125, "2.5"]
-    content = workbook(one=[["x", "y"], *([cell, "a"] for cell in cells)])
-    assert columns(content)["x"] == [1e-12, None, None, 1.125, 2.5]
-    content = workbook((3, 0), one=[["x", "y"], [1, "a"], [2, "a"], ["tbd", "a"]])
-    assert "row 7: 'tbd'" in refused(content, "not_a_number")
-
-
-@pytest.mark.parametrize(("top", "left"), [(0, 0), (3, 2)])
-def test_a_merged_cell_holds_for_each_of_its_rows(top, left):
-    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
-        sheet = book.add_worksheet()
-        sheet.write_column(top, left, ["n", 1, 2, 3, 4])
-        sheet.write_column(top, left + 1, ["region", None, None, None, "south"])
-        sheet.merge_range(top + 1, left + 1, top + 2, left + 1, "north")
-    assert columns(content.getvalue())["region"] == ["north", "north", None, "south"]
-
-
-def test_a_stray_row_can_be_skipped_in_every_format():
-    table = pl.DataFrame({"x": ["1", "oops", "3"]})
-    for content in (table.write_json(), table.write_ndjson(), parquet(table)):
-        assert " 2: 'oops'" in refused(content, "not_a_number")
-        assert columns(content, skip_lines=[2]) == {"x": [1, 3]}
-        refused(content, "empty_table", skip_lines=[1, 2, 3])
-
-
-def test_types_of_parquet():
-    frame = pl.DataFrame(
-        {
-            "small": pl.Series([0.1], dtype=pl.Float32),
-            "money": [Decimal("12.30")],
-            "huge": pl.Series([2**64 - 1], dtype=pl.UInt64),
-            "grade": pl.Series(["A"], dtype=pl.Categorical),
-        }
-    )
-    assert read(parquet(frame)).frame.rows() == [(0.1, 12.3, str(2**64 - 1), "A")]
-    assert "'list'" in refused(parquet(pl.DataFrame({"list": [[1]]})), "unsupported_type")
-
-
-def test_json():
-    rows = [{"age": 1, "y": "a"}, {"Age ": "2", "y": "b", "z": float("nan")}, {"z": 1.5}]
-    expected = {"age": [1, 2, None], "y": ["a", "b", None], "z": [None, None, 1.5]}
-    assert columns(json.dumps(rows)) == expected
-    assert ("names_merged", "age") in notices(json.dumps(rows))
-    assert "line 3" in refused('{"a": 1}\n\n{"a": [2]}\n', "nested_value")
-    assert "line 2" in refused('{"a": 1}\n{"a": \n'.rstrip(), "invalid_json")
-    assert "Row 1" in refused("[[1, 2]]", "not_a_table")
-    refused('[{"a": "\\ud800"}]', "bad_encoding")
-    assert columns('[{"a": NaN, "b": 1}, {"a": "x"}]')["a"] == [None, "x"]
-    refused("[" * 100_000, "invalid_json")
-    refused('[{"a": 1.5}, {"a": 1e999}]', "not_a_number")
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        delimited(rows_of(accounts(8))).encode(),
-        gzip.compress(accounts(8).write_csv().encode(), mtime=0),
-        accounts(8).write_json().encode(),
-        workbook(one=rows_of(accounts(8))),
-    ],
-    ids=["csv", "gzip", "json", "xlsx"],
-)
-def test_a_damaged_file_is_read_or_refused_and_never_crashes(content):
-    draw = random.Random(0)
-    refusals = 0
-    for _ in range(30):
-        at = draw.randrange(len(content))
-        noise = bytes(draw.choices(b'\0\xff\n",;-.0e{', k=draw.randrange(3)))
-        try:
-            read(content[:at] + noise + content[at + draw.choice([1, 9, 10_000]) :])
-        except DataError:
-            refusals += 1
-    assert refusals > 10

@@ -1,3 +1,5 @@
+"""Promotion, rollback and suspension, and the history that they leave."""
+
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 

@@ -1,3 +1,5 @@
+"""An edit of the registry's tables is refused on loading, or found by verification."""
+
 from datetime import UTC, datetime
 
 import pytest

@@ -1,3 +1,5 @@
+"""What a version shows, and the versions that pruning or a new policy makes of it."""
+
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 

@@ -1,3 +1,5 @@
+"""Retraining by a version's recipe, and judging whether to promote the result."""
+
 import numpy as np
 import polars as pl
 import pytest

@@ -1,3 +1,5 @@
+"""Schedules that retrain a model."""
+
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 

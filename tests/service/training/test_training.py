@@ -1,3 +1,5 @@
+"""Training over the API: what a request may hold, and when it is refused."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
