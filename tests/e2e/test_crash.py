@@ -7,7 +7,7 @@ from itertools import count
 
 import httpx
 
-from tests.service.decisions.loans import loans
+from tests.service.decisions.loans import loan_model
 from tests.support.api import body_of, eventually, serving
 from tests.support.credit import publish_model
 from tests.support.processes import Server
@@ -18,7 +18,7 @@ PREDICT = "/v1/models/loans/predict"
 
 
 def test_every_answered_decision_is_on_record_after_a_kill_under_load(settings, db):
-    publish_model(db, loans(), "loans")
+    publish_model(db, loan_model(), "loans")
     db.close()  # so that the killed process leaves its write-ahead log to be recovered
     answered = []
 

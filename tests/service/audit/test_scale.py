@@ -2,14 +2,14 @@
 
 from sqlalchemy import event
 
-from tests.service.decisions.loans import APPROVED, DECLINED, FALLBACK, Desk, loans
+from tests.service.decisions.loans import APPROVED, DECLINED, FALLBACK, Desk, loan_model
 from tests.support.api import body_of, serving
 
 
 def test_a_search_costs_the_same_in_a_log_five_times_as_long(sqlite):
     with sqlite.database() as settings, serving(settings) as api:
         desk, quiet = Desk(api), Desk(api)
-        desk.publish(loans())
+        desk.publish(loan_model())
         clerk = api.key("predict", "read", name="clerk")
         quiet.decide(APPROVED)
         first, _ = desk.decide_all([DECLINED, FALLBACK], clerk, references=["a", "b"], version=2)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.core.handmade import Split, chain, handmade, number
 from tests.service.console.browsing import Page, Visitor
-from tests.service.decisions.loans import APPROVED, REVIEWED, Desk, loans
+from tests.service.decisions.loans import APPROVED, REVIEWED, Desk, loan_model
 from tests.support.api import body_of, serving
 from tests.support.credit import CSV, FRAME, ROWS, credit_model
 from whytree.core.features import Feature
@@ -66,7 +66,7 @@ def test_a_recorded_row_keeps_its_monitored_columns(api, visitor):
 
 def test_a_row_is_not_recorded_once_another_version_is_live(visitor, desk):
     page = visitor.submit(visitor.open(f"{home_of(desk)}/try"), "try")
-    desk.publish(loans(70.5))
+    desk.publish(loan_model(70.5))
     desk.promote(2)
     assert "not live" in visitor.submit(page, "decisions", 409).text
     assert desk.search() == []
@@ -117,7 +117,7 @@ def test_the_search_form_shows_every_filter_in_force(visitor):
 
 def test_a_comparison_names_a_base_that_is_not_recent(visitor, desk, monkeypatch):
     monkeypatch.setattr(viewing, "RECENT_VERSIONS", 1)
-    desk.publish(loans(50.5))
+    desk.publish(loan_model(50.5))
     assert visitor.open(f"{home_of(desk)}/compare?version=2").forms[1][1]["base"] == "1"
 
 
@@ -186,8 +186,8 @@ def test_a_subtree_is_compared_with_its_parent_by_the_loss_in_tuning(api, visito
 
 
 def test_promotion_rollback_and_suspension(visitor, desk):
-    desk.publish(loans(50.5))
-    desk.publish(loans(70.5))
+    desk.publish(loan_model(50.5))
+    desk.publish(loan_model(70.5))
     stale = visitor.open(f"{home_of(desk)}/compare?version=3")
     page = visitor.submit(visitor.open(f"{home_of(desk)}/compare?version=2"), "promote")
     assert "It was not moved" in visitor.submit(stale, "promote", 409).text

@@ -25,14 +25,14 @@ REFUSED = {"debt": "abc", "home": "own"}
 _numbers = count()
 
 
-def loans(threshold=40.5):
+def loan_model(threshold=40.5):
     by_home = Split("home", [["own"], ["rent"]], [(4, 6), (24, 6)])
     features = [number("debt"), category("home", "own", "rent")]
     return handmade(features, Split("debt", threshold, [(6, 54), by_home]), policy=POLICY)
 
 
 def debt_only():
-    """It needs no `home`, so it accepts rows that `loans` refuses."""
+    """It needs no `home`, so it accepts rows that `loan_model` refuses."""
     return handmade([number("debt")], Split("debt", 80.5, [(6, 54), (30, 10)]), policy=POLICY)
 
 
@@ -43,7 +43,7 @@ class Desk:
         self.api = api
         self.name = name or f"loans-{next(_numbers)}"
         self.path = f"/v1/models/{self.name}"
-        self.publish(model or loans())
+        self.publish(model or loan_model())
 
     def publish(self, model):
         publish_model(self.api.service.db, model, self.name)

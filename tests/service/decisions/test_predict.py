@@ -14,7 +14,7 @@ from tests.service.decisions.loans import (
     REFUSED,
     Desk,
     ids,
-    loans,
+    loan_model,
     retry,
 )
 from tests.support.api import bearer, body_of, refusal
@@ -30,7 +30,7 @@ def answer_in(decision):
 def test_the_answer_is_the_librarys_and_is_found_again_as_given(desk):
     given = desk.decide(DECLINED, reference=1042)
 
-    assert answer_in(given) == loans().decide(DECLINED).to_dict()
+    assert answer_in(given) == loan_model().decide(DECLINED).to_dict()
     assert (given["model"], given["version"], given["decision"]) == (desk.name, 1, "decline")
     assert uuid.UUID(given["id"]).version == 7
     assert desk.api.audit_head() == given["audit"]
@@ -133,7 +133,7 @@ def test_an_awkward_request_harms_no_other(desk):
 
 
 def test_only_a_key_that_may_read_chooses_a_version(desk):
-    desk.publish(loans(threshold=70.5))
+    desk.publish(loan_model(threshold=70.5))
     desk.promote(2, "challenger")
     plain, reader = desk.api.key("predict"), desk.api.key("predict", "read")
 

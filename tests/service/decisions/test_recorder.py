@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing
 import pytest
 from sqlalchemy import event, select
 
-from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loans
+from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loan_model
 from tests.support.api import bearer, body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY
 from whytree.service.audit import beacon, log
@@ -110,7 +110,7 @@ def test_the_head_is_logged_now_and_then(desk, caplog, monkeypatch):
 
 
 def test_an_order_that_waits_while_the_alias_moves_is_decided_again(desk):
-    desk.publish(loans(threshold=5.5))
+    desk.publish(loan_model(threshold=5.5))
 
     async def scenario():
         async with replica(desk) as recorder:
@@ -129,7 +129,7 @@ def test_nothing_is_loaded_or_decided_under_the_chains_lock(desk, monkeypatch):
     def noting_the_thread(function):
         return lambda *given: threads.add(threading.current_thread().name) or function(*given)
 
-    desk.publish(loans(threshold=5.5))
+    desk.publish(loan_model(threshold=5.5))
     desk.decide()
     desk.promote(2)
     monkeypatch.setattr(Draft, "decide", noting_the_thread(Draft.decide))
@@ -139,7 +139,7 @@ def test_nothing_is_loaded_or_decided_under_the_chains_lock(desk, monkeypatch):
 
 
 def test_an_order_gives_up_on_an_alias_that_never_rests(desk, monkeypatch):
-    desk.publish(loans(threshold=5.5))
+    desk.publish(loan_model(threshold=5.5))
     decide = Draft.decide
 
     def decide_and_move(draft, count):

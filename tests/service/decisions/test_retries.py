@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, loans, retry
+from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, loan_model, retry
 from tests.support.api import body_of, refusal, serving
 from whytree.service.audit.verify import verify_database
 
@@ -23,7 +23,7 @@ def test_concurrent_retries_on_two_replicas_record_one_decision(desk):
 
 def test_a_retry_outlasts_a_promotion_and_a_suspension(desk):
     first = desk.decide(DECLINED, retry("k"), reference="case")
-    desk.publish(loans(threshold=70.5))
+    desk.publish(loan_model(threshold=70.5))
     desk.promote(2)
     reordered = dict(reversed(DECLINED.items()))
     assert desk.decide(reordered, retry("k"), reference="case") == first

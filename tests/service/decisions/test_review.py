@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.decisions.loans import DECLINED, REFUSED, Desk, debt_only, loans
+from tests.service.decisions.loans import DECLINED, REFUSED, Desk, debt_only, loan_model
 from tests.support.api import body_of, refusal
 from whytree.core.policy import Policy
 from whytree.service.schemas.decisions import ExplainedAnswer, Replay
@@ -31,7 +31,7 @@ def test_a_what_if_is_not_recorded_and_its_counterfactuals_come_true(desk):
 def test_a_past_decision_is_explained_by_the_version_that_made_it(desk):
     decision = desk.decide(DECLINED)
     then = body_of(desk.api.post(f"{desk.path}/explain", json={"row": DECLINED}))
-    desk.publish(loans(threshold=70.5))
+    desk.publish(loan_model(threshold=70.5))
     desk.promote(2)
 
     assert body_of(desk.api.get(f"/v1/decisions/{decision['id']}/explain")) == then
@@ -39,7 +39,7 @@ def test_a_past_decision_is_explained_by_the_version_that_made_it(desk):
 
 def test_a_replay_matches_on_its_own_version_and_shows_what_another_changes(desk):
     decision = desk.decide(DECLINED)
-    desk.publish(loans(threshold=70.5))
+    desk.publish(loan_model(threshold=70.5))
     desk.promote(2)
     before = desk.api.audit_head()
 

@@ -19,7 +19,7 @@ from tests.service.decisions.loans import (
     REVIEWED,
     Desk,
     ids,
-    loans,
+    loan_model,
 )
 from tests.support.api import body_of, refusal
 from whytree.service.audit import search
@@ -32,7 +32,7 @@ def export(desk, **filters):
 
 
 def test_filters_alone_and_in_pairs_agree_with_a_scan(desk):
-    desk.publish(loans(threshold=70.5))
+    desk.publish(loan_model(threshold=70.5))
     other, clerk = Desk(desk.api), desk.api.key("predict", "read", name="clerk")
     rows, references = [APPROVED, REVIEWED, DECLINED, FALLBACK, REFUSED], ["a", "b", None, "a", "a"]
     for version, headers in [(1, None), (2, clerk), (1, clerk), (2, None)]:

@@ -13,7 +13,15 @@ from signal import SIGKILL
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.service.decisions.loans import APPROVED, DECLINED, FALLBACK, REFUSED, Desk, loans, retry
+from tests.service.decisions.loans import (
+    APPROVED,
+    DECLINED,
+    FALLBACK,
+    REFUSED,
+    Desk,
+    loan_model,
+    retry,
+)
 from tests.support.api import Api, body_of, eventually, refusal
 from tests.support.credit import publish_model
 from tests.support.processes import Server
@@ -104,7 +112,7 @@ def test_the_processes_of_a_server_are_added_up_even_after_one_dies(sqlite):
     with ExitStack() as stack:
         settings = stack.enter_context(sqlite.database())
         server = stack.enter_context(Server(settings, "--no-worker", "--workers", 2))
-        publish_model(stack.enter_context(closing(Database(settings))), loans(), "loans")
+        publish_model(stack.enter_context(closing(Database(settings))), loan_model(), "loans")
         first, second = connections_to_two_processes(server, stack)
         for api in [first] * 3 + [second] * 4:
             body_of(api.post("/v1/models/loans/predict", json={"row": DECLINED}))
