@@ -157,7 +157,7 @@ def test_a_train_key_cannot_replace_the_live_version(api, name, dataset_id):
 @pytest.mark.parametrize(
     ("second", "code"), [({"y": 1, "w": 1}, "single_class"), ({"y": 0, "w": -1}, "invalid_weight")]
 )
-def test_inline_rows_with_a_bad_number_are_refused_at_once(shared_api, name, second, code):
+def test_inline_rows_with_a_bad_number_are_refused_at_once(api, name, second, code):
     rows = [{"x": 1, "y": 1, "w": 1}, {"x": 2, **second}]
     request = {"rows": rows, "target": "y", "weight": "w"}
-    refusal(shared_api.post(f"/v1/models/{name}/jobs", json=request), 422, code)
+    refusal(api.post(f"/v1/models/{name}/jobs", json=request), 422, code)
