@@ -181,4 +181,4 @@ def test_no_link_leads_a_narrow_key_to_a_refusal(api, visitor):
         for address in addresses:
             links = {given["href"] for tag, given in visitor.open(address).elements if tag == "a"}
             addresses += sorted(links - {"#main", *addresses})
-        assert len(addresses) > 1, scope
+        assert (len(addresses) > 1) == (scope != "promote"), scope  # its pages all need read too
