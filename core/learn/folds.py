@@ -30,18 +30,32 @@ class DealtFolds:
 
 
 def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
-    """Each row's fold."""
+    """Each row's fold. Copies of one case share theirs, as long as no fold is left empty."""
+    order, keys = _shuffle(training, rows, seed)
+    cases = _cases(training, keys[order])
     folds = np.empty(len(rows), np.int16)
-    folds[_shuffle(training, rows, seed)] = np.arange(len(rows), dtype=np.int32) % count
+    folds[order] = (cases if cases[-1] >= count - 1 else np.arange(len(rows))) % count
     return folds
 
 
 def shuffled(training: TrainingSet, rows: Ints, seed: int) -> Ints:
     """The rows class by class, and within a class in the order of their digests."""
-    return rows[_shuffle(training, rows, seed)]
+    return rows[_shuffle(training, rows, seed)[0]]
 
 
-def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> Ints:
+def _cases(training: TrainingSet, keys: Array) -> Ints:
+    """Number the rows with these sorted keys, giving copies one number."""
+    is_twin = keys[1:] == keys[:-1]
+    if not is_twin.any():
+        return np.arange(len(keys), dtype=np.int32)
+    kinds = np.cumsum(~is_twin)
+    sizes = np.bincount(np.r_[0, kinds])
+    is_copy = is_twin & (sizes[kinds] <= training.most_copies)
+    return np.asarray(np.r_[0, np.cumsum(~is_copy)])
+
+
+def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> tuple[Ints, Array]:
+    """An order for the rows, and the keys that it sorts. Identical rows have the same key."""
     outcomes = training.outcomes[rows]
     keys = _mix(training.digests[rows], np.uint64(seed + 1))
     keys = _mix(keys, outcomes.astype(np.float64).view(np.uint64))
@@ -52,7 +66,7 @@ def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> Ints:
         keys = (outcomes.astype(np.uint64) << (np.uint64(64) - bits)) | (keys >> bits)
     # Weights entered the keys rounded, so that their scale is irrelevant. Twins may still differ.
     weights = training.weights
-    return np.argsort(keys) if weights is None else np.lexsort((weights[rows], keys))
+    return (np.argsort(keys) if weights is None else np.lexsort((weights[rows], keys))), keys
 
 
 def _mix(keys: Array, more: Array | np.uint64) -> Array:

@@ -24,7 +24,7 @@ from whytree.core.encoding.table import Table, encode_column
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.features import Clean, Feature, Label
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
-from whytree.core.learn import targets
+from whytree.core.learn import copies, targets
 from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
@@ -145,6 +145,10 @@ class TrainingSet:
     def bins(self) -> Bins:
         """Made once, and shared by every tree that grows on these rows."""
         return bin_table(self.schema, self.table, self.digests, Crew(self.n_jobs))
+
+    @cached_property
+    def most_copies(self) -> int:
+        return copies.most_copies([*self.table.columns, self.outcomes])
 
     def in_fixed_order(self, rows: Ints) -> Ints:
         """Rows in an order that their contents fix, so that sums over them always round alike."""

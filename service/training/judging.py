@@ -11,6 +11,7 @@ from sqlalchemy import Row
 from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.errors import DataError
 from whytree.core.features import text_of
+from whytree.core.learn.copies import most_copies
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model import Model
 from whytree.core.scoring import score
@@ -81,7 +82,8 @@ def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFram
 def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     """The rows of `frame` that `model`, trained on `earlier`, has not seen, whatever their order.
 
-    Real tables repeat rows. If `earlier` held a row twice, a third copy is a new observation.
+    A copy of a case that it saw is not new. But where rows repeat by chance and `earlier` held one
+    twice, a third is a new observation.
     """
     columns = (*model.schema.positions, model.target)
     frame, earlier = respelled(frame, columns), respelled(earlier, columns)
@@ -91,9 +93,13 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     order = np.argsort(new, kind="stable")
     new, old = new[order], np.sort(old)
     copies_before = np.arange(len(new)) - np.searchsorted(new, new)
-    copies_seen = np.searchsorted(old, new, "right") - np.searchsorted(old, new)
+    copies_here, copies_seen = (
+        np.searchsorted(rows, new, "right") - np.searchsorted(rows, new) for rows in (new, old)
+    )
+    cells = [column.hash().to_numpy() for column, _ in pairs]
+    is_copy = (copies_seen > 0) & (copies_here <= most_copies(cells))
     is_unseen = np.empty(len(new), dtype=bool)
-    is_unseen[order] = copies_before >= copies_seen
+    is_unseen[order] = (copies_before >= copies_seen) & ~is_copy
     return is_unseen
 
 
