@@ -111,7 +111,10 @@ class TrainingOrder(BaseModel):
     recipe: Recipe
     parent: int | None = None
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
-    kinds: dict[str, Kind] = {}  # and reads them alike, whatever a later upload guessed
+    other_columns: list[str] = []  # and its target, weight and the like
+    kinds: dict[
+        str, Kind
+    ] = {}  # so that it reads them alike, whatever a later upload guessed
     classes: list[str] = []  # the parent's, if they are text: callers compare with them
     may_lack: list[str] = []  # what the parent ignored need not be in the new dataset
     promote: Promote = "never"

@@ -1,6 +1,6 @@
 """Finds a model's columns in a dataset. Next week's export may spell `Class` as `CLASS`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -36,6 +36,29 @@ def with_categories(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     for feature in schema.features:
         frame = with_labels(frame, feature.name, feature.categories)
     return frame
+
+
+def spelled_like(columns: Sequence[str], order: TrainingOrder) -> TrainingOrder:
+    """The order, naming columns as its parent version does, or else as the dataset's `columns` do.
+
+    Callers send rows with those names, whatever letter case the job was typed in.
+    """
+
+    def spelled(name: str) -> str:
+        found = reading.match_name(name, columns)
+        inherited = reading.match_name(name, [*order.inputs, *order.other_columns])
+        if inherited and reading.match_name(inherited, columns) == found:
+            return inherited
+        return found or name
+
+    recipe = order.recipe
+    names = {
+        "target": spelled(recipe.target),
+        "weight": recipe.weight and spelled(recipe.weight),
+        "ignore": list(map(spelled, recipe.ignore)),
+        "monitor": list(map(spelled, recipe.monitor)),
+    }
+    return order.model_copy(update={"recipe": recipe.model_copy(update=names)})
 
 
 def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:

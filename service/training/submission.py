@@ -27,7 +27,7 @@ from whytree.service.schemas.training import (
     TrainingRequest,
 )
 from whytree.service.training import checks
-from whytree.service.training.columns import as_ordered
+from whytree.service.training.columns import as_ordered, spelled_like
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -54,11 +54,13 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
         *(params.categorical_features or ()),
     }
     kinds = {item.name: item.type for item in live.features if item.name not in declared}
+    others = live.target, live.recipe.weight, *live.recipe.not_features
     return TrainingOrder(
         dataset_id=dataset_id or "",
         recipe=live.recipe.model_copy(update={"task": task, **changed}),
         parent=live.version,
         inputs=[feature.name for feature in live.features],
+        other_columns=list(dict.fromkeys(filter(None, others))),
         kinds={} if changes.accept_new_inputs else kinds,
         classes=[name for name in live.classes or () if task and isinstance(name, str)],
         may_lack=[] if "ignore" in changed else live.recipe.ignore,
@@ -110,8 +112,7 @@ class Submission:
             self.queue.require_room(conn)
             order = self._order(conn, request)
         if request.rows is None:
-            self._check_dataset(order)
-            return self._submit(order, retry)
+            return self._submit(self._checked_against_dataset(order), retry)
         return self._submit_rows(order, request.rows, retry)
 
     def compare(self, request: ComparisonRequest) -> Job:
@@ -141,16 +142,19 @@ class Submission:
         is_ours = select(versions.c.version).filter_by(model=self.model, dataset_id=dataset_id)
         datasets.describe(conn, dataset_id, None if conn.scalar(is_ours.limit(1)) else self.caller)
 
-    def _check_dataset(self, order: TrainingOrder) -> None:
+    def _checked_against_dataset(self, order: TrainingOrder) -> TrainingOrder:
         with self.db.read() as conn:
             dataset = datasets.describe(conn, order.dataset_id)
+        names = [column.name for column in dataset.columns]
+        order = spelled_like(names, order)
         if dataset.rows * len(dataset.columns) <= CELLS_CHECKED_AT_ONCE:
             frame = as_ordered(datasets.load_frame(self.db, dataset.id), order)
             checks.check_frame(order.recipe, frame, self.limits)
         else:
-            header = pl.DataFrame(schema=[column.name for column in dataset.columns])
+            header = pl.DataFrame(schema=names)
             names_only = order.model_copy(update={"kinds": {}})
             checks.check_columns(order.recipe, as_ordered(header, names_only).columns)
+        return order
 
     def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
         owner = self.caller.name
@@ -162,6 +166,7 @@ class Submission:
             frame, notices = reading.append_rows(base, rows, self.limits)
         else:
             frame, notices = reading.frame_from_rows(rows, self.limits)
+        order = spelled_like(frame.columns, order)
         checks.check_frame(order.recipe, as_ordered(frame, order), self.limits)
         dataset = datasets.save(self.db, frame, None, self.caller.name, notices, owner)
         try:
