@@ -112,9 +112,7 @@ class TrainingOrder(BaseModel):
     parent: int | None = None
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
     other_columns: list[str] = []  # and its target, weight and the like
-    kinds: dict[
-        str, Kind
-    ] = {}  # so that it reads them alike, whatever a later upload guessed
+    kinds: dict[str, Kind] = {}  # so that it reads them alike, whatever an upload guessed
     classes: list[str] = []  # the parent's, if they are text: callers compare with them
     may_lack: list[str] = []  # what the parent ignored need not be in the new dataset
     promote: Promote = "never"
