@@ -30,12 +30,21 @@ class DealtFolds:
 
 
 def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
-    """Each row's fold. Copies of one case share theirs, as long as no fold is left empty."""
+    """Each row's fold."""
+    order, dealt = deal(training, rows, count, seed)
+    folds = np.empty(len(rows), np.int16)
+    folds[order] = dealt
+    return folds
+
+
+def deal(training: TrainingSet, rows: Ints, count: int, seed: int) -> tuple[Ints, Ints]:
+    """The order that `shuffled` gives, as positions in `rows`, and the fold of each in turn.
+
+    Copies of one case share their fold, as long as no fold is left empty.
+    """
     order, keys = _shuffle(training, rows, seed)
     cases = _cases(training, keys[order])
-    folds = np.empty(len(rows), np.int16)
-    folds[order] = (cases if cases[-1] >= count - 1 else np.arange(len(rows))) % count
-    return folds
+    return order, (cases if cases[-1] >= count - 1 else np.arange(len(rows))) % count
 
 
 def shuffled(training: TrainingSet, rows: Ints, seed: int) -> Ints:

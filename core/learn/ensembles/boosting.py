@@ -13,7 +13,7 @@ from whytree.core.kernels.impurity import SQUARED_ERROR
 from whytree.core.kernels.records import Rules
 from whytree.core.learn.ensembles.binned import bin_for_boosting
 from whytree.core.learn.ensembles.newton_tree import NewtonGrower, Stride
-from whytree.core.learn.folds import shuffled
+from whytree.core.learn.folds import deal
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
@@ -85,13 +85,14 @@ class _Objective:
 
 
 def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: Crew) -> Ensemble:
-    order = shuffled(training, rows, params.random_state)
+    positions, folds = deal(training, rows, _HOLD_OUT_ONE_IN, params.random_state)
+    order = rows[positions]
     stops_early = params.early_stopping
     if stops_early == "auto":
         stops_early = len(rows) > _STOP_EARLY_ABOVE
     held_out = order[:0]
     if stops_early and len(rows) >= _HOLD_OUT_ONE_IN:
-        is_held = np.arange(len(order)) % _HOLD_OUT_ONE_IN == _HOLD_OUT_ONE_IN - 1
+        is_held = folds == _HOLD_OUT_ONE_IN - 1
         order, held_out = order[~is_held], order[is_held]
 
     objective, binned = _Objective(training, order), bin_for_boosting(training, order, crew)
