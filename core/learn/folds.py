@@ -38,18 +38,20 @@ def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints
 
 
 def deal(training: TrainingSet, rows: Ints, count: int, seed: int) -> tuple[Ints, Ints]:
-    """The order that `shuffled` gives, as positions in `rows`, and the fold of each in turn.
+    """The order that `shuffle` gives, and the fold of each row in turn.
 
     Copies of one case share their fold, as long as no fold is left empty.
     """
-    order, keys = _shuffle(training, rows, seed)
-    cases = _cases(training, keys[order])
+    order, cases = shuffle(training, rows, seed)
     return order, (cases if cases[-1] >= count - 1 else np.arange(len(rows))) % count
 
 
-def shuffled(training: TrainingSet, rows: Ints, seed: int) -> Ints:
-    """The rows class by class, and within a class in the order of their digests."""
-    return rows[_shuffle(training, rows, seed)[0]]
+def shuffle(training: TrainingSet, rows: Ints, seed: int) -> tuple[Ints, Ints]:
+    """Positions in `rows`, class by class and within a class by digest, and each one's case."""
+    keys, weights = _keys(training, rows, seed), training.weights
+    # Weights entered the keys rounded, so that their scale is irrelevant. Twins may still differ.
+    order = np.argsort(keys) if weights is None else np.lexsort((weights[rows], keys))
+    return order, _cases(training, keys[order])
 
 
 def _cases(training: TrainingSet, keys: Array) -> Ints:
@@ -63,8 +65,8 @@ def _cases(training: TrainingSet, keys: Array) -> Ints:
     return np.asarray(np.r_[0, np.cumsum(~is_copy)])
 
 
-def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> tuple[Ints, Array]:
-    """An order for the rows, and the keys that it sorts. Identical rows have the same key."""
+def _keys(training: TrainingSet, rows: Ints, seed: int) -> Array:
+    """Identical rows have the same key."""
     outcomes = training.outcomes[rows]
     keys = _mix(training.digests[rows], np.uint64(seed + 1))
     keys = _mix(keys, outcomes.astype(np.float64).view(np.uint64))
@@ -73,9 +75,7 @@ def _shuffle(training: TrainingSet, rows: Ints, seed: int) -> tuple[Ints, Array]
     if training.classes:
         bits = np.uint64(len(training.classes).bit_length())
         keys = (outcomes.astype(np.uint64) << (np.uint64(64) - bits)) | (keys >> bits)
-    # Weights entered the keys rounded, so that their scale is irrelevant. Twins may still differ.
-    weights = training.weights
-    return (np.argsort(keys) if weights is None else np.lexsort((weights[rows], keys))), keys
+    return keys
 
 
 def _mix(keys: Array, more: Array | np.uint64) -> Array:

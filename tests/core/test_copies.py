@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from whytree import TreeClassifier, TreeRegressor, training_report
+from whytree import ForestClassifier, TreeClassifier, TreeRegressor, training_report
 
 
 def noise(rows=300):
@@ -25,6 +25,11 @@ def test_copies_do_not_talk_tuning_into_a_large_tree():
     X, y = noise()
     tree = TreeClassifier().fit(np.tile(X, (3, 1)), np.tile(y, 3))
     assert min(entry.cv_loss for entry in tree.pruning_path()) > 0.97 * np.log(2)
+
+
+def test_a_row_is_out_of_bag_only_with_all_its_copies():
+    X, y = noise()
+    assert ForestClassifier(n_estimators=60).fit(np.tile(X, (2, 1)), np.tile(y, 2)).oob_score_ < 0.6
 
 
 def test_rows_that_repeat_by_chance_are_cases_of_their_own():

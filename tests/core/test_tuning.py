@@ -172,6 +172,7 @@ def test_a_splitter_keeps_groups_apart():
     rng = np.random.default_rng(0)
     people = np.repeat(np.arange(60), 20)
     X, y = rng.random((60, 3))[people], rng.integers(2, size=60)[people]
+    X += rng.normal(scale=1e-6, size=X.shape)  # exact copies would share a fold anyway
     by_row, by_person = (
         TreeClassifier().fit(X, y),
         TreeClassifier(cv=GroupKFold()).fit(X, y, groups=people),

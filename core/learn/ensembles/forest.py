@@ -10,7 +10,7 @@ from whytree.core.crew import Crew
 from whytree.core.ensemble import Ensemble
 from whytree.core.learn import defaults
 from whytree.core.learn.cart import grow_alone, make_plan, needs_bins
-from whytree.core.learn.folds import shuffled
+from whytree.core.learn.folds import shuffle
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
@@ -26,7 +26,8 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
     if params.min_samples_leaf is None:
         least = max(len(rows) // _ROWS_PER_LEAF_ROW, 1)
         params = params.model_copy(update={"min_samples_leaf": least})
-    order, handicaps = shuffled(training, rows, 0), defaults.handicaps(training)
+    positions, cases = shuffle(training, rows, 0)
+    order, handicaps = rows[positions], defaults.handicaps(training)
     handicaps[[feature.is_ordered for feature in training.schema.features]] = 0.0
     max_features = _features_per_node(params, training)
     if needs_bins(training):
@@ -39,7 +40,10 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
         weights = np.multiply(
             drawn, 1 if training.weights is None else training.weights, dtype=float
         )
-        in_bag, out_of_bag = rows.compress(drawn[rows] > 0), rows.compress(drawn[rows] == 0)
+        in_bag = rows.compress(drawn[rows] > 0)
+        if cases[-1] < len(cases) - 1:  # a tree that drew a row has seen its copies too
+            drawn[order] = np.bincount(cases, drawn[order])[cases] > 0
+        out_of_bag = rows.compress(drawn[rows] == 0)
         plan = make_plan(training, params, in_bag, handicaps, weights)
         rules = plan.rules._replace(max_features=max_features, seed=int(random.integers(2**62)))
         if needs_bins(training) and 2 * max_features <= len(handicaps):
