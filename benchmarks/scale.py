@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -101,8 +102,11 @@ def whole_log(server: Server, db: Database, rows: list[Any]) -> None:
 
     with db.write() as conn:
         conn.execute(delete(tallies))  # so that the next report reads the whole log again
-    beside = load(server.url + PREDICT, [{"row": row} for row in rows], 1, 600, ADMIN_KEY, monitor)
-    line("a lone decision's p99 during a first monitoring", tail(beside))
+    api.timeout, bodies = 1200, [{"row": row} for row in rows]  # decisions get the core first
+    start = time.perf_counter()
+    beside = load(server.url + PREDICT, bodies, 1, 1200, ADMIN_KEY, during=monitor)
+    took = duration(time.perf_counter() - start)
+    line("first monitoring, beside unbroken decisions", f"{took}, their p99 {tail(beside)}")
 
 
 def large_table(scratch: Scratch, rows: int) -> None:
