@@ -1,9 +1,12 @@
 """What changes as the log and the tables grow. The full run writes about 30 GB."""
 
+import os
 import re
+import statistics
 import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,7 @@ from tests.service.monitoring.filling import fill_log
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
+from whytree.service.audit import log
 from whytree.service.db import Database
 from whytree.service.monitoring.tables import tallies
 
@@ -33,30 +37,44 @@ def run(quick: bool) -> None:
 
 def long_log(scratch: Scratch, middle: int, long: int) -> None:
     rows = frame_of(*tables.numeric(100_000))[:1000].drop("y").to_dicts()
-    settings = scratch.settings()
-    with trained_server(settings) as server, closing(Database(settings)) as db:
-
-        def fill_to(size: int) -> None:
-            fill_log(
-                db, max(size - body_of(server.api.get("/v1/audit/head"))["seq"], 0), "bench", rows
-            )
-
-        fill_to(100_000)
-        short_times, short_rate = look_ups(server), rate(server, rows)
-        fill_to(middle)
+    with logged_server(scratch, rows) as (server, db):
+        short_times = look_ups(server)
+        fill_to(middle, db, rows)
         whole_log(server, db, rows)
-        fill_to(long)
+        fill_to(long, db, rows)
         for work, took in look_ups(server).items():
             peer = f"at 100k, {duration(short_times[work])}"
             at_most(f"{work}, {long:,} records", duration(took), peer, took / short_times[work], 3)
-        long_rate = rate(server, rows)
-        shown = f"{long_rate:,.0f} /s", f"at 100k, {short_rate:,.0f} /s"
+        with logged_server(scratch, rows) as (other, _):
+            long_rate, short_rate = rates([server, other], rows)
+        shown = f"{long_rate:,.0f} /s", f"from 100k, {short_rate:,.0f} /s"
         at_least(f"deciding, {long:,} records", *shown, long_rate / short_rate, 0.8)
 
 
-def rate(server: Server, rows: list[Any]) -> float:
+@contextmanager
+def logged_server(scratch: Scratch, rows: list[Any]) -> Iterator[tuple[Server, Database]]:
+    """With 100,000 records on its log."""
+    settings = scratch.settings()
+    with trained_server(settings) as server, closing(Database(settings)) as db:
+        fill_to(100_000, db, rows)
+        yield server, db
+
+
+def fill_to(size: int, db: Database, rows: list[Any]) -> None:
+    with db.read() as conn:
+        lacking = size - log.head(conn).seq
+    fill_log(db, max(lacking, 0), "bench", rows)
+
+
+def rates(servers: list[Server], rows: list[Any]) -> list[float]:
+    """The middle of five runs each, taken in turns, since the machine's speed drifts."""
     bodies = [{"row": row, "reference": f"new-{at}"} for at, row in enumerate(rows)]
-    return max(load(server.url + PREDICT, bodies, 32, 3, ADMIN_KEY).rate for _ in range(2))
+    os.sync()
+    turns = [
+        [load(server.url + PREDICT, bodies, 32, 2, ADMIN_KEY).rate for server in servers]
+        for _ in range(5)
+    ]
+    return [statistics.median(runs) for runs in zip(*turns, strict=True)]
 
 
 def look_ups(server: Server) -> dict[str, float]:
