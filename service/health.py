@@ -5,7 +5,6 @@ from pydantic import BaseModel
 from sqlalchemy import select
 
 from whytree.service.context import Service, ServiceDep
-from whytree.service.errors import Problem
 from whytree.service.registry.tables import models
 
 router = APIRouter(tags=["health"])
@@ -31,6 +30,4 @@ def check_readiness(service: ServiceDep) -> Health:
 def require_readiness(service: Service) -> None:
     with service.db.read() as conn:
         conn.execute(select(models.c.name).limit(1))
-    if service.recorder.is_failing:
-        detail = "Decisions cannot be put on record. The database may be full or read-only."
-        raise Problem(503, "not_recording", detail)
+    service.recorder.require_recording()

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 
@@ -9,6 +10,10 @@ GIB = 1 << 30
 class Limits(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    header_bytes: PositiveInt = Field(64 * KIB, description="A request's address and headers.")
+    request_seconds: PositiveInt = Field(
+        30, description="The time to send a request's head, or the next 64 KiB of its body."
+    )
     row_bytes: PositiveInt = Field(MIB, description="The body of a request for one decision.")
     body_bytes: PositiveInt = Field(32 * MIB, description="Any other JSON body.")
     nesting: PositiveInt = Field(32, le=200, description="Levels of arrays and objects in JSON.")

@@ -60,6 +60,11 @@ class Recorder:
         failed_at = self._writer.failed_at
         return failed_at is not None and perf_counter() - failed_at < FAILING_SECONDS
 
+    def require_recording(self) -> None:
+        if self.is_failing:
+            detail = "Decisions cannot be put on record. The database may be full or read-only."
+            raise Problem(503, "not_recording", detail)
+
     async def start(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._write_groups, name="recorder", daemon=True)
