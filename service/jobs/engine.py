@@ -2,12 +2,15 @@
 
 DBOS hands each job's id to exactly one worker, and to another if that one dies. What users see of
 a job is in our own `jobs` table, so that it changes in the same commit as the job's effects.
+It opens no connection of its own: ours have the deadlines and the safeguards.
 """
 
 import logging
+from typing import Any
 
-from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
-from sqlalchemy import Connection
+from dbos import DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos._sys_db import SystemDatabase
+from sqlalchemy import Connection, event
 
 from whytree.service.db import Database
 from whytree.service.schemas.jobs import JobKind
@@ -25,8 +28,23 @@ QUEUES: dict[JobKind, str] = {
 
 
 def migrate_engine(db: Database) -> None:
+    """What `DBOS.migrate` does, which takes only a URL."""
     logging.getLogger("dbos").setLevel(logging.WARNING)
-    DBOS.migrate(_url(db))
+    engine = db.writer.execution_options()  # a copy, so that the listener hears only DBOS
+
+    @event.listens_for(engine, "before_cursor_execute", retval=True)
+    def begin_once(_conn: Any, cursor: Any, statement: str, values: Any, *_: Any) -> Any:
+        is_repeat = statement == "BEGIN IMMEDIATE" and cursor.connection.in_transaction
+        return "SELECT 1" if is_repeat else statement, values
+
+    SystemDatabase.create(
+        system_database_url=db.url.drivername,  # it only tells the two databases apart
+        engine_kwargs={},
+        engine=engine,
+        schema="dbos",
+        serializer=DBOSPortableJSONSerializer(),
+        executor_id=None,
+    ).run_migrations(fail_on_lock_timeout=True)
 
 
 def worker_config(db: Database, worker_id: str) -> DBOSConfig:
@@ -34,8 +52,8 @@ def worker_config(db: Database, worker_id: str) -> DBOSConfig:
         name=APPLICATION,
         application_version=APPLICATION_VERSION,
         executor_id=worker_id,
-        system_database_url=_url(db),
-        sys_db_pool_size=4,
+        system_database_engine=db.writer,
+        use_listen_notify=False,  # our jobs send no messages, and a pooler would not pass them on
         serializer=DBOSPortableJSONSerializer(),
         run_migrations=False,
         enable_otlp=False,
@@ -64,7 +82,3 @@ class Dispatcher:
             app_version=APPLICATION_VERSION,
         )
         self._client.enqueue_in_transaction(conn, options, job_id)
-
-
-def _url(db: Database) -> str:
-    return db.url.render_as_string(hide_password=False)
