@@ -9,13 +9,14 @@ from whytree.service.audit import chain, search
 from whytree.service.audit.lookup import Record, id_of
 from whytree.service.auth.caller import Caller
 from whytree.service.schemas.audit import Event, EventQuery, LogFilter
-from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.common import Page
 
 
 def list_events(conn: Connection, caller: Caller, query: EventQuery) -> Page[Event]:
     criteria = criteria_for(caller, query, query.order == "newest", kind=query.kind)
-    found = search.page(conn, criteria, query.cursor, query.limit + 1)
-    return page_of([_event(record) for record in found], query.limit, lambda event: event.seq)
+    return search.listing(
+        conn, criteria, query.cursor, query.limit, lambda _, found: list(map(_event, found))
+    )
 
 
 def criteria_for(

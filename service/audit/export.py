@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from whytree.service.audit import chain, log
 from whytree.service.audit.lookup import Record, id_of
-from whytree.service.audit.search import STREAMED_PAGE
+from whytree.service.audit.search import STREAMED_PAGE, first_records
 from whytree.service.audit.tables import records
 from whytree.service.db import Database
 
@@ -23,11 +23,11 @@ def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
 
     A record may be erased while the scan runs. It then goes on to the event that says so.
     """
-    query = select(records).order_by(records.c.seq).limit(STREAMED_PAGE)
+    query = select(records.c.seq).order_by(records.c.seq)
     unread = query
     while True:
         with db.read() as conn, _reading_damaged_text(conn):
-            page = conn.execute(unread.where(records.c.seq <= last_seq)).all()
+            page, _ = first_records(conn, unread.where(records.c.seq <= last_seq), STREAMED_PAGE)
         if not page:
             return
         yield page

@@ -1,13 +1,15 @@
 """Filtered pages of the log.
 
 Records become visible in order of seq, and a cursor is a seq, so pages lose and repeat nothing
-while writes go on.
+while writes go on. A page is bounded in bytes as well as in records, so a short one need not be the
+last.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -18,6 +20,7 @@ from sqlalchemy import (
     column,
     desc,
     exists,
+    func,
     literal_column,
     select,
     text,
@@ -27,11 +30,13 @@ from whytree.service.audit import chain, log
 from whytree.service.audit.lookup import Record
 from whytree.service.audit.tables import IS_EVENT, IS_FALLBACK, is_only, records
 from whytree.service.db import Database
+from whytree.service.schemas.common import Page
 
 Read = TypeVar("Read")
 Query = Select[*tuple[Any, ...]]
 
 STREAMED_PAGE = 500
+PAGE_BYTES = 4 << 20
 _PROBE_DEPTH = 1000
 
 # The conditions that each index can serve. Among equals, the earlier is the better.
@@ -62,8 +67,21 @@ class Criteria:
 
 
 def page(conn: Connection, criteria: Criteria, cursor: int | None, limit: int) -> Sequence[Record]:
-    """The first `limit` matches that lie beyond the seq `cursor`."""
-    return _fetch(conn, criteria, _beyond(span_of(conn, criteria), cursor, criteria), limit)
+    """The first matches beyond the seq `cursor`: at most `limit`, and one if there is any."""
+    return _fetch(conn, criteria, _beyond(span_of(conn, criteria), cursor, criteria), limit)[0]
+
+
+def listing(
+    conn: Connection,
+    criteria: Criteria,
+    cursor: int | None,
+    limit: int,
+    read: Callable[[Connection, Sequence[Record]], list[Read]],
+) -> Page[Read]:
+    """`read` of the same matches, with the cursor of the next page."""
+    span = _beyond(span_of(conn, criteria), cursor, criteria)
+    found, has_more = _fetch(conn, criteria, span, limit)
+    return Page(items=read(conn, found), next=str(found[-1].seq) if has_more else None)
 
 
 def stream(
@@ -74,12 +92,26 @@ def stream(
         span = span_of(conn, criteria)
     while True:
         with db.read() as conn:
-            found = _fetch(conn, criteria, span, STREAMED_PAGE)
+            found, has_more = _fetch(conn, criteria, span, STREAMED_PAGE)
             opened = read(conn, found)
         yield opened
-        if len(found) < STREAMED_PAGE:
+        if not has_more:
             return
         span = _beyond(span, found[-1].seq, criteria)
+
+
+def first_records(conn: Connection, seqs: Query, limit: int) -> tuple[Sequence[Record], bool]:
+    """As many of the records at `seqs` as fit a page, in order, and whether more follow.
+
+    Both databases know the length of a content without reading it.
+    """
+    size = func.length(_column("details")) + func.coalesce(func.length(_column("content")), 0)
+    sized = conn.execute(seqs.add_columns(size).limit(limit + 1)).all()
+    totals = list(accumulate(size for _, size in sized[:limit]))
+    wanted = [seq for seq, _ in sized[: max(bisect_right(totals, PAGE_BYTES), 1)]]
+    query = select(records).where(records.c.seq.in_(wanted))
+    found = {record.seq: record for record in conn.execute(query).all()}
+    return [found[seq] for seq in wanted], len(sized) > len(wanted)
 
 
 def _first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
@@ -107,10 +139,11 @@ def _beyond(span: range, cursor: int | None, criteria: Criteria) -> range:
     return range(max(span.start, cursor + 1), span.stop)
 
 
-def _fetch(conn: Connection, criteria: Criteria, span: range, limit: int) -> Sequence[Record]:
+def _fetch(
+    conn: Connection, criteria: Criteria, span: range, limit: int
+) -> tuple[Sequence[Record], bool]:
     scan = _Scan(conn, criteria, span)
-    query = scan.along(scan.best_index(), scan.conditions, records.c.keys())
-    return conn.execute(query.limit(limit)).all()
+    return first_records(conn, scan.along(scan.best_index(), scan.conditions), limit)
 
 
 class _Scan:
@@ -137,7 +170,8 @@ class _Scan:
         usable = [name for name, needs in _INDEXES.items() if set(needs) <= self.conditions.keys()]
         return max(usable, key=self._reach) if len(usable) > 1 else next(iter(usable), None)
 
-    def along(self, index: str | None, conditions: Iterable[str], columns: Iterable[str]) -> Query:
+    def along(self, index: str | None, conditions: Iterable[str]) -> Query:
+        """The seqs that meet `conditions`, in order."""
         where = {name: self.conditions[name] for name in conditions}
         source, order = records.name, [_column("seq")]
         if index and self._conn.dialect.name == "sqlite":
@@ -145,13 +179,13 @@ class _Scan:
         elif index and (first := _INDEXES[index][0]) in self._criteria.equal:
             where[first] = is_only(_column(first), self._criteria.equal[first])
             order.insert(0, _column(first))
-        query: Query = select(*map(_column, columns)).select_from(text(source))
+        query: Query = select(_column("seq")).select_from(text(source))
         is_in_span = _column("seq").between(self._span.start, self._span.stop - 1)
         direction = desc if self._criteria.newest_first else asc
         return query.where(is_in_span, *where.values()).order_by(*map(direction, order))
 
     def _reach(self, index: str) -> int:
-        probe = self.along(index, _INDEXES[index], ["seq"]).offset(_PROBE_DEPTH).limit(1)
+        probe = self.along(index, _INDEXES[index]).offset(_PROBE_DEPTH).limit(1)
         seq: int | None = self._conn.scalar(probe)
         if seq is None:
             return len(self._span) + 1

@@ -19,7 +19,7 @@ from whytree.service.decisions.orders import stored_key
 from whytree.service.errors import Problem
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_version
-from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.common import Page
 from whytree.service.schemas.decisions import Answer, DecisionFilter, DecisionQuery, OverrideRequest
 
 # Plain dicts, so that an answer comes back exactly as it was given.
@@ -35,8 +35,7 @@ def get(conn: Connection, caller: Caller, identifier: str) -> Document:
 
 def find(conn: Connection, caller: Caller, query: DecisionQuery) -> Page[Document]:
     wanted = criteria(caller, query, newest_first=query.order == "newest")
-    found = documents(conn, search.page(conn, wanted, query.cursor, query.limit + 1))
-    return page_of(found, query.limit, lambda document: document["audit"]["seq"])
+    return search.listing(conn, wanted, query.cursor, query.limit, documents)
 
 
 def criteria(caller: Caller, wanted: DecisionFilter, newest_first: bool) -> search.Criteria:
