@@ -1,5 +1,6 @@
 """The parts of an answer. Each is a dict, ready for JSON, whose keys are also attributes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -8,6 +9,9 @@ import orjson
 from whytree.core.features import Clean, Label, text_of, value_text
 
 Operator = Literal["<=", ">", "in", "missing", "present", "unseen"]
+
+MOST_LISTED = 20
+"""An answer lists so many categories, blended leaves or warnings of a kind, and counts the rest."""
 
 
 class Record(dict[str, Any]):
@@ -48,6 +52,8 @@ class Step(Record):
     or_missing: bool
     value: Clean
     text: str
+    others: int
+    """Only for a long list of categories: how many `operand` leaves out."""
 
 
 class Leaf(Record):
@@ -78,8 +84,8 @@ class Reason(Record):
 class Decision(Record):
     """An answer, with all that explains it.
 
-    A C4.5 answer that mixes leaves adds `blend`. An ensemble's has `contributions`, and neither a
-    path nor a leaf.
+    A C4.5 answer that mixes leaves adds `blend`, and `blend_rest` if they are too many to list.
+    An ensemble's has `contributions`, and neither a path nor a leaf.
     """
 
     __slots__ = ()
@@ -99,6 +105,21 @@ class Decision(Record):
         printer.text(describe(self))
 
 
+def condensed(warnings: list[Notice]) -> list[Notice]:
+    """Each warning once, and at most `MOST_LISTED` with one code."""
+    counts: Counter[str] = Counter()
+    kept = []
+    for (code, _), warning in {(item["code"], item["feature"]): item for item in warnings}.items():
+        counts[code] += 1
+        if counts[code] <= MOST_LISTED:
+            kept.append(warning)
+    return kept + [
+        Notice.of(code, None, f"There are {count - MOST_LISTED:,} more warnings of {code}.")
+        for code, count in counts.items()
+        if count > MOST_LISTED
+    ]
+
+
 def describe(answer: Mapping[str, Any]) -> str:
     """A few lines for a person to read, from a `Decision` or its JSON form."""
     headline = prediction = text_of(answer["prediction"])
@@ -113,6 +134,8 @@ def describe(answer: Mapping[str, Any]) -> str:
         lines.append(f"  ends at {_leaf_text(answer['leaf'])}")
     for leaf in answer.get("blend") or ():
         lines.append(f"  blends {leaf['weight']:.3g} of {_leaf_text(leaf)}")
+    if rest := answer.get("blend_rest"):
+        lines.append(f"  blends {rest['weight']:.3g} of {rest['leaves']:,} lighter leaves")
     if contributions := answer.get("contributions"):
         lines += _contribution_lines(contributions)
     lines += [f"  reason: {item['text']} ({item['effect']:+.3g})" for item in answer["reasons"]]
@@ -139,4 +162,6 @@ def _contribution_lines(contributions: Mapping[str, Any]) -> list[str]:
     lines = [f"  {measure}: from {contributions['base']:.4g} to {contributions['score']:.4g}"]
     for item in sorted(contributions["features"], key=lambda item: -abs(item["effect"])):
         lines.append(f"  {item['effect']:+.3g} {item['feature']}  [{value_text(item['value'])}]")
+    if rest := contributions.get("rest"):
+        lines.append(f"  {rest['effect']:+.3g} from {rest['features']:,} other features")
     return lines

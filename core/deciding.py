@@ -1,12 +1,14 @@
 """From where a walk ended to a whole answer: prediction, decision, reasons and warnings."""
 
+import heapq
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from whytree.core.answer import Decision, Leaf, Notice, Reason, Step
+from whytree.core.answer import MOST_LISTED, Decision, Leaf, Notice, Reason, Record, Step, condensed
 from whytree.core.arrays import Floats
 from whytree.core.explain.reasons import rank_reasons
 from whytree.core.explain.support import support
@@ -14,7 +16,9 @@ from whytree.core.features import Label, text_of, value_text
 from whytree.core.policy import Policy
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree
-from whytree.core.walking import Prepared, Walker, mixtures
+from whytree.core.walking import Prepared, Walker, list_step, mixtures, shallow_nodes
+
+_GAP = orjson.Fragment(b"\0")  # JSON never holds a NUL
 
 
 class Verdict(NamedTuple):
@@ -41,7 +45,7 @@ class Decider:
         self.values, self.policy = values, policy
         self.walker = Walker(schema, tree)
         self.verdicts = Prepared(lambda node: self._verdict(node, {node: 1.0}))
-        self._forms = Prepared(self._form)
+        self._forms = Prepared(self._form, shallow_nodes(tree))
         self._class_names = [text_of(label) for label in classes or ()]
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
@@ -56,19 +60,35 @@ class Decider:
         values, warnings = self.schema.read(row)
         node, dead_end = self.walker.walk(values, warnings)
         if not (dead_end or warnings):
-            form, positions, answer = self._forms[node]
+            form, positions, long_steps, answer = self._forms[node]
+            if long_steps:
+                values += [
+                    None if values[at] is None else list_step(step, values[at])
+                    for at, step in long_steps
+                ]
             asked = tuple([orjson.dumps(values[at]) for at in positions])
             if b"null" not in asked:
                 return form % asked, answer
+            del values[len(self.schema.features) :]
         answer = self._answer(row, values, warnings, node, dead_end)
         return orjson.dumps(answer), answer
 
-    def _form(self, node: int) -> tuple[bytes, list[int], Decision]:
-        """A leaf's answer as JSON with a gap for each value, and where to find those values."""
-        gaps = [orjson.Fragment(b"\0")] * len(self.schema.features)  # JSON never holds a NUL
+    def _form(self, node: int) -> tuple[bytes, list[int], list[tuple[int, Step]], Decision]:
+        """A leaf's answer as JSON with a gap for each value, and where to find those values.
+
+        A step on a long list of categories is a gap as a whole. Those go after the row's values.
+        """
+        gaps = [_GAP] * len(self.schema.features)
         answer = self._answer({}, gaps, [], node, None)
+        positions: list[int] = []
+        long_steps: list[tuple[int, Step]] = []
+        for at, (position, step, _) in enumerate(self.walker.routes[node]):
+            positions.append(len(gaps) + len(long_steps) if "others" in step else position)
+            if "others" in step:
+                answer["path"][at] = _GAP
+                long_steps.append((position, step))
         form = orjson.dumps(answer).replace(b"%", b"%%").replace(b"\0", b"%b")
-        return form, [self.schema.positions[step.feature] for step in answer.path], answer
+        return form, positions, long_steps, answer
 
     def _answer(
         self,
@@ -98,6 +118,8 @@ class Decider:
         if unknown:
             decision = self.policy.on_fallback
             warnings.append(_fallback(unknown))
+        if len(warnings) > 1:
+            warnings = condensed(warnings)
         answer = Decision(
             prediction=prediction,
             probabilities=probabilities,
@@ -109,7 +131,7 @@ class Decider:
             warnings=warnings,
         )
         if endings:
-            answer["blend"] = [self._share(end, weight) for end, weight in endings.items()]
+            answer.update(self._blend(endings))
         return answer
 
     def settle(
@@ -162,6 +184,18 @@ class Decider:
 
     def _marked(self, reason: Reason, values: Sequence[Any]) -> Reason:
         return Reason(reason, missing=values[self.schema.positions[reason["feature"]]] is None)
+
+    def _blend(self, endings: Mapping[int, float]) -> dict[str, Any]:
+        """The heaviest endings in the order of the tree, and the sum of any others."""
+        heaviest = sorted(heapq.nlargest(MOST_LISTED, endings, key=endings.__getitem__))
+        parts: dict[str, Any] = {"blend": [self._share(end, endings[end]) for end in heaviest]}
+        if others := {end: weight for end, weight in endings.items() if end not in heaviest}:
+            weight = math.fsum(others.values())
+            shares = zip(self._class_names, (self.mix(others) / weight).tolist(), strict=False)
+            parts["blend_rest"] = Record(
+                leaves=len(others), weight=weight, probabilities=dict(shares)
+            )
+        return parts
 
     def _share(self, node: int, weight: float) -> Leaf:
         verdict = self.verdicts[node]

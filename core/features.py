@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
-from numbers import Real
+from itertools import groupby
+from numbers import Rational, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -30,10 +31,16 @@ UNSEEN = -1.0
 STORABLE_INTEGERS = range(-(2**63), 2**64)
 """The whole numbers that answers and model files can hold exactly."""
 
+LONGEST_ECHO = 200
+"""An answer repeats a caller's text whole up to this many characters."""
+
 _EPOCH = datetime(1970, 1, 1)
+_MOST_COMPOSED = 4  # characters that Unicode composes into one
+_NORMALIZED_AT_ONCE = 64
+_MOST_BITS = 14_000  # Python refuses to print an integer that is much longer
 _LARGEST_EXACT_INTEGER = 2**53
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_INTEGER = re.compile(r"([+-]?\d{1,40})(\.0*)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?", re.ASCII)
+_INTEGER = re.compile(r"([+-]?\d{1,40})(\.0*+)?", re.ASCII)
 _MISREADABLE = re.compile(r'^(missing|present)$|(^|\s)or(\s|$)|, |^not |^[\s"]|\s$')
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
@@ -113,6 +120,11 @@ class Feature:
         pairs = zip(spellings, self.categories, strict=True)
         return {spelling: category for spelling, category in pairs if uses[spelling] == 1}
 
+    @cached_property
+    def _longest_match(self) -> int:
+        """Text with more characters than this, spaces apart, is no category's spelling."""
+        return _MOST_COMPOSED * max(map(len, self._by_spelling), default=0)
+
     def _number(self, value: Any) -> int | float:
         if type(value) is int and abs(value) <= _LARGEST_EXACT_INTEGER:
             return value
@@ -157,7 +169,9 @@ class Feature:
         if not _is_scalar(value):
             raise self._refusal(value, "one category, as text")
         text = checked_text(text_of(value), self.name)
-        return text if text in self.codes else self._by_spelling.get(_spelling(text), text)
+        if text in self.codes or len("".join(text.split())) > self._longest_match:
+            return text
+        return self._by_spelling.get(_spelling(text), text)
 
     def _refusal(self, value: Any, expected: str) -> DataError:
         message = f"{self.name!r} must be {expected}, or null if unknown; got {quoted(value)}."
@@ -241,13 +255,45 @@ def quoted(value: Any) -> str:
     """A value for an error message: short, and safe to encode."""
     if isinstance(value, dict | list | tuple):
         return "a nested value"
+    if _is_unprintable(value):
+        return "a number of thousands of digits"
+    if isinstance(value, str | bytes):
+        value = value[:LONGEST_ECHO]
     shown = text_of(value) if isinstance(value, bool) else repr(value)
     return shown if len(shown) <= 60 else shown[:57] + "..."
 
 
+def abridged(text: str) -> str:
+    """A caller's text, or if it is very long, its beginning and its length."""
+    if len(text) <= LONGEST_ECHO:
+        return text
+    return f"{text[: LONGEST_ECHO // 2]}… ({len(text):,} characters)"
+
+
+def normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """`unicodedata.normalize`, which alone takes quadratic time to sort a long run of accents."""
+    if len(text) > _NORMALIZED_AT_ONCE and not text.isascii():
+        apart: Literal["NFD", "NFKD"] = "NFD" if form == "NFC" else "NFKD"
+        decomposed = "".join(
+            unicodedata.normalize(apart, text[at : at + _NORMALIZED_AT_ONCE])
+            for at in range(0, len(text), _NORMALIZED_AT_ONCE)
+        )
+        runs = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+        text = "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
+    return unicodedata.normalize(form, text)
+
+
+def _is_unprintable(value: Any) -> bool:
+    if not isinstance(value, Rational):
+        return False
+    return max(abs(int(value.numerator)), int(value.denominator)).bit_length() > _MOST_BITS
+
+
 def _is_scalar(value: Any) -> bool:
-    return isinstance(value, str | Real | Decimal | date) or is_pandas_range(value)
+    if isinstance(value, str | bool | Decimal | date):
+        return True
+    return not _is_unprintable(value) if isinstance(value, Real) else is_pandas_range(value)
 
 
 def _spelling(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(normalized("NFKC", text).casefold().split())

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from whytree.core.arrays import Floats, Ints
 from whytree.core.features import Feature, text_of
 from whytree.core.model import Model
 from whytree.core.tree import NO_BRANCH, Tree
@@ -29,9 +30,11 @@ def check_model(model: Model) -> None:
         trees = (model.grown,)
         _require(all(0 <= node < len(trees[0]) for node in model.cuts), "a cut is out of range")
         _require(model.shrinkage >= 0, "the shrinkage is negative")
+    ranges = np.array([(f.low, f.high) for f in features], dtype=float).reshape(-1, 2)
+    categories = np.array([len(f.categories) for f in features], dtype=int)
     for tree in trees:
         _check_shape(tree, classes)
-        _check_splits(tree, features)
+        _check_splits(tree, ranges, categories)
         _check_statistics(tree, classes)
 
 
@@ -61,24 +64,25 @@ def _check_shape(tree: Tree, classes: int) -> None:
     _require(tree.route_count >= 0, "a count of categories is negative")
 
 
-def _check_splits(tree: Tree, features: tuple[Feature, ...]) -> None:
+def _check_splits(tree: Tree, ranges: Floats, categories: Ints) -> None:
+    """`ranges` is each feature's low and high, or NaN, and `categories` how many it has."""
     splits = tree.child_count > 0
     asked, threshold = tree.feature[splits], tree.threshold[splits]
-    _require((asked >= 0) & (asked < len(features)), "a feature index is out of range")
+    _require((asked >= 0) & (asked < len(ranges)), "a feature index is out of range")
     missing = tree.missing_branch
     _require((missing >= NO_BRANCH) & (missing < tree.child_count), "a branch is out of range")
-    ranged = np.array([None not in (f.low, f.high) for f in features], dtype=bool)[asked]
+    low, high = ranges[asked].T
+    ranged = ~(np.isnan(low) | np.isnan(high))
     _require(ranged != np.isnan(threshold), "a threshold does not fit its feature")
     _require(ranged == (tree.route_count[splits] == 0), "categories do not fit their feature")
     _require((tree.route_count == 0) & (tree.feature == -1) | splits, "a leaf asks a question")
-    low, high = np.array([(f.low, f.high) for f in features], dtype=float).reshape(-1, 2)[asked].T
     outside = (threshold < low) | (np.isfinite(threshold) & (threshold > high))
     _require(~outside, "a threshold is outside its feature's range")
     asks_presence = np.isinf(tree.threshold) & splits
     _require(missing[asks_presence] == 1, "a split on being present has no branch for missing")
 
     owner = np.repeat(np.arange(len(tree)), tree.route_count)
-    known = np.array([len(f.categories) for f in features], dtype=int)[tree.feature[owner]]
+    known = categories[tree.feature[owner]]
     category, branch = tree.route_category, tree.route_branch
     _require((category >= 0) & (category < known), "a category index is out of range")
     _require((branch >= 0) & (branch < tree.child_count[owner]), "a branch is out of range")

@@ -1,16 +1,20 @@
 """A model's inputs, and the rules by which a row's keys are matched to them."""
 
-import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse, islice, product
+from operator import add
 from typing import Any
 
 from whytree.core.answer import Notice
 from whytree.core.errors import DataError
-from whytree.core.features import Feature, checked_text, quoted
+from whytree.core.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
 
 _MOST_KEYS_NAMED = 20
+_MOST_COMPARISONS = 3  # for one row, so that refusing it costs about as much as answering it
+_LONGEST_COMPARED = 48
+_LEAST_LIKENESS = 0.55
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,10 @@ class Schema:
         return {feature.name: position for position, feature in enumerate(self.features)}
 
     def read(self, row: Mapping[str, Any]) -> tuple[list[Any], list[Notice]]:
-        """A row's clean values in the order of `features`, and warnings about its keys."""
+        """A row's clean values in the order of `features`, and warnings about its keys.
+
+        A very long unknown category is abridged, since an answer may show it many times.
+        """
         try:
             values = [row[name] for name in self.positions]
         except KeyError:
@@ -48,17 +55,19 @@ class Schema:
         for position, feature in self._others:
             value = values[position]
             if type(value) is not str or value not in feature.codes:
-                values[position] = feature.clean(value)
+                value = values[position] = feature.clean(value)
+                if type(value) is str and len(value) > LONGEST_ECHO and value not in feature.codes:
+                    values[position] = _still_unknown(feature, abridged(value))
         return values, warnings
 
     def check_keys(self, keys: Collection[str]) -> list[Notice]:
         """Refuse keys that leave a feature out by mistake, and warn of those that name nothing."""
-        unknown = [key for key in keys if key not in self._known]
-        absent = [feature for feature in self.features if feature.name not in keys]
-        for feature in absent:
-            if unknown or not feature.has_missing:
-                raise _absence(absent, feature, unknown[:_MOST_KEYS_NAMED])
-        return [_ignored(key) for key in unknown[:_MOST_KEYS_NAMED]]
+        unknown = list(islice(filterfalse(self._known.__contains__, keys), _MOST_KEYS_NAMED))
+        absent = (feature for feature in self.features if feature.name not in keys)
+        refused = (feature.name for feature in absent if unknown or not feature.has_missing)
+        if names := list(islice(refused, _MOST_KEYS_NAMED)):
+            raise _absence(names, unknown)
+        return [_ignored(key) for key in unknown]
 
     @cached_property
     def _known(self) -> frozenset[str]:
@@ -75,9 +84,10 @@ class Schema:
 
 def nearest(name: str, names: Collection[Any]) -> str | None:
     """The one of `names` that `name` is most likely a misspelling of, if any is close."""
-    by_folded = {str(other)[:200].casefold(): str(other) for other in names}
-    matches = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
-    return by_folded[matches[0]] if matches else None
+    own = _grams(name)
+    likeness = {str(other): _likeness(own, _grams(str(other))) for other in names}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best is not None and likeness[best] >= _LEAST_LIKENESS else None
 
 
 def suggestion(name: str, names: Collection[Any]) -> str:
@@ -86,16 +96,52 @@ def suggestion(name: str, names: Collection[Any]) -> str:
     return f" Did you mean {match!r}?" if match else ""
 
 
+def _grams(name: str) -> set[str]:
+    """A name's letters and pairs of letters. Of a long name, those at its two ends."""
+    if len(name) > _LONGEST_COMPARED:
+        name = name[: _LONGEST_COMPARED // 2] + name[-_LONGEST_COMPARED // 2 :]
+    name = name.casefold()
+    return {*name, *map(add, " " + name, name + " ")}
+
+
+def _likeness(first: set[str], second: set[str]) -> float:
+    """Dice's coefficient: 1 for the same grams, and 0 for none in common."""
+    return 2 * len(first & second) / (len(first) + len(second))
+
+
+def _still_unknown(feature: Feature, text: str) -> Clean:
+    while feature.clean(text) in feature.codes:
+        text += "…"
+    return text
+
+
 def _ignored(key: Any) -> Notice:
     message = f"{quoted(key)} is not an input, and was ignored."
-    return Notice.of("unknown_key", checked_text(str(key)), message)
+    name = checked_text(key) if isinstance(key, str) else quoted(key)
+    return Notice.of("unknown_key", abridged(name), message)
 
 
-def _absence(absent: list[Feature], first: Feature, unknown: list[str]) -> DataError:
-    for feature in absent[:_MOST_KEYS_NAMED]:
-        if match := nearest(feature.name, unknown):
-            message = f"{quoted(match)} is not an input. Did you mean {feature.name!r}?"
-            return DataError(message, "missing_feature", feature.name)
+def _absence(absent: list[str], unknown: list[Any]) -> DataError:
+    if misspelling := _misspelling(absent, [key for key in unknown if isinstance(key, str)]):
+        name, key = misspelling
+        message = f"{quoted(key)} is not an input. Did you mean {name!r}?"
+        return DataError(message, "missing_feature", name)
     beside = f", and {quoted(unknown[0])} is not an input" if unknown else ""
-    message = f"{first.name!r} is absent{beside}. Send its value, or null if it is unknown."
-    return DataError(message, "missing_feature", first.name)
+    message = f"{absent[0]!r} is absent{beside}. Send its value, or null if it is unknown."
+    return DataError(message, "missing_feature", absent[0])
+
+
+def _misspelling(absent: list[str], unknown: list[str]) -> tuple[str, str] | None:
+    """An absent name, and the key that was probably meant as it. Only a few pairs are compared."""
+    by_folded = {key[:LONGEST_ECHO].casefold(): key for key in unknown}
+    for name in absent:
+        if key := by_folded.get(name.casefold()):
+            return name, key
+    likely = (
+        (name, key)
+        for name, key in islice(product(absent, unknown), _MOST_KEYS_NAMED)
+        if name[:1].lower() == key[:1].lower() or name[-1:].lower() == key[-1:].lower()
+    )
+    likeness = {pair: _likeness(*map(_grams, pair)) for pair in islice(likely, _MOST_COMPARISONS)}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best and likeness[best] >= _LEAST_LIKENESS else None

@@ -7,25 +7,34 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from whytree.core.answer import Notice, Step
+from whytree.core.answer import MOST_LISTED, Notice, Step
 from whytree.core.arrays import Floats
 from whytree.core.explain.conditions import Condition, branch_conditions
-from whytree.core.features import Feature, Label, text_of
+from whytree.core.features import Feature, Label, text_of, value_text
 from whytree.core.schema import Schema
 from whytree.core.tree import NO_BRANCH, Tree
 
 Item = TypeVar("Item")
 
+_DEEPEST_KEPT = 100  # whole paths for every leaf of a chain would take its size squared
+
 
 class Prepared(dict[int, Item]):
     """An item per node, made on first use: a large tree pays only for the nodes that rows visit."""
 
-    def __init__(self, prepare: Callable[[int], Item]) -> None:
-        self._prepare = prepare
+    def __init__(self, prepare: Callable[[int], Item], kept_below: float = math.inf) -> None:
+        self._prepare, self._kept_below = prepare, kept_below
 
     def __missing__(self, node: int) -> Item:
-        item = self[node] = self._prepare(node)
+        item = self._prepare(node)
+        if node < self._kept_below:
+            self[node] = item
         return item
+
+
+def shallow_nodes(tree: Tree) -> int:
+    """How many nodes, from the root on, have paths that are short enough to keep."""
+    return int(tree.levels[: _DEEPEST_KEPT + 1][-1].stop)
 
 
 class Fork(NamedTuple):
@@ -63,9 +72,10 @@ class Walker:
         self._schema = schema
         self._tree = tree
         self._questions = Prepared(self._question)
-        self._routes = Prepared(self._route)
+        self.routes = Prepared(self._route, shallow_nodes(tree))
         self._forks = Prepared(lambda node: Fork.at(tree, node))
         self._gaps = Prepared(lambda node: _step(node, Condition(self._asked(node), "missing")))
+        self._unseen = Prepared(self._unseen_step)
 
     def walk(
         self, values: Sequence[Any], warnings: list[Notice], node: int = 0
@@ -87,18 +97,19 @@ class Walker:
                 if not low <= value <= high:
                     warn_of_range(self._schema.features[position], value, low, high, warnings)
             if branch == NO_BRANCH:
-                return node, self._dead_end(node, question, value)
+                return node, self._dead_end(node, value)
             node = first_child + branch
         return node, None
 
     def path(self, values: Sequence[Any], node: int) -> list[Step]:
         """The steps by which these values reach `node`."""
         path = []
-        for position, prepared, has_list in self._routes[node]:
-            step = Step(prepared)
-            step["value"] = values[position]
+        for position, prepared, has_list in self.routes[node]:
             if has_list:
-                step["operand"] = step["operand"].copy()
+                step = list_step(prepared, values[position])
+            else:
+                step = Step(prepared)
+                step["value"] = values[position]
             path.append(step)
         return path
 
@@ -150,11 +161,15 @@ class Walker:
         missing_branch, first_child = int(tree.missing_branch[node]), int(tree.first_child[node])
         return _Question(position, threshold, routes, missing_branch, low, high, first_child, steps)
 
-    def _dead_end(self, node: int, question: _Question, value: Any) -> Step:
+    def _dead_end(self, node: int, value: Any) -> Step:
         if value is None:
             return Step(self._gaps[node])
-        seen = list(question.routes or ())
-        return _step(node, Condition(self._asked(node), "unseen", seen), value)
+        return list_step(self._unseen[node], value)
+
+    def _unseen_step(self, node: int) -> Step:
+        question = self._questions[node]
+        assert question is not None
+        return _step(node, Condition(self._asked(node), "unseen", list(question.routes or ())))
 
     def _asked(self, node: int) -> str:
         return self._schema.features[int(self._tree.feature[node])].name
@@ -168,8 +183,26 @@ def mixtures(values: Floats, blends: Sequence[Mapping[int, float]]) -> Floats:
     return np.column_stack([np.bincount(owners, weights * column[nodes]) for column in values.T])
 
 
-def _step(node: int, condition: Condition, value: Any = None) -> Step:
-    return Step(node=node, **condition._asdict(), value=value, text=condition.text)
+def _step(node: int, condition: Condition) -> Step:
+    """A step that lacks the row's value. A long list of categories is counted, and left out."""
+    if not isinstance(condition.operand, list) or len(condition.operand) <= MOST_LISTED:
+        return Step(node=node, **condition._asdict(), value=None, text=condition.text)
+    name, count = condition.feature, len(condition.operand)
+    text = f"{name} is missing or one of {count:,} categories"
+    if condition.operator == "unseen":
+        text = f"{name} is none of the {count:,} categories that have a branch"
+    fields = condition._replace(operand=[])._asdict()
+    return Step(node=node, **fields, value=None, text=text, others=count)
+
+
+def list_step(prepared: Step, value: Any) -> Step:
+    """A step on categories, for one value. That value is the one that a long list shows."""
+    step = Step(prepared, operand=prepared["operand"].copy(), value=value)
+    if "others" in step and step["operator"] == "in" and value is not None:
+        others, missing = step["others"] - 1, " or missing" if step["or_missing"] else ""
+        text = f"{step['feature']} is {value_text(value)} or one of {others:,} others{missing}"
+        step.update(operand=[value], text=text, others=others)
+    return step
 
 
 def warn_of_range(
@@ -177,6 +210,4 @@ def warn_of_range(
 ) -> None:
     seen = f"{text_of(low)} to {text_of(high)}"
     message = f"{feature.name} is {text_of(value)}, outside the training range of {seen}."
-    warning = Notice.of("out_of_range", feature.name, message)
-    if warning not in warnings:
-        warnings.append(warning)
+    warnings.append(Notice.of("out_of_range", feature.name, message))

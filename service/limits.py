@@ -29,6 +29,7 @@ class Limits(BaseModel):
 
     categories: PositiveInt = Field(10_000, description="Distinct values of a category feature.")
     classes: PositiveInt = Field(200, description="Distinct values of a classifier's target.")
+    model_bytes: PositiveInt = Field(512 * MIB, description="The memory of one model's trees.")
     queued_jobs: PositiveInt = Field(100, description="Jobs that wait for a worker.")
 
     batch_rows: PositiveInt = Field(10_000, description="Rows in one batch of decisions.")

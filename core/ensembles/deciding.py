@@ -1,5 +1,6 @@
 """An ensemble's answers: probabilities or a value, and each feature's contribution to them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from whytree.core.answer import Decision, Notice, Reason, Record, Step
+from whytree.core.answer import Decision, Notice, Reason, Record, Step, condensed
 from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.deciding import absence_warnings, tie_warning
 from whytree.core.ensemble import Ensemble, probabilities_from
@@ -20,6 +21,7 @@ from whytree.core.tree import asked_features
 from whytree.core.walking import Walker, warn_of_range
 
 _ONLY_ROW = np.zeros(1, np.int32)
+_MOST_CONTRIBUTIONS = 100
 
 
 class EnsembleDecider:
@@ -59,8 +61,8 @@ class EnsembleDecider:
             leaf=None,
             fallback=unknown,
             reasons=self._reasons(contributions),
-            warnings=warnings,
-            contributions=contributions,
+            warnings=condensed(warnings) if len(warnings) > 1 else warnings,
+            contributions=_largest(contributions),
         )
 
     def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
@@ -166,3 +168,12 @@ class EnsembleDecider:
             effects, noise, self.policy, lambda name: f"{name} is {value_text(values[name])}"
         )
         return [Reason(reason, missing=values[reason.feature] is None) for reason in reasons]
+
+
+def _largest(contributions: Record) -> Record:
+    """The largest contributions, and the sum of any others."""
+    features = contributions["features"]
+    if not (others := features[_MOST_CONTRIBUTIONS:]):
+        return contributions
+    rest = Record(features=len(others), effect=math.fsum(item["effect"] for item in others))
+    return Record(contributions, features=features[:_MOST_CONTRIBUTIONS], rest=rest)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from whytree.core.answer import measure_of
+from whytree.core.answer import MOST_LISTED, measure_of
 from whytree.core.explain.conditions import Condition, joined
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.explain.reasons import MOST_REASONS
-from whytree.core.explain.regions import Region, Span, narrowed
+from whytree.core.explain.regions import Span, merged
 from whytree.core.features import text_of, value_text
 from whytree.core.model import Model
 
@@ -67,16 +67,16 @@ def _rule(model: Model, answer: Answer) -> str:
 
 def _path(answer: Answer) -> str:
     """The path's steps, merged by feature, each with the row's value."""
-    region: Region = {}
     values = {step["feature"]: step["value"] for step in answer["path"]}
-    for step in answer["path"]:
-        if step["operator"] != "unseen":
-            region = narrowed(region, Span.of(Condition(*map(step.get, Condition._fields))))
+    taken = (step for step in answer["path"] if step["operator"] != "unseen")
+    region = merged(Span.of(Condition(*map(step.get, Condition._fields))) for step in taken)
     facts = []
     for name, value in values.items():
         bounds = "" if value is None or name not in region else _bounds(region[name])
         shown = value_text(value)
         facts.append(f"{name} was {shown} ({bounds})" if bounds else f"{name} was {shown}")
+    if len(facts) > MOST_LISTED + 1:
+        facts[MOST_LISTED:] = [f"{len(facts) - MOST_LISTED:,} more facts, which the path lists"]
     return f"The tree found that {joined(facts)}." if facts else "The tree asks no questions."
 
 
@@ -104,7 +104,8 @@ def _support(model: Model, answer: Answer) -> str:
     leaf = answer["leaf"]
     rows = rows_text(leaf["samples"], "training row")
     if blend := answer.get("blend"):
-        return f"For want of that value, it blended {len(blend)} groups made from {rows}."
+        groups = len(blend) + answer.get("blend_rest", {}).get("leaves", 0)
+        return f"For want of that value, it blended {groups:,} groups made from {rows}."
     if model.classes is None:
         mean, spread = figure(leaf["mean"], 4), figure(leaf["spread"], 3)
         return f"The {rows} that came the same way had a mean of {mean} and a spread of {spread}."

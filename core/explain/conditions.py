@@ -41,6 +41,20 @@ def branch_conditions(schema: Schema, tree: Tree, node: int) -> list[Condition]:
     )
 
 
+def condition_of(schema: Schema, tree: Tree, child: int) -> Condition:
+    """One child's condition, without the cost of its siblings', which may be thousands."""
+    node = int(tree.parent[child])
+    feature, branch = schema.features[tree.feature[node]], child - int(tree.first_child[node])
+    if feature.is_ordered:
+        return branch_conditions(schema, tree, node)[branch]
+    routes = slice(tree.first_route[node], tree.first_route[node + 1])
+    codes = tree.route_category[routes][tree.route_branch[routes] == branch].tolist()
+    if not codes:
+        return Condition(feature.name, "missing")
+    categories = [feature.categories[code] for code in codes]
+    return Condition(feature.name, "in", categories, bool(tree.missing_branch[node] == branch))
+
+
 def split_conditions(
     feature: Feature, branches: int, threshold: float, routes: Mapping[int, int], missing: int
 ) -> list[Condition]:

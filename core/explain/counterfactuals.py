@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
+from whytree.core.errors import ParameterError
 from whytree.core.explain.nearest import distance, nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
 from whytree.core.features import Clean, Feature, value_text
@@ -18,6 +19,11 @@ from whytree.core.walking import Fork, Prepared
 _MOST_BLENDED_STEPS = 5000
 """Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to
 always try. After so many steps, the search goes on among changes that lead to a single node."""
+
+MOST_SEARCH_STEPS = 1_000_000
+"""Past this much work the search is refused. Blends may use a quarter of it."""
+
+_ITEMS_PER_STEP = 50  # copying so many spans, nodes or categories counts as one more step
 
 
 class Cost(NamedTuple):
@@ -71,6 +77,7 @@ class _Search:
     def __init__(self, model: Model, values: Mapping[str, Clean]) -> None:
         self.model, self.values, self.policy = model, values, model.decider.policy
         self.branches = Prepared(lambda node: branch_spans(model.schema, model.tree, node))
+        self.work = 0.0
         self.decisions = self.policy.pick_decisions(model.values, model.classes)
 
     def possible_decisions(self) -> set[str]:
@@ -93,13 +100,24 @@ class _Search:
         while queue:
             trial = heapq.heappop(queue)[2]
             blended_steps += trial.is_blend
-            if trial.is_blend and blended_steps > _MOST_BLENDED_STEPS:
+            is_spent = blended_steps > _MOST_BLENDED_STEPS or self.work > MOST_SEARCH_STEPS / 4
+            if trial.is_blend and is_spent:
                 continue
             if not trial.pending:
                 yield trial
                 continue
             for onward in self._steps(trial):
                 heapq.heappush(queue, (onward.cost, next(order), onward))
+                self._spend(len(onward.region) + len(onward.pending) + len(onward.endings), 1)
+
+    def _spend(self, items: int, steps: int = 0) -> None:
+        self.work += steps + items / _ITEMS_PER_STEP
+        if self.work > MOST_SEARCH_STEPS:
+            message = (
+                f"The search for counterfactuals passed its limit of {MOST_SEARCH_STEPS:,} steps, "
+                f"on a tree of {self.model.tree.leaves:,} leaves. Prune the tree."
+            )
+            raise ParameterError(message, "tree_too_large")
 
     def _steps(self, trial: _Trial) -> Iterator[_Trial]:
         """The trials that one more question makes of this one."""
@@ -117,6 +135,7 @@ class _Search:
 
         # Under C4.5 a value with no branch is no fallback if training saw it at some other node.
         routed = tree.routes(node)
+        self._spend(len(feature.categories))
         if others := tuple(
             label for at, label in enumerate(feature.categories) if at not in routed
         ):
@@ -128,6 +147,8 @@ class _Search:
 
     def _within(self, trial: _Trial, feature: Feature, span: Span) -> Iterator[_Trial]:
         """The trial narrowed to a span, unless the row cannot or may not be moved into it."""
+        known = trial.region.get(feature.name, span)
+        self._spend(len(span.categories or ()) + len(known.categories or ()))
         region, value = narrowed(trial.region, span), self.values[feature.name]
         span = region[feature.name]
         if span.holds(value):
@@ -142,7 +163,7 @@ def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str
     for name in trial.changes:
         feature, span = model.schema.features[model.schema.positions[name]], trial.region[name]
         to = nearest_value(feature, span, values[name])
-        condition = span._replace(missing=not span.present).document()
+        condition = span._replace(missing=not span.present).brief_document()
         changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
     answer = model.decide({**values, **{change["feature"]: change["to"] for change in changes}})
     phrases = [

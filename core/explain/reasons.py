@@ -5,7 +5,6 @@ They are not the path. A step may lower the risk, and several steps may ask abou
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import pairwise
 
 from whytree.core.answer import Reason
 from whytree.core.arrays import Floats
@@ -25,16 +24,29 @@ def rank_reasons(
     `risk` is how adverse each node is. A feature's effect is the sum of its steps' changes in it.
     """
     effects: dict[str, float] = defaultdict(float)
-    for ending, weight in endings.items():
-        for parent, child in pairwise(tree.lineage(ending)):
-            name = schema.features[tree.feature[parent]].name
-            effects[name] += weight * float(risk[child] - risk[parent])
+    for child, weight in _passing(tree, endings):
+        parent = tree.parent[child]
+        name = schema.features[tree.feature[parent]].name
+        effects[name] += weight * float(risk[child] - risk[parent])
     region = region_of(schema, tree, *endings) if len(endings) == 1 else {}
 
     noise = ROUNDING * max(abs(float(risk[node])) for node in (0, *endings))
     return largest_reasons(
-        effects, noise, policy, lambda name: region[name].text if region else name
+        effects, noise, policy, lambda name: region[name].brief_text if region else name
     )
+
+
+def _passing(tree: Tree, endings: Mapping[int, float]) -> list[tuple[int, float]]:
+    """Each node below the root on the way to these endings, in order, with the weight it passed."""
+    parents: dict[int, int] = {}
+    for node in endings:
+        while node and node not in parents:
+            parents[node] = int(tree.parent[node])
+            node = parents[node]
+    weights, nodes = defaultdict(float, endings), sorted(parents)
+    for node in reversed(nodes):
+        weights[parents[node]] += weights[node]
+    return [(node, weights[node]) for node in nodes]
 
 
 def largest_reasons(

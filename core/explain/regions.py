@@ -1,9 +1,10 @@
 """A node's region: the conditions on the way to it, merged into one span per feature."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from whytree.core.explain.conditions import Condition, branch_conditions
+from whytree.core.answer import MOST_LISTED
+from whytree.core.explain.conditions import Condition, branch_conditions, condition_of
 from whytree.core.features import Clean, Label, text_of
 from whytree.core.schema import Schema
 from whytree.core.tree import Tree
@@ -67,6 +68,21 @@ class Span(NamedTuple):
         operator: Any = "present" if self.above is None else ">"
         return Condition(name, operator, self.above, missing).text
 
+    @property
+    def brief_text(self) -> str:
+        """`text`, but a long list of categories is only counted."""
+        if not self.categories or len(self.categories) <= MOST_LISTED:
+            return self.text
+        missing = " or missing" if self.missing else ""
+        return f"{self.feature} is one of {len(self.categories):,} categories{missing}"
+
+    def brief_document(self) -> dict[str, Any]:
+        """`document`, but a long list of categories is cut short, and `others` counts the rest."""
+        if not self.categories or len(self.categories) <= MOST_LISTED:
+            return self.document()
+        listed = self._replace(categories=self.categories[:MOST_LISTED]).document()
+        return listed | {"text": self.brief_text, "others": len(self.categories) - MOST_LISTED}
+
     def document(self) -> dict[str, Any]:
         """The JSON form. A span of no values but the missing one has an empty `categories`."""
         listed = None if self.categories is None else list(self.categories)
@@ -89,6 +105,13 @@ def narrowed(region: Region, span: Span) -> Region:
     return {**region, span.feature: span if known is None else known & span}
 
 
+def merged(spans: Iterable[Span]) -> Region:
+    region: dict[str, Span] = {}
+    for span in spans:
+        region[span.feature] = region[span.feature] & span if span.feature in region else span
+    return region
+
+
 def branch_spans(schema: Schema, tree: Tree, node: int) -> dict[int, Span]:
     """The values that lead to each child of a node."""
     conditions = branch_conditions(schema, tree, node) if tree.child_count[node] else []
@@ -96,10 +119,7 @@ def branch_spans(schema: Schema, tree: Tree, node: int) -> dict[int, Span]:
 
 
 def region_of(schema: Schema, tree: Tree, node: int) -> Region:
-    region: Region = {}
-    for child in tree.lineage(node)[1:]:
-        region = narrowed(region, branch_spans(schema, tree, int(tree.parent[child]))[child])
-    return region
+    return merged(Span.of(condition_of(schema, tree, child)) for child in tree.lineage(node)[1:])
 
 
 def regions(schema: Schema, tree: Tree) -> Iterator[tuple[int, Region]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from whytree.core.errors import ParameterError
 from whytree.core.explain.conditions import Condition
 from whytree.core.export.branching import Block, Ending, branching, nesting
+from whytree.core.export.length import within_limit
 from whytree.core.export.nodes import read_nodes
 from whytree.core.export.sql_blend import blend_query
 from whytree.core.export.sql_terms import Terms, literal
@@ -42,7 +43,7 @@ def to_sql(
     plan = branching(nodes)
     if isinstance(plan, Ending):
         return f"CASE WHEN 1 = 1 THEN {writer.result(plan)} END\n"
-    lines = list(writer.lines(plan))
+    lines = within_limit(writer.lines(plan), "SQL")
     if model.tree.blends and output != "node":
         blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
         lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]

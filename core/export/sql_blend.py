@@ -14,6 +14,7 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.explain.conditions import Condition
 from whytree.core.export.branching import conditions_under
+from whytree.core.export.length import within_limit
 from whytree.core.export.nodes import Node
 from whytree.core.export.sql_terms import Terms, literal, literals
 from whytree.core.features import Label, text_of
@@ -37,6 +38,7 @@ def blend_query(
         (node, option, float(prices[node, option]), float(scales[node, option]))
         for node, option in np.ndindex(prices.shape)
     )
+    moves = (f"        WHEN {n.number} THEN {_move(nodes, n, terms)}" for n in nodes if n.children)
     ended = f"SUM(CASE WHEN {my}move <= {_STOP} THEN {my}weight"
     return [
         "  -- A missing value takes every branch, weighted by its training rows.",
@@ -52,7 +54,7 @@ def blend_query(
         f"      CASE WHEN {my}move = {my}child THEN {my}weight",
         f"        ELSE {my}weight * {my}size / {my}total END,",
         f"      CASE {my}child",
-        *(f"        WHEN {n.number} THEN {_move(nodes, n, terms)}" for n in nodes if n.children),
+        *within_limit(moves, "SQL"),
         f"        ELSE {_STOP}",
         "      END",
         f"    FROM {my}walk JOIN {my}nodes ON {my}parent = {my}node",

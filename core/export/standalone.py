@@ -29,12 +29,12 @@ def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
         try:
             values[name] = read(value)
         except (ValueError, OverflowError) as error:
-            raise ValueError(f"{name!r} cannot be {value!r}: {error}") from None
+            raise ValueError(f"{name!r} cannot be {value!r:.60}: {error}") from None
     return values
 
 
 def _number(value: Any) -> float:
-    pattern = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+    pattern = r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?"
     if isinstance(value, str) and re.fullmatch(pattern, value.strip(), re.ASCII):
         value = float(value)
     if isinstance(value, bool) or not isinstance(value, Real | Decimal) or math.isinf(value):
@@ -44,7 +44,7 @@ def _number(value: Any) -> float:
 
 def _numeric_category(value: Any) -> float:
     """A whole number keeps all of its digits, which a float might not."""
-    whole = re.fullmatch(r"([+-]?\d{1,40})(\.0*)?", str(value).strip(), re.ASCII)
+    whole = re.fullmatch(r"([+-]?\d{1,40})(\.0*+)?", str(value).strip(), re.ASCII)
     if whole and isinstance(value, int | str | Decimal) and -(2**63) <= int(whole[1]) < 2**64:
         return int(whole[1])
     return _number(value)
@@ -79,11 +79,14 @@ def _category(*categories: str) -> Any:
     def read(value: Any) -> str:
         text = _text(value)
         text.encode()  # refuses half of a surrogate pair
-        alike = [] if text in known else by_spelling.get(spelling(text), [])
+        if text in known or len("".join(text.split())) > longest:
+            return text
+        alike = by_spelling.get(spelling(text), [])
         return alike[0] if len(alike) == 1 else text
 
     for category in categories:
         by_spelling.setdefault(spelling(category), []).append(category)
+    longest = 4 * max(map(len, by_spelling), default=0)  # up to four characters compose into one
     return read
 
 

@@ -1,7 +1,10 @@
 """A tree as indented text, and as if-then rules."""
 
+from collections.abc import Iterator
+
 from whytree.core.explain.regions import Region, clauses, regions
 from whytree.core.export import wording
+from whytree.core.export.length import within_limit
 from whytree.core.export.nodes import Node, depth_first, read_nodes
 from whytree.core.model import Model
 
@@ -28,18 +31,23 @@ def to_text(model: Model) -> str:
 
 def to_rules(model: Model) -> str:
     """A rule per leaf, and then the answers of the nodes at which a row can stop short of one."""
-    nodes = read_nodes(model)
-    rules, stops = [], []
+    return _page(within_limit(_rule_lines(model), "rules"))
+
+
+def _rule_lines(model: Model) -> Iterator[str]:
+    nodes, stops = read_nodes(model), []
+    yield from (wording.headline(model), "")
     for number, region in regions(model.schema, model.tree):
-        node = nodes[number]
-        if not node.children:
-            rules += _rule(model, node, region)
-        elif stop := _stop(model, node):
-            conditions = " and ".join(clauses(region, stop))
-            stops.append(f"  node {number}: {conditions} → {wording.prediction(model, node)}")
+        if not nodes[number].children:
+            yield from _rule(model, nodes[number], region)
+        elif stop := _stop(model, nodes[number]):
+            stops.append((nodes[number], region, stop))
+    yield from wording.footnotes(model)
     if stops:
-        stops = ["", "Where a row stops short of a rule:", *stops]
-    return _page([wording.headline(model), "", *rules, *wording.footnotes(model), *stops])
+        yield from ("", "Where a row stops short of a rule:")
+    for node, region, stop in stops:
+        conditions = " and ".join(clauses(region, stop))
+        yield f"  node {node.number}: {conditions} → {wording.prediction(model, node)}"
 
 
 def _rule(model: Model, node: Node, region: Region) -> list[str]:

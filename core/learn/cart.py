@@ -18,6 +18,7 @@ from whytree.core.learn.limits import limits_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.schema import Schema
+from whytree.core.size import bytes_for
 from whytree.core.tree import Tree
 
 SORT_BELOW = 512
@@ -101,7 +102,16 @@ def make_plan(
     if rules.max_leaves and needs_bins(training):
         entries = min(entries, max(entries // 16, _LEAST_LIST_ENTRIES))
     classes = len(training.classes or ())
-    return Plan(data, amounts, rules, rows.astype(np.int32), classes, len(training), entries)
+    return Plan(
+        data,
+        amounts,
+        rules,
+        rows.astype(np.int32),
+        classes,
+        len(training),
+        entries,
+        training.size_limit,
+    )
 
 
 def _sort_below(training: TrainingSet) -> int:
@@ -122,6 +132,8 @@ def _work(
     reported, more = int(grower.progress["settled"]) / len(plan.rows), True
     while more:
         more = grower.advance(budget)
+        # Routes are left out, since the grower also holds those of splits that it did not make.
+        plan.size_limit.check(bytes_for(int(grower.progress["nodes"]), 0, plan.classes))
         done = fraction_done() if more or not plan.rules.max_leaves else 1.0
         crew.advance(share * (done - reported))
         reported = done

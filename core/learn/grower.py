@@ -13,6 +13,7 @@ from whytree.core.kernels.records import NODE, NOWHERE, Amounts, Data, Rules, Se
 from whytree.core.kernels.searching import Space
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
+from whytree.core.size import SizeLimit
 
 _FIRST_NODES = 1024
 _HISTOGRAM_BYTES = 8 << 20
@@ -30,6 +31,7 @@ class Plan(NamedTuple):
     classes: int
     table_rows: int
     list_entries: int
+    size_limit: SizeLimit
 
 
 class Sprout(NamedTuple):

@@ -20,6 +20,7 @@ from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import Model
 from whytree.core.policy import Policy
+from whytree.core.size import tree_bytes
 from whytree.core.tree import Tree
 
 
@@ -67,8 +68,11 @@ def _grow(
     handicaps: Floats | None,
 ) -> Tree:
     if params.algorithm == "cart":
-        return grow_cart(training, params, rows, crew, share, threads, handicaps)
-    return grow_multiway(training, params, rows.astype(np.int32), crew, share)
+        tree = grow_cart(training, params, rows, crew, share, threads, handicaps)
+    else:
+        tree = grow_multiway(training, params, rows.astype(np.int32), crew, share)
+    training.size_limit.check(tree_bytes(tree))
+    return tree
 
 
 def _tuned(

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.errors import ParameterError
+from whytree.core.errors import ModelFileError, ParameterError
 from whytree.core.features import is_number
 from whytree.core.learn.losses import training_losses
 from whytree.core.model import Model
 from whytree.core.tree import Tree
 
 _SAME_ALPHA = 1e-10  # links this close, relative to their size, differ only by rounding
+_MOST_STRENGTHS = 32  # training tries a dozen, and each costs a pass over the tree
 
 
 class PathEntry(NamedTuple):
@@ -75,9 +76,13 @@ def pruning_path(model: Model) -> list[PathEntry]:
     impurity = subtrees.over_leaves(tree.impurity * tree.weight / tree.weight[0])
     shrinkage = np.array([_shrinkage_at(model, entry) for entry in entries.tolist()])
     strengths, used = np.unique(shrinkage, return_inverse=True)
-    train_loss = subtrees.over_leaves(training_losses(tree, strengths))[entries, used]
+    if len(strengths) > _MOST_STRENGTHS:
+        message = f"The model's tuning has more than {_MOST_STRENGTHS} strengths of shrinkage."
+        raise ModelFileError(message, "damaged_model")
+    losses = [training_losses(tree, strength[None]) for strength in strengths]  # one at a time
+    train_loss = subtrees.over_leaves(np.hstack(losses))[entries, used]
     columns = (subtrees.alphas, subtrees.leaves, impurity, train_loss / tree.weight[0])
-    tuning = model.tuning or [(None, None)] * len(entries)
+    tuning = model.tuning[: len(entries)] or [(None, None)] * len(entries)
     # Error-based pruning can give a subtree that is not on the path, yet as large as one that is.
     alike = subtrees.with_leaves(model.tree.leaves)
     served = model.tree.leaves if subtrees.cuts(alike) == _outermost_cuts(model) else None
@@ -109,6 +114,8 @@ def _outermost_cuts(model: Model) -> tuple[int, ...]:
 
 
 def _shrinkage_at(model: Model, entry: int) -> float:
+    if model.tuning and entry >= len(model.tuning):
+        raise ModelFileError("The model's tuning is shorter than its path.", "damaged_model")
     return model.tuning[entry].shrinkage if model.tuning else model.shrinkage
 
 

@@ -29,6 +29,7 @@ from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
 from whytree.core.schema import Schema, suggestion
+from whytree.core.size import NO_LIMIT, SizeLimit
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class TrainingSet:
     """The given rows that remain, or None for all."""
     notices: list[Notice]
     n_jobs: int | None
+    size_limit: SizeLimit = NO_LIMIT
+    """For every model that is learned from it. Growing stops as soon as one passes it."""
 
     @classmethod
     def from_frame(

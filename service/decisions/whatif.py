@@ -7,12 +7,16 @@ from sqlalchemy import Connection
 
 from whytree.core.explain.account import account
 from whytree.core.explain.counterfactuals import counterfactuals
+from whytree.core.model import Model
 from whytree.service.audit import lookup
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions.history import Document
+from whytree.service.errors import Problem
 from whytree.service.registry.catalog import Catalog, Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import ExplainRequest, PredictRequest
+
+MOST_TREE_PATH_STEPS = 100_000
 
 
 def explain_row(
@@ -39,7 +43,8 @@ def replay(
     content = lookup.content_of(record)
     served = catalog.open(conn, record.model, ref or record.version)
     then, again = content["answer"], served.model.decide(content["row"]).to_dict()
-    differences = [name for name in then | again if then.get(name) != again.get(name)]
+    before, after = _decided(then), _decided(again)
+    differences = [name for name in before if before[name] != after[name]]
     return {
         "model": served.name,
         "version": served.version,
@@ -48,6 +53,25 @@ def replay(
         "matches": not differences,
         "differences": differences,
     }
+
+
+def _decided(answer: Mapping[str, Any]) -> dict[str, Any]:
+    """What a version must decide the same for ever. The wording around it may improve."""
+    fields = ("prediction", "probabilities", "decision", "fallback")
+    return {name: answer[name] for name in fields} | {
+        "path": [(step["node"], step["feature"], step["operator"]) for step in answer["path"]],
+        "leaf": answer["leaf"] and answer["leaf"]["node"],
+    }
+
+
+def _check_tree_paths(model: Model) -> None:
+    if (steps := sum(tree.depth for tree in model.trees)) > MOST_TREE_PATH_STEPS:
+        detail = (
+            f"The paths in this model's trees can have {steps:,} steps, and the limit is "
+            f"{MOST_TREE_PATH_STEPS:,}. Leave out `tree_paths`, or download the model file and "
+            "call `paths` in the library."
+        )
+        raise Problem(422, "too_many_steps", detail)
 
 
 def _explanation(
@@ -62,5 +86,6 @@ def _explanation(
         "account": account(model, answer),
     }
     if tree_paths:
+        _check_tree_paths(model)
         explanation["tree_paths"] = model.paths(row)
     return explanation

@@ -8,7 +8,7 @@ from whytree.core.report.types import Report
 from whytree.service.db import Database
 from whytree.service.limits import Limits
 from whytree.service.registry import listing
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once
+from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once, size_limit
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage, Version
 from whytree.service.schemas.training import Recipe, Task
@@ -24,7 +24,7 @@ NO_RECIPE = Notice(
 def import_version(
     db: Database, limits: Limits, name: str, file: bytes, source: str | None, actor: str
 ) -> Version:
-    model = artifact.loads(file)
+    model = artifact.loads(file, size_limit(limits))
     _check_limits(model, limits)
     draft = _draft(model, source, actor)
     with db.write() as conn:

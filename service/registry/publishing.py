@@ -9,8 +9,10 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from whytree.core import artifact
 from whytree.core.model import Model
+from whytree.core.size import SizeLimit
 from whytree.service.audit import log
 from whytree.service.errors import Problem
+from whytree.service.limits import Limits
 from whytree.service.monitoring import baselines
 from whytree.service.registry import aliases, store
 from whytree.service.registry.integrity import description_digest
@@ -43,15 +45,18 @@ class Draft:
         metrics: Metrics,
         notices: list[Notice],
     ) -> Self:
-        content = artifact.dumps(model)
+        content, model_hash = artifact.dumps_with_hash(model)
         description = {
             "recipe": recipe.model_dump(mode="json"),
             "summary": summarise(model, notices).model_dump(mode="json"),
             "metrics": metrics.model_dump(mode="json"),
         }
-        return cls(
-            content, artifact.model_hash(model), store.digest_of(content), lineage, description
-        )
+        return cls(content, model_hash, store.digest_of(content), lineage, description)
+
+
+def size_limit(limits: Limits) -> SizeLimit:
+    """For models that are trained or imported. Stored versions open whatever their size."""
+    return SizeLimit(limits.model_bytes, "WHYTREE_LIMITS__MODEL_BYTES")
 
 
 def summarise(model: Model, notices: list[Notice]) -> Summary:

@@ -1,6 +1,7 @@
 """Reads versions and their model files."""
 
 import hashlib
+import io
 from typing import Any
 
 import orjson
@@ -51,9 +52,12 @@ def find_version(conn: Connection, model: str, ref: int | str) -> Row[Any]:
 
 
 def stored_bytes(conn: Connection, model: str, version: int) -> bytes:
-    chunks = version_chunks.c
-    query = select(chunks.content).where(chunks.model == model, chunks.version == version)
-    return b"".join(conn.scalars(query.order_by(chunks.position)))
+    """Fetched a chunk at a time, so that the file is in memory only once."""
+    chunks, file = version_chunks.c, io.BytesIO()
+    own = (chunks.model == model) & (chunks.version == version)
+    for at in conn.scalars(select(chunks.position).where(own).order_by(chunks.position)).all():
+        file.write(conn.scalar(select(chunks.content).where(own, chunks.position == at)) or b"")
+    return file.getvalue()
 
 
 def digest_of(content: bytes) -> str:
@@ -77,7 +81,7 @@ def model_file(conn: Connection, version: Row[Any]) -> bytes:
 
 def load_model(conn: Connection, version: Row[Any]) -> Model:
     try:
-        return artifact.loads(model_file(conn, version))
+        return artifact.loads(model_file(conn, version), is_intact=True)
     except ModelFileError as error:
         detail = f"{_title(version)} cannot be read: {error}"
         raise Problem(409, "model_unreadable", detail) from error

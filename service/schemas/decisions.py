@@ -98,6 +98,9 @@ class Step(BaseModel):
     or_missing: bool = Field(description="Missing values take the same branch.")
     value: Scalar | None
     text: str = Field(examples=["duration > 22.5"])
+    others: int | None = Field(
+        None, description="Only for a long list of categories: how many `operand` leaves out."
+    )
 
 
 class Leaf(BaseModel):
@@ -127,6 +130,19 @@ class Contribution(BaseModel):
     effect: float
 
 
+class OtherContributions(BaseModel):
+    features: int
+    effect: float
+
+
+class BlendRest(BaseModel):
+    """The leaves that are too light to be listed in `blend`."""
+
+    leaves: int
+    weight: float
+    probabilities: dict[str, float] = Field(description="Their weighted mean.")
+
+
 class Contributions(BaseModel):
     """How an ensemble came to its answer: `base` and the effects add up to `score`."""
 
@@ -135,6 +151,7 @@ class Contributions(BaseModel):
     base: float
     score: float
     features: list[Contribution]
+    rest: OtherContributions | None = Field(None, description="Those past the largest 100.")
 
 
 class Answer(BaseModel):
@@ -149,6 +166,7 @@ class Answer(BaseModel):
     reasons: list[AdverseReason]
     warnings: list[Notice]
     contributions: Contributions | None = Field(None, description="Only from an ensemble.")
+    blend_rest: BlendRest | None = Field(None, description="Only from a blend of many leaves.")
 
 
 class VersionAnswer(Answer):
@@ -233,6 +251,7 @@ class RecordedDecision(BaseModel):
     reasons: list[AdverseReason] | None
     warnings: list[Notice] | None
     contributions: Contributions | None = None
+    blend_rest: BlendRest | None = None
     audit: Receipt
     row: dict[str, Any] | None
     reference: str | None
@@ -270,5 +289,7 @@ class Replay(VersionAnswer):
     """What `version` answers to the recorded row, beside what was answered."""
 
     original: VersionAnswer
-    matches: bool = Field(description="The two answers are the same in every field.")
+    matches: bool = Field(
+        description="The prediction, probabilities, decision, fallback and nodes are the same."
+    )
     differences: list[str] = Field(description="The fields in which they are not.")

@@ -1,5 +1,6 @@
 """The training job. It runs in a worker: this is where the service loads the learner."""
 
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -19,7 +20,7 @@ from whytree.service.limits import Limits
 from whytree.service.monitoring import baselines
 from whytree.service.monitoring.profiling import profile
 from whytree.service.registry import aliases, promotion
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
+from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage
@@ -141,7 +142,7 @@ def _training_set(
     if training.classes is not None:
         checks.check_class_count(recipe.target, len(training.classes), limits)
     checks.check_categories(training.schema, limits)
-    return training
+    return replace(training, size_limit=size_limit(limits))
 
 
 def _by_name(recipe: Recipe, schema: Schema) -> Recipe:

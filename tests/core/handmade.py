@@ -80,6 +80,15 @@ def chain(depth, blends=False):
     return handmade(features, node, policy={"adverse_class": "bad"}, blends=blends)
 
 
+def balanced(leaves, feature="x", start=0):
+    """Splits that halve the whole numbers from `start`, the classes taking turns."""
+    if leaves == 1:
+        return (1, 2) if start % 2 else (2, 1)
+    half = leaves // 2
+    sides = [balanced(half, feature, start), balanced(leaves - half, feature, start + half)]
+    return Split(feature, start + half - 0.5, sides)
+
+
 def _question(feature, split):
     if not isinstance(split.by, list):
         return feature.encode(split.by), []

@@ -79,6 +79,8 @@ def test_a_blend_is_the_same_alone_and_in_a_batch(seed):
     assert blended
     for answer in blended:
         mixed = sum(part.weight * model.values[part.node] for part in answer.blend)
+        if rest := answer.get("blend_rest"):
+            mixed += rest.weight * np.array(list(rest.probabilities.values()))
         assert mixed == pytest.approx(list(answer.probabilities.values()))
 
 

@@ -19,6 +19,7 @@ from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.scoring import end_nodes
+from whytree.core.size import tree_bytes
 from whytree.core.tree import Tree
 
 _LEAVES, _LEAF_ROWS = 31, 20
@@ -100,6 +101,7 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
     scores = np.repeat(start[:, None], len(training), axis=1)
     rounds: list[list[Tree]] = []
     losses: list[float] = []
+    size = 0
     with crew.team(crew.threads_for(len(rows) * len(training.schema.features) // 2)) as team:
         rules, in_order = _rules(training, params, order), np.sort(order).astype(np.int32)
         rate = params.learning_rate
@@ -107,6 +109,8 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
         grower = NewtonGrower(training.schema, binned, rules, stride, in_order, team)
         for _ in range(params.n_estimators):
             rounds.append(_one_round(grower, objective, scores, team))
+            size += sum(map(tree_bytes, rounds[-1]))
+            training.size_limit.check(size)
             crew.advance(1 / params.n_estimators)
             if len(held_out):
                 for output, tree in enumerate(rounds[-1]):

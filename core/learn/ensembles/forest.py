@@ -15,6 +15,7 @@ from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.scoring import end_nodes
+from whytree.core.size import tree_bytes
 from whytree.core.tree import Tree
 
 _ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes
@@ -32,6 +33,8 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
     max_features = _features_per_node(params, training)
     if needs_bins(training):
         _ = training.bins  # made here on all threads, rather than by each tree that asks first
+
+    sizes: list[int] = []
 
     def grow(number: int) -> tuple[Tree, Ints, Ints]:
         """A tree, the rows that it never saw, and where they end."""
@@ -51,6 +54,8 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
         tree = grow_alone(
             training.schema, plan._replace(rules=rules), crew, 1 / params.n_estimators
         )
+        sizes.append(tree_bytes(tree))
+        training.size_limit.check(sum(sizes))
         return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, Crew(1), True)[0]
 
     outputs = len(training.classes or [None])

@@ -17,6 +17,7 @@ from whytree.core.learn.multiway.simplifying import Pruner, collapse
 from whytree.core.learn.multiway.splitter import Branch, Option, Splitter
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.size import bytes_for
 from whytree.core.tree import Tree
 
 _SUBTREES_PER_THREAD = 8
@@ -61,6 +62,7 @@ class _Grower:
         self._features = splitter.training.schema.features
         self._in_average = choosing.counted_in_average(self._features, len(splitter.rows))
         self._share_per_row = share / len(splitter.rows)
+        self._nodes = itertools.count(2)  # threads share it; the root is the first
 
     def grow(self) -> Node:
         everything = self._splitter.root()
@@ -150,6 +152,8 @@ class _Grower:
         node, option = plan.bud.node, plan.option
         node.feature, node.threshold, node.high = option.feature, option.low, option.high
         buds = [_Bud(Node(branch.tally), branch, plan.bud.depth + 1) for branch in plan.branches]
+        training, nodes = self._splitter.training, max(next(self._nodes) for _ in buds)
+        training.size_limit.check(bytes_for(nodes, 0, len(training.classes or ())))
         node.children = {bud.branch.key: bud.node for bud in buds}
         return buds
 

@@ -1,14 +1,13 @@
 """Finds the column names among the first rows of a text file or a sheet."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
+from whytree.core.features import normalized, quoted
 from whytree.service.datasets.reading.grid import listed, no_rows
 from whytree.service.datasets.reading.missing import WORDS
 from whytree.service.schemas.common import Notice
@@ -130,7 +129,7 @@ def title_notices(titles: Sequence[Row], header: Row) -> list[Notice]:
 
 
 def tidy_name(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", name)).split())
+    return " ".join(normalized("NFC", INVISIBLE.sub("", name)).split())
 
 
 def column_names(cells: Sequence[str]) -> list[str]:
@@ -139,7 +138,7 @@ def column_names(cells: Sequence[str]) -> list[str]:
     for name, count in Counter(names).items():
         if count > 1:
             message = f"{count} columns are named {quoted(name)}. Give each its own name."
-            raise DataError(message, "duplicate_column", name)
+            raise DataError(message, "duplicate_column", name[:LONGEST_NAME])
         if len(name) > LONGEST_NAME or min(name) < " " or POLARS_SELECTOR.fullmatch(name):
             message = (
                 f"{quoted(name)} cannot be a column's name. Rename it, if this file is a table."
@@ -162,8 +161,13 @@ def loosely(name: str) -> str:
 
 def match_name(wanted: str, names: Sequence[str]) -> str | None:
     """The column that `wanted` means: that very name, or the only one that is spelled like it."""
-    if wanted in names:
-        return wanted
-    key = loosely(wanted)
-    alike = [name for name in names if loosely(name) == key]
-    return alike[0] if len(alike) == 1 else None
+    return match_names([wanted], names).get(wanted)
+
+
+def match_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """`match_name` for each of `wanted` that has a match."""
+    exact, alike = set(names), defaultdict(list)
+    for name in names:
+        alike[loosely(name)].append(name)
+    found = {each: [each] if each in exact else alike[loosely(each)] for each in wanted}
+    return {each: matches[0] for each, matches in found.items() if len(matches) == 1}

@@ -154,8 +154,9 @@ def _name_unnamed_columns(grid: Grid) -> None:
 
 def _renaming(names: Sequence[str], known: Kinds) -> dict[str, str]:
     spare = [name for name in names if name not in known]
-    absent = (wanted for wanted in known if wanted not in names)
-    return {name: wanted for wanted in absent if (name := header.match_name(wanted, spare))}
+    present = set(names)
+    absent = (wanted for wanted in known if wanted not in present)
+    return {name: wanted for wanted, name in header.match_names(absent, spare).items()}
 
 
 def _declared(options: ReadOptions, names: Sequence[str], known: Kinds | None) -> ReadOptions:
@@ -177,9 +178,9 @@ def _declared(options: ReadOptions, names: Sequence[str], known: Kinds | None) -
 
 
 def _by_column(settings: Mapping[str, Setting], names: Sequence[str]) -> dict[str, Setting]:
-    found = {}
+    found, matches = {}, header.match_names(settings, names)
     for wanted, setting in settings.items():
-        if (name := header.match_name(wanted, names)) is None:
+        if (name := matches.get(wanted)) is None:
             message = f"The table has no column {quoted(wanted)}.{suggestion(wanted, names)}"
             raise DataError(message, "unknown_column", wanted)
         found[name] = setting

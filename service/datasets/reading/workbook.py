@@ -39,7 +39,7 @@ def read_workbook(
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notices = _choose_sheet(workbook, options.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         if "Cell limit exceeded" in str(error):
             message = "The sheet spans too many cells. Clear those far outside the table."
             raise DataError(message, "too_large") from None

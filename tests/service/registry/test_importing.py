@@ -55,6 +55,7 @@ def test_a_file_that_is_not_a_sound_model_makes_nothing(shared_api, name, change
         ({"columns": 5}, 422, "too_many_columns"),
         ({"categories": 3}, 422, "too_many_categories"),
         ({"classes": 1}, 422, "too_many_classes"),
+        ({"model_bytes": 2500}, 422, "model_too_large"),
         ({"body_bytes": 1000}, 413, "too_large"),
     ],
 )
