@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, create_engine, event
 
+from whytree.service.checkpoints import CheckpointingConnection
 from whytree.service.settings import Settings
 
 SQLITE_PRAGMAS = (
@@ -14,7 +15,6 @@ SQLITE_PRAGMAS = (
     "synchronous = FULL",  # NORMAL can lose an answered commit when the power fails
     "foreign_keys = ON",
     "secure_delete = ON",  # erased bytes leave the file
-    "wal_autocheckpoint = 250",  # a checkpoint holds up decisions, so keep each one short
     "cache_size = -256",  # KiB. Each pooled connection has its own, and the system caches too
     "journal_size_limit = 67108864",
 )
@@ -26,7 +26,10 @@ def make_engine(settings: Settings, writes: bool, **pool: Any) -> Engine:
     engine = create_engine(
         settings.url,
         max_overflow=-1,
-        connect_args={"timeout": settings.database_timeout_seconds},
+        connect_args={
+            "timeout": settings.database_timeout_seconds,
+            "factory": CheckpointingConnection,
+        },
         **pool,
     )
 

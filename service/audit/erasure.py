@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import ColumnElement, Connection, select, update
 
@@ -12,6 +12,7 @@ from whytree.service.audit.holds import Holds
 from whytree.service.audit.lookup import Record
 from whytree.service.audit.tables import is_only, records
 from whytree.service.auth.caller import Caller
+from whytree.service.checkpoints import CheckpointingConnection
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.monitoring import derived
@@ -96,15 +97,11 @@ def purge_files(db: Database) -> bool:
     if not db.is_sqlite:
         return True
     with closing(db.writer.raw_connection()) as connection:
-        connection.detach()
-        cursor = connection.cursor()
-        cursor.execute("PRAGMA busy_timeout = 50")  # decisions wait while the checkpoint does
+        driver = cast(CheckpointingConnection, connection.driver_connection)
         for _ in range(PURGE_ATTEMPTS):
             with db.turn:
-                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                ((is_blocked, _, _),) = cursor.fetchall()
-            if not is_blocked:
-                return True
+                if driver.truncate_wal():
+                    return True
             time.sleep(0.25)
     return False
 
