@@ -1,4 +1,4 @@
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.11-slim-trixie
 
 FROM ${BASE} AS build
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir "uv>=0.14,<0.15"
@@ -17,17 +17,24 @@ COPY migrations migrations
 RUN uv pip install --no-deps .
 
 FROM ${BASE}
+# pg_dump, for `whytree backup`. It must be as new as the server: Debian 13 has 17.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends postgresql-client \
+    && rm -rf /var/lib/apt/lists/*
+# A user that is given by number alone is in group 0, and so can write to a new volume too.
 RUN useradd --uid 10001 --no-create-home whytree \
-    && install -d -o whytree -m 700 /data /var/cache/whytree
+    && install -d -o whytree -g 0 -m 770 /data
 COPY --from=build /opt/whytree /opt/whytree
-ENV PATH=/opt/whytree/bin:$PATH \
-    WHYTREE_DATA_DIR=/data \
-    NUMBA_CACHE_DIR=/var/cache/whytree
+ENV PATH=/opt/whytree/bin:$PATH
+
+# Compile every learner now, so that no job waits for it. The result lies beside the code, where
+# every user can read it and only root can write. Another kind of CPU compiles once more.
+RUN python -c "from whytree.service.jobs.rehearsal import rehearse; rehearse()"
+
+# Under --read-only, the volume is the one place for temporary files.
+ENV WHYTREE_DATA_DIR=/data TMPDIR=/data XDG_CACHE_HOME=/var/tmp
 USER 10001
 WORKDIR /data
-
-# Compile every learner now, so that no job waits for it. Another kind of CPU compiles once more.
-RUN python -c "from whytree.service.jobs.rehearsal import rehearse; rehearse()"
 
 VOLUME /data
 EXPOSE 8000

@@ -10,6 +10,8 @@ import numba
 import numpy as np
 from numba.core import event
 
+from whytree.core.kernels.caching import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba checks only a kernel's own file for changes, so one that calls into another file would go
@@ -23,9 +25,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the result on disk."""
+    """Compile a function that Python calls, and keep the result on disk if possible."""
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = KernelCache(function)  # where `cache=True` would put numba's
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
