@@ -2,14 +2,13 @@
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
-from croniter import CroniterError, croniter  # type: ignore[import-untyped]
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from whytree.core.features import Kind
 from whytree.core.learn.parameters import Parameters
 from whytree.core.policy import Policy
+from whytree.service.cron import next_run, time_zone
 from whytree.service.schemas.common import Label, Notice, RequestBody, example
 
 Task = Literal["classification", "regression"]
@@ -160,21 +159,13 @@ class ScheduleRequest(RequestBody):
     @field_validator("cron")
     @classmethod
     def _comes_round(cls, cron: str) -> str:
-        if len(cron.split()) != 5 and not cron.startswith("@"):
-            raise ValueError("give five fields: minute, hour, day, month and weekday")
-        try:
-            croniter(cron, datetime.now(UTC)).get_next()
-        except CroniterError as error:
-            raise ValueError(f"this never comes round or is not cron ({error})") from None
+        next_run(cron, "UTC", datetime.now(UTC))
         return cron
 
     @field_validator("timezone")
     @classmethod
     def _is_known(cls, timezone: str) -> str:
-        try:
-            ZoneInfo(timezone)
-        except (KeyError, ValueError, OSError):
-            raise ValueError("give an IANA time zone, such as Europe/Berlin") from None
+        time_zone(timezone)
         return timezone
 
 

@@ -1,10 +1,9 @@
 """Retraining by the clock. A run and the time of the next commit together, so each fires once."""
 
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from croniter import croniter  # type: ignore[import-untyped]
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from whytree.core.errors import WhytreeError
@@ -12,6 +11,7 @@ from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import holders
 from whytree.service.auth.keys import SCHEDULE
+from whytree.service.cron import next_run
 from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.errors import Problem
@@ -27,10 +27,7 @@ from whytree.service.training.recorded import has_outcomes_after
 from whytree.service.training.submission import live_order
 from whytree.service.training.tables import schedules
 
-
-def next_run(cron: str, timezone: str, after: datetime) -> datetime:
-    moment: datetime = croniter(cron, after.astimezone(ZoneInfo(timezone))).get_next(datetime)
-    return moment
+RETRY_AFTER = timedelta(days=1)  # for a stored schedule that this machine cannot read
 
 
 def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: Caller) -> Schedule:
@@ -48,7 +45,7 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
             "uploader": None if caller.models is None else caller.name,
             "author": caller.name,
             "seq": event.seq,
-            "next_run_at": next_run(request.cron, request.timezone, database_time(conn)),
+            "next_run_at": _next_run(request, database_time(conn)),
         }
         if earlier is None:
             conn.execute(insert(schedules).values(model=model, **values))
@@ -94,16 +91,40 @@ def fire_due(db: Database, queue: JobQueue) -> None:
             _fire(conn, queue, schedule)
 
 
+def bring_forward(conn: Connection) -> None:
+    """The clock has been ahead, and a run that was planned then lies too far off."""
+    moment = database_time(conn)
+    for schedule in conn.execute(select(schedules)).all():
+        with suppress(Problem):
+            _update(
+                conn, schedule, next_run_at=min(schedule.next_run_at, _next_run(schedule, moment))
+            )
+
+
 def _fire(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> None:
     moment = database_time(conn)
-    values: dict[str, Any] = {
-        "last_run_at": moment,
-        "next_run_at": next_run(schedule.cron, schedule.timezone, moment),
-    }
+    values: dict[str, Any] = {"last_run_at": moment, "next_run_at": moment + RETRY_AFTER}
     try:
+        values["next_run_at"] = _next_run(schedule, moment)
+        # The stored time says only when to look. It may be a retry's, or an earlier release's.
+        if _next_run(schedule, schedule.next_run_at - timedelta(seconds=1)) > moment:
+            _update(conn, schedule, next_run_at=values["next_run_at"])
+            return
         values |= {"last_job_id": _submit(conn, queue, schedule).id, "last_skipped": None}
     except (Problem, WhytreeError) as refusal:
         values["last_skipped"] = {"code": refusal.code, "message": str(refusal)}
+    _update(conn, schedule, **values)
+
+
+def _next_run(schedule: ScheduleRequest | Row[Any], after: datetime) -> datetime:
+    try:
+        return next_run(schedule.cron, schedule.timezone, after)
+    except ValueError as error:
+        detail = f"The schedule cannot run in {schedule.timezone}: {error}. Save another."
+        raise Problem(422, "invalid_schedule", detail) from None
+
+
+def _update(conn: Connection, schedule: Row[Any], **values: Any) -> None:
     key = {"model": schedule.model, "name": schedule.name}
     conn.execute(update(schedules).filter_by(**key).values(values))
 

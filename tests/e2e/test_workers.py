@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select, update
@@ -73,7 +74,7 @@ def test_two_workers_share_jobs_and_schedules_and_survive_one_death(cluster):
     url = "/v1/models/loans/schedules/yearly"
     body_of(api.put(url, json=schedule))
     with cluster.db.write() as conn:
-        conn.execute(update(schedules).values(next_run_at=now()))
+        conn.execute(update(schedules).values(next_run_at=now() - timedelta(days=366)))
     assert cluster.ended(eventually(lambda: api.get(url).json()["last_job_id"]))["version"] == 9
 
     request = {"dataset_id": api.upload(loans(12_000)), "target": "outcome", "params": {"cv": 25}}

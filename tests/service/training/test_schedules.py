@@ -8,8 +8,9 @@ from sqlalchemy import update
 
 from tests.support.api import bearer, body_of, refusal
 from tests.support.tables import loans
+from whytree.service.cron import next_run
 from whytree.service.tables import now
-from whytree.service.training.schedules import fire_due, next_run
+from whytree.service.training.schedules import fire_due
 from whytree.service.training.tables import schedules
 
 
@@ -106,11 +107,38 @@ def test_a_limited_key_cannot_schedule_training_on_the_datasets_of_others(weekly
 
 
 def test_a_time_that_never_comes_is_refused(weekly):
-    crons = ["weekly", "* * * * * *", "0 0 31 2 *", "61 * * * *", "@never"]
+    crons = [
+        "weekly",
+        "* * * * * *",
+        "0 0 31 2 *",
+        "61 * * * *",
+        "@never",
+        "R 3 * * *",
+        "0 R(1-5) * * *",
+    ]
     zones = ["Mars/Olympus", "../zone", "Europe"]
     for fields in [{"cron": cron} for cron in crons] + [{"timezone": zone} for zone in zones]:
         (fault,) = refusal(weekly.save(**fields), 422, "invalid_request")["errors"]
         assert fault["field"] in fields
+
+
+@pytest.mark.parametrize("stored", [{"cron": "R 3 * * *"}, {"timezone": "Mars/Olympus"}])
+def test_a_stored_schedule_that_cannot_run_says_so_and_stops_no_other(weekly, stored):
+    request = {"cron": "@daily", "dataset_name": weekly.name}
+    body_of(weekly.api.put(f"{weekly.model}/schedules/broken", json=request))
+    body_of(weekly.save())
+    with weekly.api.service.db.write() as conn:
+        conn.execute(update(schedules).filter_by(model=weekly.name, name="broken").values(stored))
+    weekly.upload(1)
+    assert weekly.run()["status"] == "succeeded"
+    broken = body_of(weekly.api.get(f"{weekly.model}/schedules/broken"))
+    assert (broken["last_skipped"]["code"], broken["last_job_id"]) == ("invalid_schedule", None)
+    assert datetime.fromisoformat(broken["next_run_at"]) > now()
+
+
+def test_a_stored_time_that_the_expression_does_not_name_is_only_put_right(weekly):
+    saved = body_of(weekly.save(cron=f"0 3 1 {(now().month + 5) % 12 + 1} *"))
+    assert weekly.tick() == saved
 
 
 def test_a_schedule_follows_its_time_zone_into_summer_time():
