@@ -14,6 +14,7 @@ REFUSAL = "refusal"
 OVERRIDE = "override"
 OUTCOME = "outcome"
 ERASURE = "erasure"
+CLOCK_CORRECTION = "clock.corrected"
 
 START_HASH = "0" * 64
 SALT_BYTES = 16
@@ -110,7 +111,7 @@ def decision_key(decision: str) -> str:
 
 
 def seal(head: Head, entries: Iterable[Entry]) -> list[Sealed]:
-    """The rows that put `entries` after `head`. Time never runs backwards along the chain."""
+    """The rows that put `entries` after `head`. None is stamped earlier than the head."""
     seq, last_hash, at = head.seq, head.hash, max(head.at, timestamp(datetime.now(UTC)))
     rows = []
     for header, (commitment, salt, content, search) in entries:

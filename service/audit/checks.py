@@ -32,6 +32,7 @@ class ChainCheck:
     def __init__(self, receipts: Iterable[Receipt], settled_seq: int = 0) -> None:
         self.seq = 0
         self.hash = chain.START_HASH
+        self.at = ""
         self._settled_seq = settled_seq
         self._receipts: defaultdict[int, set[str]] = defaultdict(set)
         for receipt in receipts:
@@ -46,12 +47,13 @@ class ChainCheck:
             raise Fault(seq, f"Record {seq} is missing or out of place.")
         try:
             self._check_link(seq, record)
+            self._check_time(seq, record)
             self._check_personal_part(seq, record)
             if record["kind"] == chain.ERASURE or seq in self._blanks:
                 self._check_erasure(seq, record)
         except MALFORMED:
             raise Fault(seq, f"Record {seq} is malformed.") from None
-        self.seq, self.hash = seq, record["hash"]
+        self.seq, self.hash, self.at = seq, record["hash"], record["at"]
 
     def finish(self) -> None:
         self._check_receipts()
@@ -72,6 +74,10 @@ class ChainCheck:
         header = chain.Header(*[record[name] for name in chain.HEADER_COLUMNS])
         if chain.link(self.hash, seq, record["at"], header, record["commitment"]) != record["hash"]:
             raise Fault(seq, f"Record {seq} does not match its hash.")
+
+    def _check_time(self, seq: int, record: Stored) -> None:
+        if record["at"] < self.at and record["kind"] != chain.CLOCK_CORRECTION:
+            raise Fault(seq, f"Record {seq} is earlier than the one before, with no correction.")
 
     def _check_personal_part(self, seq: int, record: Stored) -> None:
         commitment, salt, content = record["commitment"], record["salt"], record["content"]

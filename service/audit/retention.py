@@ -68,10 +68,12 @@ def _due(conn: Connection, model: str) -> tuple[int, Sequence[Record]]:
     setting = conn.execute(query).first()
     if setting is None:
         return 0, []
-    cutoff = chain.timestamp(now() - timedelta(days=setting.days))
+    moment = now() - timedelta(days=setting.days)
+    cutoff, corrected = chain.timestamp(moment), search.last_correction_before(conn, moment)
     of_model = search.Criteria({"model": model})
     oldest = search.page(conn, of_model, setting.swept_to, erasure.RECORDS_PER_STEP)
-    return setting.days, list(takewhile(lambda record: record.at < cutoff, oldest))
+    due = takewhile(lambda record: record.at < cutoff or record.seq < corrected, oldest)
+    return setting.days, list(due)
 
 
 def _is_erasable(record: Record, holds: Holds) -> bool:

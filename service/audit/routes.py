@@ -4,12 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from whytree.service.audit import erasure, events, export, holds, log, retention
+from whytree.service.audit import clock, erasure, events, export, holds, log, retention
 from whytree.service.auth.dependencies import Admin, Auditor
 from whytree.service.context import ServiceDep
 from whytree.service.jobs.queue import JobOrder
 from whytree.service.responses import JsonLines
 from whytree.service.schemas.audit import (
+    Clock,
+    ClockCorrection,
     Erasure,
     ErasureRequest,
     Event,
@@ -59,6 +61,20 @@ def verify_audit_log(
     caller.require_all_models()
     wanted = (request or VerifyRequest()).model_dump()
     return service.queue.submit(JobOrder("verify", wanted, caller.name))
+
+
+@router.get("/audit/clock")
+def get_audit_clock(_caller: Auditor, service: ServiceDep) -> Clock:
+    """The log's time beside the clocks. If it is ahead, new records bear it too."""
+    with service.db.read() as conn:
+        return clock.read(conn)
+
+
+@router.post("/audit/clock")
+def correct_audit_clock(request: ClockCorrection, caller: Admin, service: ServiceDep) -> Clock:
+    """Take the log's time back to this server's clock, with an event that says so."""
+    caller.require_all_models()
+    return clock.correct(service.db, request, caller.name)
 
 
 @router.post("/erasures")

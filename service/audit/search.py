@@ -114,21 +114,33 @@ def first_records(conn: Connection, seqs: Query, limit: int) -> tuple[Sequence[R
     return [found[seq] for seq in wanted], len(sized) > len(wanted)
 
 
-def _first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
-    """The seq of the first record at or after `moment`, by bisection: time rises with seq."""
+def last_correction_before(conn: Connection, moment: datetime) -> int:
+    """Its seq, or 0. All records up to it were made before `moment`, whatever time they bear."""
+    query = select(records.c.seq).where(is_only(records.c.kind, chain.CLOCK_CORRECTION))
+    query = query.where(literal_column(IS_EVENT), records.c.at < chain.timestamp(moment))
+    return conn.scalar(query.order_by(records.c.kind.desc(), records.c.seq.desc()).limit(1)) or 0
+
+
+def first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
+    """The seq of the first record made at or after `moment`, by bisection.
+
+    A record counts as made no later than any correction of the clock that follows it. Counted so,
+    time rises with seq.
+    """
 
     def time_at(seq: int) -> str:
         query = select(records.c.at).where(records.c.seq >= seq).order_by(records.c.seq)
         return conn.scalar(query.limit(1)) or ""
 
-    return 1 + bisect_left(range(1, last_seq + 1), chain.timestamp(moment), key=time_at)
+    start = last_correction_before(conn, moment) + 1
+    return start + bisect_left(range(start, last_seq + 1), chain.timestamp(moment), key=time_at)
 
 
 def span_of(conn: Connection, criteria: Criteria) -> range:
     """The seqs that lie within the times of `criteria`."""
     last = log.head(conn).seq
-    start = _first_since(conn, criteria.since, last) if criteria.since else 1
-    return range(start, _first_since(conn, criteria.until, last) if criteria.until else last + 1)
+    start = first_since(conn, criteria.since, last) if criteria.since else 1
+    return range(start, first_since(conn, criteria.until, last) if criteria.until else last + 1)
 
 
 def _beyond(span: range, cursor: int | None, criteria: Criteria) -> range:

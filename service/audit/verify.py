@@ -30,6 +30,10 @@ def verify_database(
                 stored = record._mapping
                 check.see(stored)
                 check_search_columns(stored)
+                if (record.seq, record.hash) == (head.seq, head.hash) and record.at != head.at:
+                    raise Fault(
+                        head.seq, f"The log's head has another time than record {head.seq}."
+                    )
                 _show(registry, record)
             if progress:
                 progress(min(check.seq / last_seq, 1.0))

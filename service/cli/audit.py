@@ -88,7 +88,7 @@ def verify(
         with connect(url, data_dir) as client, watching() as watch:
             found = client.verify(receipts, watch)
     else:
-        with _database(load_settings(data_dir)) as db:
+        with existing_database(load_settings(data_dir)) as db:
             found = verify_database(db, receipts)
     if found.head is None:
         verdict = f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
@@ -99,6 +99,34 @@ def verify(
         f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}"
     )
     display.show(found, as_json, verdict)
+
+
+@app.command()
+@with_client
+def clock(
+    client: "Client",
+    correct: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Take the log back from this wrong time.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for the log.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare the log's time with the clock. The exit status is 1 if it is ahead."""
+    if (correct is None) != (reason is None):
+        raise typer.BadParameter("give both or neither", param_hint="--correct and --reason")
+    if correct is not None and reason is not None:
+        found = client.correct_clock(correct, reason)
+    else:
+        found = client.audit_clock()
+    log_time = found.log_time.isoformat()
+    sentence = f"The log's time is {log_time}. The server's is {found.server_time.isoformat()}."
+    if found.is_ahead:
+        sentence += (
+            "\nThe log is ahead. If the server's time is right, run:\n"
+            f"whytree audit clock --correct {log_time} --reason TEXT"
+        )
+    display.show(found, as_json, sentence)
+    raise typer.Exit(Status.BAD_NEWS if found.is_ahead else 0)
 
 
 def _receipt(text: str) -> "Receipt":
@@ -121,12 +149,12 @@ def _exported(url: str | None, data_dir: Path | None) -> Iterator[bytes]:
         with connect(url, data_dir) as client:
             yield from client.export_log()
     else:
-        with _database(load_settings(data_dir)) as db:
+        with existing_database(load_settings(data_dir)) as db:
             yield from json_lines(db)
 
 
 @contextmanager
-def _database(settings: "Settings") -> Iterator["Database"]:
+def existing_database(settings: "Settings") -> Iterator["Database"]:
     """The existing database. Opening a wrong path must not make an empty one, and pass it."""
     from sqlalchemy import inspect
 

@@ -6,7 +6,15 @@ from typing import Any
 
 from whytree.service.auth.caller import Scope
 from whytree.service.client.connection import Connection, Watcher, given, route
-from whytree.service.schemas.audit import Erasure, Event, Hold, Receipt, Retention, Verification
+from whytree.service.schemas.audit import (
+    Clock,
+    Erasure,
+    Event,
+    Hold,
+    Receipt,
+    Retention,
+    Verification,
+)
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.keys import IssuedKey, Key
 
@@ -30,6 +38,14 @@ class AuditCalls(Connection):
         request = {"receipts": list(receipts)}
         job = self._call(Job, "POST", route("audit", "verify"), request, repeatable=True)
         return Verification.model_validate(self.wait(job, on_progress=on_progress).result)
+
+    def audit_clock(self) -> Clock:
+        return self._call(Clock, "GET", route("audit", "clock"))
+
+    def correct_clock(self, log_time: datetime | str, reason: str) -> Clock:
+        """Take the log's time back from `log_time`, which `audit_clock` gave, to the present."""
+        request = {"log_time": log_time, "reason": reason}
+        return self._call(Clock, "POST", route("audit", "clock"), request)
 
     def erase(self, **target: str) -> Erasure:
         """Destroy what is personal under a `reference` or a `decision_id`. It cannot be undone."""

@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 from sqlalchemy import Connection, func, select
 
-from whytree.service.audit import log
+from whytree.service.audit import clock, log
 from whytree.service.jobs import heartbeat
 from whytree.service.jobs.tables import jobs
 from whytree.service.metrics.meter import ROWS, SECONDS, Reading
@@ -83,6 +83,11 @@ def _state(conn: Connection) -> Iterator[Metric]:
     yield GaugeMetricFamily("whytree_job_wait_seconds", "Age of the oldest queued job.", waited)
     yield GaugeMetricFamily("whytree_workers", "Workers alive.", len(heartbeat.alive(conn)))
     yield GaugeMetricFamily("whytree_audit_records", "Records on the log.", log.head(conn).seq)
+    yield GaugeMetricFamily(
+        "whytree_audit_clock_ahead_seconds",
+        "How far the log's time is ahead of the clock.",
+        clock.read(conn).seconds_ahead,
+    )
 
 
 def _jobs(conn: Connection) -> Metric:

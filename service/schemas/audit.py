@@ -108,6 +108,21 @@ class Verification(BaseModel):
     head: Receipt | None = Field(None, description="The last record, if all is well.")
 
 
+class Clock(BaseModel):
+    log_time: datetime = Field(description="Of the last record. The next will be no earlier.")
+    server_time: datetime
+    database_time: datetime
+    seconds_ahead: float = Field(description="Of `log_time`, over the earlier of the two clocks.")
+    is_ahead: bool = Field(description="By more than a minute.")
+
+
+class ClockCorrection(RequestBody):
+    log_time: DateOrTime = Field(description="The wrong time, as GET /v1/audit/clock gave it.")
+    reason: Label = Field(description="Why. It stays on the log for good.")
+
+    model_config = example({"log_time": "2028-01-31T08:00:00.123456Z", "reason": "NTP fault"})
+
+
 class ErasureRequest(RequestBody):
     reference: Reference | None = None
     decision_id: RecordId | None = None

@@ -1,8 +1,9 @@
-"""Checks an export by the five rules of docs/audit.md. It imports nothing from whytree."""
+"""Checks an export by the six rules of docs/audit.md. It imports nothing from whytree."""
 
 import hashlib
 import json
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 LINKED = "seq at kind actor model version subject retry_key details commitment".split()  # noqa: SIM905
 
@@ -42,6 +43,9 @@ def is_intact(lines, receipts=()):
         if record["seq"] != seq or "" in values or record["hash"] != previous:
             return False
         if str(record["id"]).replace("-", "") != expected_id(record):
+            return False
+    for before, record in pairwise(records):
+        if record["at"] < before["at"] and record["kind"] != "clock.corrected":
             return False
     if not all(personal_part_holds(record, records) for record in records):
         return False

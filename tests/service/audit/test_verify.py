@@ -49,7 +49,8 @@ def replace_log(db, rows, move_head=False):
         conn.execute(delete(records))
         conn.execute(insert(records), rows)
         if move_head:
-            conn.execute(update(chain_head).values(seq=rows[-1]["seq"], hash=rows[-1]["hash"]))
+            head = {name: rows[-1][name] for name in ("seq", "hash", "at")}
+            conn.execute(update(chain_head).values(head))
 
 
 def renumbered(rows):
