@@ -7,6 +7,7 @@ import typer
 
 from whytree.service.cli import (
     audit,
+    backup,
     decisions,
     jobs,
     keys,
@@ -21,7 +22,13 @@ from whytree.service.cli.failures import Status, explain, status_of
 from whytree.service.cli.options import Command
 
 PANELS: dict[str, tuple[Command, ...]] = {
-    "Run the service": (serving.demo, serving.serve, serving.worker, serving.migrate),
+    "Run the service": (
+        serving.demo,
+        serving.serve,
+        serving.worker,
+        serving.migrate,
+        backup.backup,
+    ),
     "Train and decide": (training.train, training.retrain, training.publish, scoring.predict),
     "Look at models": (
         *(registry.models, registry.versions, registry.show, registry.pruning_path),

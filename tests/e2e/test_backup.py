@@ -1,8 +1,8 @@
 """The backup and restore of docs/operations.md."""
 
-import sqlite3
+import shutil
+import stat
 import subprocess
-from contextlib import closing
 
 from tests.support.api import body_of, serving
 from tests.support.databases import prepare
@@ -12,30 +12,33 @@ from tests.support.processes import Server, run_command
 from tests.support.tables import APPLICANT, loans
 
 
-def copy_sqlite(source, target):
-    with closing(sqlite3.connect(source.url.database)) as conn:
-        conn.execute("VACUUM INTO ?", [target.url.database])
+def restore(file, target):
+    if target.database_url is None:
+        shutil.copy(file, target.url.database)
+    else:
+        url = target.database_url.get_secret_value()
+        subprocess.run([program("pg_restore"), "--no-owner", f"--dbname={url}", file], check=True)
 
 
-def copy_postgres(source, target):
-    dump = target.data_dir / "whytree.dump"
-    old, new = (settings.database_url.get_secret_value() for settings in (source, target))
-    subprocess.run([program("pg_dump"), "--format=custom", f"--file={dump}", old], check=True)
-    subprocess.run([program("pg_restore"), "--no-owner", f"--dbname={new}", dump], check=True)
-
-
-def test_a_backup_taken_under_load_restores_and_verifies(backend, settings, publish_loans):
+def test_a_backup_taken_under_load_restores_and_verifies(
+    backend, settings, publish_loans, tmp_path
+):
+    file = tmp_path / "backup"
     publish_loans(settings)
     with backend.database(migrated=False) as restored:
         with Server(settings, "--no-worker") as server, Load(server) as load:
             dataset_id = server.api.upload(loans())
             load.wait_for_more()
             before = list(load.answers)
-            {"sqlite": copy_sqlite, "postgres": copy_postgres}[backend.name](settings, restored)
+            taken = run_command(settings, "backup", file)
             load.wait_for_more()
         assert set(load.statuses) == {200}
+        assert taken.returncode == 0, taken
+        assert (list(tmp_path.iterdir()), stat.S_IMODE(file.stat().st_mode)) == ([file], 0o600)
 
-        receipt = "{seq}:{hash}".format(**before[-1]["audit"])
+        restore(file, restored)
+        receipt = taken.stdout.split()[-1]
+        assert int(receipt.split(":")[0]) >= before[-1]["audit"]["seq"]
         verified = run_command(restored, "audit", "verify", "--receipt", receipt)
         assert verified.returncode == 0, verified
         prepare(restored)
@@ -44,3 +47,33 @@ def test_a_backup_taken_under_load_restores_and_verifies(backend, settings, publ
             answer = body_of(api.post("/v1/models/loans/predict", json={"row": APPLICANT}))
             assert answer["path"] == before[0]["path"]
             assert api.train("loans", dataset_id=dataset_id, target="outcome")["version"] == 3
+
+
+def test_a_backup_replaces_no_file(sqlite):
+    with sqlite.database() as settings:
+        refused = run_command(settings, "backup", settings.url.database)
+    assert (refused.returncode, "exists already" in refused.stderr) == (2, True)
+
+
+# It reports the mode of its output, its arguments and its password.
+FAILING_PG_DUMP = """#!/bin/sh
+printf half
+echo "mode $(/usr/bin/stat -L -c %a /proc/$$/fd/1), given $*, and then $PGPASSWORD" >&2
+exit 1
+"""
+
+
+def test_without_a_working_pg_dump_there_is_a_reason_and_no_file(postgres, tmp_path, monkeypatch):
+    fake, file = tmp_path / "pg_dump", tmp_path / "backup"
+    with postgres.database() as settings, monkeypatch.context() as patch:
+        password = settings.url.password or "unusual-password"
+        url = settings.url.set(password=password).render_as_string(False)
+        patch.setenv("PATH", str(tmp_path))
+        assert "postgresql-client" in run_command(settings, "backup", file).stderr
+        fake.write_text(FAILING_PG_DUMP)
+        fake.chmod(0o700)
+        failed = run_command(settings, "backup", file, database_url=url)
+    given, from_environment = " ".join(failed.stderr.split()).split(", and then ")
+    assert (failed.returncode, from_environment, list(tmp_path.iterdir())) == (4, password, [fake])
+    assert "mode 600" in given
+    assert "password=" not in given
