@@ -1,24 +1,34 @@
 """Brings the database up to this release's schema. Any number of processes may call it at once."""
 
 import importlib
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from filelock import FileLock
-from sqlalchemy import Connection, MetaData, func, select
+from filelock import FileLock, Timeout
+from sqlalchemy import Connection, MetaData, text
 
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.jobs.engine import migrate_engine
+from whytree.service.postgres import LONG_WORK
 from whytree.service.settings import Settings
 from whytree.service.tables import metadata
 
-MIGRATION_LOCK = 0x77687974  # an advisory lock on PostgreSQL: "whyt"
+MIGRATION_LOCK = 0x77687974  # "whyt". With the schema's name, an advisory lock on PostgreSQL
+
+_SURROUNDINGS = text("""
+SELECT current_setting('server_encoding'), current_schema(), (
+    SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = to_regclass('audit_head')
+)
+""")
 
 
 def all_tables() -> MetaData:
@@ -48,20 +58,70 @@ def migration_transaction(settings: Settings) -> Iterator[Connection]:
 
 @contextmanager
 def _alone(settings: Settings) -> Iterator[Database]:
-    db = Database(settings)
+    seconds = LONG_WORK * settings.database_timeout_seconds
+    db = Database(settings, migrating=True)
+    lock = _file_lock if db.is_sqlite else _advisory_lock
+    with closing(db), lock(db, seconds):
+        yield db
+
+
+@contextmanager
+def _file_lock(db: Database, seconds: float) -> Iterator[None]:
     try:
-        if db.is_sqlite:
-            with FileLock(f"{db.url.database}-migration"):
-                Path(db.url.database or "").touch(mode=0o600)  # a new file is its owner's alone
-                yield db
-        else:
-            # Outside a transaction, which would hold up an index that is built concurrently.
-            with db.writer.connect().execution_options(isolation_level="AUTOCOMMIT") as conn:
-                while not conn.scalar(select(func.pg_try_advisory_lock(MIGRATION_LOCK))):
-                    conn.execute(select(func.pg_sleep(0.1)))
-                yield db
-    finally:
-        db.close()  # which also releases the advisory lock
+        held = FileLock(f"{db.url.database}-migration").acquire(timeout=seconds)
+    except Timeout:
+        raise _still_migrating(seconds) from None
+    with held:
+        Path(db.url.database or "").touch(mode=0o600)  # a new file is its owner's alone
+        yield
+
+
+@contextmanager
+def _advisory_lock(db: Database, seconds: float) -> Iterator[None]:
+    """It belongs to a transaction. A session's lock would stay behind in a pooler's session."""
+    with db.writer.connect() as conn:
+        keys = f"{MIGRATION_LOCK}, {zlib.crc32(_usable_schema(conn).encode()) >> 1}"
+        # Without parameters it keeps no snapshot, for which a concurrent index build would wait.
+        take = (
+            f"SELECT pg_try_advisory_xact_lock({keys}), "
+            "set_config('idle_in_transaction_session_timeout', '0', true)"
+        )
+        driver = conn.connection.driver_connection
+        assert driver is not None
+        driver.prepare_threshold = None
+        deadline = time.monotonic() + seconds
+        while not conn.exec_driver_sql(take).scalar():
+            conn.rollback()
+            if time.monotonic() > deadline:
+                raise _still_migrating(seconds)
+            time.sleep(0.1)
+        yield
+
+
+def _still_migrating(seconds: float) -> Problem:
+    detail = f"Another process has been migrating the database for {seconds} s. Wait, or stop it."
+    return Problem(503, "still_migrating", detail)
+
+
+def _usable_schema(conn: Connection) -> str:
+    encoding, schema, installed_in = conn.execute(_SURROUNDINGS).one()
+    if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores whatever bytes it is given
+        detail = (
+            f"The database's encoding is {encoding}, which cannot hold every name. Create one with "
+            "ENCODING 'UTF8', and move any data there with pg_dump and pg_restore."
+        )
+    elif schema is None:
+        detail = (
+            "No schema on the search_path exists and is open to this user. Create or grant one."
+        )
+    elif installed_in not in (None, schema):
+        detail = (
+            f"The search_path begins with the schema {schema!r}, but also reaches whytree's tables "
+            f"in {installed_in!r}. Set it to the one schema that this installation is to use."
+        )
+    else:
+        return str(schema)
+    raise Problem(503, "unusable_database", detail)
 
 
 @contextmanager

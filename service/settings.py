@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -11,6 +12,27 @@ from sqlalchemy import URL, make_url
 from whytree.service.limits import Limits
 
 _SUPPORTED_URL = re.compile(r"postgres(ql)?(\+\w+)?://|sqlite:///(?!:memory:).")
+_POSTGRES_URL = re.compile(r"([^:]+://(?:[^:/]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
+_HOST = re.compile(r"(?:\[([^]]*)\]|([^:]*))(?::([0-9]{0,5}))?")
+
+
+def _postgres_url(text: str) -> URL:
+    """libpq allows a list of hosts and a socket's folder, which SQLAlchemy needs as options."""
+    parts = _POSTGRES_URL.fullmatch(text)
+    assert parts
+    start, address, rest = parts.groups()
+    hosts, ports = [], []
+    for each in address.split(","):
+        if not (found := _HOST.fullmatch(each)):  # not quoted: it may be part of a password
+            raise ValueError("give each host as HOST or HOST:PORT, and percent-encode a password")
+        hosts.append(unquote(found[1] or found[2] or ""))
+        ports.append(found[3] or "")
+    if "," in address or "%" in address:
+        options = {"host": ",".join(hosts)} | ({"port": ",".join(ports)} if any(ports) else {})
+        url = make_url(start + rest).update_query_dict(options)
+    else:
+        url = make_url(text)
+    return url.set(drivername="postgresql+psycopg")
 
 
 class Settings(BaseSettings):
@@ -45,6 +67,8 @@ class Settings(BaseSettings):
     def _is_supported(cls, given: SecretStr | None) -> SecretStr | None:
         if given is not None and not _SUPPORTED_URL.match(given.get_secret_value()):
             raise ValueError("give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+        if given is not None and given.get_secret_value().startswith("postgres"):
+            _postgres_url(given.get_secret_value())
         return given
 
     @property
@@ -52,7 +76,5 @@ class Settings(BaseSettings):
         """The database: `database_url` if it is set, else a SQLite file in the data folder."""
         if self.database_url is None:
             return URL.create("sqlite", database=str(self.data_dir.resolve() / "whytree.db"))
-        url = make_url(self.database_url.get_secret_value())
-        if url.get_backend_name() in ("postgres", "postgresql"):
-            return url.set(drivername="postgresql+psycopg")
-        return url
+        text = self.database_url.get_secret_value()
+        return _postgres_url(text) if text.startswith("postgres") else make_url(text)

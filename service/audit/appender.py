@@ -17,6 +17,7 @@ from psycopg import sql
 
 from whytree.service.audit.chain import COLUMNS, Head, Sealed
 from whytree.service.db import Database
+from whytree.service.postgres import NoAnswer, TimedConnection
 
 _READ_HEAD = f"SELECT {', '.join(Head._fields)} FROM audit_head"
 _TARGET = f"audit_log ({', '.join(COLUMNS)})"
@@ -42,8 +43,9 @@ class Appender(ABC):
     def commit(self, rows: Sequence[Sealed]) -> None:
         """Store `rows`, move the head to the last of them, and return once that is durable."""
 
-    def rollback(self) -> None:
-        self._driver.execute("ROLLBACK")
+    def release(self) -> None:
+        """Store nothing. It commits all the same, so that a standby confirms what `taken` found."""
+        self._driver.execute("COMMIT")
 
     def close(self) -> None:
         driver, self._driver = self._driver, None
@@ -88,7 +90,7 @@ def _insert(count: int) -> str:
 
 
 class PostgresAppender(Appender):
-    _driver: psycopg.Connection[Any]
+    _driver: TimedConnection
 
     # Those of COLUMNS, which binary COPY needs in advance.
     TYPES = (
@@ -98,29 +100,22 @@ class PostgresAppender(Appender):
         *("text", "text", "int4", "int2"),
     )
 
-    def __init__(self, db: Database, timeout_seconds: int) -> None:
-        super().__init__(db)
-        self._timeout = f"{timeout_seconds}s"
-
     def begin(self) -> Head:
         if self._driver is not None:
             try:
                 return self._lock()
-            except psycopg.Error:
-                if not self._driver.closed:  # if it is, the server restarted while we were idle
+            except psycopg.Error as error:
+                # Go on only if the server restarted while we were idle.
+                if isinstance(error, NoAnswer) or not self._driver.closed:
                     raise
         self._connect()
         self._driver.autocommit = True  # so that BEGIN and COMMIT can share a round trip
-        # Neither wait for ever on a frozen replica, nor be one that the others wait on.
-        for setting in ("lock_timeout", "idle_in_transaction_session_timeout"):
-            self._driver.execute("SELECT set_config(%s, %s, false)", (setting, self._timeout))
         return self._lock()
 
     def _lock(self) -> Head:
-        statements = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_READ_HEAD} FOR UPDATE"
-        cursor = self._driver.execute(statements, prepare=False)
-        cursor.nextset()
-        return Head(*cursor.fetchall()[0])
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._driver.transaction_settings}"
+        cursor = self._driver.execute(f"{begin}; {_READ_HEAD} FOR UPDATE", prepare=False)
+        return Head(*cursor.set_result(-1).fetchall()[0])
 
     def taken(self, retry_keys: list[str]) -> set[str]:
         # Planned each time: a plan kept from when the log was small would scan it.
@@ -137,5 +132,5 @@ class PostgresAppender(Appender):
         cursor.execute(finish.format(*rows[-1][:3]), prepare=False)
 
 
-def appender_for(db: Database, timeout_seconds: int) -> Appender:
-    return SqliteAppender(db) if db.is_sqlite else PostgresAppender(db, timeout_seconds)
+def appender_for(db: Database) -> Appender:
+    return SqliteAppender(db) if db.is_sqlite else PostgresAppender(db)

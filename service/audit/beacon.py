@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -11,6 +12,7 @@ from whytree.service.db import Database
 logger = logging.getLogger("whytree.audit")
 
 INTERVAL_SECONDS = 60
+PATIENCE_SECONDS = 2
 
 
 class Beacon:
@@ -24,17 +26,19 @@ class Beacon:
             await self.announce()
 
     async def announce(self) -> None:
-        """Log the head, if it has moved, in the form that `--receipt` takes."""
+        """On a daemon thread, so that a silent database does not hold up the server's exit."""
+        reading = threading.Thread(target=self._log_head, daemon=True)
+        reading.start()
+        await asyncio.to_thread(reading.join, PATIENCE_SECONDS)
+
+    def _log_head(self) -> None:
+        """If it has moved, and in the form that `--receipt` takes."""
         try:
-            receipt = await asyncio.to_thread(self._read)
+            with self._db.read() as conn:
+                head = log.head(conn)
         except SQLAlchemyError:
             logger.warning("The audit log's head could not be read.")
             return
-        if receipt != self._last:
-            self._last = receipt
-            logger.info("Audit log head: %s", receipt)
-
-    def _read(self) -> str:
-        with self._db.read() as conn:
-            head = log.head(conn)
-        return f"{head.seq}:{head.hash}"
+        if head.hash != self._last:
+            self._last = head.hash
+            logger.info("Audit log head: %s", f"{head.seq}:{head.hash}")

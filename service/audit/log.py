@@ -16,6 +16,8 @@ from whytree.service.audit.tables import chain_head, is_only, records
 from whytree.service.db import Database
 
 _HEAD = select(*(chain_head.c[name] for name in Head._fields))
+# A cached grant rests on these events, also those that only add: a failover can lose them.
+_GRANTS_REST_ON = ("key.", "version.", "alias.", "model.")
 
 
 class Receipt(NamedTuple):
@@ -31,6 +33,24 @@ def head(conn: Connection) -> Head:
 def lock(conn: Connection) -> Head:
     """Take the chain's lock. Whatever will append takes it first, so nothing deadlocks."""
     return Head(*conn.execute(_HEAD.with_for_update()).one())
+
+
+def hash_at(conn: Connection, seq: int) -> str | None:
+    """Unlike a seq, a hash tells this log from another that grew out of the same backup."""
+    found: str | None = conn.scalar(select(records.c.hash).where(records.c.seq == seq))
+    return found
+
+
+def check_writable(db: Database, with_record: bool = False) -> None:
+    """Commit a write that changes nothing. Every earlier commit is then as durable as this one."""
+    with db.write() as conn:
+        lock(conn)
+        if with_record:
+            with conn.begin_nested() as trial:
+                append_event(conn, "trial", "system", {}, content={"filler": "x" * 2000})
+                trial.rollback()
+        for change in (1, -1):  # SQLite would not write a row that is set to what it holds
+            conn.execute(update(chain_head).values(changes=chain_head.c.changes + change))
 
 
 @contextmanager
@@ -62,7 +82,7 @@ def append_event(
     replica may decide again by the keys and aliases that it has cached.
     """
     entry = _entry(Header(kind, actor, model, version, subject, details=_json(details)), content)
-    return append(conn, [entry], invalidates)
+    return append(conn, [entry], invalidates or kind.startswith(_GRANTS_REST_ON))
 
 
 def entry_about(
@@ -84,7 +104,8 @@ def append(conn: Connection, entries: Sequence[Entry], invalidates: bool = False
     rows = chain.seal(before, entries)
     conn.execute(insert(records), [dict(zip(chain.COLUMNS, row, strict=True)) for row in rows])
     seq, at, record_hash = rows[-1][:3]
-    after = Head(seq, record_hash, at, before.changes + invalidates)
+    changes = int(record_hash[:15], 16) if invalidates else before.changes
+    after = Head(seq, record_hash, at, changes)
     conn.execute(update(chain_head), after._asdict())
     return Receipt(seq, record_hash, datetime.fromisoformat(at))
 

@@ -81,7 +81,7 @@ chain_head = Table(
     Column("seq", BigInt, nullable=False),
     Column("hash", Text, nullable=False),
     Column("at", Text, nullable=False),
-    # Counts the events that outdate a cached key or alias.
+    # 60 bits of the hash of the latest event that outdated cached keys, versions and aliases.
     Column("changes", BigInt, nullable=False),
 )
 

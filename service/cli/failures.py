@@ -41,14 +41,30 @@ def _explain_setup(error: Exception) -> str | None:
     from pydantic import ValidationError
     from pydantic_settings import SettingsError
 
-    from whytree.service.failures import DATABASE_FAILURES
-
     if isinstance(error, SettingsError):
         return str(error)
     if isinstance(error, ValidationError) and error.title == "Settings":
         first = error.errors()[0]
         name = "__".join(map(str, first["loc"])).upper()
         return f"WHYTREE_{name}: {first['msg'].removeprefix('Value error, ')}"
-    if isinstance(error, DATABASE_FAILURES):
-        return f"The database cannot be used: {getattr(error, 'orig', error)}"
+    return _explain_database(error)
+
+
+def _explain_database(error: Exception) -> str | None:
+    from psycopg import ProgrammingError, errors
+    from sqlalchemy.exc import ArgumentError
+
+    from whytree.service.failures import DATABASE_FAILURES
+
+    cause = getattr(error, "orig", None) or error
+    if isinstance(cause, errors.InsufficientPrivilege):
+        return (
+            f"The database cannot be used: {cause.diag.message_primary}. Its user needs CREATE on "
+            "the schema, and for the schema public also on the database. Grant that, or put a "
+            "schema that the user owns on its search_path."
+        )
+    is_bad_option = type(cause) is ProgrammingError and "connection option" in str(cause)
+    is_bad_port = type(cause) is ArgumentError and "port" in str(cause)
+    if is_bad_option or is_bad_port or isinstance(error, DATABASE_FAILURES):
+        return f"The database cannot be used: {' '.join(str(cause).split())}"
     return None

@@ -10,14 +10,14 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
-from time import perf_counter
 
+from whytree.service.audit import log
 from whytree.service.audit.appender import appender_for
 from whytree.service.audit.beacon import Beacon
 from whytree.service.db import Database
 from whytree.service.decisions import retries
 from whytree.service.decisions.drafts import Draft
-from whytree.service.decisions.grants import Grants
+from whytree.service.decisions.grants import Grant, Grants
 from whytree.service.decisions.orders import Order, Outcome, check_batch_size
 from whytree.service.decisions.writer import AlreadyAnswered, Outdated, Writer
 from whytree.service.errors import Problem
@@ -29,7 +29,8 @@ ROWS_PER_TURN = 50  # of a batch, before other requests get the event loop: unde
 ENSEMBLE_ROWS = 4  # in one turn on a thread: each may take tens of milliseconds
 MOST_GATHERING_TURNS = 6  # so that a steady stream cannot put off a commit
 MOST_ATTEMPTS = 30  # to decide an order between two moves of its alias
-FAILING_SECONDS = 10
+# How long the result of a commit stands for the server's readiness, before a trial must renew it.
+WORKING_SECONDS, FAILING_SECONDS = 1, 5
 
 Group = list[tuple[Draft, asyncio.Future[Outcome]]]
 
@@ -39,13 +40,13 @@ class Recorder:
         self.grants = Grants(db, catalog)
         self._db = db
         self._limits = settings.limits
-        appender = appender_for(db, settings.database_timeout_seconds)
-        self._writer = Writer(db, self.grants, appender, meter)
+        self._writer = Writer(db, self.grants, appender_for(db), meter)
         self._threads = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ensemble")
         self._beacon = Beacon(db)
         self._groups: SimpleQueue[Group | None] = SimpleQueue()
         # The rest belongs to the event loop.
         self._gathering: Group = []
+        self._loading: dict[tuple[str, str], asyncio.Event] = {}
         self._is_writing = False
         self._is_open = False
         self._orders = 0
@@ -53,16 +54,17 @@ class Recorder:
 
     @property
     def is_failing(self) -> bool:
-        """Whether the latest commit failed just now.
-
-        It lapses, because a server taken out of service gets no request that could clear it.
-        """
-        failed_at = self._writer.failed_at
-        return failed_at is not None and perf_counter() - failed_at < FAILING_SECONDS
+        """Whether the latest commit failed."""
+        return self._writer.is_failing
 
     def require_recording(self) -> None:
+        """It may wait for a trial commit: a server that is out of service gets no real ones."""
+        self._writer.check(FAILING_SECONDS if self.is_failing else WORKING_SECONDS)
         if self.is_failing:
-            detail = "Decisions cannot be put on record. The database may be full or read-only."
+            detail = (
+                "Decisions cannot be put on record. The database may be full, read-only, locked, "
+                "or waiting for a standby."
+            )
             raise Problem(503, "not_recording", detail)
 
     async def start(self) -> None:
@@ -97,6 +99,8 @@ class Recorder:
             # or moved to a version that fails the order's vetting.
             may_repeat = isinstance(error, AlreadyAnswered) or error.status in (404, 409, 422)
             if may_repeat and (earlier := await asyncio.to_thread(self._recall, order)):
+                if isinstance(error, Problem):  # no commit has shown that a standby has the answer
+                    await asyncio.to_thread(log.check_writable, self._db)
                 return earlier
             raise
         finally:
@@ -113,7 +117,7 @@ class Recorder:
 
     async def _record(self, order: Order) -> Outcome:
         for _ in range(MOST_ATTEMPTS):
-            grant = self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
+            grant = self.grants.cached(order) or await self._load(order)
             draft = Draft(order, grant)
             if grant.served.model.ensemble is None:
                 draft.decide(ROWS_PER_TURN)
@@ -132,6 +136,18 @@ class Recorder:
                 continue
         detail = f"The alias {order.ref!r} kept moving while the rows were being decided. Retry."
         raise Problem(503, "alias_moving", detail)
+
+    async def _load(self, order: Order) -> Grant:
+        """While a model loads, its other callers wait here, where they take up no thread."""
+        wanted = order.model, order.ref
+        if loaded := self._loading.get(wanted):
+            await loaded.wait()
+            return self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
+        self._loading[wanted] = asyncio.Event()
+        try:
+            return await asyncio.to_thread(self.grants.load, order)
+        finally:
+            self._loading.pop(wanted).set()
 
     async def _complete(self, draft: Draft) -> None:
         """Decide the remaining rows a few at a time, so that other orders get their turn."""

@@ -1,17 +1,21 @@
 """Puts a group of drafts on record in one commit. It runs on the recorder's own thread."""
 
 import logging
+import math
+import threading
 from collections.abc import Sequence
 from time import perf_counter
 
-from whytree.service.audit import chain
+from sqlalchemy.exc import SQLAlchemyError
+
+from whytree.service.audit import chain, log
 from whytree.service.audit.appender import Appender
 from whytree.service.db import Database
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
 from whytree.service.decisions.orders import Outcome
 from whytree.service.errors import Problem
-from whytree.service.failures import without_rows
+from whytree.service.failures import DATABASE_FAILURES, without_rows
 from whytree.service.metrics.meter import Meter
 
 logger = logging.getLogger("whytree.decisions")
@@ -29,8 +33,10 @@ class Outdated(Exception):
 
 class Writer:
     def __init__(self, db: Database, grants: Grants, appender: Appender, meter: Meter) -> None:
-        self.failed_at: float | None = None
-        """When the latest commit failed, by `perf_counter`. None if it succeeded."""
+        self.is_failing = False
+        """Whether the latest commit failed."""
+        self._tried_at = -math.inf
+        self._checking = threading.Lock()
         self._meter = meter
         self._db = db
         self._grants = grants
@@ -42,21 +48,38 @@ class Writer:
         try:
             fates, rows = self._commit(drafts)
             if rows:
-                self.failed_at = None
+                self._note(is_failing=False)
                 self._meter.count_commit(rows, perf_counter() - started)
             return _outcomes(fates, rows)
         except Exception as error:
-            self.failed_at = perf_counter()
+            self._note(is_failing=True)
             self._meter.count_failed_commit()
             logger.error("Decisions were not recorded: %s", without_rows(error))
             detail = "The decision could not be put on record, so it is withheld. Retry."
             return [Problem(503, "not_recorded", detail) for _ in drafts]
 
+    def check(self, fresh_seconds: float) -> None:
+        """Bring `is_failing` up to date by a trial, unless a commit was tried this recently."""
+        if not self._checking.acquire(blocking=not self.is_failing):
+            return
+        try:
+            if perf_counter() - self._tried_at >= fresh_seconds:
+                log.check_writable(self._db, with_record=self.is_failing)
+                self._note(is_failing=False)
+        except (SQLAlchemyError, *DATABASE_FAILURES) as error:
+            self._note(is_failing=True)
+            logger.error("Decisions could not be recorded: %s", without_rows(error))
+        finally:
+            self._checking.release()
+
+    def _note(self, is_failing: bool) -> None:
+        self.is_failing, self._tried_at = is_failing, perf_counter()
+
     def close(self) -> None:
         self._appender.close()
 
     def _commit(self, drafts: Sequence[Draft]) -> tuple[list[Fate], list[chain.Sealed]]:
-        with self._db.turn:
+        with self._db.writing():
             try:
                 head = self._appender.begin()
                 fates = [self._up_to_date(draft, head.changes) for draft in drafts]
@@ -65,7 +88,7 @@ class Writer:
                 if rows := chain.seal(head, [entry for draft in kept for entry in draft.entries]):
                     self._appender.commit(rows)
                 else:
-                    self._appender.rollback()
+                    self._appender.release()
             except Exception:
                 self._appender.close()
                 raise
@@ -76,7 +99,9 @@ class Writer:
         if draft.grant.changes == changes:
             return draft
         try:
-            holds = self._grants.still_serves(draft.order, draft.grant.served.version, changes)
+            holds = self._grants.still_holds(draft.order, draft.grant, changes)
+        except DATABASE_FAILURES:
+            raise
         except Exception as error:  # it is this caller's alone
             return error
         return draft if holds else Outdated()

@@ -9,8 +9,9 @@ import logging
 from typing import Any
 
 from dbos import DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos._migration import ensure_dbos_schema, run_dbos_migrations, should_migrate
 from dbos._sys_db import SystemDatabase
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection, event, func, select
 
 from whytree.service.db import Database
 from whytree.service.schemas.jobs import JobKind
@@ -27,9 +28,26 @@ QUEUES: dict[JobKind, str] = {
 }
 
 
+def engine_schema(conn: Connection) -> str:
+    """Each installation's own schema, but for `public`, where other programs' tables may be."""
+    ours = None if conn.dialect.name == "sqlite" else conn.scalar(select(func.current_schema()))
+    return "dbos" if ours in (None, "public") else str(ours)
+
+
 def migrate_engine(db: Database) -> None:
-    """What `DBOS.migrate` does, which takes only a URL."""
+    """`DBOS.migrate` takes only a URL, and a lock that a pooler would leak. The caller has ours."""
     logging.getLogger("dbos").setLevel(logging.WARNING)
+    if db.is_sqlite:
+        _migrate_sqlite(db)
+        return
+    with db.read() as conn:
+        schema = engine_schema(conn)
+    if should_migrate(db.writer, schema, use_listen_notify=True):
+        ensure_dbos_schema(db.writer, schema)
+        run_dbos_migrations(db.writer, schema, use_listen_notify=True)
+
+
+def _migrate_sqlite(db: Database) -> None:
     engine = db.writer.execution_options()  # a copy, so that the listener hears only DBOS
 
     @event.listens_for(engine, "before_cursor_execute", retval=True)
@@ -38,21 +56,24 @@ def migrate_engine(db: Database) -> None:
         return "SELECT 1" if is_repeat else statement, values
 
     SystemDatabase.create(
-        system_database_url=db.url.drivername,  # it only tells the two databases apart
+        system_database_url="sqlite://",
         engine_kwargs={},
         engine=engine,
-        schema="dbos",
+        schema=None,
         serializer=DBOSPortableJSONSerializer(),
         executor_id=None,
-    ).run_migrations(fail_on_lock_timeout=True)
+    ).run_migrations()
 
 
 def worker_config(db: Database, worker_id: str) -> DBOSConfig:
+    with db.read() as conn:
+        schema = engine_schema(conn)
     return DBOSConfig(
         name=APPLICATION,
         application_version=APPLICATION_VERSION,
         executor_id=worker_id,
         system_database_engine=db.writer,
+        dbos_system_schema=schema,
         use_listen_notify=False,  # our jobs send no messages, and a pooler would not pass them on
         serializer=DBOSPortableJSONSerializer(),
         run_migrations=False,
@@ -66,15 +87,18 @@ class Dispatcher:
     """The side of the engine that hands out work. It runs none."""
 
     def __init__(self, db: Database) -> None:
-        self._client = DBOSClient(
-            system_database_engine=db.writer,
+        self._db = db
+        self._client: DBOSClient | None = None
+
+    def enqueue(self, conn: Connection, kind: JobKind, job_id: str) -> None:
+        self._client = self._client or DBOSClient(
+            system_database_engine=self._db.writer,
+            dbos_system_schema=engine_schema(conn),
             serializer=DBOSPortableJSONSerializer(),
             application_name=APPLICATION,
             retry_connection_errors=False,
             lazy=True,
         )
-
-    def enqueue(self, conn: Connection, kind: JobKind, job_id: str) -> None:
         options = EnqueueOptions(
             workflow_name=WORKFLOW,
             queue_name=QUEUES[kind],

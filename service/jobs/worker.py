@@ -15,7 +15,7 @@ from whytree.service.datasets import store as datasets
 from whytree.service.db import Database
 from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.jobs import heartbeat
-from whytree.service.jobs.engine import QUEUES, WORKFLOW, worker_config
+from whytree.service.jobs.engine import QUEUES, WORKFLOW, Dispatcher, worker_config
 from whytree.service.jobs.queue import JobQueue
 from whytree.service.jobs.rehearsal import rehearse
 from whytree.service.jobs.runner import run_job
@@ -32,7 +32,7 @@ ENGINE_POLL_SECONDS = 5.0
 BEATS_PER_LEASE = 6
 SWEEP_SECONDS = 60.0
 
-_UNFINISHED = select(*jobs.c["kind", "status", "worker"]).where(jobs.c.status.in_(UNFINISHED))
+_UNFINISHED = select(*jobs.c["id", "kind", "status", "worker"]).where(jobs.c.status.in_(UNFINISHED))
 
 
 class Worker:
@@ -54,6 +54,7 @@ class Worker:
         self._every(self._lease / BEATS_PER_LEASE, self._beat)
         self._every(self._lease / BEATS_PER_LEASE, self._take_over)
         self._every(POLL_SECONDS, self._wake_queues)
+        self._every(SWEEP_SECONDS, self._enqueue_missing)
         self._every(1.0, partial(schedules.fire_due, self._db, queue))
         for sweep in (retention.sweep, datasets.sweep, heartbeat.drop_expired):
             self._every(SWEEP_SECONDS, partial(sweep, self._db))
@@ -95,6 +96,24 @@ class Worker:
         ours = [job for job in found if job.status == "running" and job.worker == self._id]
         for name in waiting - {QUEUES[job.kind] for job in ours}:
             DBOS.wake_queue(name)
+
+    def _enqueue_missing(self) -> None:
+        """Our table says which jobs wait. The engine lacks any queued in another schema."""
+        with self._db.read() as conn:
+            alive, found = heartbeat.alive(conn), conn.execute(_UNFINISHED).all()
+        waiting = {j.id: j.kind for j in found if j.status == "queued" or j.worker not in alive}
+        if not waiting:
+            return
+        known = DBOS.list_workflows(workflow_ids=list(waiting), load_input=False, load_output=False)
+        for workflow in known:
+            if workflow.status in ("SUCCESS", "ERROR"):
+                DBOS.delete_workflow(workflow.workflow_id)
+            else:
+                del waiting[workflow.workflow_id]
+        dispatcher = Dispatcher(self._db)
+        for job_id in sorted(waiting):
+            with self._db.write() as conn:
+                dispatcher.enqueue(conn, waiting[job_id], job_id)
 
     def _beat(self) -> None:
         try:

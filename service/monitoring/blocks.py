@@ -27,8 +27,8 @@ WORTH_SAVING = 500  # records read. Reading fewer again is cheaper than taking t
 
 class Counted(NamedTuple):
     document: dict[str, Any]
-    as_of: int
-    is_worth_saving: bool
+    as_of: chain.Head | None
+    """The head when it was counted, if it is worth saving."""
 
 
 class Ledger:
@@ -62,8 +62,8 @@ class Ledger:
                 seqs = range(max(block * derived.BLOCK, 1), (block + 1) * derived.BLOCK)
                 wanted = range(max(seqs.start, span.start), min(seqs.stop, span.stop))
                 counted = self._count(conn, gauge, wanted, block if wanted == seqs else None)
-            if counted.is_worth_saving:
-                self._save(block, counted)
+            if counted.as_of:
+                self._save(block, counted.document, counted.as_of)
             total.add(counted.document)
             rest = range(seqs.stop, span.stop)
 
@@ -71,7 +71,7 @@ class Ledger:
         """`block` is None for part of one, which no stored tally describes."""
         stored = None if block is None else conn.execute(self._stored, {"block": block}).first()
         if stored and not stored.is_behind and stored.as_of >= seqs[-1]:
-            return Counted(stored.tally, stored.as_of, False)
+            return Counted(stored.tally, None)
         tally, unread = Tally(), seqs
         if stored and (caught_up := self._catch_up(conn, gauge, seqs, stored)):
             tally, unread = caught_up, range(stored.as_of + 1, seqs.stop)
@@ -83,10 +83,10 @@ class Ledger:
             gauge.add_headers(tally, page)
             gauge.add_decisions(tally, cases)
             gauge.add_sequels(tally, cases)
-        head = log.head(conn).seq
-        is_settled = head >= seqs[-1]  # no more records will join the block
+        head = log.head(conn)
+        is_settled = head.seq >= seqs[-1]  # no more records will join the block
         is_worth_it = read >= WORTH_SAVING or is_settled or bool(stored and stored.is_behind)
-        return Counted(tally.document, head, block is not None and is_worth_it)
+        return Counted(tally.document, head if block is not None and is_worth_it else None)
 
     def _catch_up(
         self, conn: Connection, gauge: Gauge, seqs: range, stored: Row[Any]
@@ -116,12 +116,14 @@ class Ledger:
             yield page
             seqs = range(page[-1].seq + 1, seqs.stop)
 
-    def _save(self, block: int, counted: Counted) -> None:
+    def _save(self, block: int, document: dict[str, Any], as_of: chain.Head) -> None:
         """What was appended while we counted found no tally to mark, so we look for it here."""
-        values = {**self._key, "block": block, "as_of": counted.as_of, "tally": counted.document}
+        values = {**self._key, "block": block, "as_of": as_of.seq, "tally": document}
         with self._db.write() as conn:
             log.lock(conn)
-            erased, followed = _changed_blocks(conn, counted.as_of)
+            if log.hash_at(conn, as_of.seq) != as_of.hash:  # a failover: we counted another log
+                return
+            erased, followed = _changed_blocks(conn, as_of.seq)
             if block in erased or not conn.scalar(select(versions.c.seq).filter_by(**self._key)):
                 return
             conn.execute(delete(tallies).filter_by(**self._key, block=block))

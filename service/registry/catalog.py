@@ -1,13 +1,25 @@
 """The versions that this process holds in memory, so that each is parsed once."""
 
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from whytree.core.model import Model
+from whytree.service.audit import log
 from whytree.service.errors import Problem
 from whytree.service.registry import store
+
+
+class VersionKey(NamedTuple):
+    """A restored database may reuse a version's number, but never the hash of its record."""
+
+    number: int
+    digest: str
+    record_hash: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +28,22 @@ class Served:
     version: int
     hash: str
     model: Model
+    key: VersionKey
     is_reordered: bool = False
     """Whether an earlier version had as many features, but others or in another order."""
+
+
+def key_of(conn: Connection, version: Row[Any]) -> VersionKey:
+    return VersionKey(version.version, version.digest, log.hash_at(conn, version.seq))
+
+
+def deciding_version(conn: Connection, model: str, ref: int | str) -> Row[Any]:
+    """The version that may make decisions for `ref`, a number or an alias."""
+    found = store.find_model(conn, model)
+    if found.suspended:
+        detail = f"Model {model!r} is suspended and makes no decisions until it is resumed."
+        raise Problem(409, "model_suspended", detail, reason=found.suspension_reason)
+    return store.find_version(conn, model, ref)
 
 
 class Catalog:
@@ -25,35 +51,38 @@ class Catalog:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._versions: dict[tuple[str, int, str], Served] = {}  # least recently used first
-        self._lock, self._loading = threading.Lock(), threading.Lock()
+        self._versions: OrderedDict[VersionKey, Served] = OrderedDict()  # least recently used first
+        self._loading: WeakValueDictionary[VersionKey, threading.Lock] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def load(self, conn: Connection, model: str, ref: int | str) -> Served:
         """The version that may make decisions for `ref`, a number or an alias."""
-        found = store.find_model(conn, model)
-        if found.suspended:
-            detail = f"Model {model!r} is suspended and makes no decisions until it is resumed."
-            raise Problem(409, "model_suspended", detail, reason=found.suspension_reason)
-        return self.open(conn, model, ref)
+        return self._open(conn, deciding_version(conn, model, ref))
 
     def open(self, conn: Connection, model: str, ref: int | str) -> Served:
         """The version that `ref` stands for, to look at, even while the model is suspended."""
-        version = store.find_version(conn, model, ref)
-        key = (model, version.version, version.digest)  # a restored database may reuse a number
-        if not (served := self._versions.get(key)):
-            with self._loading:  # the callers of a new version all arrive at once, and one loads it
-                if not (served := self._versions.get(key)):
-                    loaded = store.load_model(conn, version)
-                    loaded.prepare()
-                    is_reordered = store.is_reordered(conn, version, list(loaded.schema.positions))
-                    served = Served(model, version.version, version.hash, loaded, is_reordered)
-                return self._keep(key, served)
-        return self._keep(key, served)
+        return self._open(conn, store.find_version(conn, model, ref))
 
-    def _keep(self, key: tuple[str, int, str], served: Served) -> Served:
+    def held(self, key: VersionKey) -> Served | None:
+        """The version, if it is in memory."""
         with self._lock:
-            self._versions.pop(key, None)
-            self._versions[key] = served
-            if len(self._versions) > self._capacity:
-                del self._versions[next(iter(self._versions))]
-        return served
+            if served := self._versions.get(key):
+                self._versions.move_to_end(key)
+            return served
+
+    def _open(self, conn: Connection, version: Row[Any]) -> Served:
+        key = key_of(conn, version)
+        with self._lock:
+            loading = self._loading.setdefault(key, threading.Lock())
+        with loading:  # the callers of a new version all arrive at once, and one loads it
+            if served := self.held(key):
+                return served
+            model = store.load_model(conn, version)
+            model.prepare()
+            is_reordered = store.is_reordered(conn, version, list(model.schema.positions))
+            served = Served(version.model, version.version, version.hash, model, key, is_reordered)
+            with self._lock:
+                self._versions[key] = served
+                if len(self._versions) > self._capacity:
+                    self._versions.popitem(last=False)
+            return served

@@ -1,23 +1,49 @@
 """Locks, timeouts and durability of the database connections."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from sqlalchemy import text
 
+from tests.service.decisions.loans import Desk
+from tests.support.api import eventually, refusal, serving
 from whytree.service.audit import log
 from whytree.service.db import Database
 from whytree.service.failures import DATABASE_FAILURES, as_problem
+from whytree.service.migrate import migration_transaction
 
 
 def test_a_writer_does_not_wait_for_its_turn_for_ever(sqlite):
     with sqlite.database() as settings:
         impatient = settings.model_copy(update={"database_timeout_seconds": 0.01})
         with closing(Database(impatient)) as db:
+
+            def write():
+                with suppress(*DATABASE_FAILURES), db.write() as conn:
+                    return conn.exec_driver_sql("SELECT 1").scalar()
+
             with db.turn, pytest.raises(DATABASE_FAILURES, match="locked"), db.write():
                 pass
-            with db.write() as conn:
-                assert conn.exec_driver_sql("SELECT 1").scalar() == 1
+            eventually(write)
+
+
+def test_a_decision_does_not_wait_for_its_turn_for_ever(sqlite):
+    with sqlite.database() as settings:
+        impatient = settings.model_copy(update={"database_timeout_seconds": 0.2})
+        with serving(impatient) as api:
+            desk = Desk(api)
+            with api.service.db.turn:
+                refusal(desk.post(), 503, "not_recorded")
+
+
+def test_a_query_may_outlast_the_timeout_while_the_server_works_on_it(postgres):
+    slow = text("SELECT 1 FROM pg_sleep(1.4)")
+    with postgres.database() as settings:
+        impatient = settings.model_copy(update={"database_timeout_seconds": 1})
+        with closing(Database(impatient)) as db, db.read() as conn:
+            assert conn.scalar(slow) == 1
+        with migration_transaction(impatient) as conn:
+            assert conn.scalar(slow) == 1
 
 
 def test_a_frozen_process_loses_the_lock_of_the_log(postgres):

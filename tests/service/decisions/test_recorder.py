@@ -1,8 +1,10 @@
 """Group commit: what is shared, what is never stale, and what happens when it fails."""
 
 import asyncio
+import gc
 import logging
 import threading
+import weakref
 from contextlib import asynccontextmanager, closing
 
 import pytest
@@ -11,16 +13,17 @@ from sqlalchemy import event, select
 from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loan_model
 from tests.support.api import bearer, body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY
+from whytree.core import artifact
 from whytree.service.audit import beacon, log
 from whytree.service.audit.tables import records
 from whytree.service.audit.verify import verify_database
 from whytree.service.db import Database
+from whytree.service.decisions import recorder as recording
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.orders import Order
 from whytree.service.decisions.recorder import Recorder
 from whytree.service.errors import Problem
 from whytree.service.limits import Limits
-from whytree.service.registry.catalog import Catalog
 
 
 def order(desk, count=1, key=ADMIN_KEY):
@@ -123,7 +126,7 @@ def test_an_order_that_waits_while_the_alias_moves_is_decided_again(desk):
     assert [(d["version"], d["decision"]) for d in desk.search()] == [(2, "review")] * 120
 
 
-def test_nothing_is_loaded_or_decided_under_the_chains_lock(desk, monkeypatch):
+def test_nothing_is_decided_under_the_chains_lock(desk, monkeypatch):
     threads = set()
 
     def noting_the_thread(function):
@@ -133,9 +136,89 @@ def test_nothing_is_loaded_or_decided_under_the_chains_lock(desk, monkeypatch):
     desk.decide()
     desk.promote(2)
     monkeypatch.setattr(Draft, "decide", noting_the_thread(Draft.decide))
-    monkeypatch.setattr(Catalog, "open", noting_the_thread(Catalog.open))
     assert desk.decide()["version"] == 2
-    assert (len(threads), "recorder" in threads) == (2, False)
+    assert (len(threads), "recorder" in threads) == (1, False)
+
+
+def test_only_so_many_versions_stay_in_memory_and_none_loads_under_the_lock(sqlite, monkeypatch):
+    loads, decide, threads, deciders = artifact.loads, Draft.decide, set(), []
+
+    def noting_the_thread(file):
+        threads.add(threading.current_thread().name)
+        return loads(file)
+
+    def decide_and_lose_the_version(draft, count):
+        decide(draft, count)
+        deciders.append(weakref.ref(draft.grant.served.model))
+        with service.db.write() as conn:
+            log.append_event(conn, "test.changed", "tests", {}, invalidates=True)
+            service.catalog.open(conn, last.name, 1)
+
+    with sqlite.database(cached_versions=1) as settings, serving(settings) as api:
+        service, (*desks, last) = api.service, [Desk(api) for _ in range(7)]
+        monkeypatch.setattr(artifact, "loads", noting_the_thread)
+        monkeypatch.setattr(Draft, "decide", decide_and_lose_the_version)
+        for desk in desks:
+            desk.decide()
+        last.decide()
+        gc.collect()
+        assert [decider() is not None for decider in deciders] == [False] * 6 + [True]
+        assert (bool(threads), "recorder" in threads) == (True, False)
+
+
+def test_a_model_that_is_loading_holds_up_no_caller_of_another(desk, monkeypatch):
+    other, loads = Desk(desk.api), artifact.loads
+    begun, may_end = threading.Event(), threading.Event()
+
+    def slowly_at_first(file):
+        if not begun.is_set():
+            begun.set()
+            may_end.wait(60)
+        return loads(file)
+
+    async def scenario():
+        async with replica(Desk(desk.api)) as recorder:
+            monkeypatch.setattr(artifact, "loads", slowly_at_first)
+            held = asyncio.gather(*(recorder.decide(order(desk)) for _ in range(50)))
+            try:
+                while not begun.is_set():
+                    await asyncio.sleep(0.005)
+                await asyncio.wait_for(recorder.decide(order(other)), 20)
+            finally:
+                may_end.set()
+                await held
+
+    asyncio.run(scenario())
+    assert (len(other.search()), len(desk.search())) == (1, 50)
+
+
+def test_replicas_that_append_in_turn_read_no_table(desk):
+    async def scenario():
+        async with replica(desk) as one, replica(desk) as other:
+            reads = []
+            event.listen(one._db.reader, "before_cursor_execute", lambda *c: reads.append(c[2]))
+            for recorder in [other, one] * 3:
+                await recorder.decide(order(desk))
+            return list(reads)
+
+    assert asyncio.run(scenario()) == []
+
+
+def test_a_server_is_not_ready_for_as_long_as_no_record_can_be_stored(desk, monkeypatch):
+    monkeypatch.setattr(recording, "FAILING_SECONDS", 0)
+    db = desk.api.service.db
+    with db.write() as conn:  # a stray row takes the next record's place
+        stray = conn.execute(select(records).where(records.c.seq == 1)).one()._asdict()
+        before = log.head(conn)
+        conn.execute(records.insert(), stray | {"seq": before.seq + 1})
+    refusal(desk.post(), 503, "not_recorded")
+    refusal(desk.api.get("/readyz"), 503, "not_recording")
+
+    with db.write() as conn:
+        conn.execute(records.delete().where(records.c.seq > before.seq))
+    body_of(desk.api.get("/readyz"))
+    with db.read() as conn:
+        assert (log.head(conn), log.hash_at(conn, before.seq + 1)) == (before, None)
 
 
 def test_an_order_gives_up_on_an_alias_that_never_rests(desk, monkeypatch):

@@ -27,7 +27,7 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
     )
     decided = [(orjson.dumps(row), *decider.decide_json(row)) for row in rows[:n]]
     endless = zip(cycle(decided), cycle(outcomes or [None]))
-    with closing(appender_for(db, 60)) as appender:
+    with closing(appender_for(db)) as appender:
         for done in range(0, n, PER_COMMIT):
             some, results = zip(*islice(endless, min(PER_COMMIT, n - done)), strict=True)
             with db.turn:
