@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import IO, Any
 
 from psycopg.conninfo import make_conninfo
+from sqlalchemy import func, select
 
 from whytree.service.db import Database
 from whytree.service.errors import Problem
@@ -30,7 +31,7 @@ def _dump(db: Database, file: IO[bytes]) -> None:
         raise Problem(501, "no_pg_dump", detail)
     with db.read() as conn:
         driver: Any = conn.connection.driver_connection
-        found = driver.info
+        found, schema = driver.info, conn.execute(select(func.current_schema())).scalar_one()
         # The server that we reached, with the URL's options. An older pg_dump lacks our defaults.
         options = {k: v for k, v in found.get_parameters().items() if k in db.url.query}
         options |= {name: getattr(found, name) for name in ("host", "port", "user", "dbname")}
@@ -38,6 +39,8 @@ def _dump(db: Database, file: IO[bytes]) -> None:
         environment = os.environ | ({"PGPASSWORD": found.password} if found.password else {})
     target = make_conninfo(**options)
     command = [program, "--format=custom", "--no-password", f"--dbname={target}"]
+    if schema != "public":  # it holds the job engine's tables too. The rest is other people's
+        command.append(f"--schema={db.reader.dialect.identifier_preparer.quote_identifier(schema)}")
     ended = subprocess.run(command, env=environment, stdout=file, stderr=subprocess.PIPE, text=True)
     if ended.returncode:
         raise Problem(502, "backup_failed", f"pg_dump failed: {' '.join(ended.stderr.split())}")

@@ -4,12 +4,15 @@ import shutil
 import stat
 import subprocess
 
+import psycopg
+
 from tests.support.api import body_of, serving
-from tests.support.databases import prepare
+from tests.support.databases import ADMIN_KEY, prepare
 from tests.support.load import Load, assert_on_record
 from tests.support.postgres import program
 from tests.support.processes import Server, run_command
 from tests.support.tables import APPLICANT, loans
+from whytree.service.settings import Settings
 
 
 def restore(file, target):
@@ -47,6 +50,22 @@ def test_a_backup_taken_under_load_restores_and_verifies(
             answer = body_of(api.post("/v1/models/loans/predict", json={"row": APPLICANT}))
             assert answer["path"] == before[0]["path"]
             assert api.train("loans", dataset_id=dataset_id, target="outcome")["version"] == 3
+
+
+def test_an_installation_in_its_own_schema_is_backed_up_alone(postgres, tmp_path):
+    file = tmp_path / "backup"
+    with postgres.database() as neighbour, postgres.database(migrated=False) as restored:
+        shared, empty = (each.database_url.get_secret_value() for each in (neighbour, restored))
+        with psycopg.connect(shared) as conn:
+            conn.execute("CREATE SCHEMA ours")
+        option = "?options=-csearch_path%3Dours"
+        prepare(Settings(data_dir=tmp_path, database_url=shared + option, admin_key=ADMIN_KEY))
+        assert run_command(neighbour, "backup", file, database_url=shared + option).returncode == 0
+        restore(file, restored)
+        with psycopg.connect(empty) as conn:
+            query = "SELECT schemaname FROM pg_tables WHERE tablename = %s"
+            for table in ("audit_log", "workflow_status"):
+                assert conn.execute(query, [table]).fetchall() == [("ours",)]
 
 
 def test_a_backup_replaces_no_file(sqlite):
