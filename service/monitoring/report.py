@@ -1,5 +1,6 @@
 """The monitoring report of one version, over one stretch of the log."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime
 from typing import Any
@@ -54,7 +55,14 @@ def answer(db: Database, catalog: Catalog, question: Question) -> Monitoring:
     with db.read() as conn:
         gauge = Gauge(catalog.open(conn, name, number).model, baselines.load(conn, name, number))
         trained = registry.find_version(conn, name, number).metrics
-    tally = Ledger(db, name, number).tally(gauge, question.span)
+        stamped_late = list(search.stamped_late(conn))
+    ledger = Ledger(db, name, number)
+    tally = ledger.tally(gauge, question.span)
+    days = Counter(tally[DAYS])
+    for seqs, at in stamped_late:
+        within = range(max(seqs.start, question.start), min(seqs.stop, question.stop))
+        moved = Counter(ledger.tally(gauge, within)[DAYS])
+        days = days - moved + Counter({at[:10]: moved.total()})
     traffic, kept = tally[TRAFFIC], tally[ALL]["decisions"]
     decisions = int(kept + traffic["erased"])
     features = drift.feature_drift(gauge, tally)
@@ -64,7 +72,7 @@ def answer(db: Database, catalog: Catalog, question: Question) -> Monitoring:
         erased=int(traffic["erased"]),
         volume=[
             Day(day=date.fromisoformat(day), decisions=int(count))
-            for day, count in sorted(tally[DAYS].items())
+            for day, count in sorted(days.items())
         ],
         mix=segments.mix(tally[ALL]),
         fallbacks=segments.share(traffic["fallbacks"], kept),

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, delete, insert, or_, select
 
-from whytree.service.audit import log
+from whytree.service.audit import log, search
 from whytree.service.errors import Problem
 from whytree.service.registry import store
 from whytree.service.registry.tables import alias_moves, aliases, versions
@@ -42,7 +42,8 @@ def move_in_force(
     store.find_model(conn, model)
     query = _newest_first(model, alias)
     if at is not None:
-        query = query.where(alias_moves.c.at <= at)
+        corrected = search.last_correction_before(conn, at)
+        query = query.where((alias_moves.c.at <= at) | (alias_moves.c.seq < corrected))
     found = conn.execute(query.limit(1)).first()
     if found is None or found.version is None:
         when = f"had no alias {alias!r} at {at.isoformat()}" if at else f"has no alias {alias!r}"
