@@ -1,9 +1,7 @@
 """Sends batches of rows one after another, and uses the time in which the server decides them."""
 
-import gc
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -52,9 +50,7 @@ class BatchSender:
 
         def catch_up() -> None:
             while answered:
-                with _collector_paused():
-                    results = [each for body in answered.popleft() for each in self._parse(body)]
-                take(results)
+                take([each for body in answered.popleft() for each in self._parse(body)])
             if not made:
                 made.extend(islice(unmade, 1))
 
@@ -78,15 +74,3 @@ class BatchSender:
             if error.status != TOO_LARGE or len(rows) == 1:
                 raise
         return [body for half in batch.halves() for body in self._post(half, meanwhile)]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes many objects and no garbage. Searching them for it would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -119,11 +119,19 @@ def test_the_server_decides_a_batch_while_the_last_is_taken(client, model):
 
     def take(_):
         eventually(lambda: len(list(client.decisions(model=model))) >= 2)
-        seen.append((len(list(client.decisions(model=model))), gc.isenabled()))
+        seen.append(len(list(client.decisions(model=model))))
 
     batches = [Batch(ROWS[:1], [None], key) for key in "ab"]
     BatchSender(client, model, None, lambda body: [body]).send(batches, take)
-    assert seen == [(2, True), (2, True)]
+    assert seen == [2, 2]
+
+
+def test_the_garbage_collector_is_left_alone(client, model):
+    """It belongs to the whole process, so one thread would undo what another did to it."""
+    states = []
+    sender = BatchSender(client, model, None, lambda _: [gc.isenabled()])
+    sender.send([Batch(ROWS[:1], [None], "collector")], states.extend)
+    assert states == [True]
 
 
 def test_batches_whose_answers_are_lost_come_back_once_and_in_order(client, unreliable, model):
