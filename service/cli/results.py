@@ -13,12 +13,11 @@ from whytree.core.features import text_of
 from whytree.service.cli.cases import CaseFile, Result
 from whytree.service.cli.files import destination
 from whytree.service.schemas.registry import Version
+from whytree.service.spreadsheet import without_formulas
 
 FORMATS = {"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv"}
 FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 MOST_CONTRIBUTIONS = 5
-FORMULA = r"^\s*[-+=@]"
-NEGATIVE = r"^\s*-[$€£]?[0-9.,'\x{a0}\x{202f} ]*[0-9]([eE][-+]?[0-9]+)?\s?[%€]?\s*$"
 
 
 @contextmanager
@@ -95,7 +94,8 @@ class Results:
         return fields
 
     def _write_delimited(self, frame: pl.DataFrame) -> None:
-        text = _as_text(frame).write_csv(
+        frame = without_formulas(pl.DataFrame(list(map(_writable, frame))))
+        text = frame.write_csv(
             include_header=False, separator=self._separator, decimal_comma=self._decimal_comma
         )
         self._file.write(text.encode())
@@ -126,17 +126,6 @@ def _reason(reason: dict[str, Any]) -> str:
 def _largest(contributions: list[dict[str, Any]]) -> str:
     largest = sorted(contributions, key=lambda part: -abs(part["effect"]))[:MOST_CONTRIBUTIONS]
     return "; ".join(f"{part['feature']} {part['effect']:+.3g}" for part in largest)
-
-
-def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    frame = pl.DataFrame(list(map(_writable, frame)))
-    texts = [cells for cells in frame if cells.dtype == pl.String]
-    if not pl.concat(texts).str.contains(FORMULA).any():
-        return frame
-    text = pl.col(pl.String)
-    is_formula = text.str.contains(FORMULA) & ~text.str.contains(NEGATIVE)
-    return frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
 
 
 def _writable(cells: pl.Series) -> pl.Series:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
+import polars as pl
 
 from whytree.service.audit import search
 from whytree.service.db import Database
 from whytree.service.decisions import history
 from whytree.service.decisions.history import Document
+from whytree.service.spreadsheet import without_formulas
 
 CSV_COLUMNS = (
     *("id", "created_at", "model", "version", "actor", "reference", "decision", "prediction"),
@@ -54,17 +56,15 @@ def _reason(reason: Document) -> str:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, bool | dict):
-        return orjson.dumps(value).decode()
-    return as_text(value) if isinstance(value, str) else value
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return orjson.dumps(value).decode() if isinstance(value, bool | dict) else value
 
 
 def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    table = [list(row) for row in rows]
+    texts = pl.Series([cell for row in table for cell in row if type(cell) is str], dtype=pl.String)
+    guarded = iter(without_formulas(texts.to_frame()).to_series().to_list())
     buffer = io.StringIO()
-    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        [next(guarded) if type(cell) is str else cell for cell in row] for row in table
+    )
     return buffer.getvalue().encode()
