@@ -9,6 +9,7 @@ SUITES = (
     "ensembles",
     "streaming",
     "service",
+    "neighbours",
     "shapes",
     "interfaces",
     "scale",

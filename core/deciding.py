@@ -44,7 +44,7 @@ class Decider:
         self.schema, self.classes, self.tree = schema, classes, tree
         self.values, self.policy = values, policy
         self.walker = Walker(schema, tree)
-        self.verdicts = Prepared(lambda node: self._verdict(node, {node: 1.0}))
+        self.verdicts = Prepared(self._own_verdict)
         self._forms = Prepared(self._form, shallow_nodes(tree))
         self._class_names = [text_of(label) for label in classes or ()]
 
@@ -173,6 +173,9 @@ class Decider:
         probabilities = dict(zip(self._class_names, value.tolist(), strict=True))
         leaf = support(self.tree, node, self._class_names, picked)
         return Verdict(self.classes[picked], probabilities, decision, leaf, reasons, warnings)
+
+    def _own_verdict(self, node: int) -> Verdict:
+        return self._verdict(node, {node: 1.0})
 
     def _risk(self) -> Floats | None:
         """How adverse each node is, if the policy says what adverse means."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakMethod
 
 import numpy as np
 
@@ -20,13 +21,19 @@ _DEEPEST_KEPT = 100  # whole paths for every leaf of a chain would take its size
 
 
 class Prepared(dict[int, Item]):
-    """An item per node, made on first use: a large tree pays only for the nodes that rows visit."""
+    """An item per node, made on first use: a large tree pays only for the nodes that rows visit.
+
+    `prepare` is a method of this cache's owner. It is held weakly, so that there is no cycle and a
+    model is freed as soon as it is dropped.
+    """
 
     def __init__(self, prepare: Callable[[int], Item], kept_below: float = math.inf) -> None:
-        self._prepare, self._kept_below = prepare, kept_below
+        self._prepare, self._kept_below = WeakMethod(prepare), kept_below
 
     def __missing__(self, node: int) -> Item:
-        item = self._prepare(node)
+        prepare = self._prepare()
+        assert prepare
+        item = prepare(node)
         if node < self._kept_below:
             self[node] = item
         return item
@@ -73,8 +80,8 @@ class Walker:
         self._tree = tree
         self._questions = Prepared(self._question)
         self.routes = Prepared(self._route, shallow_nodes(tree))
-        self._forks = Prepared(lambda node: Fork.at(tree, node))
-        self._gaps = Prepared(lambda node: _step(node, Condition(self._asked(node), "missing")))
+        self._forks = Prepared(self._fork)
+        self._gaps = Prepared(self._gap)
         self._unseen = Prepared(self._unseen_step)
 
     def walk(
@@ -170,6 +177,12 @@ class Walker:
         question = self._questions[node]
         assert question is not None
         return _step(node, Condition(self._asked(node), "unseen", list(question.routes or ())))
+
+    def _fork(self, node: int) -> Fork:
+        return Fork.at(self._tree, node)
+
+    def _gap(self, node: int) -> Step:
+        return _step(node, Condition(self._asked(node), "missing"))
 
     def _asked(self, node: int) -> str:
         return self._schema.features[int(self._tree.feature[node])].name

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 
 from whytree.service.audit.routes import router as audit
 from whytree.service.auth.routes import router as keys
+from whytree.service.background.parent import Background
 from whytree.service.console.routes import router as console
 from whytree.service.context import Service, build_service
 from whytree.service.datasets.routes import router as datasets
@@ -47,9 +48,14 @@ ROUTERS = (
 )
 
 
-def create_app(settings: Settings, on_start: Callable[[Service], None] | None = None) -> Shortcut:
+def create_app(
+    settings: Settings,
+    on_start: Callable[[Service], None] | None = None,
+    is_background: bool = False,
+) -> Shortcut:
     """The API on a database that is already migrated."""
     service = build_service(settings)
+    background = None if is_background else Background(settings, service.meter)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
@@ -58,6 +64,8 @@ def create_app(settings: Settings, on_start: Callable[[Service], None] | None = 
             on_start(service)
         async with service.meters.publishing():
             yield
+        if background:
+            background.stop()
         await service.recorder.stop()
         service.db.close()
 
@@ -68,6 +76,7 @@ def create_app(settings: Settings, on_start: Callable[[Service], None] | None = 
         lifespan=lifespan,
         docs_url=None,  # FastAPI's own pages load their scripts from other hosts
         redoc_url=None,
+        redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # its logs would hold rows
         generate_unique_id_function=lambda route: route.name,
     )
@@ -77,4 +86,4 @@ def create_app(settings: Settings, on_start: Callable[[Service], None] | None = 
     describe_problems(app)
     install_handlers(app)
     install_guards(app, settings.limits)
-    return Shortcut(app, service)
+    return Shortcut(app, service, background)

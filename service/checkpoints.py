@@ -54,7 +54,7 @@ class CheckpointingConnection(sqlite3.Connection):
         wait = f"PRAGMA busy_timeout = {TRUNCATE_WAIT_SECONDS * 1000:.0f}"
         with closing(self._connect()) as guard, closing(self._connect()) as reader:
             guard.execute(wait)
-            if not _take_write_lock(guard):
+            if not take_write_lock(guard):
                 return False
             deadline = time.monotonic() + TRUNCATE_WAIT_SECONDS
             while not self._copy_frames():
@@ -75,7 +75,7 @@ class CheckpointingConnection(sqlite3.Connection):
             return
         self._changes = self.total_changes
         with suppress(sqlite3.Error, OSError):  # the commit stands, and the next one tries again
-            if self._is_wal_long() and _take_write_lock(self._guard):
+            if self._is_wal_long() and take_write_lock(self._guard):
                 try:
                     self._copy_frames()
                 finally:
@@ -115,7 +115,7 @@ class CheckpointingConnection(sqlite3.Connection):
         return sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
 
 
-def _take_write_lock(guard: sqlite3.Connection) -> bool:
+def take_write_lock(guard: sqlite3.Connection) -> bool:
     try:
         guard.execute("BEGIN IMMEDIATE")
     except sqlite3.OperationalError as error:

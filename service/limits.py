@@ -12,7 +12,7 @@ class Limits(BaseModel):
 
     header_bytes: PositiveInt = Field(64 * KIB, description="A request's address and headers.")
     request_seconds: PositiveInt = Field(
-        30, description="The time to send a request's head, or the next 64 KiB of its body."
+        60, description="The time to send a request's head, or the next 64 KiB of its body."
     )
     row_bytes: PositiveInt = Field(MIB, description="The body of a request for one decision.")
     body_bytes: PositiveInt = Field(32 * MIB, description="Any other JSON body.")
@@ -33,6 +33,8 @@ class Limits(BaseModel):
     queued_jobs: PositiveInt = Field(100, description="Jobs that wait for a worker.")
 
     batch_rows: PositiveInt = Field(10_000, description="Rows in one batch of decisions.")
+    answer_bytes: PositiveInt = Field(256 * MIB, description="The records of one batch.")
+    batch_seconds: PositiveInt = Field(600, description="The CPU time to decide one batch.")
     waiting_decisions: PositiveInt = Field(
         50_000, description="Decisions that wait for their commit in one server process."
     )

@@ -25,9 +25,12 @@ from whytree.service.metrics.sharing import shared_folder
 from whytree.service.migrate import migrate
 from whytree.service.process_log import LOGGING
 from whytree.service.settings import Settings
-from whytree.service.wire import OneWriteProtocol
+from whytree.service.wire import http_protocol
 
 M_ARENA_MAX = -8  # from malloc.h
+# A decision needs the interpreter's lock about ten times. Beside a thread that computes, each of
+# those waits this long, and by default 5 ms.
+SWITCH_SECONDS = 0.0005
 KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that it closes first
 
 
@@ -55,7 +58,7 @@ def serve(settings: Settings, host: str, port: int, processes: int, with_worker:
             access_log=False,  # it is slow, and a query string may hold a reference
             proxy_headers=False,
             server_header=False,
-            http=OneWriteProtocol,
+            http=http_protocol(settings.limits),
             ws="none",
             log_config=LOGGING,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
@@ -66,6 +69,7 @@ def serve(settings: Settings, host: str, port: int, processes: int, with_worker:
 def served_app() -> ASGIApp:
     """Each server process calls this, and finds its settings in the environment."""
     _share_one_heap()
+    sys.setswitchinterval(SWITCH_SECONDS)
     return create_app(Settings(), on_start=_settle)
 
 

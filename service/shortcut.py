@@ -11,13 +11,16 @@ from fastapi import FastAPI
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from whytree.service.background.parent import Background
+from whytree.service.bodies import Body
 from whytree.service.context import Service
 from whytree.service.decisions.endpoint import REPEATED, Predicting
 from whytree.service.errors import Problem
 from whytree.service.failures import DATABASE_FAILURES
 from whytree.service.inference.endpoint import Inferring
 from whytree.service.problems import problem_response
-from whytree.service.watch import ABANDONED, ID_HEADER, Watch
+from whytree.service.watch import ABANDONED, ID_HEADER, MOVED, Watch
+from whytree.service.weight import CAN_MOVE, TooHeavy
 from whytree.service.wire import SEND_WHOLE
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
@@ -27,8 +30,12 @@ _JSON = (b"content-type", b"application/json")
 
 
 class Shortcut:
-    def __init__(self, api: FastAPI, service: Service) -> None:
+    """With a `background`, it relays there each request that turns out to be too heavy."""
+
+    def __init__(self, api: FastAPI, service: Service, background: Background | None) -> None:
         self.api = api
+        self.meter = service.meter
+        self._background = background
         self._watch = Watch(service.meter, service.settings)
         self._predict = Predicting(service).answer
         self._infer = Inferring(service).answer
@@ -36,22 +43,39 @@ class Shortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
-        started, path = perf_counter(), scope["path"] if scope["method"] == "POST" else ""
+        # A redirect to the bare path would name http:// behind a proxy that speaks HTTPS.
+        scope["path"] = scope["path"].rstrip("/") or "/"
         headers = dict(reversed(scope["headers"]))  # of two with one name the first counts
+        body = scope["body"] = Body(headers, receive)
+        CAN_MOVE.set(self._background is not None)
+        try:
+            return await self._answer(scope, body, receive, send)
+        except TooHeavy:
+            assert self._background
+        try:
+            await self._background.relay(scope, body.replay(), send)
+        except Problem as problem:
+            await self._watch.run(problem_response(problem, scope), scope, receive, send)
+
+    async def _answer(self, scope: Scope, sent: Body, receive: Receive, send: Send) -> None:
+        started, path = perf_counter(), scope["path"] if scope["method"] == "POST" else ""
         if found := _PREDICT.fullmatch(path):
             route = "predict_batch" if found[2] else "predict"
-            answering = self._predict(found[1], bool(found[2]), headers, receive)
+            answering = self._predict(found[1], bool(found[2]), sent)
         elif found := _INFER.fullmatch(path):
             route = "infer_with_version" if found[2] else "infer"
-            answering = self._infer(found[1], found[2], headers, receive)
+            answering = self._infer(found[1], found[2], sent)
         else:
             return await self._watch.run(self.api, scope, receive, send)
 
-        identifier, status = self._watch.begin(headers.get(ID_HEADER)), ABANDONED
+        identifier, status = self._watch.begin(sent.headers.get(ID_HEADER)), ABANDONED
         try:
             body, is_repeat = await answering
         except ClientDisconnect:
             return None
+        except TooHeavy:
+            status = MOVED
+            raise
         except Exception as error:
             response = problem_response(error, scope)
             response.raw_headers.append(identifier)

@@ -11,12 +11,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from whytree.service.metrics.meter import Meter
 from whytree.service.process_log import REQUEST_ID
 from whytree.service.settings import Settings
+from whytree.service.weight import TooHeavy
 
 logger = logging.getLogger("whytree.requests")
 
 ID_HEADER = b"x-request-id"
 UNROUTED = "unrouted"  # no such path, or refused before a route was looked for
 ABANDONED = 499  # the caller left before an answer began, as nginx counts it
+MOVED = 0  # to the background process, which counts it
 
 # A UUID, with or without its hyphens. Anything else might name a person.
 _FROM_A_PROXY = re.compile(rb"(?i)[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -38,6 +40,8 @@ class Watch:
         return ID_HEADER, given
 
     def end(self, scope: Scope, route: str, status: int, started: float) -> None:
+        if status == MOVED:
+            return
         seconds = perf_counter() - started
         self._latencies[route, status].observe(seconds)
         if status >= self._lowest_logged:
@@ -59,5 +63,8 @@ class Watch:
 
         try:
             await app(scope, receive, send_with_id)
+        except TooHeavy:
+            status = MOVED
+            raise
         finally:
             self.end(scope, getattr(scope.get("route"), "name", None) or UNROUTED, status, started)

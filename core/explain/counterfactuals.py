@@ -6,6 +6,7 @@ only rises, and the first region to give a decision is the nearest that does.
 
 import heapq
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from whytree.core.explain.nearest import distance, nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
 from whytree.core.features import Clean, Feature, value_text
 from whytree.core.model import Model
-from whytree.core.walking import Fork, Prepared
+from whytree.core.walking import Fork
 
 _MOST_BLENDED_STEPS = 5000
 """Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to
@@ -76,7 +77,7 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
 class _Search:
     def __init__(self, model: Model, values: Mapping[str, Clean]) -> None:
         self.model, self.values, self.policy = model, values, model.decider.policy
-        self.branches = Prepared(lambda node: branch_spans(model.schema, model.tree, node))
+        self.branches = cache(partial(branch_spans, model.schema, model.tree))
         self.work = 0.0
         self.decisions = self.policy.pick_decisions(model.values, model.classes)
 
@@ -124,7 +125,7 @@ class _Search:
         tree = self.model.tree
         (node, weight), rest = trial.pending[0], trial.pending[1:]
         ended = trial._replace(pending=rest, endings=(*trial.endings, (node, weight)))
-        if not (branches := self.branches[node]):
+        if not (branches := self.branches(node)):
             yield ended
             return
         feature = self.model.schema.features[tree.feature[node]]

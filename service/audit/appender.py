@@ -6,6 +6,7 @@ more than the rest of its handling, so the few statements here are written out f
 
 import itertools
 import sqlite3
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,12 +17,14 @@ import psycopg
 from psycopg import sql
 
 from whytree.service.audit.chain import COLUMNS, Head, Sealed
+from whytree.service.checkpoints import take_write_lock
 from whytree.service.db import Database
 from whytree.service.postgres import NoAnswer, TimedConnection
 
 _READ_HEAD = f"SELECT {', '.join(Head._fields)} FROM audit_head"
 _TARGET = f"audit_log ({', '.join(COLUMNS)})"
 _ROWS_PER_INSERT = 64
+_POLL_SECONDS = 0.0003
 
 
 class Appender(ABC):
@@ -61,13 +64,24 @@ class Appender(ABC):
 
 class SqliteAppender(Appender):
     _driver: sqlite3.Connection
+    _timeout_ms: int
 
     def begin(self) -> Head:
         if self._driver is None:
             self._connect()
             self._driver.execute("PRAGMA cache_size = -4096")  # KiB: a batch's pages must fit
-        self._driver.execute("BEGIN IMMEDIATE")
+            ((self._timeout_ms,),) = self._driver.execute("PRAGMA busy_timeout").fetchall()
+            self._driver.execute("PRAGMA busy_timeout = 0")
+        self._lock()
         return Head(*self._driver.execute(_READ_HEAD + " WHERE id = 1").fetchone())
+
+    def _lock(self) -> None:
+        """SQLite's own wait sleeps for up to 100 ms, and misses the pauses that others leave us."""
+        deadline = time.monotonic() + self._timeout_ms / 1000
+        while not take_write_lock(self._driver):
+            if time.monotonic() > deadline:
+                raise sqlite3.OperationalError("database is locked")
+            time.sleep(_POLL_SECONDS)
 
     def taken(self, retry_keys: list[str]) -> set[str]:
         query = "SELECT 1 FROM audit_log WHERE retry_key = ?"

@@ -1,6 +1,6 @@
 """Decisions together with what followed them: overrides and outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from whytree.service.audit import chain, lookup
 from whytree.service.audit.lookup import Record
+from whytree.service.audit.search import first_records
 from whytree.service.audit.tables import records
 
 
@@ -43,7 +44,11 @@ def cases_of(conn: Connection, decisions: Sequence[Record], as_of: int | None = 
     return list(cases.values())
 
 
-def cases_at(conn: Connection, seqs: Sequence[int], as_of: int | None = None) -> list[Case]:
-    """The decisions at `seqs` that have not been erased, oldest first."""
-    query = select(records).where(records.c.seq.in_(seqs)).order_by(records.c.seq)
-    return cases_of(conn, [found for found in conn.execute(query) if found.content], as_of)
+def cases_at(conn: Connection, seqs: Iterable[int], as_of: int | None = None) -> Iterator[Case]:
+    """The decisions at `seqs` that have not been erased, oldest first. Few are held at a time."""
+    unread = sorted(set(seqs))
+    while unread:
+        query = select(records.c.seq).where(records.c.seq.in_(unread)).order_by(records.c.seq)
+        page, has_more = first_records(conn, query, len(unread))
+        yield from cases_of(conn, [record for record in page if record.content], as_of)
+        unread = unread[unread.index(page[-1].seq) + 1 :] if has_more else []

@@ -24,7 +24,7 @@ _ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7([0-9a-f]{3})-8([0-9a-f]{3})-([0-9a-
 
 
 class Head(NamedTuple):
-    """The last record, and how many events so far have outdated a cached key or alias."""
+    """The last record, and a mark of the latest event that outdated a cached key or alias."""
 
     seq: int
     hash: str

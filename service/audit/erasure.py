@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, cast
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from whytree.service.audit import chain, log, lookup
 from whytree.service.audit.holds import Holds
@@ -16,6 +16,7 @@ from whytree.service.checkpoints import CheckpointingConnection
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.monitoring import derived
+from whytree.service.paging import count_fitting
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Erasure, ErasureRequest, Receipt
 from whytree.service.schemas.common import Notice
@@ -25,6 +26,7 @@ PURGE_ATTEMPTS = 50
 
 # Enough of a record to name it and to tell whether it is held.
 _OUTLINE = select(*records.c["seq", "at", "hash", "model", "reference_key", "salt"])
+_SIZE = func.coalesce(func.length(records.c.content), 0).label("size")
 _BLANK = dict.fromkeys(("salt", "content", *chain.SEARCH_COLUMNS))
 _DATASETS_NOT_SEARCHED = Notice(
     code="datasets_not_searched",
@@ -56,10 +58,11 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
     is_done = False
     while not is_done:
         with log.step(db) as conn:
-            found = conn.execute(unerased.limit(RECORDS_PER_STEP + 1)).all()
-            is_done = len(found) <= RECORDS_PER_STEP
+            found = conn.execute(unerased.add_columns(_SIZE).limit(RECORDS_PER_STEP + 1)).all()
+            count = count_fitting([record.size for record in found[:RECORDS_PER_STEP]])
+            is_done = count == len(found)
             _refuse_if_held(Holds(conn), found)  # one may have been placed just now
-            erased, receipt = blank(conn, found[:RECORDS_PER_STEP], caller.name, model, details)
+            erased, receipt = blank(conn, found[:count], caller.name, model, details)
         ids += erased
     if not purge_files(db):
         detail = "The records are erased, but a long read keeps their old bytes on disk. Retry."

@@ -13,6 +13,7 @@ from whytree.service.audit.lookup import Record, id_of
 from whytree.service.audit.search import STREAMED_PAGE, first_records
 from whytree.service.audit.tables import records
 from whytree.service.db import Database
+from whytree.service.weight import LIGHT_RECORDS, require_light
 
 # The search columns are left out: they follow from the content.
 FIELDS = ("seq", "at", *chain.HEADER_COLUMNS, "commitment", "hash", "erased_by", "salt", "content")
@@ -54,6 +55,7 @@ def json_lines(db: Database) -> Iterator[bytes]:
     """The head is read at once, so that a database that is down fails before a response begins."""
     with db.read() as conn:
         last_seq = log.head(conn).seq
+    require_light(last_seq <= LIGHT_RECORDS)
     return (b"".join(map(_line, page)) for page in scan(db, last_seq))
 
 

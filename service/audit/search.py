@@ -5,11 +5,10 @@ while writes go on. A page is bounded in bytes as well as in records, so a short
 last.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import accumulate
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -30,13 +29,13 @@ from whytree.service.audit import chain, log
 from whytree.service.audit.lookup import Record
 from whytree.service.audit.tables import IS_EVENT, IS_FALLBACK, is_only, records
 from whytree.service.db import Database
+from whytree.service.paging import count_fitting
 from whytree.service.schemas.common import Page
 
 Read = TypeVar("Read")
 Query = Select[*tuple[Any, ...]]
 
 STREAMED_PAGE = 500
-PAGE_BYTES = 4 << 20
 _PROBE_DEPTH = 1000
 
 # The conditions that each index can serve. Among equals, the earlier is the better.
@@ -107,8 +106,7 @@ def first_records(conn: Connection, seqs: Query, limit: int) -> tuple[Sequence[R
     """
     size = func.length(_column("details")) + func.coalesce(func.length(_column("content")), 0)
     sized = conn.execute(seqs.add_columns(size).limit(limit + 1)).all()
-    totals = list(accumulate(size for _, size in sized[:limit]))
-    wanted = [seq for seq, _ in sized[: max(bisect_right(totals, PAGE_BYTES), 1)]]
+    wanted = [seq for seq, _ in sized[: count_fitting([size for _, size in sized[:limit]])]]
     query = select(records).where(records.c.seq.in_(wanted))
     found = {record.seq: record for record in conn.execute(query).all()}
     return [found[seq] for seq in wanted], len(sized) > len(wanted)
@@ -134,6 +132,13 @@ def first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
 
     start = last_correction_before(conn, moment) + 1
     return start + bisect_left(range(start, last_seq + 1), chain.timestamp(moment), key=time_at)
+
+
+def stamped_late(conn: Connection) -> Iterator[tuple[range, str]]:
+    """Each run of seqs that bear a later time than they count as made at, and that time."""
+    query = select(*records.c["seq", "at"]).where(literal_column(IS_EVENT))
+    for seq, at in conn.execute(query.where(records.c.kind == chain.CLOCK_CORRECTION)).all():
+        yield range(first_since(conn, datetime.fromisoformat(at), seq), seq), at
 
 
 def span_of(conn: Connection, criteria: Criteria) -> range:

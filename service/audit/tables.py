@@ -34,7 +34,8 @@ def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -
     return Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
 
 
-# No index serves ids or times: an id contains its seq, and `at` never falls as seq rises.
+# No index serves ids or times: an id contains its seq, and `at` falls only where the clock
+# was corrected.
 records = Table(
     "audit_log",
     metadata,

@@ -14,10 +14,10 @@ import struct
 import sys
 import traceback
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from whytree.core.errors import DataError
+from whytree.service.priority import step_aside
 
 BLOCK_HEADER = struct.Struct("<QQ")  # the first row and the length; a length of 0 ends the table
 ENVIRONMENT = {
@@ -27,18 +27,6 @@ ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 OUT_OF_MEMORY, DISK_FULL = 3, 4  # exit statuses
-
-
-def step_aside(niceness: int, memory: int) -> None:
-    """Be the last to get the CPU and the first to go when memory runs out, where the system can."""
-    os.nice(niceness)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold the table
-    with suppress(ValueError, OSError):  # a lower limit is already in force
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-    if sys.platform == "linux":
-        with suppress(OSError):
-            Path("/proc/self/oom_score_adj").write_text("1000")
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def read(request: str) -> None:
@@ -63,7 +51,9 @@ def say(**answer: Any) -> None:
 
 
 def main(niceness: str, memory: str, request: str) -> None:
-    step_aside(int(niceness), int(memory))
+    step_aside(int(niceness))
+    with suppress(ValueError, OSError):  # a lower limit is already in force
+        resource.setrlimit(resource.RLIMIT_DATA, (int(memory), int(memory)))
     try:
         read(request)
     except DataError as error:

@@ -1,5 +1,6 @@
 """The rows of datasets in the database, written and deleted one short transaction at a time."""
 
+import math
 import time
 from collections.abc import Iterable
 from datetime import timedelta
@@ -47,8 +48,13 @@ def count(conn: Connection, dataset_id: str) -> int:
     return conn.execute(select(func.count()).where(chunk.dataset_id == dataset_id)).scalar_one()
 
 
-def read(conn: Connection, dataset_id: str, start: int, stop: int) -> pl.DataFrame:
-    """The rows from `start` up to `stop`, of which there must be at least one."""
+def read(
+    conn: Connection, dataset_id: str, start: int, stop: int, enough_bytes: float = math.inf
+) -> pl.DataFrame:
+    """The rows from `start` up to `stop`, of which there must be at least one.
+
+    It stops early after a block that brings what was read to `enough_bytes`.
+    """
     ours = chunk.dataset_id == dataset_id
     first = conn.scalar(select(func.max(chunk.first_row)).where(ours, chunk.first_row <= start))
     wanted = select(chunk.first_row).where(ours, chunk.first_row.between(first, stop - 1))
@@ -56,6 +62,9 @@ def read(conn: Connection, dataset_id: str, start: int, stop: int) -> pl.DataFra
     for first_row in conn.scalars(wanted.distinct().order_by(chunk.first_row)).all():
         pieces = select(chunk.data).where(ours, chunk.first_row == first_row).order_by(chunk.piece)
         frames.append(unpack(b"".join(conn.scalars(pieces))))
+        enough_bytes -= frames[-1].slice(max(start - first_row, 0)).estimated_size()
+        if enough_bytes <= 0:
+            break
     return pl.concat(frames).slice(start - (first or 0), stop - start)
 
 

@@ -10,12 +10,12 @@ import anyio
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import Message
 
+from whytree.service.bodies import cut_short
 from whytree.service.datasets.uploads import disk_full
 from whytree.service.errors import Problem
+from whytree.service.guards import is_multipart
 
-STALL_SECONDS = 60
 WRITE_BYTES = 1 << 20
 READERS = 2  # files that are read at once; the others wait on disk
 
@@ -33,30 +33,18 @@ class Intake:
         if self._under_way >= self._most:
             detail = f"{self._most} uploads are under way (WHYTREE_LIMITS__UPLOADS). Retry soon."
             raise Problem(429, "too_many_uploads", detail, limit="uploads")
-        is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
         self._under_way += 1
         try:
-            async with (_form_file if is_form else _body_file)(_impatient(request)) as file:
+            async with (_form_file if is_multipart(request) else _body_file)(request) as file:
                 yield file
         except ClientDisconnect:
-            raise Problem(400, "upload_cut_short", "The connection closed early.") from None
+            raise cut_short() from None
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             raise disk_full() from None
         finally:
             self._under_way -= 1
-
-
-def _impatient(request: Request) -> Request:
-    """A sender that falls silent must not keep its place for ever."""
-
-    async def receive() -> Message:
-        with anyio.move_on_after(STALL_SECONDS):
-            return await request.receive()
-        raise Problem(408, "upload_stalled", f"Nothing arrived for {STALL_SECONDS} seconds.")
-
-    return Request(request.scope, receive)
 
 
 @asynccontextmanager

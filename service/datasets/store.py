@@ -15,9 +15,11 @@ from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.ids import new_id
 from whytree.service.jobs.store import forget_dataset
-from whytree.service.schemas.common import Notice, Page, page_of
+from whytree.service.paging import PAGE_BYTES, count_fitting, sized_page
+from whytree.service.schemas.common import Notice, Page
 from whytree.service.schemas.datasets import Contents, Dataset
 from whytree.service.tables import now
+from whytree.service.weight import LIGHT_VALUES, require_light
 
 
 def save(
@@ -97,8 +99,8 @@ def page(
         query = query.where(datasets.c.name == name)
     if cursor is not None:
         query = query.where(datasets.c.id < cursor)
-    found = conn.execute(query.order_by(datasets.c.id.desc()).limit(limit + 1))
-    return page_of([Dataset(**row._asdict()) for row in found], limit, lambda dataset: dataset.id)
+    query = query.order_by(datasets.c.id.desc())
+    return sized_page(conn, query, limit, lambda row: Dataset(**row._asdict()), lambda d: d.id)
 
 
 def load_frame(db: Database, dataset_id: str) -> pl.DataFrame:
@@ -110,7 +112,18 @@ def page_of_rows(
     conn: Connection, dataset: Dataset, start: int, limit: int
 ) -> Page[dict[str, Any]]:
     stop = min(start + limit, dataset.rows)
-    rows = chunks.read(conn, dataset.id, start, stop).to_dicts() if start < stop else []
+    if start >= stop:
+        return Page(items=[], next=None)
+    require_light((stop - start) * len(dataset.columns) <= LIGHT_VALUES)
+    frame = chunks.read(conn, dataset.id, start, stop, PAGE_BYTES)
+    names = sum(len(name) + len('"": 0.0,') for name in frame.columns)
+    sizes = frame.select(
+        pl.sum_horizontal(
+            pl.repeat(names, pl.len(), dtype=pl.Int64), pl.col(pl.String).str.len_bytes()
+        )
+    )
+    stop = start + count_fitting(sizes.to_series().to_list())
+    rows = frame.head(stop - start).to_dicts()
     return Page(items=rows, next=str(stop) if stop < dataset.rows else None)
 
 

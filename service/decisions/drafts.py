@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import lru_cache
+from time import perf_counter
 from typing import Any
 
 import orjson
@@ -15,6 +16,7 @@ from whytree.service.decisions.grants import Grant
 from whytree.service.decisions.orders import Order, Outcome
 from whytree.service.errors import Problem
 
+MOST_ROWS_PER_TURN = 50
 _SALT_DIGITS = 2 * chain.SALT_BYTES
 
 Refusal = dict[str, Any]  # code, feature, message
@@ -23,26 +25,31 @@ Refusal = dict[str, Any]  # code, feature, message
 class Draft:
     """One order's entries for the log. An answer is serialised once, for the log and the caller."""
 
-    __slots__ = ("answers", "entries", "grant", "order")
+    __slots__ = ("answers", "entries", "grant", "order", "size")
 
     def __init__(self, order: Order, grant: Grant) -> None:
         self.order = order
         self.grant = grant
         self.entries: list[Entry] = []
         self.answers: list[bytes | Refusal] = []
+        self.size = 0
+        """The bytes of its entries' contents."""
 
     @property
     def is_complete(self) -> bool:
         return len(self.entries) == len(self.order.rows)
 
-    def decide(self, count: int) -> None:
-        """Decide the next `count` rows."""
+    def decide(self, seconds: float) -> None:
+        """Decide the next row, and more of them for about so long."""
         order, (caller, served, _) = self.order, self.grant
-        span = slice(len(self.entries), len(self.entries) + count)
+        until, first = perf_counter() + seconds, len(self.entries)
+        span = slice(first, first + MOST_ROWS_PER_TURN)
         rows, decide = order.rows[span], served.model.decider.decide_json
         header = _header(DECISION, caller.name, served.name, served.version, order.ref)
         salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
         for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
+            if place and perf_counter() > until:
+                return
             try:
                 if type(row) is not dict:
                     row = _named(row, served.model.schema)
@@ -50,11 +57,13 @@ class Draft:
             except DataError as error:
                 self._refuse(row, reference, error)
                 continue
-            content = {"reference": reference, "row": row, "answer": orjson.Fragment(answer)}
+            parts = {"reference": reference, "row": row, "answer": orjson.Fragment(answer)}
+            content = orjson.dumps(parts)
             salt = salts[place * _SALT_DIGITS : (place + 1) * _SALT_DIGITS]
             search = chain.search_columns(reference, decision)
-            self.entries.append((header, chain.personal_part(orjson.dumps(content), search, salt)))
+            self.entries.append((header, chain.personal_part(content, search, salt)))
             self.answers.append(answer)
+            self.size += len(content)
 
     def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:
         caller, served, _ = self.grant
@@ -64,6 +73,7 @@ class Draft:
         search = chain.search_columns(reference, None)
         self.entries.append((header, chain.personal_part(content, search)))
         self.answers.append(refusal)
+        self.size += len(content)
 
     def keep_only_refusals(self) -> None:
         """If there are any: a decision that the caller will never get does not belong on record."""

@@ -5,14 +5,12 @@ import re
 
 import orjson
 from pydantic import ValidationError
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive
 
+from whytree.service.bodies import Body, Headers, parse_json
 from whytree.service.context import Service
-from whytree.service.decisions.orders import Order, Outcome
+from whytree.service.decisions.orders import Order, Outcome, check_batch_size
 from whytree.service.errors import Problem
 from whytree.service.failures import problem_document
-from whytree.service.guards import parse_json, too_large
 from whytree.service.problems import invalid_request
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 
@@ -20,7 +18,6 @@ KEY_PATTERN = r"[ -~]{1,255}"
 _KEY = re.compile(KEY_PATTERN)
 REPEATED = (b"idempotent-replayed", b"true")
 
-Headers = dict[bytes, bytes]
 Reply = tuple[bytes, bool]  # the body, and whether it repeats an earlier answer
 
 
@@ -59,24 +56,13 @@ class Endpoint:
         self._grants = service.recorder.grants
         self._limits = service.settings.limits
 
-    async def _read(
-        self, authorization: str, model: str, limit: str, headers: Headers, receive: Receive
-    ) -> bytes:
+    async def _read(self, authorization: str, model: str, limit: str, body: Body) -> bytes:
         if not self._grants.knows(authorization, model):  # no stranger's body is read
             await asyncio.to_thread(self._grants.admit, authorization, model)
-        room = getattr(self._limits, limit)
-        is_too_large = int(headers.get(b"content-length", 0)) > room
-        parts = []
-        while not is_too_large:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            parts.append(message.get("body", b""))
-            room -= len(parts[-1])
-            is_too_large = room < 0
-            if not (is_too_large or message.get("more_body")):
-                return b"".join(parts)
-        raise await self._refusal(too_large(limit, self._limits), authorization, model)
+        try:
+            return await body.read(limit, self._limits)
+        except Problem as error:
+            raise await self._refusal(error, authorization, model) from None
 
     async def _refusal(self, error: Exception, authorization: str, model: str) -> Exception:
         """The answer to a malformed request. A key that was just revoked hears only that."""
@@ -85,12 +71,15 @@ class Endpoint:
 
 
 class Predicting(Endpoint):
-    async def answer(self, model: str, is_batch: bool, headers: Headers, receive: Receive) -> Reply:
+    async def answer(self, model: str, is_batch: bool, body: Body) -> Reply:
+        headers = body.headers
         authorization = headers.get(b"authorization", b"").decode("latin-1")
         limit = "body_bytes" if is_batch else "row_bytes"
-        body = await self._read(authorization, model, limit, headers, receive)
+        content = await self._read(authorization, model, limit, body)
         try:
-            document = parse_json(body, self._limits)
+            document = parse_json(content, self._limits)
+            if is_batch and type(document) is dict and type(rows := document.get("rows")) is list:
+                check_batch_size(len(rows), self._limits)  # before anything is spent on them
             request = (BatchRequest if is_batch else PredictRequest).model_validate(document)
             order = Order.of(request, model, authorization, idempotency_key(headers))
         except (Problem, ValidationError) as error:

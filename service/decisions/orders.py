@@ -71,3 +71,22 @@ def check_batch_size(count: int, limits: Limits) -> None:
             "Split it, or raise WHYTREE_LIMITS__BATCH_ROWS."
         )
         raise Problem(413, "too_many_rows", detail, limit="batch_rows")
+
+
+def check_batch_cost(size: int, seconds: float, done: int, order: Order, limits: Limits) -> None:
+    """Given the bytes and CPU time of its first `done` rows. One row alone always passes.
+
+    After its first second, a batch is judged by what all its rows would take at that pace.
+    """
+    count = len(order.rows)
+    if count > 1 and size > limits.answer_bytes:
+        limit, excess = "answer_bytes", f"{limits.answer_bytes:,} bytes with their answers"
+    elif count > 1 and seconds > 1 and seconds / done * count > limits.batch_seconds:
+        limit, excess = "batch_seconds", f"{limits.batch_seconds:,} seconds to decide"
+    else:
+        return
+    detail = (
+        f"These rows take more than {excess}, so none was decided. "
+        f"Split the batch, or raise WHYTREE_LIMITS__{limit.upper()}."
+    )
+    raise Problem(413, "too_large", detail, limit=limit)

@@ -1,6 +1,6 @@
 """Group commit: no decision is handed back before it is durable.
 
-A tree decides on the event loop, and an ensemble on threads. One more thread commits whatever has
+A tree decides on the event loop, and a slow model on threads. One more thread commits whatever has
 gathered since its last commit, so concurrent requests share a disk flush and a lone one waits for
 nobody.
 """
@@ -9,7 +9,9 @@ import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from queue import SimpleQueue
+from time import thread_time
 
 from whytree.service.audit import log
 from whytree.service.audit.appender import appender_for
@@ -18,15 +20,18 @@ from whytree.service.db import Database
 from whytree.service.decisions import retries
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grant, Grants
-from whytree.service.decisions.orders import Order, Outcome, check_batch_size
+from whytree.service.decisions.orders import Order, Outcome, check_batch_cost, check_batch_size
 from whytree.service.decisions.writer import AlreadyAnswered, Outdated, Writer
 from whytree.service.errors import Problem
+from whytree.service.limits import MIB
 from whytree.service.metrics.meter import Meter
 from whytree.service.registry.catalog import Catalog
 from whytree.service.settings import Settings
+from whytree.service.weight import require_light
 
-ROWS_PER_TURN = 50  # of a batch, before other requests get the event loop: under a millisecond
-ENSEMBLE_ROWS = 4  # in one turn on a thread: each may take tens of milliseconds
+TURN_SECONDS = 0.0005  # of a batch, before other requests get the event loop
+THREAD_TURN_SECONDS = 0.005  # of a slow model's batch, before others get the thread
+LIGHT_RECORD_BYTES = 4 * MIB
 MOST_GATHERING_TURNS = 6  # so that a steady stream cannot put off a commit
 MOST_ATTEMPTS = 30  # to decide an order between two moves of its alias
 # How long the result of a commit stands for the server's readiness, before a trial must renew it.
@@ -41,7 +46,7 @@ class Recorder:
         self._db = db
         self._limits = settings.limits
         self._writer = Writer(db, self.grants, appender_for(db), meter)
-        self._threads = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ensemble")
+        self._threads = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="deciding")
         self._beacon = Beacon(db)
         self._groups: SimpleQueue[Group | None] = SimpleQueue()
         # The rest belongs to the event loop.
@@ -119,8 +124,8 @@ class Recorder:
         for _ in range(MOST_ATTEMPTS):
             grant = self.grants.cached(order) or await self._load(order)
             draft = Draft(order, grant)
-            if grant.served.model.ensemble is None:
-                draft.decide(ROWS_PER_TURN)
+            if grant.served.is_quick:
+                draft.decide(TURN_SECONDS)
             if not draft.is_complete:
                 await self._complete(draft)
             if order.vet:
@@ -151,12 +156,16 @@ class Recorder:
 
     async def _complete(self, draft: Draft) -> None:
         """Decide the remaining rows a few at a time, so that other orders get their turn."""
+        seconds = 0.0
         while not draft.is_complete:
-            if draft.grant.served.model.ensemble is None:
+            if draft.grant.served.is_quick:
                 await asyncio.sleep(0)
-                draft.decide(ROWS_PER_TURN)
+                seconds += _take_turn(draft, TURN_SECONDS)
             else:
-                await self._loop.run_in_executor(self._threads, draft.decide, ENSEMBLE_ROWS)
+                turn = partial(_take_turn, draft, THREAD_TURN_SECONDS)
+                seconds += await self._loop.run_in_executor(self._threads, turn)
+            check_batch_cost(draft.size, seconds, len(draft.entries), draft.order, self._limits)
+            require_light(draft.size <= LIGHT_RECORD_BYTES)
 
     def _recall(self, order: Order) -> Outcome | None:
         if order.idempotency_key is None:
@@ -194,3 +203,10 @@ class Recorder:
                 durable.set_exception(outcome)
             else:
                 durable.set_result(outcome)
+
+
+def _take_turn(draft: Draft, seconds: float) -> float:
+    """Returns the CPU time that it took, which does not depend on how busy the server is."""
+    started = thread_time()
+    draft.decide(seconds)
+    return thread_time() - started

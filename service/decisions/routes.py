@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from whytree.service.audit import search
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import Reader, Reviewer, needs
 from whytree.service.context import Service, ServiceDep
@@ -28,6 +29,7 @@ from whytree.service.schemas.decisions import (
     Replay,
     ReplayRequest,
 )
+from whytree.service.weight import LIGHT_RECORDS, require_light
 
 router = APIRouter(prefix="/v1", tags=["decisions"])
 
@@ -95,6 +97,8 @@ def export_decisions(
 ) -> StreamingResponse:
     """Every decision that matches, oldest first."""
     criteria = history.criteria(caller, query, newest_first=False)
+    with service.db.read() as conn:
+        require_light(len(search.span_of(conn, criteria)) <= LIGHT_RECORDS)
     headers = {"Content-Disposition": f'attachment; filename="decisions.{query.format}"'}
     if query.format == "csv":
         return StreamingResponse(export.csv_lines(service.db, criteria), 200, headers, "text/csv")

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import orjson
 from pydantic import ValidationError
-from starlette.types import Receive
 
+from whytree.service.bodies import Body
 from whytree.service.decisions.drafts import Draft
-from whytree.service.decisions.endpoint import Endpoint, Headers, Reply, idempotency_key
+from whytree.service.decisions.endpoint import Endpoint, Reply, idempotency_key
 from whytree.service.decisions.orders import Order, Outcome
 from whytree.service.errors import Problem
 from whytree.service.inference.inputs import Inputs, read_inputs
@@ -20,21 +20,20 @@ from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
 
 # Up to these sizes, the work takes the event loop less time than a thread's start would.
-LIGHT_BYTES, LIGHT_ROWS = 16_384, 50
+BRIEF_BYTES, BRIEF_ROWS = 16_384, 50
 
 Result = TypeVar("Result")
 
 
 class Inferring(Endpoint):
-    async def answer(
-        self, model: str, ref: str | None, headers: Headers, receive: Receive
-    ) -> Reply:
+    async def answer(self, model: str, ref: str | None, body: Body) -> Reply:
+        headers = body.headers
         authorization = headers.get(b"authorization", b"").decode("latin-1")
-        body = await self._read(authorization, model, "body_bytes", headers, receive)
-        is_light = len(body) <= LIGHT_BYTES and b"content-encoding" not in headers
+        content = await self._read(authorization, model, "body_bytes", body)
+        is_brief = len(content) <= BRIEF_BYTES and b"content-encoding" not in headers
         try:
             key = idempotency_key(headers)
-            inputs = await _run(partial(read_inputs, body, headers, self._limits), is_light)
+            inputs = await _run(partial(read_inputs, content, headers, self._limits), is_brief)
         except (Problem, ValidationError) as error:
             raise await self._refusal(error, authorization, model) from None
         order = Order(authorization, model, ref or LIVE, inputs.rows, inputs.references, True, key)
@@ -47,7 +46,7 @@ class Inferring(Endpoint):
         outcome = await self._recorder.decide(order)
         served = outcome.served or await asyncio.to_thread(self._open, model, outcome)
         render = partial(_render, served, inputs, outcome)
-        return await _run(render, len(order.rows) <= LIGHT_ROWS), outcome.is_repeat
+        return await _run(render, len(order.rows) <= BRIEF_ROWS), outcome.is_repeat
 
     def _open(self, model: str, outcome: Outcome) -> Served:
         """The version that gave an answer which is being repeated."""
@@ -74,8 +73,8 @@ def _vet(inputs: Inputs, draft: Draft) -> None:
     draft.keep_only_refusals()  # the protocol has no place for one row's error
 
 
-async def _run(work: Callable[[], Result], is_light: bool) -> Result:
-    return work() if is_light else await asyncio.to_thread(work)
+async def _run(work: Callable[[], Result], is_brief: bool) -> Result:
+    return work() if is_brief else await asyncio.to_thread(work)
 
 
 def _decisions(outcome: Outcome) -> list[bytes]:

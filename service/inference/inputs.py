@@ -5,13 +5,14 @@ import zlib
 from typing import Any, NamedTuple
 
 from whytree.core.features import quoted
+from whytree.service.bodies import Headers, parse_json, too_large
 from whytree.service.decisions.orders import check_batch_size
 from whytree.service.errors import Problem
-from whytree.service.guards import parse_json, too_large
 from whytree.service.inference.tensors import bad_tensor, binary_size, elements, plain_elements
 from whytree.service.limits import Limits
 from whytree.service.schemas.decisions import BatchRequest
 from whytree.service.schemas.inference import InferenceRequest, Tensor
+from whytree.service.weight import LIGHT_BYTES, LIGHT_VALUES, require_light
 
 REFERENCES = "_reference"  # the input that gives each row its reference
 CELL_BYTES = 5  # the least that a value takes in a JSON row, beside its name
@@ -29,8 +30,9 @@ class Inputs(NamedTuple):
     references: list[str | None]
 
 
-def read_inputs(body: bytes, headers: dict[bytes, bytes], limits: Limits) -> Inputs:
+def read_inputs(body: bytes, headers: Headers, limits: Limits) -> Inputs:
     body = _decompressed(body, headers.get(b"content-encoding", b"identity").lower(), limits)
+    require_light(len(body) <= LIGHT_BYTES)
     split = _json_length(headers.get(b"inference-header-content-length"), len(body))
     request = InferenceRequest.model_validate(parse_json(_nan_as_null(body[:split]), limits))
     matrix = _matrix(request.inputs)
@@ -111,6 +113,7 @@ def _check_shapes(tensors: list[Tensor], matrix: Tensor | None, limits: Limits) 
     row_bytes = sum(map(len, names)) + CELL_BYTES * cells
     if count * row_bytes > limits.body_bytes:
         raise too_large("body_bytes", limits)
+    require_light(count * cells <= LIGHT_VALUES)
 
 
 def _columns(tensors: list[Tensor], binary: bytes) -> dict[str, list[Any]]:

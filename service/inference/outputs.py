@@ -30,7 +30,7 @@ def outputs_of(model: Model) -> Mapping[str, Output]:
     if model.ensemble is not None:
         parts += ("contributions",)
     if model.params.get("algorithm") == "c4.5":
-        parts += ("blend",)
+        parts += ("blend", "blend_rest")
     kinds = frozenset(map(type, model.classes or [0.0]))
     return _outputs(tuple(map(text_of, model.classes or ())), kinds, parts)
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.dependencies import needs
+from whytree.service.bodies import Body
 from whytree.service.context import ServiceDep
 from whytree.service.decisions.endpoint import REPEATED
 from whytree.service.health import require_readiness
@@ -98,8 +99,8 @@ async def infer_with_version(
     model: ModelName, version: VersionRef, request: Request, service: ServiceDep
 ) -> Response:
     """The same with a version of your choice, which needs the scope `read` too."""
-    headers = dict(reversed(request.headers.raw))
-    body, is_repeat = await Inferring(service).answer(model, version, headers, request.receive)
+    sent = Body(request.scope["body"].headers, request.receive)
+    body, is_repeat = await Inferring(service).answer(model, version, sent)
     response = Response(body, media_type="application/json")
     if is_repeat:
         response.raw_headers.append(REPEATED)

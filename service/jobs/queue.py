@@ -13,7 +13,6 @@ from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.ids import new_id
 from whytree.service.jobs.engine import Dispatcher
-from whytree.service.jobs.store import find_job
 from whytree.service.jobs.tables import jobs
 from whytree.service.limits import Limits
 from whytree.service.schemas.jobs import Job, JobKind
@@ -60,27 +59,25 @@ class JobQueue:
         if earlier := self.earlier(conn, order.actor, order.model, order.retry):
             return earlier
         self.require_room(conn)
-        job_id = new_id()
+        unset = dict.fromkeys(("stage", "version", "result", "error", "started_at", "finished_at"))
+        columns: dict[str, Any] = {
+            "id": new_id(),
+            "kind": order.kind,
+            "model": order.model,
+            "status": "queued",
+            "progress": 0.0,
+            "attempts": 0,
+            "actor": order.actor,
+            "created_at": now(),
+            "request": order.request,
+        }
+        job = Job(**columns, **unset)
         retry_key, fingerprint = order.retry or (None, None)
-        conn.execute(
-            insert(jobs).values(
-                id=job_id,
-                kind=order.kind,
-                model=order.model,
-                status="queued",
-                progress=0.0,
-                attempts=0,
-                actor=order.actor,
-                retry_key=retry_key,
-                fingerprint=fingerprint,
-                created_at=now(),
-                request=order.request,
-            )
-        )
-        self._dispatcher.enqueue(conn, order.kind, job_id)
-        details = {"job_id": job_id, "kind": order.kind}
+        conn.execute(insert(jobs), columns | {"retry_key": retry_key, "fingerprint": fingerprint})
+        self._dispatcher.enqueue(conn, order.kind, job.id)
+        details = {"job_id": job.id, "kind": order.kind}
         log.append_event(conn, "job.submitted", order.actor, details, order.model)
-        return find_job(conn, job_id)
+        return job
 
     def earlier(
         self, conn: Connection, actor: str, model: str | None, retry: Retry | None

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Text, cast, select, update
+from sqlalchemy import Connection, Select, Text, cast, select, update
 
 from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.db import Database
 from whytree.service.errors import Problem
 from whytree.service.jobs.tables import jobs
-from whytree.service.schemas.common import Page, page_of
+from whytree.service.paging import sized_page
+from whytree.service.schemas.common import Page
 from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind, JobQuery, JobStatus
 from whytree.service.tables import now
 
@@ -23,10 +24,10 @@ SCOPES: dict[JobKind, tuple[str, ...]] = {
 
 
 def find_job(conn: Connection, job_id: str) -> Job:
-    found = conn.execute(select(jobs).where(jobs.c.id == job_id)).first()
-    if found is None:
+    found = _page(conn, select(jobs).where(jobs.c.id == job_id), 1).items
+    if not found:
         raise Problem(404, "job_not_found", f"There is no job with the id {job_id!r}.")
-    return Job(**found._asdict())
+    return found[0]
 
 
 def job_for(db: Database, job_id: str, caller: Caller) -> Job:
@@ -49,8 +50,11 @@ def page(conn: Connection, caller: Caller, wanted: JobQuery) -> Page[Job]:
         query = query.where(jobs.c.model.in_(caller.models))
     if wanted.cursor is not None:
         query = query.where(jobs.c.id < wanted.cursor)
-    found = conn.execute(query.order_by(jobs.c.id.desc()).limit(wanted.limit + 1))
-    return page_of([Job(**row._asdict()) for row in found], wanted.limit, lambda job: job.id)
+    return _page(conn, query.order_by(jobs.c.id.desc()), wanted.limit)
+
+
+def _page(conn: Connection, query: Select[*tuple[Any, ...]], limit: int) -> Page[Job]:
+    return sized_page(conn, query, limit, lambda row: Job(**row._asdict()), lambda job: job.id)
 
 
 def cancel(db: Database, job_id: str, caller: Caller) -> Job:

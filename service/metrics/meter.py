@@ -50,6 +50,12 @@ class Meter:
         self._commit_rows, self._commit_seconds = Histogram(ROWS), Histogram()
         self._failed_commits = 0
         self._records: Counter[tuple[str, str, str | None, int | None]] = Counter()
+        self._adopted: dict[int, list[Reading]] = {}
+
+    def adopt(self, pid: int, readings: list[Reading]) -> None:
+        """Report the latest readings of a child process with our own, also after it has ended."""
+        with self._lock:
+            self._adopted[pid] = readings
 
     def count_commit(self, rows: Sequence[chain.Sealed], seconds: float) -> None:
         with self._lock:
@@ -77,6 +83,8 @@ class Meter:
             numbers = latencies.numbers()
             yield "requests", (route, str(status)), [sum(numbers[:-1])]
             yield "request_duration_seconds", (route,), numbers
+        for readings in self._adopted.values():
+            yield from readings
         yield "commit_rows", (), self._commit_rows.numbers()
         yield "commit_duration_seconds", (), self._commit_seconds.numbers()
         yield "commit_failures", (), [self._failed_commits]

@@ -8,17 +8,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Connection, Row, bindparam, delete, insert, literal_column, select
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, literal_column, select
 
 from whytree.service.audit import chain, log
 from whytree.service.audit.cases import cases_at, cases_of
 from whytree.service.audit.lookup import Record
+from whytree.service.audit.search import first_records
 from whytree.service.audit.tables import IS_EVENT, is_only, records
 from whytree.service.db import Database
 from whytree.service.monitoring import derived
 from whytree.service.monitoring.counting import Gauge
 from whytree.service.monitoring.tables import tallies
 from whytree.service.monitoring.tally import Tally
+from whytree.service.paging import PAGE_BYTES
 from whytree.service.registry.tables import versions
 
 PAGE = 512
@@ -39,17 +41,20 @@ class Ledger:
         self._key = {"model": model, "version": version}
         # Spelt so that every planner walks the index on model, version and seq.
         self._query = (
-            select(records)
+            select(records.c.seq)
             .where(is_only(records.c.model, model), is_only(records.c.version, version))
             .where(records.c.seq >= bindparam("start"), records.c.seq < bindparam("stop"))
             .order_by(records.c.model, records.c.version, records.c.seq)
         )
-        self._first = self._query.with_only_columns(records.c.seq).limit(1)
+        self._first = self._query.limit(1)
         self._stored = select(tallies).filter_by(**self._key, block=bindparam("block"))
 
     def has_more_than(self, count: int, span: range) -> bool:
+        """Than `count` records, or than a page of bytes."""
+        sizes = self._query.with_only_columns(func.coalesce(func.length(records.c.content), 0))
         with self._db.read() as conn:
-            return conn.scalar(self._first.offset(count), _bounds(span)) is not None
+            found = conn.scalars(sizes.limit(count + 1), _bounds(span)).all()
+        return len(found) > count or sum(found) > PAGE_BYTES
 
     def tally(self, gauge: Gauge, span: range) -> Tally:
         """Each block has a transaction of its own, so that no erasure waits for a long read."""
@@ -112,7 +117,7 @@ class Ledger:
         return bool(record.kind == chain.DECISION and key == self._key)
 
     def _pages(self, conn: Connection, seqs: range) -> Iterator[Sequence[Record]]:
-        while seqs and (page := conn.execute(self._query.limit(PAGE), _bounds(seqs)).all()):
+        while page := first_records(conn, self._query.params(_bounds(seqs)), PAGE)[0]:
             yield page
             seqs = range(page[-1].seq + 1, seqs.stop)
 

@@ -36,10 +36,9 @@ OUTCOME_FILE = upload_body("reference,value\napplication-1042,bad\n")
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     service = app.state.service
-    app.state.monitor = Monitor(service.db, service.catalog, service.settings)
+    app.state.monitor = Monitor(service.db, service.catalog)
     app.state.reporters = anyio.CapacityLimiter(REPORTS_AT_ONCE)
     yield
-    await anyio.to_thread.run_sync(app.state.monitor.close)
 
 
 async def current_monitor(request: Request) -> Monitor:

@@ -1,5 +1,7 @@
 """The versions that this process holds in memory, so that each is parsed once."""
 
+import gc
+import sys
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -12,6 +14,8 @@ from whytree.core.model import Model
 from whytree.service.audit import log
 from whytree.service.errors import Problem
 from whytree.service.registry import store
+
+QUICK_NODES = 500  # that one row may visit
 
 
 class VersionKey(NamedTuple):
@@ -31,6 +35,15 @@ class Served:
     key: VersionKey
     is_reordered: bool = False
     """Whether an earlier version had as many features, but others or in another order."""
+    is_quick: bool = True
+    """Whether any row takes so little time that the event loop may decide it."""
+
+
+def _is_quick(model: Model) -> bool:
+    if model.ensemble:
+        return False
+    tree = model.tree
+    return (len(tree) if tree.blends else tree.depth) <= QUICK_NODES
 
 
 def key_of(conn: Connection, version: Row[Any]) -> VersionKey:
@@ -77,10 +90,20 @@ class Catalog:
         with loading:  # the callers of a new version all arrive at once, and one loads it
             if served := self.held(key):
                 return served
-            model = store.load_model(conn, version)
+            model, modules = store.load_model(conn, version), len(sys.modules)
             model.prepare()
+            if len(sys.modules) > modules:  # numba, which would add 80 ms to each full collection
+                gc.freeze()
             is_reordered = store.is_reordered(conn, version, list(model.schema.positions))
-            served = Served(version.model, version.version, version.hash, model, key, is_reordered)
+            served = Served(
+                version.model,
+                version.version,
+                version.hash,
+                model,
+                key,
+                is_reordered,
+                _is_quick(model),
+            )
             with self._lock:
                 self._versions[key] = served
                 if len(self._versions) > self._capacity:

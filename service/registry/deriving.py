@@ -7,7 +7,7 @@ from whytree.core.model import Model
 from whytree.core.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.db import Database
-from whytree.service.registry import listing
+from whytree.service.registry import listing, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once
 from whytree.service.schemas.registry import (
@@ -24,6 +24,7 @@ from whytree.service.schemas.training import Recipe
 def open_version(db: Database, catalog: Catalog, name: str, ref: str) -> tuple[Version, Model]:
     with db.read() as conn:
         version = listing.describe_version(conn, name, ref)
+        store.require_light_model(conn, name, version.version)
         return version, catalog.open(conn, name, version.version).model
 
 

@@ -1,10 +1,12 @@
 """Models and versions as the API shows them."""
 
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
 from whytree.service.auth.caller import Caller
+from whytree.service.paging import sized_page
 from whytree.service.registry import store
 from whytree.service.registry.tables import models, versions
 from whytree.service.schemas.common import Page, page_of
@@ -41,8 +43,8 @@ def page_of_versions(conn: Connection, model: str, cursor: int, limit: int) -> P
     store.find_model(conn, model)
     aliases = store.aliases_of(conn, model)
     query = select(versions).where(versions.c.model == model, versions.c.version > cursor)
-    found = conn.execute(query.order_by(versions.c.version).limit(limit + 1))
-    return page_of([_version(row, aliases) for row in found], limit, lambda item: item.version)
+    read = partial(_version, aliases=aliases)
+    return sized_page(conn, query.order_by(versions.c.version), limit, read, lambda v: v.version)
 
 
 def _version(row: Row[Any], aliases: dict[str, int]) -> Version:

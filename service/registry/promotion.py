@@ -43,16 +43,19 @@ def remove_alias(db: Database, model: str, alias: str, actor: str) -> None:
 def roll_back(
     db: Database, catalog: Catalog, model: str, request: Rollback, actor: str
 ) -> AliasMove:
-    with db.read() as conn:  # so that it is in the catalog before we take the lock
-        _require_expected(conn, model, LIVE, request)
-        catalog.open(conn, model, aliases.version_before(conn, model))
-    with db.write() as conn:
-        log.lock(conn)
-        _require_expected(conn, model, LIVE, request)
-        target = catalog.open(conn, model, aliases.version_before(conn, model))
-        if not request.accept_new_inputs:
-            require_known_inputs(conn, model, target.model.schema)
-        return aliases.move(conn, model, LIVE, target.version, "rollback", actor, request.reason)
+    while True:
+        with db.read() as conn:  # opening a large model is slow, so not under the lock
+            _require_expected(conn, model, LIVE, request)
+            target = catalog.open(conn, model, aliases.version_before(conn, model))
+        with db.write() as conn:
+            log.lock(conn)
+            _require_expected(conn, model, LIVE, request)
+            if aliases.version_before(conn, model) != target.version:
+                continue
+            if not request.accept_new_inputs:
+                require_known_inputs(conn, model, target.model.schema)
+            number, reason = target.version, request.reason
+            return aliases.move(conn, model, LIVE, number, "rollback", actor, reason)
 
 
 def set_suspended(

@@ -13,6 +13,7 @@ from whytree.core.model import Model
 from whytree.service.audit.tables import records
 from whytree.service.errors import Problem
 from whytree.service.registry.tables import aliases, models, version_chunks, versions
+from whytree.service.weight import require_light
 
 LIVE = "live"
 
@@ -58,6 +59,12 @@ def stored_bytes(conn: Connection, model: str, version: int) -> bytes:
     for at in conn.scalars(select(chunks.position).where(own).order_by(chunks.position)).all():
         file.write(conn.scalar(select(chunks.content).where(own, chunks.position == at)) or b"")
     return file.getvalue()
+
+
+def require_light_model(conn: Connection, model: str, version: int) -> None:
+    """Work on all of a model is heavy if its file takes more than one chunk."""
+    second = select(version_chunks.c.position).filter_by(model=model, version=version, position=1)
+    require_light(conn.scalar(second) is None)
 
 
 def digest_of(content: bytes) -> str:

@@ -82,7 +82,9 @@ def get_model_file(
 ) -> Response:
     """The version as it is stored, which `whytree.load` opens."""
     with service.db.read() as conn:
-        content = store.model_file(conn, store.find_version(conn, model, version))
+        found = store.find_version(conn, model, version)
+        store.require_light_model(conn, model, found.version)
+        content = store.model_file(conn, found)
     return Response(content, media_type="application/json")
 
 

@@ -97,7 +97,9 @@ class Event(BaseModel):
 
 
 class VerifyRequest(RequestBody):
-    receipts: list[Receipt] = Field(default_factory=list, max_length=100_000)
+    bulk = ("receipts",)
+
+    receipts: list[Receipt] = Field(default_factory=list, max_length=100_000, fail_fast=True)
 
 
 class Verification(BaseModel):

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, TypeVar
+from itertools import islice
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 Item = TypeVar("Item")
 
 PAGE_SIZE = 100
 LARGEST_INTEGER = 2**31 - 1  # what an integer column holds on every database
+MOST_VALUES, MOST_CHARACTERS = 100_000, 2_000_000  # in a request, apart from its rows
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 
@@ -38,6 +40,33 @@ class RequestBody(BaseModel):
     """A misspelt field is refused, never ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    bulk: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold the caller's data. Each must stop at its first fault, or find none."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_small_beside_its_data(cls, given: Any) -> Any:
+        """pydantic lists every fault, at a kilobyte each, and the other fields are often stored."""
+        if type(given) is dict:
+            pending = [pair for pair in given.items() if pair[0] not in cls.bulk]
+            if pending and not _is_small(pending):
+                sizes = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
+                raise ValueError(f"apart from its rows it has more than {sizes}; send fewer")
+        return given
+
+
+def _is_small(pending: list[Any]) -> bool:
+    values, characters = len(pending), 0
+    while pending and values <= MOST_VALUES:
+        item = pending.pop()
+        if type(item) is str:
+            characters += len(item)
+        elif type(item) is tuple:  # a member of an object: its name and its value
+            pending += item
+        elif type(item) in (list, dict):
+            values += len(item)
+            pending += islice(item.items() if type(item) is dict else item, MOST_VALUES)
+    return values <= MOST_VALUES and characters <= MOST_CHARACTERS
 
 
 def example(body: dict[str, Any]) -> ConfigDict:

@@ -63,6 +63,8 @@ Version = Annotated[
 
 
 class PredictRequest(RequestBody):
+    bulk = ("row",)
+
     row: Row
     reference: Reference | None = None
     version: Version = None
@@ -73,11 +75,15 @@ class ExplainRequest(PredictRequest):
 
 
 class BatchRequest(RequestBody):
+    bulk = ("rows", "references")
+
     rows: list[Any] = Field(
         description="Objects like `row`. A bad one is refused alone.",
         examples=[[EXAMPLE_ROW]],
     )
-    references: list[Reference | None] | None = Field(None, description="One for each row.")
+    references: list[Reference | None] | None = Field(
+        None, fail_fast=True, description="One for each row."
+    )
     version: Version = None
 
     @model_validator(mode="after")

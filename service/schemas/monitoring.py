@@ -38,6 +38,8 @@ class OutcomeRow(OutcomeRequest):
 
 
 class OutcomeBatch(RequestBody):
+    bulk = ("outcomes",)
+
     outcomes: list[Any] = Field(
         description="Each has `value`, and `decision_id` or `reference`. A bad one is refused "
         "alone. A reference stands for the model's latest decision with it.",

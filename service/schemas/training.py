@@ -13,7 +13,7 @@ from whytree.service.schemas.common import Label, Notice, RequestBody, example
 
 Task = Literal["classification", "regression"]
 Promote = Literal["never", "always", "if_better"]
-Rows = Annotated[list[dict[str, Any]], Field(min_length=1)]
+Rows = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True)]
 
 EXAMPLE_POLICY: dict[str, Any] = {
     "adverse_class": "bad",
@@ -51,6 +51,8 @@ class Recipe(BaseModel):
 
 
 class _Training(RequestBody):
+    bulk = ("rows",)
+
     dataset_id: Label | None = None
     rows: Rows | None = Field(None, description="Rows to train on, stored as a dataset.")
     task: Task | None = Field(None, description="By default the target column decides.")

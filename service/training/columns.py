@@ -8,14 +8,15 @@ from whytree.core.features import Label
 from whytree.core.schema import Schema
 from whytree.service.datasets import reading
 from whytree.service.datasets.reading import labels
+from whytree.service.datasets.reading.header import match_names
 from whytree.service.schemas.training import TrainingOrder
 
 
 def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     """The frame, with each column that one of `names` means under that very name."""
-    wanted, columns = dict.fromkeys(names), frame.columns
-    found = {reading.match_name(name, columns): name for name in wanted}
-    return frame.rename({old: new for old, new in found.items() if old and old not in wanted})
+    wanted = dict.fromkeys(names)
+    found = {old: new for new, old in match_names(wanted, frame.columns).items()}
+    return frame.rename({old: new for old, new in found.items() if old not in wanted})
 
 
 def with_labels(frame: pl.DataFrame, name: str, known: Iterable[Label] | None) -> pl.DataFrame:
@@ -43,15 +44,16 @@ def spelled_like(columns: Sequence[str], order: TrainingOrder) -> TrainingOrder:
 
     Callers send rows with those names, whatever letter case the job was typed in.
     """
+    recipe = order.recipe
+    given = [recipe.target, recipe.weight or "", *recipe.not_features]
+    inherited = match_names(given, [*order.inputs, *order.other_columns])
+    found = match_names([*given, *inherited.values()], columns)
 
     def spelled(name: str) -> str:
-        found = reading.match_name(name, columns)
-        inherited = reading.match_name(name, [*order.inputs, *order.other_columns])
-        if inherited and reading.match_name(inherited, columns) == found:
-            return inherited
-        return found or name
+        if name in inherited and found.get(inherited[name]) == found.get(name):
+            return inherited[name]
+        return found.get(name, name)
 
-    recipe = order.recipe
     names = {
         "target": spelled(recipe.target),
         "weight": recipe.weight and spelled(recipe.weight),
@@ -66,12 +68,18 @@ def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
     recipe = order.recipe
     weight = [] if recipe.weight is None else [recipe.weight]
     frame = respelled(frame, [recipe.target, *weight, *recipe.not_features, *order.inputs])
-    unread = (recipe.target, *weight, *recipe.not_features)
+    unread = {recipe.target, *weight, *recipe.not_features}
     frame = reading.conform(frame, {n: kind for n, kind in order.kinds.items() if n not in unread})
     frame = with_labels(frame, recipe.target, order.classes)
     # They stay in the recipe, so that they are ignored again if they come back.
-    absent = [name for name in order.may_lack if name not in frame.columns]
+    present = set(frame.columns)
+    absent = [name for name in order.may_lack if name not in present]
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))
+
+
+def names_as_ordered(columns: Sequence[str], order: TrainingOrder) -> list[str]:
+    """The columns that `as_ordered` would give a dataset, without loading it."""
+    return as_ordered(pl.DataFrame(schema=columns), order.model_copy(update={"kinds": {}})).columns
 
 
 def read_by(schema: Schema, frame: pl.DataFrame) -> pl.DataFrame:

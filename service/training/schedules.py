@@ -23,6 +23,7 @@ from whytree.service.registry import aliases, listing, store
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.jobs import UNFINISHED, Job
 from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
+from whytree.service.training import access
 from whytree.service.training.recorded import has_outcomes_after
 from whytree.service.training.submission import live_order
 from whytree.service.training.tables import schedules
@@ -145,6 +146,9 @@ def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
         if is_same and not (live.recipe.include_outcomes and _has_new_outcomes(conn, last)):
             raise Problem(409, "no_new_dataset", "The last run trained on the newest dataset.")
     order = live_order(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
+    if uploader:
+        columns = [column.name for column in dataset.columns]
+        order = access.confined(conn, uploader, schedule.model, order, columns)
     request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
     actor = SCHEDULE + schedule.name
     return queue.submit_within(conn, JobOrder("train", request, actor, schedule.model))

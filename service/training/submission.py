@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import polars as pl
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from whytree.core.learn.parameters import ENSEMBLES, Parameters
+from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
@@ -16,7 +16,6 @@ from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
 from whytree.service.limits import Limits
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
-from whytree.service.registry.tables import versions
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.registry import ComparisonRequest, Version
 from whytree.service.schemas.training import (
@@ -26,8 +25,9 @@ from whytree.service.schemas.training import (
     TrainingOrder,
     TrainingRequest,
 )
-from whytree.service.training import checks
-from whytree.service.training.columns import as_ordered, spelled_like
+from whytree.service.training import access, checks
+from whytree.service.training.columns import as_ordered, names_as_ordered, spelled_like
+from whytree.service.weight import require_light
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -107,8 +107,11 @@ class Submission:
             self.caller.require("promote")
         retry = Retry.of(self.retry_key, request)
         with self.db.read() as conn:
-            if earlier := self.queue.earlier(conn, self.caller.name, self.model, retry):
-                return earlier
+            earlier = self.queue.earlier(conn, self.caller.name, self.model, retry)
+        if earlier:
+            log.check_writable(self.db)  # or a standby might not have the job yet
+            return earlier
+        with self.db.read() as conn:
             self.queue.require_room(conn)
             order = self._order(conn, request)
         if request.rows is None:
@@ -117,17 +120,19 @@ class Submission:
 
     def compare(self, request: ComparisonRequest) -> Job:
         with self.db.read() as conn:
-            self._require_visible(conn, request.dataset_id)
-            settled = request.model_dump() | {
-                side: registry.find_version(conn, self.model, getattr(request, side)).version
-                for side in ("base", "candidate")
-            }
+            access.require_known(conn, self.caller, self.model, request.dataset_id)
+            settled = request.model_dump()
+            for side in ("base", "candidate"):
+                version = registry.find_version(conn, self.model, settled[side])
+                inputs = (feature["name"] for feature in version.summary["features"])
+                access.require_inputs(conn, self.caller, self.model, request.dataset_id, inputs)
+                settled[side] = version.version
         retry = Retry.of(self.retry_key, request)
         return self.queue.submit(JobOrder("compare", settled, self.caller.name, self.model, retry))
 
     def _order(self, conn: Connection, request: Request) -> TrainingOrder:
         for dataset_id in filter(None, (request.dataset_id, request.validation_dataset_id)):
-            self._require_visible(conn, dataset_id)
+            access.require_known(conn, self.caller, self.model, dataset_id)
         if isinstance(request, TrainingRequest):
             order = _fresh_order(conn, self.model, request)
         else:
@@ -137,36 +142,37 @@ class Submission:
             checks.check_validation(order, validation)
         return order
 
-    def _require_visible(self, conn: Connection, dataset_id: str) -> None:
-        """A key that is limited to some models may use its own uploads, and this model's."""
-        is_ours = select(versions.c.version).filter_by(model=self.model, dataset_id=dataset_id)
-        datasets.describe(conn, dataset_id, None if conn.scalar(is_ours.limit(1)) else self.caller)
+    def _settled(self, order: TrainingOrder, columns: list[str]) -> TrainingOrder:
+        """The order as it will run on a table with these columns."""
+        order = spelled_like(columns, order)
+        with self.db.read() as conn:
+            return access.confined(conn, self.caller, self.model, order, columns)
 
     def _checked_against_dataset(self, order: TrainingOrder) -> TrainingOrder:
         with self.db.read() as conn:
             dataset = datasets.describe(conn, order.dataset_id)
         names = [column.name for column in dataset.columns]
-        order = spelled_like(names, order)
+        order = self._settled(order, names)
         if dataset.rows * len(dataset.columns) <= CELLS_CHECKED_AT_ONCE:
             frame = as_ordered(datasets.load_frame(self.db, dataset.id), order)
             checks.check_frame(order.recipe, frame, self.limits)
         else:
-            header = pl.DataFrame(schema=names)
-            names_only = order.model_copy(update={"kinds": {}})
-            checks.check_columns(order.recipe, as_ordered(header, names_only).columns)
+            checks.check_columns(order.recipe, names_as_ordered(names, order))
         return order
 
     def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
         owner = self.caller.name
         if order.dataset_id:
+            with self.db.read() as conn:
+                stored = datasets.describe(conn, order.dataset_id)
+            require_light(stored.rows * len(stored.columns) <= CELLS_CHECKED_AT_ONCE)
             if self.caller.models is not None:  # adding a row must not be a way to read the rest
-                with self.db.read() as conn:
-                    owner = datasets.describe(conn, order.dataset_id).created_by
+                owner = stored.created_by
             base = datasets.load_frame(self.db, order.dataset_id)
             frame, notices = reading.append_rows(base, rows, self.limits)
         else:
             frame, notices = reading.frame_from_rows(rows, self.limits)
-        order = spelled_like(frame.columns, order)
+        order = self._settled(order, frame.columns)
         checks.check_frame(order.recipe, as_ordered(frame, order), self.limits)
         dataset = datasets.save(self.db, frame, None, self.caller.name, notices, owner)
         try:

@@ -20,9 +20,9 @@ from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.credit import ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
+from whytree.service.bodies import parse_json
 from whytree.service.db import Database
 from whytree.service.errors import Problem
-from whytree.service.guards import parse_json
 from whytree.service.limits import GIB, MIB, Limits
 
 PREDICT = "/v1/models/credit/predict"
@@ -189,6 +189,24 @@ def test_a_formula_stays_text_in_the_csv_export(served):
     cells = [cell for row in csv.reader(io.StringIO(export.text)) for cell in row]
     assert "'=1+1" in cells
     assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_a_negative_number_is_no_formula(served):
+    body_of(served.post(PREDICT, json={"row": ROWS[0], "reference": "-1"}))
+    export = served.get("/v1/decisions/export", params={"format": "csv", "reference": "-1"})
+    assert [row["reference"] for row in csv.DictReader(io.StringIO(export.text))] == ["-1"]
+
+
+def test_a_page_of_large_items_ends_early_and_loses_none(sqlite_api):
+    notes = [f"{n}".ljust(100_000, "n") for n in range(100)]
+    dataset = sqlite_api.upload(pl.DataFrame({"note": notes, "n": range(100)}))
+    pages, cursor = [], "0"
+    while cursor:
+        page = body_of(sqlite_api.get(f"/v1/datasets/{dataset}/rows", params={"cursor": cursor}))
+        pages.append([row["note"] for row in page["items"]])
+        cursor = page["next"]
+    assert [len(page) for page in pages] == [41, 41, 18]
+    assert [note for page in pages for note in page] == notes
 
 
 def files_that_expand():

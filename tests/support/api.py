@@ -12,7 +12,7 @@ from sqlalchemy import select
 from tests.support.databases import ADMIN_KEY
 from whytree.service.app import create_app
 from whytree.service.jobs.tables import jobs
-from whytree.service.wire import OneWriteProtocol
+from whytree.service.wire import http_protocol
 
 
 def eventually(condition, seconds=60):
@@ -92,8 +92,8 @@ class Api(httpx.Client):
 def serving(settings):
     """An `Api` for a server on these settings. It costs a fraction of a second."""
     app = create_app(settings)
-    options = {"log_config": None, "access_log": False, "http": OneWriteProtocol, "ws": "none"}
-    server = uvicorn.Server(uvicorn.Config(app, **options))
+    options = {"log_config": None, "access_log": False, "ws": "none"}
+    server = uvicorn.Server(uvicorn.Config(app, http=http_protocol(settings.limits), **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener.dup()],), daemon=True)

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select, update
 
 from tests.service.audit.independent_verifier import is_intact
-from tests.service.decisions.loans import DECLINED, Desk, ids
+from tests.service.decisions.loans import DECLINED, Desk, ids, loan_model
 from tests.support.api import body_of, refusal
 from tests.support.processes import Server, run_command
 from whytree.service.audit import chain, clock, log, retention, search
@@ -126,6 +126,19 @@ def test_retention_neither_waits_for_the_wrong_time_nor_comes_early(desk, monkey
         monkeypatch.setattr(retention, "now", lambda at=moment: at + timedelta(days=30))
         assert retention.sweep(desk.api.service.db) == erased
     assert ids(found for found in desk.search() if not found["erased"]) == [young["id"]]
+
+
+def test_monitoring_and_aliases_go_by_the_corrected_time(desk):
+    desk.publish(loan_model(50.5))
+    desk.decide()
+    with clock_ahead(YEAR):
+        desk.decide_all([DECLINED] * 3)
+        desk.promote(2, "trial")
+    body_of(post_correction(desk.api))
+    made = desk.get(desk.decide())["created_at"]
+    volume = body_of(desk.api.get(f"{desk.path}/monitoring"))["volume"]
+    assert (sum(day["decisions"] for day in volume), volume[-1]["day"]) == (5, made[:10])
+    assert body_of(desk.api.get(f"{desk.path}/aliases/trial", params={"at": made}))["version"] == 2
 
 
 def test_a_correction_brings_schedules_back(desk):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.service.decisions.loans import DECLINED, REFUSED, Desk, ids
 from tests.support.api import body_of
+from whytree.service import paging
 from whytree.service.audit import export, search
 from whytree.service.audit.verify import verify_database
 
@@ -38,7 +39,7 @@ def test_a_page_ends_early_and_its_cursor_leads_to_the_rest(desk, route, order):
 def test_exports_hold_a_page_at_a_time_and_lose_nothing(desk):
     db = desk.api.service.db
     pieces = list(export.json_lines(db))
-    assert max(map(len, pieces)) < search.PAGE_BYTES
+    assert max(map(len, pieces)) < paging.PAGE_BYTES
     seqs = [json.loads(line)["seq"] for piece in pieces for line in piece.splitlines()]
     assert seqs == list(range(1, desk.api.audit_head()["seq"] + 1))
     decisions = search.Criteria({"kind": "decision"})
@@ -46,7 +47,7 @@ def test_exports_hold_a_page_at_a_time_and_lose_nothing(desk):
 
 
 def test_a_record_larger_than_a_page_gets_one_to_itself(desk, monkeypatch):
-    monkeypatch.setattr(search, "PAGE_BYTES", 1)
+    monkeypatch.setattr(paging, "PAGE_BYTES", 1)
     db, decisions = desk.api.service.db, search.Criteria({"kind": "decision"})
     assert list(search.stream(db, decisions, lambda _, found: len(found))) == [1] * COUNT
     assert verify_database(db).checked == desk.api.audit_head()["seq"]

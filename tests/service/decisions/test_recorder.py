@@ -143,9 +143,9 @@ def test_nothing_is_decided_under_the_chains_lock(desk, monkeypatch):
 def test_only_so_many_versions_stay_in_memory_and_none_loads_under_the_lock(sqlite, monkeypatch):
     loads, decide, threads, deciders = artifact.loads, Draft.decide, set(), []
 
-    def noting_the_thread(file):
+    def noting_the_thread(file, **options):
         threads.add(threading.current_thread().name)
-        return loads(file)
+        return loads(file, **options)
 
     def decide_and_lose_the_version(draft, count):
         decide(draft, count)
@@ -170,11 +170,11 @@ def test_a_model_that_is_loading_holds_up_no_caller_of_another(desk, monkeypatch
     other, loads = Desk(desk.api), artifact.loads
     begun, may_end = threading.Event(), threading.Event()
 
-    def slowly_at_first(file):
+    def slowly_at_first(file, **options):
         if not begun.is_set():
             begun.set()
             may_end.wait(60)
-        return loads(file)
+        return loads(file, **options)
 
     async def scenario():
         async with replica(Desk(desk.api)) as recorder:
