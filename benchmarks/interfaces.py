@@ -17,7 +17,7 @@ from tests.support.credit import FRAME, POLICY, ROWS
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server, run_command
 from whytree import Client
-from whytree.service.settings import Settings
+from whytree.service.infra.settings import Settings
 
 MODEL = "/v1/models/credit"
 WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {

@@ -20,8 +20,8 @@ from benchmarks.measure import at_most, duration, heading
 from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server
 from tests.support.api import Api, body_of
 from tests.support.databases import ADMIN_KEY
-from whytree.service.jobs.rehearsal import rehearse
-from whytree.service.limits import MIB, Limits
+from whytree.service.infra.limits import MIB, Limits
+from whytree.service.worker.jit_warmup import rehearse
 
 LIMITS = Limits()
 SHORTEST_WINDOW = 1.0  # seconds of decisions that are measured around each request

@@ -21,8 +21,8 @@ from tests.service.monitoring.filling import fill_log
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
-from whytree.service.audit import log
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.log import audit_log
 from whytree.service.monitoring.tables import tallies
 
 
@@ -62,7 +62,7 @@ def logged_server(scratch: Scratch, rows: list[Any]) -> Iterator[tuple[Server, D
 
 def fill_to(size: int, db: Database, rows: list[Any]) -> None:
     with db.read() as conn:
-        lacking = size - log.head(conn).seq
+        lacking = size - audit_log.head(conn).seq
     fill_log(db, max(lacking, 0), "bench", rows)
 
 

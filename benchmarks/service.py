@@ -21,10 +21,10 @@ from benchmarks.peers import servers
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY, Postgres
 from tests.support.processes import Server
-from whytree.service.audit import chain
-from whytree.service.jobs.rehearsal import rehearse
+from whytree.service.infra.settings import Settings
+from whytree.service.log import chain
 from whytree.service.metrics.meter import Meter
-from whytree.service.settings import Settings
+from whytree.service.worker.jit_warmup import rehearse
 
 PREDICT = "/v1/models/bench/predict"
 DEPTH_8 = {"pruning": "none", "max_depth": 8}

@@ -25,11 +25,11 @@ from tests.support.api import body_of
 from tests.support.databases import Postgres, Sqlite
 from tests.support.processes import Process, Server
 from tests.support.tables import loans
-from whytree.service.audit.tables import records
-from whytree.service.audit.verify import verify_database
-from whytree.service.db import Database
+from whytree.service.compliance.verification import verify_database
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
+from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Receipt
-from whytree.service.settings import Settings
 
 SECONDS_BETWEEN_KILLS = (4, 14)
 LAST_JOBS_SECONDS = 120

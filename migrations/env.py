@@ -3,8 +3,8 @@
 from alembic import context
 from sqlalchemy import Connection
 
+from whytree.service.infra.settings import Settings
 from whytree.service.migrate import all_tables, migration_transaction
-from whytree.service.settings import Settings
 
 
 def is_ours(name: str | None, kind: str, _parents: object) -> bool:

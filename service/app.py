@@ -5,29 +5,29 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from whytree.service.audit.routes import router as audit
-from whytree.service.auth.routes import router as keys
-from whytree.service.background.parent import Background
 from whytree.service.console.routes import router as console
-from whytree.service.context import Service, build_service
-from whytree.service.datasets.routes import router as datasets
-from whytree.service.decisions.routes import router as decisions
-from whytree.service.guards import install_guards
-from whytree.service.health import router as health
-from whytree.service.inference.routes import router as inference
-from whytree.service.jobs.routes import router as jobs
-from whytree.service.metrics.routes import router as metrics
-from whytree.service.monitoring.routes import router as monitoring
-from whytree.service.openapi import DESCRIPTION, describe_problems
-from whytree.service.openapi import router as docs
-from whytree.service.problems import install_handlers
+from whytree.service.fast_path import Shortcut
+from whytree.service.http.background import Background
+from whytree.service.http.context import Service, build_service
+from whytree.service.http.guards import install_guards
+from whytree.service.http.openapi import DESCRIPTION, describe_problems
+from whytree.service.http.openapi import router as docs
+from whytree.service.http.problems import install_handlers
+from whytree.service.infra.settings import Settings
 from whytree.service.registry.publishing import LIBRARY_VERSION
-from whytree.service.registry.routes import router as models
-from whytree.service.registry.tree_routes import router as trees
-from whytree.service.registry.version_routes import router as versions
-from whytree.service.settings import Settings
-from whytree.service.shortcut import Shortcut
-from whytree.service.training.routes import router as training
+from whytree.service.routes.audit import router as audit
+from whytree.service.routes.datasets import router as datasets
+from whytree.service.routes.decisions import router as decisions
+from whytree.service.routes.health import router as health
+from whytree.service.routes.inference import router as inference
+from whytree.service.routes.jobs import router as jobs
+from whytree.service.routes.keys import router as keys
+from whytree.service.routes.metrics import router as metrics
+from whytree.service.routes.models import router as models
+from whytree.service.routes.monitoring import router as monitoring
+from whytree.service.routes.training import router as training
+from whytree.service.routes.trees import router as trees
+from whytree.service.routes.versions import router as versions
 
 ROUTERS = (
     health,

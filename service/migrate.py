@@ -14,12 +14,12 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, MetaData, text
 
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.service.infra.columns import metadata
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.postgres import LONG_WORK
+from whytree.service.infra.settings import Settings
 from whytree.service.jobs.engine import migrate_engine
-from whytree.service.postgres import LONG_WORK
-from whytree.service.settings import Settings
-from whytree.service.tables import metadata
 
 MIGRATION_LOCK = 0x77687974  # "whyt". With the schema's name, an advisory lock on PostgreSQL
 

@@ -18,14 +18,14 @@ from starlette.types import ASGIApp
 
 from whytree.service.app import create_app
 from whytree.service.auth.bootstrap import ensure_admin_key
-from whytree.service.context import Service
-from whytree.service.db import Database
-from whytree.service.jobs.supervisor import supervised_worker
+from whytree.service.http.context import Service
+from whytree.service.http.protocol import http_protocol
+from whytree.service.infra.database import Database
+from whytree.service.infra.process_log import LOGGING
+from whytree.service.infra.settings import Settings
 from whytree.service.metrics.sharing import shared_folder
 from whytree.service.migrate import migrate
-from whytree.service.process_log import LOGGING
-from whytree.service.settings import Settings
-from whytree.service.wire import http_protocol
+from whytree.service.worker.supervisor import supervised_worker
 
 M_ARENA_MAX = -8  # from malloc.h
 # A decision needs the interpreter's lock about ten times. Beside a thread that computes, each of

@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("tests.core", "tests.service", "tests.support")
 
 from tests.support import databases  # noqa: E402
-from whytree.service.db import Database  # noqa: E402
+from whytree.service.infra.database import Database  # noqa: E402
 
 NO_POSTGRES = "The PostgreSQL tests were skipped. Set WHYTREE_TEST_POSTGRES_URL to run them."
 

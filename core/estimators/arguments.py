@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.encoding.sources import Coded, Column, as_array, open_column, open_table
+from whytree.core.data.features import checked_text, text_of
+from whytree.core.data.sources import Coded, Column, as_array, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
-from whytree.core.features import checked_text, text_of
 from whytree.core.learn.folds import Fold
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import read_weights

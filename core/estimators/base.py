@@ -11,11 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from whytree.core import artifact
-from whytree.core.answer import Decision
 from whytree.core.arrays import Array, Floats
-from whytree.core.crew import Progress
-from whytree.core.encoding.sources import open_table
+from whytree.core.data.sources import open_table
 from whytree.core.errors import FallbackWarning, TieWarning, WhytreeWarning
 from whytree.core.estimators import arguments
 from whytree.core.learn.folds import Fold
@@ -23,9 +20,12 @@ from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Model
-from whytree.core.policy import Policy
-from whytree.core.scoring import Scores, score
+from whytree.core.model import artifact
+from whytree.core.model.answer import Decision
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
+from whytree.core.predict.table import Scores, score
+from whytree.core.thread_pool import Progress
 
 
 class ModelEstimator(BaseEstimator):  # type: ignore[misc]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from whytree.core.answer import Step
-from whytree.core.ensemble import Ensemble
 from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
-from whytree.core.policy import Policy
+from whytree.core.model.answer import Step
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.policy import Policy
 
 
 class EnsembleEstimator(BatchEstimator):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from sklearn.exceptions import NotFittedError
 
-from whytree.core.encoding.sources import as_coded, open_column, open_table
+from whytree.core.data.sources import as_coded, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import Classifying
@@ -13,8 +13,8 @@ from whytree.core.estimators.single_tree import SingleTree
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.reading import Vocabulary
 from whytree.core.learn.streaming.stream import Stream
-from whytree.core.model import Model
-from whytree.core.policy import Policy
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
 
 
 class HoeffdingClassifier(Classifying, SingleTree):

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from whytree.core.crew import Crew
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
 from whytree.core.estimators.single_tree import SingleTree
 from whytree.core.learn.survey import candidates_at, survey
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Candidate, Model
-from whytree.core.policy import Policy
+from whytree.core.model.model import Candidate, Model
+from whytree.core.model.policy import Policy
+from whytree.core.thread_pool import Crew
 
 
 class TreeEstimator(SingleTree, BatchEstimator):

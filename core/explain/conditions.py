@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from whytree.core.answer import Operator
-from whytree.core.features import Feature, Label, text_of, value_text
-from whytree.core.schema import Schema
-from whytree.core.tree import Tree
+from whytree.core.data.features import Feature, Label, text_of, value_text
+from whytree.core.data.schema import Schema
+from whytree.core.model.answer import Operator
+from whytree.core.model.tree import Tree
 
 
 class Condition(NamedTuple):

@@ -1,7 +1,7 @@
 """Probabilities, values and counts, short enough to read. Thresholds never pass through here."""
 
-from whytree.core.features import text_of
-from whytree.core.policy import ROUNDING, Policy
+from whytree.core.data.features import text_of
+from whytree.core.model.policy import ROUNDING, Policy
 
 
 def figure(number: float, digits: int, policy: Policy | None = None) -> str:

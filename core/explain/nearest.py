@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
+from whytree.core.data.features import Clean, Feature
 from whytree.core.explain.regions import Span
-from whytree.core.features import Clean, Feature
 
 _DATE_STEPS = (60_000_000, 1_000_000, 1)
 """A minute, a second and a microsecond."""

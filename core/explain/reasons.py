@@ -6,12 +6,12 @@ They are not the path. A step may lower the risk, and several steps may ask abou
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from whytree.core.answer import Reason
 from whytree.core.arrays import Floats
+from whytree.core.data.schema import Schema
 from whytree.core.explain.regions import region_of
-from whytree.core.policy import ROUNDING, Policy
-from whytree.core.schema import Schema
-from whytree.core.tree import Tree
+from whytree.core.model.answer import Reason
+from whytree.core.model.policy import ROUNDING, Policy
+from whytree.core.model.tree import Tree
 
 MOST_REASONS = 4
 

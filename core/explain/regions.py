@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from whytree.core.answer import MOST_LISTED
+from whytree.core.data.features import Clean, Label, text_of
+from whytree.core.data.schema import Schema
 from whytree.core.explain.conditions import Condition, branch_conditions, condition_of
-from whytree.core.features import Clean, Label, text_of
-from whytree.core.schema import Schema
-from whytree.core.tree import Tree
+from whytree.core.model.answer import MOST_LISTED
+from whytree.core.model.tree import Tree
 
 
 class Span(NamedTuple):

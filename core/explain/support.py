@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from whytree.core.answer import Leaf
-from whytree.core.features import tidy
-from whytree.core.tree import Tree
+from whytree.core.data.features import tidy
+from whytree.core.model.answer import Leaf
+from whytree.core.model.tree import Tree
 
 _Z = 1.959963984540054  # the normal distribution's 97.5% point
 

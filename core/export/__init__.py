@@ -4,6 +4,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import ParameterError
 from whytree.core.export.dot import to_dot
 from whytree.core.export.nodes import to_json
@@ -11,8 +12,7 @@ from whytree.core.export.python import to_python
 from whytree.core.export.sql import to_sql
 from whytree.core.export.svg import to_svg
 from whytree.core.export.text import to_rules, to_text
-from whytree.core.features import quoted
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 
 _WRITERS: dict[str, tuple[Callable[..., str], str]] = {
     "text": (to_text, "text/plain"),

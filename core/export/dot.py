@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from whytree.core.export import wording
 from whytree.core.export.nodes import read_nodes
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 
 # In a label Graphviz reads backslash codes and HTML entities, as well as the closing quote.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

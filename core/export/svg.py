@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
+from whytree.core.data.features import text_of, value_text
 from whytree.core.explain.conditions import Condition
 from whytree.core.explain.figures import rows_text
 from whytree.core.export import wording
@@ -22,8 +23,7 @@ from whytree.core.export.layout import (
     wrapped,
 )
 from whytree.core.export.nodes import Node, read_nodes
-from whytree.core.features import text_of, value_text
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 
 _INK, _MUTED, _LINE, _FAINT = "#1c2430", "#56606e", "#8a94a3", "#e3e7ed"
 # Okabe and Ito's colours, which stay apart under colour blindness. Seven colours and six patterns

@@ -2,11 +2,11 @@
 
 import re
 
+from whytree.core.data.features import text_of
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export.nodes import Node
-from whytree.core.features import text_of
-from whytree.core.model import Model
-from whytree.core.tree import NO_BRANCH
+from whytree.core.model.model import Model
+from whytree.core.model.tree import NO_BRANCH
 
 # Control codes, line separators, overrides of the writing direction, and what XML forbids.
 _UNPRINTABLE = re.compile(

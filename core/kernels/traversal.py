@@ -10,7 +10,7 @@ from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
 from whytree.core.kernels.machine import FLOAT_BYTES, float_among, prefetch_at
-from whytree.core.tree import Tree, offsets
+from whytree.core.model.tree import Tree, offsets
 
 _ROWS_ABREAST = 32
 _SCREENED_ROWS = 1024

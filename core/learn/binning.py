@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
-from whytree.core.crew import Crew
-from whytree.core.encoding.table import Table
-from whytree.core.features import Feature
+from whytree.core.data.encoding import Table
+from whytree.core.data.features import Feature
+from whytree.core.data.schema import Schema
 from whytree.core.kernels.histograms import BINS, assign_bins, turn_bins
 from whytree.core.kernels.machine import LANES
-from whytree.core.schema import Schema
+from whytree.core.thread_pool import Crew
 
 _SAMPLE = 4096
 _FEW_REPEATS = 0.9  # the share of the sample that distinct rows must fill

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew
+from whytree.core.data.schema import Schema
 from whytree.core.kernels.impurity import ENTROPY, GINI, SQUARED_ERROR
 from whytree.core.kernels.records import Amounts, Data, Rules
 from whytree.core.learn.binning import Bins
@@ -17,9 +17,9 @@ from whytree.core.learn.harvest import Move, harvest
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.schema import Schema
-from whytree.core.size import bytes_for
-from whytree.core.tree import Tree
+from whytree.core.model.size import bytes_for
+from whytree.core.model.tree import Tree
+from whytree.core.thread_pool import Crew
 
 SORT_BELOW = 512
 """A histogram costs the same for any node, and below this many rows sorted lists cost less."""

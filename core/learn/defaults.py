@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.features import Feature
+from whytree.core.data.features import Feature
 from whytree.core.learn.binning import sample_rows
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet

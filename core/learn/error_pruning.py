@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from whytree.core.tree import Tree
+from whytree.core.model.tree import Tree
 
 BENEFIT_OF_DOUBT = 0.1
 """The simpler of two trees wins unless it is charged more than this many errors above the other."""

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.crew import Crew
 from whytree.core.kernels.growing import PROGRESS, Growth, grow
 from whytree.core.kernels.histograms import BINS, fill_histogram
 from whytree.core.kernels.impurity import FIRST_CLASS
@@ -13,7 +12,8 @@ from whytree.core.kernels.records import NODE, NOWHERE, Amounts, Data, Rules, Se
 from whytree.core.kernels.searching import Space
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
-from whytree.core.size import SizeLimit
+from whytree.core.model.size import SizeLimit
+from whytree.core.thread_pool import Crew
 
 _FIRST_NODES = 1024
 _HISTOGRAM_BYTES = 8 << 20

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.data.schema import Schema
 from whytree.core.kernels.growing import Growth
 from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
 from whytree.core.learn.thresholds import thresholds_between
-from whytree.core.schema import Schema
-from whytree.core.tree import Tree, offsets
+from whytree.core.model.tree import Tree, offsets
 
 
 class Move(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew, Progress
 from whytree.core.learn import defaults, pruning, selection
 from whytree.core.learn.cart import grow_cart, needs_bins
 from whytree.core.learn.ensembles.boosting import grow_boosting
@@ -18,10 +17,11 @@ from whytree.core.learn.folds import DealtFolds, Fold
 from whytree.core.learn.multiway import grow_multiway
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Model
-from whytree.core.policy import Policy
-from whytree.core.size import tree_bytes
-from whytree.core.tree import Tree
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
+from whytree.core.model.size import tree_bytes
+from whytree.core.model.tree import Tree
+from whytree.core.thread_pool import Crew, Progress
 
 
 def learn(

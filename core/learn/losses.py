@@ -3,7 +3,7 @@
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.tree import Tree
+from whytree.core.model.tree import Tree
 
 LEAST_PROBABILITY = 1e-6
 """Log loss clips here, so that one surprise cannot be infinitely bad."""

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
 
+from whytree.core.data.features import quoted
+from whytree.core.data.schema import suggestion
 from whytree.core.errors import ParameterError
-from whytree.core.features import quoted
-from whytree.core.schema import suggestion
 
 Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)

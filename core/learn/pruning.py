@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.data.features import is_number
 from whytree.core.errors import ModelFileError, ParameterError
-from whytree.core.features import is_number
 from whytree.core.learn.losses import training_losses
-from whytree.core.model import Model
-from whytree.core.tree import Tree
+from whytree.core.model.model import Model
+from whytree.core.model.tree import Tree
 
 _SAME_ALPHA = 1e-10  # links this close, relative to their size, differ only by rounding
 _MOST_STRENGTHS = 32  # training tries a dozen, and each costs a pass over the tree

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew
 from whytree.core.learn.losses import LEAST_PROBABILITY, node_losses
 from whytree.core.learn.pruning import Subtrees
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Tuning
-from whytree.core.scoring import end_nodes
-from whytree.core.tree import Tree
-from whytree.core.walking import Walker
+from whytree.core.model.model import Tuning
+from whytree.core.model.tree import Tree
+from whytree.core.predict.table import end_nodes
+from whytree.core.predict.traversal import Walker
+from whytree.core.thread_pool import Crew
 
 STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])
 """The strengths of shrinkage that are tried, in rows."""

@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Array, Ints
-from whytree.core.crew import Crew, Progress
-from whytree.core.encoding.table import Table
+from whytree.core.data.encoding import Table
 from whytree.core.explain.conditions import split_conditions
 from whytree.core.kernels.records import NOWHERE
 from whytree.core.learn.cart import make_plan
@@ -20,9 +19,10 @@ from whytree.core.learn.harvest import thresholds_of
 from whytree.core.learn.multiway import survey_multiway
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Candidate, Model
-from whytree.core.scoring import end_nodes
-from whytree.core.tree import Tree
+from whytree.core.model.model import Candidate, Model
+from whytree.core.model.tree import Tree
+from whytree.core.predict.table import end_nodes
+from whytree.core.thread_pool import Crew, Progress
 
 MOST_STORED = 20_000
 """A model stores about this many candidates at most: nodes times features."""

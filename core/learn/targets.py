@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.encoding.sources import Coded, Column, as_coded
-from whytree.core.encoding.table import encode_column
+from whytree.core.data.encoding import encode_column
+from whytree.core.data.features import Feature, Label, is_missing, is_number, quoted, text_of
+from whytree.core.data.sources import Coded, Column, as_coded
 from whytree.core.errors import DataError, ParameterError
-from whytree.core.features import Feature, Label, is_missing, is_number, quoted, text_of
 
 Task = Literal["classification", "regression"]
 

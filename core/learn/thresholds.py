@@ -3,8 +3,8 @@
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.data.schema import Schema
 from whytree.core.kernels.thresholds import MICROSECONDS_A_SECOND, midpoints
-from whytree.core.schema import Schema
 
 
 def thresholds_between(schema: Schema, features: Ints, lows: Floats, highs: Floats) -> Floats:

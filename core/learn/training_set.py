@@ -8,28 +8,21 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from whytree.core.answer import Notice
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.crew import Crew
-from whytree.core.encoding.inference import infer_feature, looks_like_id
-from whytree.core.encoding.sources import (
-    Column,
-    Source,
-    missing_rows,
-    open_column,
-    open_table,
-    take,
-)
-from whytree.core.encoding.table import Table, encode_column
+from whytree.core.data.encoding import Table, encode_column
+from whytree.core.data.features import Clean, Feature, Label
+from whytree.core.data.schema import Schema, suggestion
+from whytree.core.data.sources import Column, Source, missing_rows, open_column, open_table, take
+from whytree.core.data.type_inference import infer_feature, looks_like_id
 from whytree.core.errors import DataError, ParameterError
-from whytree.core.features import Clean, Feature, Label
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
 from whytree.core.learn import copies, targets
 from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
-from whytree.core.schema import Schema, suggestion
-from whytree.core.size import NO_LIMIT, SizeLimit
+from whytree.core.model.answer import Notice
+from whytree.core.model.size import NO_LIMIT, SizeLimit
+from whytree.core.thread_pool import Crew
 
 
 @dataclass(frozen=True, eq=False)

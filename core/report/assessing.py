@@ -6,16 +6,16 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew, Progress
-from whytree.core.features import text_of
+from whytree.core.data.features import text_of
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 from whytree.core.report import measures
 from whytree.core.report.held_out import Answers, Validation, cross_validate, validate
 from whytree.core.report.suspicions import suspect_columns, suspect_validation
 from whytree.core.report.types import Method, Quality, Remark, Report, Rival
+from whytree.core.thread_pool import Crew, Progress
 
 _DESCRIPTIONS: dict[Method, str] = {
     "cross_validation": "Each of {rows:,} rows was answered by a model grown and tuned without it, "

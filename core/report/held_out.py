@@ -7,18 +7,18 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Array, Flags, Floats, Ints
-from whytree.core.crew import Crew, Progress
-from whytree.core.encoding.sources import Column, as_coded, missing_rows, open_column, take
-from whytree.core.encoding.table import Table, encode_table
+from whytree.core.data.encoding import Table, encode_table
+from whytree.core.data.features import UNSEEN, text_of
+from whytree.core.data.sources import Column, as_coded, missing_rows, open_column, take
 from whytree.core.errors import DataError
-from whytree.core.features import UNSEEN, text_of
 from whytree.core.learn import targets
 from whytree.core.learn.folds import deal_folds
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet, summarise_table
-from whytree.core.model import Model
-from whytree.core.scoring import Scores
+from whytree.core.model.model import Model
+from whytree.core.predict.table import Scores
+from whytree.core.thread_pool import Crew, Progress
 
 FOLDS = 5
 MOST_ROWS_FOR_ALL_FOLDS = 20_000

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.features import tidy
+from whytree.core.data.features import tidy
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.report.held_out import Answers
 from whytree.core.report.types import CalibrationBin, ClassQuality, Quality

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from whytree.core.arrays import Array, Floats
-from whytree.core.features import Feature
+from whytree.core.data.features import Feature
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.types import Remark
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from whytree.service.audit import log
 from whytree.service.auth import keys
 from whytree.service.auth.keyring import digest
 from whytree.service.auth.tables import api_keys
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
+from whytree.service.log import audit_log
 from whytree.service.schemas.keys import Key, NewKey
-from whytree.service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def ensure_admin_key(db: Database, settings: Settings) -> str | None:
     Replicas may start together: the log's lock lets one of them act.
     """
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         if settings.admin_key is not None:
             _adopt(conn, settings.admin_key.get_secret_value().strip())
             return None

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Row, or_, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.tables import api_keys
-from whytree.service.errors import Problem
-from whytree.service.tables import now
+from whytree.service.infra.columns import now
+from whytree.service.infra.errors import Problem
 
 
 def digest(key: str) -> str:

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, insert, select, update
 
-from whytree.service.audit import log
 from whytree.service.auth.keyring import digest
 from whytree.service.auth.tables import api_keys
-from whytree.service.db import Database
-from whytree.service.errors import Problem
-from whytree.service.ids import new_id
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.ids import new_id
+from whytree.service.log import audit_log
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.keys import IssuedKey, Key, NewKey
-from whytree.service.tables import now
 
 SYSTEM = "system"  # the actor for what the service does by itself
 SCHEDULE = "schedule:"  # how the actor of a schedule's jobs begins
@@ -28,7 +28,7 @@ def create(db: Database, wanted: NewKey, actor: str) -> IssuedKey:
     _check(wanted)
     secret = new_secret()
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         key = register(conn, secret, wanted, actor)
     return IssuedKey(**dict(key), key=secret)
 
@@ -51,13 +51,13 @@ def register(conn: Connection, secret: str, wanted: NewKey, actor: str) -> Key:
     key = Key(**dict(wanted), id=new_id(), created_at=now(), created_by=actor, revoked_at=None)
     conn.execute(insert(api_keys).values(**dict(key), digest=digest(secret)))
     details = {"key_id": key.id, **wanted.model_dump(mode="json")}
-    log.append_event(conn, "key.created", actor, details)
+    audit_log.append_event(conn, "key.created", actor, details)
     return key
 
 
 def revoke(db: Database, key_id: str, actor: str) -> Key:
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         return withdraw(conn, describe(conn, key_id), actor)
 
 
@@ -66,7 +66,7 @@ def withdraw(conn: Connection, key: Key, actor: str) -> Key:
     if key.revoked_at is None:
         conn.execute(update(api_keys).where(api_keys.c.id == key.id).values(revoked_at=now()))
         details = {"key_id": key.id, "name": key.name}
-        log.append_event(conn, "key.revoked", actor, details, invalidates=True)
+        audit_log.append_event(conn, "key.revoked", actor, details, invalidates=True)
     return describe(conn, key.id)
 
 

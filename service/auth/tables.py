@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Table, Text
 
-from whytree.service.tables import Json, Timestamp, metadata
+from whytree.service.infra.columns import Json, Timestamp, metadata
 
 api_keys = Table(
     "api_keys",

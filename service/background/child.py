@@ -8,7 +8,7 @@ process ends when SOCKET closes, so it cannot outlive even a killed server.
 
 import sys
 
-from whytree.service.priority import step_aside
+from whytree.service.infra.priority import step_aside
 
 if __name__ == "__main__":
     step_aside(int(sys.argv[1]))  # before the imports, which take a second of CPU

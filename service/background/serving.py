@@ -12,11 +12,11 @@ import sys
 from starlette.types import Message
 
 from whytree.service.app import create_app
-from whytree.service.background.channel import Channel
+from whytree.service.fast_path import Shortcut
+from whytree.service.http.channel import Channel
+from whytree.service.infra.process_log import LOGGING
+from whytree.service.infra.weight import LIGHT_BYTES
 from whytree.service.metrics.sharing import FOLDER_VARIABLE
-from whytree.service.process_log import LOGGING
-from whytree.service.shortcut import Shortcut
-from whytree.service.weight import LIGHT_BYTES
 
 logger = logging.getLogger("whytree")
 

@@ -20,13 +20,13 @@ from whytree.service.cli.files import write_whole
 from whytree.service.cli.jobs import watching
 from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
 from whytree.service.cli.serving import DataDir, load_settings
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
-    from whytree.service.db import Database
+    from whytree.service.infra.database import Database
+    from whytree.service.infra.settings import Settings
     from whytree.service.schemas.audit import Receipt
-    from whytree.service.settings import Settings
 
 app = typer.Typer(help="Export, verify and search the audit log.", no_args_is_help=True)
 
@@ -78,7 +78,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the log. The exit status is 0 if it is intact, 1 if not, and more if it is unknown."""
-    from whytree.service.audit.verify import verify_database, verify_export
+    from whytree.service.compliance.verification import verify_database, verify_export
 
     receipts = [_receipt(text) for text in receipt or ()]
     if file is not None:
@@ -143,7 +143,7 @@ def _names_a_server(url: str | None, data_dir: Path | None) -> bool:
 
 
 def _exported(url: str | None, data_dir: Path | None) -> Iterator[bytes]:
-    from whytree.service.audit.export import json_lines
+    from whytree.service.log.export import json_lines
 
     if _names_a_server(url, data_dir):
         with connect(url, data_dir) as client:
@@ -158,8 +158,8 @@ def existing_database(settings: "Settings") -> Iterator["Database"]:
     """The existing database. Opening a wrong path must not make an empty one, and pass it."""
     from sqlalchemy import inspect
 
-    from whytree.service.audit.tables import records
-    from whytree.service.db import Database
+    from whytree.service.infra.database import Database
+    from whytree.service.log.tables import records
 
     remedy = "Give --data-dir, or set WHYTREE_DATABASE_URL or WHYTREE_URL."
     missing = Problem(404, "no_log", f"There is no audit log in {settings.url.database}. {remedy}")

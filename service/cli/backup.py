@@ -17,12 +17,12 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Copy the whole database into a file that only you can read. Servers may keep running."""
-    from whytree.service.audit import log
-    from whytree.service.backup import back_up
+    from whytree.service.infra.backup import back_up
+    from whytree.service.log import audit_log
 
     with existing_database(load_settings(data_dir)) as db:
         with db.read() as conn:
-            head = log.head(conn)
+            head = audit_log.head(conn)
         if file.exists():  # it could be the database, or the last good backup
             raise typer.BadParameter("it exists already. Give a new name", param_hint="FILE")
         if not os.access(file.resolve().parent, os.W_OK):

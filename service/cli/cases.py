@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from whytree.core.data.features import Feature, quoted
+from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import DataError
-from whytree.core.features import Feature, quoted
-from whytree.core.schema import Schema, suggestion
 from whytree.service.cli.meanings import Meaning, Meanings
 from whytree.service.cli.pieces import Piece, pieces
 from whytree.service.client.batching import BATCH_ROWS

@@ -75,7 +75,7 @@ def export(
 @with_client
 def show(client: "Client", decision_id: DecisionId, as_json: Json = False) -> None:
     """Print a decision with its path, and what has happened to it since."""
-    from whytree.core.answer import describe
+    from whytree.core.model.answer import describe
 
     found = client.decision(decision_id)
     if as_json:

@@ -15,7 +15,7 @@ class Status(IntEnum):
 def explain(error: Exception) -> str | None:
     """None for a bug, whose traceback is wanted."""
     from whytree.core.errors import WhytreeError
-    from whytree.service.errors import Problem
+    from whytree.service.infra.errors import Problem
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
@@ -25,7 +25,7 @@ def explain(error: Exception) -> str | None:
 
 
 def status_of(error: Exception) -> Status:
-    from whytree.service.errors import Problem
+    from whytree.service.infra.errors import Problem
 
     if isinstance(error, ConnectionError):
         return Status.UNAVAILABLE
@@ -54,7 +54,7 @@ def _explain_database(error: Exception) -> str | None:
     from psycopg import ProgrammingError, errors
     from sqlalchemy.exc import ArgumentError
 
-    from whytree.service.failures import DATABASE_FAILURES
+    from whytree.service.infra.errors import DATABASE_FAILURES
 
     cause = getattr(error, "orig", None) or error
     if isinstance(cause, errors.InsufficientPrivilege):

@@ -4,7 +4,7 @@ import os
 import socket
 
 from whytree.service.auth.bootstrap import key_path
-from whytree.service.settings import Settings
+from whytree.service.infra.settings import Settings
 
 
 def admin_key(settings: Settings) -> str | None:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
 from whytree.service.cli.pieces import ANY_SIZE
 from whytree.service.datasets.reading.columns import typed
 from whytree.service.datasets.reading.delimited import Gathered

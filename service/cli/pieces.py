@@ -22,7 +22,7 @@ from whytree.service.datasets.reading.dialect import find_layout
 from whytree.service.datasets.reading.grid import Grid
 from whytree.service.datasets.reading.records import read_json
 from whytree.service.datasets.reading.workbook import read_workbook
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 

@@ -9,11 +9,11 @@ from typing import IO, Any
 import polars as pl
 import typer
 
-from whytree.core.features import text_of
+from whytree.core.data.features import text_of
 from whytree.service.cli.cases import CaseFile, Result
 from whytree.service.cli.files import destination
+from whytree.service.infra.spreadsheet import without_formulas
 from whytree.service.schemas.registry import Version
-from whytree.service.spreadsheet import without_formulas
 
 FORMATS = {"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv"}
 FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from whytree.service.process_log import LOGGING
+from whytree.service.infra.process_log import LOGGING
 
 if TYPE_CHECKING:
-    from whytree.service.settings import Settings
+    from whytree.service.infra.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
@@ -71,7 +71,7 @@ def worker(
     supervised: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run training jobs and schedules, at low priority. Start as many as you like."""
-    from whytree.service.ids import new_id
+    from whytree.service.infra.ids import new_id
     from whytree.service.migrate import migrate
 
     settings = load_settings(data_dir)
@@ -82,7 +82,7 @@ def worker(
     if supervised is None:
         migrate(settings)
 
-    from whytree.service.jobs.worker import Worker
+    from whytree.service.worker.process import Worker
 
     running = Worker(settings, supervised or new_id())
     running.start()
@@ -101,7 +101,7 @@ def migrate(data_dir: DataDir = None) -> None:
 
 def load_settings(data_dir: Path | None) -> "Settings":
     """Through the environment, so that child processes arrive at the same settings."""
-    from whytree.service.settings import Settings
+    from whytree.service.infra.settings import Settings
 
     if data_dir is not None:
         os.environ["WHYTREE_DATA_DIR"] = str(data_dir)

@@ -17,9 +17,9 @@ from whytree.service.auth.bootstrap import key_path
 from whytree.service.cli.failures import explain
 from whytree.service.cli.local_server import admin_key
 from whytree.service.client import Client
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.settings import Settings
 from whytree.service.schemas.registry import Version
-from whytree.service.settings import Settings
 
 MODEL = "credit"
 TABLE = files("whytree.service.cli") / "demo_data" / "credit-g.csv"

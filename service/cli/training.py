@@ -160,7 +160,7 @@ def _parameter(text: str) -> tuple[str, Any]:
 def _check(fields: dict[str, Any]) -> None:
     """Find a misspelt parameter before the upload, which may be long."""
     from whytree.core.learn.parameters import Parameters
-    from whytree.core.policy import Policy
+    from whytree.core.model.policy import Policy
 
     Parameters.of(fields.get("params", {}))
     Policy.of(fields.get("policy"))

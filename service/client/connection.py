@@ -16,8 +16,8 @@ from uuid import uuid4
 import httpx
 from pydantic import BaseModel
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import ParameterError
-from whytree.core.features import quoted
 from whytree.service.client.discovery import locate
 from whytree.service.client.errors import ApiError, JobError, NoAnswerError, json_in, problem_in
 from whytree.service.client.tables import json_body

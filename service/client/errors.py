@@ -3,7 +3,7 @@
 import httpx
 from pydantic import ValidationError
 
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
 from whytree.service.schemas.common import ProblemDocument
 from whytree.service.schemas.jobs import Job
 

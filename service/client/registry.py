@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 from whytree.service.client.connection import Connection, Ref, given, route
 from whytree.service.schemas.registry import (
     AliasMove,
@@ -131,7 +131,7 @@ class RegistryCalls(Connection):
 
     def download(self, model: str, version: Ref = LIVE) -> Any:
         """The version as a fitted estimator. What it answers is not on the log."""
-        from whytree.core import artifact
         from whytree.core.estimators.loading import from_model
+        from whytree.core.model import artifact
 
         return from_model(artifact.loads(self.model_file(model, version)))

@@ -13,13 +13,13 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from pydantic_core import PydanticSerializationError, to_json
 
+from whytree.core.data.features import is_missing, plain, quoted, text_of
 from whytree.core.errors import DataError
-from whytree.core.features import is_missing, plain, quoted, text_of
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from whytree.core.encoding.sources import Column
+    from whytree.core.data.sources import Column
 
 Row = dict[str, Any]
 PIECE_BYTES = 1 << 20
@@ -124,7 +124,7 @@ def _is_rows(table: Any) -> bool:
 
 def _columns(table: Any) -> Iterator[tuple[str, "Column"]]:
     """Read as the estimators read them, so that a frame means the same here and there."""
-    from whytree.core.encoding.sources import open_table
+    from whytree.core.data.sources import open_table
 
     source = open_table(table)
     for at in range(source.width):

@@ -10,8 +10,8 @@ from whytree.core.explain.figures import rows_text
 from whytree.core.export import svg, wording
 from whytree.core.export.layout import PADDING, STUB, Place, Size, arrange, shortened, width_of
 from whytree.core.export.nodes import Node, depth_first, read_nodes
-from whytree.core.model import Model
-from whytree.core.tree import Tree
+from whytree.core.model.model import Model
+from whytree.core.model.tree import Tree
 
 ALWAYS_WHOLE = 12
 """A branch of at most so many leaves is never folded."""

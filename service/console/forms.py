@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from whytree.core.features import Clean, text_of
-from whytree.core.schema import Schema
-from whytree.service.errors import Problem
+from whytree.core.data.features import Clean, text_of
+from whytree.core.data.schema import Schema
+from whytree.service.infra.errors import Problem
 
 WINDOW = ("since", "until")
 

@@ -13,12 +13,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from whytree.core.errors import WhytreeError
-from whytree.service.auth.identity import identify
 from whytree.service.console import sign_ins
 from whytree.service.console.rendering import page, see_other
-from whytree.service.errors import Problem
-from whytree.service.failures import DATABASE_FAILURES, as_problem
-from whytree.service.problems import HEADERS, invalid_request
+from whytree.service.http.authorisation import identify
+from whytree.service.http.problems import HEADERS, invalid_request
+from whytree.service.infra.errors import DATABASE_FAILURES, Problem, as_problem
 
 COOKIE = "whytree_sign_in"
 SIGN_IN = "/console/sign-in"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 from whytree.service.console import charts, drawing
 
 MOST_CONTRIBUTIONS = 12

@@ -2,9 +2,9 @@
 
 from itertools import chain, count
 
-from whytree.core.features import text_of
-from whytree.core.model import Model
-from whytree.core.policy import Policy
+from whytree.core.data.features import text_of
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
 
 _COOL_TO_WARM = (0, 1, 5, 3, 2, 4)
 

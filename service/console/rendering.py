@@ -12,10 +12,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from whytree.core.data.features import text_of, value_text
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export import svg, wording
-from whytree.core.features import text_of, value_text
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 
 NOTHING = "\N{EN DASH}"
 ALGORITHMS = {"cart": "CART", "id3": "ID3", "c4.5": "C4.5"}

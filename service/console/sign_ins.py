@@ -13,8 +13,8 @@ from sqlalchemy import delete, insert, select
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import authenticate, digest
 from whytree.service.console.tables import sign_ins
-from whytree.service.db import Database
-from whytree.service.tables import now
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
 
 LIFETIME = timedelta(hours=12)
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from whytree.core.answer import Decision
+from whytree.core.data.features import Clean, Feature, tidy
 from whytree.core.explain.nearest import nearest_value
 from whytree.core.explain.regions import Region, Span, branch_spans, clauses, region_of, regions
-from whytree.core.features import Clean, Feature, tidy
-from whytree.core.model import Model
+from whytree.core.model.answer import Decision
+from whytree.core.model.model import Model
 from whytree.service.console.palette import decision_fills, possible_decisions
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
 
 Row = dict[str, Clean]
 

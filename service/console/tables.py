@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, LargeBinary, Table, Text
 
-from whytree.service.tables import Timestamp, metadata
+from whytree.service.infra.columns import Timestamp, metadata
 
 sign_ins = Table(
     "sign_ins",

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import Depends
 
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 from whytree.service.console.palette import class_fills
 from whytree.service.console.rendering import link
-from whytree.service.context import ServiceDep
+from whytree.service.http.context import ServiceDep
 from whytree.service.registry import deriving, listing
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import ModelName, VersionRef

@@ -17,7 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 from whytree.core.errors import DataError
-from whytree.service.priority import step_aside
+from whytree.service.infra.priority import step_aside
 
 BLOCK_HEADER = struct.Struct("<QQ")  # the first row and the length; a length of 0 ends the table
 ENVIRONMENT = {
@@ -32,7 +32,7 @@ OUT_OF_MEMORY, DISK_FULL = 3, 4  # exit statuses
 def read(request: str) -> None:
     # Imported after stepping aside: on Linux a thread keeps the priority that it started with.
     from whytree.service.datasets import packing, reading
-    from whytree.service.limits import Limits
+    from whytree.service.infra.limits import Limits
     from whytree.service.schemas.datasets import ReadOptions
 
     options, limits, known = json.loads(request)

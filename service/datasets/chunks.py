@@ -8,11 +8,11 @@ from datetime import timedelta
 import polars as pl
 from sqlalchemy import Connection, delete, func, insert, select
 
-from whytree.service.audit import chain, log
 from whytree.service.datasets.packing import Block, unpack
 from whytree.service.datasets.tables import dataset_chunks, datasets
-from whytree.service.db import Database
-from whytree.service.tables import now
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
+from whytree.service.log import audit_log, chain
 
 CHUNK_BYTES = 512 << 10
 ABANDONED_AFTER = timedelta(hours=1)
@@ -40,7 +40,7 @@ def write(db: Database, dataset_id: str, blocks: Iterable[Block]) -> int:
 def _pause(db: Database) -> float:
     """Locks are not fair: while decisions are being made, let them in between two writes."""
     with db.read() as conn:
-        is_quiet = log.head(conn).at < chain.timestamp(now() - QUIET_AFTER)
+        is_quiet = audit_log.head(conn).at < chain.timestamp(now() - QUIET_AFTER)
     return 0.0 if is_quiet else PAUSE_SECONDS
 
 

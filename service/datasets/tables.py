@@ -9,7 +9,7 @@ whole. That is why they have no foreign key.
 
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, Table, Text
 
-from whytree.service.tables import Json, Timestamp, metadata
+from whytree.service.infra.columns import Json, Timestamp, metadata
 
 datasets = Table(
     "datasets",

@@ -17,11 +17,11 @@ from whytree.core.errors import DataError
 from whytree.service.datasets import child, packing, reading, store
 from whytree.service.datasets.reading import grid, sources
 from whytree.service.datasets.reading.reader import Kinds
-from whytree.service.db import Database
-from whytree.service.errors import Problem
-from whytree.service.limits import MIB
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import MIB
+from whytree.service.infra.settings import Settings
 from whytree.service.schemas.datasets import Contents, Dataset, ReadOptions
-from whytree.service.settings import Settings
 
 logger = logging.getLogger("whytree")
 

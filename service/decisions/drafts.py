@@ -8,13 +8,13 @@ from typing import Any
 
 import orjson
 
+from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
-from whytree.core.schema import Schema
-from whytree.service.audit import chain
-from whytree.service.audit.chain import DECISION, REFUSAL, Entry, Header, Sealed
 from whytree.service.decisions.grants import Grant
 from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.log import chain
+from whytree.service.log.chain import DECISION, REFUSAL, Entry, Header, Sealed
 
 MOST_ROWS_PER_TURN = 50
 _SALT_DIGITS = 2 * chain.SALT_BYTES

@@ -8,11 +8,11 @@ from typing import Any
 import orjson
 import polars as pl
 
-from whytree.service.audit import search
-from whytree.service.db import Database
 from whytree.service.decisions import history
 from whytree.service.decisions.history import Document
-from whytree.service.spreadsheet import without_formulas
+from whytree.service.infra.database import Database
+from whytree.service.infra.spreadsheet import without_formulas
+from whytree.service.log import search
 
 CSV_COLUMNS = (
     *("id", "created_at", "model", "version", "actor", "reference", "decision", "prediction"),

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import authenticate
-from whytree.service.db import Database
 from whytree.service.decisions.orders import Order
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
+from whytree.service.log import audit_log
 from whytree.service.registry.catalog import Catalog, Served, VersionKey, deciding_version, key_of
 from whytree.service.registry.store import LIVE
-from whytree.service.tables import now
 
 CAPACITY = 4096
 
@@ -89,7 +89,7 @@ class Grants:
         if order.ref != LIVE:
             caller.require("read")
         version = key_of(conn, deciding_version(conn, order.model, order.ref))
-        entry = _Entry(caller, version, log.head(conn).changes)
+        entry = _Entry(caller, version, audit_log.head(conn).changes)
         if len(self._entries) >= CAPACITY:
             self._entries.clear()
         self._entries[order.authorization, order.model, order.ref] = entry

@@ -6,17 +6,17 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from whytree.core.features import quoted
-from whytree.core.policy import Policy
-from whytree.service.audit import chain, log, lookup, search
-from whytree.service.audit.cases import Case, cases_of
-from whytree.service.audit.events import criteria_for
-from whytree.service.audit.lookup import Record
+from whytree.core.data.features import quoted
+from whytree.core.model.policy import Policy
 from whytree.service.auth.caller import Caller
-from whytree.service.db import Database
+from whytree.service.compliance.events import criteria_for
 from whytree.service.decisions import retries
 from whytree.service.decisions.orders import stored_key
-from whytree.service.errors import Problem
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.log import audit_log, chain, lookup, search
+from whytree.service.log.cases import Case, cases_of
+from whytree.service.log.lookup import Record
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_version
 from whytree.service.schemas.common import Page
@@ -66,7 +66,7 @@ def override(
     """Append a person's decision, unless this is a retry. The original stays as it is."""
     content = request.model_dump()
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         _require_known_decision(conn, decision, request.decision)
@@ -74,8 +74,8 @@ def override(
         retry_key = stored_key(caller.name, f"override:{decision.seq}", idempotency_key)
         if earlier := retries.repeated_override(case, caller.name, content, retry_key):
             return sequel(earlier)
-        entry = log.entry_about(decision, chain.OVERRIDE, caller.name, content, retry_key)
-        receipt = log.append(conn, [entry])
+        entry = audit_log.entry_about(decision, chain.OVERRIDE, caller.name, content, retry_key)
+        receipt = audit_log.append(conn, [entry])
         derived.note_sequels(conn, decision.model, [decision.seq])
         return sequel(lookup.at_seq(conn, receipt.seq))
 

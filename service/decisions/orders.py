@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from whytree.service.errors import Problem
-from whytree.service.limits import Limits
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import Limits
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest

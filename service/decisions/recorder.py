@@ -13,21 +13,21 @@ from functools import partial
 from queue import SimpleQueue
 from time import thread_time
 
-from whytree.service.audit import log
-from whytree.service.audit.appender import appender_for
-from whytree.service.audit.beacon import Beacon
-from whytree.service.db import Database
 from whytree.service.decisions import retries
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grant, Grants
 from whytree.service.decisions.orders import Order, Outcome, check_batch_cost, check_batch_size
 from whytree.service.decisions.writer import AlreadyAnswered, Outdated, Writer
-from whytree.service.errors import Problem
-from whytree.service.limits import MIB
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import MIB
+from whytree.service.infra.settings import Settings
+from whytree.service.infra.weight import require_light
+from whytree.service.log import audit_log
+from whytree.service.log.appender import appender_for
+from whytree.service.log.head_logger import Beacon
 from whytree.service.metrics.meter import Meter
 from whytree.service.registry.catalog import Catalog
-from whytree.service.settings import Settings
-from whytree.service.weight import require_light
 
 TURN_SECONDS = 0.0005  # of a batch, before other requests get the event loop
 THREAD_TURN_SECONDS = 0.005  # of a slow model's batch, before others get the thread
@@ -105,7 +105,7 @@ class Recorder:
             may_repeat = isinstance(error, AlreadyAnswered) or error.status in (404, 409, 422)
             if may_repeat and (earlier := await asyncio.to_thread(self._recall, order)):
                 if isinstance(error, Problem):  # no commit has shown that a standby has the answer
-                    await asyncio.to_thread(log.check_writable, self._db)
+                    await asyncio.to_thread(audit_log.check_writable, self._db)
                 return earlier
             raise
         finally:

@@ -10,12 +10,12 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from whytree.service.audit.cases import Case
-from whytree.service.audit.lookup import Record, content_of
-from whytree.service.audit.tables import records
 from whytree.service.decisions.drafts import describe, result
 from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.log.cases import Case
+from whytree.service.log.lookup import Record, content_of
+from whytree.service.log.tables import records
 
 
 def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:

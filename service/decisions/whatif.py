@@ -7,11 +7,11 @@ from sqlalchemy import Connection
 
 from whytree.core.explain.account import account
 from whytree.core.explain.counterfactuals import counterfactuals
-from whytree.core.model import Model
-from whytree.service.audit import lookup
+from whytree.core.model.model import Model
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions.history import Document
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.log import lookup
 from whytree.service.registry.catalog import Catalog, Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import ExplainRequest, PredictRequest

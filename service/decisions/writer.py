@@ -8,14 +8,13 @@ from time import perf_counter
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from whytree.service.audit import chain, log
-from whytree.service.audit.appender import Appender
-from whytree.service.db import Database
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
 from whytree.service.decisions.orders import Outcome
-from whytree.service.errors import Problem
-from whytree.service.failures import DATABASE_FAILURES, without_rows
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import DATABASE_FAILURES, Problem, without_rows
+from whytree.service.log import audit_log, chain
+from whytree.service.log.appender import Appender
 from whytree.service.metrics.meter import Meter
 
 logger = logging.getLogger("whytree.decisions")
@@ -64,7 +63,7 @@ class Writer:
             return
         try:
             if perf_counter() - self._tried_at >= fresh_seconds:
-                log.check_writable(self._db, with_record=self.is_failing)
+                audit_log.check_writable(self._db, with_record=self.is_failing)
                 self._note(is_failing=False)
         except (SQLAlchemyError, *DATABASE_FAILURES) as error:
             self._note(is_failing=True)

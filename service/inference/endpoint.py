@@ -8,14 +8,14 @@ from typing import TypeVar
 import orjson
 from pydantic import ValidationError
 
-from whytree.service.bodies import Body
 from whytree.service.decisions.drafts import Draft
-from whytree.service.decisions.endpoint import Endpoint, Reply, idempotency_key
 from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.errors import Problem
+from whytree.service.http.bodies import Body
+from whytree.service.http.predict import Endpoint, Reply, idempotency_key
 from whytree.service.inference.inputs import Inputs, read_inputs
 from whytree.service.inference.outputs import chosen_outputs, response_body
-from whytree.service.process_log import REQUEST_ID
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.process_log import REQUEST_ID
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from whytree.core.features import quoted, text_of
-from whytree.core.model import Model
-from whytree.core.schema import suggestion
-from whytree.service.errors import Problem
+from whytree.core.data.features import quoted, text_of
+from whytree.core.data.schema import suggestion
+from whytree.core.model.model import Model
+from whytree.service.infra.errors import Problem
 from whytree.service.registry.catalog import Served
 from whytree.service.schemas.inference import Datatype, ModelMetadata, TensorMetadata
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from whytree.core.features import quoted
-from whytree.service.errors import Problem
+from whytree.core.data.features import quoted
+from whytree.service.infra.errors import Problem
 from whytree.service.schemas.inference import Tensor
 
 LENGTH_BYTES = 4  # before each element of a binary BYTES tensor

@@ -13,7 +13,7 @@ from dbos._migration import ensure_dbos_schema, run_dbos_migrations, should_migr
 from dbos._sys_db import SystemDatabase
 from sqlalchemy import Connection, event, func, select
 
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
 from whytree.service.schemas.jobs import JobKind
 
 APPLICATION = "whytree"

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from whytree.service.db import Database
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
 from whytree.service.jobs.tables import jobs, workers
-from whytree.service.tables import now
 
 
 def database_time(conn: Connection) -> datetime:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel
 from sqlalchemy import Connection, func, insert, select
 
-from whytree.service.audit import log
-from whytree.service.db import Database
-from whytree.service.errors import Problem
-from whytree.service.ids import new_id
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.ids import new_id
+from whytree.service.infra.limits import Limits
 from whytree.service.jobs.engine import Dispatcher
 from whytree.service.jobs.tables import jobs
-from whytree.service.limits import Limits
+from whytree.service.log import audit_log
 from whytree.service.schemas.jobs import Job, JobKind
-from whytree.service.tables import now
 
 
 class Retry(NamedTuple):
@@ -55,7 +55,7 @@ class JobQueue:
 
     def submit_within(self, conn: Connection, order: JobOrder) -> Job:
         """The job, its event and its place in the queue commit with the caller's transaction."""
-        log.lock(conn)
+        audit_log.lock(conn)
         if earlier := self.earlier(conn, order.actor, order.model, order.retry):
             return earlier
         self.require_room(conn)
@@ -76,7 +76,7 @@ class JobQueue:
         conn.execute(insert(jobs), columns | {"retry_key": retry_key, "fingerprint": fingerprint})
         self._dispatcher.enqueue(conn, order.kind, job.id)
         details = {"job_id": job.id, "kind": order.kind}
-        log.append_event(conn, "job.submitted", order.actor, details, order.model)
+        audit_log.append_event(conn, "job.submitted", order.actor, details, order.model)
         return job
 
     def earlier(

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, update
 
-from whytree.service.db import Database
-from whytree.service.failures import DATABASE_FAILURES
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import DATABASE_FAILURES
+from whytree.service.infra.limits import Limits
 from whytree.service.jobs.tables import jobs
-from whytree.service.limits import Limits
 from whytree.service.schemas.jobs import UNFINISHED, Job
 
 REPORT_EVERY_SECONDS = 1.0

@@ -4,15 +4,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Text, cast, select, update
 
-from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.paging import sized_page
 from whytree.service.jobs.tables import jobs
-from whytree.service.paging import sized_page
+from whytree.service.log import audit_log
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind, JobQuery, JobStatus
-from whytree.service.tables import now
 
 # For each kind: the scopes that may see a job. The first one submits and cancels it.
 SCOPES: dict[JobKind, tuple[str, ...]] = {
@@ -61,7 +61,7 @@ def cancel(db: Database, job_id: str, caller: Caller) -> Job:
     """From this commit on the job can publish nothing. Its worker notices within a second."""
     caller.require(SCOPES[job_for(db, job_id, caller).kind][0])
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         job = find_job(conn, job_id)
         if job.status in UNFINISHED:
             end(conn, job, "cancelled", caller.name)
@@ -78,7 +78,7 @@ def end(conn: Connection, job: Job, status: JobStatus, actor: str, **columns: An
     details = {"job_id": job.id, "kind": job.kind}
     if error := columns.get("error"):
         details["code"] = error["code"]  # its detail may quote a cell, and the log is permanent
-    log.append_event(conn, f"job.{status}", actor, details, job.model)
+    audit_log.append_event(conn, f"job.{status}", actor, details, job.model)
 
 
 def forget_dataset(conn: Connection, dataset_id: str) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import orjson
 
-from whytree.service.ids import new_id
+from whytree.service.infra.ids import new_id
 from whytree.service.metrics.meter import Meter, Reading
 
 logger = logging.getLogger(__name__)

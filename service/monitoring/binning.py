@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.data.features import UNSEEN, Feature, text_of
 from whytree.core.errors import DataError
-from whytree.core.features import UNSEEN, Feature, text_of
-from whytree.service.monitoring.baselines import Histogram
+from whytree.service.registry.baselines import Histogram
 from whytree.service.schemas.monitoring import BinKind
 
 _UNREADABLE = np.inf  # a code that no value has

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, literal_column, select
 
-from whytree.service.audit import chain, log
-from whytree.service.audit.cases import cases_at, cases_of
-from whytree.service.audit.lookup import Record
-from whytree.service.audit.search import first_records
-from whytree.service.audit.tables import IS_EVENT, is_only, records
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.infra.paging import PAGE_BYTES
+from whytree.service.log import audit_log, chain
+from whytree.service.log.cases import cases_at, cases_of
+from whytree.service.log.lookup import Record
+from whytree.service.log.search import first_records
+from whytree.service.log.tables import IS_EVENT, is_only, records
 from whytree.service.monitoring import derived
 from whytree.service.monitoring.counting import Gauge
 from whytree.service.monitoring.tables import tallies
 from whytree.service.monitoring.tally import Tally
-from whytree.service.paging import PAGE_BYTES
 from whytree.service.registry.tables import versions
 
 PAGE = 512
@@ -88,7 +88,7 @@ class Ledger:
             gauge.add_headers(tally, page)
             gauge.add_decisions(tally, cases)
             gauge.add_sequels(tally, cases)
-        head = log.head(conn)
+        head = audit_log.head(conn)
         is_settled = head.seq >= seqs[-1]  # no more records will join the block
         is_worth_it = read >= WORTH_SAVING or is_settled or bool(stored and stored.is_behind)
         return Counted(tally.document, head if block is not None and is_worth_it else None)
@@ -125,8 +125,10 @@ class Ledger:
         """What was appended while we counted found no tally to mark, so we look for it here."""
         values = {**self._key, "block": block, "as_of": as_of.seq, "tally": document}
         with self._db.write() as conn:
-            log.lock(conn)
-            if log.hash_at(conn, as_of.seq) != as_of.hash:  # a failover: we counted another log
+            audit_log.lock(conn)
+            if (
+                audit_log.hash_at(conn, as_of.seq) != as_of.hash
+            ):  # a failover: we counted another log
                 return
             erased, followed = _changed_blocks(conn, as_of.seq)
             if block in erased or not conn.scalar(select(versions.c.seq).filter_by(**self._key)):

@@ -4,13 +4,13 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from whytree.service.audit import lookup
-from whytree.service.audit.cases import cases_at
 from whytree.service.auth.caller import Caller
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
 from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
 from whytree.service.jobs.store import find_job
+from whytree.service.log import lookup
+from whytree.service.log.cases import cases_at
 from whytree.service.monitoring.tables import challenge_changes
 from whytree.service.registry import store as registry
 from whytree.service.schemas.audit import Paging

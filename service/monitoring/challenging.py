@@ -8,23 +8,23 @@ from typing import Any, Literal
 import numpy as np
 from sqlalchemy import Connection, insert, select
 
-from whytree.core.crew import Crew
-from whytree.core.encoding.table import Table
+from whytree.core.data.encoding import Table
+from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.core.features import text_of
-from whytree.core.model import Model
-from whytree.core.scoring import Scores
-from whytree.service.audit import chain, search
-from whytree.service.audit.cases import Case, cases_of
-from whytree.service.audit.tables import records
+from whytree.core.model.model import Model
+from whytree.core.predict.table import Scores
+from whytree.core.thread_pool import Crew
 from whytree.service.jobs.run import Finish, JobResult, Run
-from whytree.service.monitoring import baselines
+from whytree.service.log import chain, search
+from whytree.service.log.cases import Case, cases_of
+from whytree.service.log.tables import records
 from whytree.service.monitoring.challenges import action_of
 from whytree.service.monitoring.counting import scorecard_for
 from whytree.service.monitoring.outcomes import versions_predicting
 from whytree.service.monitoring.scorecard import ALL, FEWEST_OUTCOMES, Guess, Scorecard
 from whytree.service.monitoring.tables import challenge_changes
 from whytree.service.monitoring.tally import Spread, Tally
+from whytree.service.registry import baselines
 from whytree.service.registry import store as registry
 from whytree.service.schemas.monitoring import Challenge, ChallengeRequest, DecisionChange, Duel
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from whytree.core.arrays import Ints
-from whytree.core.features import text_of
-from whytree.core.model import Model
-from whytree.service.audit import chain
-from whytree.service.audit.cases import Case
-from whytree.service.audit.lookup import Record
-from whytree.service.monitoring.baselines import Baseline
+from whytree.core.data.features import text_of
+from whytree.core.model.model import Model
+from whytree.service.log import chain
+from whytree.service.log.cases import Case
+from whytree.service.log.lookup import Record
 from whytree.service.monitoring.binning import Binner
 from whytree.service.monitoring.scorecard import ALL, Guess, Scorecard
 from whytree.service.monitoring.tally import Tally
+from whytree.service.registry.baselines import Baseline
 
 TRAFFIC, DAYS = "traffic", "days"
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.model import Model
-from whytree.core.tree import Tree
-from whytree.service.monitoring.baselines import Baseline
+from whytree.core.model.model import Model
+from whytree.core.model.tree import Tree
+from whytree.service.registry.baselines import Baseline
 
 
 def expected(model: Model, baseline: Baseline | None, live: Floats) -> Floats | None:

@@ -3,13 +3,13 @@
 import threading
 from contextlib import nullcontext
 
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.infra.weight import require_light
 from whytree.service.monitoring.blocks import Ledger
 from whytree.service.monitoring.report import Question, answer
 from whytree.service.registry import store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.schemas.monitoring import Monitoring, MonitoringQuery
-from whytree.service.weight import require_light
 
 MOST_RECORDS_READ_HERE = 500
 

@@ -8,12 +8,12 @@ from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import uploads
 from whytree.service.datasets.reading.numbers import EITHER_WAY
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 from whytree.service.monitoring import outcomes
 from whytree.service.registry import store as registry
 from whytree.service.schemas.datasets import Kind, ReadOptions
 from whytree.service.schemas.monitoring import OutcomeSummary
-from whytree.service.settings import Settings
 
 NAMING_COLUMNS = ("decision_id", "reference")
 

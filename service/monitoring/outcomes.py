@@ -7,16 +7,16 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
+from whytree.core.data.features import Feature, Kind, Label, quoted
 from whytree.core.errors import DataError
-from whytree.core.features import Feature, Kind, Label, quoted
-from whytree.service.audit import chain, log, lookup
-from whytree.service.audit.cases import cases_of
-from whytree.service.audit.lookup import Record
-from whytree.service.audit.tables import records
 from whytree.service.auth.caller import Caller
-from whytree.service.db import Database
 from whytree.service.decisions.history import Document, sequel
-from whytree.service.errors import Problem
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.log import audit_log, chain, lookup
+from whytree.service.log.cases import cases_of
+from whytree.service.log.lookup import Record
+from whytree.service.log.tables import records
 from whytree.service.monitoring import derived
 from whytree.service.registry import store as registry
 from whytree.service.registry.tables import versions
@@ -36,7 +36,7 @@ _OUTLINE = select(
 def record_one(db: Database, caller: Caller, identifier: str, value: Any) -> Document:
     """The outcome now in force. Sending it again adds nothing."""
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         value = _Targets(decision.model).read(conn, decision.version, value)
@@ -50,7 +50,7 @@ def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -
         registry.find_model(conn, model)
     summary, targets, numbered = OutcomeSummary(), _Targets(model), enumerate(rows)
     while some := [(place, _parsed(row)) for place, row in islice(numbered, ROWS_PER_STEP)]:
-        with log.step(db) as conn:
+        with audit_log.step(db) as conn:
             finder = _Finder(conn, model, [row for _, row in some if isinstance(row, OutcomeRow)])
             accepted = []
             for place, row in some:
@@ -110,10 +110,12 @@ def _append(
         summary.recorded += 1
         summary.corrected += known[decision.seq] is not None
         known[decision.seq] = value
-        entries.append(log.entry_about(decision, chain.OUTCOME, caller.name, {"value": value}))
+        entries.append(
+            audit_log.entry_about(decision, chain.OUTCOME, caller.name, {"value": value})
+        )
         seqs.append(decision.seq)
     if entries:
-        receipt = log.append(conn, entries)
+        receipt = audit_log.append(conn, entries)
         summary.audit = Receipt(seq=receipt.seq, hash=receipt.hash)
         derived.note_sequels(conn, outcomes[0][0].model, seqs)
 

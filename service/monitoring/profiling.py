@@ -6,16 +6,16 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Floats
-from whytree.core.crew import Crew
-from whytree.core.encoding.inference import infer_feature
-from whytree.core.encoding.sources import open_column
-from whytree.core.encoding.table import encode_column
-from whytree.core.features import Feature, Label
+from whytree.core.data.encoding import encode_column
+from whytree.core.data.features import Feature, Label
+from whytree.core.data.sources import open_column
+from whytree.core.data.type_inference import infer_feature
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model import Model
-from whytree.core.scoring import end_nodes
-from whytree.service.monitoring.baselines import Baseline, Histogram
+from whytree.core.model.model import Model
+from whytree.core.predict.table import end_nodes
+from whytree.core.thread_pool import Crew
 from whytree.service.monitoring.binning import Binner
+from whytree.service.registry.baselines import Baseline, Histogram
 
 FEATURE_RANGES, FEATURE_CATEGORIES = 10, 20
 GROUP_RANGES, GROUP_CATEGORIES = 4, 50

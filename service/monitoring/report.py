@@ -9,13 +9,14 @@ from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from whytree.core.report.types import Quality
-from whytree.service.audit import search
-from whytree.service.db import Database
-from whytree.service.monitoring import baselines, drift, segments
+from whytree.service.infra.database import Database
+from whytree.service.log import search
+from whytree.service.monitoring import drift, segments
 from whytree.service.monitoring.blocks import Ledger
 from whytree.service.monitoring.counting import DAYS, TRAFFIC, Gauge
 from whytree.service.monitoring.scorecard import ALL, FEWEST_OUTCOMES
 from whytree.service.monitoring.tally import Tally
+from whytree.service.registry import baselines
 from whytree.service.registry import store as registry
 from whytree.service.registry.catalog import Catalog
 from whytree.service.schemas.audit import LARGEST_SEQ

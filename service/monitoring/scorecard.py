@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from whytree.core.features import text_of
+from whytree.core.data.features import text_of
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.report.types import CalibrationBin, Quality
 from whytree.service.monitoring.tally import Counts, Spread, Tally

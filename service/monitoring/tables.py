@@ -2,8 +2,8 @@
 
 from sqlalchemy import Boolean, Column, ForeignKeyConstraint, Index, Integer, Table, Text
 
+from whytree.service.infra.columns import BigInt, Json, metadata
 from whytree.service.registry.tables import versions
-from whytree.service.tables import BigInt, Json, metadata
 
 
 def _of_a_version() -> ForeignKeyConstraint:

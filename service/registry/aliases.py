@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, delete, insert, or_, select
 
-from whytree.service.audit import log, search
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.log import audit_log, search
 from whytree.service.registry import store
 from whytree.service.registry.tables import alias_moves, aliases, versions
 from whytree.service.schemas.common import Page, page_of
@@ -23,13 +23,15 @@ def move(
     reason: str | None = None,
 ) -> AliasMove:
     """Point an alias at a version, or remove it. No later decision uses the old target."""
-    log.lock(conn)
+    audit_log.lock(conn)
     previous = store.alias_target(conn, model, alias)
     conn.execute(delete(aliases).filter_by(model=model, alias=alias))
     if version is not None:
         conn.execute(insert(aliases).values(model=model, alias=alias, version=version))
     details = {"alias": alias, "previous": previous, "cause": cause, "reason": reason}
-    event = log.append_event(conn, "alias.moved", actor, details, model, version, invalidates=True)
+    event = audit_log.append_event(
+        conn, "alias.moved", actor, details, model, version, invalidates=True
+    )
     row = {"model": model, "version": version, "actor": actor, "seq": event.seq, "at": event.at}
     conn.execute(insert(alias_moves), row | details)
     return AliasMove.model_validate(row | details)

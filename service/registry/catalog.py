@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection, Row
 
-from whytree.core.model import Model
-from whytree.service.audit import log
-from whytree.service.errors import Problem
+from whytree.core.model.model import Model
+from whytree.service.infra.errors import Problem
+from whytree.service.log import audit_log
 from whytree.service.registry import store
 
 QUICK_NODES = 500  # that one row may visit
@@ -47,7 +47,7 @@ def _is_quick(model: Model) -> bool:
 
 
 def key_of(conn: Connection, version: Row[Any]) -> VersionKey:
-    return VersionKey(version.version, version.digest, log.hash_at(conn, version.seq))
+    return VersionKey(version.version, version.digest, audit_log.hash_at(conn, version.seq))
 
 
 def deciding_version(conn: Connection, model: str, ref: int | str) -> Row[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from whytree.core.explain.regions import clauses, regions
 from whytree.core.export import wording
 from whytree.core.export.nodes import read_nodes
-from whytree.core.model import Model
+from whytree.core.model.model import Model
 from whytree.service.schemas.registry import (
     Change,
     Comparison,

@@ -3,10 +3,10 @@
 from typing import Any
 
 from whytree.core.learn.pruning import prune, pruning_path
-from whytree.core.model import Model
-from whytree.core.policy import Policy
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
 from whytree.service.registry import listing, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once

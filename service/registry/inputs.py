@@ -5,9 +5,9 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection
 
+from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
-from whytree.core.schema import Schema
-from whytree.service.audit import chain, search
+from whytree.service.log import chain, search
 from whytree.service.registry import store
 
 RECENT_DECISIONS = 200

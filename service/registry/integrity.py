@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Text, select, type_coerce
 
-from whytree.service.audit.lookup import at_seq
+from whytree.service.log.lookup import at_seq
 from whytree.service.registry import store
 from whytree.service.registry.tables import alias_moves, aliases, models, versions
 

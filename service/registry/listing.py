@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from whytree.service.auth.caller import Caller
-from whytree.service.paging import sized_page
+from whytree.service.infra.paging import sized_page
 from whytree.service.registry import store
 from whytree.service.registry.tables import models, versions
 from whytree.service.schemas.common import Page, page_of

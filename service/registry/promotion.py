@@ -2,10 +2,10 @@
 
 from sqlalchemy import Connection, update
 
-from whytree.core.schema import Schema
-from whytree.service.audit import log
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.core.data.schema import Schema
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.log import audit_log
 from whytree.service.registry import aliases, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.inputs import new_inputs
@@ -20,7 +20,7 @@ def set_alias(
     with db.read() as conn:  # opening a large model is slow, so not under the lock
         target = catalog.open(conn, model, change.version)
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         store.find_version(conn, model, target.version)
         _require_expected(conn, model, alias, change)
         if store.alias_target(conn, model, alias) == target.version:
@@ -32,7 +32,7 @@ def set_alias(
 
 def remove_alias(db: Database, model: str, alias: str, actor: str) -> None:
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         store.find_version(conn, model, alias)
         if alias == LIVE:
             detail = "A model always has a live version. To stop its decisions, suspend it."
@@ -48,7 +48,7 @@ def roll_back(
             _require_expected(conn, model, LIVE, request)
             target = catalog.open(conn, model, aliases.version_before(conn, model))
         with db.write() as conn:
-            log.lock(conn)
+            audit_log.lock(conn)
             _require_expected(conn, model, LIVE, request)
             if aliases.version_before(conn, model) != target.version:
                 continue
@@ -62,7 +62,7 @@ def set_suspended(
     db: Database, model: str, suspended: bool, request: Explanation, actor: str
 ) -> None:
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         if store.find_model(conn, model).suspended == suspended:
             return
         values = {
@@ -71,7 +71,7 @@ def set_suspended(
         }
         conn.execute(update(models).where(models.c.name == model).values(values))
         kind = "model.suspended" if suspended else "model.resumed"
-        log.append_event(conn, kind, actor, request.model_dump(), model, invalidates=True)
+        audit_log.append_event(conn, kind, actor, request.model_dump(), model, invalidates=True)
 
 
 def require_alias_at(conn: Connection, model: str, alias: str, expected: int | None) -> None:

@@ -7,20 +7,19 @@ from typing import Any, Self
 import orjson
 from sqlalchemy import Connection, delete, insert, select, update
 
-from whytree.core import artifact
-from whytree.core.model import Model
-from whytree.core.size import SizeLimit
-from whytree.service.audit import log
-from whytree.service.errors import Problem
-from whytree.service.limits import Limits
-from whytree.service.monitoring import baselines
-from whytree.service.registry import aliases, store
+from whytree.core.model import artifact
+from whytree.core.model.model import Model
+from whytree.core.model.size import SizeLimit
+from whytree.service.infra.columns import now
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import Limits
+from whytree.service.log import audit_log
+from whytree.service.registry import aliases, baselines, store
 from whytree.service.registry.integrity import description_digest
 from whytree.service.registry.tables import models, version_chunks, versions
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Input, Lineage, Metrics, Summary
 from whytree.service.schemas.training import Recipe
-from whytree.service.tables import now
 
 CHUNK_BYTES = 1 << 20
 LIBRARY_VERSION = installed_version("whytree")
@@ -80,13 +79,13 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
 
 def publish(conn: Connection, name: str, draft: Draft) -> int:
     """Store the next version of a model. Its first creates the model, and goes live."""
-    log.lock(conn)
+    audit_log.lock(conn)
     number = _next_number(conn, name)
     author = draft.lineage.author
     facts = {"hash": draft.hash, "digest": draft.digest, **draft.lineage.model_dump()}
     description = description_digest(*map(orjson.dumps, draft.description.values()))
     details = {**facts, "description_digest": description}
-    event = log.append_event(conn, "version.created", author, details, name, number)
+    event = audit_log.append_event(conn, "version.created", author, details, name, number)
     key = {"model": name, "version": number}
     conn.execute(
         insert(versions),
@@ -104,7 +103,7 @@ def publish(conn: Connection, name: str, draft: Draft) -> int:
 
 def publish_once(conn: Connection, name: str, draft: Draft) -> int:
     """For a version that no job makes: a repeated request gets the one that it made before."""
-    log.lock(conn)
+    audit_log.lock(conn)
     lineage = draft.lineage.model_dump(include={"origin", "parent", "author", "source"})
     alike = select(versions).filter_by(model=name, digest=draft.digest, **lineage)
     for earlier in conn.execute(alike.order_by(versions.c.version)).all():
@@ -115,17 +114,17 @@ def publish_once(conn: Connection, name: str, draft: Draft) -> int:
 
 def withdraw(conn: Connection, name: str, ref: str, actor: str) -> None:
     """Delete a version that nothing depends on. Its number is not used again."""
-    log.lock(conn)
+    audit_log.lock(conn)
     number = store.find_version(conn, name, ref).version
     held_by = [alias for alias, at in store.aliases_of(conn, name).items() if at == number]
     if held_by:
         detail = f"The alias {held_by[0]!r} points at version {number}. Move it first."
         raise Problem(409, "version_in_use", detail)
-    if log.has_decisions(conn, name, number):
+    if audit_log.has_decisions(conn, name, number):
         detail = f"Version {number} has decisions on record. It is kept so that they can be shown."
         raise Problem(409, "version_has_decisions", detail)
     conn.execute(delete(versions).filter_by(model=name, version=number))
-    log.append_event(conn, "version.deleted", actor, {}, name, number, invalidates=True)
+    audit_log.append_event(conn, "version.deleted", actor, {}, name, number, invalidates=True)
 
 
 def _next_number(conn: Connection, name: str) -> int:

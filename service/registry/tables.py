@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-from whytree.service.tables import BigInt, Json, Timestamp, metadata
+from whytree.service.infra.columns import BigInt, Json, Timestamp, metadata
 
 models = Table(
     "models",

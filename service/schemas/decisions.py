@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from whytree.core.answer import Operator
+from whytree.core.model.answer import Operator
 from whytree.service.schemas.audit import (
     LogFilter,
     Paging,

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from whytree.core.features import Kind
-from whytree.core.features import Label as ClassLabel
+from whytree.core.data.features import Kind
+from whytree.core.data.features import Label as ClassLabel
 from whytree.core.learn.parameters import ENSEMBLES
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.schemas.common import (
     LARGEST_INTEGER,

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from whytree.core.features import Kind
+from whytree.core.data.features import Kind
 from whytree.core.learn.parameters import Parameters
-from whytree.core.policy import Policy
-from whytree.service.cron import next_run, time_zone
+from whytree.core.model.policy import Policy
 from whytree.service.schemas.common import Label, Notice, RequestBody, example
+from whytree.service.schemas.cron import next_run, time_zone
 
 Task = Literal["classification", "regression"]
 Promote = Literal["never", "always", "if_better"]

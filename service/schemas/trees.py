@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from whytree.core.answer import Operator
-from whytree.core.features import Label
+from whytree.core.data.features import Label
+from whytree.core.model.answer import Operator
 from whytree.service.schemas.registry import Subtree
 
 Count = int | float  # fractional under C4.5

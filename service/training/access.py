@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from whytree.core.features import quoted
+from whytree.core.data.features import quoted
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading.header import loosely
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
 from whytree.service.registry.tables import versions
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.training import Recipe, TrainingOrder

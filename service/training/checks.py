@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import polars as pl
 
-from whytree.core.encoding.sources import missing_rows, open_column
+from whytree.core.data.schema import Schema, suggestion
+from whytree.core.data.sources import missing_rows, open_column
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn import targets
 from whytree.core.learn.parameters import Parameters
-from whytree.core.schema import Schema, suggestion
 from whytree.service.datasets.reading import match_name
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.training import Recipe, TrainingOrder
 

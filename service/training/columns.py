@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from whytree.core.features import Label
-from whytree.core.schema import Schema
+from whytree.core.data.features import Label
+from whytree.core.data.schema import Schema
 from whytree.service.datasets import reading
 from whytree.service.datasets.reading import labels
 from whytree.service.datasets.reading.header import match_names

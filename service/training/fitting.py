@@ -6,20 +6,19 @@ from functools import partial
 import polars as pl
 from sqlalchemy import Connection
 
+from whytree.core.data.schema import Schema
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.survey import survey
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.assessing import assess
-from whytree.core.schema import Schema
-from whytree.service.audit import log
 from whytree.service.datasets import store as datasets
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import Limits
 from whytree.service.jobs.run import Finish, JobResult, Run
-from whytree.service.limits import Limits
-from whytree.service.monitoring import baselines
+from whytree.service.log import audit_log
 from whytree.service.monitoring.profiling import profile
-from whytree.service.registry import aliases, promotion
+from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
 from whytree.service.schemas.common import Notice
@@ -75,7 +74,9 @@ def train(run: Run) -> Finish:
         baselines.save(conn, run.model, version, baseline)
         if recorded:
             details = {"rows": recorded.added, "as_of": recorded.as_of}
-            log.append_event(conn, "outcomes.included", run.job.actor, details, run.model, version)
+            audit_log.append_event(
+                conn, "outcomes.included", run.job.actor, details, run.model, version
+            )
         result = TrainingResult(
             version=version,
             hash=draft.hash,
@@ -124,7 +125,7 @@ def _recorded_rows(run: Run, frame: pl.DataFrame, recipe: Recipe, params: Parame
     recipe, inputs = recipe.model_copy(update={"task": task}), alone.schema
     del alone
     with run.db.read() as conn:
-        as_of = log.head(conn).seq
+        as_of = audit_log.head(conn).seq
     return with_outcomes(run.db, run.model, frame, recipe, inputs, as_of)
 
 

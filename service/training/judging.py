@@ -9,17 +9,17 @@ import polars as pl
 from sqlalchemy import Row
 
 from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.core.features import text_of
 from whytree.core.learn.copies import most_copies
 from whytree.core.learn.losses import LEAST_PROBABILITY
-from whytree.core.model import Model
-from whytree.core.scoring import score
+from whytree.core.model.model import Model
+from whytree.core.predict.table import score
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading import labels
-from whytree.service.db import Database
-from whytree.service.errors import Problem
-from whytree.service.monitoring import baselines
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.registry import baselines
 from whytree.service.registry import store as registry
 from whytree.service.schemas.training import Judgement, Promotion, Recipe
 from whytree.service.training.columns import read_by, respelled, with_labels

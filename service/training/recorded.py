@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import polars as pl
 from sqlalchemy import Connection
 
+from whytree.core.data.features import Feature
+from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
-from whytree.core.features import Feature
-from whytree.core.schema import Schema
-from whytree.service.audit import chain, search
-from whytree.service.audit.cases import Case, cases_at
-from whytree.service.audit.lookup import Record
 from whytree.service.datasets.packing import kind_of
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.log import chain, search
+from whytree.service.log.cases import Case, cases_at
+from whytree.service.log.lookup import Record
 from whytree.service.monitoring.outcomes import versions_predicting
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.training import Recipe

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Array
-from whytree.core.model import Model
-from whytree.core.scoring import score
+from whytree.core.model.model import Model
+from whytree.core.predict.table import score
 from whytree.service.datasets import store as datasets
 from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.registry import store as registry

@@ -7,20 +7,19 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from whytree.core.errors import WhytreeError
-from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import holders
 from whytree.service.auth.keys import SCHEDULE
-from whytree.service.cron import next_run
 from whytree.service.datasets import store as datasets
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
 from whytree.service.jobs.heartbeat import database_time
 from whytree.service.jobs.queue import JobOrder, JobQueue
 from whytree.service.jobs.store import find_job
-from whytree.service.monitoring import baselines
-from whytree.service.registry import aliases, listing, store
+from whytree.service.log import audit_log
+from whytree.service.registry import aliases, baselines, listing, store
 from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.cron import next_run
 from whytree.service.schemas.jobs import UNFINISHED, Job
 from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
 from whytree.service.training import access
@@ -36,11 +35,11 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
     if request.promote != "never":
         caller.require("promote")
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         store.find_model(conn, model)
         earlier = _row(conn, model, name)
         details = {"name": name, **request.model_dump()}
-        event = log.append_event(conn, "schedule.saved", caller.name, details, model)
+        event = audit_log.append_event(conn, "schedule.saved", caller.name, details, model)
         values = details | {
             # A key that is limited to some models must not reach others' datasets by their name.
             "uploader": None if caller.models is None else caller.name,
@@ -58,10 +57,10 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
 
 def remove(db: Database, model: str, name: str, caller: Caller) -> None:
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         _require_authority(caller, describe(conn, model, name))
         conn.execute(delete(schedules).filter_by(model=model, name=name))
-        log.append_event(conn, "schedule.deleted", caller.name, {"name": name}, model)
+        audit_log.append_event(conn, "schedule.deleted", caller.name, {"name": name}, model)
 
 
 def describe(conn: Connection, model: str, name: str) -> Schedule:
@@ -87,7 +86,7 @@ def fire_due(db: Database, queue: JobQueue) -> None:
         if not _due(conn):
             return
     with db.write() as conn:
-        log.lock(conn)
+        audit_log.lock(conn)
         for schedule in _due(conn):
             _fire(conn, queue, schedule)
 

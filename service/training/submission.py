@@ -6,14 +6,15 @@ from typing import Any
 from sqlalchemy import Connection
 
 from whytree.core.learn.parameters import ENSEMBLES, Parameters
-from whytree.service.audit import log
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import Limits
+from whytree.service.infra.weight import require_light
 from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
-from whytree.service.limits import Limits
+from whytree.service.log import audit_log
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
 from whytree.service.schemas.jobs import Job
@@ -27,7 +28,6 @@ from whytree.service.schemas.training import (
 )
 from whytree.service.training import access, checks
 from whytree.service.training.columns import as_ordered, names_as_ordered, spelled_like
-from whytree.service.weight import require_light
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -109,7 +109,7 @@ class Submission:
         with self.db.read() as conn:
             earlier = self.queue.earlier(conn, self.caller.name, self.model, retry)
         if earlier:
-            log.check_writable(self.db)  # or a standby might not have the job yet
+            audit_log.check_writable(self.db)  # or a standby might not have the job yet
             return earlier
         with self.db.read() as conn:
             self.queue.require_room(conn)

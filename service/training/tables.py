@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Table, Text
 
-from whytree.service.tables import BigInt, Json, Timestamp, metadata
+from whytree.service.infra.columns import BigInt, Json, Timestamp, metadata
 
 schedules = Table(
     "schedules",

@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from whytree.core.answer import Decision
     from whytree.core.errors import (
         DataError,
         FallbackWarning,
@@ -28,7 +27,8 @@ if TYPE_CHECKING:
     from whytree.core.estimators.reporting import training_report
     from whytree.core.estimators.streaming import HoeffdingClassifier
     from whytree.core.estimators.trees import TreeClassifier, TreeRegressor
-    from whytree.core.policy import Policy
+    from whytree.core.model.answer import Decision
+    from whytree.core.model.policy import Policy
     from whytree.service.client import ApiError, Client, JobError, NoAnswerError
 
 __all__ = [

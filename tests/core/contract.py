@@ -6,8 +6,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.core.oracle import holds
 from tests.core.trained import as_read
-from whytree.core import artifact
-from whytree.core.scoring import score
+from whytree.core.model import artifact
+from whytree.core.predict.table import score
 
 
 def every_step_is_true_of_the_row_and_the_path_leads_to_the_leaf(model, rows):

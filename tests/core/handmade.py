@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whytree.core.features import Feature
-from whytree.core.integrity import check_model
-from whytree.core.model import Model
-from whytree.core.policy import Policy
-from whytree.core.schema import Schema
-from whytree.core.tree import NO_BRANCH, Tree
+from whytree.core.data.features import Feature
+from whytree.core.data.schema import Schema
+from whytree.core.model.integrity import check_model
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
+from whytree.core.model.tree import NO_BRANCH, Tree
 
 
 class Split(NamedTuple):

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from whytree.core.crew import Crew
 from whytree.core.learn.learner import learn
 from whytree.core.learn.multiway import survey_multiway
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.thread_pool import Crew
 
 
 def days(text, columns=("outlook", "temperature", "humidity", "windy", "play")):

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+from whytree.core.data.features import text_of
 from whytree.core.export import export
-from whytree.core.features import text_of
 
 COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN"}
 

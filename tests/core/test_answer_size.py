@@ -8,7 +8,6 @@ import pytest
 
 from tests.core import contract
 from tests.core.handmade import Split, balanced, category, chain, handmade, number
-from whytree.core.ensemble import Ensemble
 from whytree.core.errors import ModelFileError, ParameterError
 from whytree.core.explain import counterfactuals as search
 from whytree.core.explain.account import account
@@ -16,7 +15,8 @@ from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.export import export, length
 from whytree.core.export.nodes import node_document
 from whytree.core.learn.pruning import pruning_path
-from whytree.core.model import Tuning
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.model import Tuning
 
 POLICY = {"adverse_class": "bad"}
 ZIPS = [f"zip{at}" for at in range(9000)]

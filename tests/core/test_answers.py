@@ -1,9 +1,9 @@
 """How an answer is put into words."""
 
 from whytree import TreeClassifier
-from whytree.core.answer import Decision
 from whytree.core.estimators.ensembles import ForestRegressor
 from whytree.core.explain.account import account
+from whytree.core.model.answer import Decision
 
 
 def test_a_blend_prints_the_leaves_that_it_mixed():

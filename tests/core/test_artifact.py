@@ -7,8 +7,8 @@ import pytest
 
 from tests.core.tables import random_table
 from whytree import ModelFileError, TreeClassifier, load
-from whytree.core import artifact
-from whytree.core.scoring import score
+from whytree.core.model import artifact
+from whytree.core.predict.table import score
 
 X, Y = random_table(1)
 

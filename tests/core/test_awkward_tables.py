@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from whytree import DataError, ParameterError, TreeClassifier, TreeRegressor, WhytreeWarning
-from whytree.core import artifact
+from whytree.core.model import artifact
 
 Y = ["a", "b", "a", "b"]
 RISING = [[1], [2], [3], [4]]

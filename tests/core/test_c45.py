@@ -10,7 +10,7 @@ from tests.core.multiway import WEATHER, candidates, fit
 from tests.core.tables import random_frame
 from whytree.core.learn.error_pruning import added_errors, error_cuts
 from whytree.core.learn.multiway import simplifying
-from whytree.core.scoring import score
+from whytree.core.predict.table import score
 
 C45 = {"algorithm": "c4.5"}
 HUMIDITY = [85, 90, 86, 96, 80, 70, 65, 95, 70, 80, 70, 90, 75, 91]

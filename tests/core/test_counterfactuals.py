@@ -8,9 +8,9 @@ import pytest
 
 from tests.core.handmade import Split, category, chain, handmade, number
 from tests.core.trained import KINDS, as_read, edge_values, trained
+from whytree.core.data.features import Feature
 from whytree.core.explain.counterfactuals import counterfactuals
-from whytree.core.features import Feature
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 
 BAD, GOOD = (5, 0), (0, 5)
 

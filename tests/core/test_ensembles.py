@@ -24,7 +24,7 @@ from whytree import (
     load,
     training_report,
 )
-from whytree.core import artifact, crew
+from whytree.core import thread_pool
 from whytree.core.estimators.ensembles import (
     BoostingClassifier,
     BoostingRegressor,
@@ -36,7 +36,8 @@ from whytree.core.export import export
 from whytree.core.learn.ensembles import boosting, newton_tree
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pruning import pruning_path
-from whytree.core.scoring import score
+from whytree.core.model import artifact
+from whytree.core.predict.table import score
 
 pytestmark = pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning")
 
@@ -193,7 +194,7 @@ def test_infinity_is_refused(kind, value):
 
 @each_kind
 def test_threads_row_order_and_the_scale_of_weights_change_nothing(kind, classes, monkeypatch):
-    monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 100)
+    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 100)
     monkeypatch.setattr(newton_tree, "_CELLS_WORTH_THREADS", 100)
     X, y = table(classes, rows=3500)
     rng = np.random.default_rng(0)

@@ -19,10 +19,10 @@ import whytree
 from tests.core.contract import assert_passes_scikit_learns_checks
 from tests.core.tables import random_table
 from whytree import DataError, ParameterError, TreeClassifier, TreeRegressor, WhytreeWarning
-from whytree.core.artifact import model_hash
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.artifact import model_hash
 
 X, Y = random_table(0, rows=200)
 COUNTS_ROWS = {
@@ -200,7 +200,7 @@ def test_progress_rises_to_the_end(pruning):
 
 LONG_FIT = """
 import numpy as np, signal, threading, whytree
-from whytree.core.crew import Crew
+from whytree.core.thread_pool import Crew
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 X = np.random.default_rng(0).random((400_000, 20))
 advance = Crew.advance

@@ -6,8 +6,9 @@ import pytest
 
 from tests.core.oracle import best_split, branches_taken
 from whytree import ForestClassifier, TreeClassifier, TreeRegressor
-from whytree.core import artifact, crew
+from whytree.core import thread_pool
 from whytree.core.learn import binning, cart
+from whytree.core.model import artifact
 
 TASKS = [("gini", 2), ("entropy", 2), ("gini", 4), ("entropy", 3), ("squared_error", 0)]
 
@@ -25,7 +26,7 @@ def search_path(request, monkeypatch):
             cart, "make_plan", lambda *given: make_plan(*given)._replace(list_entries=0)
         )
     if path == "threads":
-        monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 1)
+        monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 1)
         monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1)
         monkeypatch.setattr(cart, "_CELLS_WORTH_SHARING", 1)
 
@@ -111,7 +112,7 @@ def test_histograms_and_threads_grow_the_tree_that_lists_do(monkeypatch, criteri
     params = {"max_depth": 9, "min_samples_leaf": 1 + 10 * (seed // 2)}
     order = rng.permutation(len(X))
     shuffled = X[order], y[order], None if weights is None else weights[order]
-    monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 1000)
+    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 1000)
     monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1000)
     fast = estimator_for(criterion, **params).fit(*shuffled)
     monkeypatch.setattr(cart, "SORT_BELOW", len(X))
@@ -123,7 +124,7 @@ def test_histograms_and_threads_grow_the_tree_that_lists_do(monkeypatch, criteri
 @pytest.mark.parametrize("copies", [1, 8])
 def test_chains_of_near_ties_end_alike_in_any_order_and_on_any_threads(monkeypatch, heavy, copies):
     """Beside a few heavy rows, each light one moves a gain by less than the width of a tie."""
-    monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 1000)
+    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 1000)
     monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1000)
     monkeypatch.setattr(cart, "_CELLS_WORTH_SHARING", 1)
     rng = np.random.default_rng(0)

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 from tests.core.handmade import Split, category, handmade, number
+from whytree.core.data.features import Feature, normalized
+from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
 from whytree.core.export import export
-from whytree.core.features import Feature, normalized
-from whytree.core.schema import Schema
 
 FEATURES = [
     number("f"),

@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from whytree.core import artifact
 from whytree.core.errors import DataError, ModelFileError
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.size import SizeLimit, tree_bytes
+from whytree.core.model import artifact
+from whytree.core.model.size import SizeLimit, tree_bytes
 
 PINNED = sorted(set((Path(__file__).parents[1] / "formats/0.1.0").glob("*.json")))
 PINNED = [path for path in PINNED if path.name != "answers.json"]

@@ -13,7 +13,7 @@ from tests.core.trained import KINDS, probes, trained
 from whytree.core.errors import PolicyError
 from whytree.core.explain.account import account
 from whytree.core.explain.support import wilson_interval
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 
 BANDS = [
     {"up_to": 0.2, "decision": "approve"},

@@ -18,8 +18,8 @@ from whytree.core.explain.figures import figure
 from whytree.core.explain.regions import region_of, regions
 from whytree.core.export import FORMATS, export
 from whytree.core.export.nodes import node_document, tree_document
-from whytree.core.model import Candidate
-from whytree.core.policy import Policy
+from whytree.core.model.model import Candidate
+from whytree.core.model.policy import Policy
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = 'a"b\\\n</text>&amp;\x1b[0m\u202e'

@@ -13,10 +13,10 @@ from whytree import DataError, ParameterError, Policy, TreeClassifier, training_
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.predict.table import score
 from whytree.core.report import held_out
 from whytree.core.report.assessing import assess
 from whytree.core.report.types import Report
-from whytree.core.scoring import score
 
 
 def assessed(frame, validation=None, weight=None, policy=None, progress=None, task=None, **given):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.core.trained import as_read
 from whytree import DataError, TreeClassifier
-from whytree.core import crew
+from whytree.core import thread_pool
 from whytree.core.estimators.ensembles import ForestRegressor
 
 TABLE = pl.DataFrame(
@@ -110,7 +110,7 @@ def test_a_table_is_refused_for_infinity_that_no_walk_reads(estimator, layout, m
     fitted = estimator.fit(matrix, matrix[:, 1])
     assert fitted.model_.used_features == ("x1",)
     assert len(fitted.predict(LAYOUTS[layout](matrix))) == 700
-    monkeypatch.setattr(crew, "_CELLS_PER_THREAD", 100)
+    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 100)
     for row, column, value in product((0, 255, 256, 349, 350, 699), (0, 2), (np.inf, -np.inf)):
         spoilt = matrix.copy()
         spoilt[row, column] = value

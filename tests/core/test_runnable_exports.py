@@ -24,10 +24,10 @@ from tests.core.runnable import (
     store,
 )
 from tests.core.trained import KINDS, probes, trained
+from whytree.core.data.features import Feature
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.export import export
 from whytree.core.export.sql_terms import literal
-from whytree.core.features import Feature
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -11,9 +11,9 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from tests.core.tables import random_table
 from whytree import ParameterError, TreeClassifier, TreeRegressor
-from whytree.core.artifact import model_hash
 from whytree.core.learn import defaults
 from whytree.core.learn.pruning import prune, pruning_path
+from whytree.core.model.artifact import model_hash
 
 pytestmark = pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning")
 

@@ -11,8 +11,8 @@ import numpy as np
 
 import whytree
 from tests.core.tables import random_table
-from whytree.core import artifact
 from whytree.core.learn import cart
+from whytree.core.model import artifact
 
 ROWS = 60
 

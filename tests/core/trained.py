@@ -6,11 +6,11 @@ from functools import cache
 from random import Random
 
 from tests.core.tables import random_table
-from whytree.core.features import text_of
+from whytree.core.data.features import text_of
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 
 KINDS = ("cart", "id3", "c4.5", "regression")
 

@@ -8,8 +8,8 @@ import typer
 from whytree import Client
 from whytree.service.app import create_app
 from whytree.service.cli import app
-from whytree.service.limits import GIB, MIB, Limits
-from whytree.service.settings import Settings
+from whytree.service.infra.limits import GIB, MIB, Limits
+from whytree.service.infra.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page.read_text() for page in ROOT.glob("docs/*.md")}

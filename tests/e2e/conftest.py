@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.credit import publish_model
 from tests.support.tables import fitted, loans
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
 
 
 @pytest.fixture

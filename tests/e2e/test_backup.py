@@ -12,7 +12,7 @@ from tests.support.load import Load, assert_on_record
 from tests.support.postgres import program
 from tests.support.processes import Server, run_command
 from tests.support.tables import APPLICANT, loans
-from whytree.service.settings import Settings
+from whytree.service.infra.settings import Settings
 
 
 def restore(file, target):

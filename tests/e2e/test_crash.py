@@ -11,7 +11,7 @@ from tests.service.decisions.loans import loan_model
 from tests.support.api import body_of, eventually, serving
 from tests.support.credit import publish_model
 from tests.support.processes import Server
-from whytree.service.audit.verify import verify_database
+from whytree.service.compliance.verification import verify_database
 from whytree.service.schemas.audit import Receipt
 
 PREDICT = "/v1/models/loans/predict"

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 from tests.support.processes import Process
-from whytree.service.settings import Settings
+from whytree.service.infra.settings import Settings
 
 
 def test_the_demo_shows_a_decision_and_a_curl_line_that_works_each_time(tmp_path):

@@ -11,12 +11,12 @@ from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY, prepare
 from tests.support.postgres import OwnPostgres
 from tests.support.processes import Server
-from whytree.service.db import Database
 from whytree.service.decisions import recorder
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 from whytree.service.monitoring import blocks
 from whytree.service.monitoring.counting import Gauge
 from whytree.service.monitoring.tables import tallies
-from whytree.service.settings import Settings
 
 WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 

@@ -11,9 +11,9 @@ from tests.support.load import Load, assert_on_record
 from tests.support.postgres import OwnPostgres
 from tests.support.processes import Server
 from tests.support.tables import loans
-from whytree.service.audit.verify import verify_database
-from whytree.service.db import Database
-from whytree.service.settings import Settings
+from whytree.service.compliance.verification import verify_database
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 
 
 def assert_mended(settings, server, load):

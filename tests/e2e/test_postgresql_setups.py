@@ -14,9 +14,9 @@ from tests.support.databases import prepare
 from tests.support.postgres import pgbouncer
 from tests.support.processes import Process
 from whytree.service.cli.failures import explain
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 from whytree.service.migrate import migrate, migration_transaction
-from whytree.service.settings import Settings
 
 ODD_DEFAULTS = {
     "DateStyle": "SQL, DMY",

@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 from tests.support.api import body_of
 from tests.support.load import Load, assert_on_record, whole_log
 from tests.support.processes import Server
-from whytree.service.audit.verify import verify_database
-from whytree.service.db import Database
+from whytree.service.compliance.verification import verify_database
+from whytree.service.infra.database import Database
 
 URL = "/v1/models/loans"
 

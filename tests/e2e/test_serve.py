@@ -11,8 +11,8 @@ from tests.support.databases import ADMIN_KEY
 from tests.support.load import Load, assert_on_record
 from tests.support.processes import Server, run_command
 from tests.support.tables import APPLICANT, loans, long_job
-from whytree.service.audit.verify import verify_database
-from whytree.service.settings import Settings
+from whytree.service.compliance.verification import verify_database
+from whytree.service.infra.settings import Settings
 
 
 def worker_ids(server):

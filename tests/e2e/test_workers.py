@@ -10,8 +10,8 @@ from sqlalchemy import select, update
 from tests.support.api import body_of, eventually, serving
 from tests.support.processes import Process
 from tests.support.tables import loans, long_job
+from whytree.service.infra.columns import now
 from whytree.service.jobs.tables import jobs, workers
-from whytree.service.tables import now
 from whytree.service.training.tables import schedules
 
 on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)

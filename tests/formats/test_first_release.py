@@ -16,10 +16,10 @@ from sqlalchemy import DateTime, MetaData, delete, insert, select
 from tests.support.api import bearer, body_of, serving
 from tests.support.databases import alembic_config, prepare
 from whytree import load
-from whytree.service.db import Database
+from whytree.service.infra.columns import Timestamp
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 from whytree.service.migrate import migration_transaction
-from whytree.service.settings import Settings
-from whytree.service.tables import Timestamp
 
 FOLDER = Path(__file__).parent / "0.1.0"
 REVISION = "0005"

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.api import body_of, refusal
 from whytree.service.app import create_app
+from whytree.service.infra.settings import Settings
 from whytree.service.schemas import registry, training
-from whytree.service.settings import Settings
 
 
 @pytest.fixture(scope="module")

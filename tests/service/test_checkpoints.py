@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import environment
-from whytree.service.audit.erasure import purge_files
-from whytree.service.checkpoints import CHECKPOINT_FRAMES
-from whytree.service.db import Database
+from whytree.service.compliance.erasure import purge_files
+from whytree.service.infra.database import Database
+from whytree.service.infra.sqlite_checkpoints import CHECKPOINT_FRAMES
 
 FULL_WAL = CHECKPOINT_FRAMES * 8192
 ROW = 100_000
@@ -110,8 +110,8 @@ def test_a_slow_reader_delays_only_the_checkpoint(db, other):
 
 
 WRITER = f"""
-from whytree.service.db import Database
-from whytree.service.settings import Settings
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 db = Database(Settings())
 print(flush=True), input()
 for _ in range(200):

@@ -7,9 +7,9 @@ from sqlalchemy import text
 
 from tests.service.decisions.loans import Desk
 from tests.support.api import eventually, refusal, serving
-from whytree.service.audit import log
-from whytree.service.db import Database
-from whytree.service.failures import DATABASE_FAILURES, as_problem
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
+from whytree.service.log import audit_log
 from whytree.service.migrate import migration_transaction
 
 
@@ -53,15 +53,15 @@ def test_a_frozen_process_loses_the_lock_of_the_log(postgres):
 
         def freeze_while_the_other_writes():
             with frozen.write() as conn:
-                log.lock(conn)
+                audit_log.lock(conn)
                 with other.write() as second:
-                    log.append_event(second, "test.passed", "other", {})
+                    audit_log.append_event(second, "test.passed", "other", {})
 
         with pytest.raises(Exception, match=r"timeout|closed") as failure:
             freeze_while_the_other_writes()
         assert as_problem(failure.value).status == 503
         with frozen.read() as conn:
-            assert log.head(conn).seq == 2
+            assert audit_log.head(conn).seq == 2
         frozen.close()
         other.close()
 

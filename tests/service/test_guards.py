@@ -20,10 +20,10 @@ from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.credit import ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
-from whytree.service.bodies import parse_json
-from whytree.service.db import Database
-from whytree.service.errors import Problem
-from whytree.service.limits import GIB, MIB, Limits
+from whytree.service.http.bodies import parse_json
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import GIB, MIB, Limits
 
 PREDICT = "/v1/models/credit/predict"
 JSON = {"Content-Type": "application/json"}

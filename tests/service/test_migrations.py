@@ -5,8 +5,8 @@ from alembic import command
 from sqlalchemy import insert, text
 
 from tests.support.databases import alembic_config
-from whytree.service.audit.tables import records
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.log.tables import records
 from whytree.service.migrate import migrate, migration_transaction
 
 

@@ -11,8 +11,8 @@ from sqlalchemy import select
 
 from tests.support.databases import ADMIN_KEY
 from whytree.service.app import create_app
+from whytree.service.http.protocol import http_protocol
 from whytree.service.jobs.tables import jobs
-from whytree.service.wire import http_protocol
 
 
 def eventually(condition, seconds=60):
@@ -80,7 +80,7 @@ class Api(httpx.Client):
 
     def run_jobs(self):
         """Do here and now what a worker would do with the jobs that wait."""
-        from whytree.service.jobs.runner import run_job
+        from whytree.service.worker.runner import run_job
 
         with self.service.db.read() as conn:
             waiting = conn.scalars(select(jobs.c.id).filter_by(status="queued")).all()

@@ -6,7 +6,7 @@ from importlib.resources import files
 import polars as pl
 
 from whytree.core.learn.parameters import Parameters
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
 from whytree.service.schemas.registry import Lineage

@@ -10,9 +10,9 @@ from alembic.config import Config
 from sqlalchemy import make_url
 
 from whytree.service.auth.bootstrap import ensure_admin_key
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
+from whytree.service.infra.settings import Settings
 from whytree.service.migrate import migrate
-from whytree.service.settings import Settings
 
 ADMIN_KEY = "admin-key-for-tests-0123456789abcdef"
 FOR_TESTS = ("WHYTREE_TEST_", "WHYTREE_REFERENCE_")

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew
 from whytree.core.kernels.histograms import BINS
 from whytree.core.kernels.records import Data
 from whytree.core.learn.binning import bin_by
 from whytree.core.learn.defaults import CHANCE_PER_CATEGORY
 from whytree.core.learn.thresholds import thresholds_between
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.thread_pool import Crew
 
 _SAMPLE = 20_000
 

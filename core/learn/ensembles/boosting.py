@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew, Team
-from whytree.core.ensemble import Ensemble, logistic, probabilities_from
 from whytree.core.kernels.boosting import newton_amounts
 from whytree.core.kernels.impurity import SQUARED_ERROR
 from whytree.core.kernels.records import Rules
@@ -18,9 +16,11 @@ from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.scoring import end_nodes
-from whytree.core.size import tree_bytes
-from whytree.core.tree import Tree
+from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
+from whytree.core.model.size import tree_bytes
+from whytree.core.model.tree import Tree
+from whytree.core.predict.table import end_nodes
+from whytree.core.thread_pool import Crew, Team
 
 _LEAVES, _LEAF_ROWS = 31, 20
 _LEAST_HESSIAN = 1e-3  # in a leaf. A high minimum would forbid a leaf of a rare class alone.

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew
-from whytree.core.ensemble import Ensemble
 from whytree.core.learn import defaults
 from whytree.core.learn.cart import grow_alone, make_plan, needs_bins
 from whytree.core.learn.folds import shuffle
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.scoring import end_nodes
-from whytree.core.size import tree_bytes
-from whytree.core.tree import Tree
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.size import tree_bytes
+from whytree.core.model.tree import Tree
+from whytree.core.predict.table import end_nodes
+from whytree.core.thread_pool import Crew
 
 _ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes
 _TREES_PER_WAVE = 10  # for each thread: their out-of-bag rows are held until the wave ends

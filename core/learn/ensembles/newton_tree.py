@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
-from whytree.core.crew import Team
+from whytree.core.data.schema import Schema
 from whytree.core.kernels.boosting import add_to_rows, part_by_bin, search_histogram
 from whytree.core.kernels.histograms import BINS, fill_histogram
 from whytree.core.kernels.impurity import MOMENT, ROWS, WEIGHT
@@ -22,8 +22,8 @@ from whytree.core.kernels.subsets import Groups
 from whytree.core.learn.ensembles.binned import Binned
 from whytree.core.learn.grower import empty_histograms
 from whytree.core.learn.harvest import tree_from
-from whytree.core.schema import Schema
-from whytree.core.tree import Tree
+from whytree.core.model.tree import Tree
+from whytree.core.thread_pool import Team
 
 _WIDTH = MOMENT + 1
 _CELLS_WORTH_THREADS = 100_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from whytree.core.features import Feature
+from whytree.core.data.features import Feature
 from whytree.core.kernels.multiway_search import J48_SLACK
 from whytree.core.learn.multiway.splitter import Option
 

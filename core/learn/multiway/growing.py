@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Ints
-from whytree.core.crew import Crew
 from whytree.core.kernels.impurity import ROUNDING, ROWS, WEIGHT
 from whytree.core.kernels.multiway_search import J48_SLACK
 from whytree.core.learn.multiway import choosing
@@ -17,8 +16,9 @@ from whytree.core.learn.multiway.simplifying import Pruner, collapse
 from whytree.core.learn.multiway.splitter import Branch, Option, Splitter
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.size import bytes_for
-from whytree.core.tree import Tree
+from whytree.core.model.size import bytes_for
+from whytree.core.model.tree import Tree
+from whytree.core.thread_pool import Crew
 
 _SUBTREES_PER_THREAD = 8
 

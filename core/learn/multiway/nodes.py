@@ -9,7 +9,7 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.kernels.impurity import FIRST_CLASS, ROUNDING, ROWS, WEIGHT
 from whytree.core.kernels.multiway_branches import measure
-from whytree.core.tree import NO_BRANCH, Tree
+from whytree.core.model.tree import NO_BRANCH, Tree
 
 MISSING = math.inf
 """The key of the branch for missing values."""

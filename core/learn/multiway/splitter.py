@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.crew import Crew
 from whytree.core.kernels.impurity import ENTROPY, FIRST_CLASS, GINI, ROUNDING, ROWS, WEIGHT
 from whytree.core.kernels.multiway_branches import ENTRY, deal
 from whytree.core.kernels.multiway_search import FIGURES, J48_SLACK, SUMS, Demands, search
@@ -17,6 +16,7 @@ from whytree.core.learn.multiway.nodes import MISSING, risks_of
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.thresholds import thresholds_between
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.thread_pool import Crew
 
 _C45_FEWEST_ROWS = 2
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whytree.core.encoding.table import Table
+from whytree.core.data.encoding import Table
 from whytree.core.errors import ParameterError
 from whytree.core.kernels.columns import BLOCK
 from whytree.core.kernels.hoeffding_records import (
@@ -25,7 +25,7 @@ from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.subsets import Groups
 from whytree.core.kernels.traversal import Abreast, Splits
 from whytree.core.learn.streaming.parameters import StreamParameters
-from whytree.core.tree import offsets
+from whytree.core.model.tree import offsets
 
 _LONGEST_WINDOW = 2**16
 _WINDOW_SHARE = 4  # the window takes at most one part in this many

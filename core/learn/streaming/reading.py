@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.crew import Crew
-from whytree.core.encoding.inference import infer_feature
-from whytree.core.encoding.sources import (
+from whytree.core.data.encoding import MICROSECONDS_A_DAY, Table, column_places, encode_column
+from whytree.core.data.features import Feature, Label, is_missing, text_of
+from whytree.core.data.schema import Schema
+from whytree.core.data.sources import (
     Coded,
     Column,
     Source,
@@ -20,9 +21,8 @@ from whytree.core.encoding.sources import (
     nan_as_missing,
     take,
 )
-from whytree.core.encoding.table import MICROSECONDS_A_DAY, Table, column_places, encode_column
+from whytree.core.data.type_inference import infer_feature
 from whytree.core.errors import DataError
-from whytree.core.features import Feature, Label, is_missing, text_of
 from whytree.core.kernels.columns import HIGH, LOW, MISSING
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.streaming.parameters import StreamParameters
@@ -33,7 +33,7 @@ from whytree.core.learn.training_set import (
     summarise_table,
     with_summary,
 )
-from whytree.core.schema import Schema
+from whytree.core.thread_pool import Crew
 
 MOST_CLASSES = 256
 _WEIGHT_RANGE = 1e-50, 1e50  # products of sums of weights must neither overflow nor vanish

@@ -7,7 +7,7 @@ from whytree.core.kernels.hoeffding_records import Histograms, Sapling, Window
 from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
 from whytree.core.learn.streaming.memory import new_sapling
 from whytree.core.learn.streaming.parameters import StreamParameters
-from whytree.core.tree import offsets
+from whytree.core.model.tree import offsets
 
 
 def cut_back(old: Sapling, window: Window, pool: Histograms, params: StreamParameters) -> Sapling:

@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.features import Feature
+from whytree.core.data.features import Feature
 from whytree.core.kernels.hoeffding_records import CATEGORY, MOMENT_IN_TIME, NUMBER, ORDERED_BINS
 from whytree.core.learn.streaming.memory import Shape
 from whytree.core.learn.streaming.reading import Rows, Vocabulary, first_rows

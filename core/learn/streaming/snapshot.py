@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import entr
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.encoding.table import MICROSECONDS_A_DAY
-from whytree.core.features import Feature
+from whytree.core.data.encoding import MICROSECONDS_A_DAY
+from whytree.core.data.features import Feature
 from whytree.core.kernels.hoeffding_records import Sapling
 from whytree.core.kernels.impurity import LOG_2, ROUNDING
 from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
 from whytree.core.learn.harvest import breadth_first, stretches
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.reading import Vocabulary
-from whytree.core.model import Model
-from whytree.core.tree import Tree
+from whytree.core.model.model import Model
+from whytree.core.model.tree import Tree
 
 
 def snapshot(sapling: Sapling, known: Vocabulary, params: StreamParameters) -> Model:

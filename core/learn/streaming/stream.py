@@ -12,8 +12,8 @@ from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.reading import Rows, Vocabulary
 from whytree.core.learn.streaming.regrowing import cut_back
 from whytree.core.learn.streaming.snapshot import snapshot
-from whytree.core.model import Model
-from whytree.core.policy import Policy
+from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
 
 
 class Stream:

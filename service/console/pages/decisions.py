@@ -5,20 +5,20 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
-from whytree.core.features import text_of
-from whytree.service.audit import log
-from whytree.service.audit.routes import verify_audit_log
+from whytree.core.data.features import text_of
 from whytree.service.auth.caller import Caller
-from whytree.service.auth.dependencies import Auditor, Reader, Reviewer
 from whytree.service.console.forms import WINDOW, Form, filled
 from whytree.service.console.gate import closed_router
 from whytree.service.console.illustrating import illustrated
 from whytree.service.console.palette import possible_decisions
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import open_view
-from whytree.service.context import Service, ServiceDep
 from whytree.service.decisions import history, whatif
+from whytree.service.http.authorisation import Auditor, Reader, Reviewer
+from whytree.service.http.context import Service, ServiceDep
 from whytree.service.jobs import store as jobs
+from whytree.service.log import audit_log
+from whytree.service.routes.audit import verify_audit_log
 from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
 from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
 
@@ -68,7 +68,9 @@ def submit_override(
 @router.get("/audit")
 def show_audit(request: Request, caller: Auditor, service: ServiceDep) -> Response:
     with service.db.read() as conn:
-        return page(request, "audit", head=log.head(conn), checks=_verifications(conn, caller))
+        return page(
+            request, "audit", head=audit_log.head(conn), checks=_verifications(conn, caller)
+        )
 
 
 @router.post("/audit")

@@ -11,8 +11,8 @@ from whytree.service.console import sign_ins
 from whytree.service.console.forms import Form
 from whytree.service.console.gate import COOKIE, SIGN_IN, OpenPage
 from whytree.service.console.rendering import page, see_other
-from whytree.service.context import ServiceDep
-from whytree.service.errors import Problem
+from whytree.service.http.context import ServiceDep
+from whytree.service.infra.errors import Problem
 
 router = APIRouter(route_class=OpenPage)
 

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from whytree.service.auth.caller import Caller
-from whytree.service.auth.dependencies import needs
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import page
-from whytree.service.context import ServiceDep
+from whytree.service.http.authorisation import needs
+from whytree.service.http.context import ServiceDep
 from whytree.service.jobs import store as jobs
 from whytree.service.registry import listing
 from whytree.service.registry.store import LIVE

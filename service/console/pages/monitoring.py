@@ -5,16 +5,16 @@ from datetime import timedelta
 from fastapi import Request, Response
 from markupsafe import Markup
 
-from whytree.service.auth.dependencies import Reader
 from whytree.service.console import charts
 from whytree.service.console.forms import WINDOW, filled
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import page
 from whytree.service.console.viewing import Viewed
-from whytree.service.monitoring.routes import MonitorDep
+from whytree.service.http.authorisation import Reader
+from whytree.service.infra.columns import now
+from whytree.service.routes.monitoring import MonitorDep
 from whytree.service.schemas.common import ModelName
 from whytree.service.schemas.monitoring import Day, Group, MonitoringQuery, Stability
-from whytree.service.tables import now
 
 router = closed_router("/console/models/{model}")
 

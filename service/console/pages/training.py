@@ -7,21 +7,21 @@ from pydantic import TypeAdapter
 from starlette.datastructures import FormData
 
 from whytree.service.auth.caller import Caller
-from whytree.service.auth.dependencies import Trainer
 from whytree.service.console.forms import Form, filled, number_in, retry_key_in
 from whytree.service.console.gate import REFUSALS, closed_router, problem_of
 from whytree.service.console.rendering import link, page, see_other
-from whytree.service.context import Service, ServiceDep
 from whytree.service.datasets import store as datasets
-from whytree.service.datasets.routes import upload_dataset
-from whytree.service.errors import Problem
-from whytree.service.ids import new_id
+from whytree.service.http.authorisation import Trainer
+from whytree.service.http.context import Service, ServiceDep
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.ids import new_id
 from whytree.service.jobs import store as jobs
-from whytree.service.jobs.routes import Follower
+from whytree.service.routes.datasets import upload_dataset
+from whytree.service.routes.jobs import Follower
+from whytree.service.routes.training import retrain_model, train_model
 from whytree.service.schemas.common import ModelName
 from whytree.service.schemas.datasets import Dataset, UploadQuery
 from whytree.service.schemas.training import RetrainingRequest, TrainingRequest
-from whytree.service.training.routes import retrain_model, train_model
 
 router = closed_router("/console")
 

@@ -10,16 +10,16 @@ from whytree.core.export import FORMATS, export
 from whytree.core.export.nodes import node_document, read_nodes
 from whytree.core.learn.pruning import prune, pruning_path
 from whytree.core.report.types import Report
-from whytree.service.auth.dependencies import Reader, Trainer
 from whytree.service.console import charts, drawing, slices
 from whytree.service.console.forms import Form, fields_of, filled, row_of
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import View, Viewed
-from whytree.service.context import ServiceDep
-from whytree.service.errors import Problem
+from whytree.service.http.authorisation import Reader, Trainer
+from whytree.service.http.context import ServiceDep
+from whytree.service.infra.errors import Problem
 from whytree.service.registry import deriving
-from whytree.service.registry.tree_routes import INERT
+from whytree.service.routes.trees import INERT
 from whytree.service.schemas.registry import PruneRequest
 
 router = closed_router("/console/models/{model}")

@@ -8,20 +8,20 @@ from fastapi import Query, Request, Response
 
 from whytree.core.errors import DataError
 from whytree.core.export.nodes import node_document
-from whytree.service.auth.dependencies import Reader
 from whytree.service.console import slices
 from whytree.service.console.forms import Form, field_text, fields_of, filled, retry_key_in, row_of
 from whytree.service.console.gate import closed_router, problem_of
 from whytree.service.console.illustrating import illustrated
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import View, Viewed
-from whytree.service.context import ServiceDep
 from whytree.service.decisions import history, whatif
-from whytree.service.decisions.endpoint import render
 from whytree.service.decisions.orders import Order
-from whytree.service.decisions.routes import Predictor
-from whytree.service.errors import Problem
-from whytree.service.ids import new_id
+from whytree.service.http.authorisation import Reader
+from whytree.service.http.context import ServiceDep
+from whytree.service.http.predict import render
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.ids import new_id
+from whytree.service.routes.decisions import Predictor
 from whytree.service.schemas.decisions import PredictRequest
 
 router = closed_router("/console/models/{model}")

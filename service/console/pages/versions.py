@@ -7,13 +7,13 @@ from sqlalchemy import Connection
 from starlette.datastructures import FormData
 
 from whytree.core.learn.pruning import pruning_path
-from whytree.service.auth.dependencies import Promoter, Reader
 from whytree.service.console.forms import Form, filled, number_in
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import RECENT_VERSIONS, Viewed
-from whytree.service.context import ServiceDep
-from whytree.service.errors import Problem
+from whytree.service.http.authorisation import Promoter, Reader
+from whytree.service.http.context import ServiceDep
+from whytree.service.infra.errors import Problem
 from whytree.service.registry import aliases, comparison, deriving, listing, promotion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import LARGEST_INTEGER, ModelName, VersionRef

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from whytree.core.data.features import quoted, text_of
 from whytree.core.errors import DataError
-from whytree.core.features import quoted, text_of
 from whytree.service.datasets.reading.grid import Grid, Stored
 from whytree.service.datasets.reading.header import shown_name
 from whytree.service.datasets.reading.missing import is_missing_word

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from whytree.core.features import quoted, text_of
+from whytree.core.data.features import quoted, text_of
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import dates, labels, numbers
 from whytree.service.datasets.reading.grid import Grid
 from whytree.service.datasets.reading.missing import is_one_of, report_missing_words
 from whytree.service.datasets.reading.text_column import Readings, TextColumn
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import DecimalMark, ReadOptions
 
 PADDING = r"^[\s\x00\x{200b}\x{feff}]+|[\s\x00\x{200b}\x{feff}]+$"

@@ -16,7 +16,7 @@ from whytree.service.datasets.reading.blocks import read_blocks
 from whytree.service.datasets.reading.dialect import Layout
 from whytree.service.datasets.reading.grid import Grid, check_shape, no_rows
 from whytree.service.datasets.reading.missing import report_missing_words
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import DecimalMark, ReadOptions
 
 

@@ -6,9 +6,9 @@ from datetime import date
 
 import polars as pl
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
-from whytree.service.limits import MIB, Limits
+from whytree.service.infra.limits import MIB, Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import DecimalMark
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from whytree.core.data.features import normalized, quoted
 from whytree.core.errors import DataError
-from whytree.core.features import normalized, quoted
 from whytree.service.datasets.reading.grid import listed, no_rows
 from whytree.service.datasets.reading.missing import WORDS
 from whytree.service.schemas.common import Notice

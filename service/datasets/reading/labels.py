@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from whytree.core.features import quoted
+from whytree.core.data.features import quoted
 from whytree.service.datasets.reading.grid import MOST_SHOWN, Grid
 
 # Where letter case may carry meaning, as in the ratings Aa and AA, or Aaa and AAA.

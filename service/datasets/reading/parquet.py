@@ -4,11 +4,11 @@ from typing import IO
 
 import polars as pl
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
 from whytree.service.datasets.reading import grid, header
 from whytree.service.datasets.reading.sources import size_of, unreadable
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 
 
 def read_parquet(file: IO[bytes], limits: Limits) -> grid.Grid:

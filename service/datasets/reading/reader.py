@@ -6,9 +6,9 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from whytree.core.data.features import quoted
+from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
-from whytree.core.schema import suggestion
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import header, labels, odd_rows, sources
 from whytree.service.datasets.reading.blocks import is_blank
@@ -20,7 +20,7 @@ from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.parquet import grid_of, read_parquet
 from whytree.service.datasets.reading.records import read_json, read_records
 from whytree.service.datasets.reading.workbook import read_workbook
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import Kind, ReadOptions
 

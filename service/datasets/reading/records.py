@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, Any
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
 from whytree.service.datasets.reading import grid, header
 from whytree.service.datasets.reading.cells import grid_of_values
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 
 SPACE = re.compile(r"\s*")
 

@@ -15,7 +15,7 @@ import chardet
 
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading.grid import check_expansion
-from whytree.service.limits import MIB, Limits
+from whytree.service.infra.limits import MIB, Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import FileFormat
 

@@ -6,8 +6,8 @@ from datetime import date
 
 import polars as pl
 
+from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.core.features import quoted
 from whytree.service.datasets.reading import dates, numbers
 from whytree.service.datasets.reading.grid import Grid, listed
 from whytree.service.datasets.reading.missing import is_missing_word

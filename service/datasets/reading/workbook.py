@@ -18,12 +18,12 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.core.features import text_of
 from whytree.service.datasets.reading import grid, header
 from whytree.service.datasets.reading.cells import grid_of_values
 from whytree.service.datasets.reading.sources import size_of, unreadable
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 

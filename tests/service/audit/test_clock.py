@@ -14,10 +14,11 @@ from tests.service.audit.independent_verifier import is_intact
 from tests.service.decisions.loans import DECLINED, Desk, ids, loan_model
 from tests.support.api import body_of, refusal
 from tests.support.processes import Server, run_command
-from whytree.service.audit import chain, clock, log, retention, search
-from whytree.service.audit.tables import chain_head, records
-from whytree.service.audit.verify import verify_database, verify_export
-from whytree.service.tables import now
+from whytree.service.compliance import clock, retention
+from whytree.service.compliance.verification import verify_database, verify_export
+from whytree.service.infra.columns import now
+from whytree.service.log import audit_log, chain, search
+from whytree.service.log.tables import chain_head, records
 from whytree.service.training.tables import schedules
 
 YEAR = timedelta(days=365)
@@ -146,7 +147,7 @@ def test_a_correction_brings_schedules_back(desk):
     saved = body_of(desk.api.put(url, json=request))
     with clock_ahead(YEAR), desk.api.service.db.write() as conn:
         conn.execute(update(schedules).values(next_run_at=now() + 2 * YEAR))
-        log.append_event(conn, "schedule.saved", "tests", {})
+        audit_log.append_event(conn, "schedule.saved", "tests", {})
     body_of(post_correction(desk.api))
     assert body_of(desk.api.get(url)) == saved
 

@@ -14,9 +14,9 @@ from tests.service.decisions.loans import Desk
 from tests.support.api import eventually
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import environment
-from whytree.service.audit.tables import records
 from whytree.service.cli import app
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
+from whytree.service.log.tables import records
 
 
 def audit(env, *arguments):

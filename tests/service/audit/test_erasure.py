@@ -12,9 +12,10 @@ from sqlalchemy import select
 from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, retry
 from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.databases import on_disk
-from whytree.service.audit import erasure, export
-from whytree.service.audit.tables import records
-from whytree.service.audit.verify import verify_database, verify_export
+from whytree.service.compliance import erasure
+from whytree.service.compliance.verification import verify_database, verify_export
+from whytree.service.log import export
+from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.decisions import RecordedDecision
 

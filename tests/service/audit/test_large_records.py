@@ -6,9 +6,9 @@ import pytest
 
 from tests.service.decisions.loans import DECLINED, REFUSED, Desk, ids
 from tests.support.api import body_of
-from whytree.service import paging
-from whytree.service.audit import export, search
-from whytree.service.audit.verify import verify_database
+from whytree.service.compliance.verification import verify_database
+from whytree.service.infra import paging
+from whytree.service.log import export, search
 
 PADDING = {"note": "x" * 900_000}
 COUNT = 6

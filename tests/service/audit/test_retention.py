@@ -6,8 +6,8 @@ import pytest
 
 from tests.service.decisions.loans import DECLINED, REFUSED, Desk, ids
 from tests.support.api import body_of, refusal
-from whytree.service.audit import erasure, retention
-from whytree.service.audit.verify import verify_database
+from whytree.service.compliance import erasure, retention
+from whytree.service.compliance.verification import verify_database
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from sqlalchemy import delete, insert, select, text, update
 from tests.service.audit.independent_verifier import is_intact
 from tests.service.decisions.loans import APPROVED, FALLBACK, REFUSED, Desk, retry
 from tests.support.api import body_of
-from whytree.service.audit import chain, export
-from whytree.service.audit.tables import chain_head, records
-from whytree.service.audit.verify import verify_database, verify_export
-from whytree.service.db import Database
+from whytree.service.compliance.verification import verify_database, verify_export
+from whytree.service.infra.database import Database
+from whytree.service.log import chain, export
+from whytree.service.log.tables import chain_head, records
 from whytree.service.registry.tables import version_chunks
 from whytree.service.schemas.audit import Receipt
 

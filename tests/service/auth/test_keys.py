@@ -13,10 +13,10 @@ from tests.support.databases import ADMIN_KEY
 from whytree.service.auth.bootstrap import ensure_admin_key, key_path
 from whytree.service.auth.keyring import authenticate, holders
 from whytree.service.auth.tables import api_keys
-from whytree.service.db import Database
-from whytree.service.errors import Problem
+from whytree.service.infra.columns import now
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
 from whytree.service.migrate import migrate
-from whytree.service.tables import now
 
 
 @pytest.fixture(scope="module")

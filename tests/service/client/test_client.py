@@ -17,11 +17,11 @@ from tests.support.api import eventually
 from tests.support.credit import FRAME, ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
 from whytree import ApiError, Client, JobError, NoAnswerError, ParameterError, TreeClassifier
-from whytree.core import artifact
+from whytree.core.model import artifact
 from whytree.service.client import connection
 from whytree.service.client.batching import Batch, BatchSender
 from whytree.service.client.discovery import announced
-from whytree.service.errors import Problem
+from whytree.service.infra.errors import Problem
 from whytree.service.schemas.decisions import RefusedRow
 
 COLUMNS = {

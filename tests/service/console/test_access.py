@@ -14,7 +14,7 @@ from tests.support.databases import ADMIN_KEY
 from whytree.service.console.gate import COOKIE, SIGN_IN
 from whytree.service.console.routes import router
 from whytree.service.console.tables import sign_ins
-from whytree.service.tables import now
+from whytree.service.infra.columns import now
 
 POSTED = [
     re.sub(r"\{\w+\}", "any", route.path)

@@ -10,7 +10,7 @@ from tests.service.console.browsing import Page, Visitor
 from tests.service.decisions.loans import APPROVED, REVIEWED, Desk, loan_model
 from tests.support.api import body_of, serving
 from tests.support.credit import CSV, FRAME, ROWS, credit_model
-from whytree.core.features import Feature
+from whytree.core.data.features import Feature
 from whytree.service.console import viewing
 from whytree.service.console.pages import decisions
 from whytree.service.console.rendering import NOTHING, percent

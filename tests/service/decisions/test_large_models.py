@@ -11,9 +11,9 @@ from tests.service.decisions.loans import Desk
 from tests.support.api import body_of, refusal, serving
 from tests.support.credit import credit_model, publish_model
 from tests.support.tables import loans
-from whytree.core import walking
-from whytree.core.ensemble import Ensemble
-from whytree.service.limits import Limits
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.predict import traversal
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.decisions import Decision
 
 
@@ -49,7 +49,7 @@ def test_a_short_answer_is_recorded_and_shown(sqlite_api, make, value, shown):
 
 def test_a_record_with_whole_lists_still_matches(sqlite_api, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(walking, "MOST_LISTED", 10_000)
+        patch.setattr(traversal, "MOST_LISTED", 10_000)
         desk = Desk(sqlite_api, by_zip())
         decision = desk.decide({"zip": "zip2", "x": 1})
     desk.publish(by_zip())

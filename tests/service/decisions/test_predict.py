@@ -18,8 +18,8 @@ from tests.service.decisions.loans import (
     retry,
 )
 from tests.support.api import bearer, body_of, refusal
-from whytree.service import shortcut
-from whytree.service.audit.verify import verify_database
+from whytree.service import fast_path
+from whytree.service.compliance.verification import verify_database
 from whytree.service.schemas.decisions import BatchAnswer, Decision, RecordedDecision
 
 
@@ -172,7 +172,7 @@ def test_the_shortcut_answers_as_the_route_in_openapi_does(desk, monkeypatch):
         return [(r.status_code, r.headers.get("idempotent-replayed"), r.json()) for r in made]
 
     by_shortcut = responses()
-    monkeypatch.setattr(shortcut, "_PREDICT", re.compile("nothing"))
+    monkeypatch.setattr(fast_path, "_PREDICT", re.compile("nothing"))
     assert by_shortcut == responses()
     statuses = [status for status, _, _ in by_shortcut]
     assert statuses == [200, 200, 422, 422, 401, 401, 403, 403, *[422] * 5, 404, 422]

@@ -13,17 +13,17 @@ from sqlalchemy import event, select
 from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loan_model
 from tests.support.api import bearer, body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY
-from whytree.core import artifact
-from whytree.service.audit import beacon, log
-from whytree.service.audit.tables import records
-from whytree.service.audit.verify import verify_database
-from whytree.service.db import Database
+from whytree.core.model import artifact
+from whytree.service.compliance.verification import verify_database
 from whytree.service.decisions import recorder as recording
 from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.orders import Order
 from whytree.service.decisions.recorder import Recorder
-from whytree.service.errors import Problem
-from whytree.service.limits import Limits
+from whytree.service.infra.database import Database
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.limits import Limits
+from whytree.service.log import audit_log, head_logger
+from whytree.service.log.tables import records
 
 
 def order(desk, count=1, key=ADMIN_KEY):
@@ -100,7 +100,7 @@ def test_stopping_finishes_what_was_accepted_and_logs_the_head(desk, caplog):
 
 
 def test_the_head_is_logged_now_and_then(desk, caplog, monkeypatch):
-    monkeypatch.setattr(beacon, "INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(head_logger, "INTERVAL_SECONDS", 0.01)
 
     async def scenario():
         async with replica(desk):
@@ -151,7 +151,7 @@ def test_only_so_many_versions_stay_in_memory_and_none_loads_under_the_lock(sqli
         decide(draft, count)
         deciders.append(weakref.ref(draft.grant.served.model))
         with service.db.write() as conn:
-            log.append_event(conn, "test.changed", "tests", {}, invalidates=True)
+            audit_log.append_event(conn, "test.changed", "tests", {}, invalidates=True)
             service.catalog.open(conn, last.name, 1)
 
     with sqlite.database(cached_versions=1) as settings, serving(settings) as api:
@@ -209,7 +209,7 @@ def test_a_server_is_not_ready_for_as_long_as_no_record_can_be_stored(desk, monk
     db = desk.api.service.db
     with db.write() as conn:  # a stray row takes the next record's place
         stray = conn.execute(select(records).where(records.c.seq == 1)).one()._asdict()
-        before = log.head(conn)
+        before = audit_log.head(conn)
         conn.execute(records.insert(), stray | {"seq": before.seq + 1})
     refusal(desk.post(), 503, "not_recorded")
     refusal(desk.api.get("/readyz"), 503, "not_recording")
@@ -218,7 +218,7 @@ def test_a_server_is_not_ready_for_as_long_as_no_record_can_be_stored(desk, monk
         conn.execute(records.delete().where(records.c.seq > before.seq))
     body_of(desk.api.get("/readyz"))
     with db.read() as conn:
-        assert (log.head(conn), log.hash_at(conn, before.seq + 1)) == (before, None)
+        assert (audit_log.head(conn), audit_log.hash_at(conn, before.seq + 1)) == (before, None)
 
 
 def test_an_order_gives_up_on_an_alias_that_never_rests(desk, monkeypatch):
@@ -273,7 +273,7 @@ def test_a_failed_commit_withholds_the_answer_and_the_next_succeeds(desk, caplog
     first = desk.decide()
     with db.write() as conn:  # a stray row takes a place that the batch needs
         stray = conn.execute(select(records).where(records.c.seq == 1)).one()._asdict()
-        seq = log.head(conn).seq + 70
+        seq = audit_log.head(conn).seq + 70
         conn.execute(records.insert(), stray | {"seq": seq})
 
     failed = desk.post_batch([{**DECLINED, "note": "private"}] * 100)

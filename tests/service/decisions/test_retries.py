@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, loan_model, retry
 from tests.support.api import body_of, refusal, serving
-from whytree.service.audit.verify import verify_database
+from whytree.service.compliance.verification import verify_database
 
 
 def test_concurrent_retries_on_two_replicas_record_one_decision(desk):

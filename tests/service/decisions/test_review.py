@@ -4,7 +4,7 @@ import pytest
 
 from tests.service.decisions.loans import DECLINED, REFUSED, Desk, debt_only, loan_model
 from tests.support.api import body_of, refusal
-from whytree.core.policy import Policy
+from whytree.core.model.policy import Policy
 from whytree.service.schemas.decisions import ExplainedAnswer, Replay
 
 

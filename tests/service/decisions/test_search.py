@@ -22,7 +22,7 @@ from tests.service.decisions.loans import (
     loan_model,
 )
 from tests.support.api import body_of, refusal
-from whytree.service.audit import search
+from whytree.service.log import search
 
 
 def export(desk, **filters):

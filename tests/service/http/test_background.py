@@ -14,8 +14,8 @@ from tests.service.http.raw import KEY, connected, head
 from tests.support.api import body_of, eventually
 from tests.support.credit import publish_model
 from tests.support.processes import Server
-from whytree.service.db import Database
-from whytree.service.limits import MIB, Limits
+from whytree.service.infra.database import Database
+from whytree.service.infra.limits import MIB, Limits
 
 PATH = "/v1/models/loans"
 JSON = {"Content-Type": "application/json"}

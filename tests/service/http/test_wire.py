@@ -16,7 +16,7 @@ from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, deb
 from tests.service.http.raw import KEY, connected, head, in_chunks, post
 from tests.support.api import body_of, serving
 from tests.support.databases import ADMIN_KEY
-from whytree.service.limits import KIB, MIB, Limits
+from whytree.service.infra.limits import KIB, MIB, Limits
 
 H2C = ("Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk")
 CHUNKED = "Transfer-Encoding: chunked"

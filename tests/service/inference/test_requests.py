@@ -21,7 +21,7 @@ from tests.service.inference.calls import (
     tensor,
 )
 from tests.support.tables import fitted, loans
-from whytree.service import shortcut
+from whytree.service import fast_path
 from whytree.service.decisions.drafts import Draft
 
 CELLS = [list(row.values()) for row in ROWS]
@@ -173,7 +173,7 @@ def test_only_a_key_that_may_read_chooses_a_version(desk):
 
 def test_the_route_in_openapi_answers_as_the_shortcut_does(desk, monkeypatch):
     first = outputs(infer(desk, columns(ROWS[:2]), retry("both")))
-    monkeypatch.setattr(shortcut, "_INFER", re.compile("nothing"))
+    monkeypatch.setattr(fast_path, "_INFER", re.compile("nothing"))
     assert outputs(infer(desk, columns(ROWS[:2]), retry("both"))) == first
 
 

@@ -7,9 +7,10 @@ import pytest
 from tests.support.api import body_of, refusal, serving
 from tests.support.tables import loans
 from whytree.core.errors import DataError
-from whytree.service.jobs import heartbeat, run, runner
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
+from whytree.service.jobs import heartbeat, run
 from whytree.service.training import fitting
+from whytree.service.worker import runner
 
 REQUEST = {"rows": loans(60).to_dicts(), "target": "outcome"}
 

@@ -6,7 +6,7 @@ import sys
 SCRIPT = """
 import sys
 from numba.core.dispatcher import Dispatcher
-from whytree.service.jobs.rehearsal import rehearse
+from whytree.service.worker.jit_warmup import rehearse
 
 rehearse()
 modules = [module for name, module in sys.modules.items() if ".core.kernels." in name]

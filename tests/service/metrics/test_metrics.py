@@ -25,7 +25,7 @@ from tests.service.decisions.loans import (
 from tests.support.api import Api, body_of, eventually, refusal
 from tests.support.credit import publish_model
 from tests.support.processes import Server
-from whytree.service.db import Database
+from whytree.service.infra.database import Database
 from whytree.service.metrics import meter, sharing
 
 

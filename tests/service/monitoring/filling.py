@@ -6,8 +6,8 @@ from itertools import cycle, islice
 import orjson
 
 from tests.support.credit import ROWS
-from whytree.service.audit import chain
-from whytree.service.audit.appender import appender_for
+from whytree.service.log import chain
+from whytree.service.log.appender import appender_for
 from whytree.service.registry import store
 
 PER_COMMIT = 10_000

@@ -12,7 +12,7 @@ import xlsxwriter
 
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import read_file
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import ReadOptions
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.service.reading.files import columns, notices, one_column, read, refused, workbook
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import append_rows, conform, frame_from_rows, read_table
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 
 
 def values(*cells, **options):

@@ -6,8 +6,8 @@ from sqlalchemy import update
 
 from tests.support.api import body_of, refusal, serving
 from tests.support.credit import credit_model
-from whytree.core import artifact
-from whytree.service.limits import Limits
+from whytree.core.model import artifact
+from whytree.service.infra.limits import Limits
 from whytree.service.registry.tables import version_chunks
 
 

@@ -7,9 +7,9 @@ from sqlalchemy import delete, insert, select, update
 
 from tests.support.credit import publish_model
 from tests.support.tables import fitted, loans
-from whytree.core import artifact
-from whytree.service.audit.verify import verify_database
-from whytree.service.errors import Problem
+from whytree.core.model import artifact
+from whytree.service.compliance.verification import verify_database
+from whytree.service.infra.errors import Problem
 from whytree.service.registry import publishing, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.tables import alias_moves, aliases, models, version_chunks, versions

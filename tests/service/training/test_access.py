@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.api import body_of, refusal
 from tests.support.tables import fitted
-from whytree.core import artifact
+from whytree.core.model import artifact
 
 ROWS = 300
 STAFF = pl.DataFrame(

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from whytree.service.cron import next_run
+from whytree.service.schemas.cron import next_run
 
 
 def runs(cron, start, count, timezone="UTC"):

@@ -8,8 +8,8 @@ from sqlalchemy import update
 
 from tests.support.api import bearer, body_of, refusal
 from tests.support.tables import loans
-from whytree.service.cron import next_run
-from whytree.service.tables import now
+from whytree.service.infra.columns import now
+from whytree.service.schemas.cron import next_run
 from whytree.service.training.schedules import fire_due
 from whytree.service.training.tables import schedules
 

@@ -8,9 +8,9 @@ import pytest
 from tests.support.api import body_of, refusal, serving
 from tests.support.credit import POLICY
 from tests.support.tables import APPLICANT, loans
-from whytree.service.jobs.runner import run_job
-from whytree.service.limits import Limits
+from whytree.service.infra.limits import Limits
 from whytree.service.training import submission
+from whytree.service.worker.runner import run_job
 
 ROWS = loans(60).to_dicts()
 

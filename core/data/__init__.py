@@ -1,0 +1,1 @@
+"""What a value means: features, the schema, and tables as numbers."""

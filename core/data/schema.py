@@ -1,0 +1,147 @@
+"""A model's inputs, and the rules by which a row's keys are matched to them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import filterfalse, islice, product
+from operator import add
+from typing import Any
+
+from whytree.core.data.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
+from whytree.core.errors import DataError
+from whytree.core.model.answer import Notice
+
+_MOST_KEYS_NAMED = 20
+_MOST_COMPARISONS = 3  # for one row, so that refusing it costs about as much as answering it
+_LONGEST_COMPARED = 48
+_LEAST_LIKENESS = 0.55
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    columns: tuple[str, ...]
+    """The training table's inputs in order: the features, and any that were left out as ids."""
+    other_columns: tuple[str, ...] = ()
+    """Training columns that are not features. A row may hold them; they are never scored."""
+    named: bool = True
+    """False if the table had no column names, so that they are x0, x1 and so on."""
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {feature.name: position for position, feature in enumerate(self.features)}
+
+    def read(self, row: Mapping[str, Any]) -> tuple[list[Any], list[Notice]]:
+        """A row's clean values in the order of `features`, and warnings about its keys.
+
+        A very long unknown category is abridged, since an answer may show it many times.
+        """
+        try:
+            values = [row[name] for name in self.positions]
+        except KeyError:
+            values = [row.get(name) for name in self.positions]
+            warnings = self.check_keys(row.keys())
+        except (TypeError, IndexError):
+            message = f"A row must map feature names to values; got a {type(row).__name__}."
+            raise DataError(message, "wrong_type") from None
+        else:
+            warnings = self.check_keys(row.keys()) if len(row) > len(values) else []
+
+        # Finite floats and exact categories are clean already, and are nearly all that arrives.
+        for position in self._numbers:
+            value = values[position]
+            if type(value) is not float or value - value != 0.0:
+                values[position] = self.features[position].clean(value)
+        for position, feature in self._others:
+            value = values[position]
+            if type(value) is not str or value not in feature.codes:
+                value = values[position] = feature.clean(value)
+                if type(value) is str and len(value) > LONGEST_ECHO and value not in feature.codes:
+                    values[position] = _still_unknown(feature, abridged(value))
+        return values, warnings
+
+    def check_keys(self, keys: Collection[str]) -> list[Notice]:
+        """Refuse keys that leave a feature out by mistake, and warn of those that name nothing."""
+        unknown = list(islice(filterfalse(self._known.__contains__, keys), _MOST_KEYS_NAMED))
+        absent = (feature for feature in self.features if feature.name not in keys)
+        refused = (feature.name for feature in absent if unknown or not feature.has_missing)
+        if names := list(islice(refused, _MOST_KEYS_NAMED)):
+            raise _absence(names, unknown)
+        return [_ignored(key) for key in unknown]
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset((*self.positions, *self.other_columns))
+
+    @cached_property
+    def _numbers(self) -> list[int]:
+        return [at for at, feature in enumerate(self.features) if feature.kind == "number"]
+
+    @cached_property
+    def _others(self) -> list[tuple[int, Feature]]:
+        return [pair for pair in enumerate(self.features) if pair[1].kind != "number"]
+
+
+def nearest(name: str, names: Collection[Any]) -> str | None:
+    """The one of `names` that `name` is most likely a misspelling of, if any is close."""
+    own = _grams(name)
+    likeness = {str(other): _likeness(own, _grams(str(other))) for other in names}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best is not None and likeness[best] >= _LEAST_LIKENESS else None
+
+
+def suggestion(name: str, names: Collection[Any]) -> str:
+    """A sentence to end an error message with, or nothing."""
+    match = nearest(name, names)
+    return f" Did you mean {match!r}?" if match else ""
+
+
+def _grams(name: str) -> set[str]:
+    """A name's letters and pairs of letters. Of a long name, those at its two ends."""
+    if len(name) > _LONGEST_COMPARED:
+        name = name[: _LONGEST_COMPARED // 2] + name[-_LONGEST_COMPARED // 2 :]
+    name = name.casefold()
+    return {*name, *map(add, " " + name, name + " ")}
+
+
+def _likeness(first: set[str], second: set[str]) -> float:
+    """Dice's coefficient: 1 for the same grams, and 0 for none in common."""
+    return 2 * len(first & second) / (len(first) + len(second))
+
+
+def _still_unknown(feature: Feature, text: str) -> Clean:
+    while feature.clean(text) in feature.codes:
+        text += "…"
+    return text
+
+
+def _ignored(key: Any) -> Notice:
+    message = f"{quoted(key)} is not an input, and was ignored."
+    name = checked_text(key) if isinstance(key, str) else quoted(key)
+    return Notice.of("unknown_key", abridged(name), message)
+
+
+def _absence(absent: list[str], unknown: list[Any]) -> DataError:
+    if misspelling := _misspelling(absent, [key for key in unknown if isinstance(key, str)]):
+        name, key = misspelling
+        message = f"{quoted(key)} is not an input. Did you mean {name!r}?"
+        return DataError(message, "missing_feature", name)
+    beside = f", and {quoted(unknown[0])} is not an input" if unknown else ""
+    message = f"{absent[0]!r} is absent{beside}. Send its value, or null if it is unknown."
+    return DataError(message, "missing_feature", absent[0])
+
+
+def _misspelling(absent: list[str], unknown: list[str]) -> tuple[str, str] | None:
+    """An absent name, and the key that was probably meant as it. Only a few pairs are compared."""
+    by_folded = {key[:LONGEST_ECHO].casefold(): key for key in unknown}
+    for name in absent:
+        if key := by_folded.get(name.casefold()):
+            return name, key
+    likely = (
+        (name, key)
+        for name, key in islice(product(absent, unknown), _MOST_KEYS_NAMED)
+        if name[:1].lower() == key[:1].lower() or name[-1:].lower() == key[-1:].lower()
+    )
+    likeness = {pair: _likeness(*map(_grams, pair)) for pair in islice(likely, _MOST_COMPARISONS)}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best and likeness[best] >= _LEAST_LIKENESS else None

@@ -1,1 +1,0 @@
-"""From the tables that users hold to the numbers that kernels read."""

@@ -1,1 +1,0 @@
-"""Answers from forests and boosting. Unlike a single tree's, they need the kernels."""

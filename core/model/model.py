@@ -1,0 +1,166 @@
+"""A model: a schema, trees and a policy. Every interface gets its answers from here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.data.features import Label
+from whytree.core.data.schema import Schema
+from whytree.core.errors import ParameterError
+from whytree.core.model.answer import Decision, Step
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.policy import Policy
+from whytree.core.model.tree import Tree, asked_features
+from whytree.core.predict.pipeline import Decider
+
+if TYPE_CHECKING:
+    from whytree.core.predict.ensemble import EnsembleDecider
+
+
+class Tuning(NamedTuple):
+    """What cross-validation found for one entry of the pruning path."""
+
+    loss: float
+    standard_error: float
+    shrinkage: float
+
+
+class Candidate(NamedTuple):
+    """One feature's best split at a node."""
+
+    feature: str
+    gain: float
+    impurity: float
+    """The weighted mean impurity of the branches."""
+    branches: tuple[str, ...]
+    """Each branch's condition, as text."""
+    threshold: Label | None = None
+    gain_ratio: float | None = None
+    chosen: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    target: str
+    classes: tuple[Label, ...] | None
+    learned: Tree | Ensemble
+    params: Mapping[str, Any]
+    cuts: tuple[int, ...] = ()
+    """The nodes of `grown` that pruning made into leaves."""
+    shrinkage: float = 0.0
+    tuning: tuple[Tuning, ...] = ()
+    """An item per entry of the pruning path, if the model was cross-validated."""
+    policy: Policy | None = None
+    candidates: Mapping[int, tuple[Candidate, ...]] = field(default_factory=dict)
+    """By node of `grown`. They change no answer, and are no part of the model's hash."""
+
+    def __post_init__(self) -> None:
+        if self.policy:
+            self.policy.check(self.schema, self.classes, bool(self.params.get("class_weight")))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        return self.learned if isinstance(self.learned, Ensemble) else None
+
+    @property
+    def grown(self) -> Tree:
+        """The tree before pruning. It is kept so that any subtree is at hand without training."""
+        if isinstance(self.learned, Tree):
+            return self.learned
+        message = (
+            f"This needs a single tree, and the model is an ensemble ({self.learned.kind}) of "
+            f"{len(self.learned.trees)}. Its answers are explained by their contributions."
+        )
+        raise ParameterError(message, "not_a_single_tree")
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The tree that answers. Paths and exports number its nodes, not those of `grown`."""
+        return self.grown.cut(self._is_cut) if self.cuts else self.grown
+
+    @property
+    def trees(self) -> tuple[Tree, ...]:
+        return self.ensemble.trees if self.ensemble else (self.tree,)
+
+    @cached_property
+    def grown_nodes(self) -> Ints:
+        """For each node of `tree`, its number in `grown`."""
+        return self.grown.survivors(self._is_cut)
+
+    @cached_property
+    def decider(self) -> "Decider | EnsembleDecider":
+        return self.ensemble_decider if self.ensemble else self.tree_decider
+
+    @cached_property
+    def tree_decider(self) -> Decider:
+        values = self.tree.shrunk(self.shrinkage)
+        return Decider(self.schema, self.classes, self.tree, values, self.policy or Policy())
+
+    @cached_property
+    def ensemble_decider(self) -> "EnsembleDecider":
+        from whytree.core.predict.ensemble import EnsembleDecider  # only this loads numba
+
+        assert self.ensemble is not None
+        return EnsembleDecider(self.schema, self.classes, self.ensemble, self.policy or Policy())
+
+    @property
+    def values(self) -> Floats:
+        """What each node of `tree` answers: [node, class] probabilities, or [node, 1] a value."""
+        return self.tree_decider.values
+
+    @property
+    def leaves(self) -> int:
+        return sum(tree.leaves for tree in self.trees)
+
+    @property
+    def depth(self) -> int:
+        return max(tree.depth for tree in self.trees)
+
+    @cached_property
+    def used_features(self) -> tuple[str, ...]:
+        return tuple(self.schema.features[at].name for at in asked_features(self.trees))
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """Each feature's share of the impurity that the trees remove."""
+        names, gains = self.schema.positions, np.zeros(len(self.schema.features))
+        for tree in self.trees:
+            splits = tree.child_count > 0
+            gains += np.bincount(tree.feature[splits], tree.weighted_gain[splits], len(names))
+        return dict(zip(names, (gains / (gains.sum() or 1.0)).tolist(), strict=True))
+
+    def candidates_of(self, node: int) -> tuple[Candidate, ...] | None:
+        """What is stored for a node of `tree`. One that does not exist is refused."""
+        if node not in range(len(self.tree)):
+            message = f"There is no node {node}. This tree's nodes are 0 to {len(self.tree) - 1}."
+            raise ParameterError(message, "unknown_node", "node")
+        return self.candidates.get(int(self.grown_nodes[int(node)]))
+
+    def prepare(self) -> None:
+        """Do now what the first answer would otherwise wait for."""
+        self.decide(dict.fromkeys(self.schema.positions))
+
+    def decide(self, row: Mapping[str, Any]) -> Decision:
+        """Answer one row, with its path, or for an ensemble its contributions."""
+        return self.decider.decide(row)
+
+    def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
+        """Each tree's path."""
+        return self.ensemble_decider.paths(row) if self.ensemble else [self.decide(row).path]
+
+    def with_policy(self, policy: Policy | None) -> Self:
+        return replace(self, policy=policy)
+
+    @property
+    def _is_cut(self) -> Flags:
+        is_cut = np.zeros(len(self.grown), dtype=bool)
+        is_cut[list(self.cuts)] = True
+        return is_cut

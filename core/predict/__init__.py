@@ -1,0 +1,1 @@
+"""From a row or a table to answers."""

@@ -1,0 +1,1 @@
+"""What auditors and privacy officers do: verification, erasure, holds and retention."""

@@ -1,0 +1,96 @@
+"""The server's side: starts the background process when it is first needed, and relays to it."""
+
+import asyncio
+import logging
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from starlette.types import Receive, Scope, Send
+
+from whytree.service.http.channel import Channel
+from whytree.service.infra.errors import Problem
+from whytree.service.infra.settings import Settings
+from whytree.service.metrics.meter import Meter
+
+logger = logging.getLogger("whytree")
+
+RELAYED = (
+    *("type", "asgi", "http_version", "method", "scheme", "server", "client"),
+    *("root_path", "path", "raw_path", "query_string", "headers"),
+)
+
+
+class Background:
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        self._settings, self._meter = settings, meter
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    async def relay(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Let the process answer a request. It also counts it and writes it to the process log."""
+        pid, end = await asyncio.to_thread(self._connect)
+        has_begun = False
+        async with Channel.over(end) as channel:
+            await channel.send({name: scope[name] for name in RELAYED if name in scope})
+            forwarding = asyncio.create_task(_forward(receive, channel))
+            try:
+                while (message := await channel.receive())["type"].startswith("http.response"):
+                    has_begun = True
+                    await send(message)
+            finally:
+                forwarding.cancel()
+        if message["type"] == "metrics":
+            self._meter.adopt(pid, message["readings"])
+        elif not has_begun:  # once an answer has begun, uvicorn cuts it off visibly
+            logger.warning("The background process ended during a request.")
+            detail = "The process that handled this was stopped, perhaps for want of memory. Retry."
+            raise Problem(503, "background_stopped", detail)
+
+    def stop(self) -> None:
+        """Killing it loses nothing: whatever it has answered is committed."""
+        running, self._running = self._running, None
+        if running:
+            process, control = running
+            control.close()
+            process.kill()
+            process.wait()
+
+    def _connect(self) -> tuple[int, socket.socket]:
+        """A socket for one request. The process is handed its other end."""
+        ours, theirs = socket.socketpair()
+        with self._lock, theirs:
+            if self._running is None or self._running[0].poll() is not None:
+                self.stop()
+                self._running = self._start()
+            process, control = self._running
+            with suppress(ConnectionError):  # it has just died, which `relay` will find
+                socket.send_fds(control, [b"."], [theirs.fileno()])
+        return process.pid, ours
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        control, theirs = socket.socketpair()
+        arguments = [str(self._settings.worker_niceness), str(theirs.fileno())]
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "whytree.service.background.child", *arguments],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                stdin=subprocess.PIPE,  # for the settings: other users can see a command line
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C is for the server, which drains and then ends this
+            )
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin:
+            pickle.dump(self._settings, process.stdin)
+        return process, control
+
+
+async def _forward(receive: Receive, channel: Channel) -> None:
+    while True:
+        await channel.send(message := await receive())
+        if message["type"] == "http.disconnect":
+            return

@@ -1,0 +1,103 @@
+"""The metrics in Prometheus's text format: what the processes counted, and the database's state."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, product
+from typing import get_args
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+from sqlalchemy import Connection, func, select
+
+from whytree.service.compliance import clock
+from whytree.service.infra.columns import now
+from whytree.service.jobs import heartbeat
+from whytree.service.jobs.tables import jobs
+from whytree.service.log import audit_log
+from whytree.service.metrics.meter import ROWS, SECONDS, Reading
+from whytree.service.schemas.jobs import JobKind, JobStatus
+
+Totals = dict[tuple[str, ...], list[float]]  # by the values of the labels
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A counter, or a histogram if it has bounds."""
+
+    description: str
+    labels: tuple[str, ...] = ()
+    bounds: tuple[float, ...] = ()
+
+    def family(self, name: str, totals: Totals) -> Metric:
+        if not self.bounds:
+            counter = CounterMetricFamily(name, self.description, labels=self.labels)
+            for labels, (count,) in totals.items():
+                counter.add_metric(labels, count)
+            return counter
+        histogram = HistogramMetricFamily(name, self.description, labels=self.labels)
+        edges = [*map(floatToGoString, self.bounds), "+Inf"]
+        for labels, (*counts, total) in totals.items():
+            histogram.add_metric(labels, list(zip(edges, accumulate(counts), strict=True)), total)
+        return histogram
+
+
+COUNTED = {
+    "requests": Counted("Requests answered.", ("route", "status")),
+    "request_duration_seconds": Counted("Time to answer a request.", ("route",), SECONDS),
+    "commit_rows": Counted("Decisions and refusals that shared a commit.", bounds=ROWS),
+    "commit_duration_seconds": Counted("Time to lock the log and commit.", bounds=SECONDS),
+    "commit_failures": Counted("Commits that failed, so that their answers were withheld."),
+    "decisions": Counted("Decisions put on record.", ("model", "decision")),
+    "fallbacks": Counted("Decisions on a value that training never saw there.", ("model",)),
+    "refusals": Counted("Rows refused and put on record.", ("model",)),
+}
+
+
+@dataclass(frozen=True)
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def exposition(conn: Connection, readings: Iterable[Reading]) -> bytes:
+    return generate_latest(_Collected([*_counted(readings), *_state(conn)]))
+
+
+def _counted(readings: Iterable[Reading]) -> Iterator[Metric]:
+    totals: dict[str, Totals] = defaultdict(dict)
+    for name, labels, numbers in readings:
+        so_far = totals[name].get(labels, [0] * len(numbers))
+        totals[name][labels] = list(map(sum, zip(so_far, numbers, strict=True)))
+    for name, metric in COUNTED.items():
+        yield metric.family(f"whytree_{name}", totals[name])
+
+
+def _state(conn: Connection) -> Iterator[Metric]:
+    """Read from the database, so it holds for workers on any machine."""
+    yield _jobs(conn)
+    oldest = conn.scalar(select(func.min(jobs.c.created_at)).filter_by(status="queued"))
+    waited = max((now() - oldest).total_seconds(), 0) if oldest else 0
+    yield GaugeMetricFamily("whytree_job_wait_seconds", "Age of the oldest queued job.", waited)
+    yield GaugeMetricFamily("whytree_workers", "Workers alive.", len(heartbeat.alive(conn)))
+    yield GaugeMetricFamily(
+        "whytree_audit_records", "Records on the log.", audit_log.head(conn).seq
+    )
+    yield GaugeMetricFamily(
+        "whytree_audit_clock_ahead_seconds",
+        "How far the log's time is ahead of the clock.",
+        clock.read(conn).seconds_ahead,
+    )
+
+
+def _jobs(conn: Connection) -> Metric:
+    query = select(jobs.c.kind, jobs.c.status, func.count()).group_by(jobs.c.kind, jobs.c.status)
+    counts = dict.fromkeys(product(get_args(JobKind), get_args(JobStatus)), 0)
+    counts |= {(kind, status): count for kind, status, count in conn.execute(query)}
+    family = GaugeMetricFamily("whytree_jobs", "Jobs in the database.", labels=("kind", "status"))
+    for labels, count in counts.items():
+        family.add_metric(labels, count)
+    return family

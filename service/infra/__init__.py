@@ -1,0 +1,1 @@
+"""Settings, limits, errors, logging and the database: what every feature stands on."""

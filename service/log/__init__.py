@@ -1,0 +1,1 @@
+"""The hash-chained audit log: appending to it, and reading it."""

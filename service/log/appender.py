@@ -1,0 +1,150 @@
+"""Appends many records in one commit, on a driver's own connection.
+
+This is the path of every decision. SQLAlchemy's pool and statement layers would cost a lone request
+more than the rest of its handling, so the few statements here are written out for each database.
+"""
+
+import itertools
+import sqlite3
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from whytree.service.infra.database import Database
+from whytree.service.infra.postgres import NoAnswer, TimedConnection
+from whytree.service.infra.sqlite_checkpoints import take_write_lock
+from whytree.service.log.chain import COLUMNS, Head, Sealed
+
+_READ_HEAD = f"SELECT {', '.join(Head._fields)} FROM audit_head"
+_TARGET = f"audit_log ({', '.join(COLUMNS)})"
+_ROWS_PER_INSERT = 64
+_POLL_SECONDS = 0.0003
+
+
+class Appender(ABC):
+    """One thread's connection. After any error, `close` it: the next `begin` opens another."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._driver: Any = None
+
+    @abstractmethod
+    def begin(self) -> Head:
+        """Start a transaction that holds the chain's lock."""
+
+    @abstractmethod
+    def taken(self, retry_keys: list[str]) -> set[str]:
+        """Those of `retry_keys` that are on record."""
+
+    @abstractmethod
+    def commit(self, rows: Sequence[Sealed]) -> None:
+        """Store `rows`, move the head to the last of them, and return once that is durable."""
+
+    def release(self) -> None:
+        """Store nothing. It commits all the same, so that a standby confirms what `taken` found."""
+        self._driver.execute("COMMIT")
+
+    def close(self) -> None:
+        driver, self._driver = self._driver, None
+        if driver is not None:
+            with suppress(sqlite3.Error, psycopg.Error):
+                driver.close()
+
+    def _connect(self) -> None:
+        pooled = self._db.writer.raw_connection()
+        self._driver = pooled.driver_connection
+        pooled.detach()
+
+
+class SqliteAppender(Appender):
+    _driver: sqlite3.Connection
+    _timeout_ms: int
+
+    def begin(self) -> Head:
+        if self._driver is None:
+            self._connect()
+            self._driver.execute("PRAGMA cache_size = -4096")  # KiB: a batch's pages must fit
+            ((self._timeout_ms,),) = self._driver.execute("PRAGMA busy_timeout").fetchall()
+            self._driver.execute("PRAGMA busy_timeout = 0")
+        self._lock()
+        return Head(*self._driver.execute(_READ_HEAD + " WHERE id = 1").fetchone())
+
+    def _lock(self) -> None:
+        """SQLite's own wait sleeps for up to 100 ms, and misses the pauses that others leave us."""
+        deadline = time.monotonic() + self._timeout_ms / 1000
+        while not take_write_lock(self._driver):
+            if time.monotonic() > deadline:
+                raise sqlite3.OperationalError("database is locked")
+            time.sleep(_POLL_SECONDS)
+
+    def taken(self, retry_keys: list[str]) -> set[str]:
+        query = "SELECT 1 FROM audit_log WHERE retry_key = ?"
+        return {key for key in retry_keys if self._driver.execute(query, (key,)).fetchone()}
+
+    def commit(self, rows: Sequence[Sealed]) -> None:
+        # Not `executemany`, which gives up the GIL at every row and must queue to get it back.
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            some = rows[start : start + _ROWS_PER_INSERT]
+            self._driver.execute(_insert(len(some)), list(itertools.chain.from_iterable(some)))
+        self._driver.execute("UPDATE audit_head SET seq = ?, at = ?, hash = ?", rows[-1][:3])
+        self._driver.execute("COMMIT")
+
+
+@cache
+def _insert(count: int) -> str:
+    """OR FAIL spares SQLite a statement journal; any failure ends the transaction anyway."""
+    row = f"({', '.join('?' * len(COLUMNS))})"
+    return f"INSERT OR FAIL INTO {_TARGET} VALUES {', '.join([row] * count)}"
+
+
+class PostgresAppender(Appender):
+    _driver: TimedConnection
+
+    # Those of COLUMNS, which binary COPY needs in advance.
+    TYPES = (
+        *("int8", "text", "text"),
+        *("text", "text", "text", "int4", "int8", "text", "text"),
+        *("text", "text", "bytea"),
+        *("text", "text", "int4", "int2"),
+    )
+
+    def begin(self) -> Head:
+        if self._driver is not None:
+            try:
+                return self._lock()
+            except psycopg.Error as error:
+                # Go on only if the server restarted while we were idle.
+                if isinstance(error, NoAnswer) or not self._driver.closed:
+                    raise
+        self._connect()
+        self._driver.autocommit = True  # so that BEGIN and COMMIT can share a round trip
+        return self._lock()
+
+    def _lock(self) -> Head:
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._driver.transaction_settings}"
+        cursor = self._driver.execute(f"{begin}; {_READ_HEAD} FOR UPDATE", prepare=False)
+        return Head(*cursor.set_result(-1).fetchall()[0])
+
+    def taken(self, retry_keys: list[str]) -> set[str]:
+        # Planned each time: a plan kept from when the log was small would scan it.
+        query = "SELECT retry_key FROM audit_log WHERE retry_key = ANY(%s)"
+        return {key for (key,) in self._driver.execute(query, (retry_keys,), prepare=False)}
+
+    def commit(self, rows: Sequence[Sealed]) -> None:
+        cursor = self._driver.cursor()
+        with cursor.copy(f"COPY {_TARGET} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(self.TYPES)
+            for row in rows:
+                copy.write_row(row)
+        finish = sql.SQL("UPDATE audit_head SET seq = {}, at = {}, hash = {}; COMMIT")
+        cursor.execute(finish.format(*rows[-1][:3]), prepare=False)
+
+
+def appender_for(db: Database) -> Appender:
+    return SqliteAppender(db) if db.is_sqlite else PostgresAppender(db)

@@ -1,0 +1,54 @@
+"""Decisions together with what followed them: overrides and outcomes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, select
+
+from whytree.service.log import chain, lookup
+from whytree.service.log.lookup import Record
+from whytree.service.log.search import first_records
+from whytree.service.log.tables import records
+
+
+@dataclass
+class Case:
+    record: Record
+    overrides: list[Record] = field(default_factory=list)
+    outcomes: list[Record] = field(default_factory=list)
+    """Oldest first. The last supersedes the others."""
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        return lookup.content_of(self.record)
+
+    @property
+    def outcome(self) -> Any:
+        return orjson.loads(self.outcomes[-1].content)["value"] if self.outcomes else None
+
+
+def cases_of(conn: Connection, decisions: Sequence[Record], as_of: int | None = None) -> list[Case]:
+    """With `as_of`, whatever came after that seq is left out."""
+    cases = {record.seq: Case(record) for record in decisions}
+    query = select(records).where(records.c.subject.in_(list(cases)))
+    for record in sorted(conn.execute(query), key=lambda record: record.seq):
+        if record.content is None or (as_of is not None and record.seq > as_of):
+            continue
+        if record.kind == chain.OVERRIDE:
+            cases[record.subject].overrides.append(record)
+        elif record.kind == chain.OUTCOME:
+            cases[record.subject].outcomes.append(record)
+    return list(cases.values())
+
+
+def cases_at(conn: Connection, seqs: Iterable[int], as_of: int | None = None) -> Iterator[Case]:
+    """The decisions at `seqs` that have not been erased, oldest first. Few are held at a time."""
+    unread = sorted(set(seqs))
+    while unread:
+        query = select(records.c.seq).where(records.c.seq.in_(unread)).order_by(records.c.seq)
+        page, has_more = first_records(conn, query, len(unread))
+        yield from cases_of(conn, [record for record in page if record.content], as_of)
+        unread = unread[unread.index(page[-1].seq) + 1 :] if has_more else []

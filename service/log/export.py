@@ -1,0 +1,82 @@
+"""The whole log, as stored, for verification here or elsewhere."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, select
+
+from whytree.service.infra.database import Database
+from whytree.service.infra.weight import LIGHT_RECORDS, require_light
+from whytree.service.log import audit_log, chain
+from whytree.service.log.lookup import Record, id_of
+from whytree.service.log.search import STREAMED_PAGE, first_records
+from whytree.service.log.tables import records
+
+# The search columns are left out: they follow from the content.
+FIELDS = ("seq", "at", *chain.HEADER_COLUMNS, "commitment", "hash", "erased_by", "salt", "content")
+
+
+def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
+    """Every record up to `last_seq`, a page and a transaction at a time.
+
+    A record may be erased while the scan runs. It then goes on to the event that says so.
+    """
+    query = select(records.c.seq).order_by(records.c.seq)
+    unread = query
+    while True:
+        with db.read() as conn, _reading_damaged_text(conn):
+            page, _ = first_records(conn, unread.where(records.c.seq <= last_seq), STREAMED_PAGE)
+        if not page:
+            return
+        yield page
+        erasures = [record.erased_by for record in page if isinstance(record.erased_by, int)]
+        last_seq = max([last_seq, *erasures])
+        unread = query.where(records.c.seq > page[-1].seq)
+
+
+@contextmanager
+def _reading_damaged_text(conn: Connection) -> Iterator[None]:
+    """SQLite can hold text that is not UTF-8. Such a record is to be found, not to end the scan."""
+    driver = conn.connection.driver_connection
+    if not isinstance(driver, sqlite3.Connection):
+        yield
+        return
+    driver.text_factory = _as_text
+    try:
+        yield
+    finally:
+        driver.text_factory = str
+
+
+def json_lines(db: Database) -> Iterator[bytes]:
+    """The head is read at once, so that a database that is down fails before a response begins."""
+    with db.read() as conn:
+        last_seq = audit_log.head(conn).seq
+    require_light(last_seq <= LIGHT_RECORDS)
+    return (b"".join(map(_line, page)) for page in scan(db, last_seq))
+
+
+def _line(record: Record) -> bytes:
+    """`details` and `content` stay text, because their exact bytes are what was hashed."""
+    stored = record._mapping
+    fields: dict[str, Any] = {"id": None} | {name: stored[name] for name in FIELDS}
+    with suppress(ValueError, TypeError):  # damage is exported too, for a verifier to find
+        fields["id"] = id_of(record)
+    return orjson.dumps(fields, default=_as_text, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _as_text(stored: bytes) -> str:
+    return stored.decode(errors="backslashreplace")
+
+
+def read_line(line: bytes) -> Mapping[str, Any]:
+    """An exported record as it was stored, but for the search columns."""
+    fields: dict[str, Any] = orjson.loads(line)
+    if fields.keys() != {"id", *FIELDS}:
+        raise ValueError("The line does not have the fields of a record.")
+    if fields["content"] is not None:
+        fields["content"] = fields["content"].encode()
+    return fields

@@ -1,0 +1,52 @@
+"""What a version's training rows looked like. This is a stored format."""
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, insert, select
+
+from whytree.core.data.features import Kind, Label
+from whytree.service.monitoring.tables import baselines
+
+
+class Histogram(BaseModel):
+    """One column. It has `edges` if it is ordered, and else `categories`."""
+
+    name: str
+    kind: Kind
+    has_time: bool = False
+    edges: list[float] = []
+    categories: list[Label] = []
+    counts: list[int] = []
+    """Training rows in each bin of values, and then the other, the missing and the unseen."""
+
+
+class Baseline(BaseModel):
+    features: list[Histogram]
+    groups: list[Histogram]
+    endings: dict[str, int]
+    """Training rows by the node of the tree as grown where their walk ends."""
+    positive_class: str | None
+    outcomes_as_of: int | None
+    """If training included outcomes, it had those up to this seq."""
+
+
+def save(conn: Connection, model: str, version: int, baseline: Baseline) -> None:
+    stored = baseline.model_dump(mode="json")
+    conn.execute(insert(baselines).values(model=model, version=version, baseline=stored))
+
+
+def load(conn: Connection, model: str, version: int) -> Baseline | None:
+    """None for a version that was trained elsewhere."""
+    stored = conn.scalar(select(baselines.c.baseline).filter_by(model=model, version=version))
+    return None if stored is None else Baseline(**stored)
+
+
+def inherit(conn: Connection, model: str, parent: int | None, version: int) -> None:
+    """Another subtree or another policy has the same training rows."""
+    if parent is not None and (baseline := load(conn, model, parent)):
+        save(conn, model, version, baseline)
+
+
+def outcomes_as_of(conn: Connection, model: str, version: int) -> int:
+    """The version learned from no outcome after this seq."""
+    baseline = load(conn, model, version)
+    return (baseline.outcomes_as_of if baseline else None) or 0

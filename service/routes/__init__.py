@@ -1,0 +1,1 @@
+"""The API. A route says who may call it and calls a feature; it holds no logic."""

@@ -1,0 +1,51 @@
+"""Routes for load balancers and orchestrators. They need no key."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from whytree.service.compliance import clock
+from whytree.service.http.context import Service, ServiceDep
+from whytree.service.registry.tables import models
+from whytree.service.schemas.common import Notice
+
+router = APIRouter(tags=["health"])
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+class Readiness(Health):
+    notices: list[Notice] | None = None
+
+
+@router.get("/healthz")
+async def check_health() -> Health:
+    """The process is running."""
+    return Health()
+
+
+@router.get("/readyz", response_model_exclude_none=True)
+def check_readiness(service: ServiceDep) -> Readiness:
+    """The database answers, and is taking decisions. If not, this is a 503.
+
+    A log whose time is ahead is `degraded`, with 200: all replicas share it, and one must stay in
+    service to correct it.
+    """
+    require_readiness(service)
+    with service.db.read() as conn:
+        found = clock.read(conn)
+    if not found.is_ahead:
+        return Readiness()
+    message = (
+        f"The log's time is {found.seconds_ahead:,.0f} seconds ahead of the clock, and new records "
+        "bear it. See `whytree audit clock`."
+    )
+    return Readiness(status="degraded", notices=[Notice(code="clock_ahead", message=message)])
+
+
+def require_readiness(service: Service) -> None:
+    with service.db.read() as conn:
+        conn.execute(select(models.c.name).limit(1))
+    service.recorder.require_recording()

@@ -1,0 +1,1 @@
+"""The worker process, which runs jobs and periodic tasks."""
