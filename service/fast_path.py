@@ -19,8 +19,9 @@ from whytree.service.http.predict import REPEATED, Predicting
 from whytree.service.http.problems import problem_response
 from whytree.service.http.protocol import SEND_WHOLE
 from whytree.service.inference.endpoint import Inferring
-from whytree.service.infra.errors import DATABASE_FAILURES, Problem
+from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.weight import CAN_MOVE, TooHeavy
+from whytree.service.schemas.problem import Problem
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 _PREDICT = re.compile(rf"/v1/models/({_NAME})/predict(/batch)?")

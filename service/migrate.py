@@ -16,10 +16,10 @@ from sqlalchemy import Connection, MetaData, text
 
 from whytree.service.infra.columns import metadata
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.postgres import LONG_WORK
 from whytree.service.infra.settings import Settings
 from whytree.service.jobs.engine import migrate_engine
+from whytree.service.schemas.problem import Problem
 
 MIGRATION_LOCK = 0x77687974  # "whyt". With the schema's name, an advisory lock on PostgreSQL
 

@@ -4,7 +4,7 @@ import logging
 import os
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from whytree.service.auth import keys
 from whytree.service.auth.keyring import digest
@@ -12,6 +12,7 @@ from whytree.service.auth.tables import api_keys
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
 from whytree.service.schemas.keys import Key, NewKey
 
 logger = logging.getLogger(__name__)
@@ -28,8 +29,7 @@ def ensure_admin_key(db: Database, settings: Settings) -> str | None:
 
     Replicas may start together: the log's lock lets one of them act.
     """
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         if settings.admin_key is not None:
             _adopt(conn, settings.admin_key.get_secret_value().strip())
             return None
@@ -42,7 +42,7 @@ def ensure_admin_key(db: Database, settings: Settings) -> str | None:
         return None if saved else secret
 
 
-def _adopt(conn: Connection, secret: str) -> None:
+def _adopt(conn: Locked, secret: str) -> None:
     """A new configured key replaces the earlier first key. A revoked one stays revoked."""
     known = conn.execute(select(api_keys).where(api_keys.c.digest == digest(secret))).first()
     if known is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 Scope = Literal["predict", "read", "train", "promote", "review", "audit", "metrics", "admin"]
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, or_, select
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.tables import api_keys
 from whytree.service.infra.columns import now
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 
 def digest(key: str) -> str:

@@ -9,11 +9,13 @@ from whytree.service.auth.keyring import digest
 from whytree.service.auth.tables import api_keys
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.ids import new_id
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.keys import IssuedKey, Key, NewKey
+from whytree.service.schemas.problem import Problem
 
 SYSTEM = "system"  # the actor for what the service does by itself
 SCHEDULE = "schedule:"  # how the actor of a schedule's jobs begins
@@ -27,8 +29,7 @@ def new_secret() -> str:
 def create(db: Database, wanted: NewKey, actor: str) -> IssuedKey:
     _check(wanted)
     secret = new_secret()
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         key = register(conn, secret, wanted, actor)
     return IssuedKey(**dict(key), key=secret)
 
@@ -46,27 +47,26 @@ def _check(wanted: NewKey) -> None:
         raise Problem(422, "bad_expiry", detail, feature="expires_at")
 
 
-def register(conn: Connection, secret: str, wanted: NewKey, actor: str) -> Key:
+def register(conn: Locked, secret: str, wanted: NewKey, actor: str) -> Key:
     """Store a key's hash. The caller holds the log's lock."""
     key = Key(**dict(wanted), id=new_id(), created_at=now(), created_by=actor, revoked_at=None)
     conn.execute(insert(api_keys).values(**dict(key), digest=digest(secret)))
     details = {"key_id": key.id, **wanted.model_dump(mode="json")}
-    audit_log.append_event(conn, "key.created", actor, details)
+    audit_log.append_event(conn, EventKind.KEY_CREATED, actor, details)
     return key
 
 
 def revoke(db: Database, key_id: str, actor: str) -> Key:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         return withdraw(conn, describe(conn, key_id), actor)
 
 
-def withdraw(conn: Connection, key: Key, actor: str) -> Key:
+def withdraw(conn: Locked, key: Key, actor: str) -> Key:
     """Revoke a key on every replica. The caller holds the log's lock."""
     if key.revoked_at is None:
         conn.execute(update(api_keys).where(api_keys.c.id == key.id).values(revoked_at=now()))
         details = {"key_id": key.id, "name": key.name}
-        audit_log.append_event(conn, "key.revoked", actor, details, invalidates=True)
+        audit_log.append_event(conn, EventKind.KEY_REVOKED, actor, details)
     return describe(conn, key.id)
 
 

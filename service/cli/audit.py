@@ -20,7 +20,7 @@ from whytree.service.cli.files import write_whole
 from whytree.service.cli.jobs import watching
 from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
 from whytree.service.cli.serving import DataDir, load_settings
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 if TYPE_CHECKING:
     from whytree.service.client import Client

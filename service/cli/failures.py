@@ -15,7 +15,7 @@ class Status(IntEnum):
 def explain(error: Exception) -> str | None:
     """None for a bug, whose traceback is wanted."""
     from whytree.core.errors import WhytreeError
-    from whytree.service.infra.errors import Problem
+    from whytree.service.schemas.problem import Problem
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
@@ -25,7 +25,7 @@ def explain(error: Exception) -> str | None:
 
 
 def status_of(error: Exception) -> Status:
-    from whytree.service.infra.errors import Problem
+    from whytree.service.schemas.problem import Problem
 
     if isinstance(error, ConnectionError):
         return Status.UNAVAILABLE

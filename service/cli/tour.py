@@ -17,8 +17,8 @@ from whytree.service.auth.bootstrap import key_path
 from whytree.service.cli.failures import explain
 from whytree.service.cli.local_server import admin_key
 from whytree.service.client import Client
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.settings import Settings
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Version
 
 MODEL = "credit"

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 
 from whytree.core.errors import ParameterError
 from whytree.service.client.errors import NoAnswerError
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ADDRESS_FILE = "server.url"

@@ -3,9 +3,9 @@
 import httpx
 from pydantic import ValidationError
 
-from whytree.service.infra.errors import Problem
 from whytree.service.schemas.common import ProblemDocument
 from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.problem import Problem
 
 
 class ApiError(Problem):

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from whytree.service.log import chain
+from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.audit import Receipt
 
 Stored = Mapping[Any, Any]
@@ -49,7 +50,7 @@ class ChainCheck:
             self._check_link(seq, record)
             self._check_time(seq, record)
             self._check_personal_part(seq, record)
-            if record["kind"] == chain.ERASURE or seq in self._blanks:
+            if record["kind"] == EventKind.ERASURE or seq in self._blanks:
                 self._check_erasure(seq, record)
         except MALFORMED:
             raise Fault(seq, f"Record {seq} is malformed.") from None
@@ -76,7 +77,7 @@ class ChainCheck:
             raise Fault(seq, f"Record {seq} does not match its hash.")
 
     def _check_time(self, seq: int, record: Stored) -> None:
-        if record["at"] < self.at and record["kind"] != chain.CLOCK_CORRECTION:
+        if record["at"] < self.at and record["kind"] != EventKind.CLOCK_CORRECTED:
             raise Fault(seq, f"Record {seq} is earlier than the one before, with no correction.")
 
     def _check_personal_part(self, seq: int, record: Stored) -> None:
@@ -96,7 +97,7 @@ class ChainCheck:
             raise Fault(seq, f"Record {seq} is marked as erased, but has its content.")
 
     def _check_erasure(self, seq: int, record: Stored) -> None:
-        is_erasure = record["kind"] == chain.ERASURE
+        is_erasure = record["kind"] == EventKind.ERASURE
         ids = orjson.loads(record["details"])["ids"] if is_erasure else []
         named = {chain.seq_in(identifier) or 0 for identifier in ids}
         blank = set(self._blanks.pop(seq, ()))

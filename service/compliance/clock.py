@@ -9,11 +9,12 @@ from sqlalchemy import Connection, update
 
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.jobs.heartbeat import database_time
 from whytree.service.log import audit_log, chain, search
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import chain_head
 from whytree.service.schemas.audit import Clock, ClockCorrection
+from whytree.service.schemas.problem import Problem
 from whytree.service.training import schedules
 
 TOLERANCE = timedelta(seconds=60)  # for the skew between machines
@@ -35,14 +36,14 @@ def read(conn: Connection) -> Clock:
 
 def correct(db: Database, request: ClockCorrection, actor: str) -> Clock:
     """Append the one kind of record that may be earlier than the record before it."""
-    with db.write() as conn:
-        head = audit_log.lock(conn)
+    with audit_log.change(db) as conn:
+        head = audit_log.head(conn)
         clock = read(conn)
         _require_correctable(clock, request)
         too_late = search.span_of(conn, search.Criteria({}, since=clock.server_time))
         details = {"previous": head.at, "first_seq": too_late.start, "reason": request.reason}
         conn.execute(update(chain_head).values(at=chain.timestamp(clock.server_time)))
-        audit_log.append_event(conn, chain.CLOCK_CORRECTION, actor, details)
+        audit_log.append_event(conn, EventKind.CLOCK_CORRECTED, actor, details)
         schedules.bring_forward(conn)
         return read(conn)
 

@@ -10,16 +10,18 @@ from sqlalchemy import ColumnElement, Connection, func, select, update
 from whytree.service.auth.caller import Caller
 from whytree.service.compliance.holds import Holds
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.paging import count_fitting
 from whytree.service.infra.sqlite_checkpoints import CheckpointingConnection
 from whytree.service.log import audit_log, chain, lookup
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import is_only, records
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Erasure, ErasureRequest, Receipt
 from whytree.service.schemas.common import Notice
+from whytree.service.schemas.problem import Problem
 
 RECORDS_PER_STEP = 500
 PURGE_ATTEMPTS = 50
@@ -57,7 +59,7 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
     ids: list[str] = []
     is_done = False
     while not is_done:
-        with audit_log.step(db) as conn:
+        with audit_log.paced(db), audit_log.change(db) as conn:
             found = conn.execute(unerased.add_columns(_SIZE).limit(RECORDS_PER_STEP + 1)).all()
             count = count_fitting([record.size for record in found[:RECORDS_PER_STEP]])
             is_done = count == len(found)
@@ -73,7 +75,7 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
 
 
 def blank(
-    conn: Connection,
+    conn: Locked,
     targets: Sequence[Record],
     actor: str,
     model: str | None,
@@ -88,7 +90,7 @@ def blank(
     about = conn.execute(_OUTLINE.where(is_about)).all()
     ids = {record.seq: lookup.id_of(record) for record in (*targets, *about) if record.salt}
     named = {**details, "ids": list(ids.values())}
-    receipt = audit_log.append_event(conn, chain.ERASURE, actor, named, model)
+    receipt = audit_log.append_event(conn, EventKind.ERASURE, actor, named, model)
     emptied = update(records).values(**_BLANK, erased_by=receipt.seq)
     conn.execute(emptied.where(records.c.seq.in_(list(ids))))
     derived.forget(conn, [record.seq for record in targets])

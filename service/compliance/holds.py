@@ -11,15 +11,13 @@ from sqlalchemy import Connection, exists, literal_column, select, update
 
 from whytree.service.auth.caller import Caller
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.log import audit_log, lookup
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import IS_EVENT, records, retention_periods
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Hold, HoldRequest, Receipt
-
-PLACED = "hold.placed"
-RELEASED = "hold.released"
+from whytree.service.schemas.problem import Problem
 
 
 class Holds:
@@ -40,8 +38,7 @@ class Holds:
 
 
 def place(db: Database, caller: Caller, request: HoldRequest) -> Hold:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         model, subject = request.model, None
         if request.decision_id is not None:
             decision = lookup.find_decision(conn, caller, request.decision_id, or_refusal=True)
@@ -57,14 +54,19 @@ def place(db: Database, caller: Caller, request: HoldRequest) -> Hold:
             details = {"covers": "reference"}
         content = {"reference": request.reference, "reason": request.reason}
         receipt = audit_log.append_event(
-            conn, PLACED, caller.name, details, model, subject=subject, content=content
+            conn,
+            EventKind.HOLD_PLACED,
+            caller.name,
+            details,
+            model,
+            subject=subject,
+            content=content,
         )
         return _describe(lookup.at_seq(conn, receipt.seq))
 
 
 def release(db: Database, caller: Caller, identifier: str) -> None:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         found = [hold for hold in _in_force(conn) if lookup.id_of(hold) == identifier]
         if not found:
             raise Problem(404, "hold_not_found", f"No hold {identifier[:80]!r} is in force.")
@@ -74,7 +76,9 @@ def release(db: Database, caller: Caller, identifier: str) -> None:
         else:
             caller.require_model(hold.model)
         details = {"hold_id": identifier}
-        audit_log.append_event(conn, RELEASED, caller.name, details, hold.model, subject=hold.seq)
+        audit_log.append_event(
+            conn, EventKind.HOLD_RELEASED, caller.name, details, hold.model, subject=hold.seq
+        )
         conn.execute(update(retention_periods).values(swept_to=0))  # for what the sweep passed over
 
 
@@ -88,8 +92,12 @@ def in_force(conn: Connection, caller: Caller, after_seq: int) -> list[Hold]:
 
 def _in_force(conn: Connection) -> Sequence[Record]:
     later = records.alias("later")
-    is_released = exists().where(later.c.subject == records.c.seq, later.c.kind == RELEASED)
-    query = select(records).where(literal_column(IS_EVENT), records.c.kind == PLACED, ~is_released)
+    is_released = exists().where(
+        later.c.subject == records.c.seq, later.c.kind == EventKind.HOLD_RELEASED
+    )
+    query = select(records).where(
+        literal_column(IS_EVENT), records.c.kind == EventKind.HOLD_PLACED, ~is_released
+    )
     return conn.execute(query.order_by(records.c.seq)).all()
 
 

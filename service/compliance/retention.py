@@ -13,6 +13,7 @@ from whytree.service.compliance.holds import Holds
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, chain, search
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import retention_periods
 from whytree.service.registry.store import find_model
@@ -28,13 +29,12 @@ def period(conn: Connection, model: str) -> int | None:
 
 
 def set_period(db: Database, model: str, days: int | None, actor: str) -> None:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         details = {"days": days, "previous": period(conn, model)}
         conn.execute(delete(retention_periods).where(retention_periods.c.model == model))
         if days is not None:
             conn.execute(insert(retention_periods).values(model=model, days=days, swept_to=0))
-        audit_log.append_event(conn, "retention.set", actor, details, model)
+        audit_log.append_event(conn, EventKind.RETENTION_SET, actor, details, model)
 
 
 def sweep(db: Database) -> int:
@@ -50,7 +50,7 @@ def sweep(db: Database) -> int:
 def _sweep_model(db: Database, model: str) -> int:
     count = 0
     while True:
-        with audit_log.step(db) as conn:
+        with audit_log.paced(db), audit_log.change(db) as conn:
             days, due = _due(conn, model)
             if not due:
                 return count

@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 
 from whytree.core.data.features import Clean, text_of
 from whytree.core.data.schema import Schema
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 WINDOW = ("since", "until")
 

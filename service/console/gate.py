@@ -17,7 +17,8 @@ from whytree.service.console import sign_ins
 from whytree.service.console.rendering import page, see_other
 from whytree.service.http.authorisation import identify
 from whytree.service.http.problems import HEADERS, invalid_request
-from whytree.service.infra.errors import DATABASE_FAILURES, Problem, as_problem
+from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
+from whytree.service.schemas.problem import Problem
 
 COOKIE = "whytree_sign_in"
 SIGN_IN = "/console/sign-in"

@@ -9,7 +9,7 @@ from whytree.core.explain.regions import Region, Span, branch_spans, clauses, re
 from whytree.core.model.answer import Decision
 from whytree.core.model.model import Model
 from whytree.service.console.palette import decision_fills, possible_decisions
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 Row = dict[str, Clean]
 

@@ -1,7 +1,6 @@
 """The rows of datasets in the database, written and deleted one short transaction at a time."""
 
 import math
-import time
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -12,12 +11,10 @@ from whytree.service.datasets.packing import Block, unpack
 from whytree.service.datasets.tables import dataset_chunks, datasets
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.log import audit_log, chain
+from whytree.service.log import audit_log
 
 CHUNK_BYTES = 512 << 10
 ABANDONED_AFTER = timedelta(hours=1)
-PAUSE_SECONDS = 0.001
-QUIET_AFTER = timedelta(seconds=1)
 
 chunk = dataset_chunks.c
 
@@ -26,22 +23,13 @@ def write(db: Database, dataset_id: str, blocks: Iterable[Block]) -> int:
     """Returns the number of chunks written."""
     written = 0
     for first_row, data in blocks:
-        pause = _pause(db)
         for piece, start in enumerate(range(0, len(data), CHUNK_BYTES)):
             key = {"dataset_id": dataset_id, "first_row": first_row, "piece": piece}
             values = {**key, "written_at": now(), "data": data[start : start + CHUNK_BYTES]}
-            with db.write() as conn:
+            with audit_log.paced(db), db.write() as conn:
                 conn.execute(insert(dataset_chunks), values)
-            time.sleep(pause)
             written += 1
     return written
-
-
-def _pause(db: Database) -> float:
-    """Locks are not fair: while decisions are being made, let them in between two writes."""
-    with db.read() as conn:
-        is_quiet = audit_log.head(conn).at < chain.timestamp(now() - QUIET_AFTER)
-    return 0.0 if is_quiet else PAUSE_SECONDS
 
 
 def count(conn: Connection, dataset_id: str) -> int:
@@ -73,9 +61,8 @@ def discard(db: Database, dataset_id: str) -> None:
         query = select(chunk.dataset_id, chunk.first_row, chunk.piece)
         keys = conn.execute(query.where(chunk.dataset_id == dataset_id)).all()
     for key in keys:
-        with db.write() as conn:
+        with audit_log.paced(db), db.write() as conn:
             conn.execute(delete(dataset_chunks).filter_by(**key._asdict()))
-        time.sleep(_pause(db))
 
 
 def abandoned(conn: Connection) -> list[str]:

@@ -12,14 +12,15 @@ from whytree.service.datasets import chunks, packing
 from whytree.service.datasets.tables import datasets
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.ids import new_id
 from whytree.service.infra.paging import PAGE_BYTES, count_fitting, sized_page
 from whytree.service.infra.weight import LIGHT_VALUES, require_light
 from whytree.service.jobs.store import forget_dataset
 from whytree.service.log import audit_log
+from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.common import Notice, Page
 from whytree.service.schemas.datasets import Contents, Dataset
+from whytree.service.schemas.problem import Problem
 
 
 def save(
@@ -52,12 +53,11 @@ def save_blocks(
     dataset = Dataset(
         **dict(contents), id=dataset_id, name=name, created_at=now(), created_by=owner or actor
     )
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         if chunks.count(conn, dataset_id) != written:
             raise Problem(503, "upload_abandoned", "The upload stalled for too long. Retry.")
         conn.execute(insert(datasets), dataset.model_dump())
-        audit_log.append_event(conn, "dataset.uploaded", actor, _for_the_log(dataset))
+        audit_log.append_event(conn, EventKind.DATASET_UPLOADED, actor, _for_the_log(dataset))
     return dataset
 
 
@@ -129,14 +129,13 @@ def page_of_rows(
 
 def remove(db: Database, dataset_id: str, actor: str) -> None:
     """Destroy a dataset. The log and the versions trained on it keep its hash."""
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         ours = datasets.c.id == dataset_id
         found = conn.execute(delete(datasets).where(ours).returning(datasets)).first()
         if found is not None:
             forget_dataset(conn, dataset_id)
             audit_log.append_event(
-                conn, "dataset.deleted", actor, _for_the_log(Dataset(**found._asdict()))
+                conn, EventKind.DATASET_DELETED, actor, _for_the_log(Dataset(**found._asdict()))
             )
     chunks.discard(db, dataset_id)  # even if it was not found: a retry finishes the work
     if not purge_files(db):

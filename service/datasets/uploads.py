@@ -18,10 +18,10 @@ from whytree.service.datasets import child, packing, reading, store
 from whytree.service.datasets.reading import grid, sources
 from whytree.service.datasets.reading.reader import Kinds
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import MIB
 from whytree.service.infra.settings import Settings
 from whytree.service.schemas.datasets import Contents, Dataset, ReadOptions
+from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger("whytree")
 

@@ -12,9 +12,9 @@ from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
 from whytree.service.decisions.grants import Grant
 from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.infra.errors import Problem
 from whytree.service.log import chain
 from whytree.service.log.chain import DECISION, REFUSAL, Entry, Header, Sealed
+from whytree.service.schemas.problem import Problem
 
 MOST_ROWS_PER_TURN = 50
 _SALT_DIGITS = 2 * chain.SALT_BYTES

@@ -13,14 +13,15 @@ from whytree.service.compliance.events import criteria_for
 from whytree.service.decisions import retries
 from whytree.service.decisions.orders import stored_key
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.log import audit_log, chain, lookup, search
 from whytree.service.log.cases import Case, cases_of
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_version
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.decisions import Answer, DecisionFilter, DecisionQuery, OverrideRequest
+from whytree.service.schemas.problem import Problem
 
 # Plain dicts, so that an answer comes back exactly as it was given.
 Document = dict[str, Any]
@@ -48,7 +49,7 @@ def criteria(caller: Caller, wanted: DecisionFilter, newest_first: bool) -> sear
         leaf=wanted.leaf,
         fallback=None if wanted.fallback is None else int(wanted.fallback),
     )
-    sequels = {chain.OVERRIDE: wanted.overridden, chain.OUTCOME: wanted.has_outcome}
+    sequels = {EventKind.OVERRIDE: wanted.overridden, EventKind.OUTCOME: wanted.has_outcome}
     return replace(columns, followed_by={k: has for k, has in sequels.items() if has is not None})
 
 
@@ -65,8 +66,7 @@ def override(
 ) -> Document:
     """Append a person's decision, unless this is a retry. The original stays as it is."""
     content = request.model_dump()
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         _require_known_decision(conn, decision, request.decision)
@@ -74,7 +74,7 @@ def override(
         retry_key = stored_key(caller.name, f"override:{decision.seq}", idempotency_key)
         if earlier := retries.repeated_override(case, caller.name, content, retry_key):
             return sequel(earlier)
-        entry = audit_log.entry_about(decision, chain.OVERRIDE, caller.name, content, retry_key)
+        entry = audit_log.follow_up(decision, EventKind.OVERRIDE, caller.name, content, retry_key)
         receipt = audit_log.append(conn, [entry])
         derived.note_sequels(conn, decision.model, [decision.seq])
         return sequel(lookup.at_seq(conn, receipt.seq))

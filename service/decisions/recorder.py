@@ -19,7 +19,6 @@ from whytree.service.decisions.grants import Grant, Grants
 from whytree.service.decisions.orders import Order, Outcome, check_batch_cost, check_batch_size
 from whytree.service.decisions.writer import AlreadyAnswered, Outdated, Writer
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import MIB
 from whytree.service.infra.settings import Settings
 from whytree.service.infra.weight import require_light
@@ -28,6 +27,7 @@ from whytree.service.log.appender import appender_for
 from whytree.service.log.head_logger import Beacon
 from whytree.service.metrics.meter import Meter
 from whytree.service.registry.catalog import Catalog
+from whytree.service.schemas.problem import Problem
 
 TURN_SECONDS = 0.0005  # of a batch, before other requests get the event loop
 THREAD_TURN_SECONDS = 0.005  # of a slow model's batch, before others get the thread

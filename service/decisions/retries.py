@@ -12,10 +12,10 @@ from sqlalchemy import Connection, select
 
 from whytree.service.decisions.drafts import describe, result
 from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.infra.errors import Problem
 from whytree.service.log.cases import Case
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.log.tables import records
+from whytree.service.schemas.problem import Problem
 
 
 def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:

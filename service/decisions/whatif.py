@@ -10,11 +10,11 @@ from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.model.model import Model
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions.history import Document
-from whytree.service.infra.errors import Problem
 from whytree.service.log import lookup
 from whytree.service.registry.catalog import Catalog, Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import ExplainRequest, PredictRequest
+from whytree.service.schemas.problem import Problem
 
 MOST_TREE_PATH_STEPS = 100_000
 

@@ -12,10 +12,11 @@ from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
 from whytree.service.decisions.orders import Outcome
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import DATABASE_FAILURES, Problem, without_rows
+from whytree.service.infra.errors import DATABASE_FAILURES, without_rows
 from whytree.service.log import audit_log, chain
 from whytree.service.log.appender import Appender
 from whytree.service.metrics.meter import Meter
+from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger("whytree.decisions")
 

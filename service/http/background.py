@@ -13,9 +13,9 @@ from contextlib import suppress
 from starlette.types import Receive, Scope, Send
 
 from whytree.service.http.channel import Channel
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.settings import Settings
 from whytree.service.metrics.meter import Meter
+from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger("whytree")
 

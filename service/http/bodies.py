@@ -7,9 +7,9 @@ import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import Limits
 from whytree.service.infra.weight import LIGHT_BYTES, LIGHT_VALUES, require_light
+from whytree.service.schemas.problem import Problem
 
 Headers = Mapping[bytes, bytes]
 

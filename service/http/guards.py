@@ -10,9 +10,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from whytree.service.http.authorisation import identify
 from whytree.service.http.bodies import Body, parse_json
 from whytree.service.http.problems import problem_response
-from whytree.service.infra.errors import DATABASE_FAILURES, Problem
+from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.limits import Limits
 from whytree.service.infra.weight import LIGHT_BYTES, LIGHT_FORM_BYTES, require_light
+from whytree.service.schemas.problem import Problem
 
 UPLOAD_PATH = re.compile(r"/(v1|console)/datasets|/v1/models/[^/]+/outcomes/file")
 

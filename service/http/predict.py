@@ -10,8 +10,8 @@ from whytree.service.decisions.orders import Order, Outcome, check_batch_size
 from whytree.service.http.bodies import Body, Headers, parse_json
 from whytree.service.http.context import Service
 from whytree.service.http.problems import invalid_request
-from whytree.service.infra.errors import Problem, problem_document
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
+from whytree.service.schemas.problem import Problem, problem_document
 
 KEY_PATTERN = r"[ -~]{1,255}"
 _KEY = re.compile(KEY_PATTERN)

@@ -11,7 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from whytree.core.errors import WhytreeError
-from whytree.service.infra.errors import DATABASE_FAILURES, Problem, as_problem, problem_document
+from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
+from whytree.service.schemas.problem import Problem, problem_document
 
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS_SHOWN = 20

@@ -15,8 +15,8 @@ from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from whytree.service.http.problems import MEDIA_TYPE
-from whytree.service.infra.errors import Problem, problem_document
 from whytree.service.infra.limits import KIB, Limits
+from whytree.service.schemas.problem import Problem, problem_document
 
 SEND_WHOLE = "send_whole"
 """Where a request's `scope["state"]` holds its connection's `send_whole`."""

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from whytree.service.datasets.uploads import disk_full
 from whytree.service.http.bodies import cut_short
 from whytree.service.http.guards import is_multipart
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 WRITE_BYTES = 1 << 20
 READERS = 2  # files that are read at once; the others wait on disk

@@ -14,10 +14,10 @@ from whytree.service.http.bodies import Body
 from whytree.service.http.predict import Endpoint, Reply, idempotency_key
 from whytree.service.inference.inputs import Inputs, read_inputs
 from whytree.service.inference.outputs import chosen_outputs, response_body
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.process_log import REQUEST_ID
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
+from whytree.service.schemas.problem import Problem
 
 # Up to these sizes, the work takes the event loop less time than a thread's start would.
 BRIEF_BYTES, BRIEF_ROWS = 16_384, 50

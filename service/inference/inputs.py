@@ -8,11 +8,11 @@ from whytree.core.data.features import quoted
 from whytree.service.decisions.orders import check_batch_size
 from whytree.service.http.bodies import Headers, parse_json, too_large
 from whytree.service.inference.tensors import bad_tensor, binary_size, elements, plain_elements
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import Limits
 from whytree.service.infra.weight import LIGHT_BYTES, LIGHT_VALUES, require_light
 from whytree.service.schemas.decisions import BatchRequest
 from whytree.service.schemas.inference import InferenceRequest, Tensor
+from whytree.service.schemas.problem import Problem
 
 REFERENCES = "_reference"  # the input that gives each row its reference
 CELL_BYTES = 5  # the least that a value takes in a JSON row, beside its name

@@ -10,9 +10,9 @@ import orjson
 from whytree.core.data.features import quoted, text_of
 from whytree.core.data.schema import suggestion
 from whytree.core.model.model import Model
-from whytree.service.infra.errors import Problem
 from whytree.service.registry.catalog import Served
 from whytree.service.schemas.inference import Datatype, ModelMetadata, TensorMetadata
+from whytree.service.schemas.problem import Problem
 
 Answer = dict[str, Any]
 

@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 
 from whytree.core.data.features import quoted
-from whytree.service.infra.errors import Problem
 from whytree.service.schemas.inference import Tensor
+from whytree.service.schemas.problem import Problem
 
 LENGTH_BYTES = 4  # before each element of a binary BYTES tensor
 _NUMPY_TYPES = {"BOOL": "?"} | {

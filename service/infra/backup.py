@@ -10,7 +10,7 @@ from psycopg.conninfo import make_conninfo
 from sqlalchemy import func, select
 
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 
 def back_up(db: Database, file: IO[bytes]) -> None:

@@ -1,30 +1,13 @@
-"""The error that service logic raises, and what any exception means to the caller."""
+"""What an exception means to the caller, whether it ended a request or a job."""
 
 import logging
 import sqlite3
-from http import HTTPStatus
-from typing import Any
 
 import psycopg
 import sqlalchemy.exc
 
 from whytree.core.errors import WhytreeError
-
-
-class Problem(Exception):
-    """A refusal that the caller can act on, answered as an RFC 9457 problem document.
-
-    `code` is stable and meant for programs. `detail` names the field, the value and the remedy.
-    `members` are added to the document as they are.
-    """
-
-    def __init__(self, status: int, code: str, detail: str, **members: Any) -> None:
-        super().__init__(detail)
-        self.status = status
-        self.code = code
-        self.detail = detail
-        self.members = members
-
+from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger(__name__)
 
@@ -54,14 +37,3 @@ def as_problem(error: BaseException) -> Problem:
 def without_rows(error: BaseException) -> str:
     """A database's error, for the log. PostgreSQL quotes the failing row from line two on."""
     return str(getattr(error, "orig", None) or error).partition("\n")[0]
-
-
-def problem_document(problem: Problem) -> dict[str, Any]:
-    return {
-        "type": "about:blank",
-        "title": HTTPStatus(problem.status).phrase,
-        "status": problem.status,
-        "code": problem.code,
-        "detail": problem.detail,
-        **problem.members,
-    }

@@ -10,13 +10,15 @@ from sqlalchemy import Connection, func, insert, select
 
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.ids import new_id
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs.engine import Dispatcher
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.jobs import Job, JobKind
+from whytree.service.schemas.problem import Problem
 
 
 class Retry(NamedTuple):
@@ -50,12 +52,11 @@ class JobQueue:
         self._dispatcher = Dispatcher(db)
 
     def submit(self, order: JobOrder) -> Job:
-        with self._db.write() as conn:
+        with audit_log.change(self._db) as conn:
             return self.submit_within(conn, order)
 
-    def submit_within(self, conn: Connection, order: JobOrder) -> Job:
+    def submit_within(self, conn: Locked, order: JobOrder) -> Job:
         """The job, its event and its place in the queue commit with the caller's transaction."""
-        audit_log.lock(conn)
         if earlier := self.earlier(conn, order.actor, order.model, order.retry):
             return earlier
         self.require_room(conn)
@@ -76,7 +77,7 @@ class JobQueue:
         conn.execute(insert(jobs), columns | {"retry_key": retry_key, "fingerprint": fingerprint})
         self._dispatcher.enqueue(conn, order.kind, job.id)
         details = {"job_id": job.id, "kind": order.kind}
-        audit_log.append_event(conn, "job.submitted", order.actor, details, order.model)
+        audit_log.append_event(conn, EventKind.JOB_SUBMITTED, order.actor, details, order.model)
         return job
 
     def earlier(

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, update
+from sqlalchemy import update
 
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs.tables import jobs
+from whytree.service.log.audit_log import Locked
 from whytree.service.schemas.jobs import UNFINISHED, Job
 
 REPORT_EVERY_SECONDS = 1.0
@@ -25,7 +26,7 @@ class JobResult(NamedTuple):
     version: int | None = None
 
 
-Finish = Callable[[Connection], JobResult]
+Finish = Callable[[Locked], JobResult]
 """A job's effects. It runs under the log's lock, in the one commit that ends the job."""
 
 

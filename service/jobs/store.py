@@ -7,12 +7,14 @@ from sqlalchemy import Connection, Select, Text, cast, select, update
 from whytree.service.auth.caller import Caller
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.paging import sized_page
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind, JobQuery, JobStatus
+from whytree.service.schemas.problem import Problem
 
 # For each kind: the scopes that may see a job. The first one submits and cancels it.
 SCOPES: dict[JobKind, tuple[str, ...]] = {
@@ -60,8 +62,7 @@ def _page(conn: Connection, query: Select[*tuple[Any, ...]], limit: int) -> Page
 def cancel(db: Database, job_id: str, caller: Caller) -> Job:
     """From this commit on the job can publish nothing. Its worker notices within a second."""
     caller.require(SCOPES[job_for(db, job_id, caller).kind][0])
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         job = find_job(conn, job_id)
         if job.status in UNFINISHED:
             end(conn, job, "cancelled", caller.name)
@@ -71,14 +72,14 @@ def cancel(db: Database, job_id: str, caller: Caller) -> Job:
         return find_job(conn, job_id)
 
 
-def end(conn: Connection, job: Job, status: JobStatus, actor: str, **columns: Any) -> None:
+def end(conn: Locked, job: Job, status: JobStatus, actor: str, **columns: Any) -> None:
     """Give a job its last status. The caller holds the log's lock, and has seen it unfinished."""
     values = {"status": status, "stage": None, "finished_at": now(), **columns}
     conn.execute(update(jobs).where(jobs.c.id == job.id).values(values))
     details = {"job_id": job.id, "kind": job.kind}
     if error := columns.get("error"):
         details["code"] = error["code"]  # its detail may quote a cell, and the log is permanent
-    audit_log.append_event(conn, f"job.{status}", actor, details, job.model)
+    audit_log.append_event(conn, EventKind(f"job.{status}"), actor, details, job.model)
 
 
 def forget_dataset(conn: Connection, dataset_id: str) -> None:

@@ -1,23 +1,28 @@
-"""Appends to the log inside the caller's transaction, so a change and its record commit as one."""
+"""The one way to make a change: in a transaction that holds the log's lock and adds its event."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from typing import Any, NamedTuple
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, NewType
 
 import orjson
 from sqlalchemy import Connection, insert, select, update
 
+from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.log import chain
 from whytree.service.log.chain import Entry, Head, Header
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record, id_of
 from whytree.service.log.tables import chain_head, is_only, records
 
+Locked = NewType("Locked", Connection)
+"""A transaction that holds the log's lock. Only `change` makes one, and only one may append."""
+
+QUIET_AFTER = timedelta(seconds=1)
+
 _HEAD = select(*(chain_head.c[name] for name in Head._fields))
-# A cached grant rests on these events, also those that only add: a failover can lose them.
-_GRANTS_REST_ON = ("key.", "version.", "alias.", "model.")
 
 
 class Receipt(NamedTuple):
@@ -26,13 +31,82 @@ class Receipt(NamedTuple):
     at: datetime
 
 
+@contextmanager
+def change(db: Database) -> Iterator[Locked]:
+    """A change and its events commit as one. The lock comes first, so nothing can deadlock."""
+    with db.write() as conn:
+        conn.execute(_HEAD.with_for_update())
+        yield Locked(conn)
+
+
+@contextmanager
+def paced(db: Database) -> Iterator[None]:
+    """For each write of a long task. Locks are not fair, so a busy log gets an equal pause."""
+    with db.read() as conn:
+        is_busy = head(conn).at > chain.timestamp(now() - QUIET_AFTER)
+    started = time.monotonic()
+    yield
+    if is_busy:
+        time.sleep(time.monotonic() - started)
+
+
+def append_event(
+    conn: Locked,
+    kind: EventKind,
+    actor: str,
+    details: Mapping[str, Any],
+    model: str | None = None,
+    version: int | None = None,
+    *,
+    subject: int | None = None,
+    content: Mapping[str, Any] | None = None,
+) -> Receipt:
+    """Record a change.
+
+    `details` can never be erased, so whatever is about a person goes in `content`. `subject` is
+    the seq of a record that this one is about, and is erased with.
+    """
+    header = Header(kind.value, actor, model, version, subject, details=_json(details))
+    return append(conn, [_entry(header, content)], kind.outdates_caches)
+
+
+def follow_up(
+    decision: Record,
+    kind: EventKind,
+    actor: str,
+    content: Mapping[str, Any],
+    retry_key: str | None = None,
+) -> Entry:
+    """An entry for something that followed a decision, and is erased with it."""
+    details = _json({"decision_id": id_of(decision)})
+    about = decision.model, decision.version, decision.seq
+    return _entry(Header(kind.value, actor, *about, retry_key, details), content)
+
+
+def append(conn: Locked, entries: Sequence[Entry], outdates_caches: bool = False) -> Receipt:
+    """Returns the receipt of the last of `entries`."""
+    before = head(conn)
+    rows = chain.seal(before, entries)
+    conn.execute(insert(records), [dict(zip(chain.COLUMNS, row, strict=True)) for row in rows])
+    seq, at, record_hash = rows[-1][:3]
+    changes = int(record_hash[:15], 16) if outdates_caches else before.changes
+    conn.execute(update(chain_head), Head(seq, record_hash, at, changes)._asdict())
+    return Receipt(seq, record_hash, datetime.fromisoformat(at))
+
+
+def check_writable(db: Database, with_record: bool = False) -> None:
+    """Commit a write that changes nothing. Every earlier commit is then as durable as this one."""
+    with change(db) as conn:
+        if with_record:
+            with conn.begin_nested() as trial:
+                append(conn, [_entry(Header("trial", "system"), {"filler": "x" * 2000})])
+                trial.rollback()
+        for step in (1, -1):  # SQLite would not write a row that is set to what it holds
+            conn.execute(update(chain_head).values(changes=chain_head.c.changes + step))
+
+
 def head(conn: Connection) -> Head:
     return Head(*conn.execute(_HEAD).one())
-
-
-def lock(conn: Connection) -> Head:
-    """Take the chain's lock. Whatever will append takes it first, so nothing deadlocks."""
-    return Head(*conn.execute(_HEAD.with_for_update()).one())
 
 
 def hash_at(conn: Connection, seq: int) -> str | None:
@@ -41,73 +115,11 @@ def hash_at(conn: Connection, seq: int) -> str | None:
     return found
 
 
-def check_writable(db: Database, with_record: bool = False) -> None:
-    """Commit a write that changes nothing. Every earlier commit is then as durable as this one."""
-    with db.write() as conn:
-        lock(conn)
-        if with_record:
-            with conn.begin_nested() as trial:
-                append_event(conn, "trial", "system", {}, content={"filler": "x" * 2000})
-                trial.rollback()
-        for change in (1, -1):  # SQLite would not write a row that is set to what it holds
-            conn.execute(update(chain_head).values(changes=chain_head.c.changes + change))
-
-
-@contextmanager
-def step(db: Database) -> Iterator[Connection]:
-    """One transaction of a long task. A pause as long follows, in which decisions get the lock."""
-    with db.write() as conn:
-        lock(conn)
-        started = time.monotonic()
-        yield conn
-    time.sleep(time.monotonic() - started)
-
-
-def append_event(
-    conn: Connection,
-    kind: str,
-    actor: str,
-    details: Mapping[str, Any],
-    model: str | None = None,
-    version: int | None = None,
-    invalidates: bool = False,
-    *,
-    subject: int | None = None,
-    content: Mapping[str, Any] | None = None,
-) -> Receipt:
-    """Record a change.
-
-    `details` can never be erased, so whatever is about a person goes in `content`. `subject` is
-    the seq of a record that this one is about, and is erased with. `invalidates` says that no
-    replica may decide again by the keys and aliases that it has cached.
-    """
-    entry = _entry(Header(kind, actor, model, version, subject, details=_json(details)), content)
-    return append(conn, [entry], invalidates or kind.startswith(_GRANTS_REST_ON))
-
-
-def entry_about(
-    decision: Record,
-    kind: str,
-    actor: str,
-    content: Mapping[str, Any],
-    retry_key: str | None = None,
-) -> Entry:
-    """Something that followed a decision, and is erased with it."""
-    details = _json({"decision_id": id_of(decision)})
-    header = Header(kind, actor, decision.model, decision.version, decision.seq, retry_key, details)
-    return _entry(header, content)
-
-
-def append(conn: Connection, entries: Sequence[Entry], invalidates: bool = False) -> Receipt:
-    """Returns the receipt of the last of `entries`."""
-    before = lock(conn)
-    rows = chain.seal(before, entries)
-    conn.execute(insert(records), [dict(zip(chain.COLUMNS, row, strict=True)) for row in rows])
-    seq, at, record_hash = rows[-1][:3]
-    changes = int(record_hash[:15], 16) if invalidates else before.changes
-    after = Head(seq, record_hash, at, changes)
-    conn.execute(update(chain_head), after._asdict())
-    return Receipt(seq, record_hash, datetime.fromisoformat(at))
+def has_decisions(conn: Connection, model: str, version: int) -> bool:
+    """Erased decisions count too."""
+    of_version = is_only(records.c.model, model) & (records.c.version == version)
+    query = select(records.c.seq).where(of_version, records.c.kind == chain.DECISION)
+    return conn.scalar(query.order_by(records.c.model, records.c.seq).limit(1)) is not None
 
 
 def _entry(header: Header, content: Mapping[str, Any] | None) -> Entry:
@@ -119,10 +131,3 @@ def _entry(header: Header, content: Mapping[str, Any] | None) -> Entry:
 
 def _json(details: Mapping[str, Any]) -> str:
     return orjson.dumps(details).decode()
-
-
-def has_decisions(conn: Connection, model: str, version: int) -> bool:
-    """Erased decisions count too."""
-    of_version = is_only(records.c.model, model) & (records.c.version == version)
-    query = select(records.c.seq).where(of_version, records.c.kind == chain.DECISION)
-    return conn.scalar(query.order_by(records.c.model, records.c.seq).limit(1)) is not None

@@ -8,7 +8,8 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from whytree.service.log import chain, lookup
+from whytree.service.log import lookup
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.search import first_records
 from whytree.service.log.tables import records
@@ -37,9 +38,9 @@ def cases_of(conn: Connection, decisions: Sequence[Record], as_of: int | None = 
     for record in sorted(conn.execute(query), key=lambda record: record.seq):
         if record.content is None or (as_of is not None and record.seq > as_of):
             continue
-        if record.kind == chain.OVERRIDE:
+        if record.kind == EventKind.OVERRIDE:
             cases[record.subject].overrides.append(record)
-        elif record.kind == chain.OUTCOME:
+        elif record.kind == EventKind.OUTCOME:
             cases[record.subject].outcomes.append(record)
     return list(cases.values())
 

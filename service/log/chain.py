@@ -11,10 +11,6 @@ from typing import Any, NamedTuple
 
 DECISION = "decision"
 REFUSAL = "refusal"
-OVERRIDE = "override"
-OUTCOME = "outcome"
-ERASURE = "erasure"
-CLOCK_CORRECTION = "clock.corrected"
 
 START_HASH = "0" * 64
 SALT_BYTES = 16

@@ -6,9 +6,9 @@ import orjson
 from sqlalchemy import Connection, Row, select
 
 from whytree.service.auth.caller import Caller
-from whytree.service.infra.errors import Problem
 from whytree.service.log import chain
 from whytree.service.log.tables import records
+from whytree.service.schemas.problem import Problem
 
 Record = Row[*tuple[Any, ...]]
 

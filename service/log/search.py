@@ -28,6 +28,7 @@ from sqlalchemy import (
 from whytree.service.infra.database import Database
 from whytree.service.infra.paging import count_fitting
 from whytree.service.log import audit_log, chain
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import IS_EVENT, IS_FALLBACK, is_only, records
 from whytree.service.schemas.common import Page
@@ -114,7 +115,7 @@ def first_records(conn: Connection, seqs: Query, limit: int) -> tuple[Sequence[R
 
 def last_correction_before(conn: Connection, moment: datetime) -> int:
     """Its seq, or 0. All records up to it were made before `moment`, whatever time they bear."""
-    query = select(records.c.seq).where(is_only(records.c.kind, chain.CLOCK_CORRECTION))
+    query = select(records.c.seq).where(is_only(records.c.kind, EventKind.CLOCK_CORRECTED))
     query = query.where(literal_column(IS_EVENT), records.c.at < chain.timestamp(moment))
     return conn.scalar(query.order_by(records.c.kind.desc(), records.c.seq.desc()).limit(1)) or 0
 
@@ -137,7 +138,7 @@ def first_since(conn: Connection, moment: datetime, last_seq: int) -> int:
 def stamped_late(conn: Connection) -> Iterator[tuple[range, str]]:
     """Each run of seqs that bear a later time than they count as made at, and that time."""
     query = select(*records.c["seq", "at"]).where(literal_column(IS_EVENT))
-    for seq, at in conn.execute(query.where(records.c.kind == chain.CLOCK_CORRECTION)).all():
+    for seq, at in conn.execute(query.where(records.c.kind == EventKind.CLOCK_CORRECTED)).all():
         yield range(first_since(conn, datetime.fromisoformat(at), seq), seq), at
 
 

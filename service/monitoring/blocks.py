@@ -14,6 +14,7 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.paging import PAGE_BYTES
 from whytree.service.log import audit_log, chain
 from whytree.service.log.cases import cases_at, cases_of
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.search import first_records
 from whytree.service.log.tables import IS_EVENT, is_only, records
@@ -124,8 +125,7 @@ class Ledger:
     def _save(self, block: int, document: dict[str, Any], as_of: chain.Head) -> None:
         """What was appended while we counted found no tally to mark, so we look for it here."""
         values = {**self._key, "block": block, "as_of": as_of.seq, "tally": document}
-        with self._db.write() as conn:
-            audit_log.lock(conn)
+        with audit_log.change(self._db) as conn:
             if (
                 audit_log.hash_at(conn, as_of.seq) != as_of.hash
             ):  # a failover: we counted another log
@@ -144,7 +144,7 @@ def _changed_blocks(conn: Connection, after: int) -> tuple[list[int], list[int]]
     erased = [
         chain.seq_in(identifier) or 0
         for event in events
-        if event.kind == chain.ERASURE
+        if event.kind == EventKind.ERASURE
         for identifier in orjson.loads(event.details)["ids"]
     ]
     followed = [event.subject for event in events if event.subject is not None]

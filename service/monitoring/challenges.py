@@ -6,7 +6,6 @@ from sqlalchemy import Connection, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
 from whytree.service.jobs.store import find_job
 from whytree.service.log import lookup
@@ -17,6 +16,7 @@ from whytree.service.schemas.audit import Paging
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.monitoring import ChallengeRequest, ChangedDecision
+from whytree.service.schemas.problem import Problem
 
 
 def submit(

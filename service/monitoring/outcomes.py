@@ -12,9 +12,10 @@ from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions.history import Document, sequel
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.log import audit_log, chain, lookup
+from whytree.service.log.audit_log import Locked
 from whytree.service.log.cases import cases_of
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
 from whytree.service.monitoring import derived
@@ -22,6 +23,7 @@ from whytree.service.registry import store as registry
 from whytree.service.registry.tables import versions
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.monitoring import OutcomeRow, OutcomeSummary, RowError
+from whytree.service.schemas.problem import Problem
 
 ROWS_PER_STEP = 100  # decisions wait for the lock while a step has it
 MOST_ERRORS_LISTED = 10_000
@@ -35,8 +37,7 @@ _OUTLINE = select(
 
 def record_one(db: Database, caller: Caller, identifier: str, value: Any) -> Document:
     """The outcome now in force. Sending it again adds nothing."""
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         decision = lookup.find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         value = _Targets(decision.model).read(conn, decision.version, value)
@@ -50,7 +51,7 @@ def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -
         registry.find_model(conn, model)
     summary, targets, numbered = OutcomeSummary(), _Targets(model), enumerate(rows)
     while some := [(place, _parsed(row)) for place, row in islice(numbered, ROWS_PER_STEP)]:
-        with audit_log.step(db) as conn:
+        with audit_log.paced(db), audit_log.change(db) as conn:
             finder = _Finder(conn, model, [row for _, row in some if isinstance(row, OutcomeRow)])
             accepted = []
             for place, row in some:
@@ -96,7 +97,7 @@ def _refuse(summary: OutcomeSummary, place: int, problem: Problem) -> None:
 
 
 def _append(
-    conn: Connection,
+    conn: Locked,
     caller: Caller,
     outcomes: Sequence[tuple[Record, Label]],
     summary: OutcomeSummary,
@@ -111,7 +112,7 @@ def _append(
         summary.corrected += known[decision.seq] is not None
         known[decision.seq] = value
         entries.append(
-            audit_log.entry_about(decision, chain.OUTCOME, caller.name, {"value": value})
+            audit_log.follow_up(decision, EventKind.OUTCOME, caller.name, {"value": value})
         )
         seqs.append(decision.seq)
     if entries:

@@ -5,16 +5,18 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, delete, insert, or_, select
 
-from whytree.service.infra.errors import Problem
 from whytree.service.log import audit_log, search
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.registry import store
 from whytree.service.registry.tables import alias_moves, aliases, versions
 from whytree.service.schemas.common import Page, page_of
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import AliasMove, Cause
 
 
 def move(
-    conn: Connection,
+    conn: Locked,
     model: str,
     alias: str,
     version: int | None,
@@ -23,15 +25,12 @@ def move(
     reason: str | None = None,
 ) -> AliasMove:
     """Point an alias at a version, or remove it. No later decision uses the old target."""
-    audit_log.lock(conn)
     previous = store.alias_target(conn, model, alias)
     conn.execute(delete(aliases).filter_by(model=model, alias=alias))
     if version is not None:
         conn.execute(insert(aliases).values(model=model, alias=alias, version=version))
     details = {"alias": alias, "previous": previous, "cause": cause, "reason": reason}
-    event = audit_log.append_event(
-        conn, "alias.moved", actor, details, model, version, invalidates=True
-    )
+    event = audit_log.append_event(conn, EventKind.ALIAS_MOVED, actor, details, model, version)
     row = {"model": model, "version": version, "actor": actor, "seq": event.seq, "at": event.at}
     conn.execute(insert(alias_moves), row | details)
     return AliasMove.model_validate(row | details)

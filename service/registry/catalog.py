@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection, Row
 
 from whytree.core.model.model import Model
-from whytree.service.infra.errors import Problem
 from whytree.service.log import audit_log
 from whytree.service.registry import store
+from whytree.service.schemas.problem import Problem
 
 QUICK_NODES = 500  # that one row may visit
 

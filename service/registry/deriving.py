@@ -7,6 +7,7 @@ from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.infra.database import Database
+from whytree.service.log import audit_log
 from whytree.service.registry import listing, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once
@@ -72,6 +73,6 @@ def _derive(
         library_version=LIBRARY_VERSION,
     )
     draft = Draft.of(model, lineage, recipe, metrics, parent.notices)
-    with db.write() as conn:
+    with audit_log.change(db) as conn:
         number = publish_once(conn, parent.model, draft)
         return listing.describe_version(conn, parent.model, number)

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Text, select, type_coerce
 
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import at_seq
 from whytree.service.registry import store
 from whytree.service.registry.tables import alias_moves, aliases, models, versions
@@ -39,17 +40,17 @@ class RegistryCheck:
     ) -> None:
         self._last_seq = seq
         facts = {**details, "seq": seq, "model": model, "version": version}
-        if kind == "version.created":
+        if kind == EventKind.VERSION_CREATED:
             self._versions[model, version] = facts
             self._models.setdefault((model,), {"seq": seq, "suspended": False})
-        elif kind == "version.deleted":
+        elif kind == EventKind.VERSION_DELETED:
             self._versions.pop((model, version), None)
-        elif kind == "alias.moved":
+        elif kind == EventKind.ALIAS_MOVED:
             self._moves[seq,] = self._aliases[model, details["alias"]] = facts
             if version is None:
                 del self._aliases[model, details["alias"]]
-        elif kind in ("model.suspended", "model.resumed"):
-            self._models[model,] = {"seq": seq, "suspended": kind == "model.suspended"}
+        elif kind in (EventKind.MODEL_SUSPENDED, EventKind.MODEL_RESUMED):
+            self._models[model,] = {"seq": seq, "suspended": kind == EventKind.MODEL_SUSPENDED}
 
     def faults(self, conn: Connection) -> list[Fault]:
         for facts in (*self._versions.values(), *self._moves.values()):

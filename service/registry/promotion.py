@@ -4,13 +4,14 @@ from sqlalchemy import Connection, update
 
 from whytree.core.data.schema import Schema
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.log import audit_log
+from whytree.service.log.kinds import EventKind
 from whytree.service.registry import aliases, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.inputs import new_inputs
 from whytree.service.registry.store import LIVE
 from whytree.service.registry.tables import models
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import AliasChange, AliasMove, Explanation, Rollback
 
 
@@ -19,8 +20,7 @@ def set_alias(
 ) -> AliasMove:
     with db.read() as conn:  # opening a large model is slow, so not under the lock
         target = catalog.open(conn, model, change.version)
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         store.find_version(conn, model, target.version)
         _require_expected(conn, model, alias, change)
         if store.alias_target(conn, model, alias) == target.version:
@@ -31,8 +31,7 @@ def set_alias(
 
 
 def remove_alias(db: Database, model: str, alias: str, actor: str) -> None:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         store.find_version(conn, model, alias)
         if alias == LIVE:
             detail = "A model always has a live version. To stop its decisions, suspend it."
@@ -47,8 +46,7 @@ def roll_back(
         with db.read() as conn:  # opening a large model is slow, so not under the lock
             _require_expected(conn, model, LIVE, request)
             target = catalog.open(conn, model, aliases.version_before(conn, model))
-        with db.write() as conn:
-            audit_log.lock(conn)
+        with audit_log.change(db) as conn:
             _require_expected(conn, model, LIVE, request)
             if aliases.version_before(conn, model) != target.version:
                 continue
@@ -61,8 +59,7 @@ def roll_back(
 def set_suspended(
     db: Database, model: str, suspended: bool, request: Explanation, actor: str
 ) -> None:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         if store.find_model(conn, model).suspended == suspended:
             return
         values = {
@@ -70,8 +67,8 @@ def set_suspended(
             "suspension_reason": request.reason if suspended else None,
         }
         conn.execute(update(models).where(models.c.name == model).values(values))
-        kind = "model.suspended" if suspended else "model.resumed"
-        audit_log.append_event(conn, kind, actor, request.model_dump(), model, invalidates=True)
+        kind = EventKind.MODEL_SUSPENDED if suspended else EventKind.MODEL_RESUMED
+        audit_log.append_event(conn, kind, actor, request.model_dump(), model)
 
 
 def require_alias_at(conn: Connection, model: str, alias: str, expected: int | None) -> None:

@@ -11,13 +11,15 @@ from whytree.core.model import artifact
 from whytree.core.model.model import Model
 from whytree.core.model.size import SizeLimit
 from whytree.service.infra.columns import now
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import Limits
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.registry import aliases, baselines, store
 from whytree.service.registry.integrity import description_digest
 from whytree.service.registry.tables import models, version_chunks, versions
 from whytree.service.schemas.common import Notice
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Input, Lineage, Metrics, Summary
 from whytree.service.schemas.training import Recipe
 
@@ -77,15 +79,14 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
     )
 
 
-def publish(conn: Connection, name: str, draft: Draft) -> int:
+def publish(conn: Locked, name: str, draft: Draft) -> int:
     """Store the next version of a model. Its first creates the model, and goes live."""
-    audit_log.lock(conn)
     number = _next_number(conn, name)
     author = draft.lineage.author
     facts = {"hash": draft.hash, "digest": draft.digest, **draft.lineage.model_dump()}
     description = description_digest(*map(orjson.dumps, draft.description.values()))
     details = {**facts, "description_digest": description}
-    event = audit_log.append_event(conn, "version.created", author, details, name, number)
+    event = audit_log.append_event(conn, EventKind.VERSION_CREATED, author, details, name, number)
     key = {"model": name, "version": number}
     conn.execute(
         insert(versions),
@@ -101,9 +102,8 @@ def publish(conn: Connection, name: str, draft: Draft) -> int:
     return number
 
 
-def publish_once(conn: Connection, name: str, draft: Draft) -> int:
+def publish_once(conn: Locked, name: str, draft: Draft) -> int:
     """For a version that no job makes: a repeated request gets the one that it made before."""
-    audit_log.lock(conn)
     lineage = draft.lineage.model_dump(include={"origin", "parent", "author", "source"})
     alike = select(versions).filter_by(model=name, digest=draft.digest, **lineage)
     for earlier in conn.execute(alike.order_by(versions.c.version)).all():
@@ -112,9 +112,8 @@ def publish_once(conn: Connection, name: str, draft: Draft) -> int:
     return publish(conn, name, draft)
 
 
-def withdraw(conn: Connection, name: str, ref: str, actor: str) -> None:
+def withdraw(conn: Locked, name: str, ref: str, actor: str) -> None:
     """Delete a version that nothing depends on. Its number is not used again."""
-    audit_log.lock(conn)
     number = store.find_version(conn, name, ref).version
     held_by = [alias for alias, at in store.aliases_of(conn, name).items() if at == number]
     if held_by:
@@ -124,7 +123,7 @@ def withdraw(conn: Connection, name: str, ref: str, actor: str) -> None:
         detail = f"Version {number} has decisions on record. It is kept so that they can be shown."
         raise Problem(409, "version_has_decisions", detail)
     conn.execute(delete(versions).filter_by(model=name, version=number))
-    audit_log.append_event(conn, "version.deleted", actor, {}, name, number, invalidates=True)
+    audit_log.append_event(conn, EventKind.VERSION_DELETED, actor, {}, name, number)
 
 
 def _next_number(conn: Connection, name: str) -> int:

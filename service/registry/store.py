@@ -10,10 +10,10 @@ from sqlalchemy import Connection, Row, select
 from whytree.core.errors import ModelFileError
 from whytree.core.model import artifact
 from whytree.core.model.model import Model
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.weight import require_light
 from whytree.service.log.tables import records
 from whytree.service.registry.tables import aliases, models, version_chunks, versions
+from whytree.service.schemas.problem import Problem
 
 LIVE = "live"
 

@@ -10,8 +10,8 @@ from whytree.core.learn.pruning import prune
 from whytree.core.model.model import Model
 from whytree.service.http.authorisation import Reader
 from whytree.service.http.responses import json_response
-from whytree.service.infra.errors import Problem
 from whytree.service.routes.versions import Opened
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Subtree
 from whytree.service.schemas.trees import ExportQuery, NodeDocument, TreeDocument
 

@@ -8,6 +8,7 @@ from whytree.core.learn.pruning import pruning_path
 from whytree.core.model.model import Model
 from whytree.service.http.authorisation import Admin, Reader, Trainer
 from whytree.service.http.context import ServiceDep
+from whytree.service.log import audit_log
 from whytree.service.registry import comparison, deriving, listing, publishing, store
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import (
@@ -103,7 +104,7 @@ def delete_version(
     caller: Admin, service: ServiceDep, model: ModelName, version: VersionRef
 ) -> None:
     """Only a version with no alias and no decision on record can be deleted."""
-    with service.db.write() as conn:
+    with audit_log.change(service.db) as conn:
         publishing.withdraw(conn, model, version, caller.name)
 
 

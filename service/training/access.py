@@ -15,9 +15,9 @@ from whytree.core.data.features import quoted
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading.header import loosely
-from whytree.service.infra.errors import Problem
 from whytree.service.registry.tables import versions
 from whytree.service.schemas.datasets import Dataset
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import Recipe, TrainingOrder
 from whytree.service.training.columns import names_as_ordered
 

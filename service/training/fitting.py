@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import polars as pl
-from sqlalchemy import Connection
 
 from whytree.core.data.schema import Schema
 from whytree.core.learn.learner import learn
@@ -13,15 +12,17 @@ from whytree.core.learn.survey import survey
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.assessing import assess
 from whytree.service.datasets import store as datasets
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.monitoring.profiling import profile
 from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
 from whytree.service.schemas.common import Notice
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, TrainingResult
 from whytree.service.training import checks
@@ -69,13 +70,13 @@ def train(run: Run) -> Finish:
     contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
     verdict = _verdict(run, order, contest)
 
-    def finish(conn: Connection) -> JobResult:
+    def finish(conn: Locked) -> JobResult:
         version = publish(conn, run.model, draft)
         baselines.save(conn, run.model, version, baseline)
         if recorded:
             details = {"rows": recorded.added, "as_of": recorded.as_of}
             audit_log.append_event(
-                conn, "outcomes.included", run.job.actor, details, run.model, version
+                conn, EventKind.OUTCOMES_INCLUDED, run.job.actor, details, run.model, version
             )
         result = TrainingResult(
             version=version,
@@ -164,7 +165,7 @@ def _verdict(run: Run, order: TrainingOrder, contest: Contest) -> Promotion:
 
 
 def _promote(
-    conn: Connection,
+    conn: Locked,
     run: Run,
     order: TrainingOrder,
     verdict: Promotion,

@@ -7,6 +7,7 @@ from whytree.core.model.model import Model
 from whytree.core.report.types import Report
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
+from whytree.service.log import audit_log
 from whytree.service.registry import listing
 from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once, size_limit
 from whytree.service.schemas.common import Notice
@@ -27,7 +28,7 @@ def import_version(
     model = artifact.loads(file, size_limit(limits))
     _check_limits(model, limits)
     draft = _draft(model, source, actor)
-    with db.write() as conn:
+    with audit_log.change(db) as conn:
         return listing.describe_version(conn, name, publish_once(conn, name, draft))
 
 

@@ -18,9 +18,9 @@ from whytree.core.predict.table import score
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading import labels
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.registry import baselines
 from whytree.service.registry import store as registry
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import Judgement, Promotion, Recipe
 from whytree.service.training.columns import read_by, respelled, with_labels
 from whytree.service.training.recorded import with_outcomes

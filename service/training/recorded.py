@@ -15,8 +15,9 @@ from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
 from whytree.service.datasets.packing import kind_of
 from whytree.service.infra.database import Database
-from whytree.service.log import chain, search
+from whytree.service.log import search
 from whytree.service.log.cases import Case, cases_at
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring.outcomes import versions_predicting
 from whytree.service.schemas.common import Notice
@@ -56,7 +57,7 @@ def has_outcomes_after(conn: Connection, model: str, seq: int) -> bool:
 
 
 def _outcomes_of(model: str) -> search.Criteria:
-    return search.Criteria({"model": model, "kind": chain.OUTCOME}, events_only=True)
+    return search.Criteria({"model": model, "kind": EventKind.OUTCOME}, events_only=True)
 
 
 def with_outcomes(

@@ -12,15 +12,17 @@ from whytree.service.auth.keyring import holders
 from whytree.service.auth.keys import SCHEDULE
 from whytree.service.datasets import store as datasets
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.jobs.heartbeat import database_time
 from whytree.service.jobs.queue import JobOrder, JobQueue
 from whytree.service.jobs.store import find_job
 from whytree.service.log import audit_log
+from whytree.service.log.audit_log import Locked
+from whytree.service.log.kinds import EventKind
 from whytree.service.registry import aliases, baselines, listing, store
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.cron import next_run
 from whytree.service.schemas.jobs import UNFINISHED, Job
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
 from whytree.service.training import access
 from whytree.service.training.recorded import has_outcomes_after
@@ -34,12 +36,11 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
     """Create or replace a schedule. This also ends a pause that a rollback began."""
     if request.promote != "never":
         caller.require("promote")
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         store.find_model(conn, model)
         earlier = _row(conn, model, name)
         details = {"name": name, **request.model_dump()}
-        event = audit_log.append_event(conn, "schedule.saved", caller.name, details, model)
+        event = audit_log.append_event(conn, EventKind.SCHEDULE_SAVED, caller.name, details, model)
         values = details | {
             # A key that is limited to some models must not reach others' datasets by their name.
             "uploader": None if caller.models is None else caller.name,
@@ -56,11 +57,10 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
 
 
 def remove(db: Database, model: str, name: str, caller: Caller) -> None:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         _require_authority(caller, describe(conn, model, name))
         conn.execute(delete(schedules).filter_by(model=model, name=name))
-        audit_log.append_event(conn, "schedule.deleted", caller.name, {"name": name}, model)
+        audit_log.append_event(conn, EventKind.SCHEDULE_DELETED, caller.name, {"name": name}, model)
 
 
 def describe(conn: Connection, model: str, name: str) -> Schedule:
@@ -85,8 +85,7 @@ def fire_due(db: Database, queue: JobQueue) -> None:
     with db.read() as conn:
         if not _due(conn):
             return
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         for schedule in _due(conn):
             _fire(conn, queue, schedule)
 
@@ -101,7 +100,7 @@ def bring_forward(conn: Connection) -> None:
             )
 
 
-def _fire(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> None:
+def _fire(conn: Locked, queue: JobQueue, schedule: Row[Any]) -> None:
     moment = database_time(conn)
     values: dict[str, Any] = {"last_run_at": moment, "next_run_at": moment + RETRY_AFTER}
     try:
@@ -129,7 +128,7 @@ def _update(conn: Connection, schedule: Row[Any], **values: Any) -> None:
     conn.execute(update(schedules).filter_by(**key).values(values))
 
 
-def _submit(conn: Connection, queue: JobQueue, schedule: Row[Any]) -> Job:
+def _submit(conn: Locked, queue: JobQueue, schedule: Row[Any]) -> Job:
     _require_author(conn, schedule)
     live = listing.describe_version(conn, schedule.model, store.LIVE)
     # A caller with no models sees only the datasets that were uploaded under its name.

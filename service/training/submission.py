@@ -10,7 +10,6 @@ from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import Limits
 from whytree.service.infra.weight import require_light
 from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
@@ -18,6 +17,7 @@ from whytree.service.log import audit_log
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
 from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import ComparisonRequest, Version
 from whytree.service.schemas.training import (
     Recipe,

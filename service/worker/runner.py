@@ -14,7 +14,7 @@ from whytree.core.errors import WhytreeError
 from whytree.service.compliance.verification import verify_database
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import DATABASE_FAILURES, Problem, as_problem, problem_document
+from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs import store
 from whytree.service.jobs.run import Finish, JobResult, Run, Stopped
@@ -22,6 +22,7 @@ from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind
+from whytree.service.schemas.problem import Problem, problem_document
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +62,7 @@ def run_job(db: Database, limits: Limits, job_id: str, worker_id: str) -> None:
 
 
 def _claim(db: Database, job_id: str, worker_id: str) -> Job | None:
-    with db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(db) as conn:
         job = store.find_job(conn, job_id)
         if job.status not in UNFINISHED:
             return None
@@ -89,16 +89,14 @@ def _attempt(run: Run) -> None:
 
 
 def _succeed(run: Run, finish: Finish) -> None:
-    with run.db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(run.db) as conn:
         if store.find_job(conn, run.job.id).status in UNFINISHED:
             columns = finish(conn)._asdict()
             store.end(conn, run.job, "succeeded", run.job.actor, progress=1.0, **columns)
 
 
 def _fail(run: Run, error: dict[str, Any]) -> None:
-    with run.db.write() as conn:
-        audit_log.lock(conn)
+    with audit_log.change(run.db) as conn:
         if store.find_job(conn, run.job.id).status in UNFINISHED:
             store.end(conn, run.job, "failed", run.job.actor, error=error)
 

@@ -10,6 +10,7 @@ from tests.support.api import eventually, refusal, serving
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
 from whytree.service.log import audit_log
+from whytree.service.log.kinds import EventKind
 from whytree.service.migrate import migration_transaction
 
 
@@ -52,10 +53,8 @@ def test_a_frozen_process_loses_the_lock_of_the_log(postgres):
         other = Database(settings.model_copy(update={"database_timeout_seconds": 60}))
 
         def freeze_while_the_other_writes():
-            with frozen.write() as conn:
-                audit_log.lock(conn)
-                with other.write() as second:
-                    audit_log.append_event(second, "test.passed", "other", {})
+            with audit_log.change(frozen), audit_log.change(other) as second:
+                audit_log.append_event(second, EventKind.RETENTION_SET, "other", {})
 
         with pytest.raises(Exception, match=r"timeout|closed") as failure:
             freeze_while_the_other_writes()

@@ -22,8 +22,8 @@ from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
 from whytree.service.http.bodies import parse_json
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import GIB, MIB, Limits
+from whytree.service.schemas.problem import Problem
 
 PREDICT = "/v1/models/credit/predict"
 JSON = {"Content-Type": "application/json"}

@@ -5,9 +5,9 @@ from alembic import command
 from sqlalchemy import insert, text
 
 from tests.support.databases import alembic_config
-from whytree.service.infra.errors import Problem
 from whytree.service.log.tables import records
 from whytree.service.migrate import migrate, migration_transaction
+from whytree.service.schemas.problem import Problem
 
 
 def test_the_migrations_build_the_tables_that_the_code_declares(settings):

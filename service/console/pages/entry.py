@@ -12,7 +12,7 @@ from whytree.service.console.forms import Form
 from whytree.service.console.gate import COOKIE, SIGN_IN, OpenPage
 from whytree.service.console.rendering import page, see_other
 from whytree.service.http.context import ServiceDep
-from whytree.service.infra.errors import Problem
+from whytree.service.schemas.problem import Problem
 
 router = APIRouter(route_class=OpenPage)
 

@@ -13,7 +13,6 @@ from whytree.service.console.rendering import link, page, see_other
 from whytree.service.datasets import store as datasets
 from whytree.service.http.authorisation import Trainer
 from whytree.service.http.context import Service, ServiceDep
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.ids import new_id
 from whytree.service.jobs import store as jobs
 from whytree.service.routes.datasets import upload_dataset
@@ -21,6 +20,7 @@ from whytree.service.routes.jobs import Follower
 from whytree.service.routes.training import retrain_model, train_model
 from whytree.service.schemas.common import ModelName
 from whytree.service.schemas.datasets import Dataset, UploadQuery
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import RetrainingRequest, TrainingRequest
 
 router = closed_router("/console")

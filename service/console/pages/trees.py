@@ -17,9 +17,9 @@ from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import View, Viewed
 from whytree.service.http.authorisation import Reader, Trainer
 from whytree.service.http.context import ServiceDep
-from whytree.service.infra.errors import Problem
 from whytree.service.registry import deriving
 from whytree.service.routes.trees import INERT
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import PruneRequest
 
 router = closed_router("/console/models/{model}")

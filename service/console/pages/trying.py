@@ -19,10 +19,10 @@ from whytree.service.decisions.orders import Order
 from whytree.service.http.authorisation import Reader
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.predict import render
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.ids import new_id
 from whytree.service.routes.decisions import Predictor
 from whytree.service.schemas.decisions import PredictRequest
+from whytree.service.schemas.problem import Problem
 
 router = closed_router("/console/models/{model}")
 

@@ -13,10 +13,10 @@ from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import RECENT_VERSIONS, Viewed
 from whytree.service.http.authorisation import Promoter, Reader
 from whytree.service.http.context import ServiceDep
-from whytree.service.infra.errors import Problem
 from whytree.service.registry import aliases, comparison, deriving, listing, promotion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import LARGEST_INTEGER, ModelName, VersionRef
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import AliasChange, Explanation, Rollback
 
 router = closed_router("/console/models/{model}")

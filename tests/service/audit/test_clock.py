@@ -18,6 +18,7 @@ from whytree.service.compliance import clock, retention
 from whytree.service.compliance.verification import verify_database, verify_export
 from whytree.service.infra.columns import now
 from whytree.service.log import audit_log, chain, search
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import chain_head, records
 from whytree.service.training.tables import schedules
 
@@ -145,9 +146,9 @@ def test_monitoring_and_aliases_go_by_the_corrected_time(desk):
 def test_a_correction_brings_schedules_back(desk):
     url, request = f"{desk.path}/schedules/yearly", {"cron": "@yearly", "dataset_name": "loans"}
     saved = body_of(desk.api.put(url, json=request))
-    with clock_ahead(YEAR), desk.api.service.db.write() as conn:
+    with clock_ahead(YEAR), audit_log.change(desk.api.service.db) as conn:
         conn.execute(update(schedules).values(next_run_at=now() + 2 * YEAR))
-        audit_log.append_event(conn, "schedule.saved", "tests", {})
+        audit_log.append_event(conn, EventKind.SCHEDULE_SAVED, "tests", {})
     body_of(post_correction(desk.api))
     assert body_of(desk.api.get(url)) == saved
 

@@ -15,8 +15,8 @@ from tests.support.api import eventually
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import environment
 from whytree.service.cli import app
-from whytree.service.infra.errors import Problem
 from whytree.service.log.tables import records
+from whytree.service.schemas.problem import Problem
 
 
 def audit(env, *arguments):

@@ -15,8 +15,8 @@ from whytree.service.auth.keyring import authenticate, holders
 from whytree.service.auth.tables import api_keys
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.migrate import migrate
+from whytree.service.schemas.problem import Problem
 
 
 @pytest.fixture(scope="module")

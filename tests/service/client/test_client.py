@@ -21,8 +21,8 @@ from whytree.core.model import artifact
 from whytree.service.client import connection
 from whytree.service.client.batching import Batch, BatchSender
 from whytree.service.client.discovery import announced
-from whytree.service.infra.errors import Problem
 from whytree.service.schemas.decisions import RefusedRow
+from whytree.service.schemas.problem import Problem
 
 COLUMNS = {
     "amount": [1.5, None, 3.0, 4.25] * 10,

@@ -20,10 +20,11 @@ from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.orders import Order
 from whytree.service.decisions.recorder import Recorder
 from whytree.service.infra.database import Database
-from whytree.service.infra.errors import Problem
 from whytree.service.infra.limits import Limits
 from whytree.service.log import audit_log, head_logger
+from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import records
+from whytree.service.schemas.problem import Problem
 
 
 def order(desk, count=1, key=ADMIN_KEY):
@@ -150,8 +151,8 @@ def test_only_so_many_versions_stay_in_memory_and_none_loads_under_the_lock(sqli
     def decide_and_lose_the_version(draft, count):
         decide(draft, count)
         deciders.append(weakref.ref(draft.grant.served.model))
-        with service.db.write() as conn:
-            audit_log.append_event(conn, "test.changed", "tests", {}, invalidates=True)
+        with audit_log.change(service.db) as conn:
+            audit_log.append_event(conn, EventKind.KEY_REVOKED, "tests", {})
             service.catalog.open(conn, last.name, 1)
 
     with sqlite.database(cached_versions=1) as settings, serving(settings) as api:

@@ -8,6 +8,7 @@ import orjson
 from tests.support.credit import ROWS
 from whytree.service.log import chain
 from whytree.service.log.appender import appender_for
+from whytree.service.log.kinds import EventKind
 from whytree.service.registry import store
 
 PER_COMMIT = 10_000
@@ -51,5 +52,5 @@ def _decision(seq, decided):
 
 def _outcome(name, version, seq, at, record_hash, value):
     details = f'{{"decision_id":"{chain.record_id(seq, at, record_hash)}"}}'
-    header = chain.Header(chain.OUTCOME, "tests", name, version, seq, details=details)
+    header = chain.Header(EventKind.OUTCOME, "tests", name, version, seq, details=details)
     return header, chain.personal_part(orjson.dumps({"value": value}), chain.NOT_SEARCHABLE)

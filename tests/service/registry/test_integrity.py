@@ -9,10 +9,10 @@ from tests.support.credit import publish_model
 from tests.support.tables import fitted, loans
 from whytree.core.model import artifact
 from whytree.service.compliance.verification import verify_database
-from whytree.service.infra.errors import Problem
 from whytree.service.registry import publishing, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.tables import alias_moves, aliases, models, version_chunks, versions
+from whytree.service.schemas.problem import Problem
 
 
 @pytest.fixture

@@ -1,0 +1,36 @@
+"""The kinds of record on the log. Their names are a stored format: docs/audit.md lists them."""
+
+from enum import StrEnum
+
+
+class EventKind(StrEnum):
+    """Every kind but a decision and a refusal, which only the recorder writes."""
+
+    OVERRIDE = "override"
+    OUTCOME = "outcome"
+    ERASURE = "erasure"
+    ALIAS_MOVED = "alias.moved"
+    CLOCK_CORRECTED = "clock.corrected"
+    DATASET_DELETED = "dataset.deleted"
+    DATASET_UPLOADED = "dataset.uploaded"
+    HOLD_PLACED = "hold.placed"
+    HOLD_RELEASED = "hold.released"
+    JOB_CANCELLED = "job.cancelled"
+    JOB_FAILED = "job.failed"
+    JOB_SUBMITTED = "job.submitted"
+    JOB_SUCCEEDED = "job.succeeded"
+    KEY_CREATED = "key.created"
+    KEY_REVOKED = "key.revoked"
+    MODEL_RESUMED = "model.resumed"
+    MODEL_SUSPENDED = "model.suspended"
+    OUTCOMES_INCLUDED = "outcomes.included"
+    RETENTION_SET = "retention.set"
+    SCHEDULE_DELETED = "schedule.deleted"
+    SCHEDULE_SAVED = "schedule.saved"
+    VERSION_CREATED = "version.created"
+    VERSION_DELETED = "version.deleted"
+
+    @property
+    def outdates_caches(self) -> bool:
+        """Of keys, versions and aliases. Also if it only adds one, since a failover can lose it."""
+        return self.startswith(("key.", "version.", "alias.", "model."))
