@@ -29,7 +29,7 @@ ENV PATH=/opt/whytree/bin:$PATH
 
 # Compile every learner now, so that no job waits for it. The result lies beside the code, where
 # every user can read it and only root can write. Another kind of CPU compiles once more.
-RUN python -c "from whytree.service.worker.jit_warmup import rehearse; rehearse()"
+RUN python -c "from whytree.service.worker.jit_warmup import warm_up; warm_up()"
 
 # Under --read-only, the volume is the one place for temporary files.
 ENV WHYTREE_DATA_DIR=/data TMPDIR=/data XDG_CACHE_HOME=/var/tmp

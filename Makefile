@@ -14,7 +14,7 @@ demo: $(UV)
 test: $(UV)
 	$(SYNC)
 	$(BIN)/python -m compileall -q core service migrations
-	$(BIN)/python -c "from whytree.service.worker.jit_warmup import rehearse; rehearse()"
+	$(BIN)/python -c "from whytree.service.worker.jit_warmup import warm_up; warm_up()"
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -q -rs $(ARGS)
 
 lint: $(UV)

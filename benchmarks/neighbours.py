@@ -21,7 +21,7 @@ from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server
 from tests.support.api import Api, body_of
 from tests.support.databases import ADMIN_KEY
 from whytree.service.infra.limits import MIB, Limits
-from whytree.service.worker.jit_warmup import rehearse
+from whytree.service.worker.jit_warmup import warm_up
 
 LIMITS = Limits()
 SHORTEST_WINDOW = 1.0  # seconds of decisions that are measured around each request
@@ -40,7 +40,7 @@ class Case(NamedTuple):
 
 
 def run(quick: bool) -> None:
-    rehearse()
+    warm_up()
     rows = frame_of(*tables.numeric(100_000))[:10_000].drop("y").to_dicts()
     bodies = [{"row": row} for row in rows[:1000]]
     with (

@@ -24,7 +24,7 @@ from tests.support.processes import Server
 from whytree.service.infra.settings import Settings
 from whytree.service.log import chain
 from whytree.service.metrics.meter import Meter
-from whytree.service.worker.jit_warmup import rehearse
+from whytree.service.worker.jit_warmup import warm_up
 
 PREDICT = "/v1/models/bench/predict"
 DEPTH_8 = {"pruning": "none", "max_depth": 8}
@@ -49,7 +49,7 @@ class Scratch:
 
 
 def run(quick: bool) -> None:
-    rehearse()  # or the worker would compile while its server is measured
+    warm_up()  # or the worker would compile while its server is measured
     seconds = 1 if quick else 3
     X, y = tables.numeric(100_000)
     rows = frame_of(X, y)[:1000].drop("y").to_dicts()

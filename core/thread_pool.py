@@ -15,28 +15,28 @@ Progress = Callable[[float], object]
 """Called on the caller's thread with the fraction done. An exception from it stops the work."""
 
 _REPORT_EVERY = 0.1  # seconds
-_CELLS_PER_THREAD = 100_000  # with less to do, a thread costs more than it saves
+CELLS_PER_THREAD = 100_000  # with less to do, a thread costs more than it saves
 
 
 class _Stopped(Exception):
     pass
 
 
-class Team:
+class ForkJoin:
     """Threads that stay ready for many short steps. The caller's own thread is member 0."""
 
-    def __init__(self, size: int, pool: ThreadPoolExecutor) -> None:
-        self.size, self._pool = size, pool
+    def __init__(self, size: int, executor: ThreadPoolExecutor) -> None:
+        self.size, self._executor = size, executor
 
     def run(self, step: Callable[[int], Result], at_once: bool = True) -> list[Result]:
         """Call `step(member)` for every member. A very short step is best not run `at_once`."""
         if not at_once:
             return [step(member) for member in range(self.size)]
-        others = [self._pool.submit(step, member) for member in range(1, self.size)]
+        others = [self._executor.submit(step, member) for member in range(1, self.size)]
         return [step(0), *(future.result() for future in others)]
 
 
-class Crew:
+class ThreadPool:
     def __init__(self, n_jobs: int | None = None, progress: Progress | None = None) -> None:
         self._n_jobs = -1 if n_jobs is None else n_jobs
         self._progress = progress
@@ -46,7 +46,7 @@ class Crew:
 
     def threads_for(self, cells: float) -> int:
         """How many threads are worth starting for about this many table cells."""
-        useful = int(cells // _CELLS_PER_THREAD)
+        useful = int(cells // CELLS_PER_THREAD)
         return 1 if useful < 2 else min(useful, int(effective_n_jobs(self._n_jobs)))
 
     def advance(self, fraction: float = 0.0) -> None:
@@ -62,9 +62,9 @@ class Crew:
     ) -> list[Result]:
         if threads == 1:
             return [work(item) for item in items]
-        with ThreadPoolExecutor(threads, "whytree") as pool:
+        with ThreadPoolExecutor(threads, "whytree") as executor:
             try:
-                futures = [pool.submit(work, item) for item in items]
+                futures = [executor.submit(work, item) for item in items]
                 pending = set(futures)
                 while pending:
                     finished, pending = wait(pending, _REPORT_EVERY, FIRST_EXCEPTION)
@@ -73,14 +73,14 @@ class Crew:
                     self.advance()
             except BaseException:
                 self.stopping = True
-                pool.shutdown(cancel_futures=True)
+                executor.shutdown(cancel_futures=True)
                 raise
         return [future.result() for future in futures]
 
     @contextmanager
-    def team(self, size: int) -> Iterator[Team]:
-        with ThreadPoolExecutor(size, "whytree") as pool:
-            yield Team(size, pool)
+    def fork_join(self, size: int) -> Iterator[ForkJoin]:
+        with ThreadPoolExecutor(size, "whytree") as executor:
+            yield ForkJoin(size, executor)
 
     def map_rows(self, work: Callable[[int, int], Result], rows: int, width: int) -> list[Result]:
         """Call `work(start, stop)` on a stretch of rows per thread."""

@@ -101,9 +101,9 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
         return scores
 
     def _with_model(self, model: Model) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self), model_=model)
-        return twin
+        copy = object.__new__(type(self))
+        copy.__dict__.update(vars(self), model_=model)
+        return copy
 
     def _self_contained(self) -> Model:
         """The model as it is saved."""
@@ -114,14 +114,14 @@ class BatchEstimator(ModelEstimator):
     """One that learns from a whole table by `Parameters`. `verbose` shows a progress bar."""
 
     _task: ClassVar[Task]
-    _settled: ClassVar[Mapping[str, Any]] = {}
+    _fixed: ClassVar[Mapping[str, Any]] = {}
     """The parameters that the class decides."""
     categorical_features: Any
     verbose: bool
 
     def parameters(self) -> Parameters:
         defaults = {name: field.default for name, field in Parameters.model_fields.items()}
-        return arguments.read_parameters({**defaults, **vars(self), **self._settled})
+        return arguments.read_parameters({**defaults, **vars(self), **self._fixed})
 
     def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[TrainingSet, int]:
         """The rows that `fit` learns from, and how many were given."""

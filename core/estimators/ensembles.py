@@ -29,7 +29,7 @@ class EnsembleEstimator(BatchEstimator):
 
 
 class ForestEstimator(EnsembleEstimator):
-    _settled: ClassVar = {"algorithm": "forest"}
+    _fixed: ClassVar = {"algorithm": "forest"}
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class ForestEstimator(EnsembleEstimator):
 
 
 class BoostingEstimator(EnsembleEstimator):
-    _settled: ClassVar = {"algorithm": "boosting"}
+    _fixed: ClassVar = {"algorithm": "boosting"}
 
     def __init__(
         self,

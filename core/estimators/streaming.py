@@ -9,10 +9,10 @@ from whytree.core.data.sources import as_coded, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import Classifying
-from whytree.core.estimators.single_tree import SingleTree
+from whytree.core.estimators.trees import SingleTree
 from whytree.core.learn.streaming.parameters import StreamParameters
-from whytree.core.learn.streaming.reading import Vocabulary
 from whytree.core.learn.streaming.stream import Stream
+from whytree.core.learn.streaming.vocabulary import Vocabulary
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 
@@ -75,7 +75,7 @@ class HoeffdingClassifier(Classifying, SingleTree):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Begin a new stream with these rows, in their order."""
-        stream = self._fed(None, X, y, None, sample_weight)
+        stream = self._learn_batch(None, X, y, None, sample_weight)
         if not stream.rows:
             raise DataError("Every row's weight is zero.", "invalid_weight")
         if not stream.can_answer:
@@ -95,7 +95,7 @@ class HoeffdingClassifier(Classifying, SingleTree):
                 "the estimator that it was taken from (pickle that one to keep it), or call fit."
             )
             raise ParameterError(message, "not_a_stream")
-        self._stream = self._fed(self._stream, X, y, classes, sample_weight)
+        self._stream = self._learn_batch(self._stream, X, y, classes, sample_weight)
         return self
 
     @property
@@ -142,11 +142,13 @@ class HoeffdingClassifier(Classifying, SingleTree):
         return self._stream
 
     def _with_model(self, model: Model) -> Self:
-        twin = type(self)(**self.get_params(deep=False))
-        twin.model_ = model
-        return twin
+        copy = type(self)(**self.get_params(deep=False))
+        copy.model_ = model
+        return copy
 
-    def _fed(self, stream: Stream | None, X: Any, y: Any, classes: Any, weight: Any) -> Stream:
+    def _learn_batch(
+        self, stream: Stream | None, X: Any, y: Any, classes: Any, weight: Any
+    ) -> Stream:
         params, policy = self._parameters(stream), Policy.of(self.policy)
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(weight, source.rows)

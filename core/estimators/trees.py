@@ -3,15 +3,48 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
+from whytree.core.arrays import Ints
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
-from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
-from whytree.core.estimators.single_tree import SingleTree
-from whytree.core.learn.survey import candidates_at, survey
+from whytree.core.estimators.base import BatchEstimator, Classifying, ModelEstimator, Regressing
+from whytree.core.export import export
+from whytree.core.learn.cart.candidates import candidates_at, with_candidates
+from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
+
+
+class SingleTree(ModelEstimator):
+    def apply(self, X: Any) -> Ints:
+        """The node where each row's walk ends."""
+        return np.asarray(self._score(X).nodes)
+
+    def pruning_path(self) -> list[cost_complexity.PathEntry]:
+        """Every subtree that is best for some alpha, from the largest to the root alone."""
+        return cost_complexity.pruning_path(self._model)
+
+    def prune(self, alpha: float | None = None, leaves: int | None = None) -> Self:
+        """A new fitted estimator: the subtree at `alpha`, or with at most `leaves` leaves."""
+        return self._with_model(cost_complexity.prune(self._model, alpha, leaves))
+
+    def export(self, format: str = "text", **options: Any) -> str:
+        """The tree as text, rules, json, dot, svg, sql or python."""
+        return export(self._model, format, **options)
+
+    def get_n_leaves(self) -> int:
+        return self._model.tree.leaves
+
+    def get_depth(self) -> int:
+        return self._model.tree.depth
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__():
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": repr(self), "image/svg+xml": self.export("svg")}
 
 
 class TreeEstimator(SingleTree, BatchEstimator):
@@ -89,8 +122,8 @@ class TreeEstimator(SingleTree, BatchEstimator):
                 "were changed in place. Fit again to see them."
             )
             raise DataError(message, "no_candidates")
-        crew, grown_node = Crew(self._training.n_jobs), int(model.grown_nodes[int(node)])
-        return list(candidates_at(model, self._training, [grown_node], crew)[grown_node])
+        pool, grown_node = ThreadPool(self._training.n_jobs), int(model.grown_nodes[int(node)])
+        return list(candidates_at(model, self._training, [grown_node], pool)[grown_node])
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no training rows."""
@@ -102,7 +135,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
     def _self_contained(self) -> Model:
         """The model with its candidates stored, if the rows to find them are still at hand."""
         if not self._model.candidates and self._training and self._training.is_intact():
-            return survey(self._model, self._training)
+            return with_candidates(self._model, self._training)
         return self._model
 
 

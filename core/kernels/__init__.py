@@ -1,6 +1,6 @@
 """All compiled code. Kernels take arrays and scalars, allocate nothing, and release the GIL.
 
-Read `impurity`, `records` and `leader` first: every search is built on them. Then, from the top:
+Read `impurity`, `records` and `best` first: every search is built on them. Then, from the top:
 
     CART         growing > searching > bounds (large nodes), lists (small ones), subsets > cuts
     boosting     boosting > bounds, subsets

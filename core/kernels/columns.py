@@ -10,7 +10,7 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.compiling import inlined, kernel
-from whytree.core.kernels.machine import float_at
+from whytree.core.kernels.intrinsics import float_at
 
 BLOCK = 256
 """Rows taken at a time, so that a row-major table stays in cache from one column to the next."""

@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba checks only a kernel's own file for changes, so one that calls into another file would go
 # stale. A digest of the whole folder in each kernel's name gives every edit a new cache.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 # Kernels allocate nothing, so they can do without numba's reference counting (_nrt), which would

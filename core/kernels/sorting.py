@@ -46,7 +46,7 @@ def sort(sorter: Sorter, size: int) -> None:
         waiting -= 1
         start, stop = pending[waiting, 0], pending[waiting, 1]
         begin = start
-        for bucket in range(_deal(sorter, start, stop)):
+        for bucket in range(_distribute(sorter, start, stop)):
             end = start + sorter.ends[bucket]
             if end - begin > _FEW:
                 pending[waiting, 0], pending[waiting, 1] = begin, end
@@ -62,7 +62,7 @@ def sort(sorter: Sorter, size: int) -> None:
 
 
 @inlined
-def _deal(sorter: Sorter, start: int, stop: int) -> int:
+def _distribute(sorter: Sorter, start: int, stop: int) -> int:
     """Deal a range into buckets, leave where each ends in `ends`, and return how many there are."""
     keys, items = sorter.keys[start:stop], sorter.items[start:stop]
     spare_keys, spare_items = sorter.spare_keys, sorter.spare_items

@@ -11,11 +11,11 @@ from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.data.encoding import Table
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
-from whytree.core.kernels.histograms import BINS, assign_bins, turn_bins
-from whytree.core.kernels.machine import LANES
-from whytree.core.thread_pool import Crew
+from whytree.core.kernels.intrinsics import LANES
+from whytree.core.kernels.search.histograms import BINS, assign_bins, transpose_bins
+from whytree.core.thread_pool import ThreadPool
 
-_SAMPLE = 4096
+SAMPLE_ROWS = 4096
 _FEW_REPEATS = 0.9  # the share of the sample that distinct rows must fill
 
 
@@ -37,7 +37,7 @@ class Bins(NamedTuple):
         return cls(no_bins, no_bins, np.empty((0, BINS)), np.empty(0, np.int64))
 
 
-def bin_table(schema: Schema, table: Table, digests: Array, crew: Crew) -> Bins:
+def bin_table(schema: Schema, table: Table, digests: Array, pool: ThreadPool) -> Bins:
     sample = np.sort(sample_rows(digests))
 
     def edges_of(feature: Feature, column: Floats) -> Floats | None:
@@ -45,10 +45,10 @@ def bin_table(schema: Schema, table: Table, digests: Array, crew: Crew) -> Bins:
             return _inner_edges(column[sample])
         return np.arange(len(feature.categories) - 1.0) if len(feature.categories) < BINS else None
 
-    return bin_by(table, list(map(edges_of, schema.features, table.columns)), crew)
+    return bin_by(table, list(map(edges_of, schema.features, table.columns)), pool)
 
 
-def bin_by(table: Table, inner_edges: list[Floats | None], crew: Crew) -> Bins:
+def bin_by(table: Table, inner_edges: list[Floats | None], pool: ThreadPool) -> Bins:
     """Bin each column by its edges, or not at all for None."""
     width = len(inner_edges)
     edges, used = np.full((width, BINS), np.inf), np.zeros(width, np.int64)
@@ -62,9 +62,9 @@ def bin_by(table: Table, inner_edges: list[Floats | None], crew: Crew) -> Bins:
 
     def assign(start: int, stop: int) -> None:
         assign_bins(table.addresses, edges, used, start, stop, of_rows, np.empty(LANES))
-        turn_bins(of_rows, start, stop, of_features)
+        transpose_bins(of_rows, start, stop, of_features)
 
-    crew.map_rows(assign, table.rows, width)
+    pool.map_rows(assign, table.rows, width)
     return Bins(of_rows, of_features, edges, used)
 
 
@@ -73,11 +73,11 @@ def sample_rows(digests: Array) -> Ints:
 
     Those with the lowest digests are a fair sample and need no sort, unless many rows repeat.
     """
-    lowest = np.flatnonzero(digests <= (2**64 - 1) // max(len(digests), _SAMPLE) * _SAMPLE)
+    lowest = np.flatnonzero(digests <= (2**64 - 1) // max(len(digests), SAMPLE_ROWS) * SAMPLE_ROWS)
     distinct = lowest[np.unique(digests[lowest], return_index=True)[1]]
-    if len(distinct) >= _FEW_REPEATS * _SAMPLE:
+    if len(distinct) >= _FEW_REPEATS * SAMPLE_ROWS:
         return distinct
-    return np.argsort(digests)[:: max(len(digests) // _SAMPLE, 1)]
+    return np.argsort(digests)[:: max(len(digests) // SAMPLE_ROWS, 1)]
 
 
 def _inner_edges(sample: Floats) -> Floats:

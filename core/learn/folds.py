@@ -11,7 +11,7 @@ Fold = tuple[Ints, Ints]
 """The rows to grow on, and the rows to hold out."""
 
 
-class DealtFolds:
+class RepeatedFolds:
     """Rounds of folds. Each is made when its turn comes, so that only those in use take memory."""
 
     def __init__(
@@ -19,25 +19,25 @@ class DealtFolds:
     ) -> None:
         self._rows, self._count = rows, min(count, len(rows))
         seeds = range(seed, seed + (rounds << 32), 1 << 32)
-        self._deals = [deal_folds(training, rows, self._count, seed) for seed in seeds]
+        self._rounds = [assign_folds(training, rows, self._count, seed) for seed in seeds]
 
     def __len__(self) -> int:
-        return self._count * len(self._deals)
+        return self._count * len(self._rounds)
 
     def __getitem__(self, number: int) -> Fold:
-        held_out = self._deals[number // self._count] == number % self._count
+        held_out = self._rounds[number // self._count] == number % self._count
         return self._rows.compress(~held_out), self._rows.compress(held_out)
 
 
-def deal_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
+def assign_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> Ints:
     """Each row's fold."""
-    order, dealt = deal(training, rows, count, seed)
+    order, assigned = shuffled_folds(training, rows, count, seed)
     folds = np.empty(len(rows), np.int16)
-    folds[order] = dealt
+    folds[order] = assigned
     return folds
 
 
-def deal(training: TrainingSet, rows: Ints, count: int, seed: int) -> tuple[Ints, Ints]:
+def shuffled_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> tuple[Ints, Ints]:
     """The order that `shuffle` gives, and the fold of each row in turn.
 
     Copies of one case share their fold, as long as no fold is left empty.
@@ -56,13 +56,13 @@ def shuffle(training: TrainingSet, rows: Ints, seed: int) -> tuple[Ints, Ints]:
 
 def _cases(training: TrainingSet, keys: Array) -> Ints:
     """Number the rows with these sorted keys, giving copies one number."""
-    is_twin = keys[1:] == keys[:-1]
-    if not is_twin.any():
+    is_identical = keys[1:] == keys[:-1]
+    if not is_identical.any():
         return np.arange(len(keys), dtype=np.int32)
-    kinds = np.cumsum(~is_twin)
+    kinds = np.cumsum(~is_identical)
     sizes = np.bincount(np.r_[0, kinds])
-    is_copy = is_twin & (sizes[kinds] <= training.most_copies)
-    return np.asarray(np.r_[0, np.cumsum(~is_copy)])
+    is_duplicate = is_identical & (sizes[kinds] <= training.max_duplicates)
+    return np.asarray(np.r_[0, np.cumsum(~is_duplicate)])
 
 
 def _keys(training: TrainingSet, rows: Ints, seed: int) -> Array:

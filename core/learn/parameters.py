@@ -102,13 +102,13 @@ class Parameters(CheckedParameters):
         for name in self._unused():
             if getattr(self, name) != type(self).model_fields[name].default:
                 message = f"{name} is for {' or '.join(_ONLY_FOR[name])}, not for {self.algorithm}."
-                raise _refusal(message, name)
+                raise invalid_parameter(message, name)
         allowed = _CRITERIA[self.algorithm]
         if self.criterion not in (None, "squared_error", *allowed):
             message = f"{self.algorithm} takes a criterion from {allowed}, not {self.criterion!r}."
-            raise _refusal(message, "criterion")
+            raise invalid_parameter(message, "criterion")
         if self.n_jobs == 0:
-            raise _refusal("n_jobs cannot be 0. Leave it out to use all cores.", "n_jobs")
+            raise invalid_parameter("n_jobs cannot be 0. Leave it out to use all cores.", "n_jobs")
         return self
 
     def _unused(self) -> list[str]:
@@ -131,7 +131,9 @@ class Parameters(CheckedParameters):
         """The criterion in force, once the parameters are known to suit the task."""
         if not regression:
             if self.criterion == "squared_error":
-                raise _refusal("squared_error is for a regression, not for classes.", "criterion")
+                raise invalid_parameter(
+                    "squared_error is for a regression, not for classes.", "criterion"
+                )
             return self.criterion or _CRITERIA[self.algorithm][0]
         unsuited = {
             "algorithm": self.algorithm in ("id3", "c4.5"),
@@ -142,7 +144,7 @@ class Parameters(CheckedParameters):
         for name, is_unsuited in unsuited.items():
             if is_unsuited:
                 message = f"{name}={getattr(self, name)!r} needs classes, not a regression."
-                raise _refusal(message, name)
+                raise invalid_parameter(message, name)
         return "squared_error"
 
     def recorded(self) -> dict[str, Any]:
@@ -157,11 +159,11 @@ def _explained(error: ValidationError) -> ParameterError:
     name = str(first["loc"][0])
     if first["type"] == "extra_forbidden":
         hint = suggestion(name, Parameters.model_fields)
-        return _refusal(f"{name!r} is not a parameter.{hint}", name)
+        return invalid_parameter(f"{name!r} is not a parameter.{hint}", name)
     rules = dict.fromkeys(item["msg"] for item in error.errors() if item["loc"][0] == name)
     wanted = ", or ".join(rule.removeprefix("Input should be ") for rule in rules)
-    return _refusal(f"{name} should be {wanted}; got {quoted(first['input'])}.", name)
+    return invalid_parameter(f"{name} should be {wanted}; got {quoted(first['input'])}.", name)
 
 
-def _refusal(message: str, name: str) -> ParameterError:
+def invalid_parameter(message: str, name: str) -> ParameterError:
     return ParameterError(message, "invalid_parameter", name)

@@ -1,6 +1,6 @@
 """A table made ready for training: checked, encoded, and described by a schema."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,13 +16,15 @@ from whytree.core.data.sources import Column, Source, missing_rows, open_column,
 from whytree.core.data.type_inference import infer_feature, looks_like_id
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
-from whytree.core.learn import copies, targets
+from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
 from whytree.core.model.answer import Notice
 from whytree.core.model.size import NO_LIMIT, SizeLimit
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
+
+_COMMON_KIND = 0.05  # of the rows: so many alike are a kind of case, such as an unused account
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +115,7 @@ class TrainingSet:
             row_weights = None if row_weights is None else row_weights[kept]
 
         schema, table, notices = _encode(source, kept, len(outcomes), params)
-        summary, digests = summarise_table(table, Crew(params.n_jobs))
+        summary, digests = summarise_table(table, ThreadPool(params.n_jobs))
         features = tuple(map(with_summary, schema.features, summary.tolist()))
         return cls(
             schema=replace(schema, features=features),
@@ -140,11 +142,11 @@ class TrainingSet:
     @cached_property
     def bins(self) -> Bins:
         """Made once, and shared by every tree that grows on these rows."""
-        return bin_table(self.schema, self.table, self.digests, Crew(self.n_jobs))
+        return bin_table(self.schema, self.table, self.digests, ThreadPool(self.n_jobs))
 
     @cached_property
-    def most_copies(self) -> int:
-        return copies.most_copies([*self.table.columns, self.outcomes])
+    def max_duplicates(self) -> int:
+        return max_duplicates([*self.table.columns, self.outcomes])
 
     def in_fixed_order(self, rows: Ints) -> Ints:
         """Rows in an order that their contents fix, so that sums over them always round alike."""
@@ -158,10 +160,10 @@ class TrainingSet:
 
     def is_intact(self) -> bool:
         """Whether the user's table, which is read in place, still holds what it held."""
-        return np.array_equal(self.digests, summarise_table(self.table, Crew(self.n_jobs))[1])
+        return np.array_equal(self.digests, summarise_table(self.table, ThreadPool(self.n_jobs))[1])
 
 
-def summarise_table(table: Table, crew: Crew) -> tuple[Floats, Array]:
+def summarise_table(table: Table, pool: ThreadPool) -> tuple[Floats, Array]:
     digests = np.zeros(table.rows, np.uint64)
 
     def summarise_rows(start: int, stop: int) -> Floats:
@@ -169,7 +171,7 @@ def summarise_table(table: Table, crew: Crew) -> tuple[Floats, Array]:
         summarise(table.addresses, start, stop, summary, digests)
         return summary
 
-    parts = np.array(crew.map_rows(summarise_rows, table.rows, len(table.columns)))
+    parts = np.array(pool.map_rows(summarise_rows, table.rows, len(table.columns)))
     whole = [parts[..., LOW].min(0), parts[..., HIGH].max(0), parts[..., MISSING].sum(0)]
     return np.column_stack(whole), digests
 
@@ -230,3 +232,15 @@ def with_summary(feature: Feature, summary: list[float]) -> Feature:
     if feature.is_ordered and low <= high:
         return replace(feature, has_missing=summary[MISSING] > 0, low=low, high=high)
     return replace(feature, has_missing=summary[MISSING] > 0)
+
+
+def max_duplicates(columns: Sequence[Array]) -> int:
+    """Up to this many identical rows are taken for copies. 1 if the rows repeat by chance."""
+    rows = len(columns[0])
+    matches_by_chance = float(rows)  # of one row, if the columns were independent
+    for column in columns:
+        shares = np.unique(column, return_counts=True)[1] / rows
+        matches_by_chance *= float(shares @ shares)
+        if matches_by_chance < 1:
+            return max(int(_COMMON_KIND * rows), 1)
+    return 1

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.kernels.shapley import Edges, add_shapley_values
-from whytree.core.kernels.traversal import Abreast, Forest, Splits, add_up
+from whytree.core.kernels.predict.shapley import Edges, add_shapley_values
+from whytree.core.kernels.predict.traversal import Forest, RowBlock, Splits, add_up
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.tree import Tree, offsets
 
@@ -26,7 +26,7 @@ class Packed:
     def scores(self, columns: Ints, rows: Ints) -> Floats:
         """[row, output] raw scores."""
         totals = np.zeros((len(rows), len(self._ensemble.start)))
-        scratch = np.empty(_ROWS_AT_A_TIME, np.int32), Abreast.new()
+        scratch = np.empty(_ROWS_AT_A_TIME, np.int32), RowBlock.new()
         add_up(self.splits, self._forest, columns, rows, totals, *scratch)
         return totals / self._ensemble.divisor + self._ensemble.start
 

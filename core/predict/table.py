@@ -10,8 +10,8 @@ import numpy as np
 from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.data.encoding import Table, encode_table
 from whytree.core.data.features import Feature
-from whytree.core.kernels.traversal import (
-    Abreast,
+from whytree.core.kernels.predict.traversal import (
+    RowBlock,
     Splits,
     descend,
     descend_and_screen,
@@ -21,7 +21,7 @@ from whytree.core.kernels.traversal import (
 from whytree.core.model.model import Model
 from whytree.core.model.tree import Tree
 from whytree.core.predict.traversal import mixtures
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 
 _SPLITS: WeakKeyDictionary[Tree, Splits] = WeakKeyDictionary()
 _BLENDS_AT_ONCE = 2048  # each may list every leaf
@@ -35,8 +35,8 @@ class Scores:
     and refused if it holds infinity anywhere, as a row alone would be.
     """
 
-    def __init__(self, model: Model, table: Table, rows: Ints | None, crew: Crew) -> None:
-        self._model, self._crew = model, crew
+    def __init__(self, model: Model, table: Table, rows: Ints | None, pool: ThreadPool) -> None:
+        self._model, self._pool = model, pool
         self._is_whole = rows is None
         self._rows = (
             np.arange(table.rows, dtype=np.int32) if rows is None else rows.astype(np.int32)
@@ -55,7 +55,7 @@ class Scores:
         """[row, class] probabilities, or a regression's values."""
         table, answers = np.array(self._answer_values), self._answers
         found = np.empty((len(answers), table.shape[1]))
-        self._crew.map_rows(
+        self._pool.map_rows(
             lambda start, stop: look_up(table, answers[start:stop], found[start:stop]), *found.shape
         )
         return found if self._model.classes else found[:, 0]
@@ -96,7 +96,7 @@ class Scores:
         if self._is_whole:
             self.nodes, self.fallback_count = self._walk_and_screen(table)
         else:
-            self.nodes, self.fallback_count = end_nodes(tree, table, self._rows, self._crew)
+            self.nodes, self.fallback_count = end_nodes(tree, table, self._rows, self._pool)
         self._answers, self._answer_values = self.nodes, self._model.values
         self._falls_back: Flags = tree.child_count > 0
         if tree.blends and self.fallback_count:
@@ -108,9 +108,9 @@ class Scores:
         given = _splits_of(tree), table.addresses, table.runs
 
         def walk(start: int, stop: int) -> tuple[int, bool]:
-            return descend_and_screen(*given, rows[start:stop], ends[start:stop], Abreast.new(), 0)
+            return descend_and_screen(*given, rows[start:stop], ends[start:stop], RowBlock.new(), 0)
 
-        stuck, infinite = zip(*self._crew.map_rows(walk, len(rows), _steps(tree)), strict=True)
+        stuck, infinite = zip(*self._pool.map_rows(walk, len(rows), _steps(tree)), strict=True)
         if any(infinite):
             self._refuse_infinity(table)
         return ends, sum(stuck)
@@ -124,7 +124,7 @@ class Scores:
         if self._is_whole and holds_infinity(table.runs, 0, table.rows):
             self._refuse_infinity(table)
         decider, rows = self._model.ensemble_decider, self._rows
-        parts = self._crew.map_rows(
+        parts = self._pool.map_rows(
             lambda start, stop: decider.scores(table.addresses, rows[start:stop]),
             len(rows),
             8 * len(decider.ensemble.trees),
@@ -154,11 +154,11 @@ class Scores:
 def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "the model") -> Scores:
     """Score a polars, pandas, Arrow or numpy table."""
     encoded = encode_table(model.schema, table, reader)
-    return Scores(model, encoded, None, Crew(n_jobs))
+    return Scores(model, encoded, None, ThreadPool(n_jobs))
 
 
 def end_nodes(
-    tree: Tree, table: Table, rows: Ints, crew: Crew, take_heavier: bool = False
+    tree: Tree, table: Table, rows: Ints, pool: ThreadPool, take_heavier: bool = False
 ) -> tuple[Ints, int]:
     """The node where each row's walk ends, and how many ended for want of a branch.
 
@@ -169,9 +169,9 @@ def end_nodes(
 
     def walk(start: int, stop: int) -> int:
         span = slice(start, stop)
-        return descend(splits, table.addresses, rows[span], ends[span], Abreast.new(), 0)
+        return descend(splits, table.addresses, rows[span], ends[span], RowBlock.new(), 0)
 
-    return ends, sum(crew.map_rows(walk, len(rows), _steps(tree)))
+    return ends, sum(pool.map_rows(walk, len(rows), _steps(tree)))
 
 
 def _steps(tree: Tree) -> int:

@@ -15,7 +15,7 @@ from whytree.core.report import measures
 from whytree.core.report.held_out import Answers, Validation, cross_validate, validate
 from whytree.core.report.suspicions import suspect_columns, suspect_validation
 from whytree.core.report.types import Method, Quality, Remark, Report, Rival
-from whytree.core.thread_pool import Crew, Progress
+from whytree.core.thread_pool import Progress, ThreadPool
 
 _DESCRIPTIONS: dict[Method, str] = {
     "cross_validation": "Each of {rows:,} rows was answered by a model grown and tuned without it, "
@@ -88,7 +88,7 @@ def _assess(
     notices = [Remark(**notice) for notice in training.notices] + suspect_columns(training)
     new_classes: list[str] = []
     if validation is not None:
-        checked = validate(model, validation, weight, Crew(params.n_jobs))
+        checked = validate(model, validation, weight, ThreadPool(params.n_jobs))
         answers, new_classes, folds = checked.answers, checked.new_classes, 0
         notices += _validation_notices(model, checked)
         notices += suspect_validation(training, checked.digests)

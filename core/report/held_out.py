@@ -12,13 +12,13 @@ from whytree.core.data.features import UNSEEN, text_of
 from whytree.core.data.sources import Column, as_coded, missing_rows, open_column, take
 from whytree.core.errors import DataError
 from whytree.core.learn import targets
-from whytree.core.learn.folds import deal_folds
+from whytree.core.learn.folds import assign_folds
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet, summarise_table
 from whytree.core.model.model import Model
 from whytree.core.predict.table import Scores
-from whytree.core.thread_pool import Crew, Progress
+from whytree.core.thread_pool import Progress, ThreadPool
 
 FOLDS = 5
 MOST_ROWS_FOR_ALL_FOLDS = 20_000
@@ -52,7 +52,7 @@ def cross_validate(
     """Repeat the whole of training, tuning included, without each fold in turn."""
     everything = np.arange(len(training), dtype=np.int32)
     count = min(FOLDS, len(training))
-    dealt = deal_folds(training, everything, count, params.random_state)
+    dealt = assign_folds(training, everything, count, params.random_state)
     used = count if len(training) <= MOST_ROWS_FOR_ALL_FOLDS else 1
 
     def answer_fold(fold: int) -> Answers:
@@ -71,7 +71,7 @@ def cross_validate(
     return Answers._make(column[in_order] for column in whole)
 
 
-def validate(model: Model, frame: pl.DataFrame, weight: str | None, crew: Crew) -> Validation:
+def validate(model: Model, frame: pl.DataFrame, weight: str | None, pool: ThreadPool) -> Validation:
     """The model's own answers for the rows of `frame` that have a target and some weight."""
     if model.target not in frame.columns:
         message = f"The validation table has no column {model.target!r}."
@@ -87,10 +87,10 @@ def validate(model: Model, frame: pl.DataFrame, weight: str | None, crew: Crew) 
         raise DataError(message, "missing_target", model.target)
     outcomes, new_classes = _outcomes(model, take(column, rows))
     table = encode_table(model.schema, frame[rows])
-    scores = Scores(model, table, None, crew)
+    scores = Scores(model, table, None, pool)
     facts = rows, np.zeros(len(rows), np.int16), outcomes, weights / weights.max()
     answers = Answers(*facts, scores.values, scores.fallback, scores.decisions)
-    digests = summarise_table(table, crew)[1]
+    digests = summarise_table(table, pool)[1]
     return Validation(answers, new_classes, digests, len(frame) - len(labelled))
 
 
@@ -115,9 +115,9 @@ def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: I
 
     C4.5 and ensembles fall back only on what the schema says that training never saw.
     """
-    crew = Crew(training.n_jobs)
+    pool = ThreadPool(training.n_jobs)
     if not (model.ensemble or model.tree.blends):
-        return Scores(model, training.table, rows, crew)
+        return Scores(model, training.table, rows, pool)
     features, columns = [], []
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):
         met, codes = column[seen], column[rows]
@@ -126,4 +126,4 @@ def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: I
         features.append(replace(feature, has_missing=bool(np.isnan(met).any())))
         columns.append(codes)
     stranger = replace(model, schema=replace(model.schema, features=tuple(features)))
-    return Scores(stranger, Table(columns, len(rows)), None, crew)
+    return Scores(stranger, Table(columns, len(rows)), None, pool)

@@ -12,7 +12,7 @@ from pygal.style import Style
 
 from whytree.core.export.layout import shortened
 from whytree.core.export.wording import printable
-from whytree.core.learn.pruning import PathEntry
+from whytree.core.learn.pruning.cost_complexity import PathEntry
 from whytree.core.report.types import CalibrationBin
 from whytree.service.console.rendering import grouped, percent
 

@@ -13,7 +13,7 @@ from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
 from whytree.core.model.model import Model
 from whytree.core.predict.table import Scores
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import chain, search
 from whytree.service.log.cases import Case, cases_of
@@ -171,7 +171,7 @@ def _answers(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, str | 
     if not accepted:
         return
     table = Table(list(np.array(codes).T.copy()), len(accepted))
-    scores = Scores(model, table, None, Crew(1))
+    scores = Scores(model, table, None, ThreadPool(1))
     names = [text_of(label) for label in model.classes or ()]
     columns = scores.decisions.tolist(), scores.predictions.tolist(), scores.values.tolist()
     for case, decision, prediction, shares in zip(accepted, *columns, strict=True):

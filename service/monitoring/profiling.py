@@ -13,7 +13,7 @@ from whytree.core.data.type_inference import infer_feature
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Model
 from whytree.core.predict.table import end_nodes
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 from whytree.service.monitoring.binning import Binner
 from whytree.service.registry.baselines import Baseline, Histogram
 
@@ -31,13 +31,13 @@ def profile(
     positive_class: str | None,
     outcomes_as_of: int | None,
 ) -> Baseline:
-    crew = Crew(training.n_jobs)
+    pool = ThreadPool(training.n_jobs)
     columns = list(zip(training.schema.features, training.table.columns, strict=True))
-    threads = crew.threads_for(len(training) * len(columns))
+    threads = pool.threads_for(len(training) * len(columns))
     return Baseline(
-        features=crew.map(lambda pair: _feature_histogram(*pair), columns, threads),
+        features=pool.map(lambda pair: _feature_histogram(*pair), columns, threads),
         groups=[_group_histogram(column[training.source_rows]) for column in monitored],
-        endings={} if model.ensemble else _endings(model, training, crew),
+        endings={} if model.ensemble else _endings(model, training, pool),
         positive_class=positive_class,
         outcomes_as_of=outcomes_as_of,
     )
@@ -87,8 +87,8 @@ def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> 
     return [feature.categories[code] for code in kept if counts[code] >= fewest_rows]
 
 
-def _endings(model: Model, training: TrainingSet, crew: Crew) -> dict[str, int]:
+def _endings(model: Model, training: TrainingSet, pool: ThreadPool) -> dict[str, int]:
     """Of the tree as grown, so that they serve each of its subtrees."""
     rows = np.arange(len(training))
-    nodes, _ = end_nodes(model.grown, training.table, rows, crew)
+    nodes, _ = end_nodes(model.grown, training.table, rows, pool)
     return {str(node): count for node, count in enumerate(np.bincount(nodes).tolist()) if count}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from whytree.core.learn.pruning import prune, pruning_path
+from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report

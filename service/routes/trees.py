@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Response
 
 from whytree.core.export import FORMATS, export
 from whytree.core.export.nodes import node_document, tree_document
-from whytree.core.learn.pruning import prune
+from whytree.core.learn.pruning.cost_complexity import prune
 from whytree.core.model.model import Model
 from whytree.service.http.authorisation import Reader
 from whytree.service.http.responses import json_response

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from whytree.core.learn.pruning import pruning_path
+from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.core.model.model import Model
 from whytree.service.http.authorisation import Admin, Reader, Trainer
 from whytree.service.http.context import ServiceDep

@@ -6,9 +6,9 @@ from functools import partial
 import polars as pl
 
 from whytree.core.data.schema import Schema
+from whytree.core.learn.cart.candidates import with_candidates
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
-from whytree.core.learn.survey import survey
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.assessing import assess
 from whytree.service.datasets import store as datasets
@@ -54,7 +54,7 @@ def train(run: Run) -> Finish:
         validation = with_labels(validation, recipe.target, training.classes)
 
     model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
-    model = survey(model, training, run.stage("surveying", 0.45, 0.55))
+    model = with_candidates(model, training, run.stage("surveying", 0.45, 0.55))
     progress = run.stage("assessing", 0.55, 0.95)
     assessment = assess(
         model, training, params, validation, progress, recipe.weight, order.compare_ensembles

@@ -11,8 +11,8 @@ from sqlalchemy import Row
 from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.core.learn.copies import most_copies
 from whytree.core.learn.losses import LEAST_PROBABILITY
+from whytree.core.learn.training_set import max_duplicates
 from whytree.core.model.model import Model
 from whytree.core.predict.table import score
 from whytree.service.datasets import store as datasets
@@ -97,7 +97,7 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
         np.searchsorted(rows, new, "right") - np.searchsorted(rows, new) for rows in (new, old)
     )
     cells = [column.hash().to_numpy() for column, _ in pairs]
-    is_copy = (copies_seen > 0) & (copies_here <= most_copies(cells))
+    is_copy = (copies_seen > 0) & (copies_here <= max_duplicates(cells))
     is_unseen = np.empty(len(new), dtype=bool)
     is_unseen[order] = (copies_before >= copies_seen) & ~is_copy
     return is_unseen

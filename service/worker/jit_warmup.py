@@ -15,7 +15,7 @@ BINNED_ROWS = 4096  # enough for a table to be cut into bins
 ROWS = 1 << 17  # enough for a tree to be shared among threads, which takes a kernel of its own
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """The default tree comes first, so that the usual job waits for nothing else."""
     numbers = np.arange(ROWS)
     table = pl.DataFrame({"x": numbers % 100, "z": numbers % 7, "y": numbers % 100 < 30})

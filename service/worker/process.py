@@ -21,7 +21,7 @@ from whytree.service.jobs.queue import JobQueue
 from whytree.service.jobs.tables import jobs
 from whytree.service.schemas.jobs import UNFINISHED
 from whytree.service.training import schedules
-from whytree.service.worker.jit_warmup import rehearse
+from whytree.service.worker.jit_warmup import warm_up
 from whytree.service.worker.runner import run_job
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Worker:
         self._suspicious_from = 0.0
 
     def start(self) -> None:
-        threading.Thread(target=rehearse, daemon=True).start()
+        threading.Thread(target=warm_up, daemon=True).start()
         self._beat()  # before it takes work, or others would take that work away
         self._launch_engine()
         queue = JobQueue(self._db, self._limits)

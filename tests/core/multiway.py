@@ -3,10 +3,10 @@
 import polars as pl
 
 from whytree.core.learn.learner import learn
-from whytree.core.learn.multiway import survey_multiway
+from whytree.core.learn.multiway.candidates import multiway_candidates
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 
 
 def days(text, columns=("outlook", "temperature", "humidity", "windy", "play")):
@@ -50,5 +50,5 @@ def candidates(frame, nodes, **given):
     """The model, and for each of these nodes its candidates by feature."""
     training, params = prepare(frame, **given)
     model = learn(training, params)
-    found = survey_multiway(model, training, nodes or range(len(model.grown)), Crew())
+    found = multiway_candidates(model, training, nodes or range(len(model.grown)), ThreadPool())
     return model, {node: {one.feature: one for one in found[node]} for node in found}

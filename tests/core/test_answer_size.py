@@ -14,7 +14,7 @@ from whytree.core.explain.account import account
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.export import export, length
 from whytree.core.export.nodes import node_document
-from whytree.core.learn.pruning import pruning_path
+from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.model import Tuning
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.core.multiway import WEATHER, candidates, fit
 from tests.core.tables import random_frame
-from whytree.core.learn.error_pruning import added_errors, error_cuts
-from whytree.core.learn.multiway import simplifying
+from whytree.core.learn.multiway import pruner
+from whytree.core.learn.pruning.error_based import added_errors, error_cuts
 from whytree.core.predict.table import score
 
 C45 = {"algorithm": "c4.5"}
@@ -101,7 +101,7 @@ def test_error_pruning_weighs_a_split_against_one_leaf(algorithm):
 def test_error_cuts_are_c45s_pruning_without_raising(seed, monkeypatch):
     frame = random_frame(seed, rows=500)
     unpruned = fit(frame, pruning="none", **C45)
-    monkeypatch.setattr(simplifying.Pruner, "_charge_if_given", lambda *_: np.inf)
+    monkeypatch.setattr(pruner.Pruner, "errors_if_raised", lambda *_: np.inf)
     expected = fit(frame, **C45).tree
     found = replace(unpruned, cuts=error_cuts(unpruned.tree, 0.25)).tree
     assert found.feature.tolist() == expected.feature.tolist()
@@ -125,7 +125,7 @@ def test_after_raising_the_chosen_candidate_is_the_split_that_the_node_has(seed)
 def test_skipping_subtrees_whose_rows_are_unchanged_changes_nothing(seed, monkeypatch):
     frame = random_frame(seed, rows=600, classes=3)
     quick = fit(frame, **C45).tree
-    monkeypatch.setattr(simplifying.Pruner, "_known_charge", lambda *_: None)
+    monkeypatch.setattr(pruner.Pruner, "cached_errors", lambda *_: None)
     for name, array in fit(frame, **C45).tree.arrays().items():
         np.testing.assert_allclose(quick.arrays()[name], array, atol=1e-9)
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.core.multiway import fit
 from tests.core.reference import reference_path
-from whytree.core.learn.error_pruning import added_errors
+from whytree.core.learn.pruning.error_based import added_errors
 from whytree.core.predict.table import score
 
 TABLES = ("weather.nominal", "weather.numeric", "iris", "vote", "credit-g", "soybean")

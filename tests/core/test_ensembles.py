@@ -35,7 +35,7 @@ from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.export import export
 from whytree.core.learn.ensembles import boosting, newton_tree
 from whytree.core.learn.parameters import Parameters
-from whytree.core.learn.pruning import pruning_path
+from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.core.model import artifact
 from whytree.core.predict.table import score
 
@@ -194,8 +194,8 @@ def test_infinity_is_refused(kind, value):
 
 @each_kind
 def test_threads_row_order_and_the_scale_of_weights_change_nothing(kind, classes, monkeypatch):
-    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 100)
-    monkeypatch.setattr(newton_tree, "_CELLS_WORTH_THREADS", 100)
+    monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 100)
+    monkeypatch.setattr(newton_tree, "CELLS_WORTH_THREADS", 100)
     X, y = table(classes, rows=3500)
     rng = np.random.default_rng(0)
     weights, order = rng.integers(1, 4, len(y)), rng.permutation(len(y))
@@ -207,7 +207,7 @@ def test_threads_row_order_and_the_scale_of_weights_change_nothing(kind, classes
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
 def test_boosting_takes_scikit_learns_steps_where_their_bins_agree(classes, monkeypatch):
-    monkeypatch.setattr(boosting, "_PENALTY", 0.0)  # scikit-learn's would also sway the splits
+    monkeypatch.setattr(boosting, "L2_PENALTY", 0.0)  # scikit-learn's would also sway the splits
     rng = np.random.default_rng(0)
     X = rng.integers(40, size=(3000, 4)).astype(float)
     y = np.sin(X[:, 0] / 5) + X[:, 1] * X[:, 2] / 500 + rng.normal(size=len(X))

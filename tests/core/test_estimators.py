@@ -200,15 +200,15 @@ def test_progress_rises_to_the_end(pruning):
 
 LONG_FIT = """
 import numpy as np, signal, threading, whytree
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 X = np.random.default_rng(0).random((400_000, 20))
-advance = Crew.advance
-def announce(crew, fraction=0.0):
+advance = ThreadPool.advance
+def announce(pool, fraction=0.0):
     if fraction:
         print("growing", flush=True)
-    advance(crew, fraction)
-Crew.advance = announce
+    advance(pool, fraction)
+ThreadPool.advance = announce
 try:
     whytree.TreeClassifier(pruning="none", n_jobs=2, verbose=True).fit(X[:, 1:], X[:, 0] > 0.5)
 except KeyboardInterrupt:

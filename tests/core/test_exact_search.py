@@ -7,7 +7,8 @@ import pytest
 from tests.core.oracle import best_split, branches_taken
 from whytree import ForestClassifier, TreeClassifier, TreeRegressor
 from whytree.core import thread_pool
-from whytree.core.learn import binning, cart
+from whytree.core.learn import binning
+from whytree.core.learn.cart import grower
 from whytree.core.model import artifact
 
 TASKS = [("gini", 2), ("entropy", 2), ("gini", 4), ("entropy", 3), ("squared_error", 0)]
@@ -16,19 +17,19 @@ TASKS = [("gini", 2), ("entropy", 2), ("gini", 4), ("entropy", 3), ("squared_err
 @pytest.fixture(params=["lists", "fine bins", "coarse bins", "bins then lists", "threads"])
 def search_path(request, monkeypatch):
     """Bend the grower's size rules so that a small table takes the paths of a large one."""
-    path, make_plan = request.param, cart.make_plan
+    path, make_plan = request.param, grower.make_plan
     if path != "lists":
-        monkeypatch.setattr(cart, "SORT_BELOW", 6)
+        monkeypatch.setattr(grower, "SORT_BELOW", 6)
     if path != "fine bins":
-        monkeypatch.setattr(binning, "_SAMPLE", 5)
+        monkeypatch.setattr(binning, "SAMPLE_ROWS", 5)
     if path.endswith(" bins"):
         monkeypatch.setattr(
-            cart, "make_plan", lambda *given: make_plan(*given)._replace(list_entries=0)
+            grower, "make_plan", lambda *given: make_plan(*given)._replace(list_entries=0)
         )
     if path == "threads":
-        monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 1)
-        monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1)
-        monkeypatch.setattr(cart, "_CELLS_WORTH_SHARING", 1)
+        monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 1)
+        monkeypatch.setattr(grower, "CELLS_PER_TURN", 1)
+        monkeypatch.setattr(grower, "CELLS_WORTH_SHARING", 1)
 
 
 def awkward_table(seed, classes, rows=60):
@@ -112,10 +113,10 @@ def test_histograms_and_threads_grow_the_tree_that_lists_do(monkeypatch, criteri
     params = {"max_depth": 9, "min_samples_leaf": 1 + 10 * (seed // 2)}
     order = rng.permutation(len(X))
     shuffled = X[order], y[order], None if weights is None else weights[order]
-    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 1000)
-    monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1000)
+    monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 1000)
+    monkeypatch.setattr(grower, "CELLS_PER_TURN", 1000)
     fast = estimator_for(criterion, **params).fit(*shuffled)
-    monkeypatch.setattr(cart, "SORT_BELOW", len(X))
+    monkeypatch.setattr(grower, "SORT_BELOW", len(X))
     plain = estimator_for(criterion, **params).set_params(n_jobs=1).fit(X, y, weights)
     assert artifact.model_hash(fast.model_) == artifact.model_hash(plain.model_)
 
@@ -124,9 +125,9 @@ def test_histograms_and_threads_grow_the_tree_that_lists_do(monkeypatch, criteri
 @pytest.mark.parametrize("copies", [1, 8])
 def test_chains_of_near_ties_end_alike_in_any_order_and_on_any_threads(monkeypatch, heavy, copies):
     """Beside a few heavy rows, each light one moves a gain by less than the width of a tie."""
-    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 1000)
-    monkeypatch.setattr(cart, "_CELLS_PER_TURN", 1000)
-    monkeypatch.setattr(cart, "_CELLS_WORTH_SHARING", 1)
+    monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 1000)
+    monkeypatch.setattr(grower, "CELLS_PER_TURN", 1000)
+    monkeypatch.setattr(grower, "CELLS_WORTH_SHARING", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4800 // copies, 3)).repeat(copies, axis=0)
     signal, order = X[:, 0] + rng.normal(size=len(X)), rng.permutation(len(X))

@@ -104,7 +104,7 @@ def test_row_order_and_threads_do_not_change_the_model(algorithm, weighted, prun
     frame = with_weights(pl.concat([frame, frame.head(50)]), 0) if weighted else frame
     given = {"weight": "weight" if weighted else None, "algorithm": algorithm, "pruning": pruning}
     expected = artifact.dumps(fit(frame, n_jobs=1, **given))
-    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 100)
+    monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 100)
     shuffled = frame.sample(fraction=1.0, shuffle=True, seed=1)
     assert artifact.dumps(fit(shuffled, n_jobs=3, **given)) == expected
 

@@ -110,7 +110,7 @@ def test_a_table_is_refused_for_infinity_that_no_walk_reads(estimator, layout, m
     fitted = estimator.fit(matrix, matrix[:, 1])
     assert fitted.model_.used_features == ("x1",)
     assert len(fitted.predict(LAYOUTS[layout](matrix))) == 700
-    monkeypatch.setattr(thread_pool, "_CELLS_PER_THREAD", 100)
+    monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 100)
     for row, column, value in product((0, 255, 256, 349, 350, 699), (0, 2), (np.inf, -np.inf)):
         spoilt = matrix.copy()
         spoilt[row, column] = value

@@ -11,8 +11,8 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from tests.core.tables import random_table
 from whytree import ParameterError, TreeClassifier, TreeRegressor
-from whytree.core.learn import defaults
-from whytree.core.learn.pruning import prune, pruning_path
+from whytree.core.learn import learner, limits
+from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.artifact import model_hash
 
 pytestmark = pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning")
@@ -50,7 +50,7 @@ def test_losses_equal_those_of_fitting_each_fold_by_hand(task, algorithm, monkey
     X, y = random_table(3, rows=150, task=task)
     weights = np.random.default_rng(0).uniform(1, 3, len(y))
     kind = TreeRegressor if task == "regression" else TreeClassifier
-    monkeypatch.setattr(defaults, "handicaps", lambda training: None)  # as in an untuned tree
+    monkeypatch.setattr(learner, "split_penalties", lambda training: None)  # as in an untuned tree
     growth = {"algorithm": algorithm, "min_samples_leaf": 4, "max_leaf_nodes": 10}
 
     def loss(tree, rows):
@@ -181,9 +181,9 @@ def test_a_splitter_keeps_groups_apart():
     assert least[0] < 0.3 < 0.6 < least[1]
 
 
-def test_a_feature_keeps_its_handicap_where_many_rows_are_all_zero():
+def test_a_feature_keeps_its_split_penalty_where_many_rows_are_all_zero():
     X = np.random.default_rng(0).random((20_000, 2))
     X[:, 1] = X[:, 1] > 0.5
     X[:5000] = 0.0
     training = TreeClassifier(pruning="none", max_depth=1).fit(X, X[:, 1])._training
-    assert defaults.handicaps(training) == pytest.approx([np.log(12), 0], abs=0.1)
+    assert limits.split_penalties(training) == pytest.approx([np.log(12), 0], abs=0.1)

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.kernels.boosting import newton_amounts
-from whytree.core.kernels.impurity import SQUARED_ERROR
-from whytree.core.kernels.records import Rules
-from whytree.core.learn.ensembles.binned import bin_for_boosting
-from whytree.core.learn.ensembles.newton_tree import NewtonGrower, Stride
-from whytree.core.learn.folds import deal
+from whytree.core.kernels.boosting.newton import newton_stats
+from whytree.core.kernels.search.state import Limits
+from whytree.core.learn.ensembles.boosting_bins import bin_for_boosting
+from whytree.core.learn.ensembles.newton_tree import LeafStep, NewtonGrower
+from whytree.core.learn.folds import shuffled_folds
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
@@ -20,11 +19,11 @@ from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
 from whytree.core.predict.table import end_nodes
-from whytree.core.thread_pool import Crew, Team
+from whytree.core.thread_pool import ForkJoin, ThreadPool
 
 _LEAVES, _LEAF_ROWS = 31, 20
 _LEAST_HESSIAN = 1e-3  # in a leaf. A high minimum would forbid a leaf of a rare class alone.
-_PENALTY = 5.0
+L2_PENALTY = 5.0
 """For classes, added to a leaf's Hessian: about how many rows of a rare class it expects.
 
 A leaf that expects none and finds none has learned nothing, yet its plain Newton step is a full -1.
@@ -85,8 +84,10 @@ class _Objective:
         return float(np.average(amounts, weights=self.weights[rows] if len(self.weights) else None))
 
 
-def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: Crew) -> Ensemble:
-    positions, folds = deal(training, rows, _HOLD_OUT_ONE_IN, params.random_state)
+def grow_boosting(
+    training: TrainingSet, params: Parameters, rows: Ints, pool: ThreadPool
+) -> Ensemble:
+    positions, folds = shuffled_folds(training, rows, _HOLD_OUT_ONE_IN, params.random_state)
     order = rows[positions]
     stops_early = params.early_stopping
     if stops_early == "auto":
@@ -96,25 +97,29 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
         is_held = folds == _HOLD_OUT_ONE_IN - 1
         order, held_out = order[~is_held], order[is_held]
 
-    objective, binned = _Objective(training, order), bin_for_boosting(training, order, crew)
+    objective, binned = _Objective(training, order), bin_for_boosting(training, order, pool)
     start = objective.start(order)
     scores = np.repeat(start[:, None], len(training), axis=1)
     rounds: list[list[Tree]] = []
     losses: list[float] = []
     size = 0
-    with crew.team(crew.threads_for(len(rows) * len(training.schema.features) // 2)) as team:
-        rules, in_order = _rules(training, params, order), np.sort(order).astype(np.int32)
+    with pool.fork_join(
+        pool.threads_for(len(rows) * len(training.schema.features) // 2)
+    ) as fork_join:
+        limits, in_order = _limits(training, params, order), np.sort(order).astype(np.int32)
         rate = params.learning_rate
-        stride = Stride(rate, _LONGEST_STEP, _PENALTY) if training.classes else Stride(rate)
-        grower = NewtonGrower(training.schema, binned, rules, stride, in_order, team)
+        leaf_step = (
+            LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
+        )
+        grower = NewtonGrower(training.schema, binned, limits, leaf_step, in_order, fork_join)
         for _ in range(params.n_estimators):
-            rounds.append(_one_round(grower, objective, scores, team))
+            rounds.append(_one_round(grower, objective, scores, fork_join))
             size += sum(map(tree_bytes, rounds[-1]))
             training.size_limit.check(size)
-            crew.advance(1 / params.n_estimators)
+            pool.advance(1 / params.n_estimators)
             if len(held_out):
                 for output, tree in enumerate(rounds[-1]):
-                    ends, _ = end_nodes(tree, training.table, held_out, crew, True)
+                    ends, _ = end_nodes(tree, training.table, held_out, pool, True)
                     scores[output, held_out] += tree.value[ends, 0]
                 losses.append(objective.loss(scores, held_out))
                 if len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
@@ -130,12 +135,13 @@ def grow_boosting(training: TrainingSet, params: Parameters, rows: Ints, crew: C
 
 
 def _one_round(
-    grower: NewtonGrower, objective: _Objective, scores: Floats, team: Team
+    grower: NewtonGrower, objective: _Objective, scores: Floats, fork_join: ForkJoin
 ) -> list[Tree]:
     """A tree for each output, all from the scores as they were when the round began."""
     rows = scores.shape[1]
     spans = [
-        slice(rows * own // team.size, rows * (own + 1) // team.size) for own in range(team.size)
+        slice(rows * own // fork_join.size, rows * (own + 1) // fork_join.size)
+        for own in range(fork_join.size)
     ]
     predicted: dict[int, Floats] = {}
     trees = []
@@ -146,16 +152,16 @@ def _one_round(
             if not output:
                 predicted[own] = objective.predicted(scores[:, span])
             given = predicted[own][output], objective.actual[output, span], objective.weights[span]
-            return newton_amounts(
-                *given, objective.is_logistic, objective.grid, grower.snapped[span]
+            return newton_stats(
+                *given, objective.is_logistic, objective.grid, grower.quantised[span]
             )
 
-        trees.append(grower.grow(sum(team.run(fill)), scores[output]))
+        trees.append(grower.grow(sum(fork_join.run(fill)), scores[output]))
     return trees
 
 
-def _rules(training: TrainingSet, params: Parameters, rows: Ints) -> Rules:
+def _limits(training: TrainingSet, params: Parameters, rows: Ints) -> Limits:
     leaf_rows = params.min_samples_leaf or max(min(_LEAF_ROWS, len(rows) // 10), 1)
     given = {"max_leaf_nodes": params.max_leaf_nodes or _LEAVES, "min_samples_leaf": leaf_rows}
     limits = limits_for(params.model_copy(update=given), training, rows)
-    return Rules(SQUARED_ERROR, *limits._replace(min_leaf_weight=_LEAST_HESSIAN), sort_below=0)
+    return limits._replace(min_leaf_weight=_LEAST_HESSIAN)

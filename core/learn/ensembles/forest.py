@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.learn import defaults
-from whytree.core.learn.cart import grow_alone, make_plan, needs_bins
+from whytree.core.learn.cart.grower import grow_alone, make_plan, needs_bins
 from whytree.core.learn.folds import shuffle
+from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
@@ -16,20 +16,22 @@ from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
 from whytree.core.predict.table import end_nodes
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 
 _ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes
 _TREES_PER_WAVE = 10  # for each thread: their out-of-bag rows are held until the wave ends
 _SORT_BELOW = 128  # histograms of a few features are cheap, while lists are kept for all
 
 
-def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Crew) -> Ensemble:
+def grow_forest(
+    training: TrainingSet, params: Parameters, rows: Ints, pool: ThreadPool
+) -> Ensemble:
     if params.min_samples_leaf is None:
         least = max(len(rows) // _ROWS_PER_LEAF_ROW, 1)
         params = params.model_copy(update={"min_samples_leaf": least})
     positions, cases = shuffle(training, rows, 0)
-    order, handicaps = rows[positions], defaults.handicaps(training)
-    handicaps[[feature.is_ordered for feature in training.schema.features]] = 0.0
+    order, penalties = rows[positions], split_penalties(training)
+    penalties[[feature.is_ordered for feature in training.schema.features]] = 0.0
     max_features = _features_per_node(params, training)
     if needs_bins(training):
         _ = training.bins  # made here on all threads, rather than by each tree that asks first
@@ -47,23 +49,23 @@ def grow_forest(training: TrainingSet, params: Parameters, rows: Ints, crew: Cre
         if cases[-1] < len(cases) - 1:  # a tree that drew a row has seen its copies too
             drawn[order] = np.bincount(cases, drawn[order])[cases] > 0
         out_of_bag = rows.compress(drawn[rows] == 0)
-        plan = make_plan(training, params, in_bag, handicaps, weights)
-        rules = plan.rules._replace(max_features=max_features, seed=int(random.integers(2**62)))
-        if needs_bins(training) and 2 * max_features <= len(handicaps):
-            rules = rules._replace(sort_below=_SORT_BELOW)
+        plan = make_plan(training, params, in_bag, penalties, weights)
+        limits = plan.limits._replace(max_features=max_features, seed=int(random.integers(2**62)))
+        if needs_bins(training) and 2 * max_features <= len(penalties):
+            limits = limits._replace(sort_below=_SORT_BELOW)
         tree = grow_alone(
-            training.schema, plan._replace(rules=rules), crew, 1 / params.n_estimators
+            training.schema, plan._replace(limits=limits), pool, 1 / params.n_estimators
         )
         sizes.append(tree_bytes(tree))
         training.size_limit.check(sum(sizes))
-        return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, Crew(1), True)[0]
+        return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, ThreadPool(1), True)[0]
 
     outputs = len(training.classes or [None])
     trees, totals, votes = [], np.zeros((len(training), outputs)), np.zeros(len(training))
-    threads = crew.threads_for(20 * len(rows) * len(handicaps))
+    threads = pool.threads_for(20 * len(rows) * len(penalties))
     for first in range(0, params.n_estimators, _TREES_PER_WAVE * threads):
         wave = range(params.n_estimators)[first : first + _TREES_PER_WAVE * threads]
-        for tree, out_of_bag, ends in crew.map(grow, wave, threads):
+        for tree, out_of_bag, ends in pool.map(grow, wave, threads):
             trees.append(tree)
             totals[out_of_bag] += tree.value.take(ends, axis=0)
             votes[out_of_bag] += 1

@@ -13,34 +13,34 @@ import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.data.schema import Schema
-from whytree.core.kernels.boosting import add_to_rows, part_by_bin, search_histogram
-from whytree.core.kernels.histograms import BINS, fill_histogram
-from whytree.core.kernels.impurity import MOMENT, ROWS, WEIGHT
-from whytree.core.kernels.records import NODE, NOWHERE, RIGHT, Amounts, Rules, Search
+from whytree.core.kernels.boosting.newton import add_to_rows, partition_by_bin, search_histogram
+from whytree.core.kernels.search.categorical import Groups
+from whytree.core.kernels.search.histograms import BINS, fill_histogram
+from whytree.core.kernels.search.impurity import MOMENT, ROWS, WEIGHT
+from whytree.core.kernels.search.state import NODE, NOWHERE, RIGHT, Limits, RowStats, Search
 from whytree.core.kernels.sorting import Sorter
-from whytree.core.kernels.subsets import Groups
-from whytree.core.learn.ensembles.binned import Binned
-from whytree.core.learn.grower import empty_histograms
-from whytree.core.learn.harvest import tree_from
+from whytree.core.learn.cart.grower import empty_histograms
+from whytree.core.learn.cart.tree_builder import tree_from
+from whytree.core.learn.ensembles.boosting_bins import Binned
 from whytree.core.model.tree import Tree
-from whytree.core.thread_pool import Team
+from whytree.core.thread_pool import ForkJoin
 
 _WIDTH = MOMENT + 1
-_CELLS_WORTH_THREADS = 100_000
+CELLS_WORTH_THREADS = 100_000
 _NO_LABELS = np.empty(0, np.int32)
 _NO_COUNTS = np.empty((0, 0, BINS), np.uint32)
 
 
-class Stride(NamedTuple):
+class LeafStep(NamedTuple):
     """How far a leaf moves its rows' scores."""
 
     rate: float
     limit: float = math.inf
-    penalty: float = 0.0
+    l2: float = 0.0
 
     def step(self, moment: float, hessian: float) -> float:
-        """`rate` times the Newton step under an L2 `penalty`, which is at most `limit` in size."""
-        return self.rate * min(max(moment / (hessian + self.penalty), -self.limit), self.limit)
+        """`rate` times the Newton step under an L2 `l2`, which is at most `limit` in size."""
+        return self.rate * min(max(moment / (hessian + self.l2), -self.limit), self.limit)
 
 
 @dataclass
@@ -89,8 +89,8 @@ class _Growth:
 
 
 class _Shard:
-    def __init__(self, rows: Ints, binned: Binned, amounts: Amounts) -> None:
-        self._binned, self._amounts, self._in_order = binned, amounts, rows
+    def __init__(self, rows: Ints, binned: Binned, stats: RowStats) -> None:
+        self._binned, self._stats, self._in_order = binned, stats, rows
         self._features: Array = np.arange(len(binned.data.columns), dtype=np.uint32)
         self._scratch = np.empty(len(rows), np.uint8), np.empty(len(rows) + 1, np.int32)
         self.rows, self.spans = rows.copy(), [(0, len(rows))]
@@ -104,35 +104,48 @@ class _Shard:
     def split(self, node: int, feature: int, branches: Bytes) -> None:
         start, stop = self.spans[node]
         bins = self._binned.data.bins_by_feature[feature]
-        middle = start + part_by_bin(bins, branches, self.rows[start:stop], *self._scratch)
+        middle = start + partition_by_bin(bins, branches, self.rows[start:stop], *self._scratch)
         self.spans += (start, middle), (middle, stop)
 
     def count(self, node: int) -> None:
         rows, data = self.rows[slice(*self.spans[node])], self._binned.data
-        fill_histogram(data, self._amounts, rows, self._features, self.histogram, _NO_COUNTS)
+        fill_histogram(data, self._stats, rows, self._features, self.histogram, _NO_COUNTS)
 
 
 class NewtonGrower:
-    """Fill `snapped` with each row's (Hessian, negative gradient), then call `grow`."""
+    """Fill `quantised` with each row's (Hessian, negative gradient), then call `grow`."""
 
     def __init__(
-        self, schema: Schema, binned: Binned, rules: Rules, stride: Stride, rows: Ints, team: Team
+        self,
+        schema: Schema,
+        binned: Binned,
+        limits: Limits,
+        leaf_step: LeafStep,
+        rows: Ints,
+        fork_join: ForkJoin,
     ) -> None:
-        self._schema, self._binned, self._rules, self._team = schema, binned, rules, team
-        self._stride = stride
-        self.snapped = np.empty((len(binned.data.bins), 2))
-        amounts = Amounts(_NO_LABELS, self.snapped)
-        self._shards = [_Shard(part, binned, amounts) for part in np.array_split(rows, team.size)]
+        self._schema, self._binned, self._limits, self._fork_join = (
+            schema,
+            binned,
+            limits,
+            fork_join,
+        )
+        self._leaf_step = leaf_step
+        self.quantised = np.empty((len(binned.data.bins), 2))
+        stats = RowStats(_NO_LABELS, self.quantised)
+        self._shards = [
+            _Shard(part, binned, stats) for part in np.array_split(rows, fork_join.size)
+        ]
         self._search = Search.of_width(_WIDTH)
         self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
 
     def grow(self, squares: float, scores: Floats) -> Tree:
         """Grow a tree, and add its steps to `scores`. `squares` is the sum of squared gradients."""
-        self._team.run(lambda own: self._shards[own].begin())
+        self._fork_join.run(lambda own: self._shards[own].begin())
         histogram = self._sum_of_shards()
         growth = _Growth(dispersion=squares / self._bin_sizes(histogram, 0, WEIGHT).sum())
         self._open(growth, histogram, depth=0)
-        while growth.waiting and len(growth.nodes) < 2 * self._rules.max_leaves - 1:
+        while growth.waiting and len(growth.nodes) < 2 * self._limits.max_leaves - 1:
             self._split(growth, heapq.heappop(growth.waiting))
 
         nodes = growth.records()
@@ -142,7 +155,7 @@ class NewtonGrower:
             shard = self._shards[own]
             add_to_rows(scores, shard.rows, np.array(shard.spans)[leaves], nodes["mean"][leaves])
 
-        self._team.run(add_steps)
+        self._fork_join.run(add_steps)
         no_classes = np.empty((len(nodes), 2, 0))
         return tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
 
@@ -158,7 +171,7 @@ class NewtonGrower:
             self._shards[own].count(parent.first_child + smaller)
 
         cells = parent.stop * len(self._binned.data.columns)
-        self._team.run(split_shard, cells >= _CELLS_WORTH_THREADS)
+        self._fork_join.run(split_shard, cells >= CELLS_WORTH_THREADS)
         part, rest = self._sum_of_shards(), choice.histogram
         rest -= part
         for histogram in (rest, part) if smaller else (part, rest):
@@ -167,26 +180,26 @@ class NewtonGrower:
     def _open(self, growth: _Growth, histogram: Floats, depth: int) -> None:
         """Add a node, and put its best split in line if it has one."""
         search, data = self._search, self._binned.data
-        search_histogram(search, data, self._rules, histogram, growth.dispersion, *self._scratch)
-        leader, totals = search.leader[0], search.totals.tolist()
-        step = self._stride.step(totals[MOMENT], totals[WEIGHT])
+        search_histogram(search, data, self._limits, histogram, growth.dispersion, *self._scratch)
+        best, totals = search.best[0], search.totals.tolist()
+        step = self._leaf_step.step(totals[MOMENT], totals[WEIGHT])
         growth.nodes.append(_Node(totals[ROWS], totals[ROWS], step, depth))
-        if leader["score"] > 0 and depth < self._rules.max_depth:
+        if best["score"] > 0 and depth < self._limits.max_depth:
             branches = self._note_split(growth, histogram)
-            choice = _Choice(-leader["score"], len(growth.nodes) - 1, branches, histogram)
+            choice = _Choice(-best["score"], len(growth.nodes) - 1, branches, histogram)
             heapq.heappush(growth.waiting, choice)
 
     def _note_split(self, growth: _Growth, histogram: Floats) -> Bytes:
-        """Write the leader into the last node as CART would have, and return each bin's branch."""
-        node, leader = growth.nodes[-1], self._search.leader[0]
-        feature, cut, missing = int(leader["feature"]), leader["cut"], leader["missing_branch"]
-        node.feature, node.gain = feature, leader["gain"]
+        """Write the best into the last node as CART would have, and return each bin's branch."""
+        node, best = growth.nodes[-1], self._search.best[0]
+        feature, cut, missing = int(best["feature"]), best["cut"], best["missing_branch"]
+        node.feature, node.gain = feature, best["gain"]
         node.low, node.high = cut, math.nextafter(cut, math.inf)
         node.missing_branch = missing if histogram[feature, 0, ROWS] else NOWHERE
         if feature not in self._binned.category_bins:
             branches = (self._binned.data.edges[feature] > cut).astype(np.int8)
         else:
-            by_bin = self._scratch[1].routes[: leader["route_count"]]
+            by_bin = self._scratch[1].routes[: best["route_count"]]
             branches = np.full(BINS, NOWHERE, np.int8)
             branches[by_bin[:, 0] + 1] = by_bin[:, 1]
             by_category = branches[self._binned.category_bins[feature]]

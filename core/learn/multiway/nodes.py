@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.kernels.impurity import FIRST_CLASS, ROUNDING, ROWS, WEIGHT
-from whytree.core.kernels.multiway_branches import measure
+from whytree.core.kernels.multiway.splitter import fill_risks
+from whytree.core.kernels.search.impurity import FIRST_CLASS, ROUNDING, ROWS, WEIGHT
 from whytree.core.model.tree import NO_BRANCH, Tree
 
 MISSING = math.inf
@@ -46,7 +46,7 @@ def wrong_weight(tally: Floats) -> float:
 def risks_of(tallies: Floats, criterion: int) -> Floats:
     """Each tally's weight times its impurity."""
     risks = np.empty(len(tallies))
-    measure(tallies, _classes(tallies), criterion, risks)
+    fill_risks(tallies, _classes(tallies), criterion, risks)
     return risks
 
 

@@ -2,26 +2,37 @@
 
 import math
 import threading
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.kernels.impurity import ENTROPY, FIRST_CLASS, GINI, ROUNDING, ROWS, WEIGHT
-from whytree.core.kernels.multiway_branches import ENTRY, deal
-from whytree.core.kernels.multiway_search import FIGURES, J48_SLACK, SUMS, Demands, search
+from whytree.core.data.features import Feature
+from whytree.core.kernels.multiway.splitter import (
+    ENTRY,
+    FIGURES,
+    J48_SLACK,
+    SUMS,
+    Constraints,
+    partition_entries,
+    search,
+)
+from whytree.core.kernels.search.impurity import FIRST_CLASS, ROUNDING, ROWS, WEIGHT
 from whytree.core.kernels.sorting import Sorter
+from whytree.core.kernels.thresholds import thresholds_between
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.multiway.nodes import MISSING, risks_of
 from whytree.core.learn.parameters import Parameters
-from whytree.core.learn.thresholds import thresholds_between
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.thread_pool import Crew
+from whytree.core.thread_pool import ThreadPool
 
 _C45_FEWEST_ROWS = 2
+_NEARLY_AVERAGE = 1e-3
+_MANY_CATEGORIES = 0.3  # as a share of the training rows
 
 
-class Option(NamedTuple):
+class FeatureSplit(NamedTuple):
     """One feature's best split."""
 
     feature: int
@@ -74,14 +85,16 @@ class _Scratch(threading.local):
 
 
 class Splitter:
-    def __init__(self, training: TrainingSet, params: Parameters, rows: Ints, crew: Crew) -> None:
-        self.training, self.rows, self.crew = training, rows, crew
+    def __init__(
+        self, training: TrainingSet, params: Parameters, rows: Ints, pool: ThreadPool
+    ) -> None:
+        self.training, self.rows, self.pool = training, rows, pool
         self.blends = params.algorithm == "c4.5"
-        self.criterion = GINI if params.criterion_for(False) == "gini" else ENTROPY
         self.limits = limits = limits_for(params, training, rows)
+        self.criterion = limits.criterion
         given = params.min_samples_leaf is not None
         usual = _C45_FEWEST_ROWS if self.blends and not given else 1
-        self.demands = Demands(
+        self.needs = Constraints(
             self.criterion,
             self.blends,
             two_branch_rows=float(max(limits.min_leaf_rows, usual)),
@@ -110,26 +123,26 @@ class Splitter:
         counts = np.bincount(entries["label"], minlength=classes)
         return Branch(0, np.r_[len(rows), by_class.sum(), by_class, counts], entries)
 
-    def options(self, entries: Array, tally: Floats, threads: int = 1) -> list[Option]:
+    def options(self, entries: Array, tally: Floats, threads: int = 1) -> list[FeatureSplit]:
         """The best split of each feature that has a valid one, in the order of the features."""
         found = np.empty((len(self._columns), len(FIGURES)))
-        demands = self.demands._replace(tolerance=self.tolerance(tally) * tally[WEIGHT])
+        needs = self.needs._replace(tolerance=self.tolerance(tally) * tally[WEIGHT])
 
         def search_some(part: slice) -> None:
             scratch = self._scratch
             features = self._columns[part], self._ordered[part]
-            search(entries, *features, demands, scratch.sorter, scratch.sums, found[part])
-            self.crew.advance()
+            search(entries, *features, needs, scratch.sorter, scratch.sums, found[part])
+            self.pool.advance()
 
         one_each = (slice(at, at + 1) for at in range(len(found)))
-        self.crew.map(search_some, list(one_each) if threads > 1 else [slice(None)], threads)
+        self.pool.map(search_some, list(one_each) if threads > 1 else [slice(None)], threads)
         rows, weight = float(tally[ROWS]), float(tally[WEIGHT])
         options = []
         for feature, (branches, gain, information, low, high, cuts) in enumerate(found.tolist()):
-            gain = max(gain / weight, 0.0) - self.cost_of_choosing(cuts, rows)
+            gain = max(gain / weight, 0.0) - self.threshold_penalty(cuts, rows)
             if branches and not (self.blends and cuts and gain <= J48_SLACK):
                 figures = int(branches), gain, information, low, high, int(cuts)
-                options.append(Option(feature, *figures))
+                options.append(FeatureSplit(feature, *figures))
         return options
 
     def tolerance(self, tally: Floats) -> float:
@@ -138,7 +151,7 @@ class Splitter:
             return J48_SLACK
         return ROUNDING * float(risks_of(tally[None], self.criterion)[0] / tally[WEIGHT])
 
-    def cost_of_choosing(self, cuts: float, rows: float) -> float:
+    def threshold_penalty(self, cuts: float, rows: float) -> float:
         """The bits per row that C4.5 charges for naming one of so many cuts (Quinlan 1996)."""
         return math.log2(cuts) / rows if self.blends and cuts else 0.0
 
@@ -146,7 +159,7 @@ class Splitter:
         """The rows by answer, with missing last: stretches of `entries`, which is reordered."""
         scratch = self._scratch
         space = scratch.sorter, scratch.spare, scratch.groups, scratch.tallies
-        count = deal(entries, self._columns, feature, threshold, *space)
+        count = partition_entries(entries, self._columns, feature, threshold, *space)
         tallies, branches, start = scratch.tallies[:count].copy(), [], 0
         for at, (key, stop) in enumerate(scratch.groups[:count].tolist()):
             branches.append(Branch(key, tallies[at], entries[start : int(stop)]))
@@ -176,3 +189,38 @@ class Splitter:
             own = cuts & (features == feature)
             thresholds[own] = values[np.searchsorted(values, thresholds[own], "right") - 1] + 0.0
         return thresholds
+
+
+def by_gain(options: Sequence[FeatureSplit], tolerance: float) -> FeatureSplit | None:
+    return _first_best(options, lambda option: option.gain, tolerance)
+
+
+def by_gain_ratio(
+    options: Sequence[FeatureSplit], in_average: Sequence[bool]
+) -> FeatureSplit | None:
+    """The best ratio among the features of at least average gain.
+
+    Without that bar a split that peels off a few rows would win by its tiny split information.
+    """
+    gains = [option.gain for option in options if in_average[option.feature]]
+    if not gains:
+        return None
+    bar = sum(gains) / len(gains) - _NEARLY_AVERAGE
+    eligible = (option for option in options if option.gain >= bar)
+    return _first_best(eligible, lambda option: option.gain_ratio, J48_SLACK)
+
+
+def counted_in_average(features: Sequence[Feature], rows: int) -> list[bool]:
+    """A feature with very many categories gains by chance, and would put the bar out of reach."""
+    modest = [len(feature.categories) < _MANY_CATEGORIES * rows - J48_SLACK for feature in features]
+    return modest if any(modest) else [True] * len(features)
+
+
+def _first_best(
+    options: Iterable[FeatureSplit], merit: Callable[[FeatureSplit], float], tolerance: float
+) -> FeatureSplit | None:
+    best, best_merit = None, 0.0
+    for option in options:
+        if merit(option) > best_merit + tolerance:
+            best, best_merit = option, merit(option)
+    return best

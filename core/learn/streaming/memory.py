@@ -1,36 +1,44 @@
 """The arrays of a Hoeffding tree, sized so that together they stay within `max_bytes`."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from whytree.core.arrays import Floats
 from whytree.core.data.encoding import Table
+from whytree.core.data.features import Feature
 from whytree.core.errors import ParameterError
 from whytree.core.kernels.columns import BLOCK
-from whytree.core.kernels.hoeffding_records import (
+from whytree.core.kernels.hoeffding.state import (
     CATEGORY,
-    CLOCK,
+    COUNTERS,
+    DATE,
     EDGE_SAMPLE,
     NEVER_EXCEEDED,
     NODE,
+    NUMBER,
     ORDERED_BINS,
     Histograms,
-    Sapling,
     Scratch,
+    StreamTree,
     Window,
 )
-from whytree.core.kernels.impurity import FIRST_CLASS
-from whytree.core.kernels.records import NOWHERE, Search
+from whytree.core.kernels.predict.traversal import RowBlock, Splits
+from whytree.core.kernels.search.categorical import Groups
+from whytree.core.kernels.search.impurity import FIRST_CLASS
+from whytree.core.kernels.search.state import NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
-from whytree.core.kernels.subsets import Groups
-from whytree.core.kernels.traversal import Abreast, Splits
 from whytree.core.learn.streaming.parameters import StreamParameters
+from whytree.core.learn.streaming.vocabulary import Rows, Vocabulary, first_rows
 from whytree.core.model.tree import offsets
 
 _LONGEST_WINDOW = 2**16
 _WINDOW_SHARE = 4  # the window takes at most one part in this many
 _ROWS_AHEAD = 32
 _SMALL_ARRAYS = 2**16  # bytes, for those whose size hardly varies
+_ORDERED = {"number": NUMBER, "date": DATE}
+_SPARE_BINS = 2  # one for missing values, and one for categories past the limit
 
 
 class Shape(NamedTuple):
@@ -67,7 +75,7 @@ def histograms_that_fit(shape: Shape, params: StreamParameters) -> int:
     return min((params.max_bytes - fixed) // each, leaves)
 
 
-def new_sapling(params: StreamParameters, classes: int = 0, routes: int = 0) -> Sapling:
+def new_tree(params: StreamParameters, classes: int = 0, routes: int = 0) -> StreamTree:
     """A root, and blank leaves in all the places that are not yet taken."""
     size = 2 * params.max_leaf_nodes - 1
     nodes = np.zeros(size, NODE)
@@ -83,10 +91,12 @@ def new_sapling(params: StreamParameters, classes: int = 0, routes: int = 0) -> 
         np.zeros(routes, np.int32),
         np.full(size, NOWHERE, np.int32),
     )
-    return Sapling(np.array([(0, 1, NOWHERE)], CLOCK), nodes, np.zeros((size, classes, 2)), splits)
+    return StreamTree(
+        np.array([(0, 1, NOWHERE)], COUNTERS), nodes, np.zeros((size, classes, 2)), splits
+    )
 
 
-def reshaped(tree: Sapling, shape: Shape) -> Sapling:
+def reshaped(tree: StreamTree, shape: Shape) -> StreamTree:
     """The tree with room for the shape's classes and categories, and holding no histograms."""
     routes = (len(tree.nodes) // 2 * shape.most_routes,)
     splits = tree.splits._replace(
@@ -125,7 +135,7 @@ def new_scratch(shape: Shape, window: Window) -> Scratch:
         places=np.empty(size, np.int32),
         ends=np.empty(size, np.int32),
         ahead=np.empty((2, _ROWS_AHEAD), np.int32),
-        abreast=Abreast.new(),
+        row_block=RowBlock.new(),
         block=block,
         block_columns=Table(list(block.T), BLOCK).addresses,
         block_bins=np.empty((BLOCK, features), np.uint8),
@@ -147,3 +157,38 @@ def padded(array: Any, shape: tuple[int, ...]) -> Any:
 
 def _row_bytes(features: int) -> int:
     return 8 * features + 32  # with its share of the scratch space
+
+
+def first_shape(features: int) -> Shape:
+    return Shape((CATEGORY,) * features, (2 + _SPARE_BINS,) * features, 2)
+
+
+def shape_changes(shape: Shape, known: Vocabulary, rows: Rows) -> dict[int, Shape]:
+    """Each new shape by the row where it begins, in order."""
+    needs = defaultdict(list)
+    for at, feature in enumerate(known.schema.features):
+        if shape.kinds[at] == CATEGORY:
+            for row, bins in _growth(feature, shape.bins[at], rows.table.columns[at]):
+                needs[row].append((at, _ORDERED.get(feature.kind, CATEGORY), bins))
+    arrivals = []
+    if len(known.arrived) > shape.classes:
+        arrivals = first_rows(rows.labels, len(known.arrived))[shape.classes :].tolist()
+
+    shapes, kinds, sizes, classes = {}, list(shape.kinds), list(shape.bins), shape.classes
+    for row in sorted({*needs, *arrivals}):
+        for at, kind, bins in needs[row]:
+            kinds[at], sizes[at] = kind, bins
+        classes += row in arrivals
+        shapes[row] = Shape(tuple(kinds), tuple(sizes), classes)
+    return shapes
+
+
+def _growth(feature: Feature, bins: int, codes: Floats) -> list[tuple[int, int]]:
+    """(row, bins) pairs. The room for categories doubles when it runs out."""
+    if feature.is_ordered:
+        return [(int(np.argmax(codes == codes)), ORDERED_BINS)]
+    steps, room = [], bins - _SPARE_BINS
+    while room < len(feature.categories):
+        steps.append((int(np.argmax(codes == room)), 2 * room + _SPARE_BINS))
+        room *= 2
+    return steps

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from whytree.core.kernels.hoeffding import TOLERATED_RISE
-from whytree.core.kernels.hoeffding_records import Settings
+from whytree.core.kernels.hoeffding.grower import TOLERATED_RISE
+from whytree.core.kernels.hoeffding.state import Settings
 from whytree.core.learn.parameters import Amount, CheckedParameters, Whole
 
 _FALSE_ALARMS = 1e-7
@@ -34,7 +34,7 @@ class StreamParameters(CheckedParameters):
         alarm = -math.log(_FALSE_ALARMS) / (8 * TOLERATED_RISE)
         return Settings(
             grace_period=self.grace_period,
-            surprise=-math.log(self.delta),
+            surprisal=-math.log(self.delta),
             tau=float(self.tau),
             max_depth=self.max_depth or self.max_leaf_nodes,
             min_leaf_rows=self.min_samples_leaf,

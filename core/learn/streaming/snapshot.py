@@ -8,17 +8,17 @@ from scipy.special import entr
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.encoding import MICROSECONDS_A_DAY
 from whytree.core.data.features import Feature
-from whytree.core.kernels.hoeffding_records import Sapling
-from whytree.core.kernels.impurity import LOG_2, ROUNDING
-from whytree.core.kernels.records import NOWHERE, RAW, WEIGHTED
-from whytree.core.learn.harvest import breadth_first, stretches
+from whytree.core.kernels.hoeffding.state import StreamTree
+from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
+from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED
+from whytree.core.learn.cart.tree_builder import breadth_first, stretches
 from whytree.core.learn.streaming.parameters import StreamParameters
-from whytree.core.learn.streaming.reading import Vocabulary
+from whytree.core.learn.streaming.vocabulary import Vocabulary
 from whytree.core.model.model import Model
 from whytree.core.model.tree import Tree
 
 
-def snapshot(sapling: Sapling, known: Vocabulary, params: StreamParameters) -> Model:
+def snapshot(growing: StreamTree, known: Vocabulary, params: StreamParameters) -> Model:
     features = known.schema.features
     in_days = [f.kind == "date" and f.name not in known.timed for f in features]
     shown = tuple(_in_days(f) if days else f for f, days in zip(features, in_days, strict=True))
@@ -26,7 +26,7 @@ def snapshot(sapling: Sapling, known: Vocabulary, params: StreamParameters) -> M
         replace(known.schema, features=shown),
         known.target,
         known.classes,
-        _tree(sapling, known, np.flatnonzero(in_days)),
+        _tree(growing, known, np.flatnonzero(in_days)),
         params.recorded(),
         shrinkage=params.shrinkage,
     )
@@ -39,8 +39,8 @@ def _in_days(feature: Feature) -> Feature:
     return replace(feature, low=low, high=high, has_time=False)
 
 
-def _tree(sapling: Sapling, known: Vocabulary, in_days: Ints) -> Tree:
-    splits, nodes = sapling.splits, np.arange(sapling.clock["nodes"][0])
+def _tree(growing: StreamTree, known: Vocabulary, in_days: Ints) -> Tree:
+    splits, nodes = growing.splits, np.arange(growing.counters["nodes"][0])
     first_child = splits.first_child[nodes].astype(np.int64)
     order = breadth_first(np.where(first_child == nodes, NOWHERE, first_child), nodes)
     is_split = first_child[order] != order
@@ -54,11 +54,11 @@ def _tree(sapling: Sapling, known: Vocabulary, in_days: Ints) -> Tree:
 
     classes = np.zeros((len(order), len(known.classes), 2))
     places = [known.classes.index(label) for label in known.arrived]
-    classes[:, places] = sapling.classes[order, : len(places)]
+    classes[:, places] = growing.classes[order, : len(places)]
     counted = classes[..., WEIGHTED].sum(axis=1)
     value = classes[..., WEIGHTED] / counted[:, None]
     impurity = entr(value).sum(axis=1) / LOG_2
-    weight, gain = _apportioned(np.flatnonzero(is_split), counted, impurity)
+    weight, gain = _weights_and_gains(np.flatnonzero(is_split), counted, impurity)
     return Tree(
         child_count=2 * is_split,
         feature=feature,
@@ -76,7 +76,7 @@ def _tree(sapling: Sapling, known: Vocabulary, in_days: Ints) -> Tree:
     )
 
 
-def _apportioned(parents: Ints, counted: Floats, impurity: Floats) -> tuple[Floats, Floats]:
+def _weights_and_gains(parents: Ints, counted: Floats, impurity: Floats) -> tuple[Floats, Floats]:
     """Each node's weight and gain.
 
     Children may have counted fewer rows than their parent. Pruning and importances need weights

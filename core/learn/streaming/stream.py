@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from whytree.core.kernels.hoeffding import learn_rows
-from whytree.core.kernels.hoeffding_records import Batch
-from whytree.core.kernels.records import NOWHERE
-from whytree.core.learn.streaming import memory, shapes
+from whytree.core.kernels.hoeffding.grower import learn_rows
+from whytree.core.kernels.hoeffding.state import Batch
+from whytree.core.kernels.search.state import NOWHERE
+from whytree.core.learn.streaming import memory
+from whytree.core.learn.streaming.drift import reset_subtree
 from whytree.core.learn.streaming.parameters import StreamParameters
-from whytree.core.learn.streaming.reading import Rows, Vocabulary
-from whytree.core.learn.streaming.regrowing import cut_back
 from whytree.core.learn.streaming.snapshot import snapshot
+from whytree.core.learn.streaming.vocabulary import Rows, Vocabulary
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 
@@ -21,15 +21,15 @@ class Stream:
         self.known, self.params, self.drifts = known, params, 0
         self.policy: Policy | None = None
         self._model: Model | None = None
-        shape = shapes.first_shape(len(known.schema.features))
+        shape = memory.first_shape(len(known.schema.features))
         memory.histograms_that_fit(shape, params)
         self._window = memory.new_window(len(shape.kinds), params)
-        self._tree = memory.new_sapling(params)
+        self._tree = memory.new_tree(params)
         self._reshape(shape)
 
     @property
     def rows(self) -> int:
-        return int(self._tree.clock["rows"][0])
+        return int(self._tree.counters["rows"][0])
 
     @property
     def can_answer(self) -> bool:
@@ -37,13 +37,13 @@ class Stream:
 
     @property
     def bytes_held(self) -> int:
-        return _bytes_in((self._tree, self._window, self._pool, self._scratch))
+        return _bytes_in((self._tree, self._window, self._store, self._scratch))
 
     def learn(self, known: Vocabulary, rows: Rows, policy: Policy | None) -> None:
         """Take in what `self.known.read` returned. A batch that is refused changes nothing."""
         if policy:
             policy.check(known.schema, known.classes, False)
-        changes = shapes.changes(self._shape, known, rows)
+        changes = memory.shape_changes(self._shape, known, rows)
         for shape in changes.values():
             memory.histograms_that_fit(shape, self.params)
         self.known, self.policy, self._model = known, policy, None
@@ -66,39 +66,39 @@ class Stream:
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the part of each array that is in use, and none that holds addresses."""
-        pool = self._pool
-        used = np.flatnonzero(pool.holder != NOWHERE).max(initial=-1) + 1
+        store = self._store
+        used = np.flatnonzero(store.owner != NOWHERE).max(initial=-1) + 1
         return vars(self) | {
             "_model": None,
             "_scratch": None,
             "_window": [array[: self.rows] for array in self._window],
-            "_pool": [pool.holder, pool.tallies[:used], pool.edges[:used], pool.lowest[:used]],
+            "_store": [store.owner, store.tallies[:used], store.edges[:used], store.lowest[:used]],
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._tree = _copied(self._tree)  # joblib may have mapped it read-only
         self._window = memory.new_window(len(self._shape.kinds), self.params)
-        self._pool = pool = memory.new_histograms(self._shape, self.params)
+        self._store = store = memory.new_histograms(self._shape, self.params)
         self._scratch = memory.new_scratch(self._shape, self._window)
-        arrays = (*self._window, pool.holder, pool.tallies, pool.edges, pool.lowest)
-        for array, saved in zip(arrays, state["_window"] + state["_pool"], strict=True):
+        arrays = (*self._window, store.owner, store.tallies, store.edges, store.lowest)
+        for array, saved in zip(arrays, state["_window"] + state["_store"], strict=True):
             array[: len(saved)] = saved
 
     def _advance(self, batch: Batch, row: int, stop: int) -> None:
         settings = self.params.settings()
         while row < stop:
-            state = self._tree, self._window, self._pool
+            state = self._tree, self._window, self._store
             row = learn_rows(*state, settings, self._scratch, batch, row, stop)
-            if self._tree.clock["drifted"][0] != NOWHERE:
-                self._tree = cut_back(*state, self.params)
+            if self._tree.counters["drifted"][0] != NOWHERE:
+                self._tree = reset_subtree(*state, self.params)
                 self.drifts += 1
 
     def _reshape(self, shape: memory.Shape) -> None:
         """Leaves fill their new histograms from the window when they are next searched."""
         self._shape, self._tree = shape, memory.reshaped(self._tree, shape)
-        vars(self).pop("_pool", None)  # freed first, so that two are never held at once
-        self._pool = memory.new_histograms(shape, self.params)
+        vars(self).pop("_store", None)  # freed first, so that two are never held at once
+        self._store = memory.new_histograms(shape, self.params)
         self._scratch = memory.new_scratch(shape, self._window)
 
 

@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from sqlalchemy import Connection
 from starlette.datastructures import FormData
 
-from whytree.core.learn.pruning import pruning_path
+from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.service.console.forms import Form, filled, number_in
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import page, see_other

@@ -1,0 +1,92 @@
+"""The search of one node across its features, in its sorted lists or in its histogram."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.columns import column_of, mix
+from whytree.core.kernels.compiling import helper, spliced
+from whytree.core.kernels.search.best_split import begin_feature
+from whytree.core.kernels.search.binned import mark_promising_bins, search_edges, search_inside
+from whytree.core.kernels.search.categorical import Groups, search_bins, search_rows
+from whytree.core.kernels.search.presorted import list_start, search_list
+from whytree.core.kernels.search.state import NOWHERE, Data, RowStats, Search, Struct
+from whytree.core.kernels.sorting import Sorter
+
+_TOO_MANY_PROMISING = 0.25
+"""If bounds leave this share of a node's cells to sort, its children are better off in lists."""
+
+
+class Workspace(NamedTuple):
+    """One thread's working memory."""
+
+    features: Array
+    """Every feature once. Those that a node searches come first."""
+    lists: Ints
+    histograms: Floats
+    """[slot, feature, bin]"""
+    counts: Array
+    bounds: Floats
+    promising: Bytes
+    entries: Ints
+    goes_right: Bytes
+    sorter: Sorter
+    groups: Groups
+
+
+@helper
+def draw_features(features: Array, count: int, seed: int, node: Struct) -> None:
+    """Bring `count` features to the front, by a draw that only the seed and the node decide."""
+    for at in range(len(features)):
+        features[at] = at
+    state = np.uint64(seed) ^ np.uint64(node.start) << np.uint64(32) ^ np.uint64(node.stop)
+    for at in range(count if count < len(features) else 0):
+        state = mix(mix(state + np.uint64(1)))
+        other = at + np.int64(state % np.uint64(len(features) - at))
+        features[at], features[other] = features[other], features[at]
+
+
+@spliced
+def search_node(
+    search: Search,
+    data: Data,
+    stats: RowStats,
+    space: Workspace,
+    node: Struct,
+    rows: Ints,
+    features: Array,
+) -> None:
+    best, is_listed = search.best[0], node.first_entry != NOWHERE
+    for feature in features:
+        column, is_ordered = column_of(data.columns, feature), data.categories[feature] < 0
+        if not begin_feature(best, feature, data.penalties[feature] * is_ordered):
+            continue
+        best.per_category = data.penalties[feature]
+        if is_listed and is_ordered:
+            start = list_start(node, feature)
+            search_list(search, stats, space.lists[start : start + len(rows)], column, feature)
+        elif is_listed or not data.bins_used[feature]:
+            search_rows(search, stats, rows, column, feature, space.groups, space.sorter)
+        else:
+            bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
+            if is_ordered:
+                search_edges(search, bins, data.edges[feature], feature, space.bounds[feature])
+            else:
+                search_bins(search, bins, feature, space.groups, space.sorter)
+    if is_listed:
+        return
+
+    gathered = 0
+    for feature in features:
+        if data.categories[feature] < 0 and begin_feature(best, feature, data.penalties[feature]):
+            bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
+            edges, bounds = data.edges[feature], space.bounds[feature]
+            size = mark_promising_bins(search, bins, edges, bounds, space.promising)
+            if size:
+                entries, promising = space.entries[:size], space.promising
+                search_inside(
+                    search, data, stats, rows, feature, bins, promising, space.sorter, entries
+                )
+                gathered += size
+    node.bounds_failed = gathered > _TOO_MANY_PROMISING * len(rows) * len(features)

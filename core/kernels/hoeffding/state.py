@@ -1,0 +1,126 @@
+"""What the kernels of a Hoeffding tree pass to each other.
+
+Rows are known by their *number* in the stream. The latest are kept in a ring, the `Window`, where
+row n has the *place* n % size, and each leaf's rows are chained from the newest to the oldest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.compiling import record_type
+from whytree.core.kernels.predict.traversal import RowBlock, Splits
+from whytree.core.kernels.search.categorical import Groups
+from whytree.core.kernels.search.state import Search
+from whytree.core.kernels.sorting import Sorter
+
+ORDERED_BINS = 32
+"""Of an ordered feature. As in `learn.binning.Bins`, the first holds missing values."""
+
+EDGE_SAMPLE = 64
+"""How many of a leaf's rows its edges are drawn from."""
+
+NEVER_EXCEEDED = float(np.finfo(float).max)
+"""The threshold of a leaf in `Splits`."""
+
+ROOT: Any = np.int64(0)  # for a plain 0, numba would compile `descend` once more
+
+NUMBER, DATE, CATEGORY = range(3)
+
+NODE = record_type(
+    [
+        ("parent", np.int64),
+        ("depth", np.int64),
+        # A leaf's rows. Those numbered `untallied` or more are not yet in its histogram.
+        ("newest", np.int64),
+        ("untallied", np.int64),
+        ("histogram", np.int64),
+        ("squares", np.float64),  # of the weights in the histogram
+        # How many rows it has had, and at how many it next seeks a split and draws new edges.
+        ("rows", np.int64),
+        ("search_at", np.int64),
+        ("redraw_at", np.int64),
+        # The watch for drift: mistakes beyond the usual, since the row numbered `calm_until`.
+        ("watched", np.float64),
+        ("mistakes", np.float64),
+        ("excess", np.float64),
+        ("calm_until", np.int64),
+    ]
+)
+
+COUNTERS = record_type([("rows", np.int64), ("nodes", np.int64), ("drifted", np.int64)])
+
+
+class Settings(NamedTuple):
+    grace_period: int
+    surprisal: float
+    """ln(1 / delta)"""
+    tau: float
+    max_depth: int
+    min_leaf_rows: int
+    alarm: float
+    """The excess of mistakes that means drift; infinite if drift is ignored."""
+
+
+class StreamTree(NamedTuple):
+    """The tree so far. Children come after their parent, and side by side."""
+
+    counters: Array
+    nodes: Array
+    classes: Floats
+    """[node, class, WEIGHTED or RAW]"""
+    splits: Splits
+
+
+class Window(NamedTuple):
+    values: Floats
+    """[place, feature]"""
+    labels: Ints
+    weights: Floats
+    node: Ints
+    """Where the row's walk ends."""
+    earlier: Ints
+    """The number of the row before it at its leaf."""
+
+
+class Histograms(NamedTuple):
+    """A store that leaves borrow from. A feature's bins are `first_bin[f] : first_bin[f + 1]`.
+
+    A category's bin is its `subsets.group_of`, and the last is for those past the limit.
+    """
+
+    kinds: Ints
+    first_bin: Ints
+    owner: Ints
+    tallies: Floats
+    """[histogram, bin, class, WEIGHTED or RAW]"""
+    edges: Floats
+    """[histogram, feature, bin] Each is the value of a tallied row, and the highest in its bin."""
+    lowest: Floats
+    """[histogram, feature, bin]"""
+
+
+class Batch(NamedTuple):
+    columns: Ints
+    labels: Ints
+    weights: Floats
+
+
+class Scratch(NamedTuple):
+    window_columns: Ints
+    places: Ints
+    ends: Ints
+    ahead: Ints
+    """[0] some of a batch's rows, and [1] where their walks end."""
+    row_block: RowBlock
+    block: Floats
+    block_columns: Ints
+    block_bins: Bytes
+    bins_used: Ints
+    numbers: Floats
+    totals: Floats
+    """[bin] One feature's histogram, as the searches read it."""
+    search: Search
+    groups: Groups
+    sorter: Sorter

@@ -1,0 +1,108 @@
+"""Machine instructions that numba has no words for.
+
+Each function says in Python what its instruction does.
+"""
+
+import ctypes
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, type_callable
+
+from whytree.core.arrays import Array, Floats
+
+FLOAT_BYTES = 8
+LANES = 16
+
+
+def float_at(address: int) -> float:
+    return ctypes.c_double.from_address(int(address)).value
+
+
+def float_among(address: int, place: int) -> float:
+    """One of the floats that lie end to end. A loop over these is vectorised, unlike `float_at`."""
+    return float_at(address + FLOAT_BYTES * place)
+
+
+def count_below(array: Floats, place: int, value: float) -> int:
+    """Compare `LANES` neighbours in a contiguous array with `value`, all at once."""
+    return int((array[place : place + LANES] < value).sum())
+
+
+def prefetch(array: Array, row: int) -> None:
+    """Start loading `array[row]` into the cache."""
+
+
+def prefetch_at(address: int) -> None:
+    """The same for any address. Nothing need be there."""
+
+
+def add_four(array: Floats, place: int, stats: tuple[float, float, float, float]) -> None:
+    """Add to four neighbours in a contiguous array, in one instruction."""
+    array.reshape(-1)[place : place + 4] += stats
+
+
+def _emit_float_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(builder.inttoptr(arguments[0], ir.DoubleType().as_pointer()), align=1)
+
+
+def _emit_float_among(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    floats = builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+    return builder.load(builder.gep(floats, [arguments[1]], inbounds=True), align=1)
+
+
+def _emit_count_below(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    vector = ir.VectorType(ir.DoubleType(), LANES)
+    values = _vector_of(builder, [arguments[2]] * LANES)
+    source = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+    is_below = builder.fcmp_ordered("<", builder.load(source, align=8), values)
+    return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(LANES)), ir.IntType(64)))
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    offset = builder.mul(row, builder.extract_value(array.strides, 0))
+    address = builder.add(builder.ptrtoint(array.data, offset.type), offset)
+    return _emit_prefetch_at(context, builder, signature, [address])
+
+
+def _emit_prefetch_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+    address = builder.inttoptr(arguments[0], byte)
+    kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+    for_reading, keep_close, is_data = word(0), word(3), word(1)
+    instruction = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(instruction, [address, for_reading, keep_close, is_data])
+    return context.get_dummy_value()
+
+
+def _emit_add_four(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    stats = _vector_of(builder, [builder.extract_value(arguments[2], at) for at in range(4)])
+    target = builder.bitcast(builder.gep(array.data, [arguments[1]]), stats.type.as_pointer())
+    builder.store(builder.fadd(builder.load(target, align=8), stats), target, align=8)
+    return context.get_dummy_value()
+
+
+def _vector_of(builder: Any, floats: list[Any]) -> Any:
+    vector = ir.VectorType(ir.DoubleType(), len(floats))(None)
+    for lane, value in enumerate(floats):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
+type_callable(float_among)(lambda _: lambda address, place: types.float64)
+type_callable(count_below)(lambda _: lambda array, place, value: types.int64)
+type_callable(float_at)(lambda _: lambda address: types.float64)
+type_callable(prefetch)(lambda _: lambda array, row: types.none)
+type_callable(prefetch_at)(lambda _: lambda address: types.none)
+type_callable(add_four)(lambda _: lambda array, place, stats: types.none)
+lower_builtin(float_among, types.int64, types.int64)(_emit_float_among)
+lower_builtin(count_below, types.Array, types.int64, types.float64)(_emit_count_below)
+lower_builtin(float_at, types.int64)(_emit_float_at)
+lower_builtin(prefetch, types.Array, types.Integer)(_emit_prefetch)
+lower_builtin(prefetch_at, types.int64)(_emit_prefetch_at)
+lower_builtin(add_four, types.Array, types.int64, types.UniTuple)(_emit_add_four)

@@ -1,0 +1,1 @@
+"""Tree traversal and Shapley values."""

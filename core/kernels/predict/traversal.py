@@ -1,0 +1,204 @@
+"""Many rows' ways down a tree."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.kernels.columns import column_of, value_at
+from whytree.core.kernels.compiling import inlined, kernel
+from whytree.core.kernels.intrinsics import FLOAT_BYTES, float_among, prefetch_at
+from whytree.core.model.tree import Tree, offsets
+
+_ROWS_IN_BLOCK = 32
+_SCREENED_ROWS = 1024
+_AHEAD = 64  # rows: a value that one row is asked for, a later one is likely to be
+_STRIDE = 4  # levels that rows go down between looks at which have arrived
+
+
+class Splits(NamedTuple):
+    """A `Tree`'s arrays, with each leaf made into a split that leads back to itself."""
+
+    feature: Array
+    threshold: Floats
+    first_child: Array
+    missing_branch: Ints
+    first_route: Ints
+    route_category: Ints
+    route_branch: Ints
+    otherwise: Ints
+    """The branch for a value that has none of its own, or -1 to end the walk."""
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree], take_heavier: bool) -> Self:
+        """Several trees lie end to end, and their nodes are numbered through."""
+
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(tree, name) for tree in trees])
+
+        sizes = np.array([len(tree) for tree in trees])
+        root, is_leaf = np.repeat(offsets(sizes)[:-1], sizes), joined("child_count") == 0
+        feature, own = joined("feature"), np.arange(len(root))
+        return cls(
+            np.where(is_leaf, feature[joined("parent") + root], feature).clip(0).astype(np.uint32),
+            np.where(is_leaf, np.finfo(float).max, joined("threshold")),
+            np.where(is_leaf, own, joined("first_child") + root).astype(np.uint32),
+            joined("missing_branch"),
+            offsets(joined("route_count")),
+            joined("route_category"),
+            joined("route_branch"),
+            joined("heavier_branch") if take_heavier else np.full(len(root), -1, np.int32),
+        )
+
+
+class Forest(NamedTuple):
+    """Several trees whose `Splits` lie end to end."""
+
+    roots: Ints
+    """Each tree's first node, and then the number of nodes."""
+    outputs: Ints
+    """Each tree's first output. It adds to as many as `values` has columns."""
+    values: Floats
+
+
+class RowBlock(NamedTuple):
+    """Scratch space for the rows that are on their way down."""
+
+    place: Array
+    row: Array
+    node: Array
+    before: Array
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(*np.empty((len(cls._fields), _ROWS_IN_BLOCK), np.uint32))
+
+
+@kernel
+def descend(
+    splits: Splits, columns: Ints, rows: Ints, ends: Ints, row_block: RowBlock, root: int
+) -> int:
+    """Put in `ends` the node where each row's walk ends, and count those that found no branch.
+
+    A block of rows goes down a level at a time. Their loads overlap, and no jump depends on which
+    way a row went.
+    """
+    places, walking, nodes, before = row_block
+    stuck = 0
+    for first in range(0, len(rows), len(nodes)):
+        count = min(len(nodes), len(rows) - first)
+        for at in range(count):
+            places[at], walking[at] = first + at, rows[first + at]
+            nodes[at] = ends[first + at] = root
+        while count and splits.first_child[root] != root:
+            for _ in range(_STRIDE):
+                for at in range(count):
+                    node = before[at] = nodes[at]
+                    threshold = splits.threshold[node]
+                    column = column_of(columns, splits.feature[node])
+                    value = value_at(column, walking[at])
+                    prefetch_at(column[0] + column[1] * (walking[at] + _AHEAD))
+                    nodes[at] = splits.first_child[node] + (value > threshold)
+                    if not abs(value - threshold) < math.inf:
+                        # Infinity is refused later, but must not pass a leaf's threshold now.
+                        branch = -1 if math.isinf(value) else branch_of(splits, node, value)
+                        nodes[at] = splits.first_child[node] + branch if branch >= 0 else node
+            still = 0
+            for at in range(count):
+                node = ends[places[at]] = nodes[at]
+                if node == splits.first_child[node]:
+                    continue
+                if node == before[at]:
+                    stuck += 1
+                else:
+                    places[still], walking[still], nodes[still] = places[at], walking[at], node
+                    still += 1
+            count = still
+    return stuck
+
+
+@kernel
+def descend_and_screen(
+    splits: Splits,
+    columns: Ints,
+    runs: Ints,
+    rows: Ints,
+    ends: Ints,
+    row_block: RowBlock,
+    root: int,
+) -> tuple[int, bool]:
+    """`descend` and `holds_infinity` for consecutive rows.
+
+    Each block is screened while its walks have left it in cache, so the table is fetched once.
+    """
+    stuck, infinite = 0, False
+    for first in range(0, len(rows), _SCREENED_ROWS):
+        some = rows[first : first + _SCREENED_ROWS]
+        stuck += descend(splits, columns, some, ends[first : first + len(some)], row_block, root)
+        start = int(rows[0]) + first
+        infinite |= holds_infinity(runs, start, start + len(some))
+    return stuck, infinite
+
+
+@kernel
+def holds_infinity(runs: Ints, start: int, stop: int) -> bool:
+    """Whether any value in a stretch of rows is infinite. `runs` is `Table.runs`."""
+    infinite = False
+    for run in range(len(runs)):
+        address, stride, width = runs[run, 0], runs[run, 1], runs[run, 2]
+        if stride == FLOAT_BYTES * width:
+            for cell in range(start * width, stop * width):
+                infinite |= abs(float_among(address, cell)) == math.inf
+        else:
+            for row in range(start, stop):
+                for cell in range(width):
+                    infinite |= abs(float_among(address + stride * row, cell)) == math.inf
+    return infinite
+
+
+@kernel
+def add_up(
+    splits: Splits,
+    forest: Forest,
+    columns: Ints,
+    rows: Ints,
+    totals: Floats,
+    ends: Ints,
+    row_block: RowBlock,
+) -> None:
+    """Add each tree's answer to `totals[row]`, in order."""
+    for first in range(0, len(rows), len(ends)):
+        some = rows[first : first + len(ends)]
+        for tree, root in enumerate(forest.roots[:-1]):
+            descend(splits, columns, some, ends, row_block, root)
+            for at in range(len(some)):
+                for slot in range(forest.values.shape[1]):
+                    totals[first + at, forest.outputs[tree] + slot] += forest.values[ends[at], slot]
+
+
+@inlined
+def branch_of(splits: Splits, node: int, value: float) -> int:
+    """The branch for any value at any split; -1 if there is none."""
+    if math.isnan(value):
+        branch = splits.missing_branch[node]
+    elif not math.isnan(splits.threshold[node]):
+        return int(value > splits.threshold[node])
+    else:
+        route = splits.first_route[node]
+        count = splits.first_route[node + 1] - route
+        while count > 1:
+            half = count // 2
+            route += half * (splits.route_category[route + half] <= value)
+            count -= half
+        branch = splits.route_branch[route] if splits.route_category[route] == value else -1
+    return int(branch if branch >= 0 else splits.otherwise[node])
+
+
+@kernel
+def look_up(table: Floats, nodes: Ints, found: Floats) -> None:
+    """`found = table[nodes]`, which numpy does several times more slowly for short rows."""
+    for at in range(len(nodes)):
+        for slot in range(table.shape[1]):
+            found[at, slot] = table[np.uint32(nodes[at]), slot]

@@ -1,0 +1,1 @@
+"""The search for a node's best binary split, shared by CART, boosting and Hoeffding trees."""

@@ -1,0 +1,206 @@
+"""The best way to part a feature's categories in two. Missing is one more category.
+
+With two classes or a regression, the best subset is a prefix of the categories in order of their
+mean (Breiman et al. 1984). With more classes, or where a leaf minimum forbids that prefix, every
+subset of up to `MOST_TO_ENUMERATE` categories is tried. Beyond that it is the best allowed prefix,
+in order of the share of each of the heaviest classes.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.kernels.columns import value_at
+from whytree.core.kernels.compiling import helper, inlined, spliced
+from whytree.core.kernels.search.best_split import (
+    SLACK,
+    begin_feature,
+    first_gain_slot,
+    is_allowed,
+    is_scalar,
+    try_split,
+)
+from whytree.core.kernels.search.impurity import ROWS, WEIGHT, gain
+from whytree.core.kernels.search.state import NOWHERE, RowStats, Search
+from whytree.core.kernels.search.totals import add_row, clear
+from whytree.core.kernels.sorting import Sorter, sort
+
+MOST_TO_ENUMERATE = 12
+MOST_ORDERS = 32
+
+
+class Groups(NamedTuple):
+    """Scratch space. A *group* is 0 for missing values, and otherwise a category's code plus 1."""
+
+    totals: Floats
+    """[group] All zero between searches."""
+    members: Ints
+    """The groups at the node, rising."""
+    branches: Ints
+    """[group]"""
+    routes: Ints
+    """The best's (category, branch) pairs."""
+
+    @classmethod
+    def of_size(cls, categories: int, width: int) -> Self:
+        members, branches = np.empty((2, categories + 1), np.int32)
+        routes = np.empty((categories + 1, 2), np.int32)
+        return cls(np.zeros((categories + 1, width)), members, branches, routes)
+
+
+@inlined
+def group_of(value: float) -> int:
+    return np.uint32(0.0 if math.isnan(value) else value + 1)  # type: ignore[return-value]
+
+
+@helper
+def search_rows(
+    search: Search,
+    stats: RowStats,
+    rows: Ints,
+    column: tuple[int, int],
+    feature: int,
+    groups: Groups,
+    sorter: Sorter,
+) -> None:
+    """Search a feature for which the node has no histogram."""
+    count = np.int64(0)
+    for row in rows:
+        group = group_of(value_at(column, row))
+        if not groups.totals[group, ROWS]:
+            sorter.keys[count], sorter.items[count] = group, group
+            count += 1
+        add_row(groups.totals[group], stats, np.uint32(row))  # type: ignore[arg-type]
+    sort(sorter, count)  # type: ignore[arg-type]
+    for at in range(count):
+        groups.members[at] = sorter.items[at]
+    _search_members(search, groups.totals, groups.members[:count], feature, groups, sorter)
+    for group in groups.members[:count]:
+        clear(groups.totals[group])
+
+
+@spliced
+def search_bins(search: Search, bins: Floats, feature: int, groups: Groups, sorter: Sorter) -> None:
+    """Search a feature whose bins are its groups."""
+    count = 0
+    for group in range(len(bins)):
+        groups.members[count] = group
+        count += bins[group, ROWS] > 0
+    _search_members(search, bins, groups.members[:count], feature, groups, sorter)
+
+
+@helper
+def _search_members(
+    search: Search, table: Floats, members: Ints, feature: int, groups: Groups, sorter: Sorter
+) -> None:
+    best, totals = search.best[0], search.totals
+    if len(members) < 2 or not begin_feature(best, feature, best.per_category * (len(members) - 2)):
+        return
+    few, must_enumerate = len(members) <= MOST_TO_ENUMERATE, True
+    if is_scalar(totals) or not few:
+        must_enumerate = False
+        for slot in range(first_gain_slot(totals), len(totals)):
+            if is_scalar(totals) or _is_heavy(totals, slot):
+                must_enumerate |= _try_prefixes(
+                    search, table, members, slot, feature, groups, sorter
+                )
+    if few and must_enumerate:
+        _try_every_subset(search, table, members, feature, groups)
+    if best.feature == feature:
+        _note_routes(search, members, groups)
+
+
+@inlined
+def _try_prefixes(
+    search: Search,
+    table: Floats,
+    members: Ints,
+    slot: int,
+    feature: int,
+    groups: Groups,
+    sorter: Sorter,
+) -> bool:
+    """Returns whether a leaf minimum forbade a prefix that would have led."""
+    best, left, totals = search.best[0], search.left, search.totals
+    for at, group in enumerate(members):
+        sorter.keys[at], sorter.items[at] = table[group, slot] / table[group, WEIGHT], group
+    sort(sorter, len(members))
+    clear(left)
+    best_size, best_forbidden = 0, -1.0
+    for at in range(len(members) - 1):
+        _move(left, table[sorter.items[at]], 1.0)
+        if not _might_win(search):
+            continue
+        if not is_allowed(best, left, totals):
+            best_forbidden = max(best_forbidden, gain(left, totals, best.criterion))
+        elif try_split(best, left, totals, feature, 0.0, np.int64(NOWHERE)):  # type: ignore[arg-type]
+            best_size = at + 1
+    if best_size:
+        for at in range(len(members)):
+            groups.branches[sorter.items[at]] = at >= best_size
+    return bool(best_forbidden >= best.bar)
+
+
+@inlined
+def _try_every_subset(
+    search: Search, table: Floats, members: Ints, feature: int, groups: Groups
+) -> None:
+    """In Gray code order, so that one group moves at each step. The last never does."""
+    best, left = search.best[0], search.left
+    clear(left)
+    subset = chosen = 0
+    for step in range(1, 1 << (len(members) - 1)):
+        moved = 0
+        while not step >> moved & 1:
+            moved += 1
+        subset ^= 1 << moved
+        _move(left, table[members[moved]], 1.0 if subset >> moved & 1 else -1.0)
+        if _might_win(search) and try_split(
+            best,
+            left,
+            search.totals,
+            feature,
+            0.0,
+            np.int64(NOWHERE),  # type: ignore[arg-type]
+        ):
+            chosen = subset
+    if chosen:
+        for at, group in enumerate(members):
+            groups.branches[group] = chosen >> at & 1
+
+
+@inlined
+def _note_routes(search: Search, members: Ints, groups: Groups) -> None:
+    """Write down the best's routes, turned so that its first category goes left."""
+    best, has_missing = search.best[0], members[0] == 0
+    categories = members[1:] if has_missing else members
+    turn = groups.branches[categories[0]]
+    for at, group in enumerate(categories):
+        groups.routes[at, 0], groups.routes[at, 1] = group - 1, groups.branches[group] ^ turn
+    best.route_count = len(categories)
+    best.missing_branch = groups.branches[0] ^ turn if has_missing else NOWHERE
+
+
+@inlined
+def _might_win(search: Search) -> bool:
+    left, whole, squares = search.left, search.totals[WEIGHT], 0.0
+    for slot in range(first_gain_slot(left), len(left)):
+        excess = abs(left[slot] - left[WEIGHT] * search.shares[slot]) + SLACK * whole
+        squares += search.emphasis[slot] * excess * excess
+    return bool(squares * whole >= search.best[0].bar * left[WEIGHT] * (whole - left[WEIGHT]))
+
+
+@inlined
+def _is_heavy(totals: Floats, slot: int) -> bool:
+    heavier = 0
+    for other in range(first_gain_slot(totals), len(totals)):
+        heavier += totals[other] > totals[slot] or (totals[other] == totals[slot] and other < slot)
+    return bool(totals[slot] > 0 and heavier < MOST_ORDERS)
+
+
+@inlined
+def _move(left: Floats, group: Floats, sign: float) -> None:
+    for slot in range(len(left)):
+        left[slot] += sign * group[slot]

@@ -1,0 +1,133 @@
+"""What the CART kernels pass to each other. Boosting and streams borrow the search's part."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.kernels.compiling import record_type
+
+Struct = Any
+"""One element of a numpy record array."""
+
+NOWHERE = -1
+LEFT, RIGHT = range(2)
+WEIGHTED, RAW = range(2)
+"""The two counts of a class: the weight of its rows, and their number."""
+
+
+class Data(NamedTuple):
+    """The training rows. Nothing here changes while trees grow."""
+
+    columns: Ints
+    categories: Ints
+    """Each feature's number of categories, or -1 for an ordered one."""
+    bins: Bytes
+    bins_by_feature: Bytes
+    edges: Floats
+    bins_used: Ints
+    """These four are `learn.binning.Bins`. They are empty for a table too small to need them."""
+    penalties: Floats
+    """Taken off each feature's gains before they compete; see `learn.defaults.penalties`."""
+    targets: Floats
+    """Empty for classes."""
+    weights: Floats
+    """Empty if all are alike."""
+
+
+class RowStats(NamedTuple):
+    """What each row adds to a vector of totals.
+
+    Sums must not depend on the order of rows, so they must be exact. Counting rows is. Any other
+    stats are rounded, afresh at each node, to a grid on which none of the node's sums rounds.
+    """
+
+    labels: Array
+    """Each row's class. Empty for a regression."""
+    quantised: Floats
+    """[row] = (weight, moment), quantised to that grid. Empty if rows are only counted."""
+
+
+class Limits(NamedTuple):
+    criterion: int
+    max_depth: int
+    max_leaves: int
+    """0 for no limit. With a limit the tree grows best split first, and otherwise depth first."""
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_weight: float
+    min_gain: float
+    """A weight times a fall in impurity. Weights are in the units of `TrainingSet.weights`."""
+    sort_below: int = 0
+    """Nodes with fewer rows are searched in sorted lists, and the others in histograms."""
+    max_features: int = 0
+    """How many features a node draws at random to search. 0 for all."""
+    seed: int = 0
+
+
+NODE = record_type(
+    [
+        # Its rows are rows[start:stop].
+        ("start", np.int32),
+        ("stop", np.int32),
+        ("depth", np.int32),
+        ("first_child", np.int32),
+        ("weight", np.float64),
+        ("mean", np.float64),
+        ("impurity", np.float64),
+        # Its best split. Until that is made, `low` is any value that parts the two sides.
+        ("feature", np.int32),
+        ("missing_branch", np.int32),
+        ("gain", np.float64),
+        ("priority", np.float64),
+        ("low", np.float64),
+        ("high", np.float64),
+        ("first_route", np.int64),
+        ("route_count", np.int32),
+        # What its search reads: a histogram, or lists that begin at lists[first_entry].
+        ("histogram", np.int32),
+        ("first_entry", np.int64),
+        ("list_stride", np.int32),
+        ("bounds_failed", np.bool_),
+    ]
+)
+
+BEST_SPLIT = record_type(
+    [
+        # The node's limits, in the units of its totals.
+        ("criterion", np.int64),
+        ("min_rows", np.float64),
+        ("min_weight", np.float64),
+        ("risk", np.float64),
+        ("tolerance", np.float64),
+        ("chance", np.float64),  # what one random split would gain
+        # The best split so far. Its score is its gain less its penalty.
+        ("feature", np.int64),
+        ("cut", np.float64),
+        ("missing_branch", np.int64),
+        ("route_count", np.int64),
+        ("gain", np.float64),
+        ("score", np.float64),
+        # The feature being searched: its penalty, and the least gain that could take the lead.
+        ("penalty", np.float64),
+        ("per_category", np.float64),
+        ("bar", np.float64),
+    ]
+)
+
+
+class Search(NamedTuple):
+    """The search of one node. All but `best` are vectors of totals."""
+
+    best: Array
+    totals: Floats
+    shares: Floats
+    emphasis: Floats
+    """With `shares`, what puts a cheap bound on a gain; see `best`."""
+    missing: Floats
+    left: Floats
+    spare: Floats
+
+    @classmethod
+    def of_width(cls, width: int) -> Self:
+        return cls(np.zeros(1, BEST_SPLIT), *np.zeros((len(cls._fields) - 1, width)))

@@ -1,0 +1,1 @@
+"""CART. Its splits are chosen in `kernels.cart.splitter`."""

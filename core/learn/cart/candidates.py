@@ -1,0 +1,154 @@
+"""Why this question? Each feature's best split at a node, found again from the training rows.
+
+Growing does not record these: it proves most features beaten without finding their best split.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whytree.core.arrays import Array, Ints
+from whytree.core.data.encoding import Table
+from whytree.core.explain.conditions import split_conditions
+from whytree.core.kernels.search.state import NOWHERE
+from whytree.core.learn.cart.grower import Grower, Plan, make_plan
+from whytree.core.learn.cart.tree_builder import thresholds_of
+from whytree.core.learn.limits import with_growth_defaults
+from whytree.core.learn.multiway.candidates import multiway_candidates
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.model import Candidate, Model
+from whytree.core.model.tree import Tree
+from whytree.core.predict.table import end_nodes
+from whytree.core.thread_pool import Progress, ThreadPool
+
+MOST_STORED = 20_000
+"""A model stores about this many candidates at most: nodes times features."""
+
+MOST_ROWS_FOR_PRUNED_NODES = 100_000
+"""On a larger table, surveying the nodes that were pruned away would take longer than training."""
+
+
+def with_candidates(model: Model, training: TrainingSet, progress: Progress | None = None) -> Model:
+    """The model with candidates stored: for the nodes that answer first, then the pruned ones."""
+    if model.ensemble:
+        return model
+    pruned = np.setdiff1d(np.arange(len(model.grown)), model.grown_nodes)
+    if len(training) > MOST_ROWS_FOR_PRUNED_NODES:
+        pruned = pruned[:0]
+    room = max(MOST_STORED // len(model.schema.features), 1)
+    nodes = sorted(np.concatenate([model.grown_nodes, pruned])[:room].tolist())
+    pool = ThreadPool(training.n_jobs, progress)
+    return replace(model, candidates=candidates_at(model, training, nodes, pool))
+
+
+def candidates_at(
+    model: Model, training: TrainingSet, nodes: Sequence[int], pool: ThreadPool
+) -> dict[int, tuple[Candidate, ...]]:
+    """For nodes of the grown tree, in rising order."""
+    params, rows = Parameters(**model.params), np.arange(len(training), dtype=np.int32)
+    if params.algorithm != "cart":
+        return multiway_candidates(model, training, list(nodes), pool)
+    if params.is_tuned:
+        params = with_growth_defaults(params, training, rows)
+    stumps = {"max_depth": 1, "max_leaf_nodes": None, "min_impurity_decrease": 0.0}
+    starts = _starts(model.grown)
+    ends, _ = end_nodes(model.grown, training.table, rows, pool)
+    order = np.argsort(starts[ends], kind="stable")
+    plan = _in_order(make_plan(training, params.model_copy(update=stumps), rows), order)
+
+    def search(position: int) -> dict[int, Candidate]:
+        column = Table([training.table.columns[position][order]], len(order))
+        alone = _of_one_feature(plan, position, column, order)
+        return _search_feature(model, alone, np.array(nodes), starts, pool, position)
+
+    positions = range(len(model.schema.features))
+    threads = pool.threads_for(len(rows) * len(positions))
+    by_feature = pool.map(search, positions, threads)
+    return {node: tuple(found[node] for found in by_feature if node in found) for node in nodes}
+
+
+def _starts(tree: Tree) -> Ints:
+    """Where each node's rows begin, once all are in order of their leaf from left to right."""
+    starts = np.zeros(len(tree), np.int64)
+    for level in tree.levels[1:]:
+        starts[level] = starts[tree.parent[level]]
+        starts[level][1::2] += tree.samples[level][::2].astype(np.int64)
+    return starts
+
+
+def _in_order(plan: Plan, order: Ints) -> Plan:
+    """With the outcomes and weights in `order`, so that a node's lie side by side in memory."""
+    data, stats = plan.data, plan.stats
+    return plan._replace(
+        data=data._replace(targets=_take(data.targets, order), weights=_take(data.weights, order)),
+        stats=stats._replace(labels=_take(stats.labels, order)),
+    )
+
+
+def _of_one_feature(plan: Plan, position: int, column: Table, order: Ints) -> Plan:
+    """A plan for one thread, with only this feature. `column` holds its values in `order`."""
+    data, own = plan.data, slice(position, position + 1)
+    bins = data.bins_by_feature[own]
+    bins = bins.take(order, axis=1) if len(bins) else bins
+    alone = data._replace(
+        columns=column.addresses,
+        categories=data.categories[own],
+        penalties=data.penalties[own],
+        bins=bins.reshape(-1, 1),
+        bins_by_feature=bins,
+        edges=data.edges[own],
+        bins_used=data.bins_used[own],
+    )
+    stats = plan.stats._replace(quantised=plan.stats.quantised.copy())
+    return plan._replace(data=alone, stats=stats, list_entries=len(order))
+
+
+def _take(by_row: Array, order: Ints) -> Array:
+    """An array that the plan has no use for is empty, and stays so."""
+    return by_row[order] if len(by_row) else by_row
+
+
+def _search_feature(
+    model: Model, plan: Plan, nodes: Ints, starts: Ints, pool: ThreadPool, position: int
+) -> dict[int, Candidate]:
+    """Grow a stump at every node, a level at a time."""
+    found: dict[int, Candidate] = {}
+    grower = Grower(plan._replace(rows=np.empty_like(plan.rows)))
+    for level in model.grown.levels:
+        in_level = nodes[(level.start <= nodes) & (nodes < level.stop)]
+        if len(in_level):
+            grower.growth.rows[:] = plan.rows  # the level above has shuffled them
+            sizes = model.grown.samples[in_level].astype(int)
+            grower.set_roots(starts[in_level], starts[in_level] + sizes)
+            while grower.advance(len(plan.rows)):
+                pool.advance()
+            found.update(_read_stumps(model, grower, in_level, position))
+    pool.advance(1 / len(model.schema.features))
+    return found
+
+
+def _read_stumps(
+    model: Model, grower: Grower, nodes: Ints, position: int
+) -> Iterator[tuple[int, Candidate]]:
+    feature, stumps = model.schema.features[position], grower.growth.nodes[: len(nodes)]
+    stumps["feature"] = position
+    thresholds = thresholds_of(model.schema, stumps).tolist()
+    for node, stump, threshold in zip(nodes.tolist(), stumps, thresholds, strict=True):
+        if stump["first_child"] == NOWHERE:
+            continue
+        routes = dict(grower.growth.routes[stump["first_route"] :][: stump["route_count"]].tolist())
+        conditions = split_conditions(feature, 2, threshold, routes, int(stump["missing_branch"]))
+        gain = float(stump["gain"] / stump["weight"])
+        yield (
+            node,
+            Candidate(
+                feature.name,
+                gain,
+                impurity=max(float(stump["impurity"]) - gain, 0.0),
+                branches=tuple(condition.text for condition in conditions),
+                threshold=feature.decode(threshold) if np.isfinite(threshold) else None,
+                chosen=bool(model.grown.feature[node] == position),
+            ),
+        )

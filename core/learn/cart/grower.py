@@ -1,0 +1,378 @@
+"""Growing one CART tree, on one thread or shared among several."""
+
+import queue
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.data.schema import Schema
+from whytree.core.kernels.cart.grower import PROGRESS, Growth, grow
+from whytree.core.kernels.cart.splitter import Workspace
+from whytree.core.kernels.search.categorical import Groups
+from whytree.core.kernels.search.histograms import BINS, fill_histogram
+from whytree.core.kernels.search.impurity import FIRST_CLASS
+from whytree.core.kernels.search.state import NODE, NOWHERE, Data, Limits, RowStats, Search
+from whytree.core.kernels.sorting import Sorter
+from whytree.core.learn.binning import Bins
+from whytree.core.learn.cart.tree_builder import tree_from
+from whytree.core.learn.limits import limits_for
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.size import SizeLimit, bytes_for
+from whytree.core.model.tree import Tree, offsets
+from whytree.core.thread_pool import ThreadPool
+
+_FIRST_NODES = 1024
+_HISTOGRAM_BYTES = 8 << 20
+_FEWEST_HISTOGRAMS = 4
+SORT_BELOW = 512
+"""A histogram costs the same for any node, and below this many rows sorted lists cost less."""
+
+CELLS_PER_TURN = 1 << 20  # between looks at whether to stop, or to share work
+CELLS_WORTH_SHARING = 1 << 13
+_LEAST_LIST_ENTRIES = 1 << 20
+_PATIENCE = 0.05  # seconds that an idle thread waits before it looks whether to stop
+
+
+class Plan(NamedTuple):
+    """What all threads that grow one tree share."""
+
+    data: Data
+    stats: RowStats
+    limits: Limits
+    rows: Ints
+    """Parted in place. Threads hold different nodes, and so never touch the same stretch."""
+    classes: int
+    table_rows: int
+    list_entries: int
+    size_limit: SizeLimit
+
+
+class Handoff(NamedTuple):
+    """A frontier node on its way from one thread to another."""
+
+    node: Array
+    classes: Floats
+    routes: Ints
+    histogram: Floats | None
+
+
+class Move(NamedTuple):
+    """A node that one thread opened and another went on with."""
+
+    giver: int
+    index_there: int
+    taker: int
+    index_here: int
+
+
+def empty_histograms(count: int, features: int, width: int) -> Floats:
+    """They begin on a cache line, so that no bin of four totals lies across two."""
+    size = count * features * BINS * width
+    memory = np.empty(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(count, features, BINS, width)
+
+
+class Grower:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        features, size = len(plan.data.columns), len(plan.rows)
+        width = FIRST_CLASS + max(plan.classes, 2)
+        binned = len(plan.data.edges)
+        slots = max(_HISTOGRAM_BYTES // (features * BINS * width * 8), _FEWEST_HISTOGRAMS)
+        groups = Groups.of_size(max(int(plan.data.categories.max()), 1), width)
+        self._search = Search.of_width(width)
+        self._space = Workspace(
+            features=np.arange(features, dtype=np.uint32),
+            lists=np.empty(plan.list_entries, np.int64),
+            histograms=empty_histograms(slots, binned, width),
+            counts=np.empty((plan.classes, binned, BINS), np.uint32),
+            bounds=np.empty((binned, BINS)),
+            promising=np.empty(BINS, np.uint8),
+            entries=np.empty(size + 1, np.int64),
+            goes_right=np.empty(plan.table_rows, np.uint8),
+            sorter=Sorter.of_size(size),
+            groups=groups,
+        )
+        self.growth = Growth(
+            progress=np.zeros(1, PROGRESS),
+            rows=plan.rows,
+            nodes=np.zeros(_FIRST_NODES, NODE),
+            classes=np.empty((_FIRST_NODES, 2, plan.classes)),
+            routes=np.empty((max(16 * _FIRST_NODES, 4 * len(groups.routes)), 2), np.int32),
+            frontier=np.empty(_FIRST_NODES, np.int64),
+            free_slots=np.arange(slots),
+        )
+        self.progress = self.growth.progress[0]
+        self.progress["free"] = slots
+
+    def set_roots(self, starts: Ints, stops: Ints) -> None:
+        """Begin afresh, with a root for each of these stretches of the plan's rows."""
+        growth = self.growth
+        growth.nodes[: self.progress["nodes"]] = 0
+        growth.progress[:] = 0
+        growth.free_slots[:] = np.arange(len(growth.free_slots))
+        self.progress["nodes"], self.progress["free"] = len(starts), len(growth.free_slots)
+        self._make_room()
+        roots = self.growth.nodes[: len(starts)]
+        roots["start"], roots["stop"] = starts, stops
+        for unset in ("first_child", "feature", "histogram", "first_entry"):
+            roots[unset] = NOWHERE
+
+    def fill_root_histogram(self, pool: ThreadPool) -> None:
+        """On all threads, which have nothing else to do yet. Only counts can be added up so."""
+        plan = self._plan
+        if len(plan.rows) < plan.limits.sort_below or len(plan.stats.quantised):
+            return
+
+        def fill(start: int, stop: int) -> Floats:
+            part: Floats = np.zeros_like(self._space.histograms[0])
+            counts = np.empty_like(self._space.counts)
+            fill_histogram(
+                plan.data, plan.stats, plan.rows[start:stop], self._space.features, part, counts
+            )
+            return part
+
+        parts = pool.map_rows(fill, len(plan.rows), len(plan.data.columns))
+        self.growth.nodes["histogram"][0] = self._store(np.sum(parts, axis=0))
+
+    def advance(self, budget: int) -> bool:
+        """Grow for a while, and say whether there is more to do."""
+        self._make_room()
+        plan = self._plan
+        grow(plan.data, plan.stats, plan.limits, self._search, self._space, self.growth, budget)
+        return bool(self.progress["waiting"] or self.progress["opened"] < self.progress["nodes"])
+
+    def spare_rows(self) -> int:
+        """The size of the node that `give` would hand over; 0 if this thread needs it."""
+        if self.progress["waiting"] < 2:
+            return 0
+        node = self.growth.nodes[self.growth.frontier[0]]
+        return int(node["stop"] - node["start"])
+
+    def give(self) -> tuple[int, Handoff]:
+        """Take the largest node off the frontier. Its sorted lists, if any, stay behind."""
+        growth, progress = self.growth, self.progress
+        index = int(growth.frontier[0])
+        growth.frontier[: progress["waiting"] - 1] = growth.frontier[1 : progress["waiting"]]
+        progress["waiting"] -= 1
+        node, histogram = growth.nodes[index].copy(), None
+        progress["listed"] -= node["first_entry"] != NOWHERE
+        if node["histogram"] != NOWHERE:
+            histogram = self._space.histograms[node["histogram"]].copy()
+            growth.free_slots[progress["free"]] = node["histogram"]
+            progress["free"] += 1
+        routes = growth.routes[node["first_route"] :][: node["route_count"]].copy()
+        return index, Handoff(node, growth.classes[index].copy(), routes, histogram)
+
+    def take(self, handoff: Handoff) -> int:
+        """Make another thread's node this one's whole frontier, and return its index here."""
+        self._make_room()
+        growth, progress = self.growth, self.progress
+        index = int(progress["nodes"])
+        growth.nodes[index], growth.classes[index] = handoff.node, handoff.classes
+        node = growth.nodes[index]
+        node["first_entry"], node["first_route"] = NOWHERE, progress["routes"]
+        node["histogram"] = NOWHERE if handoff.histogram is None else self._store(handoff.histogram)
+        growth.routes[progress["routes"] :][: len(handoff.routes)] = handoff.routes
+        progress["routes"] += len(handoff.routes)
+        progress["nodes"] = progress["opened"] = index + 1
+        growth.frontier[0], progress["waiting"] = index, 1
+        return index
+
+    def _store(self, histogram: Floats) -> int:
+        self.progress["free"] -= 1
+        slot = int(self.growth.free_slots[self.progress["free"]])
+        self._space.histograms[slot] = histogram
+        return slot
+
+    def _make_room(self) -> None:
+        while 2 * self.progress["nodes"] > len(self.growth.nodes):
+            self._double("nodes", "classes", "frontier")
+        if 2 * self.progress["routes"] > len(self.growth.routes):
+            self._double("routes")
+
+    def _double(self, *names: str) -> None:
+        for name in names:
+            array = getattr(self.growth, name)
+            larger = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
+            larger[: len(array)] = array
+            self.growth = self.growth._replace(**{name: larger})
+
+
+def grow_cart(
+    training: TrainingSet,
+    params: Parameters,
+    rows: Ints,
+    pool: ThreadPool,
+    share: float,
+    threads: int = 1,
+    penalties: Floats | None = None,
+) -> Tree:
+    """Grow a tree on `rows`, and count it as `share` of the pool's work."""
+    plan = make_plan(training, params, rows, penalties)
+    if threads == 1 or plan.limits.max_leaves:
+        return grow_alone(training.schema, plan, pool, share)
+    first = _with_root(plan)
+    first.fill_root_histogram(pool)
+    growers = [first, *(Grower(plan) for _ in range(threads - 1))]
+    moves = _WorkSharing(growers, plan, pool, share).run()
+    return tree_from(training.schema, *_concatenated([grower.growth for grower in growers], moves))
+
+
+def grow_alone(schema: Schema, plan: Plan, pool: ThreadPool, share: float) -> Tree:
+    grower = _with_root(plan)
+    _work(grower, plan, pool, share, lambda: None)
+    return tree_from(schema, *_concatenated([grower.growth], []))
+
+
+def _with_root(plan: Plan) -> Grower:
+    grower = Grower(plan)
+    grower.set_roots(np.array([0]), np.array([len(plan.rows)]))
+    return grower
+
+
+def needs_bins(training: TrainingSet) -> bool:
+    return len(training) >= 4 * _sort_below(training)
+
+
+def make_plan(
+    training: TrainingSet,
+    params: Parameters,
+    rows: Ints,
+    penalties: Floats | None = None,
+    weights: Floats | None = None,
+) -> Plan:
+    """`weights` stand in for the training set's own."""
+    regression, nothing = training.classes is None, np.empty(0)
+    bins = training.bins if needs_bins(training) else Bins.none()
+    training = training if weights is None else replace(training, weights=weights)
+    categories = [-1 if f.is_ordered else len(f.categories) for f in training.schema.features]
+    data = Data(
+        training.table.addresses,
+        np.array(categories, np.int64),
+        *bins,
+        penalties=np.zeros(len(categories)) if penalties is None else penalties,
+        targets=training.outcomes if regression else nothing,
+        weights=nothing if training.weights is None else training.weights,
+    )
+    only_counted = not regression and training.weights is None
+    stats = RowStats(
+        labels=np.empty(0, np.int32) if regression else training.outcomes,
+        quantised=np.ones((0 if only_counted else len(training), 2)),
+    )
+    sort_below = _sort_below(training) if needs_bins(training) else len(training) + 1
+    limits = limits_for(params, training, rows)._replace(sort_below=sort_below)
+    # Where leaves are limited, several trees grow at once, so each gets less room for lists.
+    entries = len(rows) * len(categories)
+    if limits.max_leaves and needs_bins(training):
+        entries = min(entries, max(entries // 16, _LEAST_LIST_ENTRIES))
+    classes = len(training.classes or ())
+    return Plan(
+        data,
+        stats,
+        limits,
+        rows.astype(np.int32),
+        classes,
+        len(training),
+        entries,
+        training.size_limit,
+    )
+
+
+def _sort_below(training: TrainingSet) -> int:
+    return SORT_BELOW * max(len(training.classes or ()) // 2, 1)
+
+
+def _work(
+    grower: Grower, plan: Plan, pool: ThreadPool, share: float, between_turns: Callable[[], None]
+) -> None:
+    """Grow until the grower's frontier is empty."""
+
+    def fraction_done() -> float:
+        if plan.limits.max_leaves:
+            return min(int(grower.progress["nodes"]) / (2 * plan.limits.max_leaves), 1.0)
+        return int(grower.progress["settled"]) / len(plan.rows)
+
+    budget = CELLS_PER_TURN // len(plan.data.columns) + 1
+    reported, more = int(grower.progress["settled"]) / len(plan.rows), True
+    while more:
+        more = grower.advance(budget)
+        # Routes are left out, since the grower also holds those of splits that it did not make.
+        plan.size_limit.check(bytes_for(int(grower.progress["nodes"]), 0, plan.classes))
+        done = fraction_done() if more or not plan.limits.max_leaves else 1.0
+        pool.advance(share * (done - reported))
+        reported = done
+        between_turns()
+
+
+class _WorkSharing:
+    """Threads that grow one tree. A busy one hands its largest waiting node to an idle one."""
+
+    def __init__(self, growers: list[Grower], plan: Plan, pool: ThreadPool, share: float) -> None:
+        self._growers, self._plan, self._pool, self._share = growers, plan, pool, share
+        # Not a SimpleQueue, whose timed wait can miss its deadline and block for good.
+        self._handoffs: queue.Queue[tuple[int, int, Handoff] | None] = queue.Queue()
+        self._lock = threading.Lock()
+        self._idle = len(growers) - 1
+        self._moves: list[Move] = []
+
+    def run(self) -> list[Move]:
+        self._pool.map(self._serve, range(len(self._growers)), len(self._growers))
+        return self._moves
+
+    def _serve(self, own: int) -> None:
+        grower, has_work = self._growers[own], own == 0
+        while has_work or self._receive(own):
+            _work(grower, self._plan, self._pool, self._share, lambda: self._offer(own))
+            has_work = False
+            with self._lock:
+                self._idle += 1
+                if self._idle == len(self._growers):
+                    for _ in self._growers:
+                        self._handoffs.put(None)
+
+    def _offer(self, own: int) -> None:
+        grower, features = self._growers[own], len(self._plan.data.columns)
+        with self._lock:
+            while self._idle and grower.spare_rows() * features >= CELLS_WORTH_SHARING:
+                self._idle -= 1
+                self._handoffs.put((own, *grower.give()))
+
+    def _receive(self, own: int) -> bool:
+        """Wait for a node to grow. False once the tree is finished."""
+        while True:
+            try:
+                message = self._handoffs.get(timeout=_PATIENCE)
+            except queue.Empty:
+                self._pool.advance()
+                continue
+            if message is not None:
+                giver, index, handoff = message
+                self._moves.append(Move(giver, index, own, self._growers[own].take(handoff)))
+            return message is not None
+
+
+def _concatenated(growths: list[Growth], moves: list[Move]) -> tuple[Array, Floats, Ints, Ints]:
+    """All threads' nodes and routes end to end, and for each node the copy that was last grown."""
+    sizes = [int(growth.progress["nodes"][0]) for growth in growths]
+    route_sizes = [int(growth.progress["routes"][0]) for growth in growths]
+    first_node, first_route = offsets(np.array(sizes)), offsets(np.array(route_sizes))
+    for at, growth in enumerate(growths[1:], 1):
+        children = growth.nodes["first_child"]
+        children[children != NOWHERE] += first_node[at]
+        growth.nodes["first_route"] += first_route[at]
+    stands_for = np.arange(first_node[-1])
+    for giver, there, taker, here in reversed(moves):
+        stands_for[first_node[giver] + there] = stands_for[first_node[taker] + here]
+    return (
+        np.concatenate([g.nodes[:size] for g, size in zip(growths, sizes, strict=True)]),
+        np.concatenate([g.classes[:size] for g, size in zip(growths, sizes, strict=True)]),
+        np.concatenate([g.routes[:size] for g, size in zip(growths, route_sizes, strict=True)]),
+        stands_for,
+    )
