@@ -58,7 +58,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "core.answer": ("Decision",),
+    "core.model.answer": ("Decision",),
     "core.estimators.ensembles": (
         *("BoostingClassifier", "BoostingRegressor"),
         *("ForestClassifier", "ForestRegressor"),
@@ -67,7 +67,7 @@ _HOMES = {
     "core.estimators.streaming": ("HoeffdingClassifier",),
     "core.estimators.trees": ("TreeClassifier", "TreeRegressor"),
     "core.estimators.loading": ("load",),
-    "core.policy": ("Policy",),
+    "core.model.policy": ("Policy",),
     "service.client": ("ApiError", "Client", "JobError", "NoAnswerError"),
 }
 

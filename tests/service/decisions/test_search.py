@@ -142,7 +142,7 @@ def test_an_export_has_every_match_across_pages(desk, monkeypatch):
 def test_no_csv_cell_is_a_formula(shared_api):
     model = handmade([number("=x")], Split("=x", 5.5, [(5, -2.5), (5, 8.0)]), classes=None)
     desk, key = Desk(shared_api, model), shared_api.key("predict", name="@clerk")
-    references = ["=1+1", "+1", "-1", "@SUM(A1)", " =1"]
+    references = ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1"]
     results = desk.decide_all([{"=x": 1}] * 5, key, references=references)
     desk.override(results[0], reason="\t=1")
 

@@ -108,7 +108,7 @@ def test_an_ensemble_decides_off_the_event_loop_and_gives_contributions(api, mon
     found = outputs(infer(desk, [tensor(c.name, c.to_list(), "BYTES") for c in rows]))
     expected = [answer["contributions"] for answer in desk.decide_all(rows.to_dicts())]
     assert list(map(json.loads, found["contributions"])) == expected
-    assert threads == {"ensemble"}
+    assert threads == {"deciding"}
 
 
 def test_references_go_on_record(desk):
