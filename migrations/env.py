@@ -8,7 +8,7 @@ from whytree.service.migrate import all_tables, migration_transaction
 
 
 def is_ours(name: str | None, kind: str, _parents: object) -> bool:
-    """On SQLite the job engine's tables sit beside ours, and it migrates them itself."""
+    """Other tables may sit beside ours, such as those of the job engine that 0.2.0 used."""
     return kind != "table" or name in all_tables().tables
 
 

@@ -18,7 +18,6 @@ from whytree.service.infra.columns import metadata
 from whytree.service.infra.database import Database
 from whytree.service.infra.postgres import LONG_WORK
 from whytree.service.infra.settings import Settings
-from whytree.service.jobs.engine import migrate_engine
 from whytree.service.schemas.problem import Problem
 
 MIGRATION_LOCK = 0x77687974  # "whyt". With the schema's name, an advisory lock on PostgreSQL
@@ -41,12 +40,10 @@ def all_tables() -> MetaData:
 def migrate(settings: Settings) -> None:
     config = Config()
     config.set_main_option("script_location", "whytree:migrations")
-    with _alone(settings) as db:
-        with _transaction(db) as conn:
-            _refuse_newer_schema(conn, config)
-            config.attributes["connection"] = conn
-            command.upgrade(config, "head")
-        migrate_engine(db)
+    with migration_transaction(settings) as conn:
+        _refuse_newer_schema(conn, config)
+        config.attributes["connection"] = conn
+        command.upgrade(config, "head")
 
 
 @contextmanager

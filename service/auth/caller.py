@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
 from whytree.service.schemas.problem import Problem
-
-Scope = Literal["predict", "read", "train", "promote", "review", "audit", "metrics", "admin"]
 
 
 @dataclass(frozen=True, slots=True)

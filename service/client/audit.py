@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from whytree.service.auth.caller import Scope
 from whytree.service.client.connection import Connection, Watcher, given, route
 from whytree.service.schemas.audit import (
     Clock,
@@ -16,7 +15,7 @@ from whytree.service.schemas.audit import (
     Verification,
 )
 from whytree.service.schemas.jobs import Job
-from whytree.service.schemas.keys import IssuedKey, Key
+from whytree.service.schemas.keys import IssuedKey, Key, Scope
 
 
 class AuditCalls(Connection):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, update
 
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
-from whytree.service.jobs.heartbeat import database_time
+from whytree.service.jobs.leases import database_time
 from whytree.service.log import audit_log, chain, search
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import chain_head

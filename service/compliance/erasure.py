@@ -1,17 +1,15 @@
 """Destroys the personal part of records. The chain covers only a commitment to it, and holds."""
 
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from typing import Any, cast
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from whytree.service.auth.caller import Caller
+from whytree.service.auth.visibility import find_decision
 from whytree.service.compliance.holds import Holds
 from whytree.service.infra.database import Database
 from whytree.service.infra.paging import count_fitting
-from whytree.service.infra.sqlite_checkpoints import CheckpointingConnection
 from whytree.service.log import audit_log, chain, lookup
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
@@ -24,7 +22,6 @@ from whytree.service.schemas.common import Notice
 from whytree.service.schemas.problem import Problem
 
 RECORDS_PER_STEP = 500
-PURGE_ATTEMPTS = 50
 
 # Enough of a record to name it and to tell whether it is held.
 _OUTLINE = select(*records.c["seq", "at", "hash", "model", "reference_key", "salt"])
@@ -66,7 +63,7 @@ def erase(db: Database, caller: Caller, request: ErasureRequest) -> Erasure:
             _refuse_if_held(Holds(conn), found)  # one may have been placed just now
             erased, receipt = blank(conn, found[:count], caller.name, model, details)
         ids += erased
-    if not purge_files(db):
+    if not db.purge_files():
         detail = "The records are erased, but a long read keeps their old bytes on disk. Retry."
         raise Problem(503, "erasure_incomplete", detail)
     audit = Receipt(seq=receipt.seq, hash=receipt.hash)
@@ -97,26 +94,12 @@ def blank(
     return list(ids.values()), receipt
 
 
-def purge_files(db: Database) -> bool:
-    """Overwrite SQLite's old pages and empty its write-ahead log. False if readers prevent it."""
-    if not db.is_sqlite:
-        return True
-    with closing(db.writer.raw_connection()) as connection:
-        driver = cast(CheckpointingConnection, connection.driver_connection)
-        for _ in range(PURGE_ATTEMPTS):
-            with db.turn:
-                if driver.truncate_wal():
-                    return True
-            time.sleep(0.25)
-    return False
-
-
 def _scope(
     conn: Connection, caller: Caller, request: ErasureRequest
 ) -> tuple[ColumnElement[bool], str | None]:
     """The records that the request means, and their model if they have just one."""
     if request.reference is None:
-        decision = lookup.find_decision(conn, caller, request.decision_id or "", or_refusal=True)
+        decision = find_decision(conn, caller, request.decision_id or "", or_refusal=True)
         return records.c.seq == decision.seq, decision.model
     wanted = is_only(records.c.reference_key, chain.reference_key(request.reference))
     if request.model is None:

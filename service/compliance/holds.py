@@ -10,11 +10,13 @@ import orjson
 from sqlalchemy import Connection, exists, literal_column, select, update
 
 from whytree.service.auth.caller import Caller
+from whytree.service.auth.visibility import find_decision
+from whytree.service.compliance.tables import retention_periods
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, lookup
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
-from whytree.service.log.tables import IS_EVENT, records, retention_periods
+from whytree.service.log.tables import IS_EVENT, records
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Hold, HoldRequest, Receipt
 from whytree.service.schemas.problem import Problem
@@ -41,7 +43,7 @@ def place(db: Database, caller: Caller, request: HoldRequest) -> Hold:
     with audit_log.change(db) as conn:
         model, subject = request.model, None
         if request.decision_id is not None:
-            decision = lookup.find_decision(conn, caller, request.decision_id, or_refusal=True)
+            decision = find_decision(conn, caller, request.decision_id, or_refusal=True)
             lookup.content_of(decision)  # it is too late to hold what has been erased
             model, subject = decision.model, decision.seq
             details = {"covers": "decision", "decision_id": lookup.id_of(decision)}

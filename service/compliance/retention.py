@@ -10,12 +10,12 @@ from sqlalchemy import Connection, delete, insert, select, update
 from whytree.service.auth.keys import SYSTEM
 from whytree.service.compliance import erasure
 from whytree.service.compliance.holds import Holds
+from whytree.service.compliance.tables import retention_periods
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, chain, search
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
-from whytree.service.log.tables import retention_periods
 from whytree.service.registry.store import find_model
 
 logger = logging.getLogger("whytree.audit")
@@ -42,7 +42,7 @@ def sweep(db: Database) -> int:
     with db.read() as conn:
         models = conn.scalars(select(retention_periods.c.model)).all()
     count = sum(_sweep_model(db, model) for model in models)
-    if models and not erasure.purge_files(db):
+    if models and not db.purge_files():
         logger.warning("A long read keeps expired bytes on disk until the next sweep.")
     return count
 

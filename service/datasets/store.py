@@ -7,7 +7,6 @@ import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
 from whytree.service.auth.caller import Caller
-from whytree.service.compliance.erasure import purge_files
 from whytree.service.datasets import chunks, packing
 from whytree.service.datasets.tables import datasets
 from whytree.service.infra.columns import now
@@ -138,7 +137,7 @@ def remove(db: Database, dataset_id: str, actor: str) -> None:
                 conn, EventKind.DATASET_DELETED, actor, _for_the_log(Dataset(**found._asdict()))
             )
     chunks.discard(db, dataset_id)  # even if it was not found: a retry finishes the work
-    if not purge_files(db):
+    if not db.purge_files():
         detail = "The dataset is deleted, but a long read keeps its old bytes on disk. Retry."
         raise Problem(503, "erasure_incomplete", detail)
     if found is None:
@@ -151,4 +150,4 @@ def sweep(db: Database) -> None:
         abandoned = chunks.abandoned(conn)
     for dataset_id in abandoned:
         chunks.discard(db, dataset_id)
-        purge_files(db)
+        db.purge_files()

@@ -1,18 +1,25 @@
-"""A request for decisions, whichever route it came by, and what it yields."""
+"""A request for decisions, whichever route it came by, and its records until they are durable."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from time import perf_counter
+from typing import Any, NamedTuple, Self
 
+import orjson
+
+from whytree.core.data.schema import Schema
+from whytree.core.errors import DataError
+from whytree.service.decisions.grants import Grant
 from whytree.service.infra.limits import Limits
+from whytree.service.log import chain
+from whytree.service.log.chain import DECISION, REFUSAL, Entry, Header, Sealed
 from whytree.service.registry.catalog import Served
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 from whytree.service.schemas.problem import Problem
-
-if TYPE_CHECKING:
-    from whytree.service.decisions.drafts import Draft
 
 
 @dataclass(slots=True)
@@ -90,3 +97,138 @@ def check_batch_cost(size: int, seconds: float, done: int, order: Order, limits:
         f"Split the batch, or raise WHYTREE_LIMITS__{limit.upper()}."
     )
     raise Problem(413, "too_large", detail, limit=limit)
+
+
+MOST_ROWS_PER_TURN = 50
+_SALT_DIGITS = 2 * chain.SALT_BYTES
+
+Refusal = dict[str, Any]  # code, feature, message
+
+
+class Draft:
+    """One order's entries for the log. An answer is serialised once, for the log and the caller."""
+
+    __slots__ = ("answers", "entries", "grant", "order", "size")
+
+    def __init__(self, order: Order, grant: Grant) -> None:
+        self.order = order
+        self.grant = grant
+        self.entries: list[Entry] = []
+        self.answers: list[bytes | Refusal] = []
+        self.size = 0
+        """The bytes of its entries' contents."""
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.entries) == len(self.order.rows)
+
+    def decide(self, seconds: float) -> None:
+        """Decide the next row, and more of them for about so long."""
+        order, (caller, served, _) = self.order, self.grant
+        until, first = perf_counter() + seconds, len(self.entries)
+        span = slice(first, first + MOST_ROWS_PER_TURN)
+        rows, decide = order.rows[span], served.model.decider.decide_json
+        header = _header(DECISION, caller.name, served.name, served.version, order.ref)
+        salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
+        for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
+            if place and perf_counter() > until:
+                return
+            try:
+                if type(row) is not dict:
+                    row = _named(row, served.model.schema)
+                answer, decision = decide(row)
+            except DataError as error:
+                self._refuse(row, reference, error)
+                continue
+            parts = {"reference": reference, "row": row, "answer": orjson.Fragment(answer)}
+            content = orjson.dumps(parts)
+            salt = salts[place * _SALT_DIGITS : (place + 1) * _SALT_DIGITS]
+            search = chain.search_columns(reference, decision)
+            self.entries.append((header, chain.personal_part(content, search, salt)))
+            self.answers.append(answer)
+            self.size += len(content)
+
+    def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:
+        caller, served, _ = self.grant
+        header = _header(REFUSAL, caller.name, served.name, served.version, self.order.ref)
+        refusal = {"code": error.code, "feature": error.feature, "message": error.message}
+        content = orjson.dumps({"reference": reference, "row": row, "error": refusal})
+        search = chain.search_columns(reference, None)
+        self.entries.append((header, chain.personal_part(content, search)))
+        self.answers.append(refusal)
+        self.size += len(content)
+
+    def keep_only_refusals(self) -> None:
+        """If there are any: a decision that the caller will never get does not belong on record."""
+        refused = {at: answer for at, answer in enumerate(self.answers) if isinstance(answer, dict)}
+        if refused:
+            self.entries = [self.entries[at] for at in refused]
+            summary = f"No row was decided: {len(refused):,} of {len(self.answers):,} refused."
+            self.answers = [
+                refusal | {"message": f"{summary} Row {at}: {refusal['message']}"}
+                for at, refusal in refused.items()
+            ]
+
+    def claim(self, retry_key: str) -> bool:
+        """Put the key on the first entry. If no row was decided it stays free for a mended one."""
+        if not any(isinstance(answer, bytes) for answer in self.answers):
+            return False
+        header, personal = self.entries[0]
+        details = orjson.dumps(describe(self.order)).decode()
+        kind, actor, model, version = header.columns[:4]
+        self.entries[0] = Header(kind, actor, model, version, None, retry_key, details), personal
+        return True
+
+    def outcome(self, rows: Sequence[Sealed]) -> Outcome:
+        """The answers, given the rows that `entries` became."""
+        served = self.grant.served
+        return Outcome(
+            [
+                result(answer, served.name, served.version, row[0], row[1], row[2])
+                for answer, row in zip(self.answers, rows, strict=True)
+            ],
+            False,
+            served,
+        )
+
+
+def _named(row: Any, schema: Schema) -> dict[str, Any]:
+    """A row of a matrix, under the names that its values will be read and recorded by."""
+    if type(row) is not tuple:
+        raise DataError("A row must be an object of names and values.", "invalid_row")
+    if len(row) != len(schema.positions):
+        message = (
+            f"The row has {len(row):,} values for {len(schema.positions):,} features. "
+            "Send those that the model's metadata lists, in that order."
+        )
+        raise DataError(message, "invalid_row")
+    return dict(zip(schema.positions, row, strict=True))
+
+
+def describe(order: Order) -> dict[str, Any]:
+    """What a retry must repeat, besides its rows and references."""
+    return {"asked": order.ref, "batch": len(order.rows) if order.is_batch else None}
+
+
+def result(
+    answer: bytes | Refusal, model: str, version: int, seq: int, at: str, record_hash: str
+) -> bytes | Problem:
+    """What the caller is told of a record. A model's name needs no escaping."""
+    identifier = chain.record_id(seq, at, record_hash)
+    if isinstance(answer, bytes):
+        before = f'{{"id":"{identifier}","model":"{model}","version":{version},'
+        after = f',"audit":{{"seq":{seq},"hash":"{record_hash}"}}}}'
+        return before.encode() + answer[1:-1] + after.encode()
+    return Problem(
+        422,
+        answer["code"],
+        answer["message"],
+        feature=answer["feature"],
+        id=identifier,
+        audit={"seq": seq, "hash": record_hash},
+    )
+
+
+@lru_cache(maxsize=1024)
+def _header(kind: str, actor: str, model: str, version: int, ref: str) -> Header:
+    return Header(kind, actor, model, version, details=orjson.dumps({"asked": ref}).decode())

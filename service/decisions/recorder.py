@@ -14,9 +14,14 @@ from queue import SimpleQueue
 from time import thread_time
 
 from whytree.service.decisions import retries
-from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grant, Grants
-from whytree.service.decisions.orders import Order, Outcome, check_batch_cost, check_batch_size
+from whytree.service.decisions.orders import (
+    Draft,
+    Order,
+    Outcome,
+    check_batch_cost,
+    check_batch_size,
+)
 from whytree.service.decisions.writer import AlreadyAnswered, Outdated, Writer
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import MIB

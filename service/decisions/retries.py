@@ -10,9 +10,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from whytree.service.decisions.drafts import describe, result
-from whytree.service.decisions.orders import Order, Outcome
-from whytree.service.log.cases import Case
+from whytree.service.decisions.orders import Order, Outcome, describe, result
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.log.tables import records
 from whytree.service.schemas.problem import Problem
@@ -29,19 +27,6 @@ def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:
     span = records.c.seq.between(first.seq, first.seq + len(order.rows) - 1)
     found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()
     return Outcome(_results(order, found), is_repeat=True)
-
-
-def repeated_override(
-    case: Case, actor: str, content: dict[str, Any], retry_key: str | None
-) -> Record | None:
-    """The override with this key. Without a key, the latest one, if the request only repeats it."""
-    if retry_key is None:
-        latest = case.overrides[-1] if case.overrides else None
-        return latest if latest and (latest.actor, content_of(latest)) == (actor, content) else None
-    earlier = next((each for each in case.overrides if each.retry_key == retry_key), None)
-    if earlier and content_of(earlier) != content:
-        raise key_reused()
-    return earlier
 
 
 def key_reused() -> Problem:

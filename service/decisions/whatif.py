@@ -9,6 +9,7 @@ from whytree.core.explain.account import account
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.model.model import Model
 from whytree.service.auth.caller import Caller
+from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions.history import Document
 from whytree.service.log import lookup
 from whytree.service.registry.catalog import Catalog, Served
@@ -30,7 +31,7 @@ def explain_row(
 def explain_decision(
     conn: Connection, catalog: Catalog, caller: Caller, identifier: str, tree_paths: bool = False
 ) -> Document:
-    record = lookup.find_decision(conn, caller, identifier)
+    record = find_decision(conn, caller, identifier)
     content = lookup.content_of(record)
     served = catalog.open(conn, record.model, record.version)
     return _explanation(served, content["row"], content["answer"], tree_paths)
@@ -39,7 +40,7 @@ def explain_decision(
 def replay(
     conn: Connection, catalog: Catalog, caller: Caller, identifier: str, ref: str | None
 ) -> Document:
-    record = lookup.find_decision(conn, caller, identifier)
+    record = find_decision(conn, caller, identifier)
     content = lookup.content_of(record)
     served = catalog.open(conn, record.model, ref or record.version)
     then, again = content["answer"], served.model.decide(content["row"]).to_dict()

@@ -8,9 +8,8 @@ from time import perf_counter
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from whytree.service.decisions.drafts import Draft
 from whytree.service.decisions.grants import Grants
-from whytree.service.decisions.orders import Outcome
+from whytree.service.decisions.orders import Draft, Outcome
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES, without_rows
 from whytree.service.log import audit_log, chain

@@ -7,10 +7,11 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
-from whytree.service.auth.caller import Caller, Scope
+from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import authenticate, bearer_key
 from whytree.service.http.context import ServiceDep
 from whytree.service.infra.database import Database
+from whytree.service.schemas.keys import Scope
 
 # It only describes the header in OpenAPI; `identify` reads it.
 bearer = HTTPBearer(scheme_name="bearer", auto_error=False)

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, func, select
 
 from whytree.service.compliance import clock
 from whytree.service.infra.columns import now
-from whytree.service.jobs import heartbeat
+from whytree.service.jobs import leases
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.metrics.meter import ROWS, SECONDS, Reading
@@ -82,7 +82,7 @@ def _state(conn: Connection) -> Iterator[Metric]:
     oldest = conn.scalar(select(func.min(jobs.c.created_at)).filter_by(status="queued"))
     waited = max((now() - oldest).total_seconds(), 0) if oldest else 0
     yield GaugeMetricFamily("whytree_job_wait_seconds", "Age of the oldest queued job.", waited)
-    yield GaugeMetricFamily("whytree_workers", "Workers alive.", len(heartbeat.alive(conn)))
+    yield GaugeMetricFamily("whytree_workers", "Workers alive.", len(leases.alive(conn)))
     yield GaugeMetricFamily(
         "whytree_audit_records", "Records on the log.", audit_log.head(conn).seq
     )

@@ -8,8 +8,7 @@ from typing import TypeVar
 import orjson
 from pydantic import ValidationError
 
-from whytree.service.decisions.drafts import Draft
-from whytree.service.decisions.orders import Order, Outcome
+from whytree.service.decisions.orders import Draft, Order, Outcome
 from whytree.service.http.bodies import Body
 from whytree.service.http.predict import Endpoint, Reply, idempotency_key
 from whytree.service.inference.inputs import Inputs, read_inputs

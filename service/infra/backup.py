@@ -39,7 +39,7 @@ def _dump(db: Database, file: IO[bytes]) -> None:
         environment = os.environ | ({"PGPASSWORD": found.password} if found.password else {})
     target = make_conninfo(**options)
     command = [program, "--format=custom", "--no-password", f"--dbname={target}"]
-    if schema != "public":  # it holds the job engine's tables too. The rest is other people's
+    if schema != "public":  # the other schemas are other people's
         command.append(f"--schema={db.reader.dialect.identifier_preparer.quote_identifier(schema)}")
     ended = subprocess.run(command, env=environment, stdout=file, stderr=subprocess.PIPE, text=True)
     if ended.returncode:

@@ -4,16 +4,19 @@ import math
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
-from time import monotonic
-from typing import Any
+from time import monotonic, sleep
+from typing import Any, cast
 
 from sqlalchemy import Connection, exc
 
 from whytree.service.infra import postgres, sqlite
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.settings import Settings
+from whytree.service.infra.sqlite_checkpoints import CheckpointingConnection
+
+PURGE_ATTEMPTS = 50
 
 
 class CircuitBreaker:
@@ -87,6 +90,19 @@ class Database:
             yield
         finally:
             self._lock.release()
+
+    def purge_files(self) -> bool:
+        """Overwrite SQLite's old pages and empty its WAL. False if readers prevent it."""
+        if not self.is_sqlite:
+            return True
+        with closing(self.writer.raw_connection()) as connection:
+            driver = cast(CheckpointingConnection, connection.driver_connection)
+            for _ in range(PURGE_ATTEMPTS):
+                with self.turn:
+                    if driver.truncate_wal():
+                        return True
+                sleep(0.25)
+        return False
 
     def close(self) -> None:
         self.reader.dispose()

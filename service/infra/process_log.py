@@ -93,7 +93,7 @@ LOGGING: dict[str, Any] = {
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        name: {"handlers": ["stderr"], "level": level, "propagate": False}
-        for name, level in {"whytree": "INFO", "uvicorn": "INFO", "dbos": "WARNING"}.items()
+        name: {"handlers": ["stderr"], "level": "INFO", "propagate": False}
+        for name in ("whytree", "uvicorn")
     },
 }

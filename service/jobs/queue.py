@@ -1,8 +1,8 @@
-"""Submits jobs."""
+"""Puts jobs in the queue, and finds the next one."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
@@ -12,7 +12,6 @@ from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.infra.ids import new_id
 from whytree.service.infra.limits import Limits
-from whytree.service.jobs.engine import Dispatcher
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
@@ -45,18 +44,23 @@ class JobOrder(NamedTuple):
     retry: Retry | None = None
 
 
+def next_waiting(conn: Connection, kinds: Collection[JobKind]) -> str | None:
+    """The id of the oldest. Another worker may claim it first."""
+    waiting = select(jobs.c.id).where(jobs.c.status == "queued", jobs.c.kind.in_(kinds))
+    return min(conn.scalars(waiting), default=None)
+
+
 class JobQueue:
     def __init__(self, db: Database, limits: Limits) -> None:
         self._db = db
         self._limits = limits
-        self._dispatcher = Dispatcher(db)
 
     def submit(self, order: JobOrder) -> Job:
         with audit_log.change(self._db) as conn:
             return self.submit_within(conn, order)
 
     def submit_within(self, conn: Locked, order: JobOrder) -> Job:
-        """The job, its event and its place in the queue commit with the caller's transaction."""
+        """The job and its event commit with the caller's transaction."""
         if earlier := self.earlier(conn, order.actor, order.model, order.retry):
             return earlier
         self.require_room(conn)
@@ -75,7 +79,6 @@ class JobQueue:
         job = Job(**columns, **unset)
         retry_key, fingerprint = order.retry or (None, None)
         conn.execute(insert(jobs), columns | {"retry_key": retry_key, "fingerprint": fingerprint})
-        self._dispatcher.enqueue(conn, order.kind, job.id)
         details = {"job_id": job.id, "kind": order.kind}
         audit_log.append_event(conn, EventKind.JOB_SUBMITTED, order.actor, details, order.model)
         return job

@@ -1,4 +1,4 @@
-"""Jobs as users see them, and the workers that are alive. DBOS has its own tables."""
+"""Jobs as users see them, and the workers that are alive."""
 
 from sqlalchemy import Column, Double, Index, Integer, Table, Text
 

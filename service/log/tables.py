@@ -1,4 +1,4 @@
-"""The log, the row that locks it, and retention periods."""
+"""The log, and the row that locks it."""
 
 from typing import Any
 
@@ -84,12 +84,4 @@ chain_head = Table(
     Column("at", Text, nullable=False),
     # 60 bits of the hash of the latest event that outdated cached keys, versions and aliases.
     Column("changes", BigInt, nullable=False),
-)
-
-retention_periods = Table(
-    "retention_periods",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("days", Integer, nullable=False),
-    Column("swept_to", BigInt, nullable=False),  # records up to this seq are erased or held
 )

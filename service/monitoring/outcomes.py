@@ -10,7 +10,8 @@ from sqlalchemy import Connection, select
 from whytree.core.data.features import Feature, Kind, Label, quoted
 from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
-from whytree.service.decisions.history import Document, sequel
+from whytree.service.auth.visibility import find_decision
+from whytree.service.decisions.history import Document, follow_up
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, chain, lookup
 from whytree.service.log.audit_log import Locked
@@ -38,11 +39,11 @@ _OUTLINE = select(
 def record_one(db: Database, caller: Caller, identifier: str, value: Any) -> Document:
     """The outcome now in force. Sending it again adds nothing."""
     with audit_log.change(db) as conn:
-        decision = lookup.find_decision(conn, caller, identifier)
+        decision = find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
         value = _Targets(decision.model).read(conn, decision.version, value)
         _append(conn, caller, [(decision, value)], OutcomeSummary())
-        return sequel(cases_of(conn, [decision])[0].outcomes[-1])
+        return follow_up(cases_of(conn, [decision])[0].outcomes[-1])
 
 
 def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -> OutcomeSummary:

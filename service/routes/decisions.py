@@ -14,6 +14,7 @@ from whytree.service.http.predict import KEY_PATTERN, REPEATED, checked_key, ren
 from whytree.service.http.responses import JsonLines, json_response
 from whytree.service.infra.weight import LIGHT_RECORDS, require_light
 from whytree.service.log import search
+from whytree.service.review import overrides
 from whytree.service.schemas.common import ModelName, Page
 from whytree.service.schemas.decisions import (
     BatchAnswer,
@@ -145,7 +146,7 @@ def override_decision(
     if idempotency_key is not None:
         checked_key(idempotency_key)
     return json_response(
-        history.override(service.db, caller, decision_id, body, idempotency_key), 201
+        overrides.override(service.db, caller, decision_id, body, idempotency_key), 201
     )
 
 

@@ -1,11 +1,13 @@
 """Wire types for keys."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from whytree.service.auth.caller import Scope
 from whytree.service.schemas.common import Label, ModelName, RequestBody, example
+
+Scope = Literal["predict", "read", "train", "promote", "review", "audit", "metrics", "admin"]
 
 
 class NewKey(RequestBody):

@@ -12,7 +12,7 @@ from whytree.service.auth.keyring import holders
 from whytree.service.auth.keys import SCHEDULE
 from whytree.service.datasets import store as datasets
 from whytree.service.infra.database import Database
-from whytree.service.jobs.heartbeat import database_time
+from whytree.service.jobs.leases import database_time
 from whytree.service.jobs.queue import JobOrder, JobQueue
 from whytree.service.jobs.store import find_job
 from whytree.service.log import audit_log

@@ -1,4 +1,4 @@
-"""Runs one job to its end. The engine may deliver a job twice; it still ends once."""
+"""Runs one job to its end. It ends once, even if a worker that was given up for dead carries on."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from polars.exceptions import PanicException
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from whytree.core.errors import WhytreeError
 from whytree.service.compliance.verification import verify_database
@@ -64,7 +64,9 @@ def run_job(db: Database, limits: Limits, job_id: str, worker_id: str) -> None:
 def _claim(db: Database, job_id: str, worker_id: str) -> Job | None:
     with audit_log.change(db) as conn:
         job = store.find_job(conn, job_id)
-        if job.status not in UNFINISHED:
+        holder = conn.scalar(select(jobs.c.worker).filter_by(id=job_id))
+        is_ours = (job.status, holder) == ("running", worker_id)  # from before an outage
+        if job.status != "queued" and not is_ours:
             return None
         if job.attempts >= MOST_ATTEMPTS:
             store.end(conn, job, "failed", job.actor, error=problem_document(_given_up()))

@@ -12,7 +12,7 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.ids import new_id
 from whytree.service.infra.settings import Settings
-from whytree.service.jobs import heartbeat
+from whytree.service.jobs import leases
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def _supervise(settings: Settings, stopping: threading.Event) -> None:
         if not stopping.is_set():
             logger.error("The worker exited with status %s. Starting another.", process.returncode)
             with suppress(*DATABASE_FAILURES), closing(Database(settings)) as db:
-                heartbeat.retire(db, worker_id)  # so that nobody waits for its lease to run out
+                leases.retire(db, worker_id)  # so that nobody waits for its lease to run out
             ran_long = time.monotonic() - started > LONGEST_PAUSE
             pause = SHORTEST_PAUSE if ran_long else min(2 * pause, LONGEST_PAUSE)
             stopping.wait(pause)

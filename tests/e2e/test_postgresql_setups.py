@@ -80,22 +80,17 @@ def encoded(postgres, encoding):
         yield settings
 
 
-def test_installations_in_two_schemas_stay_apart_and_keep_their_waiting_jobs(postgres):
+def test_installations_in_two_schemas_stay_apart(postgres):
     with postgres.database() as public:
         execute(public, "CREATE SCHEMA second")
         second = in_schema(public, "second")
         with migration_transaction(public):  # its lock is not the other's
             prepare(second)
         with serving(public) as one, serving(second) as other:
-            theirs, earlier = verifying(one), verifying(other)
-            # Release 0.2.0 queued every installation's jobs in the schema `dbos`.
-            execute(public, "DELETE FROM second.workflow_status")
-            later = verifying(other)
+            theirs, ours = verifying(one), verifying(other)
             with Process(second, "worker"):
-                assert {status(other, job, wait=60) for job in (earlier, later)} == {"succeeded"}
+                assert status(other, ours, wait=60) == "succeeded"
             assert status(one, theirs) == "queued"
-            queued = execute(public, "SELECT workflow_uuid, status FROM dbos.workflow_status")
-            assert queued == [(theirs, "ENQUEUED")]
 
 
 @pytest.mark.parametrize("is_pooled", [False, True])

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import environment
-from whytree.service.compliance.erasure import purge_files
 from whytree.service.infra.database import Database
 from whytree.service.infra.sqlite_checkpoints import CHECKPOINT_FRAMES
 
@@ -105,7 +104,7 @@ def test_a_slow_reader_delays_only_the_checkpoint(db, other):
     grown = wal_size(db)
     insert(db, 40)
     assert FULL_WAL < grown <= wal_size(db) < grown + 2 * ROW
-    assert purge_files(db)
+    assert db.purge_files()
     assert wal_size(db) == 0
 
 

@@ -15,7 +15,7 @@ from tests.service.decisions.loans import DECLINED, Desk
 from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY
 from whytree.service.decisions import recorder
-from whytree.service.decisions.drafts import Draft
+from whytree.service.decisions.orders import Draft
 from whytree.service.infra.errors import as_problem
 from whytree.service.infra.process_log import Hush, JsonLines, TextLines
 from whytree.service.log.appender import SqliteAppender

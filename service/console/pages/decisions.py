@@ -18,6 +18,7 @@ from whytree.service.http.authorisation import Auditor, Reader, Reviewer
 from whytree.service.http.context import Service, ServiceDep
 from whytree.service.jobs import store as jobs
 from whytree.service.log import audit_log
+from whytree.service.review import overrides
 from whytree.service.routes.audit import verify_audit_log
 from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
 from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
@@ -61,7 +62,7 @@ def submit_override(
     # A browser sends each line end that was typed as CR LF.
     reason = str(form.get("reason", "")).replace("\r\n", "\n")
     wanted = OverrideRequest(**filled(form, "decision"), reason=reason)
-    history.override(service.db, caller, decision_id, wanted)
+    overrides.override(service.db, caller, decision_id, wanted)
     return see_other(f"/console/decisions/{decision_id}")
 
 

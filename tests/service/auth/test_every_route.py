@@ -14,7 +14,7 @@ from fastapi.routing import iter_route_contexts
 
 from tests.support.api import Api, bearer
 from whytree.service.app import create_app
-from whytree.service.auth.caller import Scope
+from whytree.service.schemas.keys import Scope
 
 FEATURES = [tomllib.loads(f.read_text()) for f in Path(__file__).parents[1].rglob("access.toml")]
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/{asset}"}

@@ -16,8 +16,7 @@ from tests.support.databases import ADMIN_KEY
 from whytree.core.model import artifact
 from whytree.service.compliance.verification import verify_database
 from whytree.service.decisions import recorder as recording
-from whytree.service.decisions.drafts import Draft
-from whytree.service.decisions.orders import Order
+from whytree.service.decisions.orders import Draft, Order
 from whytree.service.decisions.recorder import Recorder
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits

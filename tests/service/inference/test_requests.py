@@ -22,7 +22,7 @@ from tests.service.inference.calls import (
 )
 from tests.support.tables import fitted, loans
 from whytree.service import fast_path
-from whytree.service.decisions.drafts import Draft
+from whytree.service.decisions.orders import Draft
 
 CELLS = [list(row.values()) for row in ROWS]
 MATRIX = tensor("input-0", CELLS, "BYTES", shape=[5, 2])

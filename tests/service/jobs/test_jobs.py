@@ -8,7 +8,7 @@ from tests.support.api import body_of, refusal, serving
 from tests.support.tables import loans
 from whytree.core.errors import DataError
 from whytree.service.infra.limits import Limits
-from whytree.service.jobs import heartbeat, run
+from whytree.service.jobs import leases, run
 from whytree.service.training import fitting
 from whytree.service.worker import runner
 
@@ -89,7 +89,7 @@ def test_a_job_that_two_workers_run_makes_one_version(api, name, monkeypatch):
     submitted = submit(api, name)
 
     def taken_over():
-        heartbeat.retire(api.service.db, "tests")
+        leases.retire(api.service.db, "tests")
         runner.run_job(api.service.db, Limits(), submitted.json()["id"], "second")
 
     before_stage(monkeypatch, "_verdict", taken_over)

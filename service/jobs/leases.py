@@ -1,4 +1,4 @@
-"""Which workers are alive. The engine does not notice a death, so each worker keeps a lease."""
+"""Which workers are alive. Each renews a lease, and the jobs of one that does not are requeued."""
 
 from datetime import datetime, timedelta
 
@@ -17,7 +17,7 @@ def database_time(conn: Connection) -> datetime:
     return moment
 
 
-def beat(db: Database, worker_id: str, lease_seconds: float) -> None:
+def renew(db: Database, worker_id: str, lease_seconds: float) -> None:
     with db.write() as conn:
         expires_at = database_time(conn) + timedelta(seconds=lease_seconds)
         renewal = update(workers).where(workers.c.id == worker_id).values(expires_at=expires_at)
@@ -40,6 +40,11 @@ def retire(db: Database, worker_id: str, on_purpose: bool = False) -> None:
             .values(status="queued", stage=None, progress=0.0)
             .values(attempts=jobs.c.attempts - int(on_purpose))
         )
+
+
+def lapsed(conn: Connection) -> set[str]:
+    """The workers that have a running job and no lease."""
+    return set(conn.scalars(select(jobs.c.worker).filter_by(status="running"))) - alive(conn)
 
 
 def drop_expired(db: Database) -> None:

@@ -1,0 +1,1 @@
+"""What people do about a decision once it is made."""

@@ -1,0 +1,69 @@
+"""A person's decision in place of the model's. It is added to the log, and changes no record."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+
+from whytree.core.data.features import quoted
+from whytree.core.model.policy import Policy
+from whytree.service.auth.caller import Caller
+from whytree.service.auth.visibility import find_decision
+from whytree.service.decisions import retries
+from whytree.service.decisions.history import Document, follow_up
+from whytree.service.decisions.orders import stored_key
+from whytree.service.infra.database import Database
+from whytree.service.log import audit_log, lookup
+from whytree.service.log.cases import Case, cases_of
+from whytree.service.log.kinds import EventKind
+from whytree.service.log.lookup import Record, content_of
+from whytree.service.monitoring import derived
+from whytree.service.registry.store import find_version
+from whytree.service.schemas.decisions import OverrideRequest
+from whytree.service.schemas.problem import Problem
+
+
+def override(
+    db: Database,
+    caller: Caller,
+    identifier: str,
+    request: OverrideRequest,
+    idempotency_key: str | None = None,
+) -> Document:
+    """Append a person's decision, unless this is a retry. The original stays as it is."""
+    content = request.model_dump()
+    with audit_log.change(db) as conn:
+        decision = find_decision(conn, caller, identifier)
+        lookup.content_of(decision)  # nothing personal may be added to what has been erased
+        _require_known_decision(conn, decision, request.decision)
+        (case,) = cases_of(conn, [decision])
+        retry_key = stored_key(caller.name, f"override:{decision.seq}", idempotency_key)
+        if earlier := _repeated(case, caller.name, content, retry_key):
+            return follow_up(earlier)
+        entry = audit_log.follow_up(decision, EventKind.OVERRIDE, caller.name, content, retry_key)
+        receipt = audit_log.append(conn, [entry])
+        derived.note_sequels(conn, decision.model, [decision.seq])
+        return follow_up(lookup.at_seq(conn, receipt.seq))
+
+
+def _require_known_decision(conn: Connection, record: Record, wanted: str) -> None:
+    """Any text passes if the version has one final decision: its opposite then has no name."""
+    summary = find_version(conn, record.model, record.version).summary
+    policy = Policy.of(summary["policy"]) or Policy()
+    final = [name for name in policy.decisions(summary["classes"]) if name != policy.on_fallback]
+    known = [*final, policy.on_fallback]
+    if len(final) > 1 and wanted not in known:
+        detail = f"decision must be one of this version's: {known[:20]}; got {quoted(wanted)}."
+        raise Problem(422, "unknown_decision", detail)
+
+
+def _repeated(
+    case: Case, actor: str, content: dict[str, Any], retry_key: str | None
+) -> Record | None:
+    """The override with this key. Without a key, the latest one, if the request only repeats it."""
+    if retry_key is None:
+        latest = case.overrides[-1] if case.overrides else None
+        return latest if latest and (latest.actor, content_of(latest)) == (actor, content) else None
+    earlier = next((each for each in case.overrides if each.retry_key == retry_key), None)
+    if earlier and content_of(earlier) != content:
+        raise retries.key_reused()
+    return earlier
