@@ -12,13 +12,13 @@ from whytree.service.cli import (
     jobs,
     keys,
     monitoring,
+    predict,
     registry,
-    scoring,
     serving,
     training,
 )
 from whytree.service.cli.display import aside, show_json, with_flags
-from whytree.service.cli.failures import Status, explain, status_of
+from whytree.service.cli.errors import ExitStatus, explain, status_of
 from whytree.service.cli.options import Command
 
 PANELS: dict[str, tuple[Command, ...]] = {
@@ -29,7 +29,7 @@ PANELS: dict[str, tuple[Command, ...]] = {
         serving.migrate,
         backup.backup,
     ),
-    "Train and decide": (training.train, training.retrain, training.publish, scoring.predict),
+    "Train and decide": (training.train, training.retrain, training.publish, predict.predict),
     "Look at models": (
         *(registry.models, registry.versions, registry.show, registry.pruning_path),
         *(registry.compare, registry.export, registry.download),
@@ -61,7 +61,7 @@ def main() -> None:
     except Exception as error:
         if (message := explain(error)) is None:
             traceback.print_exc()
-            sys.exit(Status.BUG)  # Python's own 1 would say that the work was done
+            sys.exit(ExitStatus.BUG)  # Python's own 1 would say that the work was done
         if "--json" in sys.argv:
             document = {"code": getattr(error, "code", "failed"), "detail": message}
             show_json(getattr(error, "problem", document), err=True)

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.failures import Status
-from whytree.service.cli.files import write_whole
+from whytree.service.cli.errors import ExitStatus
 from whytree.service.cli.jobs import watching
 from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
+from whytree.service.cli.output import write_whole
 from whytree.service.cli.serving import DataDir, load_settings
 from whytree.service.schemas.problem import Problem
 
@@ -93,7 +93,7 @@ def verify(
     if found.head is None:
         verdict = f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
         display.show(found, as_json, verdict)
-        raise typer.Exit(Status.BAD_NEWS)
+        raise typer.Exit(ExitStatus.BAD_NEWS)
     verdict = (
         f"The log is intact. Records: {found.checked:,}. Receipts: {len(receipts):,}.\n"
         f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}"
@@ -126,7 +126,7 @@ def clock(
             f"whytree audit clock --correct {log_time} --reason TEXT"
         )
     display.show(found, as_json, sentence)
-    raise typer.Exit(Status.BAD_NEWS if found.is_ahead else 0)
+    raise typer.Exit(ExitStatus.BAD_NEWS if found.is_ahead else 0)
 
 
 def _receipt(text: str) -> "Receipt":

@@ -8,7 +8,7 @@ import typer
 
 from whytree.service.cli import display
 from whytree.service.cli.audit import existing_database
-from whytree.service.cli.files import destination
+from whytree.service.cli.output import destination
 from whytree.service.cli.serving import DataDir, load_settings
 
 

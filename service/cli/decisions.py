@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.files import write_whole
 from whytree.service.cli.options import Json, Limit, Output, Since, Until, shared, with_client
+from whytree.service.cli.output import write_whole
 
 if TYPE_CHECKING:
     from whytree.service.client import Client

@@ -15,12 +15,12 @@ import polars as pl
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
 from whytree.service.cli.pieces import ANY_SIZE
-from whytree.service.datasets.reading.columns import typed
-from whytree.service.datasets.reading.delimited import Gathered
-from whytree.service.datasets.reading.grid import Grid
+from whytree.service.datasets.reading.column_parser import parse_columns
+from whytree.service.datasets.reading.delimited import ColumnBuilder
 from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.parquet import read_parquet
-from whytree.service.datasets.reading.text_column import Readings, TextColumn
+from whytree.service.datasets.reading.raw_table import RawTable
+from whytree.service.datasets.reading.type_inference import Candidates, TextParser
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 
@@ -38,7 +38,7 @@ class Meaning(NamedTuple):
 
 
 @dataclass
-class _Column(Grid):
+class _Column(RawTable):
     """One column of a piece. It notes the cells that a refusal points at, and can go on without."""
 
     strays: set[int] = field(default_factory=set)
@@ -74,7 +74,7 @@ class Meanings:
     def has_decimal_comma(self) -> bool:
         return self._options.decimal == "," or self._proven & set(MARKS) == {","}
 
-    def survey(self, piece: Grid, name: str) -> None:
+    def survey(self, piece: RawTable, name: str) -> None:
         self._proven |= piece.decimal_marks
         if self._options.types[name] not in ("number", "date"):
             return
@@ -86,22 +86,22 @@ class Meanings:
             return
         column.frame = column.frame.select(pl.all().str.strip_chars())
 
-        def conventions() -> Readings | None:
-            return TextColumn(column, name, self._options).read()
+        def conventions() -> Candidates | None:
+            return TextParser(column, name, self._options).read()
 
-        if readings := column.without_strays(conventions):
-            self._proven |= readings.proven
-            self._narrow(piece, name, set(readings.by_convention) - {""})
+        if candidates := column.without_strays(conventions):
+            self._proven |= candidates.proven
+            self._narrow(piece, name, set(candidates.by_convention) - {""})
             self._check_unit(column, name)
 
-    def read(self, piece: Grid, name: str) -> Meaning:
+    def read(self, piece: RawTable, name: str) -> Meaning:
         options = self._settled(name)
         column = self._column(piece, name, options)
         column.decimal_marks |= {mark for mark in MARKS if mark in self._proven}
-        values = column.without_strays(lambda: typed(column, options, ANY_SIZE)[name])
+        values = column.without_strays(lambda: parse_columns(column, options, ANY_SIZE)[name])
         return Meaning(values, column.strays, column.notices)
 
-    def _narrow(self, piece: Grid, name: str, fitting: set[str]) -> None:
+    def _narrow(self, piece: RawTable, name: str, fitting: set[str]) -> None:
         if not fitting:
             return
         self._possible[name] = self._possible.get(name, fitting) & fitting
@@ -128,10 +128,10 @@ class Meanings:
         settled: dict[str, Any] = {"decimal" if is_number else "date_order": min(possible)}
         return self._options.model_copy(update=settled)
 
-    def _column(self, piece: Grid, name: str, options: ReadOptions) -> _Column:
+    def _column(self, piece: RawTable, name: str, options: ReadOptions) -> _Column:
         cells, marks = _plainly_typed(piece.frame[name]), set(piece.decimal_marks)
         if cells.dtype == pl.String and options.types[name] == "number":
-            plain = Gathered(name not in options.formats, options.decimal, options.missing)
+            plain = ColumnBuilder(name not in options.formats, options.decimal, options.missing)
             plain.add(cells)
             if (numbers := plain.whole()) is not None and not plain.missing_words - {""}:
                 cells = numbers
@@ -145,7 +145,7 @@ class Meanings:
         return _Column(**vars(piece) | alone)
 
 
-def _changes(piece: Grid, name: str, remedy: str) -> DataError:
+def _changes(piece: RawTable, name: str, remedy: str) -> DataError:
     place = f"{piece.place} {piece.lines[0]}"
     message = f"Column {quoted(name)} is written another way from about {place} on. {remedy}"
     return DataError(message, "mixed_formats", name)

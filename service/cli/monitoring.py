@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.failures import Status
+from whytree.service.cli.errors import ExitStatus
 from whytree.service.cli.jobs import watching
 from whytree.service.cli.options import (
     Json,
@@ -44,7 +44,7 @@ def outcomes(
     for error in () if as_json else summary.errors[:MOST_SHOWN]:
         display.aside(f"Row {error.row + 1}: {error.message}")
     if summary.refused:
-        raise typer.Exit(Status.BAD_NEWS)
+        raise typer.Exit(ExitStatus.BAD_NEWS)
 
 
 @with_client

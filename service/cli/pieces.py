@@ -16,11 +16,11 @@ from typing import IO, NamedTuple
 import polars as pl
 
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading import dates, numbers, sources
+from whytree.service.datasets.reading import dates, decoding, numbers
 from whytree.service.datasets.reading.blocks import is_blank, read_blocks
 from whytree.service.datasets.reading.dialect import find_layout
-from whytree.service.datasets.reading.grid import Grid
-from whytree.service.datasets.reading.records import read_json
+from whytree.service.datasets.reading.json_rows import read_json
+from whytree.service.datasets.reading.raw_table import RawTable
 from whytree.service.datasets.reading.workbook import read_workbook
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
@@ -31,7 +31,7 @@ ANY_SIZE = Limits(rows=2**62, expanded_bytes=2**62, expansion_ratio=2**20)
 
 
 class Piece(NamedTuple):
-    grid: Grid
+    raw: RawTable
     is_report: bool
     """Whether its format is one in which people lay out reports."""
     spacers: frozenset[int] = frozenset()
@@ -40,26 +40,26 @@ class Piece(NamedTuple):
 
 def pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
     for piece in _pieces(path, options):
-        grid = piece.grid
+        raw = piece.raw
         if options.skip_lines:
-            grid = grid.where(~grid.lines.is_in(options.skip_lines))
-        if grid.lines.len():
-            yield piece._replace(grid=grid)
+            raw = raw.where(~raw.lines.is_in(options.skip_lines))
+        if raw.lines.len():
+            yield piece._replace(raw=raw)
 
 
 def _pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
-    with path.open("rb") as packed, sources.decompressed(packed, ANY_SIZE) as file:
-        file_format = options.format or sources.binary_format(file)
+    with path.open("rb") as packed, decoding.decompressed(packed, ANY_SIZE) as file:
+        file_format = options.format or decoding.binary_format(file)
         if file_format == "parquet":
-            yield from (Piece(grid, False) for grid in _parquet(file))
+            yield from (Piece(raw, False) for raw in _parquet(file))
         elif file_format == "xlsx":
             yield Piece(_workbook(file, options), True)
         else:
             notices: list[Notice] = []
-            with sources.decoded(file, options.encoding, notices) as text:
-                is_delimited = (file_format or sources.text_format(text)) == "csv"
+            with decoding.decoded(file, options.encoding, notices) as text:
+                is_delimited = (file_format or decoding.text_format(text)) == "csv"
                 for piece in _delimited(text, options) if is_delimited else _json(text):
-                    piece.grid.notices += notices
+                    piece.raw.notices += notices
                     yield piece
 
 
@@ -73,21 +73,21 @@ def _delimited(text: IO[str], options: ReadOptions) -> Iterator[Piece]:
         lines, spacers = pl.concat([held_lines, block.lines]), spacers.union(block.spacers)
         filled = (~is_blank(frame)).arg_true()
         end = filled[-1] + 1 if filled.len() else 0
-        grid = Grid(frame[:end], lines[:end], "line", list(layout.notices))
-        grid.separator = layout.dialect.separator
-        yield Piece(grid, True, spacers)
+        raw = RawTable(frame[:end], lines[:end], "line", list(layout.notices))
+        raw.separator = layout.dialect.separator
+        yield Piece(raw, True, spacers)
         held, held_lines = frame[end:], lines[end:]
         spacers = spacers.intersection(held_lines)
 
 
-def _workbook(file: IO[bytes], options: ReadOptions) -> Grid:
+def _workbook(file: IO[bytes], options: ReadOptions) -> RawTable:
     """A sheet stores 36 as 36.0 and a day as its midnight, which is not how they were written."""
-    grid = read_workbook(file, options, ANY_SIZE, keep_blank=True)
-    grid.frame = pl.DataFrame(
+    raw = read_workbook(file, options, ANY_SIZE, keep_blank=True)
+    raw.frame = pl.DataFrame(
         dates.narrowed(cells) if cells.dtype == pl.Datetime else numbers.narrowed(cells)
-        for cells in grid.frame
+        for cells in raw.frame
     )
-    return grid
+    return raw
 
 
 def _json(text: IO[str]) -> Iterator[Piece]:
@@ -100,14 +100,14 @@ def _json(text: IO[str]) -> Iterator[Piece]:
         # The empty object in front keeps a piece of one line from being taken for a document.
         piece = io.StringIO("{}" + "".join(lines))
         try:
-            grid = read_json(piece, ANY_SIZE, keep_blank=True)
+            raw = read_json(piece, ANY_SIZE, keep_blank=True)
         except DataError as error:
             if error.code != "empty_table":
                 counted = f" Lines are counted from line {before + 1:,}." if before else ""
                 raise DataError(error.message + counted, error.code, error.feature) from None
         else:
-            grid.frame, grid.lines = grid.frame[1:], grid.lines[1:] + before
-            yield Piece(grid, False)
+            raw.frame, raw.lines = raw.frame[1:], raw.lines[1:] + before
+            yield Piece(raw, False)
         before += len(lines)
 
 
@@ -119,12 +119,12 @@ def _is_in_lines(text: IO[str]) -> bool:
     return False
 
 
-def _parquet(file: IO[bytes]) -> Iterator[Grid]:
+def _parquet(file: IO[bytes]) -> Iterator[RawTable]:
     file.seek(0)
     try:
         table = pl.scan_parquet(file)
         for start in range(0, table.select(pl.len()).collect().item(), 5 * PIECE_ROWS):
             frame = table.slice(start, 5 * PIECE_ROWS).collect()
-            yield Grid(frame, pl.int_range(frame.height, eager=True) + start + 1, "row")
+            yield RawTable(frame, pl.int_range(frame.height, eager=True) + start + 1, "row")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise sources.unreadable("Parquet file", error) from None
+        raise decoding.unreadable("Parquet file", error) from None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.files import write_whole
 from whytree.service.cli.options import Json, ModelName, Output, VersionRef, json_file, with_client
+from whytree.service.cli.output import write_whole
 from whytree.service.cli.report import show_quality, show_version
 from whytree.service.cli.training import AcceptNewInputs, announce
 

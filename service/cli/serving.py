@@ -51,8 +51,8 @@ def demo(
     data_dir: DataDir = None,
 ) -> None:
     """Train on the German credit table, show a decision, and keep serving."""
+    from whytree.service.cli.demo import start_tour
     from whytree.service.cli.local_server import free_port, local_url
-    from whytree.service.cli.tour import start_tour
 
     os.environ.pop("WHYTREE_DATABASE_URL", None)  # a made-up decision belongs on no real log
     try:

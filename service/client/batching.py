@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from whytree.service.client.connection import Connection, Ref, given, route
 from whytree.service.client.errors import ApiError, json_in
-from whytree.service.client.tables import Row
+from whytree.service.client.serialization import Row
 
 BATCH_ROWS = 1000
 TOO_LARGE = 413

@@ -20,7 +20,7 @@ from whytree.core.data.features import quoted
 from whytree.core.errors import ParameterError
 from whytree.service.client.discovery import locate
 from whytree.service.client.errors import ApiError, JobError, NoAnswerError, json_in, problem_in
-from whytree.service.client.tables import json_body
+from whytree.service.client.serialization import json_body
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.jobs import UNFINISHED, Job
 

@@ -6,7 +6,7 @@ from typing import Any
 from whytree.core.errors import ParameterError
 from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
 from whytree.service.client.connection import Connection, Ref, checked_key, given, key_or_new, route
-from whytree.service.client.tables import json_reference, json_row, json_rows
+from whytree.service.client.serialization import json_reference, json_row, json_rows
 from whytree.service.schemas.decisions import (
     BatchAnswer,
     Decision,

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from whytree.service.client.connection import Connection, Ref, Watcher, given, route
 from whytree.service.client.registry import LIVE
-from whytree.service.client.tables import json_value, upload_of
+from whytree.service.client.serialization import json_value, upload_of
 from whytree.service.schemas.decisions import RecordedOutcome
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.monitoring import (

@@ -5,7 +5,7 @@ from typing import Any
 
 from whytree.service.client.connection import Ref, Watcher, key_or_new, route
 from whytree.service.client.registry import LIVE, RegistryCalls
-from whytree.service.client.tables import json_rows, upload_of
+from whytree.service.client.serialization import json_rows, upload_of
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.registry import ChangedDecisions, Version

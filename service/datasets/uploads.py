@@ -15,7 +15,7 @@ import polars as pl
 
 from whytree.core.errors import DataError
 from whytree.service.datasets import child, packing, reading, store
-from whytree.service.datasets.reading import grid, sources
+from whytree.service.datasets.reading import decoding, raw_table
 from whytree.service.datasets.reading.reader import Kinds
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import MIB
@@ -55,7 +55,7 @@ def read(settings: Settings, file: IO[bytes], options: ReadOptions, known: Kinds
 def _packed(
     file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
 ) -> Iterator[Packed]:
-    is_small = sources.size_of(file) <= SMALL_BYTES and not sources.can_expand(file)
+    is_small = decoding.size_of(file) <= SMALL_BYTES and not decoding.can_expand(file)
     try:
         with (_read_here if is_small else _read_apart)(file, options, settings, known) as packed:
             yield packed
@@ -81,7 +81,9 @@ def _read_here(
 def _read_apart(
     file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
 ) -> Iterator[Packed]:
-    memory = BASE_MEMORY + MEMORY_PER_BYTE * grid.allowance(sources.size_of(file), settings.limits)
+    memory = BASE_MEMORY + MEMORY_PER_BYTE * raw_table.allowance(
+        decoding.size_of(file), settings.limits
+    )
     request = json.dumps([options.model_dump(), settings.limits.model_dump(), known])
     arguments = [str(settings.worker_niceness), str(memory), request]
     # A parser that fails may quote the file, so its complaints stay out of the process log.

@@ -13,7 +13,7 @@ from tests.support.api import body_of, serving
 from tests.support.databases import prepare
 from tests.support.postgres import pgbouncer
 from tests.support.processes import Process
-from whytree.service.cli.failures import explain
+from whytree.service.cli.errors import explain
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
 from whytree.service.migrate import migrate, migration_transaction

@@ -1,13 +1,13 @@
 """The one reader of tables, for files and for rows that arrive as JSON.
 
-Each format becomes a `Grid` of named columns, and one set of rules then gives the cells their
+Each format becomes a `RawTable` of named columns, and one set of rules then gives the cells their
 meaning. The frames that come out hold only Int64, Float64, Boolean, Date, Datetime (microseconds,
 UTC) and String. What cannot be read, or can be read in two ways, raises a DataError.
 """
 
 from whytree.service.datasets.reading.header import match_name
 from whytree.service.datasets.reading.reader import (
-    Table,
+    ParsedTable,
     append_rows,
     conform,
     frame_from_rows,
@@ -16,7 +16,7 @@ from whytree.service.datasets.reading.reader import (
 )
 
 __all__ = [
-    "Table",
+    "ParsedTable",
     "append_rows",
     "conform",
     "frame_from_rows",

@@ -14,18 +14,18 @@ import polars as pl
 from whytree.service.datasets.reading import numbers
 from whytree.service.datasets.reading.blocks import read_blocks
 from whytree.service.datasets.reading.dialect import Layout
-from whytree.service.datasets.reading.grid import Grid, check_shape, no_rows
 from whytree.service.datasets.reading.missing import report_missing_words
+from whytree.service.datasets.reading.raw_table import RawTable, check_shape, no_rows
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import DecimalMark, ReadOptions
 
 
 def read_delimited(
     text: IO[str], layout: Layout, options: ReadOptions, limits: Limits, as_text: Collection[str]
-) -> Grid:
+) -> RawTable:
     """The columns in `as_text` are left as they were written."""
     columns = {
-        name: Gathered(name not in as_text, options.decimal, options.missing)
+        name: ColumnBuilder(name not in as_text, options.decimal, options.missing)
         for name in layout.names
     }
     native: dict[str, pl.DataType] = {}
@@ -47,18 +47,18 @@ def read_delimited(
                 again[name].append(block.frame[name])
         whole |= {name: pl.concat(parts) for name, parts in again.items()}
 
-    grid = Grid(
+    raw = RawTable(
         pl.DataFrame(whole), lines, "line", layout.notices, separator=layout.dialect.separator
     )
     for name, column in columns.items():
-        if column.mark and grid.frame[name].dtype == pl.Float64:
-            grid.decimal_marks.add(column.mark)
-        if grid.frame[name].dtype != pl.String:
-            report_missing_words(grid, name, column.missing_words)
-    return grid
+        if column.mark and raw.frame[name].dtype == pl.Float64:
+            raw.decimal_marks.add(column.mark)
+        if raw.frame[name].dtype != pl.String:
+            report_missing_words(raw, name, column.missing_words)
+    return raw
 
 
-class Gathered:
+class ColumnBuilder:
     """One column, as its blocks arrive."""
 
     def __init__(self, may_convert: bool, mark: DecimalMark | None, missing: list[str]) -> None:

@@ -11,8 +11,8 @@ from typing import IO, NamedTuple
 
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import header
-from whytree.service.datasets.reading.grid import check_shape
 from whytree.service.datasets.reading.header import HEAD_ROWS, Row
+from whytree.service.datasets.reading.raw_table import check_shape
 from whytree.service.infra.limits import MIB, Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions

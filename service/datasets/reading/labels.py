@@ -3,7 +3,7 @@
 import polars as pl
 
 from whytree.core.data.features import quoted
-from whytree.service.datasets.reading.grid import MOST_SHOWN, Grid
+from whytree.service.datasets.reading.raw_table import MOST_SHOWN, RawTable
 
 # Where letter case may carry meaning, as in the ratings Aa and AA, or Aaa and AAA.
 SHORT_CODE = r"^(\pL{1,2}|a{3}|[bc]aa|b{3}|c{3})[-+0-9]{0,2}$"
@@ -16,7 +16,7 @@ def folded(text: pl.Series) -> pl.Series:
     return lower.str.replace_all(r"\s+", " ").str.replace(r"(\pL{2})\.$", "$1")
 
 
-def merged(grid: Grid, column: str, spellings: pl.DataFrame, is_settled: bool) -> pl.Series:
+def merged(raw: RawTable, column: str, spellings: pl.DataFrame, is_settled: bool) -> pl.Series:
     """For each of `spellings` (text and count), the most common spelling of its label."""
     spellings = spellings.with_columns(key=folded(spellings["text"]))
     if spellings["key"].n_unique() == spellings.height:
@@ -25,20 +25,20 @@ def merged(grid: Grid, column: str, spellings: pl.DataFrame, is_settled: bool) -
     spellings = spellings.with_columns(label=commonest, total=pl.col("count").sum().over("key"))
     rarer = spellings.filter(pl.col("text") != pl.col("label"))
     if not is_settled:
-        _check_codes(grid, column, rarer)
+        _check_codes(raw, column, rarer)
     pairs = rarer.head(MOST_SHOWN).select("text", "label").iter_rows()
     shown = ", ".join(f"{quoted(text)} as {quoted(label)}" for text, label in pairs)
     message = (
         f"Merged other spellings of a label in {rarer['count'].sum():,} of the rows, such as "
         f"{shown}. Give `labels=exact` to keep them apart."
     )
-    grid.notice("labels_merged", column, message)
+    raw.notice("labels_merged", column, message)
     return spellings["label"]
 
 
-def _check_codes(grid: Grid, column: str, rarer: pl.DataFrame) -> None:
+def _check_codes(raw: RawTable, column: str, rarer: pl.DataFrame) -> None:
     count, key = pl.col("count"), pl.col("key")
-    is_repeated = (count > 1) | (grid.frame.height <= 20)
+    is_repeated = (count > 1) | (raw.frame.height <= 20)
     is_common = (count >= 20) | (is_repeated & (10 * count >= pl.col("total")))
     codes = rarer.filter(is_common, key.str.contains(SHORT_CODE), ~key.is_in(SHORT_WORDS))
     if codes.height:
@@ -46,7 +46,7 @@ def _check_codes(grid: Grid, column: str, rarer: pl.DataFrame) -> None:
             f"and {quoted(codes['label'][0])} are both common, and may be different codes. "
             "Give `labels=exact` to keep them apart, or `labels=merge` to make them one."
         )
-        raise grid.refusal_of(column, codes["text"].head(1), "ambiguous_labels", reason)
+        raise raw.refusal_of(column, codes["text"].head(1), "ambiguous_labels", reason)
 
 
 def respelled(new: pl.Series, known: pl.Series) -> pl.Series:

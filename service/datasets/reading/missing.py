@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from whytree.service.datasets.reading.grid import Grid, listed
+from whytree.service.datasets.reading.raw_table import RawTable, listed
 
 SPREADSHEET_ERRORS = (
     *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
@@ -21,6 +21,6 @@ def is_missing_word(text: pl.Series, declared: Iterable[str] = ()) -> pl.Series:
     return is_one_of(text, [*WORDS, *SPREADSHEET_ERRORS, *declared])
 
 
-def report_missing_words(grid: Grid, column: str, words: Collection[str]) -> None:
+def report_missing_words(raw: RawTable, column: str, words: Collection[str]) -> None:
     if found := sorted({word.strip() for word in words} - {""}):
-        grid.notice("missing_words", column, f"Read as missing: {listed(found)}.")
+        raw.notice("missing_words", column, f"Read as missing: {listed(found)}.")

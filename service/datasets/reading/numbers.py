@@ -70,7 +70,7 @@ def is_too_long(whole: pl.Series) -> pl.Series:
     return ~whole.is_between(-LARGEST_EXACT, LARGEST_EXACT)
 
 
-def plainly(text: pl.Series) -> pl.Series:
+def normalized(text: pl.Series) -> pl.Series:
     """Ordinary digits and spaces, with the sign in front."""
     return (
         text.str.replace(r"([0-9])\p{No}", "$1^")  # or 5² would become 52
@@ -83,7 +83,7 @@ def plainly(text: pl.Series) -> pl.Series:
     )
 
 
-def unmarked(value: float) -> str:
+def without_decimal_mark(value: float) -> str:
     """1.125 as 1125e-3, which reads the same whatever the decimal mark is."""
     digits, _, exponent = repr(value).removesuffix(".0").partition("e")
     whole, _, fraction = digits.partition(".")
@@ -93,7 +93,7 @@ def unmarked(value: float) -> str:
 
 
 def might_be(text: pl.Series) -> pl.Series:
-    return plainly(text).str.contains(rf"{UNIT}|^[-+0-9.,' ]+([eE][-+]?[0-9]+)?$")
+    return normalized(text).str.contains(rf"{UNIT}|^[-+0-9.,' ]+([eE][-+]?[0-9]+)?$")
 
 
 def units(text: pl.Series) -> pl.Series:

@@ -6,34 +6,34 @@ import polars as pl
 
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading import grid, header
-from whytree.service.datasets.reading.sources import size_of, unreadable
+from whytree.service.datasets.reading import header, raw_table
+from whytree.service.datasets.reading.decoding import size_of, unreadable
 from whytree.service.infra.limits import Limits
 
 
-def read_parquet(file: IO[bytes], limits: Limits) -> grid.Grid:
+def read_parquet(file: IO[bytes], limits: Limits) -> raw_table.RawTable:
     size = size_of(file)
     file.seek(0)
     try:
         table = pl.scan_parquet(file)
         schema, rows = table.collect_schema(), table.select(pl.len()).collect().item()
-        grid.check_shape(rows, len(schema), limits)
-        grid.check_expansion(size, rows * len(schema) * grid.CELL_BYTES, limits)
+        raw_table.check_shape(rows, len(schema), limits)
+        raw_table.check_expansion(size, rows * len(schema) * raw_table.CELL_BYTES, limits)
         _check_types(schema)
         frame = table.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable("Parquet file", error) from None
     if frame.is_empty():
-        raise grid.no_rows()
+        raise raw_table.no_rows()
     columns = dict(zip(header.column_names(frame.columns), map(_widened, frame), strict=True))
     texts = (cells for cells in columns.values() if cells.dtype == pl.String)
     characters = sum(int(cells.str.len_bytes().cast(pl.Int64).sum()) for cells in texts)
-    grid.check_expansion(size, characters, limits)
-    return grid_of(pl.DataFrame(columns))
+    raw_table.check_expansion(size, characters, limits)
+    return from_frame(pl.DataFrame(columns))
 
 
-def grid_of(frame: pl.DataFrame) -> grid.Grid:
-    return grid.Grid(frame, pl.int_range(1, frame.height + 1, eager=True), "row")
+def from_frame(frame: pl.DataFrame) -> raw_table.RawTable:
+    return raw_table.RawTable(frame, pl.int_range(1, frame.height + 1, eager=True), "row")
 
 
 def _check_types(schema: pl.Schema) -> None:

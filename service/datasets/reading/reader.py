@@ -10,15 +10,15 @@ from whytree.core.data.features import quoted
 from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
 from whytree.service.datasets.packing import kind_of
-from whytree.service.datasets.reading import header, labels, odd_rows, sources
+from whytree.service.datasets.reading import decoding, header, labels, non_data_rows
 from whytree.service.datasets.reading.blocks import is_blank
-from whytree.service.datasets.reading.columns import typed
+from whytree.service.datasets.reading.column_parser import parse_columns
 from whytree.service.datasets.reading.delimited import read_delimited
 from whytree.service.datasets.reading.dialect import find_layout
-from whytree.service.datasets.reading.grid import Grid, check_shape, no_rows
+from whytree.service.datasets.reading.json_rows import read_json, read_objects
 from whytree.service.datasets.reading.numbers import MARKS
-from whytree.service.datasets.reading.parquet import grid_of, read_parquet
-from whytree.service.datasets.reading.records import read_json, read_records
+from whytree.service.datasets.reading.parquet import from_frame, read_parquet
+from whytree.service.datasets.reading.raw_table import RawTable, check_shape, no_rows
 from whytree.service.datasets.reading.workbook import read_workbook
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
@@ -29,7 +29,7 @@ Kinds = Mapping[str, Kind]
 Rows = Sequence[Mapping[str, Any]]
 
 
-class Table(NamedTuple):
+class ParsedTable(NamedTuple):
     frame: pl.DataFrame
     notices: list[Notice]
 
@@ -39,7 +39,7 @@ def read_table(
     options: ReadOptions | None = None,
     limits: Limits | None = None,
     known: Kinds | None = None,
-) -> Table:
+) -> ParsedTable:
     """Read a file of any supported format, whatever its name.
 
     With `known`, such as a model's features, nothing is guessed again: those columns get these
@@ -51,17 +51,17 @@ def read_table(
 
 def read_file(
     file: IO[bytes], options: ReadOptions, limits: Limits, known: Kinds | None = None
-) -> Table:
-    with sources.decompressed(file, limits) as plain:
-        grid, is_report = _grid(plain, options, limits, known)
-    with sources.doubting_the_encoding(grid.notices):
-        return _table(grid, options, limits, known, is_report)
+) -> ParsedTable:
+    with decoding.decompressed(file, limits) as plain:
+        raw, is_report = _grid(plain, options, limits, known)
+    with decoding.with_encoding_hint(raw.notices):
+        return _table(raw, options, limits, known, is_report)
 
 
-def frame_from_rows(rows: Rows, limits: Limits, known: Kinds | None = None) -> Table:
-    grid = read_records(enumerate(rows, 1), limits, "row")
+def frame_from_rows(rows: Rows, limits: Limits, known: Kinds | None = None) -> ParsedTable:
+    raw = read_objects(enumerate(rows, 1), limits, "row")
     try:
-        return _table(grid, ReadOptions(), limits, known)
+        return _table(raw, ReadOptions(), limits, known)
     except DataError as error:
         message = f"{error.message} To give options, upload the rows as a dataset."
         raise DataError(message, error.code, error.feature) from None
@@ -74,11 +74,11 @@ def conform(frame: pl.DataFrame, known: Kinds) -> pl.DataFrame:
     if not differing:
         return frame
     return frame.with_columns(
-        _table(grid_of(pl.DataFrame(differing)), ReadOptions(), Limits(), known).frame
+        _table(from_frame(pl.DataFrame(differing)), ReadOptions(), Limits(), known).frame
     )
 
 
-def append_rows(base: pl.DataFrame, rows: Rows, limits: Limits) -> Table:
+def append_rows(base: pl.DataFrame, rows: Rows, limits: Limits) -> ParsedTable:
     """`base`, followed by `rows` read by its columns and spelled like its labels."""
     check_shape(base.height + len(rows), base.width, limits)
     added, notices = frame_from_rows(rows, limits, {c.name: kind_of(c.dtype) for c in base})
@@ -92,64 +92,68 @@ def append_rows(base: pl.DataFrame, rows: Rows, limits: Limits) -> Table:
             raise DataError(message, "missing_column", cells.name)
     texts = added.select(pl.col(pl.String))
     added = added.with_columns(labels.respelled(c, base[c.name]).alias(c.name) for c in texts)
-    return Table(pl.concat([base, added], how="diagonal_relaxed"), notices)
+    return ParsedTable(pl.concat([base, added], how="diagonal_relaxed"), notices)
 
 
 def _grid(
     file: IO[bytes], options: ReadOptions, limits: Limits, known: Kinds | None
-) -> tuple[Grid, bool]:
-    """The grid, and whether its format is one in which people lay out reports."""
-    file_format = options.format or sources.binary_format(file)
+) -> tuple[RawTable, bool]:
+    """The raw, and whether its format is one in which people lay out reports."""
+    file_format = options.format or decoding.binary_format(file)
     if file_format == "parquet":
         return read_parquet(file, limits), False
     if file_format == "xlsx":
         return read_workbook(file, options, limits), True
     notices: list[Notice] = []
-    with sources.decoded(file, options.encoding, notices) as text:
-        is_delimited = (file_format or sources.text_format(text)) == "csv"
+    with decoding.decoded(file, options.encoding, notices) as text:
+        is_delimited = (file_format or decoding.text_format(text)) == "csv"
         if is_delimited:
             layout = find_layout(text, options, limits)
             declared = _declared(options, list(map(header.shown_name, layout.names)), known)
             as_text = {name for name, kind in declared.types.items() if kind != "number"}
-            grid = read_delimited(text, layout, options, limits, as_text | set(declared.formats))
+            raw = read_delimited(text, layout, options, limits, as_text | set(declared.formats))
         else:
-            grid = read_json(text, limits)
-    grid.notices += notices
-    return grid, is_delimited
+            raw = read_json(text, limits)
+    raw.notices += notices
+    return raw, is_delimited
 
 
 def _table(
-    grid: Grid, options: ReadOptions, limits: Limits, known: Kinds | None, is_report: bool = False
-) -> Table:
+    raw: RawTable,
+    options: ReadOptions,
+    limits: Limits,
+    known: Kinds | None,
+    is_report: bool = False,
+) -> ParsedTable:
     if options.skip_lines and not is_report:  # a report's reader has left them out already
-        grid = grid.where(~grid.lines.is_in(options.skip_lines))
-        if grid.lines.is_empty():
+        raw = raw.where(~raw.lines.is_in(options.skip_lines))
+        if raw.lines.is_empty():
             raise no_rows()
-    _name_unnamed_columns(grid)
-    options = _declared(options, grid.frame.columns, known)
+    _name_unnamed_columns(raw)
+    options = _declared(options, raw.frame.columns, known)
     if is_report:
-        odd_rows.check_written_rows(grid, options)
-    frame = typed(grid, options, limits)
+        non_data_rows.check_text(raw, options)
+    frame = parse_columns(raw, options, limits)
     if is_report:
-        odd_rows.check_sums(grid, frame, options)
-    if frame.width == 1 and grid.separator and not (options.separator or known):
+        non_data_rows.check_sums(raw, frame, options)
+    if frame.width == 1 and raw.separator and not (options.separator or known):
         message = "The table has a single column. If it should have more, give its `separator`."
-        grid.notice("one_column", None, message)
-    return Table(frame.rename(_renaming(frame.columns, known or {})), grid.notices)
+        raw.notice("one_column", None, message)
+    return ParsedTable(frame.rename(_renaming(frame.columns, known or {})), raw.notices)
 
 
-def _name_unnamed_columns(grid: Grid) -> None:
+def _name_unnamed_columns(raw: RawTable) -> None:
     """An empty one is what a trailing separator leaves."""
-    for stand_in in filter(header.is_unnamed, grid.frame.columns):
-        if is_blank(grid.frame[[stand_in]]).all():
-            grid.frame = grid.frame.drop(stand_in)
+    for stand_in in filter(header.is_unnamed, raw.frame.columns):
+        if is_blank(raw.frame[[stand_in]]).all():
+            raw.frame = raw.frame.drop(stand_in)
             continue
         name = header.shown_name(stand_in)
-        while name in grid.frame.columns:
+        while name in raw.frame.columns:
             name += "_"
-        grid.frame = grid.frame.rename({stand_in: name})
+        raw.frame = raw.frame.rename({stand_in: name})
         message = "This column has no name. If it only numbers the rows, `ignore` it in training."
-        grid.notice("unnamed_column", name, message)
+        raw.notice("unnamed_column", name, message)
 
 
 def _renaming(names: Sequence[str], known: Kinds) -> dict[str, str]:

@@ -20,9 +20,9 @@ from python_calamine import (
 
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading import grid, header
-from whytree.service.datasets.reading.cells import grid_of_values
-from whytree.service.datasets.reading.sources import size_of, unreadable
+from whytree.service.datasets.reading import header, raw_table
+from whytree.service.datasets.reading.decoding import size_of, unreadable
+from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
@@ -30,7 +30,7 @@ from whytree.service.schemas.datasets import ReadOptions
 
 def read_workbook(
     file: IO[bytes], options: ReadOptions, limits: Limits, keep_blank: bool = False
-) -> grid.Grid:
+) -> raw_table.RawTable:
     """With `keep_blank`, the blank rows between the header and the last row stay."""
     size = size_of(file)
     try:
@@ -44,8 +44,8 @@ def read_workbook(
             message = "The sheet spans too many cells. Clear those far outside the table."
             raise DataError(message, "too_large") from None
         raise unreadable("workbook", error) from None
-    grid.check_shape(sheet.height - 1, sheet.width, limits)
-    grid.check_expansion(size, sheet.height * sheet.width * grid.CELL_BYTES, limits)
+    raw_table.check_shape(sheet.height - 1, sheet.width, limits)
+    raw_table.check_expansion(size, sheet.height * sheet.width * raw_table.CELL_BYTES, limits)
 
     rows = _rows(sheet, options, size, limits)
     head = list(islice(rows, header.HEAD_ROWS))
@@ -56,7 +56,7 @@ def read_workbook(
     names = header.column_names(written[at].cells)
     body = dict(chain(head[at + 1 :], rows))
     if not body:
-        raise grid.no_rows()
+        raise raw_table.no_rows()
     if keep_blank:
         lines, blank = range(written[at].line + 1, max(body) + 1), [""] * len(names)
         body = {line: body.get(line, blank) for line in lines if line not in options.skip_lines}
@@ -64,14 +64,14 @@ def read_workbook(
         (name, [None if row[position] == "" else row[position] for row in body.values()])
         for position, name in enumerate(names)
     )
-    read = grid_of_values(columns, list(body), "row")
+    read = from_values(columns, list(body), "row")
     read.notices = notices + header.title_notices(written[:at], written[at])
     return read
 
 
 def _check_archive(file: IO[bytes], size: int, limits: Limits) -> None:
     with zipfile.ZipFile(file) as parts:
-        grid.check_expansion(size, sum(part.file_size for part in parts.filelist), limits)
+        raw_table.check_expansion(size, sum(part.file_size for part in parts.filelist), limits)
         if not any(name.endswith(".xml") for name in parts.namelist()):
             message = (
                 "This is a zip archive, not a workbook. Send the file inside it, or gzip that."
@@ -87,17 +87,19 @@ def _choose_sheet(
     if wanted is not None:
         names = [sheet.name for sheet in sheets]
         if (name := header.match_name(wanted, names)) is None:
-            message = f"There is no sheet {wanted!r}. The workbook has {grid.listed(names)}."
+            message = f"There is no sheet {wanted!r}. The workbook has {raw_table.listed(names)}."
             raise DataError(message, "bad_option")
         return load(name), []
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     loaded = map(load, visible)
     tables = list(islice((sheet for sheet in loaded if sheet.height > 1 and sheet.width > 1), 2))
     if len(tables) > 1:
-        message = f"The workbook has several tables: {grid.listed(visible)}. Give `sheet=NAME`."
+        message = (
+            f"The workbook has several tables: {raw_table.listed(visible)}. Give `sheet=NAME`."
+        )
         raise DataError(message, "ambiguous_sheet")
     if not visible:
-        raise grid.no_rows()
+        raise raw_table.no_rows()
     sheet = tables[0] if tables else load(visible[0])
     message = f"The sheet {sheet.name!r} was read. For another, give `sheet`."
     return sheet, [Notice(code="sheet", message=message)] if len(visible) > 1 else []
@@ -140,7 +142,7 @@ def _rows(
     for line, cells in enumerate(_shown_rows(sheet), 1):
         texts = [cell for cell in cells if type(cell) is str]
         characters += sum(map(len, texts))  # one stored text can fill any number of cells
-        grid.check_expansion(size, characters, limits)
+        raw_table.check_expansion(size, characters, limits)
         is_blank = len(texts) == len(cells) and not any(map(str.strip, texts))
         if not is_blank and line >= (options.header_line or 1) and line not in skipped:
             yield line, cells

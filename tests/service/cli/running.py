@@ -10,7 +10,7 @@ from unittest import mock
 
 from tests.support.databases import ADMIN_KEY
 from whytree.service.cli import main
-from whytree.service.cli.failures import Status
+from whytree.service.cli.errors import ExitStatus
 
 
 class Ran(NamedTuple):
@@ -46,5 +46,5 @@ def run_whytree(api, *arguments, is_terminal=False, **environment):
         except SystemExit as ending:
             status = ending.code
     ran = Ran(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
-    assert status != Status.BUG, ran.err
+    assert status != ExitStatus.BUG, ran.err
     return ran

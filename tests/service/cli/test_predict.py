@@ -14,7 +14,7 @@ import pytest
 from tests.service.reading.files import parquet, workbook
 from tests.support.databases import ADMIN_KEY
 from whytree import Client, NoAnswerError, TreeClassifier
-from whytree.service.cli import cases, pieces, results
+from whytree.service.cli import pieces, predict_input, predict_output
 from whytree.service.datasets.reading import blocks
 
 TABLE = pl.DataFrame(
@@ -32,7 +32,7 @@ def _tiny_pieces(monkeypatch):
     monkeypatch.setattr(blocks, "FIRST_BLOCK_CHARACTERS", 100)
     monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 100)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 3)
-    monkeypatch.setattr(cases, "BATCH_ROWS", 4)
+    monkeypatch.setattr(predict_input, "BATCH_ROWS", 4)
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ GAPPY_FILES = {
 
 @pytest.mark.parametrize("form", GAPPY_FILES)
 def test_a_row_of_empty_cells_is_decided_in_its_place(predict, recorded, monkeypatch, form):
-    monkeypatch.setattr(cases, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(predict_input, "BATCH_ROWS", 1000)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 30)
     Path("in").write_bytes(GAPPY_FILES[form])
     run = predict(None)
@@ -233,7 +233,9 @@ def test_a_broken_run_keeps_the_old_output_and_resumes(
 
 
 def test_a_terminated_run_leaves_no_rows_behind(predict, monkeypatch):
-    monkeypatch.setattr(results.Results, "add", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        predict_output.Results, "add", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
     run = predict(TABLE.write_csv(), "-o", "out.csv")
     assert (run.status, "--resume" in run.err, [*Path().iterdir()]) == (143, True, [Path("in")])
 

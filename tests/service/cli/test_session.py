@@ -12,7 +12,7 @@ import pytest
 from tests.support.credit import CSV, FRAME, POLICY, ROWS, credit_model, publish_model
 from tests.support.processes import free_port
 from whytree.service import cli
-from whytree.service.cli.files import write_whole
+from whytree.service.cli.output import write_whole
 from whytree.service.client import connection
 
 HOSTILE = "[bold red]x[/nothing]\x1b]0;title\x07\x9b2J"

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 
-class Status(IntEnum):
+class ExitStatus(IntEnum):
     BAD_NEWS = 1
     """The command did its work, and found refused rows or a broken log."""
     REFUSED = 2
@@ -24,17 +24,17 @@ def explain(error: Exception) -> str | None:
     return _explain_setup(error)
 
 
-def status_of(error: Exception) -> Status:
+def status_of(error: Exception) -> ExitStatus:
     from whytree.service.schemas.problem import Problem
 
     if isinstance(error, ConnectionError):
-        return Status.UNAVAILABLE
+        return ExitStatus.UNAVAILABLE
     if not isinstance(error, Problem):
-        return Status.REFUSED
+        return ExitStatus.REFUSED
     if error.status in (401, 403):
-        return Status.NOT_ALLOWED
+        return ExitStatus.NOT_ALLOWED
     is_passing = error.status == 429 or error.status >= 500
-    return Status.UNAVAILABLE if is_passing else Status.REFUSED
+    return ExitStatus.UNAVAILABLE if is_passing else ExitStatus.REFUSED
 
 
 def _explain_setup(error: Exception) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.failures import Status
+from whytree.service.cli.errors import ExitStatus
 from whytree.service.cli.options import (
     Json,
     ModelName,
@@ -22,7 +22,7 @@ from whytree.service.cli.options import (
 from whytree.service.cli.runs import Run
 
 if TYPE_CHECKING:
-    from whytree.service.cli.cases import Cases, Result
+    from whytree.service.cli.predict_input import Cases, Result
     from whytree.service.client import Client
     from whytree.service.schemas.datasets import Kind, ReadOptions
     from whytree.service.schemas.registry import Version
@@ -48,8 +48,8 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Decide every row of a file, on record, and write the rows out with their answers."""
-    from whytree.service.cli.cases import CaseFile
-    from whytree.service.cli.results import results_file
+    from whytree.service.cli.predict_input import CaseFile
+    from whytree.service.cli.predict_output import results_file
     from whytree.service.client.discovery import locate
 
     _check_paths(file, output)
@@ -72,7 +72,7 @@ def predict(
         _decide(client, model, version, run, case_file, write)
     tally.show(as_json and output is not None)
     if tally.refused:
-        raise typer.Exit(Status.BAD_NEWS)
+        raise typer.Exit(ExitStatus.BAD_NEWS)
 
 
 def _check_paths(file: Path, output: Path | None) -> None:

@@ -14,7 +14,7 @@ import httpx
 import typer
 
 from whytree.service.auth.bootstrap import key_path
-from whytree.service.cli.failures import explain
+from whytree.service.cli.errors import explain
 from whytree.service.cli.local_server import admin_key
 from whytree.service.client import Client
 from whytree.service.infra.settings import Settings

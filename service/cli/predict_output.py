@@ -10,8 +10,8 @@ import polars as pl
 import typer
 
 from whytree.core.data.features import text_of
-from whytree.service.cli.cases import CaseFile, Result
-from whytree.service.cli.files import destination
+from whytree.service.cli.output import destination
+from whytree.service.cli.predict_input import CaseFile, Result
 from whytree.service.infra.spreadsheet import without_formulas
 from whytree.service.schemas.registry import Version
 

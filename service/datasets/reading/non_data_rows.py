@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading.grid import Grid, listed
 from whytree.service.datasets.reading.header import Row, is_value, value_columns
 from whytree.service.datasets.reading.missing import is_missing_word
+from whytree.service.datasets.reading.raw_table import RawTable, listed
 from whytree.service.schemas.datasets import ReadOptions
 
 TOTAL = (
@@ -21,22 +21,22 @@ SUBTOTAL = r"(?i)^\s*(sub-? ?total|zwischensumme|sous-total)\b"
 LAST_ROWS = 3
 
 
-def check_written_rows(grid: Grid, options: ReadOptions) -> None:
+def check_text(raw: RawTable, options: ReadOptions) -> None:
     """What shows before the columns have their types."""
-    text = grid.frame.select(pl.col(pl.String))
-    if text.width == 0 or grid.frame.height < 2:
+    text = raw.frame.select(pl.col(pl.String))
+    if text.width == 0 or raw.frame.height < 2:
         return
     for row in _units(text, options):
-        _refuse(grid, row, options, "units_row", "a row of units or a second header")
-    for row in _repeated_headers(text) if text.width == grid.frame.width else ():
-        _refuse(grid, row, options, "repeated_header", "the header again")
+        _refuse(raw, row, options, "units_row", "a row of units or a second header")
+    for row in _repeated_headers(text) if text.width == raw.frame.width else ():
+        _refuse(raw, row, options, "repeated_header", "the header again")
     for row in (*_subtotals(text), *_labelled_totals(text)):
-        _refuse(grid, row, options, "totals_row", "a totals row")
-    if _ends_in_a_note(grid.frame):
-        _refuse(grid, grid.frame.height - 1, options, "footer_row", "a footer")
+        _refuse(raw, row, options, "totals_row", "a totals row")
+    if _ends_in_a_note(raw.frame):
+        _refuse(raw, raw.frame.height - 1, options, "footer_row", "a footer")
 
 
-def check_sums(grid: Grid, frame: pl.DataFrame, options: ReadOptions) -> None:
+def check_sums(raw: RawTable, frame: pl.DataFrame, options: ReadOptions) -> None:
     """A last row that adds up the others is a total, whatever its label."""
     if frame.height < 4:
         return
@@ -46,7 +46,7 @@ def check_sums(grid: Grid, frame: pl.DataFrame, options: ReadOptions) -> None:
         is_evidence = [(cells != 0).sum() > 3 for cells in amounts]
         is_bare = len(filled) == len(amounts) < frame.width
         if sum(is_evidence) >= (1 if is_bare else 2):
-            _refuse(grid, frame.height - 1, options, "totals_row", "a totals row")
+            _refuse(raw, frame.height - 1, options, "totals_row", "a totals row")
 
 
 def _ends_in_its_sum(cells: pl.Series) -> bool:
@@ -54,10 +54,10 @@ def _ends_in_its_sum(cells: pl.Series) -> bool:
     return bool(abs(cells[-1] - total) <= 1e-6 * abs(total))
 
 
-def _refuse(grid: Grid, row: int, options: ReadOptions, code: str, what: str) -> None:
-    line = grid.lines[row]
+def _refuse(raw: RawTable, row: int, options: ReadOptions, code: str, what: str) -> None:
+    line = raw.lines[row]
     if line not in options.keep_lines:
-        cells = listed(cell for cell in grid.frame.row(row) if cell not in (None, ""))
+        cells = listed(cell for cell in raw.frame.row(row) if cell not in (None, ""))
         message = (
             f"Line {line} looks like {what}: {cells}. Give `skip_lines={line}` to leave it out, "
             f"or `keep_lines={line}` if it is data."

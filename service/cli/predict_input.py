@@ -13,9 +13,9 @@ from whytree.core.errors import DataError
 from whytree.service.cli.meanings import Meaning, Meanings
 from whytree.service.cli.pieces import Piece, pieces
 from whytree.service.client.batching import BATCH_ROWS
-from whytree.service.datasets.reading import header, odd_rows, sources
+from whytree.service.datasets.reading import decoding, header, non_data_rows
 from whytree.service.datasets.reading.blocks import is_blank
-from whytree.service.datasets.reading.grid import Grid, no_rows
+from whytree.service.datasets.reading.raw_table import RawTable, no_rows
 from whytree.service.schemas.audit import Reference
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import Kind, ReadOptions
@@ -91,62 +91,62 @@ class CaseFile:
             self._take_stock(piece)
         if not self.rows:
             raise no_rows()
-        with sources.doubting_the_encoding(self.notices):
+        with decoding.with_encoding_hint(self.notices):
             self._match_columns()
             self._check_cells()
 
     def __iter__(self) -> Iterator[Cases]:
         for piece in self._pieces():
-            meanings = self._read(piece.grid)
-            for start in range(0, piece.grid.frame.height, BATCH_ROWS):
+            meanings = self._read(piece.raw)
+            for start in range(0, piece.raw.frame.height, BATCH_ROWS):
                 yield self._cases(piece, meanings, start)
 
     def _take_stock(self, piece: Piece) -> None:
         """A column with neither a name nor values is what a trailing separator leaves."""
-        grid = piece.grid
-        self.rows += grid.lines.len()
-        self.separator = grid.separator
-        self._note(grid.notices)
-        for name in grid.frame.columns:
-            if not (header.is_unnamed(name) and is_blank(grid.frame[[name]]).all()):
+        raw = piece.raw
+        self.rows += raw.lines.len()
+        self.separator = raw.separator
+        self._note(raw.notices)
+        for name in raw.frame.columns:
+            if not (header.is_unnamed(name) and is_blank(raw.frame[[name]]).all()):
                 self._columns[name] = None
         self._note_blank_rows(piece)
 
     def _note_blank_rows(self, piece: Piece) -> None:
-        grid, _, spacers = piece
-        blank = grid.lines.filter(is_blank(grid.frame)) if grid.frame.width else grid.lines
+        raw, _, spacers = piece
+        blank = raw.lines.filter(is_blank(raw.frame)) if raw.frame.width else raw.lines
         is_spacer = blank.is_in(list(spacers))
         for code, lines, fate in (
             ("empty_rows", blank.filter(~is_spacer), "has only empty cells, and gets a decision"),
             ("empty_lines", blank.filter(is_spacer), "is empty, and only keeps its place"),
         ):
             if lines.len():
-                message = f"{grid.place.title()} {lines[0]} {fate}. So does any other like it."
+                message = f"{raw.place.title()} {lines[0]} {fate}. So does any other like it."
                 self._note([Notice(code=code, message=message)])
 
     def _check_cells(self) -> None:
         """Twice through the file, as how a cell is to be read may be settled by a later one."""
-        for grid, is_report in self._filled_rows():
+        for raw, is_report in self._filled_rows():
             if is_report:
-                odd_rows.check_written_rows(grid, self._options)
+                non_data_rows.check_text(raw, self._options)
             for name in self._sent:
-                self._meanings.survey(grid, name)
-        for grid, is_report in self._filled_rows():
-            meanings = self._read(grid)
+                self._meanings.survey(raw, name)
+        for raw, is_report in self._filled_rows():
+            meanings = self._read(raw)
             if is_report:
                 values = (meaning.values for meaning in meanings.values())
-                odd_rows.check_sums(grid, grid.frame.with_columns(values), self._options)
+                non_data_rows.check_sums(raw, raw.frame.with_columns(values), self._options)
 
-    def _filled_rows(self) -> Iterator[tuple[Grid, bool]]:
-        for grid, is_report, _ in self._pieces():
-            yield grid.where(~is_blank(grid.frame)) if is_report else grid, is_report
+    def _filled_rows(self) -> Iterator[tuple[RawTable, bool]]:
+        for raw, is_report, _ in self._pieces():
+            yield raw.where(~is_blank(raw.frame)) if is_report else raw, is_report
 
     def _pieces(self) -> Iterator[Piece]:
         """Each with all the file's columns, though a piece of JSON Lines may lack some."""
         for piece in pieces(self._path, self._options):
-            frame = piece.grid.frame
-            nothing = pl.repeat(None, piece.grid.lines.len(), dtype=pl.String, eager=True)
-            piece.grid.frame = pl.DataFrame(
+            frame = piece.raw.frame
+            nothing = pl.repeat(None, piece.raw.lines.len(), dtype=pl.String, eager=True)
+            piece.raw.frame = pl.DataFrame(
                 {
                     header.shown_name(name): frame.get_column(name, default=nothing)
                     for name in self._columns
@@ -203,7 +203,7 @@ class CaseFile:
             raise DataError(message, "unknown_column", wanted)
         return name
 
-    def _read(self, piece: Grid) -> dict[str, Meaning]:
+    def _read(self, piece: RawTable) -> dict[str, Meaning]:
         names = dict.fromkeys([*self._sent, *filter(None, [self._reference])])
         meanings = {name: self._meanings.read(piece, name) for name in names}
         for meaning in meanings.values():
@@ -215,12 +215,12 @@ class CaseFile:
             self._notices.setdefault((notice.code, notice.feature), notice)
 
     def _cases(self, piece: Piece, meanings: dict[str, Meaning], start: int) -> Cases:
-        grid, span = piece.grid, slice(start, start + BATCH_ROWS)
-        lines = grid.lines[span].to_list()
+        raw, span = piece.raw, slice(start, start + BATCH_ROWS)
+        lines = raw.lines[span].to_list()
         values = {sent: meanings[name].values[span] for name, sent in self._sent.items()}
         rows = pl.DataFrame(values).to_dicts() or [{} for _ in lines]
         spacers: dict[int, Result] = {at: {} for at, n in enumerate(lines) if n in piece.spacers}
-        cases = Cases(grid.frame[span], lines, grid.place, rows, [None] * len(rows), spacers)
+        cases = Cases(raw.frame[span], lines, raw.place, rows, [None] * len(rows), spacers)
         for name, meaning in meanings.items():
             for at in range(len(rows)) if meaning.strays else ():
                 if start + at in meaning.strays:

@@ -8,21 +8,21 @@ import polars as pl
 
 from whytree.core.data.features import quoted, text_of
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading.grid import Grid, Stored
 from whytree.service.datasets.reading.header import shown_name
 from whytree.service.datasets.reading.missing import is_missing_word
 from whytree.service.datasets.reading.numbers import LARGEST_EXACT
+from whytree.service.datasets.reading.raw_table import RawTable, Stored
 
 
-def grid_of_values(
+def from_values(
     columns: Iterable[tuple[str, Sequence[Any]]], lines: Sequence[int], place: str
-) -> Grid:
+) -> RawTable:
     series, stored = {}, {}
     for name, values in columns:
         series[name] = _column(name, values, lines, place)
         if series[name].dtype == pl.String:
             stored[shown_name(name)] = _stored(values)
-    return Grid(pl.DataFrame(series), pl.Series(lines), place, stored=stored)
+    return RawTable(pl.DataFrame(series), pl.Series(lines), place, stored=stored)
 
 
 def _column(name: str, values: Sequence[Any], lines: Sequence[int], place: str) -> pl.Series:

@@ -1,13 +1,13 @@
-"""Gives each column of a grid its final type."""
+"""Gives each column of a raw its final type."""
 
 import polars as pl
 
 from whytree.core.data.features import quoted, text_of
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import dates, labels, numbers
-from whytree.service.datasets.reading.grid import Grid
 from whytree.service.datasets.reading.missing import is_one_of, report_missing_words
-from whytree.service.datasets.reading.text_column import Readings, TextColumn
+from whytree.service.datasets.reading.raw_table import RawTable
+from whytree.service.datasets.reading.type_inference import Candidates, TextParser
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import DecimalMark, ReadOptions
 
@@ -15,33 +15,33 @@ PADDING = r"^[\s\x00\x{200b}\x{feff}]+|[\s\x00\x{200b}\x{feff}]+$"
 RECENT_SERIALS = (40_179, 49_310)  # the years 2010 to 2034, as spreadsheets count days
 
 
-def typed(grid: Grid, options: ReadOptions, limits: Limits) -> pl.DataFrame:
+def parse_columns(raw: RawTable, options: ReadOptions, limits: Limits) -> pl.DataFrame:
     """Numbers and dates that read two ways wait for the evidence of all the other columns."""
-    grid.frame = pl.DataFrame({cells.name: _prepared(grid, cells, options) for cells in grid.frame})
-    columns = grid.frame.to_dict()
-    waiting: list[tuple[TextColumn, Readings]] = []
+    raw.frame = pl.DataFrame({cells.name: _prepared(raw, cells, options) for cells in raw.frame})
+    columns = raw.frame.to_dict()
+    waiting: list[tuple[TextParser, Candidates]] = []
     for name in [name for name, cells in columns.items() if cells.dtype == pl.String]:
-        column = TextColumn(grid, name, options)
-        if readings := column.read():
-            waiting.append((column, readings))
+        column = TextParser(raw, name, options)
+        if candidates := column.read():
+            waiting.append((column, candidates))
         else:
             columns[name] = _labels(column, limits)
-    proven = {*grid.decimal_marks}.union(*(readings.proven for _, readings in waiting))
-    for column, readings in waiting:
-        values = _without_placeholders(_chosen(column, readings, proven), options, ".")
+    proven = {*raw.decimal_marks}.union(*(candidates.proven for _, candidates in waiting))
+    for column, candidates in waiting:
+        values = _without_placeholders(_chosen(column, candidates, proven), options, ".")
         columns[column.name] = _spread(column, column.text, values)
-        report_missing_words(grid, column.name, column.missing_words.to_list())
+        report_missing_words(raw, column.name, column.missing_words.to_list())
     return pl.DataFrame(
-        {name: _final(grid, cells.alias(name), options) for name, cells in columns.items()}
+        {name: _final(raw, cells.alias(name), options) for name, cells in columns.items()}
     )
 
 
-def _prepared(grid: Grid, cells: pl.Series, options: ReadOptions) -> pl.Series:
+def _prepared(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
     """Text is trimmed. A typed column that was declared as something else becomes text."""
     declared = options.types.get(cells.name)
     if cells.dtype == pl.Float64:
         cells = numbers.narrowed(cells.fill_nan(None))
-    cells = _without_placeholders(cells, options, "," if grid.decimal_marks == {","} else ".")
+    cells = _without_placeholders(cells, options, "," if raw.decimal_marks == {","} else ".")
     if cells.dtype != pl.String:
         if declared in (None, kind_of(cells.dtype)):
             return cells
@@ -50,7 +50,7 @@ def _prepared(grid: Grid, cells: pl.Series, options: ReadOptions) -> pl.Series:
     tidy = distinct.str.replace_all(PADDING, "").str.normalize("NFC")
     if (broken := tidy.str.contains("\0", literal=True)).any():
         reason = "holds a NUL character. Remove it, or give the file's `encoding`."
-        raise grid.refusal_of(cells.name, distinct.filter(broken), "nul_character", reason)
+        raise raw.refusal_of(cells.name, distinct.filter(broken), "nul_character", reason)
     tidy = tidy.set(is_one_of(tidy, ["", *options.missing]), None)
     return cells if tidy.equals(distinct) else cells.replace_strict(distinct, tidy, default=None)
 
@@ -74,17 +74,17 @@ def _as_text(cells: pl.Series) -> pl.Series:
     return cells.replace_strict(distinct, spellings, default=None)
 
 
-def _labels(column: TextColumn, limits: Limits) -> pl.Series:
+def _labels(column: TextParser, limits: Limits) -> pl.Series:
     spellings, rule = column.spellings, column.options.labels
     if rule == "exact" or spellings.height > limits.categories:  # ids, in which case may matter
-        return column.grid.frame[column.name]
-    merged = labels.merged(column.grid, column.name, spellings, is_settled=rule == "merge")
+        return column.raw.frame[column.name]
+    merged = labels.merged(column.raw, column.name, spellings, is_settled=rule == "merge")
     return _spread(column, spellings["text"], merged)
 
 
-def _spread(column: TextColumn, spellings: pl.Series, values: pl.Series) -> pl.Series:
+def _spread(column: TextParser, spellings: pl.Series, values: pl.Series) -> pl.Series:
     """From one value for each spelling to one for each row."""
-    cells = column.grid.frame[column.name]
+    cells = column.raw.frame[column.name]
     if values.is_empty():
         return pl.repeat(None, cells.len(), dtype=values.dtype, eager=True)
     if values.dtype == pl.String and values.equals(spellings):
@@ -92,62 +92,62 @@ def _spread(column: TextColumn, spellings: pl.Series, values: pl.Series) -> pl.S
     return cells.replace_strict(spellings, values, default=None, return_dtype=values.dtype)
 
 
-def _chosen(column: TextColumn, readings: Readings, proven: set[str]) -> pl.Series:
-    (one, values), *others = readings.by_convention.items()
+def _chosen(column: TextParser, candidates: Candidates, proven: set[str]) -> pl.Series:
+    (one, values), *others = candidates.by_convention.items()
     rivals = [(other, cells) for other, cells in others if (cells != values).any()]
     if not rivals:
         return values
-    supported = proven & set(readings.by_convention)
-    if not supported and readings.kind == "number" and _point_is_usual(column):
+    supported = proven & set(candidates.by_convention)
+    if not supported and candidates.kind == "number" and _point_is_usual(column):
         supported = {"."}
     other, rival = rivals[0]
     differs = rival != values
     example = column.text.filter(differs)
     if len(supported) == 1:
-        chosen = readings.by_convention[supported.pop()]
+        chosen = candidates.by_convention[supported.pop()]
         message = (
             f"{quoted(example[0])} could be read in two ways. In keeping with the rest of the "
             f"table it is {_shown(chosen.filter(differs))}."
         )
-        column.grid.notice(f"{readings.kind}_format", column.name, message)
+        column.raw.notice(f"{candidates.kind}_format", column.name, message)
         return chosen
-    option = "decimal" if readings.kind == "number" else "date_order"
+    option = "decimal" if candidates.kind == "number" else "date_order"
     reason = (
         f"could be {_shown(values.filter(differs))} or {_shown(rival.filter(differs))}, and "
         f"nothing in the table settles it. Give `{option}={one}` for the first, or "
         f"`{option}={other}` for the second."
     )
-    raise column.grid.refusal_of(column.name, example, f"ambiguous_{readings.kind}", reason)
+    raise column.raw.refusal_of(column.name, example, f"ambiguous_{candidates.kind}", reason)
 
 
-def _point_is_usual(column: TextColumn) -> bool:
+def _point_is_usual(column: TextParser) -> bool:
     """Programs that separate by commas write decimal points, but would cut 1.250 to 1.25."""
     suspect = column.text.str.contains(r",|\.[0-9]{2}0\b").any()
-    return column.grid.separator == "," and not suspect
+    return column.raw.separator == "," and not suspect
 
 
 def _shown(values: pl.Series) -> str:
     return text_of(values[0]).removesuffix(" 00:00:00")
 
 
-def _final(grid: Grid, cells: pl.Series, options: ReadOptions) -> pl.Series:
+def _final(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
     name = cells.name
     if cells.null_count() == cells.len():
-        grid.notice("empty_column", name, "The column has no values.")
+        raw.notice("empty_column", name, "The column has no values.")
         return cells if name in options.types else cells.cast(pl.String)
     if cells.dtype.is_temporal():
         moments = dates.in_utc(cells)
         is_remote = ~moments.dt.year().is_between(1, 9999).fill_null(False) & cells.is_not_null()
         if is_remote.any():
-            grid.frame = grid.frame.with_columns(pl.selectors.temporal().to_physical())
-            raise grid.refusal(name, is_remote, "not_a_date", "is not in the years 1 to 9999.")
+            raw.frame = raw.frame.with_columns(pl.selectors.temporal().to_physical())
+            raise raw.refusal(name, is_remote, "not_a_date", "is not in the years 1 to 9999.")
         return dates.narrowed(moments)
     if cells.dtype == pl.Float64 and (is_infinite := cells.is_infinite()).any():
         reason = "is not a finite number. Correct it, or leave the cell empty."
-        raise grid.refusal(name, is_infinite, "not_a_number", reason)
+        raise raw.refusal(name, is_infinite, "not_a_number", reason)
     if cells.dtype.is_numeric() and name not in options.types and _are_serials(cells):
         message = f"These may be a spreadsheet's day counts. If so, give `types={name}:date`."
-        grid.notice("maybe_dates", name, message)
+        raw.notice("maybe_dates", name, message)
     return numbers.narrowed(cells)
 
 

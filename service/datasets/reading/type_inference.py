@@ -9,8 +9,8 @@ import polars as pl
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import dates, numbers
-from whytree.service.datasets.reading.grid import Grid, listed
 from whytree.service.datasets.reading.missing import is_missing_word
+from whytree.service.datasets.reading.raw_table import RawTable, listed
 from whytree.service.schemas.datasets import Kind, ReadOptions
 
 TRUTHS = {"true": True, "false": False}
@@ -22,7 +22,7 @@ WANTED = {"number": "a number", "date": "a date that exists", "boolean": "true o
 
 
 @dataclass
-class Readings:
+class Candidates:
     """The values of a column's spellings, under each convention that explains them all."""
 
     kind: Kind
@@ -31,19 +31,19 @@ class Readings:
     """The conventions that this column is evidence for."""
 
 
-class TextColumn:
-    def __init__(self, grid: Grid, name: str, options: ReadOptions) -> None:
-        self.grid, self.name, self.options = grid, name, options
+class TextParser:
+    def __init__(self, raw: RawTable, name: str, options: ReadOptions) -> None:
+        self.raw, self.name, self.options = raw, name, options
         self.declared = options.types.get(name)
         self.format = options.formats.get(name)
-        self.stored = grid.stored.get(name, {})
-        cells = grid.frame[name].alias("text").drop_nulls()
+        self.stored = raw.stored.get(name, {})
+        cells = raw.frame[name].alias("text").drop_nulls()
         self.spellings = cells.to_frame().group_by("text", maintain_order=True).len("count")
         is_missing = is_missing_word(self.spellings["text"])
         self.missing_words = self.spellings["text"].filter(is_missing)
         self.text, self.counts = self.spellings.filter(~is_missing)
 
-    def read(self) -> Readings | None:
+    def read(self) -> Candidates | None:
         """None if the column holds labels."""
         readers = {"boolean": self._booleans, "number": self._numbers, "date": self._dates}
         if self.declared is not None:
@@ -59,20 +59,24 @@ class TextColumn:
         sample = self.text.gather_every(self.text.len() // SAMPLE + 1)
         return not self.declared and not might_be(sample).any()
 
-    def _booleans(self) -> Readings | None:
+    def _booleans(self) -> Candidates | None:
         truths = DECLARED_TRUTHS if self.declared else TRUTHS
         values = self.text.str.to_lowercase().replace_strict(
             truths, default=None, return_dtype=pl.Boolean
         )
         if values.has_nulls() and self.declared:
-            raise self._stray("boolean", values.is_null())
-        return None if values.has_nulls() else Readings("boolean", {"": values})
+            raise self._invalid_cells("boolean", values.is_null())
+        return None if values.has_nulls() else Candidates("boolean", {"": values})
 
-    def _numbers(self) -> Readings | None:
+    def _numbers(self) -> Candidates | None:
         if self._rules_out(numbers.might_be):
             return None
-        exact = {t: numbers.unmarked(v) for t, v in self.stored.items() if isinstance(v, float)}
-        text, unit = self._without_unit(numbers.plainly(self.text.replace(exact)))
+        exact = {
+            t: numbers.without_decimal_mark(v)
+            for t, v in self.stored.items()
+            if isinstance(v, float)
+        }
+        text, unit = self._without_unit(numbers.normalized(self.text.replace(exact)))
         mark = self.format or self.options.decimal
         parsed = {m: numbers.parse(text, m) for m in numbers.MARKS}
         if not self._holds("number", parsed["."].is_null() & parsed[","].is_null()):
@@ -86,11 +90,11 @@ class TextColumn:
         if unit is not None:
             meaning = "so 5% is 0.05" if unit == "%" else "which was dropped"
             message = f"The numbers carry the unit {unit!r}, {meaning}. Send plain ones to predict."
-            self.grid.notice("unit_dropped", self.name, message)
+            self.raw.notice("unit_dropped", self.name, message)
         if mark:  # what was declared for one column says nothing of the others
-            return Readings("number", dict(values.items()))
+            return Candidates("number", dict(values.items()))
         proven = set(values) if len(values) == 1 else _grouping_evidence(text)
-        return Readings("number", dict(values.items()), set(proven))
+        return Candidates("number", dict(values.items()), set(proven))
 
     def _without_unit(self, text: pl.Series) -> tuple[pl.Series, str | None]:
         """'$12' is a number, and so is '12 kg' among many weights. '36 months' may be a label."""
@@ -104,7 +108,7 @@ class TextColumn:
         is_currency = units.filter(has_unit).head(1).str.contains(numbers.CURRENCY).item()
         if not (is_currency or (is_usual and (unit == "%" or is_varied or self.declared))):
             return text, None
-        bare = numbers.plainly(text.str.replace(unit, "", literal=True).str.strip_chars())
+        bare = numbers.normalized(text.str.replace(unit, "", literal=True).str.strip_chars())
         if not is_currency:  # beside 5%, 5 k or 5 CR, a bare 5 could mean either
             bare = bare.set(~has_unit & (text != "0"), "%")
         return bare, unit
@@ -121,19 +125,19 @@ class TextColumn:
                 f"Codes such as {quoted(self.text.filter(is_code)[0])} were kept as text. "
                 f"If they are amounts, give `types={self.name}:number`."
             )
-            self.grid.notice("codes_kept", self.name, message)
+            self.raw.notice("codes_kept", self.name, message)
         return is_code.any()
 
-    def _dates(self) -> Readings | None:
+    def _dates(self) -> Candidates | None:
         if self.format:
-            return Readings("date", self._complete("date", {"": self._by_pattern(self.format)}))
+            return Candidates("date", self._complete("date", {"": self._by_pattern(self.format)}))
         values = self.text.cast(pl.Float64, strict=False)
         if self.declared and not values.has_nulls():
-            return Readings("date", self._complete("date", {"": dates.from_numbers(values)}))
+            return Candidates("date", self._complete("date", {"": dates.from_numbers(values)}))
         if self._rules_out(dates.might_be):
             return None
         if (iso := dates.from_iso(self.text)) is not None:
-            return Readings("date", {"": iso})
+            return Candidates("date", {"": iso})
         parts = dates.split(self.text)
         order = self.options.date_order
         read = {o: dates.assemble(parts, o) for o in ([order] if order else dates.ORDERS)}
@@ -145,7 +149,7 @@ class TextColumn:
             moments = self._with_short_years(moments, dates.has_short_year(parts))
         else:
             moments = _without_year_first(moments)
-        return Readings("date", moments, set(moments) if len(moments) == 1 else set())
+        return Candidates("date", moments, set(moments) if len(moments) == 1 else set())
 
     def _check_conversion(self) -> None:
         """A spreadsheet set to the other order swaps day and month, and leaves the rest as text."""
@@ -160,7 +164,7 @@ class TextColumn:
                 "swapped day and month wherever it could. Send the file that it was made from, "
                 "or give `date_order` if the stored dates are right."
             )
-            raise self.grid.refusal_of(self.name, pl.Series(swappable), "ambiguous_date", reason)
+            raise self.raw.refusal_of(self.name, pl.Series(swappable), "ambiguous_date", reason)
 
     def _by_pattern(self, pattern: str) -> pl.Series:
         try:
@@ -179,11 +183,11 @@ class TextColumn:
         years = next(iter(moments.values())).dt.year() - 2000
         if (unclear := is_short & years.is_between(*dates.EITHER_CENTURY)).any():
             reason = "could be in either century. Write the years with four digits."
-            raise self.grid.refusal_of(
+            raise self.raw.refusal_of(
                 self.name, self.text.filter(unclear), "ambiguous_date", reason
             )
         message = "Years of two digits were read as 1969 to 2039."
-        self.grid.notice("short_years", self.name, message)
+        self.raw.notice("short_years", self.name, message)
         return moments
 
     def _holds(self, kind: Kind, is_word: pl.Series) -> bool:
@@ -199,25 +203,25 @@ class TextColumn:
                 f"Most cells are {kind}s, but others are not ({examples}), "
                 f"so all were read as labels. Give `types={self.name}:{kind}` to have them refused."
             )
-            self.grid.notice("mixed_column", self.name, message)
+            self.raw.notice("mixed_column", self.name, message)
         return are_few or are_placeholders
 
-    def _complete(self, kind: Kind, readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        """The readings that leave no cell unexplained. There must be one."""
-        complete = {key: values for key, values in readings.items() if not values.has_nulls()}
+    def _complete(self, kind: Kind, candidates: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """The candidates that leave no cell unexplained. There must be one."""
+        complete = {key: values for key, values in candidates.items() if not values.has_nulls()}
         if not complete:
-            best = min(readings.values(), key=lambda v: self.counts.filter(v.is_null()).sum())
-            raise self._stray(kind, best.is_null())
+            best = min(candidates.values(), key=lambda v: self.counts.filter(v.is_null()).sum())
+            raise self._invalid_cells(kind, best.is_null())
         return complete
 
-    def _stray(self, kind: Kind, is_word: pl.Series) -> DataError:
+    def _invalid_cells(self, kind: Kind, is_word: pl.Series) -> DataError:
         words = self.text.filter(is_word)
         reason = (
             f"is not {WANTED[kind]}, written like the rest of the column. Correct it. Or give "
             f"`missing={words[0][:40]}` if it stands for no value, `skip_lines` to leave the row "
             f"out, or `types={self.name}:category` if the column holds labels."
         )
-        return self.grid.refusal_of(self.name, words, f"not_a_{kind}", reason)
+        return self.raw.refusal_of(self.name, words, f"not_a_{kind}", reason)
 
 
 def _hundredths(digits: pl.Series) -> pl.Series:

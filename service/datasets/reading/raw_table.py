@@ -20,7 +20,7 @@ Stored = dict[str, float | date]
 
 
 @dataclass
-class Grid:
+class RawTable:
     """Named columns. One is text unless its source gave it a type, or it held plain numbers."""
 
     frame: pl.DataFrame
@@ -38,7 +38,7 @@ class Grid:
     def notice(self, code: str, column: str | None, message: str) -> None:
         self.notices.append(Notice(code=code, feature=column, message=message))
 
-    def where(self, is_kept: pl.Series) -> "Grid":
+    def where(self, is_kept: pl.Series) -> "RawTable":
         """Some of the rows."""
         frame = self.frame.filter(is_kept) if self.frame.width else self.frame
         return replace(self, frame=frame, lines=self.lines.filter(is_kept))

@@ -9,23 +9,23 @@ from typing import IO, Any
 
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading import grid, header
-from whytree.service.datasets.reading.cells import grid_of_values
+from whytree.service.datasets.reading import header, raw_table
+from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.infra.limits import Limits
 
 SPACE = re.compile(r"\s*")
 
 
-def read_json(text: IO[str], limits: Limits, keep_blank: bool = False) -> grid.Grid:
+def read_json(text: IO[str], limits: Limits, keep_blank: bool = False) -> raw_table.RawTable:
     """One document or many: JSON Lines is the case of one object to a line."""
     text.seek(0)
     documents = _documents(text.read())
     first, second = next(documents, None), next(documents, None)
     if first is None:
-        raise grid.no_rows()
+        raise raw_table.no_rows()
     if second is not None:
-        return read_records(chain([first, second], documents), limits, "line", keep_blank)
-    return read_records(enumerate(_rows_in(first[1]), 1), limits, "row", keep_blank)
+        return read_objects(chain([first, second], documents), limits, "line", keep_blank)
+    return read_objects(enumerate(_rows_in(first[1]), 1), limits, "row", keep_blank)
 
 
 def _documents(text: str) -> Iterator[tuple[int, Any]]:
@@ -73,9 +73,9 @@ def _rows_in(document: Any) -> list[Any]:
     return [document]
 
 
-def read_records(
+def read_objects(
     records: Iterable[tuple[int, Any]], limits: Limits, place: str, keep_blank: bool = False
-) -> grid.Grid:
+) -> raw_table.RawTable:
     """`records` are rows with their positions. A key that a row lacks is a missing value."""
     columns = _Columns(limits)
     lines: list[int] = []
@@ -87,11 +87,11 @@ def read_records(
             columns.add(record, len(lines))
             lines.append(line)
     if not lines:
-        raise grid.no_rows()
+        raise raw_table.no_rows()
     try:
         names = header.column_names(list(columns.values))
         padded = (cells + [None] * (len(lines) - len(cells)) for cells in columns.values.values())
-        read = grid_of_values(zip(names, padded, strict=True), lines, place)
+        read = from_values(zip(names, padded, strict=True), lines, place)
     except UnicodeError:
         message = "The table holds half of a surrogate pair, which is no character. Remove it."
         raise DataError(message, "bad_encoding") from None
@@ -132,10 +132,10 @@ class _Columns:
         else:
             self.merged[key] = name
         self._by_key[key] = self.values.setdefault(name, [])
-        grid.check_shape(0, len(self.values), self._limits)
+        raw_table.check_shape(0, len(self.values), self._limits)
         return self._by_key[key]
 
     def _check_size(self, rows: int) -> None:
         """Rows that share few keys make a table far larger than themselves."""
-        grid.check_shape(rows, 0, self._limits)
-        grid.check_expansion(self._cells_given, 8 * rows * len(self.values), self._limits)
+        raw_table.check_shape(rows, 0, self._limits)
+        raw_table.check_expansion(self._cells_given, 8 * rows * len(self.values), self._limits)

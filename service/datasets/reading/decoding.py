@@ -14,7 +14,7 @@ from zlib import error as ZlibError
 import chardet
 
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading.grid import check_expansion
+from whytree.service.datasets.reading.raw_table import check_expansion
 from whytree.service.infra.limits import MIB, Limits
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import FileFormat
@@ -83,7 +83,7 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
         message = f"There is no text encoding named {encoding!r}. Try `encoding=cp1252`."
         raise DataError(message, "bad_option") from None
     try:
-        with doubting_the_encoding(notices):
+        with with_encoding_hint(notices):
             yield text
     except UnicodeError:
         message = (
@@ -96,7 +96,7 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
 
 
 @contextmanager
-def doubting_the_encoding(notices: Iterable[Notice]) -> Iterator[None]:
+def with_encoding_hint(notices: Iterable[Notice]) -> Iterator[None]:
     """A refusal comes without the notices, and a wrong guess of the encoding may be its cause."""
     try:
         yield
