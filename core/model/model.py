@@ -13,6 +13,7 @@ from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
 from whytree.core.model.answer import Decision, Step
 from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.kinds import KINDS, Capabilities
 from whytree.core.model.policy import Policy
 from whytree.core.model.tree import Tree, asked_features
 from whytree.core.predict.pipeline import Decider
@@ -65,6 +66,12 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @cached_property
+    def can(self) -> Capabilities:
+        can = KINDS[self.learned.kind].can
+        blends = any(tree.blends for tree in self.trees)
+        return can._replace(blends=True, schema_fallbacks=True) if blends else can
 
     @property
     def ensemble(self) -> Ensemble | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Tree:
     """[node, class] shares of the weight, or [node, 1] the weighted mean."""
     blends: bool = False
     """Whether a missing value goes down every branch in proportion, as in C4.5."""
+    kind: ClassVar[str] = "tree"
 
     def __post_init__(self) -> None:
         for name, array in self.arrays().items():

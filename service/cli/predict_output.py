@@ -110,7 +110,7 @@ def _answer_types(version: Version) -> dict[str, Any]:
         **answer,
         "reasons": pl.String,
         "path": pl.String,
-        **({"contributions": pl.String} if version.is_ensemble else {}),
+        **({"contributions": pl.String} if version.can.contributions else {}),
         "fallback": pl.Boolean,
         "warnings": pl.String,
         "version": pl.Int64,

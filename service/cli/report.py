@@ -46,7 +46,7 @@ def show_quality(columns: Mapping[str, Any]) -> None:
 
 
 def _tree(client: "Client", version: "Version") -> str:
-    if version.is_ensemble:
+    if not version.can.exports:
         return f"Many trees ({version.algorithm}) predict {version.target} together.\n"
     if version.leaves > MOST_LEAVES:
         command = f"whytree export {version.model} --version {version.version}"

@@ -1,6 +1,5 @@
 """The log's records, opened for reading."""
 
-
 import orjson
 from sqlalchemy import Connection
 

@@ -11,7 +11,7 @@ MOST_CONTRIBUTIONS = 12
 
 def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
     """Its path on the tree, or an ensemble's contributions."""
-    if model.ensemble is None:
+    if model.can.paths:
         visited = drawing.visited_by(model, answer)
         return {"drawn": drawing.draw_path(model, visited), "visited": visited}
     effects = sorted(answer["contributions"]["features"], key=lambda item: -abs(item["effect"]))

@@ -69,7 +69,7 @@ def telling_node(model: Model, names: Iterable[str]) -> int:
 
 def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> list[Patch]:
     names = across.feature.name, up.feature.name
-    if model.tree.blends and any(held[name] is None for name in held.keys() - names):
+    if model.can.blends and any(held[name] is None for name in held.keys() - names):
         detail = "C4.5 blends leaves at a missing value, which has no regions. Fill in each field."
         raise Problem(422, "blended_regions", detail)
 

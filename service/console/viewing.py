@@ -34,10 +34,6 @@ class View:
         return LIVE in self.version.aliases
 
     @property
-    def is_tree(self) -> bool:
-        return self.model.ensemble is None
-
-    @property
     def fills(self) -> dict[str, int]:
         return class_fills(self.model)
 

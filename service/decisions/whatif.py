@@ -83,7 +83,7 @@ def _explanation(
         "model": served.name,
         "version": served.version,
         **answer,
-        "counterfactuals": None if model.ensemble else counterfactuals(model, row),
+        "counterfactuals": counterfactuals(model, row) if model.can.regions else None,
         "account": account(model, answer),
     }
     if tree_paths:

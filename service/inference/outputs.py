@@ -27,9 +27,9 @@ class Output(NamedTuple):
 
 def outputs_of(model: Model) -> Mapping[str, Output]:
     parts: tuple[str, ...] = ("path", "leaf", "reasons", "warnings")
-    if model.ensemble is not None:
+    if model.can.contributions:
         parts += ("contributions",)
-    if model.params.get("algorithm") == "c4.5":
+    if model.can.blends:
         parts += ("blend", "blend_rest")
     kinds = frozenset(map(type, model.classes or [0.0]))
     return _outputs(tuple(map(text_of, model.classes or ())), kinds, parts)

@@ -22,7 +22,7 @@ COMPARED = {"target", "task", "classes", "policy", "leaves", "depth", "dataset_h
 def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Comparison:
     (old, old_model), (new, new_model) = base, candidate
     before, after = _facts(old), _facts(new)
-    are_trees = not (old.is_ensemble or new.is_ensemble)
+    have_rules = old_model.can.regions and new_model.can.regions
     return Comparison(
         base=old.version,
         candidate=new.version,
@@ -33,7 +33,7 @@ def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Co
             if before.get(name) != after.get(name)
         },
         inputs=_inputs(old, new),
-        rules=_rules(rules_of(old_model), rules_of(new_model)) if are_trees else None,
+        rules=_rules(rules_of(old_model), rules_of(new_model)) if have_rules else None,
     )
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from whytree.core.data.features import Kind
 from whytree.core.data.features import Label as ClassLabel
-from whytree.core.learn.parameters import ENSEMBLES
+from whytree.core.model.kinds import KINDS, Capabilities, kind_of
 from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.schemas.common import (
@@ -61,8 +61,8 @@ class Summary(BaseModel):
         return str(self.params.get("algorithm", "cart"))
 
     @property
-    def is_ensemble(self) -> bool:
-        return self.algorithm in ENSEMBLES
+    def can(self) -> Capabilities:
+        return KINDS[kind_of(self.algorithm)].can
 
 
 class Lineage(BaseModel):

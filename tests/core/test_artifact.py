@@ -20,7 +20,7 @@ def tree():
 
 def resealed(document):
     """As someone would who edits a file with care: the hash is no obstacle."""
-    return json.dumps(document | {"hash": artifact._hash(document)})
+    return json.dumps(document | {"hash": artifact.document_hash(document)})
 
 
 def test_a_file_opens_as_the_estimator_that_was_saved(tree, tmp_path):

@@ -318,7 +318,7 @@ def test_what_needs_a_single_tree_is_refused_clearly():
 def test_a_damaged_ensemble_is_refused(damage):
     document = json.loads(artifact.dumps(fitted(BoostingClassifier, 3)[0].model_)) | damage
     with pytest.raises(ModelFileError):
-        artifact.loads(json.dumps(document | {"hash": artifact._hash(document)}))
+        artifact.loads(json.dumps(document | {"hash": artifact.document_hash(document)}))
 
 
 def test_the_price_of_readability_is_measured_on_the_trees_own_folds():

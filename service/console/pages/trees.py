@@ -38,7 +38,7 @@ def show_model(
     root: Place = 0,
     whole: bool = False,
 ) -> Response:
-    if not view.is_tree:
+    if not view.model.can.paths:
         return page(request, "ensemble", view=view, importances=_importances(view))
     node_document(view.model, root)  # refuses a node that the tree lacks
     opened = None if node is None else node_document(view.model, node)

@@ -1,0 +1,269 @@
+"""The types of the model file. They are apart from the runtime classes, and never change.
+
+A model's hash covers what is listed here, so a field added to a runtime class changes no hash. To
+store something new, subclass these types as a new entry of `FORMATS`. A model is written in the
+first format whose type `holds` it, so one that uses nothing new keeps its bytes and its hash.
+"""
+
+from dataclasses import fields
+from operator import attrgetter
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, FailFast, StrictFloat, TypeAdapter, ValidationError
+
+from whytree.core.arrays import Array
+from whytree.core.data.features import Feature
+from whytree.core.data.schema import Schema
+from whytree.core.model.chunked_json import Chunks, Members
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.integrity import check_schema, check_trees, require
+from whytree.core.model.model import Candidate, Model, Tuning
+from whytree.core.model.policy import Policy
+from whytree.core.model.size import TREE_BYTES, SizeLimit
+from whytree.core.model.tree import Tree
+
+Scalar = str | bool | int | float
+
+_PRESENT = "present"  # JSON has no infinity, so this stands for the threshold of "is it present?"
+
+
+def _list_of(item: Any) -> TypeAdapter[list[Any]]:
+    return TypeAdapter(Annotated[list[item], FailFast()], config=ConfigDict(strict=True))
+
+
+_WHOLE, _REAL = _list_of(int), _list_of(float)
+TREE_ARRAYS = {
+    **dict.fromkeys(("child_count", "feature"), _WHOLE),
+    "threshold": _list_of(float | Literal["present"] | None),
+    **dict.fromkeys(("missing_branch", "route_count", "route_category", "route_branch"), _WHOLE),
+    **dict.fromkeys(("gain", "impurity", "samples", "weight"), _REAL),
+    **dict.fromkeys(("counts", "value"), _list_of(Annotated[list[float], FailFast()])),
+}
+"""A stored tree holds these, and `blends`."""
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid", from_attributes=True)
+
+
+class StoredFeature(_Stored):
+    name: str
+    kind: Literal["number", "category", "boolean", "date"]
+    categories: tuple[Scalar, ...] = ()
+    has_missing: bool = False
+    low: float | None = None
+    high: float | None = None
+    has_time: bool = False
+
+
+class StoredInputs(_Stored):
+    features: tuple[StoredFeature, ...]
+    columns: tuple[str, ...]
+    other_columns: tuple[str, ...] = ()
+    named: bool = True
+
+
+class StoredBand(_Stored):
+    up_to: StrictFloat | None = None
+    decision: str
+
+
+class StoredReasonCode(_Stored):
+    code: str
+    text: str | None = None
+
+
+class StoredPolicy(_Stored):
+    """Written without its nulls."""
+
+    adverse_class: Scalar | None = None
+    adverse_direction: Literal["high", "low"] | None = None
+    bands: tuple[StoredBand, ...] | None = None
+    costs: dict[str, dict[str, StrictFloat]] | None = None
+    on_fallback: str = "review"
+    reason_codes: dict[str, StoredReasonCode] = {}
+    fixed_features: tuple[str, ...] = ()
+
+
+class StoredTuning(NamedTuple):
+    loss: float
+    standard_error: float
+    shrinkage: float
+
+
+class StoredCandidate(NamedTuple):
+    feature: str
+    gain: float
+    impurity: float
+    branches: tuple[str, ...]
+    threshold: Scalar | None = None
+    gain_ratio: float | None = None
+    chosen: bool = False
+
+
+class StoredModel(_Stored):
+    """What every kind has. A subclass adds its own fields, and converts them both ways."""
+
+    format: int
+    hash: str
+    kind: str
+    inputs: StoredInputs
+    target: str
+    classes: tuple[Scalar, ...] | None
+    params: dict[str, Any]
+    policy: StoredPolicy | None
+
+    @classmethod
+    def holds(cls, model: Model) -> bool:
+        """Whether writing the model as this type would lose nothing that it has set."""
+        pairs: list[tuple[Any, type[BaseModel]]] = [(model.schema, StoredInputs)]
+        pairs += [(feature, StoredFeature) for feature in model.schema.features]
+        policy = model.policy.model_dump(exclude_defaults=True) if model.policy else {}
+        return policy.keys() <= StoredPolicy.model_fields.keys() and all(
+            field.name in stored.model_fields or getattr(part, field.name) == field.default
+            for part, stored in pairs
+            for field in fields(part)
+        )
+
+    @classmethod
+    def document(cls, model: Model) -> dict[str, Any]:
+        """The members of the file, but for `format` and `hash`."""
+        policy = StoredPolicy.model_validate(model.policy) if model.policy else None
+        return {
+            "kind": model.learned.kind,
+            "inputs": StoredInputs.model_validate(model.schema).model_dump(),
+            "target": model.target,
+            "classes": model.classes,
+            "params": dict(model.params),
+            "policy": policy and policy.model_dump(exclude_none=True),
+        }
+
+    def restore(self, limit: SizeLimit) -> Model:
+        """The model, or a ValueError that names the first thing wrong with it."""
+        features = tuple(Feature(**dict(feature)) for feature in self.inputs.features)
+        schema = Schema(features, **self.inputs.model_dump(exclude={"features"}))
+        check_schema(schema, self.classes)
+        policy = Policy.of(self.policy.model_dump()) if self.policy else None
+        own = self._own_fields(schema, _TreeReader(limit))
+        return Model(schema, self.target, self.classes, params=self.params, policy=policy, **own)
+
+    def _own_fields(self, schema: Schema, reader: "_TreeReader") -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class StoredSingleTree(StoredModel):
+    grown: Any
+    cuts: Annotated[tuple[int, ...], FailFast()]
+    shrinkage: float
+    tuning: Annotated[tuple[StoredTuning, ...], FailFast()]
+    candidates: dict[int, tuple[StoredCandidate, ...]]
+
+    @classmethod
+    def document(cls, model: Model) -> dict[str, Any]:
+        tuning, candidate = attrgetter(*StoredTuning._fields), attrgetter(*StoredCandidate._fields)
+        return super().document(model) | {
+            "grown": _tree_document(model.grown),
+            "cuts": model.cuts,
+            "shrinkage": float(model.shrinkage),
+            "tuning": list(map(tuning, model.tuning)),
+            "candidates": {
+                str(node): list(map(candidate, items)) for node, items in model.candidates.items()
+            },
+        }
+
+    def _own_fields(self, schema: Schema, reader: "_TreeReader") -> dict[str, Any]:
+        tree = reader.read(self.grown)
+        require(all(0 <= node < len(tree) for node in self.cuts), "a cut is out of range")
+        require(self.shrinkage >= 0, "the shrinkage is negative")
+        check_trees(schema, [tree], len(self.classes or ()))
+        return {
+            "learned": tree,
+            "cuts": self.cuts,
+            "shrinkage": self.shrinkage,
+            "tuning": tuple(Tuning(**entry._asdict()) for entry in self.tuning),
+            "candidates": {
+                node: tuple(Candidate(**item._asdict()) for item in items)
+                for node, items in self.candidates.items()
+            },
+        }
+
+
+class StoredEnsemble(StoredModel):
+    kind: Literal["forest", "boosting"]
+    trees: list[Any]
+    start: Annotated[tuple[float, ...], FailFast()]
+    quality: dict[str, float]
+
+    @classmethod
+    def document(cls, model: Model) -> dict[str, Any]:
+        ensemble = model.learned
+        assert isinstance(ensemble, Ensemble)
+        trees = [_tree_document(tree) for tree in ensemble.trees]
+        own = {"trees": trees, "start": ensemble.start, "quality": dict(ensemble.quality)}
+        return super().document(model) | own
+
+    def _own_fields(self, schema: Schema, reader: "_TreeReader") -> dict[str, Any]:
+        trees, classes = tuple(map(reader.read, self.trees)), len(self.classes or ())
+        is_boosting = self.kind == "boosting"
+        scores = 1 if is_boosting and classes == 2 else max(classes, 1)
+        require(len(trees) > 0 and len(self.start) == scores, "trees or scores are lacking")
+        require(not any(tree.blends for tree in trees), "a tree of an ensemble blends")
+        check_trees(schema, trees, 0 if is_boosting else classes)
+        return {"learned": Ensemble(self.kind, trees, self.start, self.quality)}
+
+
+FORMATS: dict[int, dict[str, type[StoredModel]]] = {
+    1: {"tree": StoredSingleTree, "forest": StoredEnsemble, "boosting": StoredEnsemble},
+}
+
+
+def _tree_document(tree: Tree) -> Members:
+    arrays = {
+        name: Chunks.of(getattr(tree, name), _thresholds if name == "threshold" else _numbers)
+        for name in TREE_ARRAYS
+    }
+    return Members(arrays, blends=tree.blends)
+
+
+def _numbers(array: Array) -> list[Any]:
+    return list(array.tolist())
+
+
+def _thresholds(array: Array) -> list[Any]:
+    items = array.astype(object)
+    items[np.isnan(array)] = None
+    items[np.isinf(array)] = _PRESENT
+    return list(items)
+
+
+class _TreeReader:
+    """Makes trees of scanned ones, and stops as soon as together they pass the limit."""
+
+    def __init__(self, limit: SizeLimit) -> None:
+        self._limit, self._size = limit, 0
+
+    def read(self, stored: Any) -> Tree:
+        if not isinstance(stored, Members) or type(stored.get("blends")) is not bool:
+            raise ValueError("a tree must be an object, in which blends is true or false")
+        if unknown := stored.keys() - {*TREE_ARRAYS, "blends"}:
+            raise ValueError(f"a tree has the unknown field {min(unknown)}")
+        self._size += TREE_BYTES
+        arrays = {name: self._array(name, stored.get(name)) for name in TREE_ARRAYS}
+        return Tree(**arrays, blends=stored["blends"])
+
+    def _array(self, name: str, chunks: Any) -> Array:
+        if not isinstance(chunks, Chunks):
+            raise ValueError(f"a tree lacks the array {name}")
+        parts: list[Array] = []
+        for items in chunks:
+            try:
+                items = TREE_ARRAYS[name].validate_python(items)
+            except ValidationError as error:
+                raise ValueError(f"an item of {name}: {error.errors()[0]['msg']}") from None
+            if name == "threshold":
+                items = [np.inf if item == _PRESENT else item for item in items]  # None is NaN
+            parts.append(np.array(items, np.int32 if TREE_ARRAYS[name] is _WHOLE else np.float64))
+            self._size += parts[-1].nbytes
+            self._limit.check(self._size)
+        return np.concatenate(parts) if parts else np.empty(0)
