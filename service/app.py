@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 
 from whytree.service.console.routes import router as console
-from whytree.service.fast_path import Shortcut
+from whytree.service.fast_path import FastPath
 from whytree.service.http.background import Background
 from whytree.service.http.context import Service, build_service
 from whytree.service.http.guards import install_guards
@@ -52,7 +52,7 @@ def create_app(
     settings: Settings,
     on_start: Callable[[Service], None] | None = None,
     is_background: bool = False,
-) -> Shortcut:
+) -> FastPath:
     """The API on a database that is already migrated."""
     service = build_service(settings)
     background = None if is_background else Background(settings, service.meter)
@@ -86,4 +86,4 @@ def create_app(
     describe_problems(app)
     install_handlers(app)
     install_guards(app, settings.limits)
-    return Shortcut(app, service, background)
+    return FastPath(app, service, background)

@@ -14,11 +14,11 @@ from starlette.types import Receive, Scope, Send
 from whytree.service.http.background import Background
 from whytree.service.http.bodies import Body
 from whytree.service.http.context import Service
-from whytree.service.http.middleware import ABANDONED, ID_HEADER, MOVED, Watch
-from whytree.service.http.predict import REPEATED, Predicting
+from whytree.service.http.middleware import ABANDONED, ID_HEADER, MOVED, RequestMiddleware
+from whytree.service.http.predict import REPEATED, PredictEndpoint
 from whytree.service.http.problems import problem_response
 from whytree.service.http.protocol import SEND_WHOLE
-from whytree.service.inference.endpoint import Inferring
+from whytree.service.inference.endpoint import InferEndpoint
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.weight import CAN_MOVE, TooHeavy
 from whytree.service.schemas.problem import Problem
@@ -29,16 +29,16 @@ _INFER = re.compile(rf"/v2/models/({_NAME})(?:/versions/({_NAME}))?/infer")
 _JSON = (b"content-type", b"application/json")
 
 
-class Shortcut:
+class FastPath:
     """With a `background`, it relays there each request that turns out to be too heavy."""
 
     def __init__(self, api: FastAPI, service: Service, background: Background | None) -> None:
         self.api = api
         self.meter = service.meter
         self._background = background
-        self._watch = Watch(service.meter, service.settings)
-        self._predict = Predicting(service).answer
-        self._infer = Inferring(service).answer
+        self._middleware = RequestMiddleware(service.meter, service.settings)
+        self._predict = PredictEndpoint(service).answer
+        self._infer = InferEndpoint(service).answer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -55,7 +55,7 @@ class Shortcut:
         try:
             await self._background.relay(scope, body.replay(), send)
         except Problem as problem:
-            await self._watch.run(problem_response(problem, scope), scope, receive, send)
+            await self._middleware.run(problem_response(problem, scope), scope, receive, send)
 
     async def _answer(self, scope: Scope, sent: Body, receive: Receive, send: Send) -> None:
         started, path = perf_counter(), scope["path"] if scope["method"] == "POST" else ""
@@ -66,9 +66,9 @@ class Shortcut:
             route = "infer_with_version" if found[2] else "infer"
             answering = self._infer(found[1], found[2], sent)
         else:
-            return await self._watch.run(self.api, scope, receive, send)
+            return await self._middleware.run(self.api, scope, receive, send)
 
-        identifier, status = self._watch.begin(sent.headers.get(ID_HEADER)), ABANDONED
+        identifier, status = self._middleware.begin(sent.headers.get(ID_HEADER)), ABANDONED
         try:
             body, is_repeat = await answering
         except ClientDisconnect:
@@ -94,4 +94,4 @@ class Shortcut:
             await send({"type": "http.response.start", "status": status, "headers": fields})
             return await send({"type": "http.response.body", "body": body})
         finally:
-            self._watch.end(scope, route, status, started)
+            self._middleware.end(scope, route, status, started)

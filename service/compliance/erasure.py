@@ -77,7 +77,7 @@ def blank(
     actor: str,
     model: str | None,
     details: Mapping[str, Any],
-) -> tuple[list[str], audit_log.Receipt]:
+) -> tuple[list[str], audit_log.Appended]:
     """Erase `targets` and the records about them, under an event that names their ids.
 
     A row is emptied in place, never deleted. SQLite then zeroes the old bytes and moves no

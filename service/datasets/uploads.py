@@ -1,22 +1,22 @@
 """From an uploaded file to a stored dataset, without holding up decisions."""
 
-import json
 import logging
 import os
+import pickle
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
 from whytree.core.errors import DataError
-from whytree.service.datasets import child, packing, reading, store
+from whytree.service.datasets import packing, reader_process, reading, store
 from whytree.service.datasets.reading import decoding, raw_table
 from whytree.service.datasets.reading.reader import Kinds
+from whytree.service.infra import child_process
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import MIB
 from whytree.service.infra.settings import Settings
@@ -81,67 +81,49 @@ def _read_here(
 def _read_apart(
     file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
 ) -> Iterator[Packed]:
-    memory = BASE_MEMORY + MEMORY_PER_BYTE * raw_table.allowance(
-        decoding.size_of(file), settings.limits
-    )
-    request = json.dumps([options.model_dump(), settings.limits.model_dump(), known])
-    arguments = [str(settings.worker_niceness), str(memory), request]
-    # A parser that fails may quote the file, so its complaints stay out of the process log.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", child.__name__, *arguments],
-        env=os.environ | child.ENVIRONMENT,
-        stdin=file,
+    expanded = raw_table.allowance(decoding.size_of(file), settings.limits)
+    memory = BASE_MEMORY + MEMORY_PER_BYTE * expanded
+    with child_process.start(
+        f"{reader_process.__name__}:main",
+        (file.fileno(), memory, options, settings.limits, known),
+        settings.worker_niceness,
+        pass_fds=[file.fileno()],
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,  # a parser that fails may quote the file
     ) as process:
         assert process.stdout is not None
         try:
-            yield _contents(process.stdout), _blocks(process.stdout)
-        except EOFError:
+            yield _receive(process.stdout), _blocks(process.stdout)
+        except (EOFError, pickle.UnpicklingError):
             raise _cause_of_death(process.wait()) from None
         finally:
             process.kill()
 
 
-def _contents(pipe: IO[bytes]) -> Contents:
-    line = pipe.readline()
-    if not line.endswith(b"\n"):
-        raise EOFError
-    answer = json.loads(line)
-    if "refusal" in answer:
-        raise DataError(*answer["refusal"])
-    if "failure" in answer:
-        logger.warning("Reading an upload failed:\n%s", answer["failure"])
+def _receive(pipe: IO[bytes]) -> Any:
+    message = pickle.load(pipe)
+    if isinstance(message, DataError):
+        raise message
+    if isinstance(message, str):
+        logger.warning("Reading an upload failed:\n%s", message)
         raise DataError("The file is damaged, or is not a table. Save it again.", "unreadable_file")
-    return Contents(**answer["contents"])
+    return message
 
 
 def _blocks(pipe: IO[bytes]) -> Iterator[packing.Block]:
     """Each is packed and fetched while the one before it is being stored."""
     with ThreadPoolExecutor(1) as fetcher:
-        coming = fetcher.submit(_next_block, pipe)
-        while (block := coming.result()).data:
-            coming = fetcher.submit(_next_block, pipe)
+        coming = fetcher.submit(_receive, pipe)
+        while block := coming.result():
+            coming = fetcher.submit(_receive, pipe)
             yield block
-
-
-def _next_block(pipe: IO[bytes]) -> packing.Block:
-    first_row, length = child.BLOCK_HEADER.unpack(_exactly(pipe, child.BLOCK_HEADER.size))
-    return packing.Block(first_row, _exactly(pipe, length))
-
-
-def _exactly(pipe: IO[bytes], length: int) -> bytes:
-    data = pipe.read(length)
-    if len(data) < length:
-        raise EOFError
-    return data
 
 
 def _cause_of_death(status: int) -> Problem:
     logger.warning("The process that read an upload ended with status %d", status)
-    if status == child.DISK_FULL:
+    if status == reader_process.DISK_FULL:
         return disk_full()
-    if -status in (signal.SIGKILL, signal.SIGABRT) or status == child.OUT_OF_MEMORY:
+    if -status in (signal.SIGKILL, signal.SIGABRT) or status == reader_process.OUT_OF_MEMORY:
         detail = "Reading this file takes more memory than it may have. Send a smaller table."
         return Problem(413, "too_large", detail)
     return Problem(503, "reader_stopped", "The process that read the file was stopped. Retry.")

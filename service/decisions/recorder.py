@@ -14,11 +14,11 @@ from queue import SimpleQueue
 from time import thread_time
 
 from whytree.service.decisions import retries
-from whytree.service.decisions.grants import Grant, Grants
-from whytree.service.decisions.orders import (
-    Draft,
-    Order,
-    Outcome,
+from whytree.service.decisions.authorisation_cache import Authorisation, AuthorisationCache
+from whytree.service.decisions.request import (
+    DecisionRequest,
+    PendingRecords,
+    Results,
     check_batch_cost,
     check_batch_size,
 )
@@ -29,7 +29,7 @@ from whytree.service.infra.settings import Settings
 from whytree.service.infra.weight import require_light
 from whytree.service.log import audit_log
 from whytree.service.log.appender import appender_for
-from whytree.service.log.head_logger import Beacon
+from whytree.service.log.head_logger import HeadLogger
 from whytree.service.metrics.meter import Meter
 from whytree.service.registry.catalog import Catalog
 from whytree.service.schemas.problem import Problem
@@ -38,28 +38,28 @@ TURN_SECONDS = 0.0005  # of a batch, before other requests get the event loop
 THREAD_TURN_SECONDS = 0.005  # of a slow model's batch, before others get the thread
 LIGHT_RECORD_BYTES = 4 * MIB
 MOST_GATHERING_TURNS = 6  # so that a steady stream cannot put off a commit
-MOST_ATTEMPTS = 30  # to decide an order between two moves of its alias
+MOST_ATTEMPTS = 30  # to decide a request between two moves of its alias
 # How long the result of a commit stands for the server's readiness, before a trial must renew it.
 WORKING_SECONDS, FAILING_SECONDS = 1, 5
 
-Group = list[tuple[Draft, asyncio.Future[Outcome]]]
+Group = list[tuple[PendingRecords, asyncio.Future[Results]]]
 
 
 class Recorder:
     def __init__(self, db: Database, catalog: Catalog, settings: Settings, meter: Meter) -> None:
-        self.grants = Grants(db, catalog)
+        self.authorisations = AuthorisationCache(db, catalog)
         self._db = db
         self._limits = settings.limits
-        self._writer = Writer(db, self.grants, appender_for(db), meter)
+        self._writer = Writer(db, self.authorisations, appender_for(db), meter)
         self._threads = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="deciding")
-        self._beacon = Beacon(db)
+        self._head_logger = HeadLogger(db)
         self._groups: SimpleQueue[Group | None] = SimpleQueue()
         # The rest belongs to the event loop.
         self._gathering: Group = []
         self._loading: dict[tuple[str, str], asyncio.Event] = {}
         self._is_writing = False
         self._is_open = False
-        self._orders = 0
+        self._requests = 0
         self._rows = 0
 
     @property
@@ -81,40 +81,40 @@ class Recorder:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._write_groups, name="recorder", daemon=True)
         self._thread.start()
-        await self._beacon.announce()
-        self._announcing = asyncio.create_task(self._beacon.run())
+        await self._head_logger.announce()
+        self._announcing = asyncio.create_task(self._head_logger.run())
         self._is_open = True
 
     async def stop(self) -> None:
-        """Refuse new orders, and finish those that were accepted."""
+        """Refuse new requests, and finish those that were accepted."""
         self._is_open = False
-        while self._orders or self._is_writing:
+        while self._requests or self._is_writing:
             await asyncio.sleep(0.005)
         self._threads.shutdown(wait=False)
         self._groups.put(None)
         await asyncio.to_thread(self._thread.join)
         self._announcing.cancel()
-        await self._beacon.announce()
+        await self._head_logger.announce()
 
-    async def decide(self, order: Order) -> Outcome:
-        """Decide the order's rows, and return once they are on record."""
-        count = len(order.rows)
+    async def decide(self, request: DecisionRequest) -> Results:
+        """Decide the request's rows, and return once they are on record."""
+        count = len(request.rows)
         self._check_room(count)
-        self._orders += 1
+        self._requests += 1
         self._rows += count
         try:
-            return await self._record(order)
+            return await self._record(request)
         except (AlreadyAnswered, Problem) as error:
             # A retry gets its answer even if the model has since been suspended, lost its alias,
-            # or moved to a version that fails the order's vetting.
+            # or moved to a version that fails the request's check.
             may_repeat = isinstance(error, AlreadyAnswered) or error.status in (404, 409, 422)
-            if may_repeat and (earlier := await asyncio.to_thread(self._recall, order)):
+            if may_repeat and (earlier := await asyncio.to_thread(self._recall, request)):
                 if isinstance(error, Problem):  # no commit has shown that a standby has the answer
                     await asyncio.to_thread(audit_log.check_writable, self._db)
                 return earlier
             raise
         finally:
-            self._orders -= 1
+            self._requests -= 1
             self._rows -= count
 
     def _check_room(self, count: int) -> None:
@@ -125,18 +125,18 @@ class Recorder:
             detail = "Too many decisions are waiting to be put on record. Retry in a moment."
             raise Problem(503, "overloaded", detail, limit="waiting_decisions")
 
-    async def _record(self, order: Order) -> Outcome:
+    async def _record(self, request: DecisionRequest) -> Results:
         for _ in range(MOST_ATTEMPTS):
-            grant = self.grants.cached(order) or await self._load(order)
-            draft = Draft(order, grant)
-            if grant.served.is_quick:
-                draft.decide(TURN_SECONDS)
-            if not draft.is_complete:
-                await self._complete(draft)
-            if order.vet:
-                order.vet(draft)
-            durable: asyncio.Future[Outcome] = self._loop.create_future()
-            self._gathering.append((draft, durable))
+            authorised = self.authorisations.cached(request.asked) or await self._load(request)
+            pending = PendingRecords(request, authorised)
+            if authorised.served.is_quick:
+                pending.decide(TURN_SECONDS)
+            if not pending.is_complete:
+                await self._complete(pending)
+            if request.check:
+                request.check(pending)
+            durable: asyncio.Future[Results] = self._loop.create_future()
+            self._gathering.append((pending, durable))
             if not self._is_writing:
                 self._is_writing = True
                 self._loop.call_soon(self._hand_over)  # after the requests that came with this one
@@ -144,40 +144,46 @@ class Recorder:
                 return await durable
             except Outdated:
                 continue
-        detail = f"The alias {order.ref!r} kept moving while the rows were being decided. Retry."
+        detail = (
+            f"The alias {request.asked.ref!r} kept moving while the rows were being decided. Retry."
+        )
         raise Problem(503, "alias_moving", detail)
 
-    async def _load(self, order: Order) -> Grant:
+    async def _load(self, request: DecisionRequest) -> Authorisation:
         """While a model loads, its other callers wait here, where they take up no thread."""
-        wanted = order.model, order.ref
+        wanted = request.asked.model, request.asked.ref
         if loaded := self._loading.get(wanted):
             await loaded.wait()
-            return self.grants.cached(order) or await asyncio.to_thread(self.grants.load, order)
+            return self.authorisations.cached(request.asked) or await asyncio.to_thread(
+                self.authorisations.load, request.asked
+            )
         self._loading[wanted] = asyncio.Event()
         try:
-            return await asyncio.to_thread(self.grants.load, order)
+            return await asyncio.to_thread(self.authorisations.load, request.asked)
         finally:
             self._loading.pop(wanted).set()
 
-    async def _complete(self, draft: Draft) -> None:
-        """Decide the remaining rows a few at a time, so that other orders get their turn."""
+    async def _complete(self, pending: PendingRecords) -> None:
+        """Decide the remaining rows a few at a time, so that other requests get their turn."""
         seconds = 0.0
-        while not draft.is_complete:
-            if draft.grant.served.is_quick:
+        while not pending.is_complete:
+            if pending.authorised.served.is_quick:
                 await asyncio.sleep(0)
-                seconds += _take_turn(draft, TURN_SECONDS)
+                seconds += _take_turn(pending, TURN_SECONDS)
             else:
-                turn = partial(_take_turn, draft, THREAD_TURN_SECONDS)
+                turn = partial(_take_turn, pending, THREAD_TURN_SECONDS)
                 seconds += await self._loop.run_in_executor(self._threads, turn)
-            check_batch_cost(draft.size, seconds, len(draft.entries), draft.order, self._limits)
-            require_light(draft.size <= LIGHT_RECORD_BYTES)
+            check_batch_cost(
+                pending.size, seconds, len(pending.entries), pending.request, self._limits
+            )
+            require_light(pending.size <= LIGHT_RECORD_BYTES)
 
-    def _recall(self, order: Order) -> Outcome | None:
-        if order.idempotency_key is None:
+    def _recall(self, request: DecisionRequest) -> Results | None:
+        if request.idempotency_key is None:
             return None
-        caller = self.grants.admit(order.authorization, order.model)
+        caller = self.authorisations.admit(request.asked.authorization, request.asked.model)
         with self._db.read() as conn:
-            return retries.recall(conn, order, caller.name)
+            return retries.recall(conn, request, caller.name)
 
     def _hand_over(self, size: int = 0, turns: int = 0) -> None:
         """Commit the group once a turn of the loop has left it at `size`: no request is on its way.
@@ -194,24 +200,24 @@ class Recorder:
 
     def _write_groups(self) -> None:
         while group := self._groups.get():
-            outcomes = self._writer.write([draft for draft, _ in group])
-            self._loop.call_soon_threadsafe(self._settle, group, outcomes)
-            del group, outcomes  # or rows would stay in memory until the next request
+            all_results = self._writer.write([pending for pending, _ in group])
+            self._loop.call_soon_threadsafe(self._settle, group, all_results)
+            del group, all_results  # or rows would stay in memory until the next request
         self._writer.close()
 
-    def _settle(self, group: Group, outcomes: list[Outcome | Exception]) -> None:
+    def _settle(self, group: Group, all_results: list[Results | Exception]) -> None:
         self._hand_over()
-        for (_, durable), outcome in zip(group, outcomes, strict=True):
+        for (_, durable), results in zip(group, all_results, strict=True):
             if durable.cancelled():
                 continue
-            if isinstance(outcome, Exception):
-                durable.set_exception(outcome)
+            if isinstance(results, Exception):
+                durable.set_exception(results)
             else:
-                durable.set_result(outcome)
+                durable.set_result(results)
 
 
-def _take_turn(draft: Draft, seconds: float) -> float:
+def _take_turn(pending: PendingRecords, seconds: float) -> float:
     """Returns the CPU time that it took, which does not depend on how busy the server is."""
     started = thread_time()
-    draft.decide(seconds)
+    pending.decide(seconds)
     return thread_time() - started

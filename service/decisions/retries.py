@@ -10,23 +10,23 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from whytree.service.decisions.orders import Order, Outcome, describe, result
+from whytree.service.decisions.request import DecisionRequest, Results, describe, result
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.log.tables import records
 from whytree.service.schemas.problem import Problem
 
 
-def recall(conn: Connection, order: Order, actor: str) -> Outcome | None:
-    """What the order's idempotency key was answered with, or None if the key is new."""
-    key = order.retry_key(actor)
+def recall(conn: Connection, request: DecisionRequest, actor: str) -> Results | None:
+    """What the request's idempotency key was answered with, or None if the key is new."""
+    key = request.retry_key(actor)
     first = conn.execute(select(records).where(records.c.retry_key == key)).first()
     if first is None:
         return None
-    if orjson.loads(first.details) != describe(order):
+    if orjson.loads(first.details) != describe(request):
         raise key_reused()
-    span = records.c.seq.between(first.seq, first.seq + len(order.rows) - 1)
+    span = records.c.seq.between(first.seq, first.seq + len(request.rows) - 1)
     found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()
-    return Outcome(_results(order, found), is_repeat=True)
+    return Results(_answers(request, found), is_repeat=True)
 
 
 def key_reused() -> Problem:
@@ -34,9 +34,9 @@ def key_reused() -> Problem:
     return Problem(422, "idempotency_key_reused", detail)
 
 
-def _results(order: Order, found: Sequence[Record]) -> list[bytes | Problem]:
-    results = []
-    for record, row, reference in zip(found, order.rows, order.references, strict=True):
+def _answers(request: DecisionRequest, found: Sequence[Record]) -> list[bytes | Problem]:
+    answers = []
+    for record, row, reference in zip(found, request.rows, request.references, strict=True):
         content = content_of(record)
         recorded = content["row"]
         if isinstance(row, tuple) and isinstance(recorded, dict):  # a matrix's row, since named
@@ -44,10 +44,10 @@ def _results(order: Order, found: Sequence[Record]) -> list[bytes | Problem]:
         if content["reference"] != reference or _canonical(recorded) != _canonical(row):
             raise key_reused()
         answer = orjson.dumps(content["answer"]) if "answer" in content else content["error"]
-        results.append(
+        answers.append(
             result(answer, record.model, record.version, record.seq, record.at, record.hash)
         )
-    return results
+    return answers
 
 
 def _canonical(row: Any) -> bytes:

@@ -12,7 +12,7 @@ from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions.history import Document
 from whytree.service.log import lookup
-from whytree.service.registry.catalog import Catalog, Served
+from whytree.service.registry.catalog import Catalog, LoadedVersion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import ExplainRequest, PredictRequest
 from whytree.service.schemas.problem import Problem
@@ -76,7 +76,7 @@ def _check_tree_paths(model: Model) -> None:
 
 
 def _explanation(
-    served: Served, row: Mapping[str, Any], answer: Mapping[str, Any], tree_paths: bool
+    served: LoadedVersion, row: Mapping[str, Any], answer: Mapping[str, Any], tree_paths: bool
 ) -> Document:
     model = served.model
     explanation = {

@@ -1,4 +1,4 @@
-"""Puts a group of drafts on record in one commit. It runs on the recorder's own thread."""
+"""Writes the records of several requests in one commit. It runs on the recorder's own thread."""
 
 import logging
 import math
@@ -8,8 +8,8 @@ from time import perf_counter
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from whytree.service.decisions.grants import Grants
-from whytree.service.decisions.orders import Draft, Outcome
+from whytree.service.decisions.authorisation_cache import AuthorisationCache
+from whytree.service.decisions.request import PendingRecords, Results
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES, without_rows
 from whytree.service.log import audit_log, chain
@@ -19,43 +19,45 @@ from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger("whytree.decisions")
 
-Fate = Draft | Exception
+Fate = PendingRecords | Exception
 
 
 class AlreadyAnswered(Exception):
-    """The draft's idempotency key is on record, so the draft was dropped."""
+    """The request's idempotency key is on record, so its new records were dropped."""
 
 
 class Outdated(Exception):
-    """The alias moved after the draft was decided. It is to be decided again, outside the lock."""
+    """The alias moved after the rows were decided. They are decided again, outside the lock."""
 
 
 class Writer:
-    def __init__(self, db: Database, grants: Grants, appender: Appender, meter: Meter) -> None:
+    def __init__(
+        self, db: Database, authorisations: AuthorisationCache, appender: Appender, meter: Meter
+    ) -> None:
         self.is_failing = False
         """Whether the latest commit failed."""
         self._tried_at = -math.inf
         self._checking = threading.Lock()
         self._meter = meter
         self._db = db
-        self._grants = grants
+        self._authorisations = authorisations
         self._appender = appender
 
-    def write(self, drafts: Sequence[Draft]) -> list[Outcome | Exception]:
-        """For each draft, its durable outcome or the reason why it has none."""
+    def write(self, group: Sequence[PendingRecords]) -> list[Results | Exception]:
+        """For each request, its durable results or the reason why it has none."""
         started = perf_counter()
         try:
-            fates, rows = self._commit(drafts)
+            fates, rows = self._commit(group)
             if rows:
                 self._note(is_failing=False)
                 self._meter.count_commit(rows, perf_counter() - started)
-            return _outcomes(fates, rows)
+            return _results(fates, rows)
         except Exception as error:
             self._note(is_failing=True)
             self._meter.count_failed_commit()
             logger.error("Decisions were not recorded: %s", without_rows(error))
             detail = "The decision could not be put on record, so it is withheld. Retry."
-            return [Problem(503, "not_recorded", detail) for _ in drafts]
+            return [Problem(503, "not_recorded", detail) for _ in group]
 
     def check(self, fresh_seconds: float) -> None:
         """Bring `is_failing` up to date by a trial, unless a commit was tried this recently."""
@@ -77,14 +79,15 @@ class Writer:
     def close(self) -> None:
         self._appender.close()
 
-    def _commit(self, drafts: Sequence[Draft]) -> tuple[list[Fate], list[chain.Sealed]]:
+    def _commit(self, group: Sequence[PendingRecords]) -> tuple[list[Fate], list[chain.Sealed]]:
         with self._db.writing():
             try:
                 head = self._appender.begin()
-                fates = [self._up_to_date(draft, head.changes) for draft in drafts]
+                fates = [self._up_to_date(pending, head.changes) for pending in group]
                 self._drop_repeats(fates)
-                kept = [fate for fate in fates if isinstance(fate, Draft)]
-                if rows := chain.seal(head, [entry for draft in kept for entry in draft.entries]):
+                kept = [fate for fate in fates if isinstance(fate, PendingRecords)]
+                entries = [entry for pending in kept for entry in pending.entries]
+                if rows := chain.seal(head, entries):
                     self._appender.commit(rows)
                 else:
                     self._appender.release()
@@ -93,41 +96,44 @@ class Writer:
                 raise
         return fates, rows
 
-    def _up_to_date(self, draft: Draft, changes: int) -> Fate:
-        """The draft, if it holds by the keys and aliases, which cannot change under the lock."""
-        if draft.grant.changes == changes:
-            return draft
+    def _up_to_date(self, pending: PendingRecords, changes: int) -> Fate:
+        """The records, if they hold by the keys and aliases, which cannot change under the lock."""
+        if pending.authorised.changes == changes:
+            return pending
         try:
-            holds = self._grants.still_holds(draft.order, draft.grant, changes)
+            holds = self._authorisations.still_holds(
+                pending.request.asked, pending.authorised, changes
+            )
         except DATABASE_FAILURES:
             raise
         except Exception as error:  # it is this caller's alone
             return error
-        return draft if holds else Outdated()
+        return pending if holds else Outdated()
 
     def _drop_repeats(self, fates: list[Fate]) -> None:
         keyed = [
             (place, fate, key)
             for place, fate in enumerate(fates)
-            if isinstance(fate, Draft) and (key := fate.order.retry_key(fate.grant.caller.name))
+            if isinstance(fate, PendingRecords)
+            and (key := fate.request.retry_key(fate.authorised.caller.name))
         ]
         if not keyed:
             return
         taken = self._appender.taken([key for _, _, key in keyed])
-        for place, draft, key in keyed:
+        for place, pending, key in keyed:
             if key in taken:
                 fates[place] = AlreadyAnswered()
-            elif draft.claim(key):
+            elif pending.claim(key):
                 taken.add(key)
 
 
-def _outcomes(fates: list[Fate], rows: list[chain.Sealed]) -> list[Outcome | Exception]:
-    outcomes: list[Outcome | Exception] = []
+def _results(fates: list[Fate], rows: list[chain.Sealed]) -> list[Results | Exception]:
+    all_results: list[Results | Exception] = []
     end = 0
     for fate in fates:
-        if isinstance(fate, Draft):
+        if isinstance(fate, PendingRecords):
             start, end = end, end + len(fate.entries)
-            outcomes.append(fate.outcome(rows[start:end]))
+            all_results.append(fate.results(rows[start:end]))
         else:
-            outcomes.append(fate)
-    return outcomes
+            all_results.append(fate)
+    return all_results

@@ -1,24 +1,23 @@
-"""The server's side: starts the background process when it is first needed, and relays to it."""
+"""Relays heavy requests to the background process, which starts when it is first needed."""
 
 import asyncio
 import logging
-import os
-import pickle
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
 
 from whytree.service.http.channel import Channel
+from whytree.service.infra import child_process
 from whytree.service.infra.settings import Settings
 from whytree.service.metrics.meter import Meter
 from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger("whytree")
 
+MAIN = "whytree.service.background_app:main"
 RELAYED = (
     *("type", "asgi", "http_version", "method", "scheme", "server", "client"),
     *("root_path", "path", "raw_path", "query_string", "headers"),
@@ -48,7 +47,10 @@ class Background:
             self._meter.adopt(pid, message["readings"])
         elif not has_begun:  # once an answer has begun, uvicorn cuts it off visibly
             logger.warning("The background process ended during a request.")
-            detail = "The process that handled this was stopped, perhaps for want of memory. Retry."
+            detail = (
+                "The process that handled this request was stopped, perhaps for want of memory. "
+                "It may have been done. Retry with the same Idempotency-Key, if it had one."
+            )
             raise Problem(503, "background_stopped", detail)
 
     def stop(self) -> None:
@@ -74,18 +76,9 @@ class Background:
 
     def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         control, theirs = socket.socketpair()
-        arguments = [str(self._settings.worker_niceness), str(theirs.fileno())]
         with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "whytree.service.background.child", *arguments],
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-                stdin=subprocess.PIPE,  # for the settings: other users can see a command line
-                pass_fds=[theirs.fileno()],
-                process_group=0,  # Ctrl-C is for the server, which drains and then ends this
-            )
-        assert process.stdin
-        with suppress(BrokenPipeError), process.stdin:
-            pickle.dump(self._settings, process.stdin)
+            arguments, niceness = (self._settings, theirs.fileno()), self._settings.worker_niceness
+            process = child_process.start(MAIN, arguments, niceness, pass_fds=[theirs.fileno()])
         return process, control
 
 

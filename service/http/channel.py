@@ -1,7 +1,7 @@
 """One request's ASGI messages, passed between the server and its background process."""
 
 import asyncio
-import marshal
+import pickle
 import socket
 import struct
 from collections.abc import AsyncIterator
@@ -39,7 +39,7 @@ class Channel:
     async def receive(self) -> Message:
         try:
             (length,) = _LENGTH.unpack(await self._reader.readexactly(_LENGTH.size))
-            message: Message = marshal.loads(await self._reader.readexactly(length))
+            message: Message = pickle.loads(await self._reader.readexactly(length))
         except (asyncio.IncompleteReadError, ConnectionError):
             return {"type": "http.disconnect"}
         return message
@@ -47,7 +47,7 @@ class Channel:
     async def _write(self, message: Message) -> None:
         if self._writer.is_closing():
             return
-        data = marshal.dumps(dict(message))
+        data = pickle.dumps(message)
         self._writer.write(_LENGTH.pack(len(data)) + data)
         try:
             await self._writer.drain()

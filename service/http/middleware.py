@@ -25,7 +25,7 @@ _FROM_A_PROXY = re.compile(rb"(?i)[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0
 _LOWEST_STATUS_LOGGED = {"all": 0, "failed": 400, "none": 1000}
 
 
-class Watch:
+class RequestMiddleware:
     def __init__(self, meter: Meter, settings: Settings) -> None:
         self._latencies = meter.requests
         self._lowest_logged = _LOWEST_STATUS_LOGGED[settings.log_requests]

@@ -1,4 +1,4 @@
-"""Reads and answers a request for decisions straight from ASGI, for the `Shortcut`."""
+"""Reads and answers a request for decisions straight from ASGI, for the fast path."""
 
 import asyncio
 import re
@@ -6,7 +6,7 @@ import re
 import orjson
 from pydantic import ValidationError
 
-from whytree.service.decisions.orders import Order, Outcome, check_batch_size
+from whytree.service.decisions.request import DecisionRequest, Results, check_batch_size
 from whytree.service.http.bodies import Body, Headers, parse_json
 from whytree.service.http.context import Service
 from whytree.service.http.problems import invalid_request
@@ -20,15 +20,15 @@ REPEATED = (b"idempotent-replayed", b"true")
 Reply = tuple[bytes, bool]  # the body, and whether it repeats an earlier answer
 
 
-def render(order: Order, outcome: Outcome) -> bytes:
+def render(request: DecisionRequest, results: Results) -> bytes:
     """The response's body. A single row's refusal is raised."""
-    if order.is_batch:
+    if request.is_batch:
         items = [
             item if isinstance(item, bytes) else orjson.dumps({"error": problem_document(item)})
-            for item in outcome.results
+            for item in results.rows
         ]
         return b'{"results":[%b]}' % b",".join(items)
-    (result,) = outcome.results
+    (result,) = results.rows
     if isinstance(result, Problem):
         raise result
     return result
@@ -52,12 +52,12 @@ class Endpoint:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._recorder = service.recorder
-        self._grants = service.recorder.grants
+        self._authorisations = service.recorder.authorisations
         self._limits = service.settings.limits
 
     async def _read(self, authorization: str, model: str, limit: str, body: Body) -> bytes:
-        if not self._grants.knows(authorization, model):  # no stranger's body is read
-            await asyncio.to_thread(self._grants.admit, authorization, model)
+        if not self._authorisations.knows(authorization, model):  # no stranger's body is read
+            await asyncio.to_thread(self._authorisations.admit, authorization, model)
         try:
             return await body.read(limit, self._limits)
         except Problem as error:
@@ -65,11 +65,11 @@ class Endpoint:
 
     async def _refusal(self, error: Exception, authorization: str, model: str) -> Exception:
         """The answer to a malformed request. A key that was just revoked hears only that."""
-        await asyncio.to_thread(self._grants.admit, authorization, model)
+        await asyncio.to_thread(self._authorisations.admit, authorization, model)
         return invalid_request(error) if isinstance(error, ValidationError) else error
 
 
-class Predicting(Endpoint):
+class PredictEndpoint(Endpoint):
     async def answer(self, model: str, is_batch: bool, body: Body) -> Reply:
         headers = body.headers
         authorization = headers.get(b"authorization", b"").decode("latin-1")
@@ -79,9 +79,9 @@ class Predicting(Endpoint):
             document = parse_json(content, self._limits)
             if is_batch and type(document) is dict and type(rows := document.get("rows")) is list:
                 check_batch_size(len(rows), self._limits)  # before anything is spent on them
-            request = (BatchRequest if is_batch else PredictRequest).model_validate(document)
-            order = Order.of(request, model, authorization, idempotency_key(headers))
+            parsed = (BatchRequest if is_batch else PredictRequest).model_validate(document)
+            request = DecisionRequest.of(parsed, model, authorization, idempotency_key(headers))
         except (Problem, ValidationError) as error:
             raise await self._refusal(error, authorization, model) from None
-        outcome = await self._recorder.decide(order)
-        return render(order, outcome), outcome.is_repeat
+        results = await self._recorder.decide(request)
+        return render(request, results), results.is_repeat

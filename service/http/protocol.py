@@ -22,7 +22,7 @@ SEND_WHOLE = "send_whole"
 """Where a request's `scope["state"]` holds its connection's `send_whole`."""
 
 PROGRESS_BYTES = 64 * KIB  # of a body, that earn its sender another `request_seconds`
-TICKS = 6  # how often a connection is checked within `request_seconds`
+TICKS = 12  # how often a connection is checked within `request_seconds`
 UNREAD_TICKS = 10 * TICKS  # for which a caller may leave its answer unread
 LINGER_SECONDS = 2  # after a refusal. Closing on unread input would destroy the answer too
 SLICE_BYTES, TURN_SECONDS = 8 * KIB, 0.0005  # of parsing, before other connections get a turn
@@ -128,6 +128,8 @@ class GuardedProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self._is_in_body:
             self._is_in_body, self._ticks_left, self._head_bytes = False, None, 0
+            if self.cycle.response_complete:  # it was refused early, and its body ended the timer
+                self._ticks_left = TICKS
             super().on_message_complete()
 
     def _tick(self) -> None:
@@ -144,10 +146,16 @@ class GuardedProtocol(HttpToolsProtocol):
             self._ticks_left, self._body_bytes = TICKS - 1, 0
         elif self._ticks_left:
             self._ticks_left -= 1
-        elif self.scope is None:  # a connection opened ahead of need must find no stray answer
+        elif self._is_idle():  # a connection that waits in a pool must find no stray answer
             self.transport.close()
         else:
             self._refuse(self._too_slow())
+
+    def _is_idle(self) -> bool:
+        has_new_head = self.scope is not None and (
+            not self.cycle or self.cycle.scope is not self.scope
+        )
+        return not (has_new_head or self._is_in_body)
 
     def _is_waiting_for_us(self) -> bool:
         cycle = self.cycle

@@ -20,7 +20,7 @@ WRITE_BYTES = 1 << 20
 READERS = 2  # files that are read at once; the others wait on disk
 
 
-class Intake:
+class Uploads:
     """The uploads under way in one server process."""
 
     def __init__(self, most: int) -> None:

@@ -8,13 +8,14 @@ from typing import TypeVar
 import orjson
 from pydantic import ValidationError
 
-from whytree.service.decisions.orders import Draft, Order, Outcome
+from whytree.service.decisions.authorisation_cache import Asked
+from whytree.service.decisions.request import DecisionRequest, PendingRecords, Results
 from whytree.service.http.bodies import Body
 from whytree.service.http.predict import Endpoint, Reply, idempotency_key
 from whytree.service.inference.inputs import Inputs, read_inputs
 from whytree.service.inference.outputs import chosen_outputs, response_body
 from whytree.service.infra.process_log import REQUEST_ID
-from whytree.service.registry.catalog import Served
+from whytree.service.registry.catalog import LoadedVersion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.problem import Problem
 
@@ -24,7 +25,7 @@ BRIEF_BYTES, BRIEF_ROWS = 16_384, 50
 Result = TypeVar("Result")
 
 
-class Inferring(Endpoint):
+class InferEndpoint(Endpoint):
     async def answer(self, model: str, ref: str | None, body: Body) -> Reply:
         headers = body.headers
         authorization = headers.get(b"authorization", b"").decode("latin-1")
@@ -35,26 +36,28 @@ class Inferring(Endpoint):
             inputs = await _run(partial(read_inputs, content, headers, self._limits), is_brief)
         except (Problem, ValidationError) as error:
             raise await self._refusal(error, authorization, model) from None
-        order = Order(authorization, model, ref or LIVE, inputs.rows, inputs.references, True, key)
-        order.vet = partial(_vet, inputs)
-        if grant := self._grants.cached(order):
+        request = DecisionRequest(
+            Asked(authorization, model, ref or LIVE), inputs.rows, inputs.references, True, key
+        )
+        request.check = partial(_check_pending, inputs)
+        if authorised := self._authorisations.cached(request.asked):
             try:
-                _check_fit(inputs, order.ref, grant.served)
+                _check_fit(inputs, request.asked.ref, authorised.served)
             except Problem:  # a remembered version is no reason to refuse: its alias may have moved
-                self._grants.forget(order)
-        outcome = await self._recorder.decide(order)
-        served = outcome.served or await asyncio.to_thread(self._open, model, outcome)
-        render = partial(_render, served, inputs, outcome)
-        return await _run(render, len(order.rows) <= BRIEF_ROWS), outcome.is_repeat
+                self._authorisations.forget(request.asked)
+        results = await self._recorder.decide(request)
+        served = results.served or await asyncio.to_thread(self._open, model, results)
+        render = partial(_render, served, inputs, results)
+        return await _run(render, len(request.rows) <= BRIEF_ROWS), results.is_repeat
 
-    def _open(self, model: str, outcome: Outcome) -> Served:
+    def _open(self, model: str, results: Results) -> LoadedVersion:
         """The version that gave an answer which is being repeated."""
         with self._service.db.read() as conn:
-            version = orjson.loads(_decisions(outcome)[0])["version"]
+            version = orjson.loads(_decisions(results)[0])["version"]
             return self._service.catalog.open(conn, model, version)
 
 
-def _check_fit(inputs: Inputs, ref: str, served: Served) -> None:
+def _check_fit(inputs: Inputs, ref: str, served: LoadedVersion) -> None:
     if inputs.outputs:
         chosen_outputs(served.model, inputs.outputs)
     is_matrix = bool(inputs.rows) and type(inputs.rows[0]) is tuple
@@ -66,26 +69,26 @@ def _check_fit(inputs: Inputs, ref: str, served: Served) -> None:
         raise Problem(422, "ambiguous_matrix", detail)
 
 
-def _vet(inputs: Inputs, draft: Draft) -> None:
+def _check_pending(inputs: Inputs, pending: PendingRecords) -> None:
     """Keeps off the record any decision that was misread, or that the response could not carry."""
-    _check_fit(inputs, draft.order.ref, draft.grant.served)
-    draft.keep_only_refusals()  # the protocol has no place for one row's error
+    _check_fit(inputs, pending.request.asked.ref, pending.authorised.served)
+    pending.keep_only_refusals()  # the protocol has no place for one row's error
 
 
 async def _run(work: Callable[[], Result], is_brief: bool) -> Result:
     return work() if is_brief else await asyncio.to_thread(work)
 
 
-def _decisions(outcome: Outcome) -> list[bytes]:
+def _decisions(results: Results) -> list[bytes]:
     decisions = []
-    for result in outcome.results:
+    for result in results.rows:
         if isinstance(result, Problem):
             raise result
         decisions.append(result)
     return decisions
 
 
-def _render(served: Served, inputs: Inputs, outcome: Outcome) -> bytes:
-    answers = list(map(orjson.loads, _decisions(outcome)))
+def _render(served: LoadedVersion, inputs: Inputs, results: Results) -> bytes:
+    answers = list(map(orjson.loads, _decisions(results)))
     request_id = REQUEST_ID.get().decode() if inputs.id is None else inputs.id
     return response_body(served, request_id, inputs.outputs, answers)

@@ -5,7 +5,7 @@ import zlib
 from typing import Any, NamedTuple
 
 from whytree.core.data.features import quoted
-from whytree.service.decisions.orders import check_batch_size
+from whytree.service.decisions.request import check_batch_size
 from whytree.service.http.bodies import Headers, parse_json, too_large
 from whytree.service.inference.tensors import bad_tensor, binary_size, elements, plain_elements
 from whytree.service.infra.limits import Limits

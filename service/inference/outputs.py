@@ -10,7 +10,7 @@ import orjson
 from whytree.core.data.features import quoted, text_of
 from whytree.core.data.schema import suggestion
 from whytree.core.model.model import Model
-from whytree.service.registry.catalog import Served
+from whytree.service.registry.catalog import LoadedVersion
 from whytree.service.schemas.inference import Datatype, ModelMetadata, TensorMetadata
 from whytree.service.schemas.problem import Problem
 
@@ -79,7 +79,7 @@ def chosen_outputs(model: Model, names: Sequence[str]) -> Mapping[str, Output]:
 
 
 def response_body(
-    served: Served, request_id: str, names: Sequence[str], answers: list[Answer]
+    served: LoadedVersion, request_id: str, names: Sequence[str], answers: list[Answer]
 ) -> bytes:
     tensors = [
         {
@@ -95,7 +95,7 @@ def response_body(
     return orjson.dumps({**about, "parameters": {"content_type": "pd"}, "outputs": tensors})
 
 
-def metadata_of(served: Served) -> ModelMetadata:
+def metadata_of(served: LoadedVersion) -> ModelMetadata:
     inputs = [
         TensorMetadata(name=feature.name, datatype=_INPUT_TYPES.get(feature.kind, "BYTES"))
         for feature in served.model.schema.features

@@ -38,9 +38,10 @@ def _dump(db: Database, file: IO[bytes]) -> None:
         # Other users can read a command's arguments, but not its environment.
         environment = os.environ | ({"PGPASSWORD": found.password} if found.password else {})
     target = make_conninfo(**options)
-    command = [program, "--format=custom", "--no-password", f"--dbname={target}"]
-    if schema != "public":  # the other schemas are other people's
-        command.append(f"--schema={db.reader.dialect.identifier_preparer.quote_identifier(schema)}")
+    # Other schemas are other people's. `public` exists in every database, so only its tables go.
+    name = db.reader.dialect.identifier_preparer.quote_identifier(schema)
+    ours = f"--table={name}.*" if schema == "public" else f"--schema={name}"
+    command = [program, "--format=custom", "--no-password", ours, f"--dbname={target}"]
     ended = subprocess.run(command, env=environment, stdout=file, stderr=subprocess.PIPE, text=True)
     if ended.returncode:
         raise Problem(502, "backup_failed", f"pg_dump failed: {' '.join(ended.stderr.split())}")

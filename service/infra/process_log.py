@@ -12,7 +12,7 @@ REPEAT_SECONDS = 10
 REQUEST_ID: ContextVar[bytes] = ContextVar("request_id", default=b"")
 
 
-class Hush(logging.Filter):
+class Deduplicator(logging.Filter):
     """Drops a warning or an error that was just written. An outage would log one a request."""
 
     def __init__(self) -> None:
@@ -86,10 +86,10 @@ def chosen_formatter() -> logging.Formatter:
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "filters": {"hush": {"()": f"{__name__}.Hush"}},
+    "filters": {"repeats": {"()": f"{__name__}.Deduplicator"}},
     "formatters": {"lines": {"()": f"{__name__}.chosen_formatter"}},
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "lines", "filters": ["hush"]}
+        "stderr": {"class": "logging.StreamHandler", "formatter": "lines", "filters": ["repeats"]}
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -34,7 +34,7 @@ class Retry(NamedTuple):
         return cls(key, hashlib.sha256(json.dumps(sent, sort_keys=True).encode()).hexdigest())
 
 
-class JobOrder(NamedTuple):
+class NewJob(NamedTuple):
     """A job to be submitted. `request` is stored and shown, so it holds ids and never rows."""
 
     kind: JobKind
@@ -55,11 +55,11 @@ class JobQueue:
         self._db = db
         self._limits = limits
 
-    def submit(self, order: JobOrder) -> Job:
+    def submit(self, order: NewJob) -> Job:
         with audit_log.change(self._db) as conn:
             return self.submit_within(conn, order)
 
-    def submit_within(self, conn: Locked, order: JobOrder) -> Job:
+    def submit_within(self, conn: Locked, order: NewJob) -> Job:
         """The job and its event commit with the caller's transaction."""
         if earlier := self.earlier(conn, order.actor, order.model, order.retry):
             return earlier

@@ -25,7 +25,7 @@ QUIET_AFTER = timedelta(seconds=1)
 _HEAD = select(*(chain_head.c[name] for name in Head._fields))
 
 
-class Receipt(NamedTuple):
+class Appended(NamedTuple):
     seq: int
     hash: str
     at: datetime
@@ -60,7 +60,7 @@ def append_event(
     *,
     subject: int | None = None,
     content: Mapping[str, Any] | None = None,
-) -> Receipt:
+) -> Appended:
     """Record a change.
 
     `details` can never be erased, so whatever is about a person goes in `content`. `subject` is
@@ -83,7 +83,7 @@ def follow_up(
     return _entry(Header(kind.value, actor, *about, retry_key, details), content)
 
 
-def append(conn: Locked, entries: Sequence[Entry], outdates_caches: bool = False) -> Receipt:
+def append(conn: Locked, entries: Sequence[Entry], outdates_caches: bool = False) -> Appended:
     """Returns the receipt of the last of `entries`."""
     before = head(conn)
     rows = chain.seal(before, entries)
@@ -91,7 +91,7 @@ def append(conn: Locked, entries: Sequence[Entry], outdates_caches: bool = False
     seq, at, record_hash = rows[-1][:3]
     changes = int(record_hash[:15], 16) if outdates_caches else before.changes
     conn.execute(update(chain_head), Head(seq, record_hash, at, changes)._asdict())
-    return Receipt(seq, record_hash, datetime.fromisoformat(at))
+    return Appended(seq, record_hash, datetime.fromisoformat(at))
 
 
 def check_writable(db: Database, with_record: bool = False) -> None:

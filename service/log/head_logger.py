@@ -15,7 +15,7 @@ INTERVAL_SECONDS = 60
 PATIENCE_SECONDS = 2
 
 
-class Beacon:
+class HeadLogger:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._last: str | None = None

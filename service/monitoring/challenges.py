@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.infra.database import Database
-from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
+from whytree.service.jobs.queue import JobQueue, NewJob, Retry
 from whytree.service.jobs.store import find_job
 from whytree.service.log import lookup
 from whytree.service.log.cases import cases_at
@@ -33,7 +33,7 @@ def submit(
             if settled[side] is not None:
                 settled[side] = registry.find_version(conn, model, settled[side]).version
     retry = Retry.of(retry_key, request)
-    return queue.submit(JobOrder("challenge", settled, caller.name, model, retry))
+    return queue.submit(NewJob("challenge", settled, caller.name, model, retry))
 
 
 def changes(conn: Connection, model: str, job_id: str, paging: Paging) -> Page[ChangedDecision]:

@@ -27,7 +27,7 @@ class VersionKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Served:
+class LoadedVersion:
     name: str
     version: int
     hash: str
@@ -64,26 +64,28 @@ class Catalog:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._versions: OrderedDict[VersionKey, Served] = OrderedDict()  # least recently used first
+        self._versions: OrderedDict[VersionKey, LoadedVersion] = (
+            OrderedDict()
+        )  # least recently used first
         self._loading: WeakValueDictionary[VersionKey, threading.Lock] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def load(self, conn: Connection, model: str, ref: int | str) -> Served:
+    def load(self, conn: Connection, model: str, ref: int | str) -> LoadedVersion:
         """The version that may make decisions for `ref`, a number or an alias."""
         return self._open(conn, deciding_version(conn, model, ref))
 
-    def open(self, conn: Connection, model: str, ref: int | str) -> Served:
+    def open(self, conn: Connection, model: str, ref: int | str) -> LoadedVersion:
         """The version that `ref` stands for, to look at, even while the model is suspended."""
         return self._open(conn, store.find_version(conn, model, ref))
 
-    def held(self, key: VersionKey) -> Served | None:
+    def held(self, key: VersionKey) -> LoadedVersion | None:
         """The version, if it is in memory."""
         with self._lock:
             if served := self._versions.get(key):
                 self._versions.move_to_end(key)
             return served
 
-    def _open(self, conn: Connection, version: Row[Any]) -> Served:
+    def _open(self, conn: Connection, version: Row[Any]) -> LoadedVersion:
         key = key_of(conn, version)
         with self._lock:
             loading = self._loading.setdefault(key, threading.Lock())
@@ -95,7 +97,7 @@ class Catalog:
             if len(sys.modules) > modules:  # numba, which would add 80 ms to each full collection
                 gc.freeze()
             is_reordered = store.is_reordered(conn, version, list(model.schema.positions))
-            served = Served(
+            served = LoadedVersion(
                 version.model,
                 version.version,
                 version.hash,

@@ -10,7 +10,7 @@ from whytree.service.infra.database import Database
 from whytree.service.log import audit_log
 from whytree.service.registry import listing, store
 from whytree.service.registry.catalog import Catalog
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once
+from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish_once
 from whytree.service.schemas.registry import (
     Lineage,
     Metrics,
@@ -72,7 +72,7 @@ def _derive(
         source=parent.source,
         library_version=LIBRARY_VERSION,
     )
-    draft = Draft.of(model, lineage, recipe, metrics, parent.notices)
+    draft = NewVersion.of(model, lineage, recipe, metrics, parent.notices)
     with audit_log.change(db) as conn:
         number = publish_once(conn, parent.model, draft)
         return listing.describe_version(conn, parent.model, number)

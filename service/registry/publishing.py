@@ -28,7 +28,7 @@ LIBRARY_VERSION = installed_version("whytree")
 
 
 @dataclass(frozen=True)
-class Draft:
+class NewVersion:
     """A version with all the slow work done, so that publishing holds the lock briefly."""
 
     content: bytes
@@ -79,7 +79,7 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
     )
 
 
-def publish(conn: Locked, name: str, draft: Draft) -> int:
+def publish(conn: Locked, name: str, draft: NewVersion) -> int:
     """Store the next version of a model. Its first creates the model, and goes live."""
     number = _next_number(conn, name)
     author = draft.lineage.author
@@ -102,7 +102,7 @@ def publish(conn: Locked, name: str, draft: Draft) -> int:
     return number
 
 
-def publish_once(conn: Locked, name: str, draft: Draft) -> int:
+def publish_once(conn: Locked, name: str, draft: NewVersion) -> int:
     """For a version that no job makes: a repeated request gets the one that it made before."""
     lineage = draft.lineage.model_dump(include={"origin", "parent", "author", "source"})
     alike = select(versions).filter_by(model=name, digest=draft.digest, **lineage)

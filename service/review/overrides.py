@@ -10,7 +10,7 @@ from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions import retries
 from whytree.service.decisions.history import Document, follow_up
-from whytree.service.decisions.orders import stored_key
+from whytree.service.decisions.request import stored_key
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, lookup
 from whytree.service.log.cases import Case, cases_of

@@ -8,7 +8,7 @@ from whytree.service.compliance import clock, erasure, events, holds, retention
 from whytree.service.http.authorisation import Admin, Auditor
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.responses import JsonLines
-from whytree.service.jobs.queue import JobOrder
+from whytree.service.jobs.queue import NewJob
 from whytree.service.log import audit_log, export
 from whytree.service.schemas.audit import (
     Clock,
@@ -61,7 +61,7 @@ def verify_audit_log(
     """Start a job that checks every record, the stored models, and any receipts you kept."""
     caller.require_all_models()
     wanted = (request or VerifyRequest()).model_dump()
-    return service.queue.submit(JobOrder("verify", wanted, caller.name))
+    return service.queue.submit(NewJob("verify", wanted, caller.name))
 
 
 @router.get("/audit/clock")

@@ -11,7 +11,7 @@ from whytree.service.auth.caller import Caller
 from whytree.service.datasets import store, uploads
 from whytree.service.http.authorisation import Admin, Reader, Trainer, needs
 from whytree.service.http.context import ServiceDep
-from whytree.service.http.uploads import Intake
+from whytree.service.http.uploads import Uploads
 from whytree.service.schemas.common import PAGE_SIZE, Page, PageSize
 from whytree.service.schemas.datasets import Dataset, UploadQuery
 
@@ -36,7 +36,7 @@ UPLOAD_BODY = upload_body("age,repaid\n31,yes\n22,no\n")
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.intake = Intake(app.state.service.settings.limits.uploads)
+    app.state.intake = Uploads(app.state.service.settings.limits.uploads)
     yield
 
 
@@ -52,7 +52,7 @@ async def upload_dataset(
     The answer shows how each column was understood. A file that could be read in two ways is
     refused, with the option that settles it.
     """
-    intake: Intake = request.app.state.intake
+    intake: Uploads = request.app.state.intake
     db, settings, options = service.db, service.settings, query.read_options()
     async with intake.receive(request) as file:
         return await anyio.to_thread.run_sync(

@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions import export, history, whatif
-from whytree.service.decisions.orders import Order
+from whytree.service.decisions.request import DecisionRequest
 from whytree.service.http.authorisation import Reader, Reviewer, needs
 from whytree.service.http.context import Service, ServiceDep
 from whytree.service.http.predict import KEY_PATTERN, REPEATED, checked_key, render
@@ -55,7 +55,7 @@ async def predict(
 ) -> Response:
     """Decide one row. The decision is on record before it is returned, and so is a refusal."""
     authorization = request.headers["authorization"]
-    return await _decide(service, Order.of(body, model, authorization, idempotency_key))
+    return await _decide(service, DecisionRequest.of(body, model, authorization, idempotency_key))
 
 
 @router.post("/models/{model}/predict/batch", response_model=BatchAnswer)
@@ -69,7 +69,7 @@ async def predict_batch(
 ) -> Response:
     """Decide many rows with one version, in one commit. Results are in the order of the rows."""
     authorization = request.headers["authorization"]
-    return await _decide(service, Order.of(body, model, authorization, idempotency_key))
+    return await _decide(service, DecisionRequest.of(body, model, authorization, idempotency_key))
 
 
 @router.post("/models/{model}/explain", response_model=ExplainedAnswer)
@@ -150,11 +150,11 @@ def override_decision(
     )
 
 
-async def _decide(service: Service, order: Order) -> Response:
-    if order.idempotency_key is not None:
-        checked_key(order.idempotency_key)
-    outcome = await service.recorder.decide(order)
-    response = Response(render(order, outcome), media_type="application/json")
-    if outcome.is_repeat:
+async def _decide(service: Service, wanted: DecisionRequest) -> Response:
+    if wanted.idempotency_key is not None:
+        checked_key(wanted.idempotency_key)
+    results = await service.recorder.decide(wanted)
+    response = Response(render(wanted, results), media_type="application/json")
+    if results.is_repeat:
         response.raw_headers.append(REPEATED)
     return response

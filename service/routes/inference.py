@@ -9,7 +9,7 @@ from whytree.service.http.authorisation import needs
 from whytree.service.http.bodies import Body
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.predict import REPEATED
-from whytree.service.inference.endpoint import Inferring
+from whytree.service.inference.endpoint import InferEndpoint
 from whytree.service.inference.outputs import metadata_of
 from whytree.service.registry.publishing import LIBRARY_VERSION
 from whytree.service.registry.store import LIVE
@@ -100,7 +100,7 @@ async def infer_with_version(
 ) -> Response:
     """The same with a version of your choice, which needs the scope `read` too."""
     sent = Body(request.scope["body"].headers, request.receive)
-    body, is_repeat = await Inferring(service).answer(model, version, sent)
+    body, is_repeat = await InferEndpoint(service).answer(model, version, sent)
     response = Response(body, media_type="application/json")
     if is_repeat:
         response.raw_headers.append(REPEATED)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request
 
 from whytree.service.http.authorisation import Reader, Reviewer
 from whytree.service.http.context import ServiceDep
-from whytree.service.http.uploads import Intake
+from whytree.service.http.uploads import Uploads
 from whytree.service.monitoring import challenges, outcome_files, outcomes
 from whytree.service.monitoring.monitor import Monitor
 from whytree.service.routes.datasets import upload_body
@@ -76,7 +76,7 @@ async def upload_outcomes(
     service: ServiceDep,
 ) -> OutcomeSummary:
     """Record a table of outcomes: `decision_id` or `reference`, and `value`. It is not kept."""
-    intake: Intake = request.app.state.intake
+    intake: Uploads = request.app.state.intake
     db, settings, options = service.db, service.settings, ReadOptions(**dict(query))
     async with intake.receive(request) as file:
         return await anyio.to_thread.run_sync(

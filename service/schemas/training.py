@@ -105,7 +105,7 @@ class RetrainingRequest(_Training):
     )
 
 
-class TrainingOrder(BaseModel):
+class TrainingPlan(BaseModel):
     """The `request` of a training job: everything is settled when the job is submitted."""
 
     dataset_id: str

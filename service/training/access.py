@@ -15,13 +15,14 @@ from whytree.core.data.features import quoted
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading.header import loosely
+from whytree.service.registry.store import find_version
 from whytree.service.registry.tables import versions
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.problem import Problem
-from whytree.service.schemas.training import Recipe, TrainingOrder
+from whytree.service.schemas.training import Recipe, TrainingPlan
 from whytree.service.training.columns import names_as_ordered
 
-FEATURE = "a feature"
+FEATURE, TARGET = "a feature", "the target"
 
 
 class Use(NamedTuple):
@@ -48,8 +49,8 @@ def require_inputs(
 
 
 def confined(
-    conn: Connection, caller: Caller, model: str, order: TrainingOrder, columns: Sequence[str]
-) -> TrainingOrder:
+    conn: Connection, caller: Caller, model: str, order: TrainingPlan, columns: Sequence[str]
+) -> TrainingPlan:
     """The order for a table with these `columns`, if it keeps to the rule.
 
     A column that training left out as an identifier is now ignored by name, since other parameters
@@ -69,6 +70,10 @@ def confined(
         dropped = [name for name in features if Use(FEATURE, loosely(name)) in identifiers]
         kept = set(features).difference(dropped)
         _require(caller, _uses(dataset, _roles(recipe, kept)) - allowed)
+        if order.promote == "if_better" and order.expected_live:  # the live version reads it too
+            live = find_version(conn, model, order.expected_live).summary
+            roles = {FEATURE: [each["name"] for each in live["features"]], TARGET: [live["target"]]}
+            _require(caller, _uses(dataset, roles) - allowed)
         recipe = recipe.model_copy(update={"ignore": [*recipe.ignore, *dropped]})
     return order.model_copy(update={"recipe": recipe})
 
@@ -79,7 +84,7 @@ def _may_read(caller: Caller, dataset: Dataset) -> bool:
 
 def _roles(recipe: Recipe, features: Iterable[str]) -> dict[str, Iterable[str]]:
     return {
-        "the target": [recipe.target],
+        TARGET: [recipe.target],
         "the weight": [recipe.weight] if recipe.weight else [],
         "a monitored column": recipe.monitor,
         FEATURE: features,

@@ -12,7 +12,7 @@ from whytree.core.learn.parameters import Parameters
 from whytree.service.datasets.reading import match_name
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import Dataset
-from whytree.service.schemas.training import Recipe, TrainingOrder
+from whytree.service.schemas.training import Recipe, TrainingPlan
 
 
 def check_frame(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
@@ -47,7 +47,7 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
         raise DataError("No column is left to learn from beside the target.", "no_features")
 
 
-def check_validation(order: TrainingOrder, validation: Dataset) -> None:
+def check_validation(order: TrainingPlan, validation: Dataset) -> None:
     target = order.recipe.target
     if validation.id == order.dataset_id:
         message = "validation_dataset_id is the training dataset. Give rows that it does not hold."

@@ -9,7 +9,7 @@ from whytree.core.data.schema import Schema
 from whytree.service.datasets import reading
 from whytree.service.datasets.reading import labels
 from whytree.service.datasets.reading.header import match_names
-from whytree.service.schemas.training import TrainingOrder
+from whytree.service.schemas.training import TrainingPlan
 
 
 def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
@@ -39,7 +39,7 @@ def with_categories(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     return frame
 
 
-def spelled_like(columns: Sequence[str], order: TrainingOrder) -> TrainingOrder:
+def spelled_like(columns: Sequence[str], order: TrainingPlan) -> TrainingPlan:
     """The order, naming columns as its parent version does, or else as the dataset's `columns` do.
 
     Callers send rows with those names, whatever letter case the job was typed in.
@@ -63,7 +63,7 @@ def spelled_like(columns: Sequence[str], order: TrainingOrder) -> TrainingOrder:
     return order.model_copy(update={"recipe": recipe.model_copy(update=names)})
 
 
-def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
+def as_ordered(frame: pl.DataFrame, order: TrainingPlan) -> pl.DataFrame:
     """A dataset with its columns under the names and types that a training job expects."""
     recipe = order.recipe
     weight = [] if recipe.weight is None else [recipe.weight]
@@ -77,7 +77,7 @@ def as_ordered(frame: pl.DataFrame, order: TrainingOrder) -> pl.DataFrame:
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))
 
 
-def names_as_ordered(columns: Sequence[str], order: TrainingOrder) -> list[str]:
+def names_as_ordered(columns: Sequence[str], order: TrainingPlan) -> list[str]:
     """The columns that `as_ordered` would give a dataset, without loading it."""
     return as_ordered(pl.DataFrame(schema=columns), order.model_copy(update={"kinds": {}})).columns
 

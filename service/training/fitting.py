@@ -19,12 +19,12 @@ from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
 from whytree.service.monitoring.profiling import profile
 from whytree.service.registry import aliases, baselines, promotion
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish, size_limit
+from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Lineage
-from whytree.service.schemas.training import Promotion, Recipe, TrainingOrder, TrainingResult
+from whytree.service.schemas.training import Promotion, Recipe, TrainingPlan, TrainingResult
 from whytree.service.training import checks
 from whytree.service.training.columns import (
     as_ordered,
@@ -38,7 +38,7 @@ from whytree.service.training.recorded import Extended, with_outcomes
 
 
 def train(run: Run) -> Finish:
-    order = TrainingOrder(**run.job.request)
+    order = TrainingPlan(**run.job.request)
     recipe, params = order.recipe, Parameters.of(order.recipe.params)
 
     run.stage("reading", 0.0, 0.1)
@@ -66,7 +66,9 @@ def train(run: Run) -> Finish:
     monitored = [frame[name] for name in dict.fromkeys(recipe.monitor)]
     as_of = recorded.as_of if recorded else None
     baseline = profile(model, training, monitored, assessment.report.positive_class, as_of)
-    draft = Draft.of(model, lineage, _by_name(recipe, model.schema), assessment.report, notices)
+    draft = NewVersion.of(
+        model, lineage, _by_name(recipe, model.schema), assessment.report, notices
+    )
     contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
     verdict = _verdict(run, order, contest)
 
@@ -91,7 +93,7 @@ def train(run: Run) -> Finish:
     return finish
 
 
-def _lineage(run: Run, order: TrainingOrder) -> Lineage:
+def _lineage(run: Run, order: TrainingPlan) -> Lineage:
     with run.db.read() as conn:
         dataset = datasets.describe(conn, order.dataset_id)
     return Lineage(
@@ -105,7 +107,7 @@ def _lineage(run: Run, order: TrainingOrder) -> Lineage:
     )
 
 
-def _dataset(run: Run, order: TrainingOrder) -> pl.DataFrame:
+def _dataset(run: Run, order: TrainingPlan) -> pl.DataFrame:
     """Spelled like the parent's, so that the two versions' rules can be compared."""
     frame = as_ordered(datasets.load_frame(run.db, order.dataset_id), order)
     if order.parent is None:
@@ -155,7 +157,7 @@ def _by_name(recipe: Recipe, schema: Schema) -> Recipe:
     return recipe.model_copy(update={"params": recipe.params | {"categorical_features": names}})
 
 
-def _verdict(run: Run, order: TrainingOrder, contest: Contest) -> Promotion:
+def _verdict(run: Run, order: TrainingPlan, contest: Contest) -> Promotion:
     """Whether the new version deserves to go live. `_promote` then sees whether it can."""
     if order.promote == "never":
         return Promotion(promoted=False, code="not_requested", message="promote was 'never'.")
@@ -167,7 +169,7 @@ def _verdict(run: Run, order: TrainingOrder, contest: Contest) -> Promotion:
 def _promote(
     conn: Locked,
     run: Run,
-    order: TrainingOrder,
+    order: TrainingPlan,
     verdict: Promotion,
     version: int,
     schema: Schema,

@@ -9,7 +9,12 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
 from whytree.service.log import audit_log
 from whytree.service.registry import listing
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish_once, size_limit
+from whytree.service.registry.publishing import (
+    LIBRARY_VERSION,
+    NewVersion,
+    publish_once,
+    size_limit,
+)
 from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage, Version
 from whytree.service.schemas.training import Recipe, Task
@@ -45,7 +50,7 @@ def _check_limits(model: Model, limits: Limits) -> None:
     checks.check_categories(model.schema, limits)
 
 
-def _draft(model: Model, source: str | None, actor: str) -> Draft:
+def _draft(model: Model, source: str | None, actor: str) -> NewVersion:
     lineage = Lineage(
         origin="import",
         parent=None,
@@ -71,4 +76,4 @@ def _draft(model: Model, source: str | None, actor: str) -> Draft:
         importances=model.importances,
         notices=[],
     )
-    return Draft.of(model, lineage, recipe, report, notices)
+    return NewVersion.of(model, lineage, recipe, report, notices)

@@ -13,7 +13,7 @@ from whytree.service.auth.keys import SCHEDULE
 from whytree.service.datasets import store as datasets
 from whytree.service.infra.database import Database
 from whytree.service.jobs.leases import database_time
-from whytree.service.jobs.queue import JobOrder, JobQueue
+from whytree.service.jobs.queue import JobQueue, NewJob
 from whytree.service.jobs.store import find_job
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
@@ -149,7 +149,7 @@ def _submit(conn: Locked, queue: JobQueue, schedule: Row[Any]) -> Job:
         order = access.confined(conn, uploader, schedule.model, order, columns)
     request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
     actor = SCHEDULE + schedule.name
-    return queue.submit_within(conn, JobOrder("train", request, actor, schedule.model))
+    return queue.submit_within(conn, NewJob("train", request, actor, schedule.model))
 
 
 def _require_author(conn: Connection, schedule: Row[Any]) -> None:

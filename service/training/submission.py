@@ -12,7 +12,7 @@ from whytree.service.datasets import store as datasets
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
 from whytree.service.infra.weight import require_light
-from whytree.service.jobs.queue import JobOrder, JobQueue, Retry
+from whytree.service.jobs.queue import JobQueue, NewJob, Retry
 from whytree.service.log import audit_log
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
@@ -23,7 +23,7 @@ from whytree.service.schemas.training import (
     Recipe,
     RetrainingRequest,
     Rows,
-    TrainingOrder,
+    TrainingPlan,
     TrainingRequest,
 )
 from whytree.service.training import access, checks
@@ -35,7 +35,7 @@ CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its jo
 ABOUT_THE_DATA = ("categorical_features", "class_weight", "random_state")
 
 
-def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
+def live_order(live: Version, changes: RetrainingRequest) -> TrainingPlan:
     """The live version's recipe and dataset, with the fields that were sent laid over them."""
     if not (dataset_id := changes.dataset_id or live.dataset_id) and changes.rows is None:
         detail = f"Version {live.version} was trained elsewhere. Give a dataset_id or rows."
@@ -55,7 +55,7 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingOrder:
     }
     kinds = {item.name: item.type for item in live.features if item.name not in declared}
     others = live.target, live.recipe.weight, *live.recipe.not_features
-    return TrainingOrder(
+    return TrainingPlan(
         dataset_id=dataset_id or "",
         recipe=live.recipe.model_copy(update={"task": task, **changed}),
         parent=live.version,
@@ -79,9 +79,9 @@ def _inherited(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
     return {name: params[name] for name in ABOUT_THE_DATA if name in params}
 
 
-def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> TrainingOrder:
+def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> TrainingPlan:
     recipe = request.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
-    return TrainingOrder(
+    return TrainingPlan(
         dataset_id=request.dataset_id or "",  # for rows, until they are stored
         recipe=Recipe(**recipe),
         promote=request.promote,
@@ -128,9 +128,9 @@ class Submission:
                 access.require_inputs(conn, self.caller, self.model, request.dataset_id, inputs)
                 settled[side] = version.version
         retry = Retry.of(self.retry_key, request)
-        return self.queue.submit(JobOrder("compare", settled, self.caller.name, self.model, retry))
+        return self.queue.submit(NewJob("compare", settled, self.caller.name, self.model, retry))
 
-    def _order(self, conn: Connection, request: Request) -> TrainingOrder:
+    def _order(self, conn: Connection, request: Request) -> TrainingPlan:
         for dataset_id in filter(None, (request.dataset_id, request.validation_dataset_id)):
             access.require_known(conn, self.caller, self.model, dataset_id)
         if isinstance(request, TrainingRequest):
@@ -142,13 +142,13 @@ class Submission:
             checks.check_validation(order, validation)
         return order
 
-    def _settled(self, order: TrainingOrder, columns: list[str]) -> TrainingOrder:
+    def _settled(self, order: TrainingPlan, columns: list[str]) -> TrainingPlan:
         """The order as it will run on a table with these columns."""
         order = spelled_like(columns, order)
         with self.db.read() as conn:
             return access.confined(conn, self.caller, self.model, order, columns)
 
-    def _checked_against_dataset(self, order: TrainingOrder) -> TrainingOrder:
+    def _checked_against_dataset(self, order: TrainingPlan) -> TrainingPlan:
         with self.db.read() as conn:
             dataset = datasets.describe(conn, order.dataset_id)
         names = [column.name for column in dataset.columns]
@@ -160,7 +160,7 @@ class Submission:
             checks.check_columns(order.recipe, names_as_ordered(names, order))
         return order
 
-    def _submit_rows(self, order: TrainingOrder, rows: Rows, retry: Retry | None) -> Job:
+    def _submit_rows(self, order: TrainingPlan, rows: Rows, retry: Retry | None) -> Job:
         owner = self.caller.name
         if order.dataset_id:
             with self.db.read() as conn:
@@ -184,6 +184,6 @@ class Submission:
             datasets.remove(self.db, dataset.id, self.caller.name)
         return job
 
-    def _submit(self, order: TrainingOrder, retry: Retry | None) -> Job:
+    def _submit(self, order: TrainingPlan, retry: Retry | None) -> Job:
         request = order.model_dump(mode="json")
-        return self.queue.submit(JobOrder("train", request, self.caller.name, self.model, retry))
+        return self.queue.submit(NewJob("train", request, self.caller.name, self.model, retry))

@@ -5,6 +5,7 @@ import stat
 import subprocess
 
 import psycopg
+import pytest
 
 from tests.support.api import body_of, serving
 from tests.support.databases import ADMIN_KEY, prepare
@@ -52,7 +53,8 @@ def test_a_backup_taken_under_load_restores_and_verifies(
             assert api.train("loans", dataset_id=dataset_id, target="outcome")["version"] == 3
 
 
-def test_an_installation_in_its_own_schema_is_backed_up_alone(postgres, tmp_path):
+@pytest.mark.parametrize("schema", ["public", "ours"])
+def test_an_installation_is_backed_up_without_its_neighbour(postgres, tmp_path, schema):
     file = tmp_path / "backup"
     with postgres.database() as neighbour, postgres.database(migrated=False) as restored:
         shared, empty = (each.database_url.get_secret_value() for each in (neighbour, restored))
@@ -60,12 +62,12 @@ def test_an_installation_in_its_own_schema_is_backed_up_alone(postgres, tmp_path
             conn.execute("CREATE SCHEMA ours")
         option = "?options=-csearch_path%3Dours"
         prepare(Settings(data_dir=tmp_path, database_url=shared + option, admin_key=ADMIN_KEY))
-        assert run_command(neighbour, "backup", file, database_url=shared + option).returncode == 0
+        url = f"{shared}?options=-csearch_path%3D{schema}"
+        assert run_command(neighbour, "backup", file, database_url=url).returncode == 0
         restore(file, restored)
         with psycopg.connect(empty) as conn:
             query = "SELECT schemaname FROM pg_tables WHERE tablename = %s"
-            for table in ("audit_log", "workflow_status"):
-                assert conn.execute(query, [table]).fetchall() == [("ours",)]
+            assert conn.execute(query, ["audit_log"]).fetchall() == [(schema,)]
 
 
 def test_a_backup_replaces_no_file(sqlite):

@@ -15,9 +15,9 @@ from tests.service.decisions.loans import DECLINED, Desk
 from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.databases import ADMIN_KEY
 from whytree.service.decisions import recorder
-from whytree.service.decisions.orders import Draft
+from whytree.service.decisions.request import PendingRecords
 from whytree.service.infra.errors import as_problem
-from whytree.service.infra.process_log import Hush, JsonLines, TextLines
+from whytree.service.infra.process_log import Deduplicator, JsonLines, TextLines
 from whytree.service.log.appender import SqliteAppender
 
 SECRET = "Jane-Roe"
@@ -92,7 +92,7 @@ def test_a_bug_is_logged_with_its_place_but_not_the_row(api, log, monkeypatch):
     def fail(draft, _count):
         raise ValueError(draft.order.rows)
 
-    monkeypatch.setattr(Draft, "decide", fail)
+    monkeypatch.setattr(PendingRecords, "decide", fail)
     response = Desk(api).post({"name": SECRET}, {"Connection": "close"})
     refusal(response, 500, "internal_error")
     assert re.search(
@@ -106,7 +106,7 @@ def test_a_repeated_warning_is_written_once_in_a_while():
         fields = {"levelno": logging.WARNING, "msg": message, "created": 100 + seconds}
         return hush.filter(logging.makeLogRecord(fields))
 
-    hush = Hush()
+    hush = Deduplicator()
     assert [at(0, "a"), at(1, "a"), at(2, "b"), at(11, "a")] == [True, False, True, True]
 
 

@@ -9,7 +9,7 @@ from whytree.core.learn.parameters import Parameters
 from whytree.core.model.policy import Policy
 from whytree.core.report.types import Report
 from whytree.service.log import audit_log
-from whytree.service.registry.publishing import LIBRARY_VERSION, Draft, publish
+from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish
 from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import EXAMPLE_POLICY, Recipe
 
@@ -42,6 +42,8 @@ def publish_model(db, model=None, name="credit"):
     )
     task = "classification" if model.classes else "regression"
     report = Report(task=task, method="none", description="", rows=0, importances={}, notices=[])
-    draft = Draft.of(model, lineage, Recipe(target=model.target, policy=model.policy), report, [])
+    draft = NewVersion.of(
+        model, lineage, Recipe(target=model.target, policy=model.policy), report, []
+    )
     with audit_log.change(db) as conn:
         return publish(conn, name, draft)

@@ -15,7 +15,7 @@ from whytree.service.console.illustrating import illustrated
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import View, Viewed
 from whytree.service.decisions import history, whatif
-from whytree.service.decisions.orders import Order
+from whytree.service.decisions.request import DecisionRequest
 from whytree.service.http.authorisation import Reader
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.predict import render
@@ -76,8 +76,10 @@ async def record_decision(
         name: str(form.get(field, "")).strip() or None for field, name in view.monitored.items()
     }
     asked = PredictRequest(row=row, **filled(form, "reference"))
-    order = Order.of(asked, view.version.model, request.state.authorization, retry_key_in(form))
-    decision = orjson.loads(render(order, await service.recorder.decide(order)))
+    wanted = DecisionRequest.of(
+        asked, view.version.model, request.state.authorization, retry_key_in(form)
+    )
+    decision = orjson.loads(render(wanted, await service.recorder.decide(wanted)))
     return see_other(f"/console/decisions/{decision['id']}")
 
 

@@ -71,7 +71,7 @@ def test_a_name_is_held_only_by_its_valid_keys(api):
 def test_a_key_expires_although_the_server_remembers_it(api, monkeypatch):
     headers = api.key("predict", expires_at=(now() + timedelta(hours=1)).isoformat())
     body_of(predict(api, headers))
-    for module in ("decisions.grants", "auth.keyring"):
+    for module in ("decisions.authorisation_cache", "auth.keyring"):
         monkeypatch.setattr(f"whytree.service.{module}.now", lambda: now() + timedelta(hours=2))
     refusal(predict(api, headers), 401, "expired_key")
 

@@ -16,8 +16,9 @@ from tests.support.databases import ADMIN_KEY
 from whytree.core.model import artifact
 from whytree.service.compliance.verification import verify_database
 from whytree.service.decisions import recorder as recording
-from whytree.service.decisions.orders import Draft, Order
+from whytree.service.decisions.authorisation_cache import Asked
 from whytree.service.decisions.recorder import Recorder
+from whytree.service.decisions.request import DecisionRequest, PendingRecords
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
 from whytree.service.log import audit_log, head_logger
@@ -28,7 +29,9 @@ from whytree.service.schemas.problem import Problem
 
 def order(desk, count=1, key=ADMIN_KEY):
     header = bearer(key)["Authorization"]
-    return Order(header, desk.name, "live", [APPROVED] * count, [None] * count, True, None)
+    return DecisionRequest(
+        Asked(header, desk.name, "live"), [APPROVED] * count, [None] * count, True, None
+    )
 
 
 @asynccontextmanager
@@ -89,7 +92,7 @@ def test_stopping_finishes_what_was_accepted_and_logs_the_head(desk, caplog):
         async with replica(desk) as recorder:
             accepted = asyncio.create_task(recorder.decide(order(desk, 300)))
             await asyncio.sleep(0)
-        assert len(accepted.result().results) == 300
+        assert len(accepted.result().rows) == 300
         with pytest.raises(Problem, match="shutting down"):
             await recorder.decide(order(desk))
 
@@ -135,21 +138,21 @@ def test_nothing_is_decided_under_the_chains_lock(desk, monkeypatch):
     desk.publish(loan_model(threshold=5.5))
     desk.decide()
     desk.promote(2)
-    monkeypatch.setattr(Draft, "decide", noting_the_thread(Draft.decide))
+    monkeypatch.setattr(PendingRecords, "decide", noting_the_thread(PendingRecords.decide))
     assert desk.decide()["version"] == 2
     assert (len(threads), "recorder" in threads) == (1, False)
 
 
 def test_only_so_many_versions_stay_in_memory_and_none_loads_under_the_lock(sqlite, monkeypatch):
-    loads, decide, threads, deciders = artifact.loads, Draft.decide, set(), []
+    loads, decide, threads, deciders = artifact.loads, PendingRecords.decide, set(), []
 
     def noting_the_thread(file, **options):
         threads.add(threading.current_thread().name)
         return loads(file, **options)
 
-    def decide_and_lose_the_version(draft, count):
-        decide(draft, count)
-        deciders.append(weakref.ref(draft.grant.served.model))
+    def decide_and_lose_the_version(pending, count):
+        decide(pending, count)
+        deciders.append(weakref.ref(pending.authorised.served.model))
         with audit_log.change(service.db) as conn:
             audit_log.append_event(conn, EventKind.KEY_REVOKED, "tests", {})
             service.catalog.open(conn, last.name, 1)
@@ -157,7 +160,7 @@ def test_only_so_many_versions_stay_in_memory_and_none_loads_under_the_lock(sqli
     with sqlite.database(cached_versions=1) as settings, serving(settings) as api:
         service, (*desks, last) = api.service, [Desk(api) for _ in range(7)]
         monkeypatch.setattr(artifact, "loads", noting_the_thread)
-        monkeypatch.setattr(Draft, "decide", decide_and_lose_the_version)
+        monkeypatch.setattr(PendingRecords, "decide", decide_and_lose_the_version)
         for desk in desks:
             desk.decide()
         last.decide()
@@ -223,15 +226,15 @@ def test_a_server_is_not_ready_for_as_long_as_no_record_can_be_stored(desk, monk
 
 def test_an_order_gives_up_on_an_alias_that_never_rests(desk, monkeypatch):
     desk.publish(loan_model(threshold=5.5))
-    decide = Draft.decide
+    decide = PendingRecords.decide
 
-    def decide_and_move(draft, count):
-        decide(draft, count)
-        desk.promote(3 - draft.grant.served.version)
+    def decide_and_move(pending, count):
+        decide(pending, count)
+        desk.promote(3 - pending.authorised.served.version)
 
     async def scenario():
         async with replica(desk) as recorder:
-            monkeypatch.setattr(Draft, "decide", decide_and_move)
+            monkeypatch.setattr(PendingRecords, "decide", decide_and_move)
             await recorder.decide(order(desk))
 
     monkeypatch.setattr("whytree.service.decisions.recorder.MOST_ATTEMPTS", 3)

@@ -107,6 +107,9 @@ def test_its_death_costs_only_its_requests_and_it_ends_with_the_server(server):
     api, request = server.api, {"rows": ROWS}
     body_of(api.post(f"{PATH}/predict/batch", json=request))
     (first,) = background_of(server)
+    os.kill(first, signal.SIGTERM)  # as systemd does, before the server has drained
+    body_of(api.post(f"{PATH}/predict/batch", json=request))
+    assert background_of(server) == [first]
     os.kill(first, signal.SIGSTOP)
     with connected(api) as wire:
         wire.send(head(f"{PATH}/predict/batch", KEY, f"Content-Length: {2 * MIB}"))

@@ -160,11 +160,13 @@ def test_a_request_that_stops_coming_is_ended_and_does_nothing(sqlite):
         before = api.audit_head()
         paths = [f"{desk.path}/predict", f"{desk.path}/suspend", "/v1/datasets", "/console/audit"]
         starts = [b"GET /hea", *(head(path, KEY, "Content-Length: 9") + b"{}" for path in paths)]
-        silent, slow, steady, *stalled = (
-            stack.enter_context(connected(api)) for _ in range(3 + len(starts))
+        silent, slow, steady, refused, *stalled = (
+            stack.enter_context(connected(api)) for _ in range(4 + len(starts))
         )
         for wire, start in zip(stalled, starts, strict=True):
             wire.send(start)
+        assert refused.ask(head("/v1/keys", "Content-Length: 2"))[0] == 401
+        refused.send(b"{}")
         slow.send(b"GET /healthz HTTP/1.1\r\nX-Slow: ")
         steady.send(head(f"{desk.path}/explain", KEY, CHUNKED))
         for _ in range(10):
@@ -178,6 +180,7 @@ def test_a_request_that_stops_coming_is_ended_and_does_nothing(sqlite):
             assert (status, problem["limit"]) == (408, "request_seconds")
             assert wire.is_closed()
         assert silent.is_closed()
+        assert refused.is_closed()
         assert api.audit_head() == before
 
 

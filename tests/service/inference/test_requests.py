@@ -22,7 +22,7 @@ from tests.service.inference.calls import (
 )
 from tests.support.tables import fitted, loans
 from whytree.service import fast_path
-from whytree.service.decisions.orders import Draft
+from whytree.service.decisions.request import PendingRecords
 
 CELLS = [list(row.values()) for row in ROWS]
 MATRIX = tensor("input-0", CELLS, "BYTES", shape=[5, 2])
@@ -96,7 +96,7 @@ def test_a_prediction_keeps_its_type(api, model, datatype, prediction):
 
 
 def test_an_ensemble_decides_off_the_event_loop_and_gives_contributions(api, monkeypatch):
-    threads, decide = set(), Draft.decide
+    threads, decide = set(), PendingRecords.decide
 
     def decide_noting_the_thread(draft, count):
         threads.add(threading.current_thread().name.partition("_")[0])
@@ -104,7 +104,7 @@ def test_an_ensemble_decides_off_the_event_loop_and_gives_contributions(api, mon
 
     desk = Desk(api, fitted(loans(), algorithm="forest", n_estimators=3, pruning="auto"))
     rows = loans(9).drop("outcome")
-    monkeypatch.setattr(Draft, "decide", decide_noting_the_thread)
+    monkeypatch.setattr(PendingRecords, "decide", decide_noting_the_thread)
     found = outputs(infer(desk, [tensor(c.name, c.to_list(), "BYTES") for c in rows]))
     expected = [answer["contributions"] for answer in desk.decide_all(rows.to_dicts())]
     assert list(map(json.loads, found["contributions"])) == expected

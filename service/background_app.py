@@ -1,20 +1,24 @@
-"""Answers the requests that the server relays, with an app of its own."""
+"""The background process: a second copy of the API, at low priority, for heavy requests.
+
+Over its control socket comes a further socket for each request. It ends when the control socket
+closes, so it cannot outlive even a killed server.
+"""
 
 import asyncio
 import gc
 import logging
 import logging.config
 import os
-import pickle
 import socket
-import sys
 
 from starlette.types import Message
 
 from whytree.service.app import create_app
-from whytree.service.fast_path import Shortcut
+from whytree.service.fast_path import FastPath
 from whytree.service.http.channel import Channel
+from whytree.service.http.guards import UPLOAD_PATH
 from whytree.service.infra.process_log import LOGGING
+from whytree.service.infra.settings import Settings
 from whytree.service.infra.weight import LIGHT_BYTES
 from whytree.service.metrics.sharing import FOLDER_VARIABLE
 
@@ -24,16 +28,16 @@ LARGE_BODIES_AT_ONCE = 2  # parsed JSON can take thirty times the memory of its 
 OBJECTS_PER_COLLECTION = 100_000  # parsing makes many objects and no cycles
 
 
-def main(control: int) -> None:
+def main(settings: Settings, control: int) -> None:
     os.environ.pop(FOLDER_VARIABLE, None)  # its metrics are reported by the server
     logging.config.dictConfig(LOGGING)
-    app = create_app(pickle.load(sys.stdin.buffer), is_background=True)
+    app = create_app(settings, is_background=True)
     gc.freeze()
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     asyncio.run(_serve(app, socket.socket(fileno=control)))
 
 
-async def _serve(app: Shortcut, control: socket.socket) -> None:
+async def _serve(app: FastPath, control: socket.socket) -> None:
     turns, tasks = asyncio.Semaphore(LARGE_BODIES_AT_ONCE), set()
     async with app.api.router.lifespan_context(app.api):
         while ends := (await asyncio.to_thread(socket.recv_fds, control, 1, 1))[1]:
@@ -42,7 +46,7 @@ async def _serve(app: Shortcut, control: socket.socket) -> None:
         os._exit(0)  # the server is gone, and a thread at work cannot be interrupted
 
 
-async def _answer(app: Shortcut, end: int, turns: asyncio.Semaphore) -> None:
+async def _answer(app: FastPath, end: int, turns: asyncio.Semaphore) -> None:
     size, has_turn = 0, False
 
     async def receive() -> Message:
@@ -50,7 +54,7 @@ async def _answer(app: Shortcut, end: int, turns: asyncio.Semaphore) -> None:
         nonlocal size, has_turn
         message = await channel.receive()
         size += len(message.get("body", b""))
-        if size > LIGHT_BYTES and message.get("more_body") is False:
+        if size > LIGHT_BYTES and message.get("more_body") is False and not is_upload:
             has_turn = await turns.acquire()
         return message
 
@@ -66,7 +70,9 @@ async def _answer(app: Shortcut, end: int, turns: asyncio.Semaphore) -> None:
 
     async with Channel.over(socket.socket(fileno=end)) as channel:
         try:
-            await app(await channel.receive(), receive, send)
+            scope = await channel.receive()
+            is_upload = UPLOAD_PATH.fullmatch(scope["path"])  # it goes to a file, and has its queue
+            await app(scope, receive, send)
         except Exception:
             logger.exception("A request failed.")
         finally:

@@ -12,29 +12,31 @@ import orjson
 
 from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
-from whytree.service.decisions.grants import Grant
+from whytree.service.decisions.authorisation_cache import Asked, Authorisation
 from whytree.service.infra.limits import Limits
 from whytree.service.log import chain
 from whytree.service.log.chain import DECISION, REFUSAL, Entry, Header, Sealed
-from whytree.service.registry.catalog import Served
+from whytree.service.registry.catalog import LoadedVersion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 from whytree.service.schemas.problem import Problem
 
+MOST_ROWS_PER_TURN = 50
+_SALT_DIGITS = 2 * chain.SALT_BYTES
+
+Refusal = dict[str, Any]  # code, feature, message
+
 
 @dataclass(slots=True)
-class Order:
-    authorization: str | None
-    model: str
-    ref: str
-    """A version's number or an alias."""
+class DecisionRequest:
+    asked: Asked
     rows: list[Any]
     """Objects, or tuples in the order of the deciding version's features."""
     references: list[str | None]
     is_batch: bool
     idempotency_key: str | None
-    vet: "Callable[[Draft], None] | None" = None
-    """Sees each draft before it goes on record. It may trim it, or raise so that nothing does."""
+    check: "Callable[[PendingRecords], None] | None" = None
+    """Sees the records before they are written. It may drop some, or raise so that none is."""
 
     @classmethod
     def of(
@@ -49,18 +51,18 @@ class Order:
             rows, references, is_batch = [body.row], [body.reference], False
         else:
             rows, references, is_batch = body.rows, body.references or [None] * len(body.rows), True
-        return cls(authorization, model, ref, rows, references, is_batch, idempotency_key)
+        return cls(Asked(authorization, model, ref), rows, references, is_batch, idempotency_key)
 
     def retry_key(self, actor: str) -> str | None:
-        return stored_key(actor, self.model, self.idempotency_key)
+        return stored_key(actor, self.asked.model, self.idempotency_key)
 
 
-class Outcome(NamedTuple):
+class Results(NamedTuple):
     """For each row, its decision as JSON or its refusal. All of them are on record."""
 
-    results: list[bytes | Problem]
+    rows: list[bytes | Problem]
     is_repeat: bool = False
-    served: Served | None = None
+    served: LoadedVersion | None = None
     """The version that decided, unless this is a repeat."""
 
 
@@ -80,12 +82,14 @@ def check_batch_size(count: int, limits: Limits) -> None:
         raise Problem(413, "too_many_rows", detail, limit="batch_rows")
 
 
-def check_batch_cost(size: int, seconds: float, done: int, order: Order, limits: Limits) -> None:
+def check_batch_cost(
+    size: int, seconds: float, done: int, request: DecisionRequest, limits: Limits
+) -> None:
     """Given the bytes and CPU time of its first `done` rows. One row alone always passes.
 
     After its first second, a batch is judged by what all its rows would take at that pace.
     """
-    count = len(order.rows)
+    count = len(request.rows)
     if count > 1 and size > limits.answer_bytes:
         limit, excess = "answer_bytes", f"{limits.answer_bytes:,} bytes with their answers"
     elif count > 1 and seconds > 1 and seconds / done * count > limits.batch_seconds:
@@ -99,20 +103,14 @@ def check_batch_cost(size: int, seconds: float, done: int, order: Order, limits:
     raise Problem(413, "too_large", detail, limit=limit)
 
 
-MOST_ROWS_PER_TURN = 50
-_SALT_DIGITS = 2 * chain.SALT_BYTES
+class PendingRecords:
+    """One request's entries for the log. An answer is serialised once, for log and caller."""
 
-Refusal = dict[str, Any]  # code, feature, message
+    __slots__ = ("answers", "authorised", "entries", "request", "size")
 
-
-class Draft:
-    """One order's entries for the log. An answer is serialised once, for the log and the caller."""
-
-    __slots__ = ("answers", "entries", "grant", "order", "size")
-
-    def __init__(self, order: Order, grant: Grant) -> None:
-        self.order = order
-        self.grant = grant
+    def __init__(self, request: DecisionRequest, authorised: Authorisation) -> None:
+        self.request = request
+        self.authorised = authorised
         self.entries: list[Entry] = []
         self.answers: list[bytes | Refusal] = []
         self.size = 0
@@ -120,17 +118,17 @@ class Draft:
 
     @property
     def is_complete(self) -> bool:
-        return len(self.entries) == len(self.order.rows)
+        return len(self.entries) == len(self.request.rows)
 
     def decide(self, seconds: float) -> None:
         """Decide the next row, and more of them for about so long."""
-        order, (caller, served, _) = self.order, self.grant
+        request, (caller, served, _) = self.request, self.authorised
         until, first = perf_counter() + seconds, len(self.entries)
         span = slice(first, first + MOST_ROWS_PER_TURN)
-        rows, decide = order.rows[span], served.model.decider.decide_json
-        header = _header(DECISION, caller.name, served.name, served.version, order.ref)
+        rows, decide = request.rows[span], served.model.decider.decide_json
+        header = _header(DECISION, caller.name, served.name, served.version, request.asked.ref)
         salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
-        for place, (row, reference) in enumerate(zip(rows, order.references[span], strict=True)):
+        for place, (row, reference) in enumerate(zip(rows, request.references[span], strict=True)):
             if place and perf_counter() > until:
                 return
             try:
@@ -149,8 +147,8 @@ class Draft:
             self.size += len(content)
 
     def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:
-        caller, served, _ = self.grant
-        header = _header(REFUSAL, caller.name, served.name, served.version, self.order.ref)
+        caller, served, _ = self.authorised
+        header = _header(REFUSAL, caller.name, served.name, served.version, self.request.asked.ref)
         refusal = {"code": error.code, "feature": error.feature, "message": error.message}
         content = orjson.dumps({"reference": reference, "row": row, "error": refusal})
         search = chain.search_columns(reference, None)
@@ -174,15 +172,15 @@ class Draft:
         if not any(isinstance(answer, bytes) for answer in self.answers):
             return False
         header, personal = self.entries[0]
-        details = orjson.dumps(describe(self.order)).decode()
+        details = orjson.dumps(describe(self.request)).decode()
         kind, actor, model, version = header.columns[:4]
         self.entries[0] = Header(kind, actor, model, version, None, retry_key, details), personal
         return True
 
-    def outcome(self, rows: Sequence[Sealed]) -> Outcome:
+    def results(self, rows: Sequence[Sealed]) -> Results:
         """The answers, given the rows that `entries` became."""
-        served = self.grant.served
-        return Outcome(
+        served = self.authorised.served
+        return Results(
             [
                 result(answer, served.name, served.version, row[0], row[1], row[2])
                 for answer, row in zip(self.answers, rows, strict=True)
@@ -205,9 +203,9 @@ def _named(row: Any, schema: Schema) -> dict[str, Any]:
     return dict(zip(schema.positions, row, strict=True))
 
 
-def describe(order: Order) -> dict[str, Any]:
+def describe(request: DecisionRequest) -> dict[str, Any]:
     """What a retry must repeat, besides its rows and references."""
-    return {"asked": order.ref, "batch": len(order.rows) if order.is_batch else None}
+    return {"asked": request.asked.ref, "batch": len(request.rows) if request.is_batch else None}
 
 
 def result(

@@ -1,0 +1,44 @@
+"""Reads one upload in a process of its own, so that whatever a file does to memory ends here.
+
+It writes the table's `Contents`, then its blocks, then None. In place of any of them may come a
+`DataError`, or as text the place where it failed.
+"""
+
+import errno
+import pickle
+import resource
+import sys
+import traceback
+from contextlib import suppress
+from typing import Any
+
+from whytree.core.errors import DataError
+from whytree.service.datasets import packing, reading
+
+OUT_OF_MEMORY, DISK_FULL = 3, 4  # exit statuses
+
+
+def main(descriptor: int, memory: int, *reading_arguments: Any) -> None:
+    with suppress(ValueError, OSError):  # a lower limit is already in force
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    try:
+        with open(descriptor, "rb") as file:  # it is gone once the server closes it too
+            table = reading.read_file(file, *reading_arguments)
+        _send(packing.contents(*table))
+        for block in packing.blocks(table.frame):
+            _send(block)
+        _send(None)
+    except DataError as error:
+        _send(error)
+    except MemoryError:
+        sys.exit(OUT_OF_MEMORY)
+    except BaseException as error:  # a parser's panic is no Exception
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit(DISK_FULL)
+        # Without its message, which may quote the file.
+        _send("".join(traceback.format_tb(error.__traceback__)) + type(error).__name__)
+
+
+def _send(message: object) -> None:
+    pickle.dump(message, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
