@@ -1,4 +1,4 @@
-"""The kinds of record on the log. Their names are a stored format: docs/audit.md lists them."""
+"""The kinds of record on the log. Their names are a stored format, described in docs/audit.md."""
 
 from enum import StrEnum
 
