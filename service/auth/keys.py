@@ -48,7 +48,7 @@ def _check(wanted: NewKey) -> None:
 
 
 def register(conn: Locked, secret: str, wanted: NewKey, actor: str) -> Key:
-    """Store a key's hash. The caller holds the log's lock."""
+    """Store a key's hash."""
     key = Key(**dict(wanted), id=new_id(), created_at=now(), created_by=actor, revoked_at=None)
     conn.execute(insert(api_keys).values(**dict(key), digest=digest(secret)))
     details = {"key_id": key.id, **wanted.model_dump(mode="json")}
@@ -62,7 +62,7 @@ def revoke(db: Database, key_id: str, actor: str) -> Key:
 
 
 def withdraw(conn: Locked, key: Key, actor: str) -> Key:
-    """Revoke a key on every replica. The caller holds the log's lock."""
+    """Revoke a key on every replica."""
     if key.revoked_at is None:
         conn.execute(update(api_keys).where(api_keys.c.id == key.id).values(revoked_at=now()))
         details = {"key_id": key.id, "name": key.name}

@@ -50,7 +50,7 @@ class RequestMiddleware:
             logger.info("%s answered %d.", route, status, extra={"fields": fields})
 
     async def run(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-        """Let `app` answer a request, and watch it."""
+        """Let `app` answer a request, with an id, and count it."""
         started, status = perf_counter(), ABANDONED
         header = self.begin(dict(scope["headers"]).get(ID_HEADER))
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 
 import orjson
+from fastapi import Request, Response
 from pydantic import ValidationError
 
 from whytree.service.decisions.request import DecisionRequest, Results, check_batch_size
@@ -44,6 +46,16 @@ def checked_key(key: str) -> str:
         fault = {"field": "header.idempotency-key", "message": "send 1 to 255 ASCII characters"}
         raise Problem(422, "invalid_request", "{field}: {message}".format(**fault), errors=[fault])
     return key
+
+
+async def through_fastapi(request: Request, answer: Callable[[Body], Awaitable[Reply]]) -> Response:
+    """The same answer for a request that did not take the fast path, as under a path prefix."""
+    sent: Body = request.scope["body"]
+    body, is_repeat = await answer(Body(sent.headers, sent.replay()))
+    response = Response(body, media_type="application/json")
+    if is_repeat:
+        response.raw_headers.append(REPEATED)
+    return response
 
 
 class Endpoint:

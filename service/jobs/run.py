@@ -27,7 +27,7 @@ class JobResult(NamedTuple):
 
 
 Finish = Callable[[Locked], JobResult]
-"""A job's effects. It runs under the log's lock, in the one commit that ends the job."""
+"""A job's effects. It runs in the one commit that ends the job."""
 
 
 class Run:

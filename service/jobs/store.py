@@ -73,7 +73,7 @@ def cancel(db: Database, job_id: str, caller: Caller) -> Job:
 
 
 def end(conn: Locked, job: Job, status: JobStatus, actor: str, **columns: Any) -> None:
-    """Give a job its last status. The caller holds the log's lock, and has seen it unfinished."""
+    """Give a job its last status. The caller has seen it unfinished in this transaction."""
     values = {"status": status, "stage": None, "finished_at": now(), **columns}
     conn.execute(update(jobs).where(jobs.c.id == job.id).values(values))
     details = {"job_id": job.id, "kind": job.kind}

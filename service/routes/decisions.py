@@ -1,5 +1,6 @@
 """Routes that make decisions, and routes that look back at them."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
@@ -7,10 +8,14 @@ from fastapi.responses import StreamingResponse
 
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions import export, history, whatif
-from whytree.service.decisions.request import DecisionRequest
 from whytree.service.http.authorisation import Reader, Reviewer, needs
-from whytree.service.http.context import Service, ServiceDep
-from whytree.service.http.predict import KEY_PATTERN, REPEATED, checked_key, render
+from whytree.service.http.context import ServiceDep
+from whytree.service.http.predict import (
+    KEY_PATTERN,
+    PredictEndpoint,
+    checked_key,
+    through_fastapi,
+)
 from whytree.service.http.responses import JsonLines, json_response
 from whytree.service.infra.weight import LIGHT_RECORDS, require_light
 from whytree.service.log import search
@@ -54,8 +59,7 @@ async def predict(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide one row. The decision is on record before it is returned, and so is a refusal."""
-    authorization = request.headers["authorization"]
-    return await _decide(service, DecisionRequest.of(body, model, authorization, idempotency_key))
+    return await through_fastapi(request, partial(PredictEndpoint(service).answer, model, False))
 
 
 @router.post("/models/{model}/predict/batch", response_model=BatchAnswer)
@@ -68,8 +72,7 @@ async def predict_batch(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Decide many rows with one version, in one commit. Results are in the order of the rows."""
-    authorization = request.headers["authorization"]
-    return await _decide(service, DecisionRequest.of(body, model, authorization, idempotency_key))
+    return await through_fastapi(request, partial(PredictEndpoint(service).answer, model, True))
 
 
 @router.post("/models/{model}/explain", response_model=ExplainedAnswer)
@@ -148,13 +151,3 @@ def override_decision(
     return json_response(
         overrides.override(service.db, caller, decision_id, body, idempotency_key), 201
     )
-
-
-async def _decide(service: Service, wanted: DecisionRequest) -> Response:
-    if wanted.idempotency_key is not None:
-        checked_key(wanted.idempotency_key)
-    results = await service.recorder.decide(wanted)
-    response = Response(render(wanted, results), media_type="application/json")
-    if results.is_repeat:
-        response.raw_headers.append(REPEATED)
-    return response

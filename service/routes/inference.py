@@ -1,14 +1,14 @@
 """The protocol's routes. Those of a model come twice: for `live`, and for a named version."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from whytree.service.auth.caller import Caller
 from whytree.service.http.authorisation import needs
-from whytree.service.http.bodies import Body
 from whytree.service.http.context import ServiceDep
-from whytree.service.http.predict import REPEATED
+from whytree.service.http.predict import through_fastapi
 from whytree.service.inference.endpoint import InferEndpoint
 from whytree.service.inference.outputs import metadata_of
 from whytree.service.registry.publishing import LIBRARY_VERSION
@@ -99,12 +99,7 @@ async def infer_with_version(
     model: ModelName, version: VersionRef, request: Request, service: ServiceDep
 ) -> Response:
     """The same with a version of your choice, which needs the scope `read` too."""
-    sent = Body(request.scope["body"].headers, request.receive)
-    body, is_repeat = await InferEndpoint(service).answer(model, version, sent)
-    response = Response(body, media_type="application/json")
-    if is_repeat:
-        response.raw_headers.append(REPEATED)
-    return response
+    return await through_fastapi(request, partial(InferEndpoint(service).answer, model, version))
 
 
 def _require_choice(caller: Caller, version: str) -> None:
