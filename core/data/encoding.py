@@ -16,7 +16,7 @@ MICROSECONDS_A_DAY = 86_400_000_000
 _FIRST_MOMENT, _END_OF_TIME = np.array(["0001", "10000"], "M8[us]")
 
 
-class Table:
+class EncodedTable:
     """A float64 column of codes per feature. It keeps alive the memory that `addresses` names."""
 
     def __init__(self, columns: Sequence[Floats], rows: int) -> None:
@@ -45,7 +45,7 @@ class Table:
         return np.array(runs, np.int64).reshape(-1, 3)
 
 
-def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Table:
+def encode_table(schema: Schema, table: Any, reader: str = "the model") -> EncodedTable:
     """Read a table by a model's schema. Errors call the model `reader`."""
     source = open_table(table)
     places = column_places(schema, source, reader)
@@ -55,7 +55,7 @@ def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Table
         else np.broadcast_to(np.nan, source.rows)
         for feature in schema.features
     ]
-    return Table(columns, source.rows)
+    return EncodedTable(columns, source.rows)
 
 
 def encode_column(feature: Feature, column: Column) -> Floats:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from whytree.core.data.features import text_of, value_text
-from whytree.core.explain.conditions import Condition, joined
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.explain.reasons import MOST_REASONS
-from whytree.core.explain.regions import Span, merged
 from whytree.core.model.answer import MOST_LISTED, measure_of
+from whytree.core.model.conditions import Condition, joined
 from whytree.core.model.model import Model
+from whytree.core.model.regions import Span, merged
 
 Answer = Mapping[str, Any]
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from whytree.core.data.features import Clean, Feature, value_text
 from whytree.core.errors import ParameterError
 from whytree.core.explain.nearest import distance, nearest_value
-from whytree.core.explain.regions import Region, Span, branch_spans, narrowed
 from whytree.core.model.model import Model
-from whytree.core.predict.traversal import Fork
+from whytree.core.model.regions import Region, Span, branch_spans, narrowed
+from whytree.core.predict.tree.traversal import Fork
 
 _MOST_BLENDED_STEPS = 5000
 """Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from whytree.core.data.features import Clean, Feature
-from whytree.core.explain.regions import Span
+from whytree.core.model.regions import Span
 
 _DATE_STEPS = (60_000_000, 1_000_000, 1)
 """A minute, a second and a microsecond."""

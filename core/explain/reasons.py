@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 
 from whytree.core.arrays import Floats
 from whytree.core.data.schema import Schema
-from whytree.core.explain.regions import region_of
 from whytree.core.model.answer import Reason
 from whytree.core.model.policy import ROUNDING, Policy
+from whytree.core.model.regions import region_of
 from whytree.core.model.tree import Tree
 
 MOST_REASONS = 4

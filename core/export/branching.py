@@ -8,8 +8,8 @@ A chain of any length is then flat, and n levels of nesting take at least 2^n le
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from whytree.core.explain.conditions import Condition
 from whytree.core.export.nodes import Node
+from whytree.core.model.conditions import Condition
 
 _DEEPEST_PLAIN = 8
 

@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from whytree.core.data.features import Label, text_of
-from whytree.core.explain.conditions import Condition, branch_conditions
-from whytree.core.explain.regions import clauses, region_of
-from whytree.core.explain.support import support
 from whytree.core.model.answer import Leaf
+from whytree.core.model.conditions import Condition, branch_conditions
 from whytree.core.model.model import Model
+from whytree.core.model.regions import clauses, region_of
+from whytree.core.model.support import support
 from whytree.core.model.tree import NO_BRANCH
 
 

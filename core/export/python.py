@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from whytree.core.data.features import Feature, Label, text_of
-from whytree.core.explain.conditions import Condition
 from whytree.core.export import standalone
 from whytree.core.export.branching import Block, Ending, branching, conditions_under
 from whytree.core.export.nodes import Node, read_nodes
+from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 from whytree.core.model.policy import ROUNDING
-from whytree.core.predict.traversal import Fork
+from whytree.core.predict.tree.traversal import Fork
 
 _HEADER = '''"""A decision tree exported by whytree. It needs only Python, 3.11 or later.
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from whytree.core.data.features import Label, quoted, text_of
 from whytree.core.errors import ParameterError
-from whytree.core.explain.conditions import Condition
 from whytree.core.export.branching import Block, Ending, branching, nesting
 from whytree.core.export.length import within_limit
 from whytree.core.export.nodes import read_nodes
 from whytree.core.export.sql_blend import blend_query
 from whytree.core.export.sql_terms import Terms, literal
+from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 
 OUTPUTS = ("prediction", "decision", "fallback", "probability", "node")

@@ -13,14 +13,14 @@ import numpy as np
 
 from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, text_of
-from whytree.core.explain.conditions import Condition
 from whytree.core.export.branching import conditions_under
 from whytree.core.export.length import within_limit
 from whytree.core.export.nodes import Node
 from whytree.core.export.sql_terms import Terms, literal, literals
+from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 from whytree.core.model.policy import ROUNDING
-from whytree.core.predict.traversal import Fork
+from whytree.core.predict.tree.traversal import Fork
 
 # A move is a child's number or one of these. NEW marks what training never saw: a fallback.
 _SPREAD, _SPREAD_NEW, _STOP, _STOP_NEW = -1, -2, -3, -4

@@ -8,7 +8,7 @@ from fractions import Fraction
 from whytree.core.data.features import Feature, Label, is_number, quoted, text_of
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
-from whytree.core.explain.conditions import Condition
+from whytree.core.model.conditions import Condition
 
 _TINY, _SCALE = 1e-280, 2.0**200
 

@@ -9,7 +9,6 @@ from html import escape
 from typing import NamedTuple
 
 from whytree.core.data.features import text_of, value_text
-from whytree.core.explain.conditions import Condition
 from whytree.core.explain.figures import rows_text
 from whytree.core.export import wording
 from whytree.core.export.layout import (
@@ -23,6 +22,7 @@ from whytree.core.export.layout import (
     wrapped,
 )
 from whytree.core.export.nodes import Node, read_nodes
+from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 
 _INK, _MUTED, _LINE, _FAINT = "#1c2430", "#56606e", "#8a94a3", "#e3e7ed"

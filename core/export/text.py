@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from whytree.core.explain.regions import Region, clauses, regions
 from whytree.core.export import wording
 from whytree.core.export.length import within_limit
 from whytree.core.export.nodes import Node, depth_first, read_nodes
 from whytree.core.model.model import Model
+from whytree.core.model.regions import Region, clauses, regions
 
 _DEEPEST_INDENT = 40
 

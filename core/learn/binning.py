@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
-from whytree.core.data.encoding import Table
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
 from whytree.core.kernels.intrinsics import LANES
@@ -37,7 +37,7 @@ class Bins(NamedTuple):
         return cls(no_bins, no_bins, np.empty((0, BINS)), np.empty(0, np.int64))
 
 
-def bin_table(schema: Schema, table: Table, digests: Array, pool: ThreadPool) -> Bins:
+def bin_table(schema: Schema, table: EncodedTable, digests: Array, pool: ThreadPool) -> Bins:
     sample = np.sort(sample_rows(digests))
 
     def edges_of(feature: Feature, column: Floats) -> Floats | None:
@@ -48,7 +48,7 @@ def bin_table(schema: Schema, table: Table, digests: Array, pool: ThreadPool) ->
     return bin_by(table, list(map(edges_of, schema.features, table.columns)), pool)
 
 
-def bin_by(table: Table, inner_edges: list[Floats | None], pool: ThreadPool) -> Bins:
+def bin_by(table: EncodedTable, inner_edges: list[Floats | None], pool: ThreadPool) -> Bins:
     """Bin each column by its edges, or not at all for None."""
     width = len(inner_edges)
     edges, used = np.full((width, BINS), np.inf), np.zeros(width, np.int64)

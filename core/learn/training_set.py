@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.data.encoding import Table, encode_column
+from whytree.core.data.encoding import EncodedTable, encode_column
 from whytree.core.data.features import Clean, Feature, Label
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import Column, Source, missing_rows, open_column, open_table, take
@@ -32,7 +32,7 @@ class TrainingSet:
     """Rows of no weight are left out, as if they were not there."""
 
     schema: Schema
-    table: Table
+    table: EncodedTable
     target: str
     classes: tuple[Label, ...] | None
     outcomes: Array
@@ -163,7 +163,7 @@ class TrainingSet:
         return np.array_equal(self.digests, summarise_table(self.table, ThreadPool(self.n_jobs))[1])
 
 
-def summarise_table(table: Table, pool: ThreadPool) -> tuple[Floats, Array]:
+def summarise_table(table: EncodedTable, pool: ThreadPool) -> tuple[Floats, Array]:
     digests = np.zeros(table.rows, np.uint64)
 
     def summarise_rows(start: int, stop: int) -> Floats:
@@ -194,7 +194,7 @@ def check_sizes(source: Source, column: Column, weights: Floats | None, target: 
 
 def _encode(
     source: Source, kept: Ints | None, rows: int, params: Parameters
-) -> tuple[Schema, Table, list[Notice]]:
+) -> tuple[Schema, EncodedTable, list[Notice]]:
     names = source.names or tuple(f"x{place}" for place in range(source.width))
     declared = declared_categories(params, names)
     features, columns, ids = [], [], []
@@ -211,7 +211,7 @@ def _encode(
     if not features:
         raise DataError(f"No feature is left. {notices[0].message}", "no_features", ids[0])
     schema = Schema(tuple(features), names, tuple(ids), named=source.names is not None)
-    return schema, Table(columns, rows), notices
+    return schema, EncodedTable(columns, rows), notices
 
 
 def declared_categories(params: Parameters, names: tuple[str, ...]) -> set[str]:

@@ -19,7 +19,7 @@ from whytree.core.model.tree import Tree, asked_features
 from whytree.core.predict.pipeline import Decider
 
 if TYPE_CHECKING:
-    from whytree.core.predict.ensemble import EnsembleDecider
+    from whytree.core.predict.ensembles.predictor import EnsembleDecider
 
 
 class Tuning(NamedTuple):
@@ -113,7 +113,9 @@ class Model:
 
     @cached_property
     def ensemble_decider(self) -> "EnsembleDecider":
-        from whytree.core.predict.ensemble import EnsembleDecider  # only this loads numba
+        from whytree.core.predict.ensembles.predictor import (
+            EnsembleDecider,  # only this loads numba
+        )
 
         assert self.ensemble is not None
         return EnsembleDecider(self.schema, self.classes, self.ensemble, self.policy or Policy())

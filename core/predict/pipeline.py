@@ -12,7 +12,6 @@ from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, text_of, value_text
 from whytree.core.data.schema import Schema
 from whytree.core.explain.reasons import rank_reasons
-from whytree.core.explain.support import support
 from whytree.core.model.answer import (
     MOST_LISTED,
     Decision,
@@ -24,8 +23,9 @@ from whytree.core.model.answer import (
     condensed,
 )
 from whytree.core.model.policy import Policy
+from whytree.core.model.support import support
 from whytree.core.model.tree import Tree
-from whytree.core.predict.traversal import Prepared, Walker, list_step, mixtures, shallow_nodes
+from whytree.core.predict.tree.traversal import Prepared, Walker, list_step, mixtures, shallow_nodes
 
 _GAP = orjson.Fragment(b"\0")  # JSON never holds a NUL
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from whytree.core.arrays import Array, Flags, Floats, Ints
-from whytree.core.data.encoding import Table, encode_table
+from whytree.core.data.encoding import EncodedTable, encode_table
 from whytree.core.data.features import Feature
 from whytree.core.kernels.predict.traversal import (
     RowBlock,
@@ -20,7 +20,7 @@ from whytree.core.kernels.predict.traversal import (
 )
 from whytree.core.model.model import Model
 from whytree.core.model.tree import Tree
-from whytree.core.predict.traversal import mixtures
+from whytree.core.predict.tree.traversal import mixtures
 from whytree.core.thread_pool import ThreadPool
 
 _SPLITS: WeakKeyDictionary[Tree, Splits] = WeakKeyDictionary()
@@ -35,7 +35,9 @@ class Scores:
     and refused if it holds infinity anywhere, as a row alone would be.
     """
 
-    def __init__(self, model: Model, table: Table, rows: Ints | None, pool: ThreadPool) -> None:
+    def __init__(
+        self, model: Model, table: EncodedTable, rows: Ints | None, pool: ThreadPool
+    ) -> None:
         self._model, self._pool = model, pool
         self._is_whole = rows is None
         self._rows = (
@@ -90,7 +92,7 @@ class Scores:
         policy = self._model.decider.policy
         return policy.pick_classes(self._answer_values, self._model.classes or ())
 
-    def _ask_tree(self, table: Table) -> None:
+    def _ask_tree(self, table: EncodedTable) -> None:
         """Each row has one of a few answers: a node's, or a blend's, which come after those."""
         tree = self._model.tree
         if self._is_whole:
@@ -102,7 +104,7 @@ class Scores:
         if tree.blends and self.fallback_count:
             self._settle(table, self.nodes)
 
-    def _walk_and_screen(self, table: Table) -> tuple[Ints, int]:
+    def _walk_and_screen(self, table: EncodedTable) -> tuple[Ints, int]:
         """`end_nodes` for a whole table, which is searched for infinity in the same pass."""
         tree, rows, ends = self._model.tree, self._rows, np.empty(table.rows, np.int32)
         given = _splits_of(tree), table.addresses, table.runs
@@ -115,12 +117,12 @@ class Scores:
             self._refuse_infinity(table)
         return ends, sum(stuck)
 
-    def _refuse_infinity(self, table: Table) -> None:
+    def _refuse_infinity(self, table: EncodedTable) -> None:
         for feature, column in zip(self._model.schema.features, table.columns, strict=True):
             for value in column[np.isinf(column)]:
                 feature.clean(value)  # raises what it does for one row
 
-    def _ask_ensemble(self, table: Table) -> None:
+    def _ask_ensemble(self, table: EncodedTable) -> None:
         if self._is_whole and holds_infinity(table.runs, 0, table.rows):
             self._refuse_infinity(table)
         decider, rows = self._model.ensemble_decider, self._rows
@@ -136,7 +138,7 @@ class Scores:
             self._falls_back |= decider.unknown_values(position, column)[rows]
         self.fallback_count = int(self._falls_back.sum())
 
-    def _settle(self, table: Table, nodes: Ints) -> None:
+    def _settle(self, table: EncodedTable, nodes: Ints) -> None:
         """Give each row that found no branch in a C4.5 tree an answer of its own."""
         stuck = np.flatnonzero(self._falls_back[nodes])
         parts = [
@@ -158,7 +160,7 @@ def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "th
 
 
 def end_nodes(
-    tree: Tree, table: Table, rows: Ints, pool: ThreadPool, take_heavier: bool = False
+    tree: Tree, table: EncodedTable, rows: Ints, pool: ThreadPool, take_heavier: bool = False
 ) -> tuple[Ints, int]:
     """The node where each row's walk ends, and how many ended for want of a branch.
 
@@ -185,7 +187,7 @@ def _splits_of(tree: Tree) -> Splits:
     return _SPLITS[tree]
 
 
-def _settled(model: Model, table: Table, rows: Ints, nodes: Ints) -> tuple[Floats, Flags]:
+def _settled(model: Model, table: EncodedTable, rows: Ints, nodes: Ints) -> tuple[Floats, Flags]:
     """The answers of rows that stopped at these nodes of a C4.5 tree, and which are fallbacks."""
     decider, used = model.tree_decider, set(model.used_features)
     columns = [

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Array, Flags, Floats, Ints
-from whytree.core.data.encoding import Table, encode_table
+from whytree.core.data.encoding import EncodedTable, encode_table
 from whytree.core.data.features import UNSEEN, text_of
 from whytree.core.data.sources import Column, as_coded, missing_rows, open_column, take
 from whytree.core.errors import DataError
@@ -126,4 +126,4 @@ def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: I
         features.append(replace(feature, has_missing=bool(np.isnan(met).any())))
         columns.append(codes)
     stranger = replace(model, schema=replace(model.schema, features=tuple(features)))
-    return Scores(stranger, Table(columns, len(rows)), None, pool)
+    return Scores(stranger, EncodedTable(columns, len(rows)), None, pool)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from whytree.core.data.features import Clean, Feature, tidy
 from whytree.core.explain.nearest import nearest_value
-from whytree.core.explain.regions import Region, Span, branch_spans, clauses, region_of, regions
 from whytree.core.model.answer import Decision
 from whytree.core.model.model import Model
+from whytree.core.model.regions import Region, Span, branch_spans, clauses, region_of, regions
 from whytree.service.console.palette import decision_fills, possible_decisions
 from whytree.service.schemas.problem import Problem
 

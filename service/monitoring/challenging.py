@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from sqlalchemy import Connection, insert, select
 
-from whytree.core.data.encoding import Table
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
 from whytree.core.model.model import Model
@@ -170,7 +170,7 @@ def _answers(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, str | 
         codes.append([f.encode(value) for f, value in zip(features, values, strict=True)])
     if not accepted:
         return
-    table = Table(list(np.array(codes).T.copy()), len(accepted))
+    table = EncodedTable(list(np.array(codes).T.copy()), len(accepted))
     scores = Scores(model, table, None, ThreadPool(1))
     names = [text_of(label) for label in model.classes or ()]
     columns = scores.decisions.tolist(), scores.predictions.tolist(), scores.values.tolist()

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from whytree.core.explain.regions import clauses, regions
 from whytree.core.export import wording
 from whytree.core.export.nodes import read_nodes
 from whytree.core.model.model import Model
+from whytree.core.model.regions import clauses, regions
 from whytree.service.schemas.registry import (
     Change,
     Comparison,

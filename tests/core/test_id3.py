@@ -9,7 +9,7 @@ import pytest
 
 from tests.core.multiway import WEATHER, candidates, days, fit
 from tests.core.tables import random_frame
-from whytree.core.explain.conditions import branch_conditions
+from whytree.core.model.conditions import branch_conditions
 from whytree.core.predict.table import score
 
 FIFTEENTH = {"outlook": "sunny", "temperature": "cool", "humidity": "normal", "windy": "windy"}

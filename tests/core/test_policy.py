@@ -12,8 +12,8 @@ from tests.core.handmade import Split, category, handmade, number
 from tests.core.trained import KINDS, probes, trained
 from whytree.core.errors import PolicyError
 from whytree.core.explain.account import account
-from whytree.core.explain.support import wilson_interval
 from whytree.core.model.policy import Policy
+from whytree.core.model.support import wilson_interval
 
 BANDS = [
     {"up_to": 0.2, "decision": "approve"},

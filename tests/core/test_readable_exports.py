@@ -15,11 +15,11 @@ from tests.core.trained import KINDS, as_read, probes, trained
 from whytree import TreeClassifier
 from whytree.core.errors import ParameterError
 from whytree.core.explain.figures import figure
-from whytree.core.explain.regions import region_of, regions
 from whytree.core.export import FORMATS, export
 from whytree.core.export.nodes import node_document, tree_document
 from whytree.core.model.model import Candidate
 from whytree.core.model.policy import Policy
+from whytree.core.model.regions import region_of, regions
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = 'a"b\\\n</text>&amp;\x1b[0m\u202e'

@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Array, Ints
-from whytree.core.data.encoding import Table
-from whytree.core.explain.conditions import split_conditions
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.kernels.search.state import NOWHERE
 from whytree.core.learn.cart.grower import Grower, Plan, make_plan
 from whytree.core.learn.cart.tree_builder import thresholds_of
@@ -18,6 +17,7 @@ from whytree.core.learn.limits import with_growth_defaults
 from whytree.core.learn.multiway.candidates import multiway_candidates
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.conditions import split_conditions
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.tree import Tree
 from whytree.core.predict.table import end_nodes
@@ -59,7 +59,7 @@ def candidates_at(
     plan = _in_order(make_plan(training, params.model_copy(update=stumps), rows), order)
 
     def search(position: int) -> dict[int, Candidate]:
-        column = Table([training.table.columns[position][order]], len(order))
+        column = EncodedTable([training.table.columns[position][order]], len(order))
         alone = _of_one_feature(plan, position, column, order)
         return _search_feature(model, alone, np.array(nodes), starts, pool, position)
 
@@ -87,7 +87,7 @@ def _in_order(plan: Plan, order: Ints) -> Plan:
     )
 
 
-def _of_one_feature(plan: Plan, position: int, column: Table, order: Ints) -> Plan:
+def _of_one_feature(plan: Plan, position: int, column: EncodedTable, order: Ints) -> Plan:
     """A plan for one thread, with only this feature. `column` holds its values in `order`."""
     data, own = plan.data, slice(position, position + 1)
     bins = data.bins_by_feature[own]

@@ -6,12 +6,12 @@ from collections.abc import Collection
 import numpy as np
 
 from whytree.core.arrays import Array, Floats
-from whytree.core.explain.conditions import split_conditions
 from whytree.core.kernels.search.impurity import ROUNDING, ROWS, WEIGHT
 from whytree.core.learn.multiway.nodes import MISSING, risks_of, routes_of
 from whytree.core.learn.multiway.splitter import Splitter
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.conditions import split_conditions
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.tree import NO_BRANCH
 from whytree.core.thread_pool import ThreadPool

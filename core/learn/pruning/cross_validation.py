@@ -13,7 +13,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Tuning
 from whytree.core.model.tree import Tree
 from whytree.core.predict.table import end_nodes
-from whytree.core.predict.traversal import Walker
+from whytree.core.predict.tree.traversal import Walker
 from whytree.core.thread_pool import ThreadPool
 
 STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])

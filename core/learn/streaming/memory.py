@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.data.encoding import Table
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
 from whytree.core.errors import ParameterError
 from whytree.core.kernels.columns import BLOCK
@@ -131,13 +131,13 @@ def new_scratch(shape: Shape, window: Window) -> Scratch:
     (size, features), width = window.values.shape, FIRST_CLASS + shape.classes
     block, bins = np.empty((BLOCK, features)), max(shape.bins)
     return Scratch(
-        window_columns=Table(list(window.values.T), size).addresses,
+        window_columns=EncodedTable(list(window.values.T), size).addresses,
         places=np.empty(size, np.int32),
         ends=np.empty(size, np.int32),
         ahead=np.empty((2, _ROWS_AHEAD), np.int32),
         row_block=RowBlock.new(),
         block=block,
-        block_columns=Table(list(block.T), BLOCK).addresses,
+        block_columns=EncodedTable(list(block.T), BLOCK).addresses,
         block_bins=np.empty((BLOCK, features), np.uint8),
         bins_used=np.where(np.array(shape.kinds) == CATEGORY, 0, ORDERED_BINS),
         numbers=np.empty(BLOCK),

@@ -9,7 +9,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.data.encoding import MICROSECONDS_A_DAY, Table, column_places, encode_column
+from whytree.core.data.encoding import (
+    MICROSECONDS_A_DAY,
+    EncodedTable,
+    column_places,
+    encode_column,
+)
 from whytree.core.data.features import Feature, Label, is_missing, text_of
 from whytree.core.data.schema import Schema
 from whytree.core.data.sources import (
@@ -42,7 +47,7 @@ _WEIGHT_RANGE = 1e-50, 1e50  # products of sums of weights must neither overflow
 class Rows(NamedTuple):
     """A batch as codes, without its rows of no weight."""
 
-    table: Table
+    table: EncodedTable
     labels: Ints
     weights: Floats
 
@@ -110,7 +115,7 @@ class Vocabulary:
             columns.append(encode_column(feature, column))
             if feature.kind == "date" and _shows_time(column, columns[-1]):
                 timed.add(feature.name)
-        table = Table(columns, len(weights))
+        table = EncodedTable(columns, len(weights))
         if table.rows:
             features = list(
                 map(_widened, features, summarise_table(table, ThreadPool(1))[0].tolist())

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from whytree.core.explain.regions import clauses, regions
 from whytree.core.export import FORMATS, export
 from whytree.core.export.nodes import node_document, read_nodes
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
+from whytree.core.model.regions import clauses, regions
 from whytree.core.report.types import Report
 from whytree.service.console import charts, drawing, slices
 from whytree.service.console.forms import Form, fields_of, filled, row_of

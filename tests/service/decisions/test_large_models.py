@@ -12,7 +12,7 @@ from tests.support.api import body_of, refusal, serving
 from tests.support.credit import credit_model, publish_model
 from tests.support.tables import loans
 from whytree.core.model.ensemble import Ensemble
-from whytree.core.predict import traversal
+from whytree.core.predict.tree import traversal
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.decisions import Decision
 

@@ -11,8 +11,8 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.data.features import Feature, Label, text_of, value_text
 from whytree.core.data.schema import Schema
-from whytree.core.explain.conditions import Condition, branch_conditions
 from whytree.core.model.answer import MOST_LISTED, Notice, Step
+from whytree.core.model.conditions import Condition, branch_conditions
 from whytree.core.model.tree import NO_BRANCH, Tree
 
 Item = TypeVar("Item")

@@ -16,9 +16,9 @@ from whytree.core.model.answer import Decision, Notice, Reason, Record, Step, co
 from whytree.core.model.ensemble import Ensemble, probabilities_from
 from whytree.core.model.policy import ROUNDING, Policy
 from whytree.core.model.tree import asked_features
-from whytree.core.predict.packed_trees import Packed
+from whytree.core.predict.ensembles.packed_trees import Packed
 from whytree.core.predict.pipeline import absence_warnings, tie_warning
-from whytree.core.predict.traversal import Walker, warn_of_range
+from whytree.core.predict.tree.traversal import Walker, warn_of_range
 
 _ONLY_ROW = np.zeros(1, np.int32)
 _MOST_CONTRIBUTIONS = 100

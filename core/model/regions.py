@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from whytree.core.data.features import Clean, Label, text_of
 from whytree.core.data.schema import Schema
-from whytree.core.explain.conditions import Condition, branch_conditions, condition_of
 from whytree.core.model.answer import MOST_LISTED
+from whytree.core.model.conditions import Condition, branch_conditions, condition_of
 from whytree.core.model.tree import Tree
 
 

@@ -1,0 +1,1 @@
+"""The predictor of a forest or of boosting. Importing its modules loads numba."""
