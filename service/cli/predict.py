@@ -3,7 +3,9 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,10 +21,9 @@ from whytree.service.cli.options import (
     with_client,
     with_reader,
 )
-from whytree.service.cli.runs import Run
 
 if TYPE_CHECKING:
-    from whytree.service.cli.predict_input import Cases, Result
+    from whytree.service.cli.predict_input import InputBatch, RowResult
     from whytree.service.client import Client
     from whytree.service.schemas.datasets import Kind, ReadOptions
     from whytree.service.schemas.registry import Version
@@ -48,30 +49,30 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Decide every row of a file, on record, and write the rows out with their answers."""
-    from whytree.service.cli.predict_input import CaseFile
-    from whytree.service.cli.predict_output import results_file
+    from whytree.service.cli.predict_input import InputFile
+    from whytree.service.cli.predict_output import result_writer
     from whytree.service.client.discovery import locate
 
     _check_paths(file, output)
     _, key = locate(client.url, None)
-    run, described, tally = Run(model, key, resume), client.version(model, version), _Tally()
-    case_file = CaseFile(file, reading, described, _monitored(client, described), reference)
-    with results_file(output, as_json, described) as results, display.progress() as advance:
+    run, described, summary = Run(model, key, resume), client.version(model, version), _Summary()
+    source = InputFile(file, reading, _monitored(client, described), reference)
+    with result_writer(output, as_json, described) as writer, display.progress() as advance:
 
-        def write(cases: "Cases", answers: list["Result"]) -> None:
-            results.add(cases.cells, answers)
-            tally.add(cases, answers)
-            advance("Deciding", tally.written / case_file.rows)
+        def write(batch: "InputBatch", answers: list["RowResult"]) -> None:
+            writer.add(batch.cells, answers)
+            summary.add(batch, answers)
+            advance("Deciding", summary.written / source.reader.rows)
 
-        case_file.check(lambda: advance("Checking the file", 0))
-        display.show_notices(case_file.notices)
-        results.begin(case_file)
-        # Said first, because a process that is killed says nothing.
+        source.check(described, lambda: advance("Checking the file", 0))
+        display.show_notices(source.reader.notices)
+        writer.begin(source.reader)
+        # Printed in advance, as a process that is killed cannot print it.
         display.aside(f"If this run breaks off, repeat it with --resume {run.name}")
         advance("Deciding", 0)
-        _decide(client, model, version, run, case_file, write)
-    tally.show(as_json and output is not None)
-    if tally.refused:
+        _decide(client, model, version, run, source, write)
+    summary.show(as_json and output is not None)
+    if summary.refused:
         raise typer.Exit(ExitStatus.BAD_NEWS)
 
 
@@ -99,33 +100,66 @@ def _decide(
     client: "Client",
     model: str,
     ref: str,
-    run: Run,
-    file: Iterable["Cases"],
-    write: Callable[["Cases", list["Result"]], None],
+    run: "Run",
+    file: Iterable["InputBatch"],
+    write: Callable[["InputBatch", list["RowResult"]], None],
 ) -> None:
     """An alias is sent as it is, so that a rollback takes effect in the middle of a file too."""
     import orjson
 
     from whytree.service.client.batching import Batch, BatchSender
 
-    unanswered: deque[Cases] = deque()
+    unanswered: deque[InputBatch] = deque()
 
     def batches() -> Iterator[Batch]:
         start = 0
-        for cases in file:
-            unanswered.append(cases)
-            yield Batch(cases.to_send(cases.rows), cases.to_send(cases.references), run.key(start))
-            start += len(cases.rows)
+        for batch in file:
+            unanswered.append(batch)
+            yield Batch(batch.to_send(batch.rows), batch.to_send(batch.references), run.key(start))
+            start += len(batch.rows)
 
-    def take(answers: list["Result"]) -> None:
-        cases = unanswered.popleft()
-        write(cases, cases.results(answers))
+    def take(answers: list["RowResult"]) -> None:
+        batch = unanswered.popleft()
+        write(batch, batch.results(answers))
 
     sender = BatchSender(client, model, ref, lambda body: orjson.loads(body)["results"])
     sender.send(batches(), take)
 
 
-class _Tally:
+class Run:
+    """Names a run, and makes its idempotency keys.
+
+    The server would take a mistyped name, or one from another caller, for a new run and record
+    every row again. So a name has a random id, a fingerprint of the API key, and a checksum.
+    """
+
+    def __init__(self, model: str, key: str, resumed: str | None) -> None:
+        self.id = token_hex(6) if resumed is None else resumed.partition("-")[0]
+        self.name = _with_checksum(f"{self.id}-{_digest(self.id, key)}", model)
+        if resumed is None or resumed == self.name:
+            return
+        message = "it is not the name of a run of this model. Copy it again."
+        if resumed == _with_checksum(resumed.rpartition("-")[0], model):
+            message = (
+                "that run had another key, and a key of another name would record every row again. "
+                f"If this key has the same name, give {self.name}"
+            )
+        raise typer.BadParameter(message, param_hint="--resume")
+
+    def key(self, start: int) -> str:
+        """The idempotency key of the batch that begins at this row."""
+        return f"{self.id}:{start}:0"
+
+
+def _with_checksum(text: str, model: str) -> str:
+    return f"{text}-{_digest(text, model)}"
+
+
+def _digest(*parts: str) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:5]
+
+
+class _Summary:
     def __init__(self) -> None:
         self.written = self.rows = self.refused = self._fallbacks = 0
         self._decisions: Counter[str] = Counter()
@@ -133,11 +167,11 @@ class _Tally:
         self._refusals: list[str] = []
         self._receipt: str | None = None
 
-    def add(self, cases: "Cases", answers: list["Result"]) -> None:
+    def add(self, batch: "InputBatch", answers: list["RowResult"]) -> None:
         decided = [answer for answer in answers if "id" in answer]
         refusals = [
-            f"{cases.place.title()} {line}: {answer['error']['detail']}"
-            for line, answer in zip(cases.lines, answers, strict=True)
+            f"{batch.place.title()} {line}: {answer['error']['detail']}"
+            for line, answer in zip(batch.lines, answers, strict=True)
             if "error" in answer
         ]
         self.written += len(answers)

@@ -11,7 +11,8 @@ import typer
 
 from whytree.core.data.features import text_of
 from whytree.service.cli.output import destination
-from whytree.service.cli.predict_input import CaseFile, Result
+from whytree.service.cli.predict_input import RowResult
+from whytree.service.datasets.reading.chunked import ChunkedReader
 from whytree.service.infra.spreadsheet import without_formulas
 from whytree.service.schemas.registry import Version
 
@@ -21,18 +22,18 @@ MOST_CONTRIBUTIONS = 5
 
 
 @contextmanager
-def results_file(output: Path | None, as_json: bool, version: Version) -> Iterator["Results"]:
+def result_writer(output: Path | None, as_json: bool, version: Version) -> Iterator["ResultWriter"]:
     file_format = FORMATS.get(output.suffix.lower()) if output else "jsonl" if as_json else "csv"
     if file_format is None:
         message = "its name must end in .csv, .tsv, .jsonl or .parquet"
         raise typer.BadParameter(message, param_hint="--output")
     with destination(output) as file, TemporaryDirectory() as folder:
-        results = Results(file, file_format, version, Path(folder))
-        yield results
-        results.finish()
+        writer = ResultWriter(file, file_format, version, Path(folder))
+        yield writer
+        writer.finish()
 
 
-class Results:
+class ResultWriter:
     def __init__(self, file: IO[bytes], file_format: str, version: Version, folder: Path) -> None:
         self._file, self._format, self._folder = file, file_format, folder
         adverse = version.policy.adverse_class if version.policy else None
@@ -42,8 +43,8 @@ class Results:
         self._separator, self._decimal_comma = ",", False
         self._parts: list[Path] = []
 
-    def begin(self, file: CaseFile) -> None:
-        """An answer's column gives way to an input's of the same name, such as `id`."""
+    def begin(self, file: ChunkedReader) -> None:
+        """Write the header. An added column gets a prefix if the input has one of its name."""
         taken = {name.casefold() for name in file.columns}
         for name in self._types:
             self._names[name] = name
@@ -55,7 +56,7 @@ class Results:
             names = [*file.columns, *self._names.values()]
             self._write_delimited(pl.DataFrame([names], orient="row"))
 
-    def add(self, cells: pl.DataFrame, answers: list[Result]) -> None:
+    def add(self, cells: pl.DataFrame, answers: list[RowResult]) -> None:
         added = pl.DataFrame(list(map(self._fields, answers)), self._types)
         added = added.with_columns(pl.col(pl.String).replace("", None))
         frame = cells.hstack(added.rename(self._names))
@@ -72,7 +73,7 @@ class Results:
             parts = [pl.scan_parquet(part) for part in self._parts]
             pl.concat(parts, how="vertical_relaxed").sink_parquet(self._file)
 
-    def _fields(self, answer: Result) -> dict[str, Any]:
+    def _fields(self, answer: RowResult) -> dict[str, Any]:
         if "id" not in answer:
             return {"error": answer["error"]["detail"] if answer else None}
         fields = {

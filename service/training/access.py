@@ -14,7 +14,7 @@ from sqlalchemy import Connection, select
 from whytree.core.data.features import quoted
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import store as datasets
-from whytree.service.datasets.reading.header import loosely
+from whytree.service.datasets.reading.header import name_key
 from whytree.service.registry.store import find_version
 from whytree.service.registry.tables import versions
 from whytree.service.schemas.datasets import Dataset
@@ -28,7 +28,7 @@ FEATURE, TARGET = "a feature", "the target"
 class Use(NamedTuple):
     role: str
     column: str
-    """Its name as `loosely` gives it, since a job finds a column in any letter case."""
+    """Its name as `name_key` gives it, since a job finds a column in any letter case."""
     is_clear: bool = True
 
 
@@ -67,7 +67,7 @@ def confined(
         allowed, identifiers = _earlier_uses(conn, model, dataset_id)
         unused = {recipe.target, recipe.weight, *recipe.not_features}
         features = [name for name in names if name not in unused]
-        dropped = [name for name in features if Use(FEATURE, loosely(name)) in identifiers]
+        dropped = [name for name in features if Use(FEATURE, name_key(name)) in identifiers]
         kept = set(features).difference(dropped)
         _require(caller, _uses(dataset, _roles(recipe, kept)) - allowed)
         if order.promote == "if_better" and order.expected_live:  # the live version reads it too
@@ -96,7 +96,7 @@ def _uses(dataset: Dataset, roles: Mapping[str, Iterable[str]]) -> set[Use]:
 
     Which of the two a job would read depends on how the job spells it.
     """
-    counts = Counter(loosely(column.name) for column in dataset.columns)
+    counts = Counter(name_key(column.name) for column in dataset.columns)
     return {
         use._replace(is_clear=counts[use.column] == 1)
         for use in _named(roles)
@@ -105,7 +105,7 @@ def _uses(dataset: Dataset, roles: Mapping[str, Iterable[str]]) -> set[Use]:
 
 
 def _named(roles: Mapping[str, Iterable[str]]) -> set[Use]:
-    return {Use(role, loosely(name)) for role, names in roles.items() for name in names}
+    return {Use(role, name_key(name)) for role, names in roles.items() for name in names}
 
 
 def _earlier_uses(conn: Connection, model: str, dataset_id: str) -> tuple[set[Use], set[Use]]:

@@ -1,4 +1,4 @@
-"""Gives each column of a raw its final type."""
+"""The column parser: gives each column of a raw table its type and its values."""
 
 import polars as pl
 
@@ -16,23 +16,23 @@ RECENT_SERIALS = (40_179, 49_310)  # the years 2010 to 2034, as spreadsheets cou
 
 
 def parse_columns(raw: RawTable, options: ReadOptions, limits: Limits) -> pl.DataFrame:
-    """Numbers and dates that read two ways wait for the evidence of all the other columns."""
+    """Ambiguous numbers and dates are resolved last, by the conventions of the other columns."""
     raw.frame = pl.DataFrame({cells.name: _prepared(raw, cells, options) for cells in raw.frame})
     columns = raw.frame.to_dict()
-    waiting: list[tuple[TextParser, Candidates]] = []
+    pending: list[tuple[TextParser, Candidates]] = []
     for name in [name for name, cells in columns.items() if cells.dtype == pl.String]:
         column = TextParser(raw, name, options)
         if candidates := column.read():
-            waiting.append((column, candidates))
+            pending.append((column, candidates))
         else:
             columns[name] = _labels(column, limits)
-    proven = {*raw.decimal_marks}.union(*(candidates.proven for _, candidates in waiting))
-    for column, candidates in waiting:
-        values = _without_placeholders(_chosen(column, candidates, proven), options, ".")
-        columns[column.name] = _spread(column, column.text, values)
+    proven = {*raw.decimal_marks}.union(*(candidates.proven for _, candidates in pending))
+    for column, candidates in pending:
+        values = _without_placeholders(_resolved(column, candidates, proven), options, ".")
+        columns[column.name] = _per_row(column, column.text, values)
         report_missing_words(raw, column.name, column.missing_words.to_list())
     return pl.DataFrame(
-        {name: _final(raw, cells.alias(name), options) for name, cells in columns.items()}
+        {name: _validated(raw, cells.alias(name), options) for name, cells in columns.items()}
     )
 
 
@@ -76,14 +76,14 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 def _labels(column: TextParser, limits: Limits) -> pl.Series:
     spellings, rule = column.spellings, column.options.labels
-    if rule == "exact" or spellings.height > limits.categories:  # ids, in which case may matter
+    if rule == "exact" or spellings.height > limits.categories:  # ids are case-sensitive
         return column.raw.frame[column.name]
     merged = labels.merged(column.raw, column.name, spellings, is_settled=rule == "merge")
-    return _spread(column, spellings["text"], merged)
+    return _per_row(column, spellings["text"], merged)
 
 
-def _spread(column: TextParser, spellings: pl.Series, values: pl.Series) -> pl.Series:
-    """From one value for each spelling to one for each row."""
+def _per_row(column: TextParser, spellings: pl.Series, values: pl.Series) -> pl.Series:
+    """Map each row's spelling to its value."""
     cells = column.raw.frame[column.name]
     if values.is_empty():
         return pl.repeat(None, cells.len(), dtype=values.dtype, eager=True)
@@ -92,7 +92,7 @@ def _spread(column: TextParser, spellings: pl.Series, values: pl.Series) -> pl.S
     return cells.replace_strict(spellings, values, default=None, return_dtype=values.dtype)
 
 
-def _chosen(column: TextParser, candidates: Candidates, proven: set[str]) -> pl.Series:
+def _resolved(column: TextParser, candidates: Candidates, proven: set[str]) -> pl.Series:
     (one, values), *others = candidates.by_convention.items()
     rivals = [(other, cells) for other, cells in others if (cells != values).any()]
     if not rivals:
@@ -121,7 +121,7 @@ def _chosen(column: TextParser, candidates: Candidates, proven: set[str]) -> pl.
 
 
 def _point_is_usual(column: TextParser) -> bool:
-    """Programs that separate by commas write decimal points, but would cut 1.250 to 1.25."""
+    """Comma-separated files use decimal points, but 1.250 may be thousands: a float prints 1.25."""
     suspect = column.text.str.contains(r",|\.[0-9]{2}0\b").any()
     return column.raw.separator == "," and not suspect
 
@@ -130,7 +130,7 @@ def _shown(values: pl.Series) -> str:
     return text_of(values[0]).removesuffix(" 00:00:00")
 
 
-def _final(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
+def _validated(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
     name = cells.name
     if cells.null_count() == cells.len():
         raw.notice("empty_column", name, "The column has no values.")
@@ -145,12 +145,12 @@ def _final(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
     if cells.dtype == pl.Float64 and (is_infinite := cells.is_infinite()).any():
         reason = "is not a finite number. Correct it, or leave the cell empty."
         raise raw.refusal(name, is_infinite, "not_a_number", reason)
-    if cells.dtype.is_numeric() and name not in options.types and _are_serials(cells):
+    if cells.dtype.is_numeric() and name not in options.types and _are_serial_dates(cells):
         message = f"These may be a spreadsheet's day counts. If so, give `types={name}:date`."
         raw.notice("maybe_dates", name, message)
     return numbers.narrowed(cells)
 
 
-def _are_serials(cells: pl.Series) -> bool:
+def _are_serial_dates(cells: pl.Series) -> bool:
     head = cells.head(1000).drop_nulls()
     return head.len() >= 10 and head.is_between(*RECENT_SERIALS).all()

@@ -27,7 +27,7 @@ DATE = (
 ISO_PATTERNS = ("%F", "%F %T%.f", "%FT%T%.f", "%FT%T%.f%#z", "%F %T%.f%#z")
 SAS_DATE = r"(?i)^([0-9]{2})([a-z]{3})([0-9]{4})$"  # 31JAN2024
 NOT_A_DATE = r"^([0-9]\.[0-9]+|[0-9]{2}\.[0-9])\.[0-9]{1,2}$|^[0-9]+ [0-9]+ [0-9]+$"  # 1.2.10
-EITHER_CENTURY = (40, 68)  # '55 may be a birth or a maturity
+EITHER_CENTURY = (40, 68)  # '55 may be a birth in 1955 or a due date in 2055
 SERIAL_ZERO = datetime(1899, 12, 30)
 SERIALS = (61, 100_000)  # spreadsheets miscount the days before March 1900
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
@@ -37,7 +37,7 @@ first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
 
 
 def from_iso(text: pl.Series) -> pl.Series | None:
-    """The quick way, for text in which every cell is written in one ISO form."""
+    """The fast path, for text in which every cell is written in one ISO form."""
     if text.str.contains("^[0-9]{4}-").all():
         for pattern in ISO_PATTERNS:
             if by_pattern(text.head(1), pattern).has_nulls():
@@ -118,7 +118,7 @@ def has_short_year(parts: pl.DataFrame) -> pl.Series:
 
 def by_pattern(text: pl.Series, pattern: str) -> pl.Series:
     moments = text.str.to_datetime(pattern, time_unit="us", strict=False)
-    if "%Y" in pattern:  # it would take '24' for a year of the first century
+    if "%Y" in pattern:  # polars would take '24' for a year of the first century
         moments = moments.set(moments.dt.year().fill_null(0) < 1000, None)
     return in_utc(moments)
 

@@ -1,4 +1,4 @@
-"""What kind of file this is, and its bytes as text."""
+"""From bytes to text: format detection, decompression and character encodings."""
 
 import gzip
 import io
@@ -63,9 +63,9 @@ def decompressed(file: IO[bytes], limits: Limits) -> Iterator[IO[bytes]]:
         return
     with TemporaryFile() as plain, gzip.open(file) as stream:
         try:
-            while piece := stream.read(MIB):
-                check_expansion(file.tell(), plain.tell() + len(piece), limits)
-                plain.write(piece)
+            while chunk := stream.read(MIB):
+                check_expansion(file.tell(), plain.tell() + len(chunk), limits)
+                plain.write(chunk)
         except (gzip.BadGzipFile, EOFError, ZlibError) as error:
             raise unreadable("gzip file", error) from None
         yield plain
@@ -97,7 +97,7 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
 
 @contextmanager
 def with_encoding_hint(notices: Iterable[Notice]) -> Iterator[None]:
-    """A refusal comes without the notices, and a wrong guess of the encoding may be its cause."""
+    """Add a guessed encoding to any error, as a wrong guess may be the cause."""
     try:
         yield
     except DataError as error:
@@ -111,8 +111,8 @@ def _detect_encoding(file: IO[bytes], notices: list[Notice]) -> str:
     file.seek(0)
     head = file.read(SAMPLE_BYTES)
     file.seek(0)
-    pieces = iter(partial(file.read, SAMPLE_BYTES), b"")
-    sample = next((piece + file.read(4) for piece in pieces if not piece.isascii()), head)
+    chunks = iter(partial(file.read, SAMPLE_BYTES), b"")
+    sample = next((chunk + file.read(4) for chunk in chunks if not chunk.isascii()), head)
     encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
     if not encoding.lower().startswith(("utf", "ascii")):
         message = (

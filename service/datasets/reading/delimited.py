@@ -1,38 +1,60 @@
-"""CSV, TSV and their kin.
+"""Delimited text, such as CSV and TSV, read a chunk at a time.
 
-A column of plain numbers is converted block by block, so a large table is never held as text. If
-such a column turns out to hold anything else, the file is read once more for its text.
+polars is fast, but it pads a short row silently and cannot say which line is at fault. So its
+result is used only if it accounts for every separator in the chunk. Any other chunk goes to the
+standard library's parser, which is slow and exact.
 """
 
+import io
 import math
 from collections import defaultdict
-from collections.abc import Collection
-from typing import IO
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import IO, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from whytree.core.errors import DataError
 from whytree.service.datasets.reading import numbers
-from whytree.service.datasets.reading.blocks import read_blocks
-from whytree.service.datasets.reading.dialect import Layout
+from whytree.service.datasets.reading.dialect import Layout, lines_of, parse_rows, read_line
+from whytree.service.datasets.reading.header import Row
 from whytree.service.datasets.reading.missing import report_missing_words
-from whytree.service.datasets.reading.raw_table import RawTable, check_shape, no_rows
+from whytree.service.datasets.reading.raw_table import RawTable, check_shape, is_blank, no_rows
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import DecimalMark, ReadOptions
+
+FIRST_CHUNK_CHARACTERS = 1 << 20
+CHUNK_CHARACTERS = 8 << 20
+END_OF_FILE = "\x1a"  # as DOS and mainframe transfers leave it
+
+
+class _Chunk(NamedTuple):
+    frame: pl.DataFrame
+    lines: pl.Series
+    next_line: int
+    empty_lines: frozenset[int] = frozenset()
+    """If blank rows are kept: the lines that are empty, without even separators."""
 
 
 def read_delimited(
     text: IO[str], layout: Layout, options: ReadOptions, limits: Limits, as_text: Collection[str]
 ) -> RawTable:
-    """The columns in `as_text` are left as they were written."""
+    """The whole table. The columns in `as_text` are left as they were written.
+
+    Plain numbers are converted chunk by chunk, so that a large table is never held as text. If such
+    a column turns out to hold anything else, the file is read again for its text.
+    """
     columns = {
         name: ColumnBuilder(name not in as_text, options.decimal, options.missing)
         for name in layout.names
     }
     native: dict[str, pl.DataType] = {}
     lines = pl.Series(dtype=pl.Int64)
-    for block in read_blocks(text, layout, options.skip_lines, native):
-        check_shape(lines.append(block.lines).len(), 0, limits)
-        for cells in block.frame if block.frame.height else ():
+    for chunk in _read_chunks(text, layout, options.skip_lines, native):
+        check_shape(lines.append(chunk.lines).len(), 0, limits)
+        for cells in chunk.frame if chunk.frame.height else ():
             columns[cells.name].add(cells)
         native.clear()
         native |= {name: pl.Float64() for name, column in columns.items() if column.is_native}
@@ -41,15 +63,13 @@ def read_delimited(
 
     whole = {name: column.whole() for name, column in columns.items()}
     again = defaultdict(list)
-    if spoiled := [name for name, cells in whole.items() if cells is None]:
-        for block in read_blocks(text, layout, options.skip_lines, {}):
-            for name in spoiled:
-                again[name].append(block.frame[name])
+    if to_reread := [name for name, cells in whole.items() if cells is None]:
+        for chunk in _read_chunks(text, layout, options.skip_lines, {}):
+            for name in to_reread:
+                again[name].append(chunk.frame[name])
         whole |= {name: pl.concat(parts) for name, parts in again.items()}
 
-    raw = RawTable(
-        pl.DataFrame(whole), lines, "line", layout.notices, separator=layout.dialect.separator
-    )
+    raw = _raw_table(pl.DataFrame(whole), lines, layout)
     for name, column in columns.items():
         if column.mark and raw.frame[name].dtype == pl.Float64:
             raw.decimal_marks.add(column.mark)
@@ -58,15 +78,34 @@ def read_delimited(
     return raw
 
 
+def read_delimited_chunks(
+    text: IO[str], layout: Layout, options: ReadOptions
+) -> Iterator[RawTable]:
+    """Every cell as text. Blank rows stay, except those that pad the end of the file."""
+    held = _Chunk(pl.DataFrame(), pl.Series(dtype=pl.Int64), 0)
+    for chunk in _read_chunks(text, layout, options.skip_lines, {}, keep_blank=True):
+        frame = held.frame.vstack(chunk.frame) if held.frame.height else chunk.frame
+        lines, empty = pl.concat([held.lines, chunk.lines]), held.empty_lines | chunk.empty_lines
+        filled = (~is_blank(frame)).arg_true()
+        end = filled[-1] + 1 if filled.len() else 0
+        yield replace(_raw_table(frame[:end], lines[:end], layout), empty_lines=empty)
+        held = _Chunk(frame[end:], lines[end:], chunk.next_line, empty.intersection(lines[end:]))
+
+
+def _raw_table(frame: pl.DataFrame, lines: pl.Series, layout: Layout) -> RawTable:
+    separator = layout.dialect.separator
+    return RawTable(frame, lines, "line", list(layout.notices), separator=separator, is_report=True)
+
+
 class ColumnBuilder:
-    """One column, as its blocks arrive."""
+    """Collects a column's chunks, converting them for as long as they hold plain numbers."""
 
     def __init__(self, may_convert: bool, mark: DecimalMark | None, missing: list[str]) -> None:
         self.mark = mark
         self.missing_words: set[str] = set()
         self._missing = missing
         self._converting = may_convert
-        self._spoiled = False
+        self._needs_reread = False
         self._has_fractions = False
         self._parts: list[pl.Series] = []
 
@@ -80,14 +119,14 @@ class ColumnBuilder:
         if self._converting and (converted := self._convert(cells)) is not None:
             self._parts.append(converted)
         elif self._converting and self._parts:
-            self._converting, self._spoiled, self._parts = False, True, []
-        elif not self._spoiled:
+            self._converting, self._needs_reread, self._parts = False, True, []
+        elif not self._needs_reread:
             self._converting = False
             self._parts.append(cells)
 
     def _convert(self, cells: pl.Series) -> pl.Series | None:
         if cells.dtype == pl.Float64:
-            return cells if math.isfinite(cells.sum()) else None  # then so is every cell
+            return cells if math.isfinite(cells.sum()) else None  # a finite sum has no NaN or inf
         for mark in [self.mark] if self.mark else numbers.MARKS:
             if plain := numbers.read_plain(cells, mark, self._missing, self._has_fractions):
                 self.missing_words.update(plain.missing_words)
@@ -97,8 +136,134 @@ class ColumnBuilder:
         return None
 
     def whole(self) -> pl.Series | None:
-        if self._spoiled:
+        """None if text came after chunks that had been converted to numbers."""
+        if self._needs_reread:
             return None
         if self._has_fractions:
             return pl.concat([part.cast(pl.Float64) for part in self._parts])
         return pl.concat(self._parts)
+
+
+def _read_chunks(
+    text: IO[str],
+    layout: Layout,
+    skipped: Collection[int],
+    types: Mapping[str, pl.DataType],
+    keep_blank: bool = False,
+) -> Iterator[_Chunk]:
+    """Chunks of rows, without the `skipped` lines.
+
+    The caller may change `types` between chunks. A column comes as text if it is not in there, or if
+    the chunk does not parse that way.
+    """
+    text.seek(0)
+    for _ in range(layout.first_line - 1):
+        read_line(text)
+    line, size = layout.first_line, FIRST_CHUNK_CHARACTERS
+    while content := text.read(size):
+        content = (content + read_line(text)).removesuffix(END_OF_FILE)
+        chunk = _parse_with_polars(content, layout, line, types)
+        chunk = chunk or _parse_with_csv(content, text, layout, line, skipped, keep_blank)
+        is_kept = ~chunk.lines.is_in(list(skipped))
+        if not keep_blank:
+            is_kept &= ~is_blank(chunk.frame)
+        if not is_kept.all():
+            frame, lines = chunk.frame.filter(is_kept), chunk.lines.filter(is_kept)
+            chunk = chunk._replace(frame=frame, lines=lines)
+        yield chunk
+        line, size = chunk.next_line, CHUNK_CHARACTERS
+
+
+def _parse_with_polars(
+    content: str, layout: Layout, line: int, types: Mapping[str, pl.DataType]
+) -> _Chunk | None:
+    data = (content if content.endswith("\n") else content + "\n").encode()
+    separator, quote = layout.dialect
+    has_quotes = quote in content
+    if has_quotes and (_count(data, quote) % 2 or f"{separator} {quote}" in content):
+        return None
+    frame = _read_csv(data, layout, types) if types else None
+    if frame is None and (frame := _read_csv(data, layout, {})) is None:
+        return None
+    heights = pl.repeat(1, frame.height, dtype=pl.Int64, eager=True)
+    separators = _count(data, separator)
+    for column in frame.select(pl.col(pl.String)) if has_quotes else ():
+        separators -= int(column.str.count_matches(separator, literal=True).sum())
+        heights += column.str.count_matches("\n", literal=True).fill_null(0)
+    lines = _count(data, "\n")
+    if separators != frame.height * (frame.width - 1) or heights.sum() != lines:
+        return None
+    if frame.width > layout.header_fields and not is_blank(frame[:, layout.header_fields :]).all():
+        return None
+    return _Chunk(frame, heights.cum_sum() - heights + line, line + lines)
+
+
+def _read_csv(data: bytes, layout: Layout, types: Mapping[str, pl.DataType]) -> pl.DataFrame | None:
+    schema = {name: types.get(name, pl.String()) for name in layout.names}
+    # The empty line in front keeps polars from taking the first bytes for a compressed file's.
+    try:
+        return pl.read_csv(
+            b"\n" + data,
+            has_header=False,
+            skip_lines=1,
+            separator=layout.dialect.separator,
+            quote_char=layout.dialect.quote,
+            schema=schema,
+        )
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _parse_with_csv(
+    content: str,
+    rest: IO[str],
+    layout: Layout,
+    line: int,
+    skipped: Collection[int],
+    keep_blank: bool,
+) -> _Chunk:
+    """If the chunk ends inside a quoted field, this reads on into `rest` to finish the row."""
+    end = line + content.count("\n") + (not content.endswith("\n"))
+    if not (keep_blank or content.strip()):
+        return _chunk_of([], layout, end)
+    rows, empty_lines, blank = [], [], [""] * len(layout.names)
+    for row, after in parse_rows(chain(io.StringIO(content), lines_of(rest)), layout.dialect, line):
+        if any(map(str.strip, row.cells)) and row.line not in skipped:
+            rows.append(_padded(row, layout))
+        elif keep_blank:
+            rows.append(Row(row.line, blank))
+            if len(row.cells) <= 1 < len(blank):
+                empty_lines.append(row.line)
+        if after >= end:
+            break
+    return _chunk_of(rows, layout, after)._replace(empty_lines=frozenset(empty_lines))
+
+
+def _chunk_of(rows: list[Row], layout: Layout, next_line: int) -> _Chunk:
+    schema = dict.fromkeys(layout.names, pl.String)
+    frame = pl.DataFrame([row.cells for row in rows], schema=schema, orient="row")
+    return _Chunk(frame, pl.Series([row.line for row in rows], dtype=pl.Int64), next_line)
+
+
+def _padded(row: Row, layout: Layout) -> Row:
+    fields, usual = len(row.cells), len(layout.names)
+    if fields == usual <= layout.header_fields:
+        return row
+    fits = layout.named <= fields <= max(usual, layout.header_fields)
+    if fits and row.width <= min(usual, layout.header_fields):
+        return Row(row.line, (row.cells + [""] * usual)[:usual])
+    remedy = (
+        f"Quote any value that holds a {layout.dialect.separator!r}, or give the right `separator`"
+        if fields > layout.named
+        else f"Complete it, or leave it out with `skip_lines={row.line}`"
+    )
+    message = (
+        f"The file is ragged: line {row.line} has {fields} field{'s' * (fields != 1)} for "
+        f"{layout.named} name{'s' * (layout.named != 1)}. {remedy}. "
+        "If the names are further down, give `header_line`."
+    )
+    raise DataError(message, "ragged_row")

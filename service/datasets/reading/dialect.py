@@ -33,15 +33,15 @@ class Dialect(NamedTuple):
 class Layout:
     dialect: Dialect
     names: list[str]
-    """One for each field of the usual row, those behind a trailing separator included."""
+    """One for each field of a typical row, including the empty ones after trailing separators."""
     named: int
-    """The fields up to the last one that has a name."""
+    """The number of fields up to the last one that has a name."""
     header_fields: int
     first_line: int
     notices: list[Notice]
 
 
-class Head(NamedTuple):
+class _Sample(NamedTuple):
     """The first rows that are not blank, the line after each, and what stopped the reading."""
 
     rows: list[Row]
@@ -61,8 +61,10 @@ def lines_of(text: IO[str]) -> Iterator[str]:
     return iter(lambda: read_line(text), "")
 
 
-def records(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[tuple[Row, int]]:
-    """Each record, and the line on which the next one starts."""
+def parse_rows(
+    lines: Iterable[str], dialect: Dialect, first_line: int
+) -> Iterator[tuple[Row, int]]:
+    """Each row, and the line on which the next one starts."""
     reader = csv.reader(
         lines,
         delimiter=dialect.separator,
@@ -91,12 +93,14 @@ def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
     start = options.header_line or (2 if announced else 1)
     declared = "\t" if options.separator == "tab" else options.separator
     candidates = declared or (announced[1] if announced else SEPARATORS)
-    heads = {mark: _head(text, Dialect(mark, quote), start, options, limits) for mark in candidates}
-    fits = {mark: _fit(head, options) for mark, head in heads.items()}
-    separator = max(candidates, key=fits.__getitem__)
-    if fits[separator] == NO_FIT:
+    samples = {
+        mark: _sample(text, Dialect(mark, quote), start, options, limits) for mark in candidates
+    }
+    scores = {mark: _score(sample, options) for mark, sample in samples.items()}
+    separator = max(candidates, key=scores.__getitem__)
+    if scores[separator] == NO_FIT:
         separator = candidates[-1]
-    rows, ends, fault = heads[separator]
+    rows, ends, fault = samples[separator]
     if fault and len(rows) < 2:
         raise fault
 
@@ -117,15 +121,15 @@ def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
     )
 
 
-def _head(
+def _sample(
     text: IO[str], dialect: Dialect, start: int, options: ReadOptions, limits: Limits
-) -> Head:
+) -> _Sample:
     text.seek(0)
     rows: list[Row] = []
     ends: list[int] = []
     lines = islice(lines_of(text), start - 1, start + 100 * HEAD_ROWS)
     try:
-        for row, end in records(lines, dialect, start):
+        for row, end in parse_rows(lines, dialect, start):
             check_shape(0, len(row.cells), limits)
             if row.filled and row.line not in options.skip_lines:
                 rows.append(row)
@@ -133,23 +137,23 @@ def _head(
             if len(rows) == HEAD_ROWS:
                 break
     except DataError as fault:
-        return Head(rows, ends, fault)
-    return Head(rows, ends, None)
+        return _Sample(rows, ends, fault)
+    return _Sample(rows, ends, None)
 
 
-def _fit(head: Head, options: ReadOptions) -> tuple[float, ...]:
+def _score(sample: _Sample, options: ReadOptions) -> tuple[float, ...]:
     """How well a separator explains the first rows. More is better."""
-    if head.fault and head.fault.code == "too_large":
-        return (0, 0, 0, 0)  # it splits something, so it beats a separator that does not
+    if sample.fault and sample.fault.code == "too_large":
+        return (0, 0, 0, 0)  # too many fields still beats a separator that splits nothing
     with suppress(DataError):
-        at = header.find_header(head.rows, options.header_line)
-        names, below = head.rows[at], head.rows[at + 1 :]
+        at = header.find_header(sample.rows, options.header_line)
+        names, below = sample.rows[at], sample.rows[at + 1 :]
         if (named := names.width) > 1:
             fitting = sum(
                 row.width <= len(names.cells) and named <= len(row.cells) for row in below
             )
             share = (fitting + 1) / (len(below) + 1)
-            return share == 1 and header.heads_values(names, below), share >= 0.5, -at, share
+            return share == 1 and header.is_above_values(names, below), share >= 0.5, -at, share
     return NO_FIT
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ HEAD_ROWS = 100  # rows that are looked at to find the layout
 LONGEST_NAME = 500
 VALUE = re.compile(r"[-+($€£]*\d[\d.,:/ +T-]*([eE][-+]?\d+)?[%)Z]?")  # a number or a date, roughly
 NAME = re.compile(r"\s*[^\W\d]")
-POLARS_SELECTOR = re.compile(r"\*|\^.*\$")  # it would take such a name for a pattern
+POLARS_SELECTOR = re.compile(r"\*|\^.*\$")  # polars would read such a name as a pattern
 INVISIBLE = re.compile("[\x00\u200b\ufeff]")
 
 
@@ -48,7 +48,7 @@ def value_columns(rows: Sequence[Row]) -> set[int]:
     return {position for position, votes in balance.items() if votes > 0}
 
 
-def heads_values(row: Row, below: Sequence[Row]) -> bool:
+def is_above_values(row: Row, below: Sequence[Row]) -> bool:
     """Whether `row` has words wherever the rows below have values: the mark of a header."""
     above = [row.cells[at] for at in value_columns(below) if at < len(row.cells)]
     return any(above) and not any(map(is_value, above))
@@ -72,7 +72,7 @@ def find_header(rows: Sequence[Row], declared: int | None) -> int:
     if 2 * sum(map(is_value, candidate.cells)) >= candidate.filled:
         return 0
     plainly_titles = all(row.filled == 1 or row.cells[0].startswith("#") for row in titles)
-    return first_full if plainly_titles or heads_values(candidate, rows[first_full + 1 :]) else 0
+    return first_full if plainly_titles or is_above_values(candidate, rows[first_full + 1 :]) else 0
 
 
 def _after_preamble(rows: Sequence[Row]) -> int | None:
@@ -84,8 +84,8 @@ def _after_preamble(rows: Sequence[Row]) -> int | None:
     is_words = all(
         NAME.match(cell) and cell.lower() not in WORDS for cell in row.cells[: row.width]
     )
-    no_data_above = all(heads_values(note, below) or note.filled == 1 for note in above)
-    return gaps[0] if is_words and no_data_above and heads_values(row, below) else None
+    no_data_above = all(is_above_values(note, below) or note.filled == 1 for note in above)
+    return gaps[0] if is_words and no_data_above and is_above_values(row, below) else None
 
 
 def check_header(header: Row, below: Sequence[Row]) -> None:
@@ -99,7 +99,7 @@ def check_header(header: Row, below: Sequence[Row]) -> None:
 
 
 def _has_values(header: Row, below: Sequence[Row]) -> bool:
-    """Values above values. Names that count up, such as 0, 1, 2 or years, are names."""
+    """Whether the header has numbers or dates above such columns, other than 0, 1, 2 or years."""
     above = [header.cells[at].strip() for at in sorted(value_columns(below)) if at < header.width]
     if not above or not all(map(is_value, above)):
         return False
@@ -108,7 +108,7 @@ def _has_values(header: Row, below: Sequence[Row]) -> bool:
 
 
 def _has_labels(header: Row, below: Sequence[Row]) -> bool:
-    """Words that each come again in their own column, and not only in a repeated header."""
+    """Whether every name also occurs as a value in its column, repeated headers aside."""
     others = [row.cells for row in below if row.cells != header.cells]
     return header.width > 1 and all(
         not is_value(name) and any(cells[at : at + 1] == [name] for cells in others)
@@ -155,7 +155,17 @@ def shown_name(name: str) -> str:
     return f"column_{name.strip()}" if is_unnamed(name) else name
 
 
-def loosely(name: str) -> str:
+def shown_names(names: Collection[str]) -> dict[str, str]:
+    """`shown_name` of each, with underscores added where another column has that name."""
+    shown = {name: shown_name(name) for name in names}
+    for name in filter(is_unnamed, names):
+        while shown[name] in names:
+            shown[name] += "_"
+    return shown
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case, spacing or underscores."""
     return tidy_name(name.replace("_", " ")).casefold()
 
 
@@ -168,6 +178,6 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
     """`match_name` for each of `wanted` that has a match."""
     exact, alike = set(names), defaultdict(list)
     for name in names:
-        alike[loosely(name)].append(name)
-    found = {each: [each] if each in exact else alike[loosely(each)] for each in wanted}
+        alike[name_key(name)].append(name)
+    found = {each: [each] if each in exact else alike[name_key(each)] for each in wanted}
     return {each: matches[0] for each, matches in found.items() if len(matches) == 1}

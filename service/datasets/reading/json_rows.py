@@ -4,19 +4,21 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, islice
 from typing import IO, Any
 
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import header, raw_table
 from whytree.service.datasets.reading.python_values import from_values
+from whytree.service.datasets.reading.raw_table import RawTable
 from whytree.service.infra.limits import Limits
 
-SPACE = re.compile(r"\s*")
+NOT_SPACE = re.compile(r"\S")
 
 
-def read_json(text: IO[str], limits: Limits, keep_blank: bool = False) -> raw_table.RawTable:
+def read_json(text: IO[str], limits: Limits, keep_blank: bool = False) -> RawTable:
     """One document or many: JSON Lines is the case of one object to a line."""
     text.seek(0)
     documents = _documents(text.read())
@@ -28,23 +30,41 @@ def read_json(text: IO[str], limits: Limits, keep_blank: bool = False) -> raw_ta
     return read_objects(enumerate(_rows_in(first[1]), 1), limits, "row", keep_blank)
 
 
-def _documents(text: str) -> Iterator[tuple[int, Any]]:
+def read_json_chunks(text: IO[str], limits: Limits, chunk_rows: int) -> Iterator[RawTable]:
+    """JSON Lines come in chunks, and any other JSON as a single one. Blank rows stay."""
+    if not _is_json_lines(text):
+        yield read_json(text, limits, keep_blank=True)
+        return
+    text.seek(0)
+    line = 1
+    while lines := list(islice(text, chunk_rows)):
+        if (content := "".join(lines)).strip():
+            yield read_objects(_documents(content, line), limits, "line", keep_blank=True)
+        line += len(lines)
+
+
+def _is_json_lines(text: IO[str]) -> bool:
+    text.seek(0)
+    head = list(islice(filter(str.strip, text), 2))
+    with suppress(ValueError, RecursionError):
+        return len(head) == 2 and isinstance(json.loads(head[0]), dict)
+    return False
+
+
+def _documents(text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
+    """Each top-level JSON value, with the line on which it starts."""
     decoder = json.JSONDecoder(object_pairs_hook=_object)
-    line, counted, end = 1, 0, 0
-    while (start := _skip_space(text, end)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+    line, counted, end = first_line, 0, 0
+    while found := NOT_SPACE.search(text, end):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
         try:
-            document, end = decoder.raw_decode(text, start)
+            document, end = decoder.raw_decode(text, counted)
         except DataError:
             raise
         except (ValueError, RecursionError) as error:
-            raise DataError(f"The file is not valid JSON: {error}.", "invalid_json") from None
+            note = f" Lines are counted from line {first_line:,}." if first_line > 1 else ""
+            raise DataError(f"The file is not valid JSON: {error}.{note}", "invalid_json") from None
         yield line, document
-
-
-def _skip_space(text: str, start: int) -> int:
-    space = SPACE.match(text, start)
-    return space.end() if space else start
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -60,7 +80,7 @@ def _rows_in(document: Any) -> list[Any]:
     """A list of rows, an object that wraps one, an object of columns, or a single row."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    if all(isinstance(value, dict) for value in document.values()):  # pandas, by default
+    if all(isinstance(value, dict) for value in document.values()):  # pandas' default layout
         index = dict.fromkeys(key for column in document.values() for key in column)
         if all(map(str.isdecimal, index)) and all(len(c) == len(index) for c in document.values()):
             return [{name: column[key] for name, column in document.items()} for key in index]
@@ -74,17 +94,17 @@ def _rows_in(document: Any) -> list[Any]:
 
 
 def read_objects(
-    records: Iterable[tuple[int, Any]], limits: Limits, place: str, keep_blank: bool = False
-) -> raw_table.RawTable:
-    """`records` are rows with their positions. A key that a row lacks is a missing value."""
+    objects: Iterable[tuple[int, Any]], limits: Limits, place: str, keep_blank: bool = False
+) -> RawTable:
+    """`objects` are rows with their positions. A key that a row lacks is a missing value."""
     columns = _Columns(limits)
     lines: list[int] = []
-    for line, record in records:
-        if not isinstance(record, dict):
+    for line, members in objects:
+        if not isinstance(members, dict):
             message = f'{place.title()} {line} is not an object such as {{"age": 31}}.'
             raise DataError(message, "not_a_table")
-        if keep_blank or any(value is not None and value != "" for value in record.values()):
-            columns.add(record, len(lines))
+        if keep_blank or any(value is not None and value != "" for value in members.values()):
+            columns.add(members, len(lines))
             lines.append(line)
     if not lines:
         raise raw_table.no_rows()
@@ -102,7 +122,7 @@ def read_objects(
 
 
 class _Columns:
-    """Gathers values by key. Keys that differ only in case or spacing, and never meet, are one."""
+    """Collects values by key. Keys that differ in case or spacing merge, unless a row has both."""
 
     def __init__(self, limits: Limits) -> None:
         self.values: dict[str, list[Any]] = {}
@@ -112,22 +132,22 @@ class _Columns:
         self._limits = limits
         self._cells_given = 0
 
-    def add(self, record: dict[str, Any], row: int) -> None:
-        for key, value in record.items():
-            values = self._by_key.get(key) or self._open(key, record)
+    def add(self, members: dict[str, Any], row: int) -> None:
+        for key, value in members.items():
+            values = self._by_key.get(key) or self._open(key, members)
             if len(values) > row:
                 message = f"A row has {quoted(key)} in two spellings. Keep one."
                 raise DataError(message, "duplicate_column")
             if len(values) < row:
                 values += [None] * (row - len(values))
             values.append(value)
-        self._cells_given += len(record)
+        self._cells_given += len(members)
         if row % 100 == 0 or row >= self._limits.rows:
             self._check_size(row + 1)
 
-    def _open(self, key: str, record: dict[str, Any]) -> list[Any]:
-        name = self._names.setdefault(header.loosely(key), key)
-        if name in record:
+    def _open(self, key: str, members: dict[str, Any]) -> list[Any]:
+        name = self._names.setdefault(header.name_key(key), key)
+        if name in members:
             name = key
         else:
             self.merged[key] = name

@@ -11,7 +11,7 @@ SHORT_WORDS = ["y", "n", "no", "ok", "on", "ja", "si", "m", "f", "t"]
 
 
 def folded(text: pl.Series) -> pl.Series:
-    """What the spellings of one label have in common."""
+    """A key that ignores case, spacing, Unicode form and a final period."""
     lower = text.str.normalize("NFKC").str.to_lowercase()
     return lower.str.replace_all(r"\s+", " ").str.replace(r"(\pL{2})\.$", "$1")
 

@@ -22,9 +22,9 @@ LAST_ROWS = 3
 
 
 def check_text(raw: RawTable, options: ReadOptions) -> None:
-    """What shows before the columns have their types."""
+    """The checks that need the cells as text, before the columns are parsed."""
     text = raw.frame.select(pl.col(pl.String))
-    if text.width == 0 or raw.frame.height < 2:
+    if not raw.is_report or text.width == 0 or raw.frame.height < 2:
         return
     for row in _units(text, options):
         _refuse(raw, row, options, "units_row", "a row of units or a second header")
@@ -38,7 +38,7 @@ def check_text(raw: RawTable, options: ReadOptions) -> None:
 
 def check_sums(raw: RawTable, frame: pl.DataFrame, options: ReadOptions) -> None:
     """A last row that adds up the others is a total, whatever its label."""
-    if frame.height < 4:
+    if not raw.is_report or frame.height < 4:
         return
     filled = [cells for cells in frame if cells[-1] is not None]
     amounts = [cells for cells in filled if cells.dtype.is_numeric()]
@@ -77,7 +77,7 @@ def _units(text: pl.DataFrame, options: ReadOptions) -> Iterator[int]:
 
 
 def _repeated_headers(text: pl.DataFrame) -> list[int]:
-    """Files that were joined end to end keep their byte-order marks too."""
+    """Headers left by concatenating files, with or without a byte-order mark."""
     is_name = pl.DataFrame(
         cells.is_in([cells.name, f"\ufeff{cells.name}", f'\ufeff"{cells.name}"']) for cells in text
     )

@@ -27,7 +27,7 @@ class Plain(NamedTuple):
 def read_plain(
     cells: pl.Series, mark: DecimalMark, missing: Iterable[str], mark_is_proven: bool
 ) -> Plain | None:
-    """The quick way, for text in which every cell is missing or a number beyond doubt."""
+    """The fast path, for text in which every cell is missing or an unambiguous number."""
     if cells.len() > 200 and _convert(cells.head(100), mark, missing) is None:
         return None
     plain = _convert(cells, mark, missing)
@@ -66,7 +66,7 @@ def has_leading_zero(text: pl.Series) -> pl.Series:
 
 
 def is_too_long(whole: pl.Series) -> pl.Series:
-    """Whole numbers that a float, and so a tree, could not tell from their neighbours."""
+    """Integers that a float64, and so a tree, cannot hold exactly."""
     return ~whole.is_between(-LARGEST_EXACT, LARGEST_EXACT)
 
 

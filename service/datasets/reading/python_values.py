@@ -26,7 +26,7 @@ def from_values(
 
 
 def _column(name: str, values: Sequence[Any], lines: Sequence[int], place: str) -> pl.Series:
-    """Typed if all values are of one kind. Otherwise text, to be judged like a CSV column."""
+    """Typed if all values are of one kind. Otherwise text, to be parsed like a CSV column."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds & {dict, list}:
         line = next(

@@ -1,4 +1,4 @@
-"""What every format is turned into before its cells are given a meaning."""
+"""The raw table that every format is read into, before its columns are parsed; and size limits."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -13,33 +13,43 @@ from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import DecimalMark
 
 FREE_EXPANSION = 128 * MIB  # up to here, a file may expand by any ratio
-CELL_BYTES = 4  # what a cell counts for, in formats that can hold it in no space at all
+CELL_BYTES = 4  # the size counted for each cell, as compression can make a cell take none
 MOST_SHOWN = 5
 
 Stored = dict[str, float | date]
 
 
+class CellError(DataError):
+    """An error about particular cells of one column. `rows` are their positions."""
+
+    rows: pl.Series
+
+
 @dataclass
 class RawTable:
-    """Named columns. One is text unless its source gave it a type, or it held plain numbers."""
+    """A file's columns, or one chunk of them. Each is text unless it already has a sure type."""
 
     frame: pl.DataFrame
     lines: pl.Series
     """Where each row is in the source, counted from 1."""
     place: str = "line"
-    """What the source calls those positions."""
+    """What messages call such a position: a line or a row."""
     notices: list[Notice] = field(default_factory=list)
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The marks that the source is known to use."""
     separator: str | None = None
     stored: dict[str, Stored] = field(default_factory=dict)
     """For a column of text, the spellings that the source held as real numbers or dates."""
+    is_report: bool = False
+    """Whether the format is one that people add titles and totals to: delimited text or a sheet."""
+    empty_lines: frozenset[int] = frozenset()
+    """Among blank rows that were kept, the lines that lack even separators."""
 
     def notice(self, code: str, column: str | None, message: str) -> None:
         self.notices.append(Notice(code=code, feature=column, message=message))
 
     def where(self, is_kept: pl.Series) -> "RawTable":
-        """Some of the rows."""
+        """The rows for which `is_kept` is true."""
         frame = self.frame.filter(is_kept) if self.frame.width else self.frame
         return replace(self, frame=frame, lines=self.lines.filter(is_kept))
 
@@ -49,11 +59,24 @@ class RawTable:
         value = self.frame[column].slice(rows[0], 1).cast(pl.String).item()
         more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         where = f"Column {quoted(column)}, {self.place} {self.lines[rows[0]]}"
-        return DataError(f"{where}: {quoted(value)}{more} {reason}", code, column)
+        error = CellError(f"{where}: {quoted(value)}{more} {reason}", code, column)
+        error.rows = rows
+        return error
 
     def refusal_of(self, column: str, texts: pl.Series, code: str, reason: str) -> DataError:
         """The same, for the cells that hold one of `texts`."""
         return self.refusal(column, self.frame[column].is_in(texts.implode()), code, reason)
+
+
+def is_blank(frame: pl.DataFrame) -> pl.Series:
+    """For each row, whether all its cells are null or whitespace."""
+    blank = pl.repeat(True, frame.height, eager=True)
+    for column in frame:
+        spaces = column.str.strip_chars() == "" if column.dtype == pl.String else False
+        blank &= column.is_null() | spaces
+        if not blank.any():
+            break
+    return blank
 
 
 def listed(values: Iterable[object]) -> str:

@@ -1,6 +1,6 @@
-"""From a file or from rows to a table."""
+"""The entry points: from a file or from rows, through a `RawTable`, to a typed table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -11,14 +11,13 @@ from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import decoding, header, labels, non_data_rows
-from whytree.service.datasets.reading.blocks import is_blank
 from whytree.service.datasets.reading.column_parser import parse_columns
-from whytree.service.datasets.reading.delimited import read_delimited
+from whytree.service.datasets.reading.delimited import read_delimited, read_delimited_chunks
 from whytree.service.datasets.reading.dialect import find_layout
-from whytree.service.datasets.reading.json_rows import read_json, read_objects
+from whytree.service.datasets.reading.json_rows import read_json, read_json_chunks, read_objects
 from whytree.service.datasets.reading.numbers import MARKS
-from whytree.service.datasets.reading.parquet import from_frame, read_parquet
-from whytree.service.datasets.reading.raw_table import RawTable, check_shape, no_rows
+from whytree.service.datasets.reading.parquet import from_frame, read_parquet, read_parquet_chunks
+from whytree.service.datasets.reading.raw_table import RawTable, check_shape, is_blank, no_rows
 from whytree.service.datasets.reading.workbook import read_workbook
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.common import Notice
@@ -52,10 +51,10 @@ def read_table(
 def read_file(
     file: IO[bytes], options: ReadOptions, limits: Limits, known: Kinds | None = None
 ) -> ParsedTable:
-    with decoding.decompressed(file, limits) as plain:
-        raw, is_report = _grid(plain, options, limits, known)
-    with decoding.with_encoding_hint(raw.notices):
-        return _table(raw, options, limits, known, is_report)
+    for raw in list(read_raw(file, options, limits, known)):
+        with decoding.with_encoding_hint(raw.notices):
+            return _table(raw, options, limits, known)
+    raise no_rows()
 
 
 def frame_from_rows(rows: Rows, limits: Limits, known: Kinds | None = None) -> ParsedTable:
@@ -69,7 +68,7 @@ def frame_from_rows(rows: Rows, limits: Limits, known: Kinds | None = None) -> P
 
 def conform(frame: pl.DataFrame, known: Kinds) -> pl.DataFrame:
     """A stored frame with the names and kinds of `known`. Its other columns stay as they are."""
-    frame = frame.rename(_renaming(frame.columns, known))
+    frame = frame.rename(renaming(frame.columns, known))
     differing = [c for c in frame if c.name in known and kind_of(c.dtype) != known[c.name]]
     if not differing:
         return frame
@@ -95,93 +94,106 @@ def append_rows(base: pl.DataFrame, rows: Rows, limits: Limits) -> ParsedTable:
     return ParsedTable(pl.concat([base, added], how="diagonal_relaxed"), notices)
 
 
-def _grid(
-    file: IO[bytes], options: ReadOptions, limits: Limits, known: Kinds | None
-) -> tuple[RawTable, bool]:
-    """The raw, and whether its format is one in which people lay out reports."""
+def read_raw(
+    file: IO[bytes],
+    options: ReadOptions,
+    limits: Limits,
+    known: Kinds | None = None,
+    chunk_rows: int | None = None,
+) -> Iterator[RawTable]:
+    """The file as one raw table, or as none if all its rows are skipped.
+
+    With `chunk_rows`, it comes in chunks, with its blank rows and its cells as they were written.
+    """
+    with decoding.decompressed(file, limits) as plain:
+        for raw in _read_format(plain, options, limits, known, chunk_rows):
+            if options.skip_lines and not raw.is_report:  # those readers skip lines themselves
+                raw = raw.where(~raw.lines.is_in(options.skip_lines))
+            if raw.lines.len():
+                yield raw
+
+
+def _read_format(
+    file: IO[bytes], options: ReadOptions, limits: Limits, known: Kinds | None, rows: int | None
+) -> Iterator[RawTable]:
     file_format = options.format or decoding.binary_format(file)
-    if file_format == "parquet":
-        return read_parquet(file, limits), False
+    if file_format == "parquet":  # its rows take far less memory than rows of JSON
+        yield from read_parquet_chunks(file, 5 * rows) if rows else [read_parquet(file, limits)]
+        return
     if file_format == "xlsx":
-        return read_workbook(file, options, limits), True
+        yield read_workbook(file, options, limits, verbatim=bool(rows))
+        return
     notices: list[Notice] = []
     with decoding.decoded(file, options.encoding, notices) as text:
-        is_delimited = (file_format or decoding.text_format(text)) == "csv"
-        if is_delimited:
+        if (file_format or decoding.text_format(text)) != "csv":
+            tables = read_json_chunks(text, limits, rows) if rows else [read_json(text, limits)]
+        elif rows:
+            tables = read_delimited_chunks(text, find_layout(text, options, limits), options)
+        else:
             layout = find_layout(text, options, limits)
             declared = _declared(options, list(map(header.shown_name, layout.names)), known)
             as_text = {name for name, kind in declared.types.items() if kind != "number"}
-            raw = read_delimited(text, layout, options, limits, as_text | set(declared.formats))
-        else:
-            raw = read_json(text, limits)
-    raw.notices += notices
-    return raw, is_delimited
+            tables = [
+                read_delimited(text, layout, options, limits, as_text | set(declared.formats))
+            ]
+        for raw in tables:
+            raw.notices += notices
+            yield raw
 
 
-def _table(
-    raw: RawTable,
-    options: ReadOptions,
-    limits: Limits,
-    known: Kinds | None,
-    is_report: bool = False,
-) -> ParsedTable:
-    if options.skip_lines and not is_report:  # a report's reader has left them out already
-        raw = raw.where(~raw.lines.is_in(options.skip_lines))
-        if raw.lines.is_empty():
-            raise no_rows()
+def _table(raw: RawTable, options: ReadOptions, limits: Limits, known: Kinds | None) -> ParsedTable:
     _name_unnamed_columns(raw)
     options = _declared(options, raw.frame.columns, known)
-    if is_report:
-        non_data_rows.check_text(raw, options)
+    non_data_rows.check_text(raw, options)
     frame = parse_columns(raw, options, limits)
-    if is_report:
-        non_data_rows.check_sums(raw, frame, options)
+    non_data_rows.check_sums(raw, frame, options)
     if frame.width == 1 and raw.separator and not (options.separator or known):
         message = "The table has a single column. If it should have more, give its `separator`."
         raw.notice("one_column", None, message)
-    return ParsedTable(frame.rename(_renaming(frame.columns, known or {})), raw.notices)
+    return ParsedTable(frame.rename(renaming(frame.columns, known or {})), raw.notices)
 
 
 def _name_unnamed_columns(raw: RawTable) -> None:
-    """An empty one is what a trailing separator leaves."""
-    for stand_in in filter(header.is_unnamed, raw.frame.columns):
-        if is_blank(raw.frame[[stand_in]]).all():
-            raw.frame = raw.frame.drop(stand_in)
-            continue
-        name = header.shown_name(stand_in)
-        while name in raw.frame.columns:
-            name += "_"
-        raw.frame = raw.frame.rename({stand_in: name})
+    names = header.shown_names(real_columns(raw))
+    for stand_in in filter(header.is_unnamed, names):
         message = "This column has no name. If it only numbers the rows, `ignore` it in training."
-        raw.notice("unnamed_column", name, message)
+        raw.notice("unnamed_column", names[stand_in], message)
+    raw.frame = raw.frame.drop(set(raw.frame.columns) - set(names)).rename(names)
 
 
-def _renaming(names: Sequence[str], known: Kinds) -> dict[str, str]:
-    spare = [name for name in names if name not in known]
-    present = set(names)
-    absent = (wanted for wanted in known if wanted not in present)
-    return {name: wanted for wanted, name in header.match_names(absent, spare).items()}
+def real_columns(raw: RawTable) -> list[str]:
+    """All but those with neither a name nor values, which come from trailing separators."""
+    names = raw.frame.columns
+    return [n for n in names if not (header.is_unnamed(n) and is_blank(raw.frame[[n]]).all())]
+
+
+def renaming(names: Sequence[str], known: Kinds) -> dict[str, str]:
+    """From a table's names to the `known` ones that they match, in the order of `known`."""
+    matches = header.match_names(known, [name for name in names if name not in known])
+    matches |= {name: name for name in names if name in known}
+    return {matches[wanted]: wanted for wanted in known if wanted in matches}
 
 
 def _declared(options: ReadOptions, names: Sequence[str], known: Kinds | None) -> ReadOptions:
-    """The options, with each column named as in the table and with all that is known of it."""
-    formats = _by_column(options.formats, names)
+    """The options, with the table's own column names and the types that are known or implied."""
+    formats = by_column(options.formats, names)
     types: dict[str, Kind] = {
         name: "number" if pattern in MARKS else "date" for name, pattern in formats.items()
     }
-    types |= _by_column(options.types, names)
+    types |= by_column(options.types, names)
     for name, pattern in formats.items():
         if types[name] != ("number" if pattern in MARKS else "date"):
             message = f"The format {pattern!r} does not suit {quoted(name)}, a {types[name]}."
             raise DataError(message, "bad_option", name)
     if known is None:
         return options.model_copy(update={"types": types, "formats": formats})
-    renamed = _renaming(names, known)
+    renamed = renaming(names, known)
     types = {name: known.get(renamed.get(name, name), "category") for name in names} | types
     return options.model_copy(update={"types": types, "formats": formats, "labels": "exact"})
 
 
-def _by_column(settings: Mapping[str, Setting], names: Sequence[str]) -> dict[str, Setting]:
+def by_column(settings: Mapping[str, Setting], names: Sequence[str]) -> dict[str, Setting]:
+    """Per-column settings, keyed by the names that the table uses."""
     found, matches = {}, header.match_names(settings, names)
     for wanted, setting in settings.items():
         if (name := matches.get(wanted)) is None:

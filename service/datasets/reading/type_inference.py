@@ -1,4 +1,4 @@
-"""Works out what a column of text holds. Each distinct spelling is looked at once."""
+"""Type inference for a column of text. Each distinct spelling is parsed once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ from whytree.service.datasets.reading.missing import is_missing_word
 from whytree.service.datasets.reading.raw_table import RawTable, listed
 from whytree.service.schemas.datasets import Kind, ReadOptions
 
-TRUTHS = {"true": True, "false": False}
-DECLARED_TRUTHS = TRUTHS | {"yes": True, "y": True, "t": True, "1": True, "1.0": True}
-DECLARED_TRUTHS |= {"no": False, "n": False, "f": False, "0": False, "0.0": False}
+BOOLEANS = {"true": True, "false": False}
+DECLARED_BOOLEANS = BOOLEANS | {"yes": True, "y": True, "t": True, "1": True, "1.0": True}
+DECLARED_BOOLEANS |= {"no": False, "n": False, "f": False, "0": False, "0.0": False}
 MANY = 20  # more distinct values than this are measurements rather than labels
 SAMPLE = 1000
 WANTED = {"number": "a number", "date": "a date that exists", "boolean": "true or false"}
@@ -23,7 +23,7 @@ WANTED = {"number": "a number", "date": "a date that exists", "boolean": "true o
 
 @dataclass
 class Candidates:
-    """The values of a column's spellings, under each convention that explains them all."""
+    """A column's values under each convention (decimal mark or date order) that fits all cells."""
 
     kind: Kind
     by_convention: dict[str, pl.Series]
@@ -55,12 +55,12 @@ class TextParser:
         return self._booleans()
 
     def _rules_out(self, might_be: Callable[[pl.Series], pl.Series]) -> bool:
-        """A look at a spread of the spellings spares a column of ids the full treatment."""
+        """Test a sample first, so that a large column of ids is not parsed in full."""
         sample = self.text.gather_every(self.text.len() // SAMPLE + 1)
         return not self.declared and not might_be(sample).any()
 
     def _booleans(self) -> Candidates | None:
-        truths = DECLARED_TRUTHS if self.declared else TRUTHS
+        truths = DECLARED_BOOLEANS if self.declared else BOOLEANS
         values = self.text.str.to_lowercase().replace_strict(
             truths, default=None, return_dtype=pl.Boolean
         )
@@ -79,7 +79,7 @@ class TextParser:
         text, unit = self._without_unit(numbers.normalized(self.text.replace(exact)))
         mark = self.format or self.options.decimal
         parsed = {m: numbers.parse(text, m) for m in numbers.MARKS}
-        if not self._holds("number", parsed["."].is_null() & parsed[","].is_null()):
+        if not self._is_of_kind("number", parsed["."].is_null() & parsed[","].is_null()):
             return None
         if not self.declared and self._are_codes(text):
             return None
@@ -141,7 +141,7 @@ class TextParser:
         parts = dates.split(self.text)
         order = self.options.date_order
         read = {o: dates.assemble(parts, o) for o in ([order] if order else dates.ORDERS)}
-        if not self._holds("date", min(read.values(), key=pl.Series.null_count).is_null()):
+        if not self._is_of_kind("date", min(read.values(), key=pl.Series.null_count).is_null()):
             return None
         moments = self._complete("date", dict(read.items()))
         self._check_conversion()
@@ -190,15 +190,15 @@ class TextParser:
         self.raw.notice("short_years", self.name, message)
         return moments
 
-    def _holds(self, kind: Kind, is_word: pl.Series) -> bool:
-        """Whether the column is of this kind, in which case its words are mistakes."""
-        words, values = self.counts.filter(is_word).sum(), self.counts.filter(~is_word).sum()
+    def _is_of_kind(self, kind: Kind, is_invalid: pl.Series) -> bool:
+        """Whether the column is of this kind, so that the cells in `is_invalid` are invalid."""
+        words, values = self.counts.filter(is_invalid).sum(), self.counts.filter(~is_invalid).sum()
         if self.declared or not words:
             return True
         are_few = words <= min(values, max(1, min(3, values / 2), values / 20))
-        are_placeholders = is_word.sum() <= 5 and (~is_word).sum() > MANY
+        are_placeholders = is_invalid.sum() <= 5 and (~is_invalid).sum() > MANY
         if not (are_few or are_placeholders) and values > words:
-            examples = listed(self.text.filter(is_word).head(3))
+            examples = listed(self.text.filter(is_invalid).head(3))
             message = (
                 f"Most cells are {kind}s, but others are not ({examples}), "
                 f"so all were read as labels. Give `types={self.name}:{kind}` to have them refused."
@@ -207,15 +207,15 @@ class TextParser:
         return are_few or are_placeholders
 
     def _complete(self, kind: Kind, candidates: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        """The candidates that leave no cell unexplained. There must be one."""
+        """The candidates under which every cell parses. Raises if there is none."""
         complete = {key: values for key, values in candidates.items() if not values.has_nulls()}
         if not complete:
             best = min(candidates.values(), key=lambda v: self.counts.filter(v.is_null()).sum())
             raise self._invalid_cells(kind, best.is_null())
         return complete
 
-    def _invalid_cells(self, kind: Kind, is_word: pl.Series) -> DataError:
-        words = self.text.filter(is_word)
+    def _invalid_cells(self, kind: Kind, is_invalid: pl.Series) -> DataError:
+        words = self.text.filter(is_invalid)
         reason = (
             f"is not {WANTED[kind]}, written like the rest of the column. Correct it. Or give "
             f"`missing={words[0][:40]}` if it stands for no value, `skip_lines` to leave the row "
@@ -225,7 +225,7 @@ class TextParser:
 
 
 def _hundredths(digits: pl.Series) -> pl.Series:
-    """By the exponent, since 7.3 / 100 is not the float that 0.073 is."""
+    """Shift the exponent instead of dividing, since 7.3 / 100 != 0.073 in floats."""
     return (digits + "e-2").cast(pl.Float64)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
+import polars as pl
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -20,7 +21,7 @@ from python_calamine import (
 
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.service.datasets.reading import header, raw_table
+from whytree.service.datasets.reading import dates, header, numbers, raw_table
 from whytree.service.datasets.reading.decoding import size_of, unreadable
 from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.infra.limits import Limits
@@ -29,9 +30,9 @@ from whytree.service.schemas.datasets import ReadOptions
 
 
 def read_workbook(
-    file: IO[bytes], options: ReadOptions, limits: Limits, keep_blank: bool = False
+    file: IO[bytes], options: ReadOptions, limits: Limits, verbatim: bool = False
 ) -> raw_table.RawTable:
-    """With `keep_blank`, the blank rows between the header and the last row stay."""
+    """With `verbatim`, blank rows above the last row stay, and values are as they were typed."""
     size = size_of(file)
     try:
         if zipfile.is_zipfile(file):
@@ -57,7 +58,7 @@ def read_workbook(
     body = dict(chain(head[at + 1 :], rows))
     if not body:
         raise raw_table.no_rows()
-    if keep_blank:
+    if verbatim:
         lines, blank = range(written[at].line + 1, max(body) + 1), [""] * len(names)
         body = {line: body.get(line, blank) for line in lines if line not in options.skip_lines}
     columns = (
@@ -65,6 +66,12 @@ def read_workbook(
         for position, name in enumerate(names)
     )
     read = from_values(columns, list(body), "row")
+    if verbatim:  # a sheet stores 36 as 36.0, and a day as its midnight
+        read.frame = pl.DataFrame(
+            dates.narrowed(cells) if cells.dtype == pl.Datetime else numbers.narrowed(cells)
+            for cells in read.frame
+        )
+    read.is_report = True
     read.notices = notices + header.title_notices(written[:at], written[at])
     return read
 
@@ -141,7 +148,7 @@ def _rows(
         return
     for line, cells in enumerate(_shown_rows(sheet), 1):
         texts = [cell for cell in cells if type(cell) is str]
-        characters += sum(map(len, texts))  # one stored text can fill any number of cells
+        characters += sum(map(len, texts))  # a shared string is stored only once
         raw_table.check_expansion(size, characters, limits)
         is_blank = len(texts) == len(cells) and not any(map(str.strip, texts))
         if not is_blank and line >= (options.header_line or 1) and line not in skipped:

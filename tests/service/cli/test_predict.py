@@ -1,4 +1,4 @@
-"""`whytree predict` on awkward files. Pieces are made tiny, so that each file has many."""
+"""`whytree predict` on awkward files. Chunks are made tiny, so that each file has many."""
 
 import csv
 import gzip
@@ -14,8 +14,8 @@ import pytest
 from tests.service.reading.files import parquet, workbook
 from tests.support.databases import ADMIN_KEY
 from whytree import Client, NoAnswerError, TreeClassifier
-from whytree.service.cli import pieces, predict_input, predict_output
-from whytree.service.datasets.reading import blocks
+from whytree.service.cli import predict_input, predict_output
+from whytree.service.datasets.reading import chunked, delimited
 
 TABLE = pl.DataFrame(
     {
@@ -28,10 +28,10 @@ HEADER = "amount,zip,opened\n"
 
 
 @pytest.fixture(autouse=True)
-def _tiny_pieces(monkeypatch):
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_CHARACTERS", 100)
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 100)
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 3)
+def _tiny_chunks(monkeypatch):
+    monkeypatch.setattr(delimited, "FIRST_CHUNK_CHARACTERS", 100)
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 100)
+    monkeypatch.setattr(chunked, "CHUNK_ROWS", 3)
     monkeypatch.setattr(predict_input, "BATCH_ROWS", 4)
 
 
@@ -118,7 +118,7 @@ def test_a_file_that_cannot_be_read_records_nothing(predict, recorded, text, wor
     assert Path("out.csv").read_text() == "good"
 
 
-# Runs of empty rows come first, and span whole pieces.
+# Runs of empty rows come first, and span whole chunks.
 GAPPY = pl.concat([TABLE.clear(1), TABLE[:2], TABLE.clear(80), TABLE[30:33]])
 GAPPY_FILES = {
     "csv": GAPPY.write_csv().encode(),
@@ -137,7 +137,7 @@ GAPPY_FILES = {
 @pytest.mark.parametrize("form", GAPPY_FILES)
 def test_a_row_of_empty_cells_is_decided_in_its_place(predict, recorded, monkeypatch, form):
     monkeypatch.setattr(predict_input, "BATCH_ROWS", 1000)
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 30)
+    monkeypatch.setattr(chunked, "CHUNK_ROWS", 30)
     Path("in").write_bytes(GAPPY_FILES[form])
     run = predict(None)
     assert (run.status, "has only empty cells" in run.err) == (0, True), run.err
@@ -166,7 +166,7 @@ def test_in_a_file_of_one_column_an_empty_line_is_a_missing_value(whytree, clien
 
 @pytest.mark.parametrize(("form", "line"), [("csv", 3), ("xlsx", 3), ("jsonl", 2), ("parquet", 2)])
 def test_a_skipped_line_is_not_decided(predict, recorded, monkeypatch, form, line):
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 1000)
+    monkeypatch.setattr(chunked, "CHUNK_ROWS", 1000)
     WRITERS[form]("in")
     assert predict(None, "--skip-lines", line).status == 0
     assert [row["amount"] for row in recorded()[:2]] == [500.5, 700.5]
@@ -234,7 +234,7 @@ def test_a_broken_run_keeps_the_old_output_and_resumes(
 
 def test_a_terminated_run_leaves_no_rows_behind(predict, monkeypatch):
     monkeypatch.setattr(
-        predict_output.Results, "add", lambda *_: signal.raise_signal(signal.SIGTERM)
+        predict_output.ResultWriter, "add", lambda *_: signal.raise_signal(signal.SIGTERM)
     )
     run = predict(TABLE.write_csv(), "-o", "out.csv")
     assert (run.status, "--resume" in run.err, [*Path().iterdir()]) == (143, True, [Path("in")])

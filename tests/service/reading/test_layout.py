@@ -16,13 +16,13 @@ from tests.service.reading.files import (
     rows_of,
     workbook,
 )
-from whytree.service.datasets.reading import blocks
+from whytree.service.datasets.reading import delimited as delimited_text
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_CHARACTERS", 40)
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 90)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(delimited_text, "FIRST_CHUNK_CHARACTERS", 40)
+    monkeypatch.setattr(delimited_text, "CHUNK_CHARACTERS", 90)
 
 
 def test_namibia_and_none_are_text():
@@ -141,7 +141,7 @@ def test_a_row_that_only_looks_like_a_total_is_kept():
     assert len(columns("x,y\n1,a\n2,b\n3,a\n6,b\n")["x"]) == 4
 
 
-def test_blocks_may_end_anywhere(small_blocks):
+def test_chunks_may_end_anywhere(small_chunks):
     draw = random.Random(1)
     words = ["plain", "a,b", "two\nlines", 'say "no"', "x\n\ny,", None]
     table = accounts(60).with_columns(note=pl.Series(draw.choices(words, k=60)))
@@ -161,12 +161,12 @@ def test_blocks_may_end_anywhere(small_blocks):
         ("NA", "DE", ["NA", "DE"]),
     ],
 )
-def test_a_late_cell_counts_as_much_as_an_early_one(small_blocks, early, late, expected):
+def test_a_late_cell_counts_as_much_as_an_early_one(small_chunks, early, late, expected):
     values = columns("x,y\n" + f"{early},a\n" * 60 + f"{late},a\n")["x"]
     assert [values[0], values[-1]] == expected
 
 
 @pytest.mark.parametrize("word", ["oops", "inf", "1e999"])
-def test_a_late_stray_is_found_on_its_line(small_blocks, word):
+def test_a_late_stray_is_found_on_its_line(small_chunks, word):
     content = 'x,y\n0.5,"two\nlines"\n\n' + "0.5,a\n" * 60 + f"{word},a\n"
     assert f"line 65: '{word}'" in refused(content, "not_a_number")
