@@ -7,7 +7,6 @@ import typer
 
 from whytree.service.cli import (
     audit,
-    backup,
     decisions,
     jobs,
     keys,
@@ -17,7 +16,7 @@ from whytree.service.cli import (
     serving,
     training,
 )
-from whytree.service.cli.display import aside, show_json, with_flags
+from whytree.service.cli.display import print_err, show_json, with_flags
 from whytree.service.cli.errors import ExitStatus, explain, status_of
 from whytree.service.cli.options import Command
 
@@ -27,7 +26,7 @@ PANELS: dict[str, tuple[Command, ...]] = {
         serving.serve,
         serving.worker,
         serving.migrate,
-        backup.backup,
+        serving.backup,
     ),
     "Train and decide": (training.train, training.retrain, training.publish, predict.predict),
     "Look at models": (
@@ -66,5 +65,5 @@ def main() -> None:
             document = {"code": getattr(error, "code", "failed"), "detail": message}
             show_json(getattr(error, "problem", document), err=True)
         else:
-            aside(f"Error: {with_flags(message)}")
+            print_err(f"Error: {with_flags(message)}")
         sys.exit(status_of(error))

@@ -7,7 +7,6 @@ themselves.
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,15 +16,23 @@ import typer
 from whytree.service.cli import display
 from whytree.service.cli.errors import ExitStatus
 from whytree.service.cli.jobs import watching
-from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
-from whytree.service.cli.output import write_whole
-from whytree.service.cli.serving import DataDir, load_settings
-from whytree.service.schemas.problem import Problem
+from whytree.service.cli.options import (
+    DataDir,
+    Json,
+    Limit,
+    Output,
+    Since,
+    Until,
+    Url,
+    connect,
+    load_settings,
+    with_client,
+)
+from whytree.service.cli.output import write_atomically
+from whytree.service.cli.serving import existing_database
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
-    from whytree.service.infra.database import Database
-    from whytree.service.infra.settings import Settings
     from whytree.service.schemas.audit import Receipt
 
 app = typer.Typer(help="Export, verify and search the audit log.", no_args_is_help=True)
@@ -34,9 +41,9 @@ app = typer.Typer(help="Export, verify and search the audit log.", no_args_is_he
 @app.command()
 def export(output: Output = None, url: Url = None, data_dir: DataDir = None) -> None:
     """Write the whole log as JSON Lines."""
-    write_whole(output, _exported(url, data_dir), private=True)  # half a log would verify
+    write_atomically(output, _exported(url, data_dir), private=True)  # a truncated log would verify
     if output is not None:
-        display.aside(f"The log is in {output}.")
+        display.print_err(f"The log is in {output}.")
 
 
 @app.command()
@@ -52,16 +59,7 @@ def events(
 ) -> None:
     """List who changed what, newest first."""
     found = client.events(model=model, kind=kind, since=since, until=until, order="newest")
-    display.show_list(
-        islice(found, limit),
-        as_json,
-        seq=lambda event: event.seq,
-        at=lambda event: event.at,
-        kind=lambda event: event.kind,
-        actor=lambda event: event.actor,
-        model=lambda event: event.model,
-        version=lambda event: event.version,
-    )
+    display.show_list(islice(found, limit), as_json, "seq at kind actor model version")
 
 
 @app.command()
@@ -151,24 +149,3 @@ def _exported(url: str | None, data_dir: Path | None) -> Iterator[bytes]:
     else:
         with existing_database(load_settings(data_dir)) as db:
             yield from json_lines(db)
-
-
-@contextmanager
-def existing_database(settings: "Settings") -> Iterator["Database"]:
-    """The existing database. Opening a wrong path must not make an empty one, and pass it."""
-    from sqlalchemy import inspect
-
-    from whytree.service.infra.database import Database
-    from whytree.service.log.tables import records
-
-    remedy = "Give --data-dir, or set WHYTREE_DATABASE_URL or WHYTREE_URL."
-    missing = Problem(404, "no_log", f"There is no audit log in {settings.url.database}. {remedy}")
-    if (
-        settings.url.get_backend_name() == "sqlite"
-        and not Path(settings.url.database or "").exists()
-    ):
-        raise missing
-    with closing(Database(settings)) as db:
-        if not inspect(db.reader).has_table(records.name):
-            raise missing
-        yield db

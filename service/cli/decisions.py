@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.options import Json, Limit, Output, Since, Until, shared, with_client
-from whytree.service.cli.output import write_whole
+from whytree.service.cli.options import Json, Limit, Output, Since, Until, option_group, with_client
+from whytree.service.cli.output import write_atomically
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
@@ -19,7 +19,7 @@ app = typer.Typer(help="Find, export and review past decisions.", no_args_is_hel
 DecisionId = Annotated[str, typer.Argument(metavar="ID", help="The decision's id.")]
 
 
-@shared
+@option_group
 @contextmanager
 def _with_filters(
     model: Annotated[str | None, typer.Option(help="Made by this model.")] = None,
@@ -41,15 +41,11 @@ def list_decisions(
     filters: dict[str, Any], client: "Client", limit: Limit = 20, as_json: Json = False
 ) -> None:
     """List the decisions that match every filter, newest first."""
+    columns = "id created_at model version reference prediction decision override"
     display.show_list(
         islice(client.decisions(**filters, limit=min(limit, 1000)), limit),
         as_json,
-        id=lambda found: found.id,
-        created=lambda found: found.created_at,
-        model=lambda found: found.model,
-        version=lambda found: found.version,
-        reference=lambda found: found.reference,
-        prediction=lambda found: found.prediction,
+        columns,
         decision=lambda found: "(erased)" if found.erased else found.decision,
         override=lambda found: found.overrides[-1].decision if found.overrides else None,
     )
@@ -68,7 +64,7 @@ def export(
 ) -> None:
     """Write every decision that matches, oldest first."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
-    write_whole(output, client.export_decisions(format, **filters), private=True)
+    write_atomically(output, client.export_decisions(format, **filters), private=True)
 
 
 @app.command()

@@ -7,6 +7,7 @@ import shlex
 import signal
 import threading
 import time
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -15,8 +16,8 @@ import typer
 
 from whytree.service.auth.bootstrap import key_path
 from whytree.service.cli.errors import explain
-from whytree.service.cli.local_server import admin_key
 from whytree.service.client import Client
+from whytree.service.client.discovery import admin_key
 from whytree.service.infra.settings import Settings
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Version
@@ -54,13 +55,13 @@ TRAINING: dict[str, Any] = {
 }
 
 
-def start_tour(settings: Settings, url: str) -> threading.Event:
+def start_demo(settings: Settings, url: str) -> threading.Event:
     """Run beside the server. A failure sets the returned event, and stops the server."""
     failed = threading.Event()
 
     def run() -> None:
         try:
-            _tour(settings, url)
+            _run_demo(settings, url)
         except Exception as error:
             typer.echo(f"Error: {explain(error) or repr(error)}", err=True)
             failed.set()
@@ -70,9 +71,9 @@ def start_tour(settings: Settings, url: str) -> threading.Event:
     return failed
 
 
-def _tour(settings: Settings, url: str) -> None:
+def _run_demo(settings: Settings, url: str) -> None:
     _wait_until_ready(url)
-    with Client(url, admin_key(settings) or "unknown") as client:
+    with Client(url, admin_key(settings.data_dir) or "unknown") as client:
         version = _live_version(client)
         body: dict[str, Any] = {"row": _applicant(version), "reference": "demo-applicant"}
         decision = client.predict(MODEL, **body)
@@ -91,12 +92,10 @@ def _tour(settings: Settings, url: str) -> None:
 def _wait_until_ready(url: str) -> None:
     with httpx.Client(trust_env=False, timeout=None) as client:
         while True:
-            try:
+            with suppress(httpx.TransportError):
                 client.get(f"{url}/readyz")
-            except httpx.TransportError:
-                time.sleep(0.1)
-            else:
                 return
+            time.sleep(0.1)
 
 
 def _live_version(client: Client) -> Version:

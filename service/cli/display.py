@@ -1,4 +1,4 @@
-"""Printing. Names and values are users' text: never markup, and never commands to the terminal."""
+"""Printing. Users' text is escaped, so that it is never taken for markup or terminal codes."""
 
 import json
 import re
@@ -6,33 +6,34 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 import typer
 
 from whytree.service.cli.options import flag
 
-ROUNDING = 1e-15  # a figure below this is a zero
+ROUNDING = 1e-15  # a smaller figure is rounding error, and is shown as zero
 # Controls but the line feed, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _READER_OPTION = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 
 
-def harmless(text: str) -> str:
+def escaped(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def say(text: str = "", bold: bool = False) -> None:
-    typer.secho(harmless(text), bold=bold or None)
+    typer.secho(escaped(text), bold=bold or None)
 
 
-def aside(text: str) -> None:
-    """What is not the command's result goes to standard error."""
-    typer.echo(harmless(text), err=True)
+def print_err(text: str) -> None:
+    """Print what is not the command's result, to standard error."""
+    typer.echo(escaped(text), err=True)
 
 
 def with_flags(message: str) -> str:
-    """The reader's messages name its options as a query string does."""
+    """Rewrite the reader's options in a message as flags: `decimal=,` becomes --decimal ,."""
     import shlex
 
     from whytree.service.schemas.datasets import ReadOptions
@@ -48,7 +49,7 @@ def with_flags(message: str) -> str:
 def show_notices(notices: Iterable[Any]) -> None:
     for notice in notices:
         about = f"{notice.feature}: " if notice.feature else ""
-        aside(f"Note: {about}{with_flags(notice.message)}")
+        print_err(f"Note: {about}{with_flags(notice.message)}")
 
 
 def show_json(value: Any, err: bool = False) -> None:
@@ -64,16 +65,19 @@ def show(value: Any, as_json: bool, sentence: str) -> None:
         say(sentence)
 
 
-def show_list(items: Iterable[Any], as_json: bool, **columns: Callable[[Any], Any]) -> None:
-    """Wire types as a JSON array, or as a table with a column for each keyword."""
-    items = list(items)
+def show_list(
+    items: Iterable[Any], as_json: bool, columns: str, **computed: Callable[[Any], Any]
+) -> None:
+    """Wire types as a JSON array, or as a table whose `columns` are attributes or `computed`."""
+    items, names = list(items), columns.split()
     if as_json:
         show_json(items)
     elif not items:
-        aside("There are none.")
+        print_err("There are none.")
     else:
-        names = [name.replace("_", " ") for name in columns]
-        show_table(names, [[cell(item) for cell in columns.values()] for item in items])
+        getters = [computed.get(name, attrgetter(name)) for name in names]
+        titles = [name.removesuffix("_at").replace("_", " ") for name in names]
+        show_table(titles, [[get(item) for get in getters] for item in items])
 
 
 def show_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -81,7 +85,7 @@ def show_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     from rich.cells import cell_len
 
     is_number = [any(type(row[at]) in (int, float) for row in rows) for at in range(len(names))]
-    lines = [[harmless(shown(c)).replace("\n", r"\n") for c in row] for row in (names, *rows)]
+    lines = [[escaped(shown(c)).replace("\n", r"\n") for c in row] for row in (names, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
@@ -104,7 +108,7 @@ def shown(value: Any) -> str:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, float], None]]:
-    """Takes a stage and the share that is done. Without a terminal, each stage gets a line."""
+    """Yields a callback for the stage and the share done. Without a terminal it prints stages."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -116,7 +120,7 @@ def progress() -> Iterator[Callable[[str, float], None]]:
 
     def advance(stage: str, done: float) -> None:
         if not is_terminal and stage != bar.tasks[0].description:
-            aside(f"{stage}...")
+            print_err(f"{stage}...")
         bar.update(task, description=stage, completed=done)
 
     if is_terminal:

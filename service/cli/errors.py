@@ -13,7 +13,7 @@ class ExitStatus(IntEnum):
 
 
 def explain(error: Exception) -> str | None:
-    """None for a bug, whose traceback is wanted."""
+    """A message for the user, or None if the error is a bug and needs its traceback."""
     from whytree.core.errors import WhytreeError
     from whytree.service.schemas.problem import Problem
 
@@ -33,8 +33,8 @@ def status_of(error: Exception) -> ExitStatus:
         return ExitStatus.REFUSED
     if error.status in (401, 403):
         return ExitStatus.NOT_ALLOWED
-    is_passing = error.status == 429 or error.status >= 500
-    return ExitStatus.UNAVAILABLE if is_passing else ExitStatus.REFUSED
+    is_transient = error.status == 429 or error.status >= 500
+    return ExitStatus.UNAVAILABLE if is_transient else ExitStatus.REFUSED
 
 
 def _explain_setup(error: Exception) -> str | None:

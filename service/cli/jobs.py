@@ -12,7 +12,7 @@ from whytree.service.cli.options import Json, Limit, with_client
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
-    from whytree.service.client.connection import Watcher
+    from whytree.service.client.connection import OnProgress
     from whytree.service.schemas.jobs import Job
 
 app = typer.Typer(help="List, await and cancel jobs.", no_args_is_help=True)
@@ -30,14 +30,7 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     display.show_list(
-        islice(client.jobs(model=model), limit),
-        as_json,
-        id=lambda job: job.id,
-        kind=lambda job: job.kind,
-        model=lambda job: job.model,
-        status=lambda job: job.status,
-        version=lambda job: job.version,
-        created=lambda job: job.created_at,
+        islice(client.jobs(model=model), limit), as_json, "id kind model status version created_at"
     )
 
 
@@ -60,8 +53,8 @@ def cancel(client: "Client", job_id: JobId, as_json: Json = False) -> None:
 
 
 @contextmanager
-def watching(cancelling: "Client | None" = None) -> Iterator["Watcher"]:
-    """Shows a job's progress. With a client, Ctrl-C cancels the job, which might promote."""
+def watching(cancelling: "Client | None" = None) -> Iterator["OnProgress"]:
+    """Shows a job's progress. With a client, Ctrl-C cancels the job, so that it cannot promote."""
     unfinished: list[str] = []
 
     def watch(job: "Job") -> None:
@@ -76,5 +69,5 @@ def watching(cancelling: "Client | None" = None) -> Iterator["Watcher"]:
             yield watch
     except KeyboardInterrupt:
         if cancelling and unfinished:
-            display.aside(f"The job is {cancelling.cancel(unfinished[0]).status}.")
+            display.print_err(f"The job is {cancelling.cancel(unfinished[0]).status}.")
         raise

@@ -29,7 +29,7 @@ def create(
     """Make a key and print its secret, which is never shown again."""
     issued = client.create_key(name, scope, model or None, expires)
     if not as_json:
-        display.aside(f"Its id is {issued.id}. Keep the secret now: it is not shown again.")
+        display.print_err(f"Its id is {issued.id}. Keep the secret now: it is not shown again.")
     display.show(issued, as_json, issued.key)
 
 
@@ -37,16 +37,8 @@ def create(
 @with_client
 def list_keys(client: "Client", as_json: Json = False) -> None:
     """List every key, without its secret."""
-    display.show_list(
-        client.keys(),
-        as_json,
-        id=lambda key: key.id,
-        name=lambda key: key.name,
-        scopes=lambda key: key.scopes,
-        models=lambda key: key.models or "all",
-        expires=lambda key: key.expires_at,
-        revoked=lambda key: key.revoked_at,
-    )
+    columns = "id name scopes models expires_at revoked_at"
+    display.show_list(client.keys(), as_json, columns, models=lambda key: key.models or "all")
 
 
 @app.command()

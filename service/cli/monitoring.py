@@ -42,7 +42,7 @@ def outcomes(
     sentence = " ".join(f"{name.capitalize()}: {getattr(summary, name):,}." for name in counts)
     display.show(summary, as_json, sentence)
     for error in () if as_json else summary.errors[:MOST_SHOWN]:
-        display.aside(f"Row {error.row + 1}: {error.message}")
+        display.print_err(f"Row {error.row + 1}: {error.message}")
     if summary.refused:
         raise typer.Exit(ExitStatus.BAD_NEWS)
 
@@ -91,9 +91,9 @@ def challenge(
     display.say(f"Version {found.challenger} would change {changed}.")
     if rows := [[change.recorded, change.challenger, change.rows] for change in found.transitions]:
         display.show_table(["recorded", "challenger", "rows"], rows[:MOST_SHOWN])
-    duel = found.outcomes
-    display.say(f"\nOn {duel.count:,} outcomes: {_words(duel.verdict)}.")
-    return show_quality({"recorded": duel.recorded, "challenger": duel.challenger})
+    comparison = found.outcomes
+    display.say(f"\nOn {comparison.count:,} outcomes: {_words(comparison.verdict)}.")
+    return show_quality({"recorded": comparison.recorded, "challenger": comparison.challenger})
 
 
 def _show_outcomes(found: "Monitoring") -> None:

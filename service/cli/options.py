@@ -12,6 +12,7 @@ import typer
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
+    from whytree.service.infra.settings import Settings
     from whytree.service.schemas.datasets import ReadOptions
 
 Command = Callable[..., None]
@@ -27,9 +28,15 @@ Output = Annotated[
 Since = Annotated[str | None, typer.Option(help="A date or time, inclusive. UTC by default.")]
 Until = Annotated[str | None, typer.Option(help="A date or time, exclusive.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(help="Holds the SQLite database and the first key.", show_default=".whytree"),
+]
 
 
-def shared(supply: Callable[..., AbstractContextManager[Any]]) -> Callable[[Command], Command]:
+def option_group(
+    supply: Callable[..., AbstractContextManager[Any]],
+) -> Callable[[Command], Command]:
     """A decorator that swaps a command's first parameter for the options of `supply`."""
     added = inspect.signature(supply).parameters
 
@@ -49,18 +56,18 @@ def shared(supply: Callable[..., AbstractContextManager[Any]]) -> Callable[[Comm
     return decorate
 
 
-def _on_server(help: str) -> Any:
+def _server_option(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="Finding the server")
 
 
-Url = Annotated[str | None, _on_server("In place of WHYTREE_URL.")]
+Url = Annotated[str | None, _server_option("In place of WHYTREE_URL.")]
 
 
 def connect(
     url: Url = None,
-    data_dir: Annotated[Path | None, _on_server("The folder of a local server.")] = None,
+    data_dir: Annotated[Path | None, _server_option("The folder of a local server.")] = None,
 ) -> "Client":
-    """What the command names comes before what the environment does."""
+    """Options on the command line take precedence over the environment."""
     from whytree.service.client import Client
     from whytree.service.client.discovery import no_server_on, running_on
 
@@ -71,14 +78,23 @@ def connect(
     return Client(url)
 
 
-with_client = shared(connect)
+with_client = option_group(connect)
+
+
+def load_settings(data_dir: Path | None) -> "Settings":
+    """The folder is put in the environment, so that child processes get the same settings."""
+    from whytree.service.infra.settings import Settings
+
+    if data_dir is not None:
+        os.environ["WHYTREE_DATA_DIR"] = str(data_dir)
+    return Settings()
 
 
 def _of_file(help: str, metavar: str | None = None) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading the file")
 
 
-@shared
+@option_group
 @contextmanager
 def with_reader(
     types: Annotated[

@@ -12,7 +12,7 @@ from typing import IO
 
 import typer
 
-from whytree.service.cli.display import harmless
+from whytree.service.cli.display import escaped
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def destination(output: Path | None, private: bool = False) -> Iterator[IO[bytes
     if not os.access(output.parent, os.W_OK):
         raise typer.BadParameter("its folder is missing or read-only", param_hint="--output")
     with (
-        _tidy_on_sigterm(),
+        _exit_on_sigterm(),
         tempfile.TemporaryDirectory(dir=output.parent, prefix=".whytree-") as folder,
     ):
         partial = Path(folder) / output.name
@@ -44,14 +44,14 @@ def destination(output: Path | None, private: bool = False) -> Iterator[IO[bytes
         partial.replace(output)
 
 
-def write_whole(output: Path | None, pieces: Iterable[bytes], private: bool = False) -> None:
+def write_atomically(output: Path | None, chunks: Iterable[bytes], private: bool = False) -> None:
     with destination(output, private) as file:
-        file.writelines(pieces)
+        file.writelines(chunks)
 
 
 @contextmanager
-def _tidy_on_sigterm() -> Iterator[None]:
-    """Or half a file of people's rows would stay behind, in a hidden folder."""
+def _exit_on_sigterm() -> Iterator[None]:
+    """Turn SIGTERM into an exception, so that a partial file of personal data is removed."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
@@ -61,7 +61,7 @@ def _tidy_on_sigterm() -> Iterator[None]:
 
 @contextmanager
 def _standard_output() -> Iterator[IO[bytes]]:
-    """A pipe gets the bytes as they are. A terminal gets them at the end, as harmless text."""
+    """A pipe gets the bytes as they are. A terminal gets them at the end, with controls escaped."""
     if not sys.stdout.isatty():
         try:
             yield sys.stdout.buffer
@@ -74,4 +74,4 @@ def _standard_output() -> Iterator[IO[bytes]]:
         yield file
         file.seek(0)
         for line in file:
-            typer.echo(harmless(line.decode(errors="replace").rstrip("\r\n")))
+            typer.echo(escaped(line.decode(errors="replace").rstrip("\r\n")))

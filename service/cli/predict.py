@@ -68,7 +68,7 @@ def predict(
         display.show_notices(source.reader.notices)
         writer.begin(source.reader)
         # Printed in advance, as a process that is killed cannot print it.
-        display.aside(f"If this run breaks off, repeat it with --resume {run.name}")
+        display.print_err(f"If this run breaks off, repeat it with --resume {run.name}")
         advance("Deciding", 0)
         _decide(client, model, version, run, source, write)
     summary.show(as_json and output is not None)
@@ -190,7 +190,7 @@ class _Summary:
             mixes = {"decisions": dict(self._decisions), "versions": list(self._versions)}
             return display.show_json(counts | mixes | {"receipt": self._receipt})
         for refusal in self._refusals:
-            display.aside(refusal)
+            display.print_err(refusal)
         mix = ", ".join(f"{count:,} {name}" for name, count in self._decisions.most_common(10))
         lines = [f"Decided {self.rows - self.refused:,} of {self.rows:,} rows{mix and ': '}{mix}."]
         if self.refused:
@@ -199,4 +199,4 @@ class _Summary:
             lines.append(f"Fallbacks: {self._fallbacks:,}. They hold a value new to the model.")
         if len(self._versions) > 1:
             lines.append(f"The alias moved meanwhile. Versions {list(self._versions)} answered.")
-        return display.aside("\n".join(lines))
+        return display.print_err("\n".join(lines))

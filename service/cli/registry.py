@@ -7,7 +7,7 @@ import typer
 
 from whytree.service.cli import display
 from whytree.service.cli.options import Json, ModelName, Output, VersionRef, json_file, with_client
-from whytree.service.cli.output import write_whole
+from whytree.service.cli.output import write_atomically
 from whytree.service.cli.report import show_quality, show_version
 from whytree.service.cli.training import AcceptNewInputs, announce
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from whytree.service.client import Client
     from whytree.service.schemas.registry import AliasMove
 
-Chosen = Annotated[str, typer.Argument(metavar="VERSION", help="A number or an alias.")]
+VersionArgument = Annotated[str, typer.Argument(metavar="VERSION", help="A number or an alias.")]
 Alpha = Annotated[float | None, typer.Option(help="The best subtree at this alpha.")]
 Leaves = Annotated[int | None, typer.Option(help="The largest subtree with at most so many.")]
 Reason = Annotated[str | None, typer.Option(help="Kept on the log for good.")]
@@ -28,28 +28,23 @@ def models(client: "Client", as_json: Json = False) -> None:
     display.show_list(
         client.models(),
         as_json,
+        "model latest aliases suspended",
         model=lambda model: model.name,
         latest=lambda model: model.latest_version,
         aliases=lambda model: [f"{alias}={at}" for alias, at in model.aliases.items()],
-        suspended=lambda model: model.suspended,
     )
 
 
 @with_client
 def versions(client: "Client", model: ModelName, as_json: Json = False) -> None:
     """List a model's versions."""
+    columns = "version aliases algorithm leaves auc r2 origin author created_at"
     display.show_list(
         client.versions(model),
         as_json,
-        version=lambda version: version.version,
-        aliases=lambda version: version.aliases,
-        algorithm=lambda version: version.algorithm,
-        leaves=lambda version: version.leaves,
+        columns,
         auc=lambda version: getattr(version.metrics, "auc", None),
         r2=lambda version: getattr(version.metrics, "r2", None),
-        origin=lambda version: version.origin,
-        author=lambda version: version.author,
-        created=lambda version: version.created_at,
     )
 
 
@@ -72,14 +67,13 @@ def pruning_path(
     client: "Client", model: ModelName, version: VersionRef = "live", as_json: Json = False
 ) -> None:
     """List every subtree that pruning can give."""
+    # Alpha is printed in full, as a rounded one given to --alpha might select another subtree.
+    columns = "leaves alpha train_loss cv_loss cv_se selected"
     display.show_list(
         client.pruning_path(model, version),
         as_json,
-        leaves=lambda entry: entry.leaves,
-        alpha=lambda entry: repr(entry.alpha),  # in full, or --alpha might miss the entry
-        train_loss=lambda entry: entry.train_loss,
-        cv_loss=lambda entry: entry.cv_loss,
-        cv_se=lambda entry: entry.cv_se,
+        columns,
+        alpha=lambda entry: repr(entry.alpha),
         selected=lambda entry: "*" if entry.selected else "",
     )
 
@@ -88,7 +82,7 @@ def pruning_path(
 def compare(
     client: "Client",
     model: ModelName,
-    candidate: Chosen,
+    candidate: VersionArgument,
     base: Annotated[str, typer.Option(help="The version to compare with.")] = "live",
     as_json: Json = False,
 ) -> None:
@@ -131,7 +125,7 @@ def export(
     """Write a version's tree, or a preview of a subtree, in another form."""
     sql = {"output": sql_output, "of_class": of_class, "table": table}
     text = client.export(model, format, version, alpha=alpha, leaves=leaves, **sql)
-    write_whole(output, [text.encode()])
+    write_atomically(output, [text.encode()])
 
 
 @with_client
@@ -139,7 +133,7 @@ def download(
     client: "Client", model: ModelName, version: VersionRef = "live", output: Output = None
 ) -> None:
     """Write a version's model file, which whytree.load opens."""
-    write_whole(output, [client.model_file(model, version)])
+    write_atomically(output, [client.model_file(model, version)])
 
 
 @with_client
@@ -173,7 +167,7 @@ def policy(
 def promote(
     client: "Client",
     model: ModelName,
-    version: Chosen,
+    version: VersionArgument,
     alias: Annotated[str, typer.Option(help="Such as challenger.")] = "live",
     expected: Expected = None,
     reason: Reason = None,
@@ -181,8 +175,8 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Make a version live, or point another alias at it."""
-    terms = _terms(expected, reason, accept_new_inputs)
-    _show_move(client.promote(model, version, alias, **terms), as_json)
+    options = _move_options(expected, reason, accept_new_inputs)
+    _show_move(client.promote(model, version, alias, **options), as_json)
 
 
 @with_client
@@ -195,7 +189,9 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Undo the last promotion."""
-    _show_move(client.rollback(model, **_terms(expected, reason, accept_new_inputs)), as_json)
+    _show_move(
+        client.rollback(model, **_move_options(expected, reason, accept_new_inputs)), as_json
+    )
 
 
 @with_client
@@ -214,9 +210,11 @@ def resume(
     display.show(client.resume(model, reason), as_json, f"{model} is deciding.")
 
 
-def _terms(expected: int | None, reason: str | None, accept_new_inputs: bool) -> dict[str, Any]:
-    terms = {"reason": reason, "accept_new_inputs": accept_new_inputs}
-    return terms if expected is None else terms | {"expected": expected}
+def _move_options(
+    expected: int | None, reason: str | None, accept_new_inputs: bool
+) -> dict[str, Any]:
+    options = {"reason": reason, "accept_new_inputs": accept_new_inputs}
+    return options if expected is None else options | {"expected": expected}
 
 
 def _show_move(move: "AliasMove", as_json: bool) -> None:

@@ -1,27 +1,30 @@
-"""The commands that run the service."""
+"""The commands that run the service, or work on its database directly."""
 
 import logging.config
 import os
 import signal
+import socket
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from whytree.service.cli import display
+from whytree.service.cli.options import DataDir, load_settings
+from whytree.service.cli.output import destination
 from whytree.service.infra.process_log import LOGGING
+from whytree.service.schemas.problem import Problem
 
 if TYPE_CHECKING:
+    from whytree.service.infra.database import Database
     from whytree.service.infra.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
-
-DataDir = Annotated[
-    Path | None,
-    typer.Option(help="Holds the SQLite database and the first key.", show_default=".whytree"),
-]
 
 
 def serve(
@@ -33,12 +36,11 @@ def serve(
 ) -> None:
     """Migrate the database, start a training worker, and serve the API."""
     from whytree.service import server
-    from whytree.service.cli.local_server import free_port, local_url
     from whytree.service.client.discovery import announced
 
-    settings, port = load_settings(data_dir), free_port(host, port)
+    settings, port = load_settings(data_dir), _free_port(host, port)
     _show_key(settings, server.prepare(settings))
-    url = local_url(host, port)
+    url = _local_url(host, port)
     typer.echo(f"whytree is starting on {url}. The API is described at {url}/docs.")
     with announced(settings.data_dir, url):
         server.serve(settings, host, port, workers, worker)
@@ -51,19 +53,18 @@ def demo(
     data_dir: DataDir = None,
 ) -> None:
     """Train on the German credit table, show a decision, and keep serving."""
-    from whytree.service.cli.demo import start_tour
-    from whytree.service.cli.local_server import free_port, local_url
+    from whytree.service.cli.demo import start_demo
 
-    os.environ.pop("WHYTREE_DATABASE_URL", None)  # a made-up decision belongs on no real log
+    os.environ.pop("WHYTREE_DATABASE_URL", None)  # keep the demo's decision off a real log
     try:
-        chosen = free_port(LOOPBACK, DEFAULT_PORT if port is None else port)
+        chosen = _free_port(LOOPBACK, DEFAULT_PORT if port is None else port)
     except OSError:
         if port is not None:
             raise
-        chosen = free_port(LOOPBACK, 0)
-    tour_failed = start_tour(load_settings(data_dir), local_url(LOOPBACK, chosen))
+        chosen = _free_port(LOOPBACK, 0)
+    failed = start_demo(load_settings(data_dir), _local_url(LOOPBACK, chosen))
     serve(LOOPBACK, chosen, data_dir)
-    raise typer.Exit(int(tour_failed.is_set()))
+    raise typer.Exit(int(failed.is_set()))
 
 
 def worker(
@@ -99,13 +100,74 @@ def migrate(data_dir: DataDir = None) -> None:
     typer.echo("The database is up to date.")
 
 
-def load_settings(data_dir: Path | None) -> "Settings":
-    """Through the environment, so that child processes arrive at the same settings."""
-    from whytree.service.infra.settings import Settings
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The new file.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Copy the whole database into a file that only you can read. Servers may keep running."""
+    from whytree.service.infra.backup import back_up
+    from whytree.service.log import audit_log
 
-    if data_dir is not None:
-        os.environ["WHYTREE_DATA_DIR"] = str(data_dir)
-    return Settings()
+    with existing_database(load_settings(data_dir)) as db:
+        with db.read() as conn:
+            head = audit_log.head(conn)
+        if file.exists():  # it could be the database, or the last good backup
+            raise typer.BadParameter("it exists already. Give a new name", param_hint="FILE")
+        if not os.access(file.resolve().parent, os.W_OK):
+            raise typer.BadParameter("its folder is missing or read-only", param_hint="FILE")
+        with destination(file, private=True) as partial:
+            os.fchmod(partial.fileno(), 0o600)
+            back_up(db, partial)
+    _flush_folder(file.resolve().parent)
+    display.say(
+        f"The backup is in {file}.\nVerify a restore with: --receipt {head.seq}:{head.hash}"
+    )
+
+
+def _flush_folder(folder: Path) -> None:
+    """Make the new file's directory entry survive a power failure."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def existing_database(settings: "Settings") -> Iterator["Database"]:
+    """Open the database without creating it: an empty one at a wrong path would verify."""
+    from sqlalchemy import inspect
+
+    from whytree.service.infra.database import Database
+    from whytree.service.log.tables import records
+
+    remedy = "Give --data-dir, or set WHYTREE_DATABASE_URL or WHYTREE_URL."
+    missing = Problem(404, "no_log", f"There is no audit log in {settings.url.database}. {remedy}")
+    if (
+        settings.url.get_backend_name() == "sqlite"
+        and not Path(settings.url.database or "").exists()
+    ):
+        raise missing
+    with closing(Database(settings)) as db:
+        if not inspect(db.reader).has_table(records.name):
+            raise missing
+        yield db
+
+
+def _local_url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _free_port(host: str, port: int) -> int:
+    """`port` if a server can listen on it. For 0, any free port."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as listener:
+            return int(listener.getsockname()[1])
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+        raise OSError(f"Cannot listen on {host}:{port}: {reason}. See --host and --port.") from None
 
 
 def _show_key(settings: "Settings", new_key: str | None) -> None:

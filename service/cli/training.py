@@ -66,7 +66,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Upload a table, train a version on it, and print the tree and its report."""
-    fields = _fields(
+    fields = _job_request(
         algorithm,
         params,
         policy,
@@ -79,9 +79,9 @@ def train(
         promote=promote,
         accept_new_inputs=accept_new_inputs,
     )
-    _check(fields)
+    _check_request(fields)
     fields |= _uploaded(client, reading, file, dataset_name, validation)
-    _follow(client, model, client.start_training(model, **fields), as_json)
+    _wait_and_show(client, model, client.start_training(model, **fields), as_json)
 
 
 @with_client
@@ -104,13 +104,13 @@ def retrain(
     as_json: Json = False,
 ) -> None:
     """Train by the live version's recipe, on a new table or else on its own."""
-    fields = _fields(
+    fields = _job_request(
         algorithm, params, policy, promote=promote, accept_new_inputs=accept_new_inputs
     )
     if include_outcomes is not None:
         fields["include_outcomes"] = include_outcomes
     fields |= _uploaded(client, reading, file, dataset_name, validation)
-    _follow(client, model, client.start_retraining(model, **fields), as_json)
+    _wait_and_show(client, model, client.start_retraining(model, **fields), as_json)
 
 
 @with_client
@@ -126,17 +126,14 @@ def publish(
 
 
 def announce(version: "Version", as_json: bool) -> None:
-    display.show(version, as_json, _standing(version))
-
-
-def _standing(version: "Version") -> str:
     made = f"Version {version.version} of {version.model} has {version.leaves:,} leaves"
-    if "live" in version.aliases:
-        return f"{made}, and is live."
-    return f"{made}. To make it live: whytree promote {version.model} {version.version}"
+    promote = f". To make it live: whytree promote {version.model} {version.version}"
+    display.show(
+        version, as_json, made + (", and is live." if "live" in version.aliases else promote)
+    )
 
 
-def _fields(
+def _job_request(
     algorithm: str | None, params: list[str] | None, policy: Path | None, **fields: Any
 ) -> dict[str, Any]:
     """A job's request, with only what was asked for."""
@@ -157,7 +154,7 @@ def _parameter(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _check(fields: dict[str, Any]) -> None:
+def _check_request(fields: dict[str, Any]) -> None:
     """Find a misspelt parameter before the upload, which may be long."""
     from whytree.core.learn.parameters import Parameters
     from whytree.core.model.policy import Policy
@@ -175,7 +172,7 @@ def _uploaded(
 ) -> dict[str, str]:
     ids = {}
     if file:
-        ids["dataset_id"] = _upload(client, file, name or display.harmless(file.stem), reading)
+        ids["dataset_id"] = _upload(client, file, name or display.escaped(file.stem), reading)
     if validation:  # it gets no name, or a schedule might train on it
         lines: dict[str, Any] = {"skip_lines": [], "keep_lines": []}  # these are the other file's
         ids["validation_dataset_id"] = _upload(
@@ -193,12 +190,12 @@ def _upload(client: "Client", file: Path, name: str | None, reading: "ReadOption
             on_progress=lambda sent: advance("Uploading", sent / size),
             **reading.model_dump(exclude_defaults=True),
         )
-    display.aside(f"Read {dataset.rows:,} rows and {len(dataset.columns):,} columns.")
+    display.print_err(f"Read {dataset.rows:,} rows and {len(dataset.columns):,} columns.")
     display.show_notices(dataset.notices)
     return dataset.id
 
 
-def _follow(client: "Client", model: str, job: "Job", as_json: bool) -> None:
+def _wait_and_show(client: "Client", model: str, job: "Job", as_json: bool) -> None:
     from whytree.service.client import ApiError
     from whytree.service.schemas.training import TrainingResult
 

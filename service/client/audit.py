@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from whytree.service.client.connection import Connection, Watcher, given, route
+from whytree.service.client.connection import Connection, OnProgress, given, route
 from whytree.service.schemas.audit import (
     Clock,
     Erasure,
@@ -27,11 +27,11 @@ class AuditCalls(Connection):
         return self._pages(Event, route("audit", "events"), filters)
 
     def export_log(self) -> Iterator[bytes]:
-        """The pieces of the whole log as JSON Lines."""
+        """The chunks of the whole log as JSON Lines."""
         return self._stream(route("audit", "export"))
 
     def verify(
-        self, receipts: Iterable[Receipt] = (), on_progress: Watcher | None = None
+        self, receipts: Iterable[Receipt] = (), on_progress: OnProgress | None = None
     ) -> Verification:
         """Have the server check its log, and that these receipts are on it."""
         request = {"receipts": list(receipts)}

@@ -1,4 +1,4 @@
-"""Sends batches of rows one after another, and uses the time in which the server decides them."""
+"""Sends batches of rows in order, overlapping the client's work with the server's."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -42,20 +42,20 @@ class BatchSender:
     def send(self, batches: Iterable[Batch], take: Callable[[list[Any]], object]) -> None:
         """Give `take` the results of each batch in turn.
 
-        While the server decides one batch, the last is taken and the next is made.
+        While the server decides one batch, the previous results are handled and the next is built.
         """
-        unmade = iter(batches)
-        made = deque(islice(unmade, 1))
+        remaining = iter(batches)
+        ready = deque(islice(remaining, 1))
         answered: deque[list[bytes]] = deque()
 
         def catch_up() -> None:
             while answered:
                 take([each for body in answered.popleft() for each in self._parse(body)])
-            if not made:
-                made.extend(islice(unmade, 1))
+            if not ready:
+                ready.extend(islice(remaining, 1))
 
-        while made:
-            bodies = self._post(made.popleft(), catch_up)
+        while ready:
+            bodies = self._post(ready.popleft(), catch_up)
             catch_up()  # in case nothing had to be sent
             answered.append(bodies)
         catch_up()

@@ -27,23 +27,23 @@ from whytree.service.schemas.jobs import UNFINISHED, Job
 Wire = TypeVar("Wire", bound=BaseModel)
 Ref = int | str
 """A version's number, or an alias."""
-Watcher = Callable[[Job], object]
+OnProgress = Callable[[Job], object]
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-TURNED_AWAY = 429  # before anything was done
-UNAVAILABLE = (502, 503, 504)  # perhaps after it was done
+RATE_LIMITED = 429  # the request was not carried out
+UNAVAILABLE = (502, 503, 504)  # the request may have been carried out
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
 WATCHED_POLL, IDLE_POLL = 0.25, 30.0
 IDEMPOTENCY_KEY = re.compile(r"(?! )[ -~]{1,255}(?<! )")
 
 
 def route(*parts: object) -> str:
-    """A path under /v1. A name can never become another route."""
+    """A path under /v1. Parts are escaped, so that a name cannot select another route."""
     for part in parts:
         if part in ("", ".", "..", None) or "/" in str(part):
             raise ParameterError(f"{part!r} is not a name or an id.", "invalid_parameter")
-    with _addressing():
+    with _url_errors():
         return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
 
 
@@ -56,7 +56,7 @@ def key_or_new(idempotency_key: str | None) -> str:
 
 
 def checked_key(idempotency_key: object) -> str:
-    """As a header can carry it. An id, such as a number or a UUID, goes as its text."""
+    """Check that a header can carry it. An id, such as a number or a UUID, goes as its text."""
     if not IDEMPOTENCY_KEY.fullmatch(key := str(idempotency_key)):
         message = (
             "An idempotency key is 1 to 255 printable ASCII characters, with no space at either "
@@ -67,8 +67,8 @@ def checked_key(idempotency_key: object) -> str:
 
 
 @dataclass
-class _SentThen:
-    """A request's body. httpx asks for more of it once it is written, and that runs `then`."""
+class _BodyWithCallback:
+    """A request body that calls `then` once httpx has written it, and asks for more."""
 
     content: bytes
     then: Callable[[], None]
@@ -99,7 +99,7 @@ class Connection:
             base_url=self.url,
             headers={"Authorization": f"Bearer {key}"},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-            # A proxy has no business with this machine's own server, or with its key.
+            # Never send a local server's key through a proxy.
             trust_env=address.scheme == "https" or address.host not in LOOPBACK,
             transport=transport,
         )
@@ -142,15 +142,15 @@ class Connection:
         if json is not None:
             body = json_body(json)
             headers |= {"Content-Type": "application/json", "Content-Length": str(len(body))}
-            content = _SentThen(body, meanwhile) if meanwhile else body
+            content = _BodyWithCallback(body, meanwhile) if meanwhile else body
         repeatable = repeatable or method == "GET" or idempotency_key is not None
         query = {name: _in_query(value) for name, value in given(**params or {}).items()}
         timeout = httpx.Timeout(None, connect=10) if patient else self._http.timeout
-        with _addressing():
+        with _url_errors():
             request = self._http.build_request(
                 method, path, content=content, params=query, headers=headers, timeout=timeout
             )
-        with self._reaching():
+        with self._transport_errors():
             return self._send(request, repeatable, stream)
 
     def job(self, job_id: str) -> Job:
@@ -164,7 +164,7 @@ class Connection:
         return self._call(Job, "POST", route("jobs", job_id, "cancel"))
 
     def wait(
-        self, job: Job | str, timeout: float | None = None, on_progress: Watcher | None = None
+        self, job: Job | str, timeout: float | None = None, on_progress: OnProgress | None = None
     ) -> Job:
         """The job once it has succeeded. After a TimeoutError it is still running."""
         job = self.job(job) if isinstance(job, str) else job
@@ -198,13 +198,13 @@ class Connection:
 
     def _stream(self, path: str, params: Mapping[str, Any] | None = None) -> Iterator[bytes]:
         response = self.request("GET", path, params=params, stream=True)
-        with closing(response), self._reaching():
+        with closing(response), self._transport_errors():
             yield from response.iter_bytes()
 
     def _send(self, request: httpx.Request, repeatable: bool, stream: bool) -> httpx.Response:
-        passing = (TURNED_AWAY, *UNAVAILABLE) if repeatable else (TURNED_AWAY,)
+        retryable = (RATE_LIMITED, *UNAVAILABLE) if repeatable else (RATE_LIMITED,)
         for attempt in count():
-            is_last, asked = attempt >= self._retries, ""
+            is_last, retry_after = attempt >= self._retries, ""
             try:
                 response = self._http.send(request, stream=stream)
             except httpx.TransportError as error:
@@ -214,15 +214,15 @@ class Connection:
                 if response.is_success:
                     break
                 response.read()
-                if is_last or response.status_code not in passing:
+                if is_last or response.status_code not in retryable:
                     raise ApiError(problem_in(response, self.url))
-                asked = response.headers.get("retry-after", "")
-            pause = int(asked) if asked.isdecimal() else FIRST_PAUSE * 2**attempt
+                retry_after = response.headers.get("retry-after", "")
+            pause = int(retry_after) if retry_after.isdecimal() else FIRST_PAUSE * 2**attempt
             time.sleep(min(pause, LONGEST_PAUSE) * random.uniform(1, 1.25))
         return response
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _transport_errors(self) -> Iterator[None]:
         try:
             yield
         except NOT_SENT as error:
@@ -234,7 +234,7 @@ class Connection:
 
 
 @contextmanager
-def _addressing() -> Iterator[None]:
+def _url_errors() -> Iterator[None]:
     try:
         yield
     except (UnicodeEncodeError, httpx.InvalidURL) as error:

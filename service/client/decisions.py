@@ -80,7 +80,7 @@ class DecisionCalls(Connection):
         return self._call(ExplainedAnswer, "GET", route("decisions", decision_id, "explain"))
 
     def export_decisions(self, format: str = "jsonl", **filters: Any) -> Iterator[bytes]:
-        """The pieces of a jsonl or csv file."""
+        """The chunks of a jsonl or csv file."""
         return self._stream(route("decisions", "export"), {"format": format, **filters})
 
     def replay(self, decision_id: str, version: Ref | None = None) -> Replay:

@@ -26,7 +26,7 @@ def locate(url: str | None, key: str | None) -> tuple[str, str]:
         message = f"The server's URL must start with http:// or https://, as in {DEFAULT_URL}."
         raise ParameterError(message, "invalid_parameter", "url")
     if not key and url == local:
-        key = os.environ.get("WHYTREE_ADMIN_KEY") or _contents(folder / "admin.key")
+        key = admin_key(folder)
     if not key or not (key := key.strip()):
         detail = f"There is no key for {url}. Set WHYTREE_KEY."
         raise Problem(401, "missing_key", detail)
@@ -38,31 +38,31 @@ def locate(url: str | None, key: str | None) -> tuple[str, str]:
 
 @contextmanager
 def announced(data_dir: Path, url: str) -> Iterator[None]:
-    """A server says in its data folder where it listens, and holds a lock on that while it runs."""
+    """Write the server's URL to a file in its data folder, and lock that file while it runs."""
     import fcntl
 
     if not os.access(data_dir, os.W_OK):  # then it keeps no key there either
         yield
         return
-    with NamedTemporaryFile("w", dir=data_dir, delete=False) as note:
-        fcntl.flock(note, fcntl.LOCK_EX)
-        print(url, file=note, flush=True)
-        os.replace(note.name, data_dir / ADDRESS_FILE)
+    with NamedTemporaryFile("w", dir=data_dir, delete=False) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        print(url, file=file, flush=True)
+        os.replace(file.name, data_dir / ADDRESS_FILE)
         yield
 
 
 def running_on(data_dir: Path) -> str | None:
-    """An address that nobody holds was left by a server that is gone. Another may have its port."""
+    """The local server's URL. An unlocked file is stale: another program may have that port."""
     if not (path := data_dir / ADDRESS_FILE).exists():
         return None
 
     import fcntl  # Windows has none, and can still call a server elsewhere
 
-    with path.open() as note:
+    with path.open() as file:
         try:
-            fcntl.flock(note, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return note.read().strip()
+            return file.read().strip()
     return None
 
 
@@ -71,5 +71,6 @@ def no_server_on(data_dir: Path) -> NoAnswerError:
     return NoAnswerError(f"No server is running on {data_dir.resolve()}. {remedy}")
 
 
-def _contents(path: Path) -> str | None:
-    return path.read_text().strip() if path.exists() else None
+def admin_key(data_dir: Path) -> str | None:
+    path = data_dir / "admin.key"
+    return os.environ.get("WHYTREE_ADMIN_KEY") or (path.read_text() if path.exists() else None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
 
-from whytree.service.client.connection import Connection, Ref, Watcher, given, route
+from whytree.service.client.connection import Connection, OnProgress, Ref, given, route
 from whytree.service.client.registry import LIVE
 from whytree.service.client.serialization import json_value, upload_of
 from whytree.service.schemas.decisions import RecordedOutcome
@@ -40,7 +40,7 @@ class MonitoringCalls(Connection):
         model: str,
         challenger: Ref = "challenger",
         *,
-        on_progress: Watcher | None = None,
+        on_progress: OnProgress | None = None,
         **fields: Any,
     ) -> Challenge:
         """Have another version answer the recorded rows, and wait for the comparison."""

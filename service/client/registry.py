@@ -27,7 +27,7 @@ class Fitted(Protocol):
     def save(self, path: Path, /) -> None: ...
 
 
-def _at(model: str, version: Ref, *rest: object) -> str:
+def _version_route(model: str, version: Ref, *rest: object) -> str:
     return route("models", model, "versions", version, *rest)
 
 
@@ -43,25 +43,29 @@ class RegistryCalls(Connection):
         return self._pages(Version, route("models", model, "versions"))
 
     def version(self, model: str, version: Ref = LIVE) -> Version:
-        return self._call(Version, "GET", _at(model, version))
+        return self._call(Version, "GET", _version_route(model, version))
 
     def delete_version(self, model: str, version: int) -> None:
-        self.request("DELETE", _at(model, version))
+        self.request("DELETE", _version_route(model, version))
 
     def tree(self, model: str, version: Ref = LIVE, **subtree: float) -> TreeDocument:
         """With `alpha` or `leaves`, a preview of that subtree."""
-        return self._call(TreeDocument, "GET", _at(model, version, "tree"), params=subtree)
+        return self._call(
+            TreeDocument, "GET", _version_route(model, version, "tree"), params=subtree
+        )
 
     def node(self, model: str, node: int, version: Ref = LIVE) -> NodeDocument:
-        return self._call(NodeDocument, "GET", _at(model, version, "nodes", node))
+        return self._call(NodeDocument, "GET", _version_route(model, version, "nodes", node))
 
     def export(self, model: str, format: str = "text", version: Ref = LIVE, **options: Any) -> str:
         """The tree as text, rules, json, dot, svg, sql or python."""
         params = {"format": format, **options}
-        return self.request("GET", _at(model, version, "export"), params=params).text
+        return self.request("GET", _version_route(model, version, "export"), params=params).text
 
     def pruning_path(self, model: str, version: Ref = LIVE) -> list[PathEntry]:
-        return self._call(PruningPath, "GET", _at(model, version, "pruning-path")).entries
+        return self._call(
+            PruningPath, "GET", _version_route(model, version, "pruning-path")
+        ).entries
 
     def prune(
         self,
@@ -73,26 +77,28 @@ class RegistryCalls(Connection):
     ) -> Version:
         """A new version with a subtree. It is not promoted."""
         subtree = given(alpha=alpha, leaves=leaves)
-        return self._call(Version, "POST", _at(model, version, "prune"), subtree)
+        return self._call(Version, "POST", _version_route(model, version, "prune"), subtree)
 
     def with_policy(
         self, model: str, policy: Policy | Mapping[str, Any] | None, version: Ref = LIVE
     ) -> Version:
         """A new version with another policy. It is not promoted."""
-        return self._call(Version, "POST", _at(model, version, "policy"), {"policy": policy})
+        return self._call(
+            Version, "POST", _version_route(model, version, "policy"), {"policy": policy}
+        )
 
     def compare(self, model: str, candidate: Ref, base: Ref = LIVE) -> Comparison:
         params = {"base": base, "candidate": candidate}
         return self._call(Comparison, "GET", route("models", model, "compare"), params=params)
 
-    def promote(self, model: str, version: Ref, alias: str = LIVE, **terms: Any) -> AliasMove:
-        """Point an alias at a version. The terms are `expected`, `reason`, `accept_new_inputs`."""
-        change = {"version": version, **terms}
+    def promote(self, model: str, version: Ref, alias: str = LIVE, **options: Any) -> AliasMove:
+        """Point an alias at a version. It takes `expected`, `reason` and `accept_new_inputs`."""
+        change = {"version": version, **options}
         return self._call(AliasMove, "PUT", route("models", model, "aliases", alias), change)
 
-    def rollback(self, model: str, **terms: Any) -> AliasMove:
-        """Undo the last promotion. The terms are those of `promote`."""
-        return self._call(AliasMove, "POST", route("models", model, "rollback"), terms)
+    def rollback(self, model: str, **options: Any) -> AliasMove:
+        """Undo the last promotion. The options are those of `promote`."""
+        return self._call(AliasMove, "POST", route("models", model, "rollback"), options)
 
     def remove_alias(self, model: str, alias: str) -> None:
         self.request("DELETE", route("models", model, "aliases", alias))
@@ -127,7 +133,7 @@ class RegistryCalls(Connection):
 
     def model_file(self, model: str, version: Ref = LIVE) -> bytes:
         """The version as it is stored, which `whytree.load` opens."""
-        return self.request("GET", _at(model, version, "file")).content
+        return self.request("GET", _version_route(model, version, "file")).content
 
     def download(self, model: str, version: Ref = LIVE) -> Any:
         """The version as a fitted estimator. What it answers is not on the log."""

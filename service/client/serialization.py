@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from whytree.core.data.sources import Column
 
 Row = dict[str, Any]
-PIECE_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 
 
 def json_value(value: Any) -> Any:
@@ -91,7 +91,7 @@ def json_rows(table: Any) -> Sequence[Row]:
 
 @dataclass
 class Upload:
-    """A body that starts again for each attempt. `types` are those that its frame declared."""
+    """A request body that rewinds for each retry. `types` are those that its frame declared."""
 
     file: IO[bytes]
     types: dict[str, str]
@@ -99,8 +99,8 @@ class Upload:
 
     def __iter__(self) -> Iterator[bytes]:
         self.file.seek(0)
-        while piece := self.file.read(PIECE_BYTES):
-            yield piece
+        while chunk := self.file.read(CHUNK_BYTES):
+            yield chunk
             if self.on_progress:
                 self.on_progress(self.file.tell())
 
@@ -148,7 +148,7 @@ def _as_parquet(table: Any) -> Upload:
 
 
 def _series(name: str, values: list[Any]) -> "pl.Series":
-    """Values of several kinds go as text, for the server's reader to judge."""
+    """Values of several kinds go as text, for the server's reader to parse."""
     import polars as pl
 
     values = [json_value(value) for value in values]

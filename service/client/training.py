@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from whytree.service.client.connection import Ref, Watcher, key_or_new, route
+from whytree.service.client.connection import OnProgress, Ref, key_or_new, route
 from whytree.service.client.registry import LIVE, RegistryCalls
 from whytree.service.client.serialization import json_rows, upload_of
 from whytree.service.schemas.datasets import Dataset
@@ -54,7 +54,7 @@ class TrainingCalls(RegistryCalls):
         table: Any = None,
         *,
         target: str,
-        on_progress: Watcher | None = None,
+        on_progress: OnProgress | None = None,
         **fields: Any,
     ) -> Version:
         """Upload a table, train on it, and wait. `fields` are a job's, such as `params`."""
@@ -62,7 +62,7 @@ class TrainingCalls(RegistryCalls):
         return self._trained(model, job, on_progress)
 
     def retrain(
-        self, model: str, table: Any = None, *, on_progress: Watcher | None = None, **fields: Any
+        self, model: str, table: Any = None, *, on_progress: OnProgress | None = None, **fields: Any
     ) -> Version:
         """Train by the live version's recipe, on a new table or else on its own, and wait."""
         return self._trained(model, self.start_retraining(model, table, **fields), on_progress)
@@ -103,7 +103,7 @@ class TrainingCalls(RegistryCalls):
             fields["rows"] = json_rows(fields["rows"])
         return self._call(Job, "POST", path, fields, idempotency_key=key)
 
-    def _trained(self, model: str, job: Job, on_progress: Watcher | None) -> Version:
+    def _trained(self, model: str, job: Job, on_progress: OnProgress | None) -> Version:
         number = self.wait(job, on_progress=on_progress).version
         assert number is not None
         return self.version(model, number)

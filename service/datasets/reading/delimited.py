@@ -153,7 +153,7 @@ def _read_chunks(
 ) -> Iterator[_Chunk]:
     """Chunks of rows, without the `skipped` lines.
 
-    The caller may change `types` between chunks. A column comes as text if it is not in there, or if
+    The caller may change `types` between chunks. A column comes as text if it is not listed, or if
     the chunk does not parse that way.
     """
     text.seek(0)

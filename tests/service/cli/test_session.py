@@ -12,7 +12,7 @@ import pytest
 from tests.support.credit import CSV, FRAME, POLICY, ROWS, credit_model, publish_model
 from tests.support.processes import free_port
 from whytree.service import cli
-from whytree.service.cli.output import write_whole
+from whytree.service.cli.output import write_atomically
 from whytree.service.client import connection
 
 HOSTILE = "[bold red]x[/nothing]\x1b]0;title\x07\x9b2J"
@@ -139,7 +139,7 @@ def test_a_closed_pipe_is_not_taken_for_finished_work():
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "w") as pipe, redirect_stdout(pipe), pytest.raises(SystemExit) as ending:
-        write_whole(None, [b"row"])
+        write_atomically(None, [b"row"])
     assert ending.value.code == 141
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import whytree
-from tests.support.api import eventually
+from tests.support.api import eventually, serving
 from tests.support.credit import FRAME, ROWS, publish_model
 from tests.support.databases import ADMIN_KEY
 from whytree import ApiError, Client, JobError, NoAnswerError, ParameterError, TreeClassifier
@@ -21,6 +21,7 @@ from whytree.core.model import artifact
 from whytree.service.client import connection
 from whytree.service.client.batching import Batch, BatchSender
 from whytree.service.client.discovery import announced
+from whytree.service.infra.limits import Limits
 from whytree.service.schemas.decisions import RefusedRow
 from whytree.service.schemas.problem import Problem
 
@@ -107,11 +108,15 @@ def test_a_long_frame_goes_in_batches_and_comes_back_in_pages(client, model):
     assert [decision.id for decision in found] == [answer.id for answer in answers]
 
 
-def test_a_batch_above_the_servers_limit_is_split(client, working_api, model, monkeypatch):
-    recorder = working_api.service.recorder
-    monkeypatch.setattr(recorder, "_limits", recorder._limits.model_copy(update={"batch_rows": 3}))
-    answers = client.predict_batch(model, ROWS[:10], references=range(10))
-    assert [client.decision(answer.id).reference for answer in answers] == list("0123456789")
+def test_a_batch_above_the_servers_limit_is_split(sqlite, name):
+    with (
+        sqlite.database() as settings,
+        serving(settings.model_copy(update={"limits": Limits(batch_rows=3)})) as api,
+        Client(api.url, ADMIN_KEY) as client,
+    ):
+        publish_model(api.service.db, name=name)
+        answers = client.predict_batch(name, ROWS[:10], references=range(10))
+        assert [client.decision(answer.id).reference for answer in answers] == list("0123456789")
 
 
 def test_the_server_decides_a_batch_while_the_last_is_taken(client, model):

@@ -58,7 +58,7 @@ def test_a_zipped_file_is_not_called_a_damaged_workbook():
     assert "zip archive" in refused(content.getvalue(), "unreadable_file")
 
 
-def test_a_stray_row_can_be_skipped_in_every_format():
+def test_an_invalid_row_can_be_skipped_in_every_format():
     table = pl.DataFrame({"x": ["1", "oops", "3"]})
     for content in (table.write_json(), table.write_ndjson(), parquet(table)):
         assert " 2: 'oops'" in refused(content, "not_a_number")

@@ -167,6 +167,6 @@ def test_a_late_cell_counts_as_much_as_an_early_one(small_chunks, early, late, e
 
 
 @pytest.mark.parametrize("word", ["oops", "inf", "1e999"])
-def test_a_late_stray_is_found_on_its_line(small_chunks, word):
+def test_a_late_invalid_cell_is_found_on_its_line(small_chunks, word):
     content = 'x,y\n0.5,"two\nlines"\n\n' + "0.5,a\n" * 60 + f"{word},a\n"
     assert f"line 65: '{word}'" in refused(content, "not_a_number")

@@ -17,7 +17,7 @@ from tests.service.reading.files import read
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import read_table
 
-PIECES = [
+FRAGMENTS = [
     *"019.,;-+eE%$()/: \t\"'\n\0\ufeffé٣*^",
     *("NA", "true", "inf", "1e999", "9" * 30, "2026-02-30", "01/02/2026", "T23:59:60Z", "Total"),
 ]
@@ -41,7 +41,7 @@ def reads(tmp_path):
 
 
 def odd_text(rng):
-    return "".join(rng.choices(PIECES, k=rng.randint(0, 3)))
+    return "".join(rng.choices(FRAGMENTS, k=rng.randint(0, 3)))
 
 
 def odd_rows(rng, odd):

@@ -129,7 +129,7 @@ def test_commas_between_fields_speak_for_decimal_points():
         (["a\0b"], "nul_character", "line 2"),
     ],
 )
-def test_a_stray_is_reported_with_its_line(cells, code, where):
+def test_an_invalid_cell_is_reported_with_its_line(cells, code, where):
     assert f"Column 'x', {where}" in refused(one_column(*cells), code)
 
 
