@@ -16,20 +16,9 @@ import typer
 from whytree.service.cli import display
 from whytree.service.cli.errors import ExitStatus
 from whytree.service.cli.jobs import watching
-from whytree.service.cli.options import (
-    DataDir,
-    Json,
-    Limit,
-    Output,
-    Since,
-    Until,
-    Url,
-    connect,
-    load_settings,
-    with_client,
-)
+from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
 from whytree.service.cli.output import write_atomically
-from whytree.service.cli.serving import existing_database
+from whytree.service.cli.serving import DataDir, existing_database
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
@@ -86,7 +75,7 @@ def verify(
         with connect(url, data_dir) as client, watching() as watch:
             found = client.verify(receipts, watch)
     else:
-        with existing_database(load_settings(data_dir)) as db:
+        with existing_database(data_dir) as db:
             found = verify_database(db, receipts)
     if found.head is None:
         verdict = f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
@@ -147,5 +136,5 @@ def _exported(url: str | None, data_dir: Path | None) -> Iterator[bytes]:
         with connect(url, data_dir) as client:
             yield from client.export_log()
     else:
-        with existing_database(load_settings(data_dir)) as db:
+        with existing_database(data_dir) as db:
             yield from json_lines(db)

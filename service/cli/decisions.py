@@ -1,7 +1,5 @@
 """`whytree decisions`: find past decisions, and record what followed them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,18 +18,17 @@ DecisionId = Annotated[str, typer.Argument(metavar="ID", help="The decision's id
 
 
 @option_group
-@contextmanager
 def _with_filters(
     model: Annotated[str | None, typer.Option(help="Made by this model.")] = None,
     version: Annotated[int | None, typer.Option(help="Made by this version.")] = None,
     reference: Annotated[str | None, typer.Option(help="About this case or person.")] = None,
     decision: Annotated[str | None, typer.Option(help="As first given, such as decline.")] = None,
     actor: Annotated[str | None, typer.Option(help="Asked for with a key of this name.")] = None,
-    fallback: Annotated[bool | None, typer.Option(help="Whether the walk stopped short.")] = None,
+    fallback: Annotated[bool | None, typer.Option(help="Whether it got the fallback.")] = None,
     since: Since = None,
     until: Until = None,
-) -> Iterator[dict[str, Any]]:
-    yield dict(locals())
+) -> dict[str, Any]:
+    return dict(locals())
 
 
 @app.command("list")

@@ -14,14 +14,21 @@ class ExitStatus(IntEnum):
 
 def explain(error: Exception) -> str | None:
     """A message for the user, or None if the error is a bug and needs its traceback."""
+    from pydantic import ValidationError
+    from pydantic_settings import SettingsError
+
     from whytree.core.errors import WhytreeError
     from whytree.service.schemas.problem import Problem
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    if isinstance(error, Problem | WhytreeError | OSError):
+    if isinstance(error, Problem | WhytreeError | OSError | SettingsError):
         return str(error)
-    return _explain_setup(error)
+    if isinstance(error, ValidationError) and error.title == "Settings":
+        first = error.errors()[0]
+        name = "__".join(map(str, first["loc"])).upper()
+        return f"WHYTREE_{name}: {first['msg'].removeprefix('Value error, ')}"
+    return _explain_database(error)
 
 
 def status_of(error: Exception) -> ExitStatus:
@@ -35,19 +42,6 @@ def status_of(error: Exception) -> ExitStatus:
         return ExitStatus.NOT_ALLOWED
     is_transient = error.status == 429 or error.status >= 500
     return ExitStatus.UNAVAILABLE if is_transient else ExitStatus.REFUSED
-
-
-def _explain_setup(error: Exception) -> str | None:
-    from pydantic import ValidationError
-    from pydantic_settings import SettingsError
-
-    if isinstance(error, SettingsError):
-        return str(error)
-    if isinstance(error, ValidationError) and error.title == "Settings":
-        first = error.errors()[0]
-        name = "__".join(map(str, first["loc"])).upper()
-        return f"WHYTREE_{name}: {first['msg'].removeprefix('Value error, ')}"
-    return _explain_database(error)
 
 
 def _explain_database(error: Exception) -> str | None:

@@ -3,8 +3,8 @@
 import inspect
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +12,6 @@ import typer
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
-    from whytree.service.infra.settings import Settings
     from whytree.service.schemas.datasets import ReadOptions
 
 Command = Callable[..., None]
@@ -27,24 +26,24 @@ Output = Annotated[
 ]
 Since = Annotated[str | None, typer.Option(help="A date or time, inclusive. UTC by default.")]
 Until = Annotated[str | None, typer.Option(help="A date or time, exclusive.")]
-Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
-DataDir = Annotated[
-    Path | None,
-    typer.Option(help="Holds the SQLite database and the first key.", show_default=".whytree"),
+AcceptNewInputs = Annotated[
+    bool, typer.Option("--accept-new-inputs", help="Even if callers must send other inputs.")
 ]
+Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 
 
 def option_group(
-    supply: Callable[..., AbstractContextManager[Any]],
+    supply: Callable[..., Any],
 ) -> Callable[[Command], Command]:
-    """A decorator that swaps a command's first parameter for the options of `supply`."""
+    """A decorator: a command gains the options of `supply`, and gets its result first."""
     added = inspect.signature(supply).parameters
 
     def decorate(command: Command) -> Command:
         _, *own = inspect.signature(command).parameters.values()
 
         def run(*supplied: Any, **options: Any) -> None:
-            with supply(**{name: options.pop(name) for name in added}) as value:
+            value = supply(**{name: options.pop(name) for name in added})
+            with value if isinstance(value, AbstractContextManager) else nullcontext():
                 command(value, *supplied, **options)
 
         parameters = [*own, *added.values()]
@@ -81,21 +80,11 @@ def connect(
 with_client = option_group(connect)
 
 
-def load_settings(data_dir: Path | None) -> "Settings":
-    """The folder is put in the environment, so that child processes get the same settings."""
-    from whytree.service.infra.settings import Settings
-
-    if data_dir is not None:
-        os.environ["WHYTREE_DATA_DIR"] = str(data_dir)
-    return Settings()
-
-
 def _of_file(help: str, metavar: str | None = None) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading the file")
 
 
 @option_group
-@contextmanager
 def with_reader(
     types: Annotated[
         list[str] | None, _of_file("number, category, boolean or date.", "COLUMN:TYPE")
@@ -114,7 +103,7 @@ def with_reader(
     encoding: Annotated[str | None, _of_file("Such as cp1250.")] = None,
     sheet: Annotated[str | None, _of_file("A workbook's sheet.")] = None,
     format: Annotated[str | None, _of_file("csv, xlsx, parquet, json or jsonl.")] = None,
-) -> Iterator["ReadOptions"]:
+) -> "ReadOptions":
     given = {name: value for name, value in locals().items() if value is not None}
 
     from pydantic import ValidationError
@@ -122,13 +111,12 @@ def with_reader(
     from whytree.service.schemas.datasets import UploadQuery
 
     try:
-        options = UploadQuery(**given).read_options()
+        return UploadQuery(**given).read_options()
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
         forms = {"types": "give COLUMN:TYPE, as in zip:category", "formats": "give COLUMN:FORMAT"}
         raise typer.BadParameter(forms.get(name, first["msg"]), param_hint=flag(name)) from None
-    yield options
 
 
 def flag(name: str) -> str:

@@ -1,16 +1,20 @@
 """The input of `whytree predict`: a file's rows, as batches of requests to a model."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import orjson
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from whytree.core.data.features import Feature, quoted
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import DataError
-from whytree.service.client.batching import BATCH_ROWS
+from whytree.service.client import ApiError, Client
+from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
 from whytree.service.datasets.reading import decoding, header
 from whytree.service.datasets.reading.chunked import ChunkedReader, ParsedColumn
 from whytree.service.datasets.reading.raw_table import RawTable
@@ -40,17 +44,6 @@ class InputBatch(NamedTuple):
     unsent: dict[int, RowResult]
     """By position, the results of the rows that the server is not to see."""
 
-    def to_send(self, items: list[Any]) -> list[Any]:
-        """The rows or the references, without those that are `unsent`."""
-        return [item for at, item in enumerate(items) if at not in self.unsent]
-
-    def results(self, answers: list[RowResult]) -> list[RowResult]:
-        """One for each row, given the server's for those that were sent."""
-        sent = iter(answers)
-        return [
-            self.unsent[at] if at in self.unsent else next(sent) for at in range(len(self.rows))
-        ]
-
 
 class InputFile:
     """Call `check` first. It reads the whole file, so that a bad one has nothing recorded."""
@@ -68,10 +61,35 @@ class InputFile:
             types = self._match_columns(version)
             self.reader.check(types, self._sent, filter(None, [self._reference]))
 
-    def __iter__(self) -> Iterator[InputBatch]:
-        for chunk, columns in self.reader:
-            for start in range(0, chunk.frame.height, BATCH_ROWS):
-                yield self._batch(chunk, columns, start)
+    def decide(
+        self,
+        client: Client,
+        model: str,
+        version: str,
+        key_at: Callable[[int], str],
+        write: Callable[[InputBatch, list[RowResult]], None],
+    ) -> None:
+        """Send every row, and `write` each batch with one result for each of its rows."""
+        unanswered: deque[InputBatch] = deque()
+
+        def requests() -> Iterator[Batch]:
+            done = 0
+            for chunk, columns in self.reader:
+                for start in range(0, chunk.frame.height, BATCH_ROWS):
+                    unanswered.append(batch := self._batch(chunk, columns, start))
+                    sent = [at for at in range(len(batch.rows)) if at not in batch.unsent]
+                    rows = [batch.rows[at] for at in sent]
+                    yield Batch(rows, [batch.references[at] for at in sent], key_at(done))
+                    done += len(batch.rows)
+
+        def take(results: list[RowResult]) -> None:
+            batch = unanswered.popleft()
+            for at in sorted(batch.unsent):
+                results.insert(at, batch.unsent[at])
+            write(batch, results)
+
+        sender = BatchSender(client, model, version, lambda body: orjson.loads(body)["results"])
+        sender.send(requests(), take)
 
     def _match_columns(self, version: Version) -> dict[str, Kind]:
         """Find the columns to send, and return the type of every column."""
@@ -143,6 +161,17 @@ class InputFile:
         else:
             detail = f"{name!r} holds {quoted(text)}, unlike the rest of its column."
             batch.unsent[at] = {"error": {"detail": detail}}
+
+
+def monitored_types(client: Client, version: Version) -> dict[str, Kind]:
+    """The types of the monitored columns. Without the training dataset, they go as text."""
+    inputs = {feature.name for feature in version.features}
+    kinds: dict[str, Kind] = {n: "category" for n in version.recipe.monitor if n not in inputs}
+    if kinds and version.dataset_id:
+        with suppress(ApiError):
+            columns = client.dataset(version.dataset_id).columns
+            kinds |= {column.name: column.type for column in columns if column.name in kinds}
+    return kinds
 
 
 def _is_refused(text: str, kind: Kind) -> bool:

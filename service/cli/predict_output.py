@@ -1,5 +1,6 @@
 """The output of `whytree predict`: the input's columns as they were, and then the answers."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,9 @@ import polars as pl
 import typer
 
 from whytree.core.data.features import text_of
+from whytree.service.cli import display
 from whytree.service.cli.output import destination
-from whytree.service.cli.predict_input import RowResult
+from whytree.service.cli.predict_input import InputBatch, RowResult
 from whytree.service.datasets.reading.chunked import ChunkedReader
 from whytree.service.infra.spreadsheet import without_formulas
 from whytree.service.schemas.registry import Version
@@ -19,6 +21,7 @@ from whytree.service.schemas.registry import Version
 FORMATS = {"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv"}
 FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 MOST_CONTRIBUTIONS = 5
+MOST_REFUSALS_SHOWN = 10
 
 
 @contextmanager
@@ -100,6 +103,51 @@ class ResultWriter:
             include_header=False, separator=self._separator, decimal_comma=self._decimal_comma
         )
         self._file.write(text.encode())
+
+
+class Summary:
+    """The totals that are printed at the end of a run."""
+
+    def __init__(self) -> None:
+        self.written = self.rows = self.refused = self._fallbacks = 0
+        self._decisions: Counter[str] = Counter()
+        self._versions: Counter[int] = Counter()
+        self._refusals: list[str] = []
+        self._receipt: str | None = None
+
+    def add(self, batch: InputBatch, answers: list[RowResult]) -> None:
+        decided = [answer for answer in answers if "id" in answer]
+        refusals = [
+            f"{batch.place.title()} {line}: {answer['error']['detail']}"
+            for line, answer in zip(batch.lines, answers, strict=True)
+            if "error" in answer
+        ]
+        self.written += len(answers)
+        self.rows += len(decided) + len(refusals)
+        self.refused += len(refusals)
+        self._refusals = (self._refusals + refusals)[:MOST_REFUSALS_SHOWN]
+        self._decisions.update(each["decision"] for each in decided if each["decision"] is not None)
+        self._versions.update(each["version"] for each in decided)
+        self._fallbacks += sum(each["fallback"] for each in decided)
+        if decided:
+            self._receipt = "{seq}:{hash}".format(**decided[-1]["audit"])
+
+    def show(self, as_json: bool) -> None:
+        if as_json:
+            counts = {"rows": self.rows, "refused": self.refused, "fallbacks": self._fallbacks}
+            mixes = {"decisions": dict(self._decisions), "versions": list(self._versions)}
+            return display.show_json(counts | mixes | {"receipt": self._receipt})
+        for refusal in self._refusals:
+            display.print_err(refusal)
+        mix = ", ".join(f"{count:,} {name}" for name, count in self._decisions.most_common(10))
+        lines = [f"Decided {self.rows - self.refused:,} of {self.rows:,} rows{mix and ': '}{mix}."]
+        if self.refused:
+            lines.append(f"Refused: {self.refused:,}. The output gives each row's error.")
+        if self._fallbacks:
+            lines.append(f"Fallbacks: {self._fallbacks:,}. They hold a value new to the model.")
+        if len(self._versions) > 1:
+            lines.append(f"The alias moved meanwhile. Versions {list(self._versions)} answered.")
+        return display.print_err("\n".join(lines))
 
 
 def _answer_types(version: Version) -> dict[str, Any]:

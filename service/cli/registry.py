@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.options import Json, ModelName, Output, VersionRef, json_file, with_client
+from whytree.service.cli.options import (
+    AcceptNewInputs,
+    Json,
+    ModelName,
+    Output,
+    VersionRef,
+    json_file,
+    option_group,
+    with_client,
+)
 from whytree.service.cli.output import write_atomically
-from whytree.service.cli.report import show_quality, show_version
-from whytree.service.cli.training import AcceptNewInputs, announce
+from whytree.service.cli.report import announce, show_quality, show_version
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
@@ -163,35 +171,35 @@ def policy(
     announce(client.with_policy(model, json_file(file, "FILE"), version), as_json)
 
 
+@option_group
+def _with_move_options(
+    expected: Expected = None, reason: Reason = None, accept_new_inputs: AcceptNewInputs = False
+) -> dict[str, Any]:
+    options = {"reason": reason, "accept_new_inputs": accept_new_inputs}
+    return options if expected is None else options | {"expected": expected}
+
+
 @with_client
+@_with_move_options
 def promote(
+    options: dict[str, Any],
     client: "Client",
     model: ModelName,
     version: VersionArgument,
     alias: Annotated[str, typer.Option(help="Such as challenger.")] = "live",
-    expected: Expected = None,
-    reason: Reason = None,
-    accept_new_inputs: AcceptNewInputs = False,
     as_json: Json = False,
 ) -> None:
     """Make a version live, or point another alias at it."""
-    options = _move_options(expected, reason, accept_new_inputs)
     _show_move(client.promote(model, version, alias, **options), as_json)
 
 
 @with_client
+@_with_move_options
 def rollback(
-    client: "Client",
-    model: ModelName,
-    expected: Expected = None,
-    reason: Reason = None,
-    accept_new_inputs: AcceptNewInputs = False,
-    as_json: Json = False,
+    options: dict[str, Any], client: "Client", model: ModelName, as_json: Json = False
 ) -> None:
     """Undo the last promotion."""
-    _show_move(
-        client.rollback(model, **_move_options(expected, reason, accept_new_inputs)), as_json
-    )
+    _show_move(client.rollback(model, **options), as_json)
 
 
 @with_client
@@ -208,13 +216,6 @@ def resume(
 ) -> None:
     """Let a suspended model decide again."""
     display.show(client.resume(model, reason), as_json, f"{model} is deciding.")
-
-
-def _move_options(
-    expected: int | None, reason: str | None, accept_new_inputs: bool
-) -> dict[str, Any]:
-    options = {"reason": reason, "accept_new_inputs": accept_new_inputs}
-    return options if expected is None else options | {"expected": expected}
 
 
 def _show_move(move: "AliasMove", as_json: bool) -> None:

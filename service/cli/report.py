@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from whytree.service.cli.display import say, show_notices, show_table
+from whytree.service.cli.display import say, show, show_notices, show_table
 
 if TYPE_CHECKING:
     from whytree.core.report.types import Report
@@ -30,6 +30,12 @@ def show_version(client: "Client", version: "Version") -> None:
         say()
         show_table(["feature", "importance"], ranked)
     show_notices(version.notices)
+
+
+def announce(version: "Version", as_json: bool) -> None:
+    made = f"Version {version.version} of {version.model} has {version.leaves:,} leaves"
+    promote = f". To make it live: whytree promote {version.model} {version.version}"
+    show(version, as_json, made + (", and is live." if "live" in version.aliases else promote))
 
 
 def show_quality(columns: Mapping[str, Any]) -> None:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.options import DataDir, load_settings
 from whytree.service.cli.output import destination
 from whytree.service.infra.process_log import LOGGING
 from whytree.service.schemas.problem import Problem
@@ -25,6 +24,10 @@ if TYPE_CHECKING:
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
+DataDir = Annotated[
+    Path | None,
+    typer.Option(help="Holds the SQLite database and the first key.", show_default=".whytree"),
+]
 
 
 def serve(
@@ -38,7 +41,7 @@ def serve(
     from whytree.service import server
     from whytree.service.client.discovery import announced
 
-    settings, port = load_settings(data_dir), _free_port(host, port)
+    settings, port = _load_settings(data_dir), _free_port(host, port)
     _show_key(settings, server.prepare(settings))
     url = _local_url(host, port)
     typer.echo(f"whytree is starting on {url}. The API is described at {url}/docs.")
@@ -62,7 +65,7 @@ def demo(
         if port is not None:
             raise
         chosen = _free_port(LOOPBACK, 0)
-    failed = start_demo(load_settings(data_dir), _local_url(LOOPBACK, chosen))
+    failed = start_demo(_load_settings(data_dir), _local_url(LOOPBACK, chosen))
     serve(LOOPBACK, chosen, data_dir)
     raise typer.Exit(int(failed.is_set()))
 
@@ -75,7 +78,7 @@ def worker(
     from whytree.service.infra.ids import new_id
     from whytree.service.migrate import migrate
 
-    settings = load_settings(data_dir)
+    settings = _load_settings(data_dir)
     logging.config.dictConfig(LOGGING)
     # Before any library starts a thread: on Linux each thread has a priority of its own.
     os.nice(settings.worker_niceness)
@@ -96,7 +99,7 @@ def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this release's schema."""
     from whytree.service import migrate as migration
 
-    migration.migrate(load_settings(data_dir))
+    migration.migrate(_load_settings(data_dir))
     typer.echo("The database is up to date.")
 
 
@@ -108,7 +111,7 @@ def backup(
     from whytree.service.infra.backup import back_up
     from whytree.service.log import audit_log
 
-    with existing_database(load_settings(data_dir)) as db:
+    with existing_database(data_dir) as db:
         with db.read() as conn:
             head = audit_log.head(conn)
         if file.exists():  # it could be the database, or the last good backup
@@ -134,19 +137,17 @@ def _flush_folder(folder: Path) -> None:
 
 
 @contextmanager
-def existing_database(settings: "Settings") -> Iterator["Database"]:
+def existing_database(data_dir: Path | None) -> Iterator["Database"]:
     """Open the database without creating it: an empty one at a wrong path would verify."""
     from sqlalchemy import inspect
 
     from whytree.service.infra.database import Database
     from whytree.service.log.tables import records
 
+    url = (settings := _load_settings(data_dir)).url
     remedy = "Give --data-dir, or set WHYTREE_DATABASE_URL or WHYTREE_URL."
-    missing = Problem(404, "no_log", f"There is no audit log in {settings.url.database}. {remedy}")
-    if (
-        settings.url.get_backend_name() == "sqlite"
-        and not Path(settings.url.database or "").exists()
-    ):
+    missing = Problem(404, "no_log", f"There is no audit log in {url.database}. {remedy}")
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
         raise missing
     with closing(Database(settings)) as db:
         if not inspect(db.reader).has_table(records.name):
@@ -168,6 +169,15 @@ def _free_port(host: str, port: int) -> int:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
         raise OSError(f"Cannot listen on {host}:{port}: {reason}. See --host and --port.") from None
+
+
+def _load_settings(data_dir: Path | None) -> "Settings":
+    """The folder is put in the environment, so that child processes get the same settings."""
+    from whytree.service.infra.settings import Settings
+
+    if data_dir is not None:
+        os.environ["WHYTREE_DATA_DIR"] = str(data_dir)
+    return Settings()
 
 
 def _show_key(settings: "Settings", new_key: str | None) -> None:

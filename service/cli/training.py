@@ -1,6 +1,7 @@
 """The commands that make a version from a table or from a model file."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,20 +11,21 @@ from whytree.service.cli import display
 from whytree.service.cli.jobs import watching
 from whytree.service.cli.options import (
     TABLE_HELP,
+    AcceptNewInputs,
     Json,
     ModelName,
     TableFile,
     json_file,
+    option_group,
     with_client,
     with_reader,
 )
-from whytree.service.cli.report import show_version
+from whytree.service.cli.report import announce, show_version
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
     from whytree.service.schemas.datasets import ReadOptions
     from whytree.service.schemas.jobs import Job
-    from whytree.service.schemas.registry import Version
 
 Algorithm = Annotated[str | None, typer.Option(help="cart, id3, c4.5, forest or boosting.")]
 Params = Annotated[
@@ -32,61 +34,74 @@ Params = Annotated[
 ]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column that is not to be a feature.")]
 Monitor = Annotated[list[str] | None, typer.Option(help="A column to compare groups by.")]
-PolicyFile = Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")]
 Validation = Annotated[Path | None, typer.Option(dir_okay=False, help="A table to measure on.")]
-Promote = Annotated[str, typer.Option(help="never, always or if_better.")]
-AcceptNewInputs = Annotated[
-    bool, typer.Option("--accept-new-inputs", help="Even if callers must send other inputs.")
-]
-DatasetName = Annotated[str | None, typer.Option(help="By default, the file's name.")]
+
+
+@dataclass
+class JobOptions:
+    """The options that `train` and `retrain` share."""
+
+    algorithm: Algorithm = None
+    params: Params = None
+    policy: Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")] = None
+    validation: Validation = None
+    promote: Annotated[str, typer.Option(help="never, always or if_better.")] = "never"
+    accept_new_inputs: AcceptNewInputs = False
+    dataset_name: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None
+
+    def request(self, **fields: Any) -> dict[str, Any]:
+        """A job's request, with only what was asked for."""
+        fields |= {"promote": self.promote, "accept_new_inputs": self.accept_new_inputs}
+        fields["params"] = dict(map(_parameter, self.params or ()))
+        if self.algorithm:
+            fields["params"]["algorithm"] = self.algorithm
+        asked = {name: value for name, value in fields.items() if value or value == ""}
+        return asked | ({"policy": json_file(self.policy, "--policy")} if self.policy else {})
+
+    def upload(self, client: "Client", reading: "ReadOptions", file: Path | None) -> dict[str, str]:
+        """Upload the tables, and return the request's fields that name them."""
+        ids = {}
+        if file:
+            name = self.dataset_name or display.escaped(file.stem)
+            ids["dataset_id"] = _upload(client, file, name, reading)
+        if self.validation:  # unnamed, or a schedule might train on it; line numbers are FILE's
+            reading = reading.model_copy(update={"skip_lines": [], "keep_lines": []})
+            ids["validation_dataset_id"] = _upload(client, self.validation, None, reading)
+        return ids
 
 
 @with_client
 @with_reader
+@option_group(JobOptions)
 def train(
+    job: JobOptions,
     reading: "ReadOptions",
     client: "Client",
     model: ModelName,
     file: TableFile,
     target: Annotated[str, typer.Option(help="The column to predict.")],
     task: Annotated[str | None, typer.Option(help="classification or regression.")] = None,
-    algorithm: Algorithm = None,
-    params: Params = None,
     ignore: Ignore = None,
     monitor: Monitor = None,
     weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
-    policy: PolicyFile = None,
-    validation: Validation = None,
     compare_ensembles: Annotated[
         bool, typer.Option("--compare-ensembles", help="Also measure a forest and boosting.")
     ] = False,
-    promote: Promote = "never",
-    accept_new_inputs: AcceptNewInputs = False,
-    dataset_name: DatasetName = None,
     as_json: Json = False,
 ) -> None:
     """Upload a table, train a version on it, and print the tree and its report."""
-    fields = _job_request(
-        algorithm,
-        params,
-        policy,
-        target=target,
-        task=task,
-        ignore=ignore,
-        monitor=monitor,
-        weight=weight,
-        compare_ensembles=compare_ensembles,
-        promote=promote,
-        accept_new_inputs=accept_new_inputs,
-    )
+    columns = {"target": target, "ignore": ignore, "monitor": monitor, "weight": weight}
+    fields = job.request(**columns, task=task, compare_ensembles=compare_ensembles)
     _check_request(fields)
-    fields |= _uploaded(client, reading, file, dataset_name, validation)
+    fields |= job.upload(client, reading, file)
     _wait_and_show(client, model, client.start_training(model, **fields), as_json)
 
 
 @with_client
 @with_reader
+@option_group(JobOptions)
 def retrain(
+    job: JobOptions,
     reading: "ReadOptions",
     client: "Client",
     model: ModelName,
@@ -94,22 +109,13 @@ def retrain(
     include_outcomes: Annotated[
         bool | None, typer.Option(help="Add the decided rows that have an outcome.")
     ] = None,
-    algorithm: Algorithm = None,
-    params: Params = None,
-    policy: PolicyFile = None,
-    validation: Validation = None,
-    promote: Promote = "never",
-    accept_new_inputs: AcceptNewInputs = False,
-    dataset_name: DatasetName = None,
     as_json: Json = False,
 ) -> None:
     """Train by the live version's recipe, on a new table or else on its own."""
-    fields = _job_request(
-        algorithm, params, policy, promote=promote, accept_new_inputs=accept_new_inputs
-    )
+    fields = job.request()
     if include_outcomes is not None:
         fields["include_outcomes"] = include_outcomes
-    fields |= _uploaded(client, reading, file, dataset_name, validation)
+    fields |= job.upload(client, reading, file)
     _wait_and_show(client, model, client.start_retraining(model, **fields), as_json)
 
 
@@ -123,25 +129,6 @@ def publish(
 ) -> None:
     """Make a version of a model that was fitted elsewhere."""
     announce(client.publish(model, file, source), as_json)
-
-
-def announce(version: "Version", as_json: bool) -> None:
-    made = f"Version {version.version} of {version.model} has {version.leaves:,} leaves"
-    promote = f". To make it live: whytree promote {version.model} {version.version}"
-    display.show(
-        version, as_json, made + (", and is live." if "live" in version.aliases else promote)
-    )
-
-
-def _job_request(
-    algorithm: str | None, params: list[str] | None, policy: Path | None, **fields: Any
-) -> dict[str, Any]:
-    """A job's request, with only what was asked for."""
-    fields["params"] = dict(map(_parameter, params or ()))
-    if algorithm:
-        fields["params"]["algorithm"] = algorithm
-    asked = {name: value for name, value in fields.items() if value or value == ""}
-    return asked | ({"policy": json_file(policy, "--policy")} if policy else {})
 
 
 def _parameter(text: str) -> tuple[str, Any]:
@@ -161,24 +148,6 @@ def _check_request(fields: dict[str, Any]) -> None:
 
     Parameters.of(fields.get("params", {}))
     Policy.of(fields.get("policy"))
-
-
-def _uploaded(
-    client: "Client",
-    reading: "ReadOptions",
-    file: Path | None,
-    name: str | None,
-    validation: Path | None,
-) -> dict[str, str]:
-    ids = {}
-    if file:
-        ids["dataset_id"] = _upload(client, file, name or display.escaped(file.stem), reading)
-    if validation:  # it gets no name, or a schedule might train on it
-        lines: dict[str, Any] = {"skip_lines": [], "keep_lines": []}  # these are the other file's
-        ids["validation_dataset_id"] = _upload(
-            client, validation, None, reading.model_copy(update=lines)
-        )
-    return ids
 
 
 def _upload(client: "Client", file: Path, name: str | None, reading: "ReadOptions") -> str:

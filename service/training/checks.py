@@ -9,7 +9,7 @@ from whytree.core.data.sources import missing_rows, open_column
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn import targets
 from whytree.core.learn.parameters import Parameters
-from whytree.service.datasets.reading import match_name
+from whytree.service.datasets.reading.header import match_name
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.training import Recipe, TrainingPlan

@@ -6,7 +6,6 @@ UTC) and String. What cannot be read, or can be read in two ways, raises a DataE
 `chunked` applies the same rules to a file of any length, in constant memory.
 """
 
-from whytree.service.datasets.reading.header import match_name
 from whytree.service.datasets.reading.reader import (
     ParsedTable,
     append_rows,
@@ -16,12 +15,4 @@ from whytree.service.datasets.reading.reader import (
     read_table,
 )
 
-__all__ = [
-    "ParsedTable",
-    "append_rows",
-    "conform",
-    "frame_from_rows",
-    "match_name",
-    "read_file",
-    "read_table",
-]
+__all__ = ["ParsedTable", "append_rows", "conform", "frame_from_rows", "read_file", "read_table"]

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -28,14 +28,6 @@ from whytree.service.schemas.datasets import DecimalMark, ReadOptions
 FIRST_CHUNK_CHARACTERS = 1 << 20
 CHUNK_CHARACTERS = 8 << 20
 END_OF_FILE = "\x1a"  # as DOS and mainframe transfers leave it
-
-
-class _Chunk(NamedTuple):
-    frame: pl.DataFrame
-    lines: pl.Series
-    next_line: int
-    empty_lines: frozenset[int] = frozenset()
-    """If blank rows are kept: the lines that are empty, without even separators."""
 
 
 def read_delimited(
@@ -82,14 +74,15 @@ def read_delimited_chunks(
     text: IO[str], layout: Layout, options: ReadOptions
 ) -> Iterator[RawTable]:
     """Every cell as text. Blank rows stay, except those that pad the end of the file."""
-    held = _Chunk(pl.DataFrame(), pl.Series(dtype=pl.Int64), 0)
+    held = None  # the blank rows that ended the last chunk
     for chunk in _read_chunks(text, layout, options.skip_lines, {}, keep_blank=True):
-        frame = held.frame.vstack(chunk.frame) if held.frame.height else chunk.frame
-        lines, empty = pl.concat([held.lines, chunk.lines]), held.empty_lines | chunk.empty_lines
-        filled = (~is_blank(frame)).arg_true()
-        end = filled[-1] + 1 if filled.len() else 0
-        yield replace(_raw_table(frame[:end], lines[:end], layout), empty_lines=empty)
-        held = _Chunk(frame[end:], lines[end:], chunk.next_line, empty.intersection(lines[end:]))
+        if held is not None and held.lines.len():
+            chunk.frame = held.frame.vstack(chunk.frame)
+            chunk.lines = pl.concat([held.lines, chunk.lines])
+            chunk.empty_lines |= held.empty_lines.intersection(held.lines)
+        is_padding = is_blank(chunk.frame).cast(pl.Int8).cum_min(reverse=True) == 1
+        held = chunk.where(is_padding)
+        yield chunk.where(~is_padding)
 
 
 def _raw_table(frame: pl.DataFrame, lines: pl.Series, layout: Layout) -> RawTable:
@@ -150,7 +143,7 @@ def _read_chunks(
     skipped: Collection[int],
     types: Mapping[str, pl.DataType],
     keep_blank: bool = False,
-) -> Iterator[_Chunk]:
+) -> Iterator[RawTable]:
     """Chunks of rows, without the `skipped` lines.
 
     The caller may change `types` between chunks. A column comes as text if it is not listed, or if
@@ -162,21 +155,17 @@ def _read_chunks(
     line, size = layout.first_line, FIRST_CHUNK_CHARACTERS
     while content := text.read(size):
         content = (content + read_line(text)).removesuffix(END_OF_FILE)
-        chunk = _parse_with_polars(content, layout, line, types)
-        chunk = chunk or _parse_with_csv(content, text, layout, line, skipped, keep_blank)
+        parsed = _parse_with_polars(content, layout, line, types)
+        chunk, line = parsed or _parse_with_csv(content, text, layout, line, skipped, keep_blank)
         is_kept = ~chunk.lines.is_in(list(skipped))
-        if not keep_blank:
-            is_kept &= ~is_blank(chunk.frame)
-        if not is_kept.all():
-            frame, lines = chunk.frame.filter(is_kept), chunk.lines.filter(is_kept)
-            chunk = chunk._replace(frame=frame, lines=lines)
-        yield chunk
-        line, size = chunk.next_line, CHUNK_CHARACTERS
+        yield chunk.where(is_kept if keep_blank else is_kept & ~is_blank(chunk.frame))
+        size = CHUNK_CHARACTERS
 
 
 def _parse_with_polars(
     content: str, layout: Layout, line: int, types: Mapping[str, pl.DataType]
-) -> _Chunk | None:
+) -> tuple[RawTable, int] | None:
+    """The rows and the number of the next line, or None if polars cannot be trusted with them."""
     data = (content if content.endswith("\n") else content + "\n").encode()
     separator, quote = layout.dialect
     has_quotes = quote in content
@@ -195,7 +184,7 @@ def _parse_with_polars(
         return None
     if frame.width > layout.header_fields and not is_blank(frame[:, layout.header_fields :]).all():
         return None
-    return _Chunk(frame, heights.cum_sum() - heights + line, line + lines)
+    return _raw_table(frame, heights.cum_sum() - heights + line, layout), line + lines
 
 
 def _read_csv(data: bytes, layout: Layout, types: Mapping[str, pl.DataType]) -> pl.DataFrame | None:
@@ -225,11 +214,11 @@ def _parse_with_csv(
     line: int,
     skipped: Collection[int],
     keep_blank: bool,
-) -> _Chunk:
+) -> tuple[RawTable, int]:
     """If the chunk ends inside a quoted field, this reads on into `rest` to finish the row."""
     end = line + content.count("\n") + (not content.endswith("\n"))
     if not (keep_blank or content.strip()):
-        return _chunk_of([], layout, end)
+        return _from_rows([], layout), end
     rows, empty_lines, blank = [], [], [""] * len(layout.names)
     for row, after in parse_rows(chain(io.StringIO(content), lines_of(rest)), layout.dialect, line):
         if any(map(str.strip, row.cells)) and row.line not in skipped:
@@ -240,13 +229,13 @@ def _parse_with_csv(
                 empty_lines.append(row.line)
         if after >= end:
             break
-    return _chunk_of(rows, layout, after)._replace(empty_lines=frozenset(empty_lines))
+    return replace(_from_rows(rows, layout), empty_lines=frozenset(empty_lines)), after
 
 
-def _chunk_of(rows: list[Row], layout: Layout, next_line: int) -> _Chunk:
+def _from_rows(rows: list[Row], layout: Layout) -> RawTable:
     schema = dict.fromkeys(layout.names, pl.String)
     frame = pl.DataFrame([row.cells for row in rows], schema=schema, orient="row")
-    return _Chunk(frame, pl.Series([row.line for row in rows], dtype=pl.Int64), next_line)
+    return _raw_table(frame, pl.Series([row.line for row in rows], dtype=pl.Int64), layout)
 
 
 def _padded(row: Row, layout: Layout) -> Row:

@@ -104,21 +104,12 @@ def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
     if fault and len(rows) < 2:
         raise fault
 
-    at = header.find_header(rows, options.header_line)
+    at, notices = header.checked_header(rows, options.header_line)
     names, below = rows[at], rows[at + 1 :]
-    if options.header_line is None:
-        header.check_header(names, below)
     fields = _usual_fields(names, below)
-    cells = (names.cells + [""] * fields)[:fields]
-    notices = header.title_notices(rows[:at], names)
-    return Layout(
-        Dialect(separator, quote),
-        header.column_names(cells),
-        names.width,
-        len(names.cells),
-        ends[at],
-        notices,
-    )
+    columns = header.column_names((names.cells + [""] * fields)[:fields])
+    dialect = Dialect(separator, quote)
+    return Layout(dialect, columns, names.width, len(names.cells), ends[at], notices)
 
 
 def _sample(

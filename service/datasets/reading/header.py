@@ -88,14 +88,21 @@ def _after_preamble(rows: Sequence[Row]) -> int | None:
     return gaps[0] if is_words and no_data_above and is_above_values(row, below) else None
 
 
-def check_header(header: Row, below: Sequence[Row]) -> None:
-    """Refuse a first line that is data like the rest."""
-    if _has_values(header, below) or _has_labels(header, below):
+def checked_header(rows: Sequence[Row], declared: int | None) -> tuple[int, list[Notice]]:
+    """`find_header`, with a notice if a title is left out. A first line of data is refused."""
+    at = find_header(rows, declared)
+    header, below = rows[at], rows[at + 1 :]
+    if declared is None and (_has_values(header, below) or _has_labels(header, below)):
         message = (
             f"Line {header.line} looks like data, not like column names: {listed(header.cells)}. "
             f"Add a line of names, or give `header_line={header.line}` if these are the names."
         )
         raise DataError(message, "no_header")
+    message = (
+        f"The names are on line {header.line}, and what is above was left out as a title. "
+        "If that is wrong, give `header_line`."
+    )
+    return at, [Notice(code="title_skipped", message=message)] if at else []
 
 
 def _has_values(header: Row, below: Sequence[Row]) -> bool:
@@ -118,14 +125,6 @@ def _has_labels(header: Row, below: Sequence[Row]) -> bool:
 
 def _is_next(first: str, second: str) -> bool:
     return float(second) == float(first) + 1
-
-
-def title_notices(titles: Sequence[Row], header: Row) -> list[Notice]:
-    message = (
-        f"The names are on line {header.line}, and what is above was left out as a title. "
-        "If that is wrong, give `header_line`."
-    )
-    return [Notice(code="title_skipped", message=message)] if titles else []
 
 
 def tidy_name(name: str) -> str:

@@ -50,7 +50,8 @@ class RawTable:
 
     def where(self, is_kept: pl.Series) -> "RawTable":
         """The rows for which `is_kept` is true."""
-        frame = self.frame.filter(is_kept) if self.frame.width else self.frame
+        drops_cells = self.frame.width and not is_kept.all()
+        frame = self.frame.filter(is_kept) if drops_cells else self.frame
         return replace(self, frame=frame, lines=self.lines.filter(is_kept))
 
     def refusal(self, column: str, wrong: pl.Series, code: str, reason: str) -> DataError:

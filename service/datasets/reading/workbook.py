@@ -51,9 +51,7 @@ def read_workbook(
     rows = _rows(sheet, options, size, limits)
     head = list(islice(rows, header.HEAD_ROWS))
     written = [header.Row(line, list(map(text_of, cells))) for line, cells in head]
-    at = header.find_header(written, options.header_line)
-    if options.header_line is None:
-        header.check_header(written[at], written[at + 1 :])
+    at, title_notices = header.checked_header(written, options.header_line)
     names = header.column_names(written[at].cells)
     body = dict(chain(head[at + 1 :], rows))
     if not body:
@@ -71,8 +69,7 @@ def read_workbook(
             dates.narrowed(cells) if cells.dtype == pl.Datetime else numbers.narrowed(cells)
             for cells in read.frame
         )
-    read.is_report = True
-    read.notices = notices + header.title_notices(written[:at], written[at])
+    read.is_report, read.notices = True, notices + title_notices
     return read
 
 
