@@ -8,7 +8,7 @@ from whytree.core.errors import ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator
 from whytree.core.model import artifact
-from whytree.core.report.assessing import assess
+from whytree.core.report.assessment import assess
 from whytree.core.report.types import Report
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from whytree.service.monitoring import endings
+from whytree.service.monitoring.aggregation import Gauge
 from whytree.service.monitoring.binning import Bin
-from whytree.service.monitoring.counting import Gauge
 from whytree.service.monitoring.tally import Tally
 from whytree.service.schemas.monitoring import DriftBin, DriftStatus, FeatureDrift, Stability
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from whytree.service.infra.database import Database
 from whytree.service.infra.weight import require_light
-from whytree.service.monitoring.blocks import Ledger
+from whytree.service.monitoring.aggregate_cache import Ledger
 from whytree.service.monitoring.report import Question, answer
 from whytree.service.registry import store
 from whytree.service.registry.catalog import Catalog

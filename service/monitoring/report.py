@@ -12,9 +12,9 @@ from whytree.core.report.types import Quality
 from whytree.service.infra.database import Database
 from whytree.service.log import search
 from whytree.service.monitoring import drift, segments
-from whytree.service.monitoring.blocks import Ledger
-from whytree.service.monitoring.counting import DAYS, TRAFFIC, Gauge
-from whytree.service.monitoring.scorecard import ALL, FEWEST_OUTCOMES
+from whytree.service.monitoring.aggregate_cache import Ledger
+from whytree.service.monitoring.aggregation import DAYS, TRAFFIC, Gauge
+from whytree.service.monitoring.live_metrics import ALL, FEWEST_OUTCOMES
 from whytree.service.monitoring.tally import Tally
 from whytree.service.registry import baselines
 from whytree.service.registry import store as registry

@@ -2,8 +2,8 @@
 
 import math
 
-from whytree.service.monitoring.counting import Gauge
-from whytree.service.monitoring.scorecard import FEWEST_OUTCOMES, Scorecard
+from whytree.service.monitoring.aggregation import Gauge
+from whytree.service.monitoring.live_metrics import FEWEST_OUTCOMES, Scorecard
 from whytree.service.monitoring.tally import Counts, Tally, named
 from whytree.service.schemas.monitoring import Group, GroupedColumn, LeafFigures, Segment, Share
 

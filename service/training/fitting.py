@@ -10,14 +10,14 @@ from whytree.core.learn.cart.candidates import with_candidates
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.report.assessing import assess
+from whytree.core.report.assessment import assess
 from whytree.service.datasets import store as datasets
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
-from whytree.service.monitoring.profiling import profile
+from whytree.service.monitoring.drift_baseline import profile
 from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
@@ -33,8 +33,8 @@ from whytree.service.training.columns import (
     with_categories,
     with_labels,
 )
-from whytree.service.training.judging import Contest, judge
-from whytree.service.training.recorded import Extended, with_outcomes
+from whytree.service.training.outcome_rows import Extended, with_outcomes
+from whytree.service.training.promotion_gate import Contest, judge
 
 
 def train(run: Run) -> Finish:

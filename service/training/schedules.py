@@ -25,7 +25,7 @@ from whytree.service.schemas.jobs import UNFINISHED, Job
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
 from whytree.service.training import access
-from whytree.service.training.recorded import has_outcomes_after
+from whytree.service.training.outcome_rows import has_outcomes_after
 from whytree.service.training.submission import live_order
 from whytree.service.training.tables import schedules
 

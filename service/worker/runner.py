@@ -40,8 +40,8 @@ def verify(run: Run) -> Finish:
 # By name, so that compiled code is loaded only by a job that needs it.
 HANDLERS: dict[JobKind, str] = {
     "train": "whytree.service.training.fitting:train",
-    "compare": "whytree.service.training.rescoring:compare",
-    "challenge": "whytree.service.monitoring.challenging:challenge",
+    "compare": "whytree.service.training.comparison_job:compare",
+    "challenge": "whytree.service.monitoring.challenge_job:challenge",
     "verify": f"{__name__}:verify",
 }
 

@@ -15,7 +15,7 @@ from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.predict.table import score
 from whytree.core.report import held_out
-from whytree.core.report.assessing import assess
+from whytree.core.report.assessment import assess
 from whytree.core.report.types import Report
 
 

@@ -14,8 +14,8 @@ from tests.support.processes import Server
 from whytree.service.decisions import recorder
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
-from whytree.service.monitoring import blocks
-from whytree.service.monitoring.counting import Gauge
+from whytree.service.monitoring import aggregate_cache
+from whytree.service.monitoring.aggregation import Gauge
 from whytree.service.monitoring.tables import tallies
 
 WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
@@ -81,7 +81,7 @@ def test_what_was_only_added_is_lost_in_a_failover_too(database, settings, monke
         desk.decide(headers=key)
         assert desk.decide(APPROVED, version="2")["decision"] == "review"
 
-        monkeypatch.setattr(blocks, "WORTH_SAVING", 1)
+        monkeypatch.setattr(aggregate_cache, "WORTH_SAVING", 1)
         monkeypatch.setattr(Gauge, "add_headers", count_and_fail_over)
         api.get(f"{desk.path}/monitoring")
         with api.service.db.read() as conn:

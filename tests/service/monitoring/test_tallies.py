@@ -10,15 +10,15 @@ from tests.service.decisions.loans import APPROVED, DECLINED, Desk
 from tests.service.monitoring.filling import fill_log
 from tests.service.monitoring.world import Lender, people
 from tests.support.api import body_of, serving
-from whytree.service.monitoring import blocks, counting, derived, monitor
+from whytree.service.monitoring import aggregate_cache, aggregation, derived, monitor
 from whytree.service.monitoring.tables import tallies
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(derived, "BLOCK", 32)
-    monkeypatch.setattr(blocks, "PAGE", 20)
-    monkeypatch.setattr(blocks, "WORTH_SAVING", 1)
+    monkeypatch.setattr(aggregate_cache, "PAGE", 20)
+    monkeypatch.setattr(aggregate_cache, "WORTH_SAVING", 1)
 
 
 def rounded(document):
@@ -58,8 +58,10 @@ def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api, mon
             act()
             report = lender.monitor()
         with monkeypatch.context() as patch:
-            count = blocks.Ledger._count
-            patch.setattr(blocks.Ledger, "_count", lambda *given, _=count: _(*given[:-1], None))
+            count = aggregate_cache.Ledger._count
+            patch.setattr(
+                aggregate_cache.Ledger, "_count", lambda *given, _=count: _(*given[:-1], None)
+            )
             assert rounded(report) == rounded(lender.monitor())
     assert len(stored_blocks(shared_api.service.db, lender.name)) > 4
 
@@ -68,7 +70,7 @@ def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api, mon
 @pytest.mark.parametrize("route", ["erasures", "outcome"])
 def test_what_happens_while_a_block_is_counted_is_not_lost(shared_api, monkeypatch, route):
     desk = Desk(shared_api)
-    decision, save = desk.decide(), blocks.Ledger._save
+    decision, save = desk.decide(), aggregate_cache.Ledger._save
 
     def overtaken(*arguments):
         if route == "erasures":
@@ -79,7 +81,7 @@ def test_what_happens_while_a_block_is_counted_is_not_lost(shared_api, monkeypat
         save(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(blocks.Ledger, "_save", overtaken)
+        patch.setattr(aggregate_cache.Ledger, "_save", overtaken)
         body_of(shared_api.get(f"{desk.path}/monitoring"))
     report = body_of(shared_api.get(f"{desk.path}/monitoring"))
     assert (report["erased"], report["outcomes"]["count"]) == (
@@ -92,9 +94,9 @@ def test_a_long_log_is_read_once_by_a_child_and_then_by_nobody(settings, monkeyp
     """Work is counted in decisions read. The second server stands for another replica."""
     monkeypatch.setattr(monitor, "MOST_RECORDS_READ_HERE", 500)
     read_here = []
-    add = counting.Gauge.add_decisions
+    add = aggregation.Gauge.add_decisions
     monkeypatch.setattr(
-        counting.Gauge, "add_decisions", lambda *a: (read_here.extend(a[-1]), add(*a))
+        aggregation.Gauge, "add_decisions", lambda *a: (read_here.extend(a[-1]), add(*a))
     )
     with serving(settings) as api, serving(settings) as replica:
         desk = Desk(api)
@@ -138,7 +140,7 @@ def test_memory_and_a_repeated_call_do_not_grow_with_the_decisions(sqlite):
             return peak, len(steps) + 10
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(blocks.Ledger, "has_more_than", lambda *_: False)
+            patch.setattr(aggregate_cache.Ledger, "has_more_than", lambda *_: False)
             short, long = costs(1500), costs(4500)
         assert long[0] < 1.3 * short[0]
         assert long[1] < 1.3 * short[1]

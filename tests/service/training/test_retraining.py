@@ -10,7 +10,7 @@ from tests.support.credit import POLICY
 from tests.support.databases import on_disk
 from tests.support.tables import fitted, loans
 from whytree.service.registry.store import find_version, load_model
-from whytree.service.training.judging import paired_gain, unseen
+from whytree.service.training.promotion_gate import paired_gain, unseen
 
 OLD = loans(300, seed=0, cut=0.5)
 SHIFTED = loans(400, seed=1, cut=0.2)

@@ -11,9 +11,9 @@ from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Model
-from whytree.core.report import measures
+from whytree.core.report import metrics
 from whytree.core.report.held_out import Answers, Validation, cross_validate, validate
-from whytree.core.report.suspicions import suspect_columns, suspect_validation
+from whytree.core.report.leakage import suspect_columns, suspect_validation
 from whytree.core.report.types import Method, Quality, Remark, Report, Rival
 from whytree.core.thread_pool import Progress, ThreadPool
 
@@ -106,7 +106,7 @@ def _assess(
     else:
         figures = _class_figures(model, training, answers, new_classes)
     figures["fallback_rate"] = np.average(answers.fallback, weights=answers.weights)
-    figures["decisions"] = measures.decision_shares(answers)
+    figures["decisions"] = metrics.decision_shares(answers)
     report = _report(model, method, len(answers.rows), folds, notices, **figures)
     return Assessment(report, answers.rows, answers.values)
 
@@ -129,8 +129,8 @@ def _report(
 def _regression_figures(training: TrainingSet, answers: Answers) -> dict[str, Any]:
     mean = np.average(training.outcomes, weights=training.row_weights)
     guesses = answers._replace(values=np.full(len(answers.rows), mean))
-    baseline = measures.regression_quality(guesses)
-    return {**measures.regression_quality(answers).model_dump(), "baseline": baseline}
+    baseline = metrics.regression_quality(guesses)
+    return {**metrics.regression_quality(answers).model_dump(), "baseline": baseline}
 
 
 def _class_figures(
@@ -144,9 +144,9 @@ def _class_figures(
         adverse = policy.adverse_position(classes)
         positive = int(held[1] <= held[0]) if adverse is None else adverse
 
-    def measure(values: Floats) -> measures.ClassFigures:
+    def measure(values: Floats) -> metrics.ClassFigures:
         picked = policy.pick_classes(values, classes)[0]
-        return measures.ClassFigures(answers._replace(values=values), picked, names, positive)
+        return metrics.ClassFigures(answers._replace(values=values), picked, names, positive)
 
     figures = measure(answers.values)
     return {

@@ -23,7 +23,7 @@ from whytree.service.registry import store as registry
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import Judgement, Promotion, Recipe
 from whytree.service.training.columns import read_by, respelled, with_labels
-from whytree.service.training.recorded import with_outcomes
+from whytree.service.training.outcome_rows import with_outcomes
 
 FEWEST_ROWS = 30  # below this, a standard error says little
 ROUNDING = 1e-9  # of the live loss: a smaller gain is no gain

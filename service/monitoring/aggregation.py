@@ -11,7 +11,7 @@ from whytree.service.log import chain
 from whytree.service.log.cases import Case
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring.binning import Binner
-from whytree.service.monitoring.scorecard import ALL, Guess, Scorecard
+from whytree.service.monitoring.live_metrics import ALL, Guess, Scorecard
 from whytree.service.monitoring.tally import Tally
 from whytree.service.registry.baselines import Baseline
 

@@ -19,7 +19,7 @@ from whytree.service.log.lookup import Record
 from whytree.service.log.search import first_records
 from whytree.service.log.tables import IS_EVENT, is_only, records
 from whytree.service.monitoring import derived
-from whytree.service.monitoring.counting import Gauge
+from whytree.service.monitoring.aggregation import Gauge
 from whytree.service.monitoring.tables import tallies
 from whytree.service.monitoring.tally import Tally
 from whytree.service.registry.tables import versions

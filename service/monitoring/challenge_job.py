@@ -18,10 +18,10 @@ from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import chain, search
 from whytree.service.log.cases import Case, cases_of
 from whytree.service.log.tables import records
+from whytree.service.monitoring.aggregation import scorecard_for
 from whytree.service.monitoring.challenges import action_of
-from whytree.service.monitoring.counting import scorecard_for
+from whytree.service.monitoring.live_metrics import ALL, FEWEST_OUTCOMES, Guess, Scorecard
 from whytree.service.monitoring.outcomes import versions_predicting
-from whytree.service.monitoring.scorecard import ALL, FEWEST_OUTCOMES, Guess, Scorecard
 from whytree.service.monitoring.tables import challenge_changes
 from whytree.service.monitoring.tally import Spread, Tally
 from whytree.service.registry import baselines
