@@ -10,9 +10,9 @@ from sklearn.exceptions import DataConversionWarning
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import checked_text, text_of
 from whytree.core.data.sources import Coded, Column, as_array, open_column, open_table
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError
 from whytree.core.learn.folds import Fold
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.parameters import Parameters, invalid_parameter
 from whytree.core.learn.targets import read_weights
 from whytree.core.learn.training_set import TrainingSet
 
@@ -41,7 +41,7 @@ def check_mask(chosen: Any, columns: int) -> None:
     """Refuse a mask in `categorical_features` that was made for some other table."""
     if _is_mask(plain_value(chosen)) and len(chosen) != columns:
         message = f"categorical_features is a mask of {len(chosen)} columns, but X has {columns}."
-        raise ParameterError(message, "invalid_parameter", "categorical_features")
+        raise invalid_parameter(message, "categorical_features")
 
 
 def _is_mask(chosen: Any) -> bool:
@@ -104,26 +104,24 @@ def read_folds(
         try:
             found: Ints = places[np.asarray(indices)] if len(indices) else places[:0]
         except IndexError as error:
-            raise _bad_folds(f"cv names rows that X lacks: {error}") from None
+            raise invalid_parameter(f"cv names rows that X lacks: {error}", "cv") from None
         return np.unique(found[found >= 0])
 
     pairs = cv.split(X, y, groups) if hasattr(cv, "split") else cv
     folds = []
     for pair in pairs:
         if not (isinstance(pair, Collection) and len(pair) == 2 and all(map(np.ndim, pair))):
-            raise _bad_folds("cv must give pairs: the rows to grow on, and those to hold out.")
+            message = "cv must give pairs: the rows to grow on, and those to hold out."
+            raise invalid_parameter(message, "cv")
         seen, held_out = map(kept, pair)
         if np.isin(held_out, seen, kind="table").any():
-            raise _bad_folds("cv holds out rows that the same fold grows on, so no tree is tested.")
+            message = "cv holds out rows that the same fold grows on, so no tree is tested."
+            raise invalid_parameter(message, "cv")
         if len(seen) and len(held_out):
             folds.append((seen, held_out))
     if not folds:
-        raise _bad_folds("cv gave no fold with rows on both of its sides.")
+        raise invalid_parameter("cv gave no fold with rows on both of its sides.", "cv")
     return folds
-
-
-def _bad_folds(message: str) -> ParameterError:
-    return ParameterError(message, "invalid_parameter", "cv")
 
 
 def plain_value(value: Any) -> Any:

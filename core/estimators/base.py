@@ -29,11 +29,7 @@ from whytree.core.thread_pool import Progress
 
 
 class ModelEstimator(BaseEstimator):  # type: ignore[misc]
-    """Besides its own parameters, every estimator has these two:
-
-    policy: a `Policy`, or a dict of its fields, that turns predictions into decisions.
-    n_jobs: how many threads to use; all cores by default.
-    """
+    """An estimator whose fitted state is a `Model`."""
 
     model_: Model
     policy: Policy | Mapping[str, Any] | None
@@ -90,6 +86,10 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
         except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet.") from None
 
+    def _set_parameters(self, given: Mapping[str, Any]) -> None:
+        """Keep the constructor's arguments as attributes, unchecked, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in given.items() if name != "self"})
+
     def _score(self, X: Any) -> Scores:
         scores = score(self._model, X, self.n_jobs, type(self).__name__)
         if count := scores.fallback_count:
@@ -111,7 +111,7 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class BatchEstimator(ModelEstimator):
-    """One that learns from a whole table by `Parameters`. `verbose` shows a progress bar."""
+    """An estimator that learns from a whole table, by `Parameters`."""
 
     _task: ClassVar[Task]
     _fixed: ClassVar[Mapping[str, Any]] = {}

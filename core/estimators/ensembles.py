@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
+from whytree.core.estimators.parameter_docs import documented
 from whytree.core.model.answer import Step
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.policy import Policy
@@ -50,21 +51,7 @@ class ForestEstimator(EnsembleEstimator):
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_features = max_features
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.policy = policy
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     @property
     def oob_quality_(self) -> dict[str, float]:
@@ -97,19 +84,7 @@ class BoostingEstimator(EnsembleEstimator):
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.early_stopping = early_stopping
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.policy = policy
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     @property
     def n_estimators_(self) -> int:
@@ -117,17 +92,21 @@ class BoostingEstimator(EnsembleEstimator):
         return len(self._ensemble.trees) // len(self._ensemble.start)
 
 
+@documented
 class ForestClassifier(Classifying, ForestEstimator):
     """A random forest of exact trees (Breiman 2001), for classes."""
 
 
+@documented
 class ForestRegressor(Regressing, ForestEstimator):
     """A random forest of exact trees (Breiman 2001), for numbers."""
 
 
+@documented
 class BoostingClassifier(Classifying, BoostingEstimator):
     """Gradient boosting (Friedman 2001) of log loss, by Newton steps on binned columns."""
 
 
+@documented
 class BoostingRegressor(Regressing, BoostingEstimator):
     """Gradient boosting (Friedman 2001) of squared error, on binned columns."""

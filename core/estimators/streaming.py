@@ -9,6 +9,7 @@ from whytree.core.data.sources import as_coded, open_column, open_table
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import Classifying
+from whytree.core.estimators.parameter_docs import documented
 from whytree.core.estimators.trees import SingleTree
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.stream import Stream
@@ -17,18 +18,11 @@ from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 
 
+@documented
 class HoeffdingClassifier(Classifying, SingleTree):
     """A decision tree that learns batch by batch, in bounded memory (Domingos and Hulten 2000).
 
     The tree depends on the order of the rows, and not on how they are cut into batches.
-
-    grace_period: the fewest rows between two searches of a leaf.
-    delta: about how often a search of pure noise ends in a split.
-    tau: two features are tied once Hoeffding's epsilon, as a share of the range of gain, is less.
-    max_categories: per feature. Those that arrive later never get a branch.
-    max_bytes: for the tree, its histograms and its window of recent rows.
-    shrinkage: the strength of hierarchical shrinkage, in rows.
-    adaptive: whether a subtree whose mistakes rise is dropped and grown again.
 
     >>> tree = HoeffdingClassifier(shrinkage=0)
     >>> for _ in range(20):
@@ -59,19 +53,7 @@ class HoeffdingClassifier(Classifying, SingleTree):
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
     ) -> None:
-        self.grace_period = grace_period
-        self.delta = delta
-        self.tau = tau
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.max_categories = max_categories
-        self.max_bytes = max_bytes
-        self.shrinkage = shrinkage
-        self.adaptive = adaptive
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.policy = policy
+        self._set_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Begin a new stream with these rows, in their order."""

@@ -9,8 +9,9 @@ from whytree.core.arrays import Ints
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator, Classifying, ModelEstimator, Regressing
+from whytree.core.estimators.parameter_docs import documented
 from whytree.core.export import export
-from whytree.core.learn.cart.candidates import candidates_at, with_candidates
+from whytree.core.learn.learner import candidates_at, with_candidates
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Candidate, Model
@@ -73,25 +74,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.pruning = pruning
-        self.ccp_alpha = ccp_alpha
-        self.shrinkage = shrinkage
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.cv = cv
-        self.categorical_features = categorical_features
-        self.confidence = confidence
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.policy = policy
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn a tree. `groups` goes to a splitter in `cv`."""
@@ -139,6 +122,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         return self._model
 
 
+@documented
 class TreeClassifier(Classifying, TreeEstimator):
     """A decision tree for classes. By default it tunes its own size and shrinkage.
 
@@ -152,6 +136,7 @@ class TreeClassifier(Classifying, TreeEstimator):
     """
 
 
+@documented
 class TreeRegressor(Regressing, TreeEstimator):
     """A decision tree for numbers. By default it tunes its own size and shrinkage.
 

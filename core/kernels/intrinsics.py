@@ -6,11 +6,13 @@ Each function says in Python what its instruction does.
 import ctypes
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
 from whytree.core.arrays import Array, Floats
+from whytree.core.kernels.compiling import inlined
 
 FLOAT_BYTES = 8
 LANES = 16
@@ -30,12 +32,13 @@ def count_below(array: Floats, place: int, value: float) -> int:
     return int((array[place : place + LANES] < value).sum())
 
 
-def prefetch(array: Array, row: int) -> None:
-    """Start loading `array[row]` into the cache."""
-
-
 def prefetch_at(address: int) -> None:
-    """The same for any address. Nothing need be there."""
+    """Start loading an address into the CPU cache. It need not be valid."""
+
+
+@inlined
+def prefetch(array: Array, row: int) -> None:
+    prefetch_at(int(np.int64(array.ctypes.data)) + row * array.strides[0])
 
 
 def add_four(array: Floats, place: int, stats: tuple[float, float, float, float]) -> None:
@@ -59,14 +62,6 @@ def _emit_count_below(context: Any, builder: Any, signature: Any, arguments: Any
     source = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
     is_below = builder.fcmp_ordered("<", builder.load(source, align=8), values)
     return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(LANES)), ir.IntType(64)))
-
-
-def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    offset = builder.mul(row, builder.extract_value(array.strides, 0))
-    address = builder.add(builder.ptrtoint(array.data, offset.type), offset)
-    return _emit_prefetch_at(context, builder, signature, [address])
 
 
 def _emit_prefetch_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -97,12 +92,10 @@ def _vector_of(builder: Any, floats: list[Any]) -> Any:
 type_callable(float_among)(lambda _: lambda address, place: types.float64)
 type_callable(count_below)(lambda _: lambda array, place, value: types.int64)
 type_callable(float_at)(lambda _: lambda address: types.float64)
-type_callable(prefetch)(lambda _: lambda array, row: types.none)
 type_callable(prefetch_at)(lambda _: lambda address: types.none)
 type_callable(add_four)(lambda _: lambda array, place, stats: types.none)
 lower_builtin(float_among, types.int64, types.int64)(_emit_float_among)
 lower_builtin(count_below, types.Array, types.int64, types.float64)(_emit_count_below)
 lower_builtin(float_at, types.int64)(_emit_float_at)
-lower_builtin(prefetch, types.Array, types.Integer)(_emit_prefetch)
 lower_builtin(prefetch_at, types.int64)(_emit_prefetch_at)
 lower_builtin(add_four, types.Array, types.int64, types.UniTuple)(_emit_add_four)

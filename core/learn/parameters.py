@@ -1,7 +1,7 @@
 """The parameters of training, defined once for the estimators and for training jobs."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
 
@@ -11,7 +11,6 @@ from whytree.core.errors import ParameterError
 
 Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
-ENSEMBLES = ("forest", "boosting")
 Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
 Pruning = Literal["cv", "cv_1se", "error", "none"]
 
@@ -19,24 +18,33 @@ Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
 Amount = Annotated[float, Field(strict=True, ge=0)]
 Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
 
-_CRITERIA: dict[str, tuple[Criterion, ...]] = {
-    "cart": ("gini", "entropy"),
-    "id3": ("entropy", "gini"),
-    "c4.5": ("gain_ratio",),
-    "forest": ("gini", "entropy"),
-    "boosting": ("squared_error",),  # of its Newton steps
+_TREE = ("pruning", "ccp_alpha", "shrinkage", "cv", "confidence")
+_IMPURITY = ("criterion", "min_weight_fraction_leaf", "min_impurity_decrease")
+
+
+class _Traits(NamedTuple):
+    options: tuple[str, ...]
+    """Its parameters, besides those that every algorithm takes."""
+    criteria: tuple[Criterion, ...]
+    """For classes. The first is the default."""
+    pruning: Pruning = "none"
+    needs_classes: bool = False
+
+
+# Kept apart from `learner.LEARNERS`, so that the API checks parameters without importing numba.
+_TRAITS = {
+    "cart": _Traits((*_TREE, *_IMPURITY), ("gini", "entropy"), "cv"),
+    "id3": _Traits((*_TREE, *_IMPURITY), ("entropy", "gini"), needs_classes=True),
+    "c4.5": _Traits((*_TREE, *_IMPURITY), ("gain_ratio",), "error", needs_classes=True),
+    "forest": _Traits((*_IMPURITY, "n_estimators", "max_features"), ("gini", "entropy")),
+    "boosting": _Traits(("n_estimators", "learning_rate", "early_stopping"), ("squared_error",)),
 }
-_PRUNING: dict[str, Pruning] = {"cart": "cv", "id3": "none", "c4.5": "error"}
 _ONLY_FOR = {
-    **dict.fromkeys(("pruning", "ccp_alpha", "shrinkage", "cv", "confidence"), tuple(_PRUNING)),
-    **dict.fromkeys(
-        ("criterion", "min_weight_fraction_leaf", "min_impurity_decrease"), (*_PRUNING, "forest")
-    ),
-    "n_estimators": ENSEMBLES,
-    "max_features": ("forest",),
-    "learning_rate": ("boosting",),
-    "early_stopping": ("boosting",),
+    option: tuple(name for name in _TRAITS if option in _TRAITS[name].options)
+    for traits in _TRAITS.values()
+    for option in traits.options
 }
+ENSEMBLES = _ONLY_FOR["n_estimators"]
 
 
 class CheckedParameters(BaseModel):
@@ -103,7 +111,7 @@ class Parameters(CheckedParameters):
             if getattr(self, name) != type(self).model_fields[name].default:
                 message = f"{name} is for {' or '.join(_ONLY_FOR[name])}, not for {self.algorithm}."
                 raise invalid_parameter(message, name)
-        allowed = _CRITERIA[self.algorithm]
+        allowed = _TRAITS[self.algorithm].criteria
         if self.criterion not in (None, "squared_error", *allowed):
             message = f"{self.algorithm} takes a criterion from {allowed}, not {self.criterion!r}."
             raise invalid_parameter(message, "criterion")
@@ -120,7 +128,7 @@ class Parameters(CheckedParameters):
 
     @property
     def pruning_method(self) -> Pruning:
-        method = _PRUNING.get(self.algorithm, "none") if self.pruning == "auto" else self.pruning
+        method = _TRAITS[self.algorithm].pruning if self.pruning == "auto" else self.pruning
         return "none" if self.ccp_alpha is not None and self.pruning != "error" else method
 
     @property
@@ -134,9 +142,9 @@ class Parameters(CheckedParameters):
                 raise invalid_parameter(
                     "squared_error is for a regression, not for classes.", "criterion"
                 )
-            return self.criterion or _CRITERIA[self.algorithm][0]
+            return self.criterion or _TRAITS[self.algorithm].criteria[0]
         unsuited = {
-            "algorithm": self.algorithm in ("id3", "c4.5"),
+            "algorithm": _TRAITS[self.algorithm].needs_classes,
             "criterion": self.criterion not in (None, "squared_error"),
             "pruning": self.pruning == "error",
             "class_weight": self.class_weight is not None,

@@ -196,7 +196,7 @@ def _encode(
     source: Source, kept: Ints | None, rows: int, params: Parameters
 ) -> tuple[Schema, EncodedTable, list[Notice]]:
     names = source.names or tuple(f"x{place}" for place in range(source.width))
-    declared = declared_categories(params, names)
+    declared = declared_categories(params.categorical_features, names)
     features, columns, ids = [], [], []
     for place, name in enumerate(names):
         column = take(source.column(place), kept)
@@ -214,14 +214,14 @@ def _encode(
     return schema, EncodedTable(columns, rows), notices
 
 
-def declared_categories(params: Parameters, names: tuple[str, ...]) -> set[str]:
+def declared_categories(chosen: Collection[str | int] | None, names: tuple[str, ...]) -> set[str]:
     known: Mapping[Any, str] = dict(enumerate(names)) | {name: name for name in names}
-    for given in params.categorical_features or ():
+    for given in chosen or ():
         if given not in known:
             hint = suggestion(str(given), names)
             message = f"categorical_features names {given!r}, which is not an input column.{hint}"
             raise ParameterError(message, "invalid_parameter", "categorical_features")
-    return {known[given] for given in params.categorical_features or ()}
+    return {known[given] for given in chosen or ()}
 
 
 def with_summary(feature: Feature, summary: list[float]) -> Feature:

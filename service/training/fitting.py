@@ -6,8 +6,7 @@ from functools import partial
 import polars as pl
 
 from whytree.core.data.schema import Schema
-from whytree.core.learn.cart.candidates import with_candidates
-from whytree.core.learn.learner import learn
+from whytree.core.learn.learner import learn, with_candidates
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.assessment import assess

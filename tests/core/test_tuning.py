@@ -11,7 +11,8 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from tests.core.tables import random_table
 from whytree import ParameterError, TreeClassifier, TreeRegressor
-from whytree.core.learn import learner, limits
+from whytree.core.learn import limits
+from whytree.core.learn.pruning import cross_validation
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.artifact import model_hash
 
@@ -50,7 +51,9 @@ def test_losses_equal_those_of_fitting_each_fold_by_hand(task, algorithm, monkey
     X, y = random_table(3, rows=150, task=task)
     weights = np.random.default_rng(0).uniform(1, 3, len(y))
     kind = TreeRegressor if task == "regression" else TreeClassifier
-    monkeypatch.setattr(learner, "split_penalties", lambda training: None)  # as in an untuned tree
+    monkeypatch.setattr(
+        cross_validation, "split_penalties", lambda training: None
+    )  # as in an untuned tree
     growth = {"algorithm": algorithm, "min_samples_leaf": 4, "max_leaf_nodes": 10}
 
     def loss(tree, rows):

@@ -55,23 +55,25 @@ class Growth(NamedTuple):
     free_slots: Ints
 
 
+class Context(NamedTuple):
+    data: Data
+    stats: RowStats
+    limits: Limits
+    search: Search
+    space: Workspace
+    growth: Growth
+
+
 @kernel
-def grow(
-    data: Data,
-    stats: RowStats,
-    limits: Limits,
-    search: Search,
-    space: Workspace,
-    growth: Growth,
-    budget: int,
-) -> None:
+def grow(context: Context, budget: int) -> None:
     """Grow until done, out of room, or `budget` rows have been parted."""
+    limits, space, growth = context.limits, context.space, context.growth
     progress = growth.progress[0]
     while progress.nodes + 2 <= len(growth.nodes):
         if progress.routes + len(space.groups.routes) > len(growth.routes):
             return
         if progress.opened < progress.nodes:
-            _open(data, stats, limits, search, space, growth, progress.opened)
+            _open(context, progress.opened)
             progress.opened += 1
             continue
         if limits.max_leaves and progress.nodes >= 2 * limits.max_leaves - 1:
@@ -81,20 +83,13 @@ def grow(
         progress.waiting -= 1
         node = growth.nodes[growth.frontier[progress.waiting]]
         budget -= node.stop - node.start
-        _split(data, stats, limits, space, growth, node)
+        _split(context, node)
 
 
 @spliced
-def _open(
-    data: Data,
-    stats: RowStats,
-    limits: Limits,
-    search: Search,
-    space: Workspace,
-    growth: Growth,
-    index: int,
-) -> None:
+def _open(context: Context, index: int) -> None:
     """Tally a node and search it. It then waits on the frontier, or is settled as a leaf."""
+    data, stats, limits, search, space, growth = context
     node, best, totals = growth.nodes[index], search.best[0], search.totals
     rows, unit = growth.rows[node.start : node.stop], 1.0
     if limits.criterion == SQUARED_ERROR:
@@ -112,7 +107,7 @@ def _open(
         while True:
             draw_features(space.features, count, limits.seed, node)
             features = space.features[:count]
-            _prepare(data, stats, limits, space, growth, node, rows, features)
+            _prepare(context, node, rows, features)
             search_node(search, data, stats, space, node, rows, features)
             if count == len(space.features):
                 break
@@ -135,17 +130,9 @@ def _open(
 
 
 @spliced
-def _prepare(
-    data: Data,
-    stats: RowStats,
-    limits: Limits,
-    space: Workspace,
-    growth: Growth,
-    node: Struct,
-    rows: Ints,
-    searched: Array,
-) -> None:
+def _prepare(context: Context, node: Struct, rows: Ints, searched: Array) -> None:
     """See that the node has sorted lists, or a histogram of the features to be searched."""
+    data, stats, limits, _, space, growth = context
     progress, features = growth.progress[0], len(data.columns)
     if node.first_entry != NOWHERE:
         return
@@ -184,10 +171,9 @@ def _push_frontier(growth: Growth, index: int, routes: Ints) -> None:
 
 
 @spliced
-def _split(
-    data: Data, stats: RowStats, limits: Limits, space: Workspace, growth: Growth, node: Struct
-) -> None:
+def _split(context: Context, node: Struct) -> None:
     """Make the node's two children, and hand them its sorted lists or its histogram."""
+    data, stats, limits, _, space, growth = context
     progress, rows = growth.progress[0], growth.rows[node.start : node.stop]
     routes = growth.routes[node.first_route : node.first_route + node.route_count]
     branches = space.groups.branches
@@ -212,14 +198,8 @@ def _split(
         smaller.histogram, larger.histogram = _take_slot(growth), node.histogram
         node.histogram = NOWHERE
         part, whole = space.histograms[smaller.histogram], space.histograms[larger.histogram]
-        fill_histogram(
-            data,
-            stats,
-            growth.rows[smaller.start : smaller.stop],
-            space.features,
-            part,
-            space.counts,
-        )
+        fewer = growth.rows[smaller.start : smaller.stop]
+        fill_histogram(data, stats, fewer, space.features, part, space.counts)
         subtract_histogram(whole, part, data.bins_used)
     _release(growth, node)
 

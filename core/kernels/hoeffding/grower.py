@@ -6,18 +6,9 @@ is the same wherever the stream is cut into batches.
 
 from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel, spliced
-from whytree.core.kernels.hoeffding.branching import add_branch, link, split
 from whytree.core.kernels.hoeffding.histograms import borrow_histogram, update_histogram
-from whytree.core.kernels.hoeffding.splitter import should_split
-from whytree.core.kernels.hoeffding.state import (
-    ROOT,
-    Batch,
-    Histograms,
-    Scratch,
-    Settings,
-    StreamTree,
-    Window,
-)
+from whytree.core.kernels.hoeffding.splitter import add_branch, link, should_split, split
+from whytree.core.kernels.hoeffding.state import ROOT, Batch, Context, Settings, StreamTree
 from whytree.core.kernels.predict.traversal import descend
 from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED
 
@@ -29,20 +20,12 @@ _SEARCH_SPACING = 4  # a leaf waits for a quarter more rows, if that is over the
 
 
 @kernel
-def learn_rows(
-    tree: StreamTree,
-    window: Window,
-    store: Histograms,
-    settings: Settings,
-    scratch: Scratch,
-    batch: Batch,
-    row: int,
-    stop: int,
-) -> int:
+def learn_rows(context: Context, batch: Batch, row: int, stop: int) -> int:
     """Learn from `row` up to `stop`, or until a node has drifted. Returns the next row.
 
     Rows go down the tree a block at a time. A change to the tree ends the block.
     """
+    tree, _, _, settings, scratch = context
     counters, splits = tree.counters[0], tree.splits
     while row < stop and counters.drifted == NOWHERE:
         count = min(scratch.ahead.shape[1], stop - row)
@@ -57,37 +40,27 @@ def learn_rows(
                 if not value < 0:  # a category past the limit stays at this node
                     add_branch(tree, index, value)
                     break
-            _keep(tree, window, store, scratch, batch, row, index)
+            _keep(context, batch, row, index)
             _count(tree, settings, index, batch.labels[row], batch.weights[row])
             row += 1
             if counters.drifted != NOWHERE:
                 break
             is_due = is_leaf and leaf.rows >= leaf.search_at
-            if is_due and _try_to_split(tree, window, store, settings, scratch, index):
+            if is_due and _try_to_split(context, index):
                 break
     return row
 
 
 @spliced
-def _keep(
-    tree: StreamTree,
-    window: Window,
-    store: Histograms,
-    scratch: Scratch,
-    batch: Batch,
-    row: int,
-    index: int,
-) -> None:
+def _keep(context: Context, batch: Batch, row: int, index: int) -> None:
     """Put a row in the window, in place of the oldest."""
+    tree, window, store, _, scratch = context
     counters, size = tree.counters[0], len(window.labels)
     place = counters.rows & (size - 1)
     if counters.rows >= size:
-        evicted = tree.nodes[window.node[place]]
-        if (
-            evicted.histogram != NOWHERE
-            and evicted.untallied <= counters.rows - size <= evicted.newest
-        ):
-            update_histogram(evicted, window, store, scratch, counters.rows)
+        leaf = tree.nodes[window.node[place]]  # of the row that is overwritten
+        if leaf.histogram != NOWHERE and leaf.untallied <= counters.rows - size <= leaf.newest:
+            update_histogram(leaf, window, store, scratch, counters.rows)
     values = window.values[place]
     for feature in range(len(values)):
         values[feature] = value_at(column_of(batch.columns, feature), row)
@@ -119,14 +92,8 @@ def _count(tree: StreamTree, settings: Settings, index: int, label: int, weight:
 
 
 @spliced
-def _try_to_split(
-    tree: StreamTree,
-    window: Window,
-    store: Histograms,
-    settings: Settings,
-    scratch: Scratch,
-    index: int,
-) -> bool:
+def _try_to_split(context: Context, index: int) -> bool:
+    tree, window, store, settings, scratch = context
     counters, leaf = tree.counters[0], tree.nodes[index]
     leaf.search_at = leaf.rows + max(settings.grace_period, leaf.rows // _SEARCH_SPACING)
     if counters.nodes == len(tree.nodes) or leaf.depth >= settings.max_depth:
@@ -141,5 +108,5 @@ def _try_to_split(
     update_histogram(leaf, window, store, scratch, counters.rows)
     if not should_split(leaf, store, settings, scratch):
         return False
-    split(tree, window, store, settings, scratch, index)
+    split(context, index)
     return True

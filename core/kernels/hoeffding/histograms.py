@@ -5,6 +5,7 @@ Then all are tallied together, while that one histogram is in cache.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED, Struct
 from whytree.core.kernels.sorting import Sorter, sort
 
 _REDRAW_GROWTH = 4
+_FIRST_ROW: Any = np.int64(0)  # for a plain 0, numba would compile `assign_bins` again
 
 
 @inlined
@@ -71,8 +73,8 @@ def update_histogram(
     places = scratch.places[: find_rows(leaf, window, now, since, scratch.places)]
     if redraws:
         leaf.redraw_at, leaf.squares = _REDRAW_GROWTH * leaf.rows, 0.0
-        _fill(store.tallies[leaf.histogram], 0.0)
-        _fill(store.lowest[leaf.histogram], math.inf)
+        store.tallies[leaf.histogram].fill(0.0)
+        store.lowest[leaf.histogram].fill(math.inf)
         for feature in range(len(store.kinds)):
             if scratch.bins_used[feature]:
                 edges = store.edges[leaf.histogram, feature]
@@ -90,16 +92,8 @@ def _tally(leaf: Struct, window: Window, store: Histograms, scratch: Scratch, pl
         source, copy = window.values[place], block[at]
         for feature in range(features):
             copy[feature] = source[feature]
-    edges, used, start = store.edges[leaf.histogram], scratch.bins_used, np.int64(0)
-    assign_bins(
-        scratch.block_columns,
-        edges,
-        used,
-        start,  # type: ignore[arg-type]
-        len(places),
-        bins,
-        scratch.numbers,
-    )
+    columns, edges, used = scratch.block_columns, store.edges[leaf.histogram], scratch.bins_used
+    assign_bins(columns, edges, used, _FIRST_ROW, len(places), bins, scratch.numbers)
     tallies, lowest = store.tallies[leaf.histogram], store.lowest[leaf.histogram]
     for at, place in enumerate(places):
         label, weight = np.uint32(window.labels[place]), window.weights[place]
@@ -144,10 +138,4 @@ def _draw_edges(values: Floats, feature: int, places: Ints, sorter: Sorter, edge
         if value > edges[count - 1]:
             edges[count] = value
             count += 1
-    _fill(edges[count:], math.inf)
-
-
-@inlined
-def _fill(array: Floats, value: float) -> None:
-    for at in range(array.size):
-        array.flat[at] = value
+    edges[count:].fill(math.inf)

@@ -124,3 +124,11 @@ class Scratch(NamedTuple):
     search: Search
     groups: Groups
     sorter: Sorter
+
+
+class Context(NamedTuple):
+    tree: StreamTree
+    window: Window
+    store: Histograms
+    settings: Settings
+    scratch: Scratch

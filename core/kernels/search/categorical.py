@@ -23,7 +23,7 @@ from whytree.core.kernels.search.best_split import (
     try_split,
 )
 from whytree.core.kernels.search.impurity import ROWS, WEIGHT, gain
-from whytree.core.kernels.search.state import NOWHERE, RowStats, Search
+from whytree.core.kernels.search.state import NONE, NOWHERE, RowStats, Search
 from whytree.core.kernels.search.totals import add_row, clear
 from whytree.core.kernels.sorting import Sorter, sort
 
@@ -135,7 +135,7 @@ def _try_prefixes(
             continue
         if not is_allowed(best, left, totals):
             best_forbidden = max(best_forbidden, gain(left, totals, best.criterion))
-        elif try_split(best, left, totals, feature, 0.0, np.int64(NOWHERE)):  # type: ignore[arg-type]
+        elif try_split(best, left, totals, feature, 0.0, NONE):
             best_size = at + 1
     if best_size:
         for at in range(len(members)):
@@ -157,14 +157,7 @@ def _try_every_subset(
             moved += 1
         subset ^= 1 << moved
         _move(left, table[members[moved]], 1.0 if subset >> moved & 1 else -1.0)
-        if _might_win(search) and try_split(
-            best,
-            left,
-            search.totals,
-            feature,
-            0.0,
-            np.int64(NOWHERE),  # type: ignore[arg-type]
-        ):
+        if _might_win(search) and try_split(best, left, search.totals, feature, 0.0, NONE):
             chosen = subset
     if chosen:
         for at, group in enumerate(members):

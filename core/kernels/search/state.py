@@ -11,6 +11,7 @@ Struct = Any
 """One element of a numpy record array."""
 
 NOWHERE = -1
+NONE: Any = np.int64(NOWHERE)  # as an argument: for a plain -1, numba compiles the callee again
 LEFT, RIGHT = range(2)
 WEIGHTED, RAW = range(2)
 """The two counts of a class: the weight of its rows, and their number."""

@@ -3,55 +3,30 @@
 Growing does not record these: it proves most features beaten without finding their best split.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from whytree.core.arrays import Array, Ints
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.kernels.search.state import NOWHERE
-from whytree.core.learn.cart.grower import Grower, Plan, make_plan
+from whytree.core.learn.cart.grower import Grower, Plan, make_plan, prepare_tuning
 from whytree.core.learn.cart.tree_builder import thresholds_of
-from whytree.core.learn.limits import with_growth_defaults
-from whytree.core.learn.multiway.candidates import multiway_candidates
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.conditions import split_conditions
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.tree import Tree
 from whytree.core.predict.table import end_nodes
-from whytree.core.thread_pool import Progress, ThreadPool
-
-MOST_STORED = 20_000
-"""A model stores about this many candidates at most: nodes times features."""
-
-MOST_ROWS_FOR_PRUNED_NODES = 100_000
-"""On a larger table, surveying the nodes that were pruned away would take longer than training."""
+from whytree.core.thread_pool import ThreadPool
 
 
-def with_candidates(model: Model, training: TrainingSet, progress: Progress | None = None) -> Model:
-    """The model with candidates stored: for the nodes that answer first, then the pruned ones."""
-    if model.ensemble:
-        return model
-    pruned = np.setdiff1d(np.arange(len(model.grown)), model.grown_nodes)
-    if len(training) > MOST_ROWS_FOR_PRUNED_NODES:
-        pruned = pruned[:0]
-    room = max(MOST_STORED // len(model.schema.features), 1)
-    nodes = sorted(np.concatenate([model.grown_nodes, pruned])[:room].tolist())
-    pool = ThreadPool(training.n_jobs, progress)
-    return replace(model, candidates=candidates_at(model, training, nodes, pool))
-
-
-def candidates_at(
+def cart_candidates(
     model: Model, training: TrainingSet, nodes: Sequence[int], pool: ThreadPool
 ) -> dict[int, tuple[Candidate, ...]]:
-    """For nodes of the grown tree, in rising order."""
     params, rows = Parameters(**model.params), np.arange(len(training), dtype=np.int32)
-    if params.algorithm != "cart":
-        return multiway_candidates(model, training, list(nodes), pool)
     if params.is_tuned:
-        params = with_growth_defaults(params, training, rows)
+        params = prepare_tuning(training, params, rows)
     stumps = {"max_depth": 1, "max_leaf_nodes": None, "min_impurity_decrease": 0.0}
     starts = _starts(model.grown)
     ends, _ = end_nodes(model.grown, training.table, rows, pool)
@@ -129,11 +104,9 @@ def _search_feature(
     return found
 
 
-def _read_stumps(
-    model: Model, grower: Grower, nodes: Ints, position: int
-) -> Iterator[tuple[int, Candidate]]:
+def _read_stumps(model: Model, grower: Grower, nodes: Ints, position: int) -> dict[int, Candidate]:
     feature, stumps = model.schema.features[position], grower.growth.nodes[: len(nodes)]
-    stumps["feature"] = position
+    stumps["feature"], found = position, {}
     thresholds = thresholds_of(model.schema, stumps).tolist()
     for node, stump, threshold in zip(nodes.tolist(), stumps, thresholds, strict=True):
         if stump["first_child"] == NOWHERE:
@@ -141,14 +114,12 @@ def _read_stumps(
         routes = dict(grower.growth.routes[stump["first_route"] :][: stump["route_count"]].tolist())
         conditions = split_conditions(feature, 2, threshold, routes, int(stump["missing_branch"]))
         gain = float(stump["gain"] / stump["weight"])
-        yield (
-            node,
-            Candidate(
-                feature.name,
-                gain,
-                impurity=max(float(stump["impurity"]) - gain, 0.0),
-                branches=tuple(condition.text for condition in conditions),
-                threshold=feature.decode(threshold) if np.isfinite(threshold) else None,
-                chosen=bool(model.grown.feature[node] == position),
-            ),
+        found[node] = Candidate(
+            feature.name,
+            gain,
+            impurity=max(float(stump["impurity"]) - gain, 0.0),
+            branches=tuple(condition.text for condition in conditions),
+            threshold=feature.decode(threshold) if np.isfinite(threshold) else None,
+            chosen=bool(model.grown.feature[node] == position),
         )
+    return found

@@ -1,16 +1,17 @@
 """Growing one CART tree, on one thread or shared among several."""
 
+import math
 import queue
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.schema import Schema
-from whytree.core.kernels.cart.grower import PROGRESS, Growth, grow
+from whytree.core.kernels.cart.grower import PROGRESS, Context, Growth, grow
 from whytree.core.kernels.cart.splitter import Workspace
 from whytree.core.kernels.search.categorical import Groups
 from whytree.core.kernels.search.histograms import BINS, fill_histogram
@@ -34,6 +35,7 @@ SORT_BELOW = 512
 
 CELLS_PER_TURN = 1 << 20  # between looks at whether to stop, or to share work
 CELLS_WORTH_SHARING = 1 << 13
+_LARGEST_LEAF_MINIMUM = 30
 _LEAST_LIST_ENTRIES = 1 << 20
 _PATIENCE = 0.05  # seconds that an idle thread waits before it looks whether to stop
 
@@ -68,6 +70,13 @@ class Move(NamedTuple):
     index_there: int
     taker: int
     index_here: int
+
+
+def padded(array: Any, shape: tuple[int, ...]) -> Any:
+    """A copy with zeros added. Unlike `np.pad`, it leaves the pages of those untouched."""
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
 
 
 def empty_histograms(count: int, features: int, width: int) -> Floats:
@@ -144,8 +153,7 @@ class Grower:
     def advance(self, budget: int) -> bool:
         """Grow for a while, and say whether there is more to do."""
         self._make_room()
-        plan = self._plan
-        grow(plan.data, plan.stats, plan.limits, self._search, self._space, self.growth, budget)
+        grow(Context(*self._plan[:3], self._search, self._space, self.growth), budget)
         return bool(self.progress["waiting"] or self.progress["opened"] < self.progress["nodes"])
 
     def spare_rows(self) -> int:
@@ -200,8 +208,7 @@ class Grower:
     def _double(self, *names: str) -> None:
         for name in names:
             array = getattr(self.growth, name)
-            larger = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
-            larger[: len(array)] = array
+            larger = padded(array, (2 * len(array), *array.shape[1:]))
             self.growth = self.growth._replace(**{name: larger})
 
 
@@ -211,11 +218,12 @@ def grow_cart(
     rows: Ints,
     pool: ThreadPool,
     share: float,
-    threads: int = 1,
-    penalties: Floats | None = None,
+    penalties: Floats | None,
 ) -> Tree:
     """Grow a tree on `rows`, and count it as `share` of the pool's work."""
     plan = make_plan(training, params, rows, penalties)
+    # A tuned tree has a leaf limit, and its folds already run in parallel.
+    threads = pool.threads_for(len(rows) * len(training.schema.features))
     if threads == 1 or plan.limits.max_leaves:
         return grow_alone(training.schema, plan, pool, share)
     first = _with_root(plan)
@@ -237,6 +245,22 @@ def _with_root(plan: Plan) -> Grower:
     return grower
 
 
+def prepare_tuning(training: TrainingSet, params: Parameters, rows: Ints) -> Parameters:
+    """Bin the table on all threads before the folds start, and set the default leaf size.
+
+    Shrinkage depends on the parent's size, so it cannot correct a tiny leaf of a large node. The
+    minimum rises with the square root of the row count, and falls with the number of classes.
+    """
+    bins_for(training)
+    by_size = math.isqrt(len(rows)) // max(len(training.classes or ()), 2)
+    leaf_rows = params.min_samples_leaf or max(min(by_size, _LARGEST_LEAF_MINIMUM), 1)
+    return params.model_copy(update={"min_samples_leaf": leaf_rows})
+
+
+def bins_for(training: TrainingSet) -> Bins:
+    return training.bins if needs_bins(training) else Bins.none()
+
+
 def needs_bins(training: TrainingSet) -> bool:
     return len(training) >= 4 * _sort_below(training)
 
@@ -250,7 +274,7 @@ def make_plan(
 ) -> Plan:
     """`weights` stand in for the training set's own."""
     regression, nothing = training.classes is None, np.empty(0)
-    bins = training.bins if needs_bins(training) else Bins.none()
+    bins = bins_for(training)
     training = training if weights is None else replace(training, weights=weights)
     categories = [-1 if f.is_ordered else len(f.categories) for f in training.schema.features]
     data = Data(
@@ -272,17 +296,8 @@ def make_plan(
     entries = len(rows) * len(categories)
     if limits.max_leaves and needs_bins(training):
         entries = min(entries, max(entries // 16, _LEAST_LIST_ENTRIES))
-    classes = len(training.classes or ())
-    return Plan(
-        data,
-        stats,
-        limits,
-        rows.astype(np.int32),
-        classes,
-        len(training),
-        entries,
-        training.size_limit,
-    )
+    sizes = len(training.classes or ()), len(training), entries
+    return Plan(data, stats, limits, rows.astype(np.int32), *sizes, training.size_limit)
 
 
 def _sort_below(training: TrainingSet) -> int:

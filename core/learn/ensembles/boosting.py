@@ -8,8 +8,7 @@ import numpy as np
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.boosting.newton import newton_stats
 from whytree.core.kernels.search.state import Limits
-from whytree.core.learn.ensembles.boosting_bins import bin_for_boosting
-from whytree.core.learn.ensembles.newton_tree import LeafStep, NewtonGrower
+from whytree.core.learn.ensembles.newton_tree import LeafStep, NewtonGrower, bin_for_boosting
 from whytree.core.learn.folds import shuffled_folds
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.learn.cart.grower import grow_alone, make_plan, needs_bins
+from whytree.core.learn.cart.grower import bins_for, grow_alone, make_plan, needs_bins
 from whytree.core.learn.folds import shuffle
 from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY
@@ -33,9 +33,7 @@ def grow_forest(
     order, penalties = rows[positions], split_penalties(training)
     penalties[[feature.is_ordered for feature in training.schema.features]] = 0.0
     max_features = _features_per_node(params, training)
-    if needs_bins(training):
-        _ = training.bins  # made here on all threads, rather than by each tree that asks first
-
+    bins_for(training)  # now, on all threads, rather than in whichever tree asks first
     sizes: list[int] = []
 
     def grow(number: int) -> tuple[Tree, Ints, Ints]:

@@ -30,10 +30,10 @@ _SUBTREES_PER_THREAD = 8
 
 
 def grow_multiway(
-    training: TrainingSet, params: Parameters, rows: Ints, pool: ThreadPool, share: float
+    training: TrainingSet, params: Parameters, rows: Ints, pool: ThreadPool, share: float, _: object
 ) -> Tree:
     """Grow a tree on these rows, and advance the pool's progress by `share`."""
-    splitter = Splitter(training, params, rows, pool)
+    splitter = Splitter(training, params, rows.astype(np.int32), pool)
     root = _Grower(splitter, share).grow()
     nodes = root.breadth_first()
     features = np.array([node.feature for node in nodes])

@@ -1,13 +1,16 @@
 """Choosing a subtree and a strength of shrinkage by cross-validation."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.learn.folds import Fold, RepeatedFolds
+from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY, node_losses
+from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pruning.cost_complexity import Subtrees
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Tuning
@@ -19,6 +22,11 @@ from whytree.core.thread_pool import ThreadPool
 STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])
 """The strengths of shrinkage that are tried, in rows."""
 
+Folds = Sequence[Fold] | RepeatedFolds
+
+_GROWTH_BEYOND_THE_CAP = 4
+_MOST_ROUNDS = 4
+_ROWS_FOR_STEADY_FOLDS = 10_000
 _BLENDS_AT_ONCE = 64
 _NO_BETTER = 1e-9  # losses this close are tied, and the smaller tree wins
 
@@ -32,7 +40,45 @@ class FoldScore(NamedTuple):
     weight: float
 
 
-def score_fold(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) -> FoldScore:
+def tuned_tree(
+    grow: Callable[[Parameters, Ints, float, Floats], Tree],
+    training: TrainingSet,
+    params: Parameters,
+    rows: Ints,
+    folds: Folds | None,
+    pool: ThreadPool,
+) -> tuple[Tree, dict[str, Any]]:
+    """Grow a tree on all rows and one per fold. Returns the first, and how `Model` prunes it."""
+    most_leaves = params.max_leaf_nodes or (64 if training.classes else 256)
+    grown_leaves = params.max_leaf_nodes or _GROWTH_BEYOND_THE_CAP * most_leaves
+    growth = params.model_copy(update={"max_leaf_nodes": grown_leaves})
+    strengths = STRENGTHS if params.shrinkage == "auto" else np.array([params.shrinkage])
+    # On a small table one random assignment of folds is too noisy, so it is repeated.
+    rounds = 1 if folds else max(min(_ROWS_FOR_STEADY_FOLDS // len(rows), _MOST_ROUNDS), 1)
+    folds = folds or RepeatedFolds(training, rows, params.cv, rounds, params.random_state)
+    share, penalties = 1 / (len(folds) + 1), split_penalties(training)
+
+    def fit(number: int) -> Any:
+        if number < 0:
+            return Subtrees(grow(growth, rows, share, penalties))
+        seen, held_out = folds[number]
+        return _score_fold(grow(growth, seen, share, penalties), training, held_out, strengths)
+
+    threads = pool.threads_for(len(rows) * len(training.schema.features))
+    subtrees, *scores = pool.map(fit, range(-1, len(folds)), threads)
+    tuning = _tune(subtrees, scores, strengths, rounds)
+
+    # The smallest tree that ties with the best, or for cv_1se is within its standard error.
+    first = subtrees.with_leaves(most_leaves)
+    best = min(tuning[first:], key=lambda entry: entry.loss)
+    slack = best.standard_error if params.pruning_method == "cv_1se" else 0.0
+    limit = best.loss * (1 + _NO_BETTER) + slack
+    entry = max(at for at in range(first, len(tuning)) if tuning[at].loss <= limit)
+    cuts, shrinkage = subtrees.cuts(entry), tuning[entry].shrinkage
+    return subtrees.tree, {"cuts": cuts, "shrinkage": shrinkage, "tuning": tuning}
+
+
+def _score_fold(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) -> FoldScore:
     """Score every subtree of `tree`, under every strength, with one walk of the held-out rows."""
     ends, _ = end_nodes(tree, training.table, rows, ThreadPool(n_jobs=1))
     subtrees, blended = Subtrees(tree), rows[:0]
@@ -51,7 +97,7 @@ def score_fold(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats)
     return FoldScore(subtrees, losses, float(weight))
 
 
-def tune(
+def _tune(
     subtrees: Subtrees, scores: Sequence[FoldScore], strengths: Floats, rounds: int
 ) -> tuple[Tuning, ...]:
     """Each entry's held-out loss, at the strength that suits it best.
@@ -72,14 +118,6 @@ def tune(
     variance = (shares * ((by_fold - mean) / scale) ** 2).sum(axis=0) / degrees_of_freedom
     columns = mean, scale * np.sqrt(variance), strengths[best]
     return tuple(map(Tuning, *(column.tolist() for column in columns)))
-
-
-def choose(subtrees: Subtrees, tuning: Sequence[Tuning], most_leaves: int, one_se: bool) -> int:
-    """The entry of least loss, or the smallest tree within one standard error of that."""
-    first = subtrees.with_leaves(most_leaves)
-    best = min(tuning[first:], key=lambda entry: entry.loss)
-    limit = best.loss * (1 + _NO_BETTER) + (best.standard_error if one_se else 0.0)
-    return max(at for at in range(first, len(tuning)) if tuning[at].loss <= limit)
 
 
 def _score_blends(

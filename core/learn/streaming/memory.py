@@ -1,7 +1,7 @@
 """The arrays of a Hoeffding tree, sized so that together they stay within `max_bytes`."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from whytree.core.kernels.search.categorical import Groups
 from whytree.core.kernels.search.impurity import FIRST_CLASS
 from whytree.core.kernels.search.state import NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
+from whytree.core.learn.cart.grower import padded
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.vocabulary import Rows, Vocabulary, first_rows
 from whytree.core.model.tree import offsets
@@ -146,13 +147,6 @@ def new_scratch(shape: Shape, window: Window) -> Scratch:
         groups=Groups.of_size(bins, width),
         sorter=Sorter.of_size(max(bins, EDGE_SAMPLE)),
     )
-
-
-def padded(array: Any, shape: tuple[int, ...]) -> Any:
-    """A copy with zeros added. Unlike `np.pad`, it leaves the pages of those untouched."""
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
 
 
 def _row_bytes(features: int) -> int:

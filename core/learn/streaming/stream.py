@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from whytree.core.kernels.hoeffding.grower import learn_rows
-from whytree.core.kernels.hoeffding.state import Batch
+from whytree.core.kernels.hoeffding.state import Batch, Context
 from whytree.core.kernels.search.state import NOWHERE
 from whytree.core.learn.streaming import memory
 from whytree.core.learn.streaming.drift import reset_subtree
@@ -89,7 +89,7 @@ class Stream:
         settings = self.params.settings()
         while row < stop:
             state = self._tree, self._window, self._store
-            row = learn_rows(*state, settings, self._scratch, batch, row, stop)
+            row = learn_rows(Context(*state, settings, self._scratch), batch, row, stop)
             if self._tree.counters["drifted"][0] != NOWHERE:
                 self._tree = reset_subtree(*state, self.params)
                 self.drifts += 1

@@ -29,7 +29,6 @@ from whytree.core.data.sources import (
 from whytree.core.data.type_inference import infer_feature
 from whytree.core.errors import DataError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING
-from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.targets import read_classes
 from whytree.core.learn.training_set import (
@@ -70,9 +69,7 @@ class Vocabulary:
     def blank(cls, source: Source, target: str, params: StreamParameters) -> Self:
         names = source.names or tuple(f"x{place}" for place in range(source.width))
         features = tuple(Feature(name, "category") for name in names)
-        declared = declared_categories(
-            Parameters(categorical_features=params.categorical_features), names
-        )
+        declared = declared_categories(params.categorical_features, names)
         return cls(Schema(features, names, named=bool(source.names)), target, frozenset(declared))
 
     def with_classes(self, values: list[Label]) -> Self:
