@@ -1,4 +1,4 @@
-"""Threads for one piece of work, with progress reports and a way to stop."""
+"""A thread pool for one task, with progress reports and cancellation."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -23,13 +23,13 @@ class _Stopped(Exception):
 
 
 class ForkJoin:
-    """Threads that stay ready for many short steps. The caller's own thread is member 0."""
+    """Threads that stay alive across many short parallel steps. The caller is member 0."""
 
     def __init__(self, size: int, executor: ThreadPoolExecutor) -> None:
         self.size, self._executor = size, executor
 
     def run(self, step: Callable[[int], Result], at_once: bool = True) -> list[Result]:
-        """Call `step(member)` for every member. A very short step is best not run `at_once`."""
+        """Call `step(member)` for every member; one after another unless `at_once`."""
         if not at_once:
             return [step(member) for member in range(self.size)]
         others = [self._executor.submit(step, member) for member in range(1, self.size)]
@@ -83,7 +83,7 @@ class ThreadPool:
             yield ForkJoin(size, executor)
 
     def map_rows(self, work: Callable[[int, int], Result], rows: int, width: int) -> list[Result]:
-        """Call `work(start, stop)` on a stretch of rows per thread."""
+        """Call `work(start, stop)` on one range of rows per thread."""
         threads = self.threads_for(rows * width)
         bounds = [rows * part // threads for part in range(threads + 1)]
         return self.map(lambda span: work(*span), list(pairwise(bounds)), threads)

@@ -1,4 +1,4 @@
-"""From scikit-learn's ways of passing things to the library's."""
+"""Conversion of scikit-learn's arguments to the library's types."""
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping

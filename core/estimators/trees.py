@@ -20,6 +20,8 @@ from whytree.core.thread_pool import ThreadPool
 
 
 class SingleTree(ModelEstimator):
+    """The methods of any estimator whose model is one tree."""
+
     def apply(self, X: Any) -> Ints:
         """The node where each row's walk ends."""
         return np.asarray(self._score(X).nodes)

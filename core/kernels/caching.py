@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept. numba's own cache needs a folder that it can write."""
+"""The disk cache of compiled kernels. Unlike numba's own, it works without a writable folder."""
 
 import inspect
 import os
@@ -32,7 +32,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
 
 def _locators(function: Callable[..., Any]) -> Iterator[Any]:
-    """numba's places in numba's order, up to the first that can be written."""
+    """The cache folders in numba's order, up to the first that is writable."""
     kinds = [caching.UserProvidedCacheLocator] if config.CACHE_DIR else []
     for kind in (*kinds, caching.InTreeCacheLocator, caching.UserWideCacheLocator):
         locator = kind(function, inspect.getfile(function))
@@ -65,7 +65,7 @@ def _make_private(folder: Path) -> bool:
 
 
 def _is_open_to_others(folder: os.stat_result, is_parent: bool) -> bool:
-    """Root and whoever owns this code could run their own anyway."""
+    """Whether another user can write here. Root and the owner of this code are trusted."""
     if folder.st_uid not in (0, os.geteuid(), os.stat(__file__).st_uid):
         return True
     protects_children = is_parent and folder.st_mode & stat.S_ISVTX  # as /tmp does

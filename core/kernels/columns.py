@@ -1,4 +1,4 @@
-"""Reading a table where it lies.
+"""Column access without copying.
 
 A table reaches the kernels as `columns[feature] = (address, stride)`. That fits a numpy matrix in
 either order and the separate columns of a data frame alike, so no input is copied.
@@ -38,7 +38,7 @@ def mix(bits: np.uint64) -> np.uint64:
 
 @kernel
 def summarise(columns: Ints, start: int, stop: int, summary: Floats, digests: Array) -> None:
-    """Widen each column's LOW and HIGH, count its MISSING, and give each row a digest."""
+    """Update each column's LOW, HIGH and MISSING count, and hash each row into `digests`."""
     for first in range(start, stop, BLOCK):
         for feature in range(len(columns)):
             column = column_of(columns, feature)

@@ -44,21 +44,21 @@ def inlined(function: Function) -> Function:
 
 
 def spliced(function: Function) -> Function:
-    """A long step of one kernel, pasted into it before it is compiled.
+    """A long step of one kernel, which numba inlines before type inference.
 
     That shortens the first compile: as a `helper`, all that it calls would be optimised twice.
     """
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def record_type(fields: list[tuple[str, type]]) -> np.dtype[Any]:
+def record_type(**fields: type) -> np.dtype[Any]:
     """A dtype whose fields kernels reach as `node.depth`. In plain Python only `np.record` can."""
-    layout = np.dtype(fields, align=True)
+    layout = np.dtype(list(fields.items()), align=True)
     return np.dtype((np.record, layout)) if numba.config.DISABLE_JIT else layout
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    """Says once why the first fit on a machine is slow."""
+    """Prints a notice at the first compilation, to explain the delay."""
 
     def __init__(self) -> None:
         self._said = False

@@ -1,7 +1,4 @@
-"""Machine instructions that numba has no words for.
-
-Each function says in Python what its instruction does.
-"""
+"""Intrinsics: CPU instructions that numba lacks. Each function's body is its Python equivalent."""
 
 import ctypes
 from typing import Any
@@ -23,12 +20,12 @@ def float_at(address: int) -> float:
 
 
 def float_among(address: int, place: int) -> float:
-    """One of the floats that lie end to end. A loop over these is vectorised, unlike `float_at`."""
+    """Read a float from a contiguous run. Unlike `float_at`, a loop over this is vectorised."""
     return float_at(address + FLOAT_BYTES * place)
 
 
 def count_below(array: Floats, place: int, value: float) -> int:
-    """Compare `LANES` neighbours in a contiguous array with `value`, all at once."""
+    """Count how many of `LANES` adjacent floats are below `value`, in one vector comparison."""
     return int((array[place : place + LANES] < value).sum())
 
 
@@ -41,9 +38,9 @@ def prefetch(array: Array, row: int) -> None:
     prefetch_at(int(np.int64(array.ctypes.data)) + row * array.strides[0])
 
 
-def add_four(array: Floats, place: int, stats: tuple[float, float, float, float]) -> None:
-    """Add to four neighbours in a contiguous array, in one instruction."""
-    array.reshape(-1)[place : place + 4] += stats
+def add_four(array: Floats, place: int, addends: tuple[float, float, float, float]) -> None:
+    """Add to four adjacent floats, in one vector instruction."""
+    array.reshape(-1)[place : place + 4] += addends
 
 
 def _emit_float_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -76,9 +73,9 @@ def _emit_prefetch_at(context: Any, builder: Any, signature: Any, arguments: Any
 
 def _emit_add_four(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    stats = _vector_of(builder, [builder.extract_value(arguments[2], at) for at in range(4)])
-    target = builder.bitcast(builder.gep(array.data, [arguments[1]]), stats.type.as_pointer())
-    builder.store(builder.fadd(builder.load(target, align=8), stats), target, align=8)
+    addends = _vector_of(builder, [builder.extract_value(arguments[2], at) for at in range(4)])
+    target = builder.bitcast(builder.gep(array.data, [arguments[1]]), addends.type.as_pointer())
+    builder.store(builder.fadd(builder.load(target, align=8), addends), target, align=8)
     return context.get_dummy_value()
 
 
@@ -93,7 +90,7 @@ type_callable(float_among)(lambda _: lambda address, place: types.float64)
 type_callable(count_below)(lambda _: lambda array, place, value: types.int64)
 type_callable(float_at)(lambda _: lambda address: types.float64)
 type_callable(prefetch_at)(lambda _: lambda address: types.none)
-type_callable(add_four)(lambda _: lambda array, place, stats: types.none)
+type_callable(add_four)(lambda _: lambda array, place, addends: types.none)
 lower_builtin(float_among, types.int64, types.int64)(_emit_float_among)
 lower_builtin(count_below, types.Array, types.int64, types.float64)(_emit_count_below)
 lower_builtin(float_at, types.int64)(_emit_float_at)

@@ -1,4 +1,4 @@
-"""A stable bucket sort of keys, with an item that travels beside each."""
+"""A stable bucket sort of float keys, each with an integer item."""
 
 import math
 from typing import NamedTuple, Self
@@ -36,8 +36,8 @@ class Sorter(NamedTuple):
 def sort(sorter: Sorter, size: int) -> None:
     """Sort the first `size` keys and items.
 
-    Ranges are dealt into evenly spaced buckets until each is short or all alike. No key is then
-    far from its place, and one insertion sort finishes the work.
+    Ranges are distributed into evenly spaced buckets until each is short or constant. Every key is
+    then near its final position, so one insertion sort finishes quickly.
     """
     keys, items, pending = sorter.keys, sorter.items, sorter.pending
     pending[0, 0], pending[0, 1] = 0, size
@@ -63,7 +63,7 @@ def sort(sorter: Sorter, size: int) -> None:
 
 @inlined
 def _distribute(sorter: Sorter, start: int, stop: int) -> int:
-    """Deal a range into buckets, leave where each ends in `ends`, and return how many there are."""
+    """Sort a range into buckets, put each one's end in `ends`, and return their number."""
     keys, items = sorter.keys[start:stop], sorter.items[start:stop]
     spare_keys, spare_items = sorter.spare_keys, sorter.spare_items
     buckets, ends = sorter.buckets, sorter.ends

@@ -1,4 +1,4 @@
-"""Where to put a threshold between two neighbouring values."""
+"""Split thresholds: short decimals between two values, so that what is printed is compared."""
 
 import numpy as np
 

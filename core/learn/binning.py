@@ -1,6 +1,6 @@
-"""Quantile bins. They only tell the search where to look: every split is still exact.
+"""Quantile binning. Bins only narrow CART's search: every split is still exact.
 
-Yet they can settle a chain of ties (see `kernels.leader`), so row order must not change them.
+They can decide a chain of ties (see `kernels.search.best_split`), so must not depend on row order.
 """
 
 from typing import NamedTuple
@@ -69,9 +69,9 @@ def bin_by(table: EncodedTable, inner_edges: list[Floats | None], pool: ThreadPo
 
 
 def sample_rows(digests: Array) -> Ints:
-    """A few thousand rows, picked by their contents so that their order changes nothing.
+    """Sample a few thousand rows by their hashes, so that row order does not matter.
 
-    Those with the lowest digests are a fair sample and need no sort, unless many rows repeat.
+    The rows with the lowest hashes are a uniform sample and need no sort, unless many rows repeat.
     """
     lowest = np.flatnonzero(digests <= (2**64 - 1) // max(len(digests), SAMPLE_ROWS) * SAMPLE_ROWS)
     distinct = lowest[np.unique(digests[lowest], return_index=True)[1]]
@@ -81,7 +81,7 @@ def sample_rows(digests: Array) -> Ints:
 
 
 def _inner_edges(sample: Floats) -> Floats:
-    """Quantiles. A common value gets a second edge just below it, and so a bin to itself."""
+    """Quantiles. A frequent value gets a second edge just below it, and so a bin to itself."""
     values = np.sort(sample[~np.isnan(sample)])
     common = edges = np.unique(values)
     if 2 * len(common) > BINS - 2:

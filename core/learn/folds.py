@@ -12,7 +12,7 @@ Fold = tuple[Ints, Ints]
 
 
 class RepeatedFolds:
-    """Rounds of folds. Each is made when its turn comes, so that only those in use take memory."""
+    """Repeated stratified k-fold. Each fold's rows are built on demand, to save memory."""
 
     def __init__(
         self, training: TrainingSet, rows: Ints, count: int, rounds: int, seed: int
@@ -38,24 +38,24 @@ def assign_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> In
 
 
 def shuffled_folds(training: TrainingSet, rows: Ints, count: int, seed: int) -> tuple[Ints, Ints]:
-    """The order that `shuffle` gives, and the fold of each row in turn.
+    """The order that `shuffle` gives, and the fold of each row in that order.
 
-    Copies of one case share their fold, as long as no fold is left empty.
+    Duplicates share a fold, unless that would leave a fold empty.
     """
     order, cases = shuffle(training, rows, seed)
     return order, (cases if cases[-1] >= count - 1 else np.arange(len(rows))) % count
 
 
 def shuffle(training: TrainingSet, rows: Ints, seed: int) -> tuple[Ints, Ints]:
-    """Positions in `rows`, class by class and within a class by digest, and each one's case."""
+    """Positions in `rows` sorted by class and hash, and for each a case number (see `_cases`)."""
     keys, weights = _keys(training, rows, seed), training.weights
-    # Weights entered the keys rounded, so that their scale is irrelevant. Twins may still differ.
+    # The keys hash rounded weights, so rows with equal keys may still differ in weight.
     order = np.argsort(keys) if weights is None else np.lexsort((weights[rows], keys))
     return order, _cases(training, keys[order])
 
 
 def _cases(training: TrainingSet, keys: Array) -> Ints:
-    """Number the rows with these sorted keys, giving copies one number."""
+    """Number the rows with these sorted keys, giving duplicates the same number."""
     is_identical = keys[1:] == keys[:-1]
     if not is_identical.any():
         return np.arange(len(keys), dtype=np.int32)

@@ -1,4 +1,4 @@
-"""The one learner. ID3, C4.5, CART, forests and boosting are its settings."""
+"""The entry point of training, and the table from each algorithm's name to its learner."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ MOST_STORED = 20_000
 """A model stores about this many candidates at most: nodes times features."""
 
 MOST_ROWS_FOR_PRUNED_NODES = 100_000
-"""On a larger table, surveying the nodes that were pruned away would take longer than training."""
+"""On a larger table, searching the nodes that were pruned away would take longer than training."""
 
 
 class TreeLearner(NamedTuple):
@@ -96,7 +96,7 @@ def learn(
 
 
 def with_candidates(model: Model, training: TrainingSet, progress: Progress | None = None) -> Model:
-    """The model with candidates stored: for the nodes that answer first, then the pruned ones."""
+    """The model with its candidate splits stored: for live nodes first, then for pruned ones."""
     if not isinstance(LEARNERS[model.params["algorithm"]], TreeLearner):
         return model
     pruned = np.setdiff1d(np.arange(len(model.grown)), model.grown_nodes)

@@ -1,4 +1,4 @@
-"""The stopping limits for one tree, as counts and weights."""
+"""Regularisation: the stopping limits of one tree, and the split penalty of each feature."""
 
 import math
 
@@ -39,7 +39,7 @@ def limits_for(params: Parameters, training: TrainingSet, rows: Ints) -> Limits:
 
 
 def split_penalties(training: TrainingSet) -> Floats:
-    """What each feature gains on pure noise, just by offering many splits.
+    """What each feature is expected to gain on pure noise, because it has many possible splits.
 
     The unit is the gain of one random split. The best of v thresholds gains about log log v more,
     and the best subset of categories 2 / pi more for each category beyond two.

@@ -6,7 +6,7 @@ from whytree.core.arrays import Floats
 from whytree.core.model.tree import Tree
 
 LEAST_PROBABILITY = 1e-6
-"""Log loss clips here, so that one surprise cannot be infinitely bad."""
+"""Log loss clips here, so that one confident mistake cannot make it infinite."""
 
 
 def node_losses(tree: Tree, totals: Floats, strengths: Floats) -> Floats:

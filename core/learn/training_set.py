@@ -24,7 +24,7 @@ from whytree.core.model.answer import Notice
 from whytree.core.model.size import NO_LIMIT, SizeLimit
 from whytree.core.thread_pool import ThreadPool
 
-_COMMON_KIND = 0.05  # of the rows: so many alike are a kind of case, such as an unused account
+_COMMON_KIND = 0.05  # of the rows; more identical ones are a common case, not duplicates
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +149,7 @@ class TrainingSet:
         return max_duplicates([*self.table.columns, self.outcomes])
 
     def in_fixed_order(self, rows: Ints) -> Ints:
-        """Rows in an order that their contents fix, so that sums over them always round alike."""
+        """Sort rows by their contents, so that sums over them round alike in any input order."""
         weights = () if self.weights is None else (self.weights[rows],)
         return rows[np.lexsort((*weights, self.outcomes[rows], self.digests[rows]))]
 
@@ -235,9 +235,12 @@ def with_summary(feature: Feature, summary: list[float]) -> Feature:
 
 
 def max_duplicates(columns: Sequence[Array]) -> int:
-    """Up to this many identical rows are taken for copies. 1 if the rows repeat by chance."""
+    """The most identical rows that count as duplicates of one case, and so share a fold.
+
+    It is 1 if rows are expected to repeat by chance, as in a table of a few yes-or-no columns.
+    """
     rows = len(columns[0])
-    matches_by_chance = float(rows)  # of one row, if the columns were independent
+    matches_by_chance = float(rows)  # expected for one row, if the columns were independent
     for column in columns:
         shares = np.unique(column, return_counts=True)[1] / rows
         matches_by_chance *= float(shares @ shares)

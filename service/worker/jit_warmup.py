@@ -1,4 +1,4 @@
-"""Compiles every kernel that a job can need, or loads it from the cache.
+"""JIT warm-up: compiles every kernel that a job can need, or loads it from the cache.
 
 A worker does so as it starts, and the Docker image when it is built.
 """

@@ -26,10 +26,7 @@ def newton_stats(
     grid: float,
     quantised: Floats,
 ) -> float:
-    """Fill each row's (weight, moment), on a grid where sums are exact.
-
-    Returns the sum of the squared moments.
-    """
+    """Quantise each row's (Hessian, negative gradient), and return the sum of squared gradients."""
     squares, steps = 0.0, 1 / grid
     for row in range(len(predicted)):
         weight = weights[row] if len(weights) else 1.0
@@ -57,13 +54,13 @@ def search_histogram(
     `dispersion` is what one random split would gain.
     """
     best, totals, first = search.best[0], search.totals, histogram[0, : data.bins_used[0]]
-    # Any feature's bins hold all the rows. An ordered one's are running totals: take the last.
+    # Each feature's bins cover all rows. An ordered feature's are cumulative, so take the last.
     for slot in range(len(totals)):
         totals[slot] = 0.0
         for at in range(len(first) - 1 if data.categories[0] < 0 else 0, len(first)):
             totals[slot] += first[at, slot]
     begin_search(search, limits, dispersion * totals[ROWS])
-    best.risk = math.inf  # that was an estimate, and no bound on a gain
+    best.risk = math.inf  # the risk is only estimated, so it must not cap the gain
     for feature in range(len(histogram) if totals[ROWS] >= limits.min_split_rows else 0):
         bins = histogram[feature][: data.bins_used[feature]]
         if data.categories[feature] < 0:
@@ -76,7 +73,7 @@ def search_histogram(
 
 @kernel
 def partition_by_bin(bins: Bytes, branches: Bytes, rows: Ints, sides: Bytes, spare: Ints) -> int:
-    """Put first, in order, the rows whose bin takes branch 0, and return how many there are."""
+    """Stable partition: move the rows whose bin goes left to the front, and count them."""
     for at, row in enumerate(rows):
         sides[at] = branches[bins[np.uint32(row)]]
     return partition_by_side(rows, sides, spare)

@@ -1,8 +1,8 @@
-"""The loop that grows a CART tree.
+"""The CART grower's main loop.
 
-A new node is *opened*: tallied, searched, and put on the frontier if it should split. Splitting the
+A new node is *opened*: summed, searched, and put on the frontier if it should split. Splitting the
 frontier's last node makes two more to open. All state is in arrays, so the loop can stop anywhere
-and be resumed, and a frontier node can move to another thread.
+and resume, and a frontier node can move to another thread.
 """
 
 from typing import NamedTuple
@@ -31,16 +31,14 @@ from whytree.core.kernels.search.state import (
 from whytree.core.kernels.search.totals import tally_classes, tally_targets
 
 PROGRESS = record_type(
-    [
-        ("nodes", np.int64),
-        ("opened", np.int64),
-        ("waiting", np.int64),  # nodes on the frontier
-        ("listed", np.int64),  # those of them that have sorted lists
-        ("routes", np.int64),
-        ("entries", np.int64),  # how much of `Workspace.lists` is taken
-        ("free", np.int64),  # histogram slots
-        ("settled", np.int64),  # rows that have reached a leaf
-    ]
+    nodes=np.int64,
+    opened=np.int64,
+    waiting=np.int64,  # nodes on the frontier
+    listed=np.int64,  # those of them that have sorted lists
+    routes=np.int64,
+    entries=np.int64,  # how much of `Workspace.lists` is taken
+    free=np.int64,  # histogram slots
+    settled=np.int64,  # rows that have reached a leaf
 )
 
 
@@ -66,7 +64,7 @@ class Context(NamedTuple):
 
 @kernel
 def grow(context: Context, budget: int) -> None:
-    """Grow until done, out of room, or `budget` rows have been parted."""
+    """Grow until the tree is done, an array is full, or `budget` rows have been partitioned."""
     limits, space, growth = context.limits, context.space, context.growth
     progress = growth.progress[0]
     while progress.nodes + 2 <= len(growth.nodes):
@@ -88,7 +86,7 @@ def grow(context: Context, budget: int) -> None:
 
 @spliced
 def _open(context: Context, index: int) -> None:
-    """Tally a node and search it. It then waits on the frontier, or is settled as a leaf."""
+    """Sum a node's rows and find its best split. It then joins the frontier, or stays a leaf."""
     data, stats, limits, search, space, growth = context
     node, best, totals = growth.nodes[index], search.best[0], search.totals
     rows, unit = growth.rows[node.start : node.stop], 1.0
@@ -111,10 +109,10 @@ def _open(context: Context, index: int) -> None:
             search_node(search, data, stats, space, node, rows, features)
             if count == len(space.features):
                 break
-            _release(growth, node)  # a histogram of some features is of no further use
+            _release(growth, node)  # a histogram of only some features cannot be reused
             if best.feature != NOWHERE:
                 break
-            count = len(space.features)  # none of those drawn can split, so the others get a turn
+            count = len(space.features)  # no sampled feature can split, so search them all
     reached = (best.gain + best.tolerance) * unit * unit
     if best.feature == NOWHERE or reached < limits.min_gain:
         growth.progress[0].settled += len(rows)
@@ -124,14 +122,14 @@ def _open(context: Context, index: int) -> None:
     node.gain = best.gain * unit * unit
     node.priority = best.score * unit * unit if limits.max_leaves else -float(len(rows))
     _push_frontier(growth, index, space.groups.routes[: best.route_count])
-    # Only counts can be subtracted, since other stats are rounded afresh at each node.
+    # Histogram subtraction is exact only for counts: weights are quantised anew at each node.
     if len(stats.quantised) or growth.progress[0].free < 2:
         _release(growth, node)
 
 
 @spliced
 def _prepare(context: Context, node: Struct, rows: Ints, searched: Array) -> None:
-    """See that the node has sorted lists, or a histogram of the features to be searched."""
+    """Build the node's sorted lists, or its histogram of `searched`, unless it inherited them."""
     data, stats, limits, _, space, growth = context
     progress, features = growth.progress[0], len(data.columns)
     if node.first_entry != NOWHERE:
@@ -154,7 +152,7 @@ def _prepare(context: Context, node: Struct, rows: Ints, searched: Array) -> Non
 
 @inlined
 def _push_frontier(growth: Growth, index: int, routes: Ints) -> None:
-    """Store a node's routes, and put it on the frontier, which rises in priority."""
+    """Store a node's category routes, and insert it in the frontier, sorted by priority."""
     progress, node, frontier = growth.progress[0], growth.nodes[index], growth.frontier
     node.first_route, node.route_count = progress.routes, len(routes)
     for route in range(len(routes)):

@@ -1,4 +1,4 @@
-"""Parting a node's rows between its children."""
+"""Partitioning a node's rows between its children."""
 
 import math
 
@@ -12,7 +12,7 @@ from whytree.core.kernels.search.histograms import BINS
 from whytree.core.kernels.search.state import NOWHERE, RIGHT, Data, Struct
 from whytree.core.kernels.sorting import Sorter
 
-_WORTH_BINS = 256  # rows: among fewer, most would have their value read as well
+_WORTH_BINS = 256  # rows; in a smaller node the bins save too few reads of values
 
 
 @inlined
@@ -25,7 +25,7 @@ def partition_rows(
     sorter: Sorter,
     goes_right: Bytes,
 ) -> int:
-    """Put the left child's rows first, in order, and return how many there are.
+    """Stable partition: move the left child's rows to the front, and count them.
 
     This also completes the node's split: `low` and `high` become the values on either side of the
     cut, and missing values lose their branch if the node has none.
@@ -62,11 +62,11 @@ def _sides_by_category(
 
 @inlined
 def _sides_by_order(data: Data, node: Struct, rows: Ints, sides: Array) -> bool:
-    """The same for a threshold. It also finds `low` and `high`.
+    """The same for a threshold. It also finds `low` and `high`, the values nearest the cut.
 
-    Only a row in the bins from `first` to `last` can lie between the nearest values so far. Any
-    other's bin tells its side, and a byte is far sooner read than a value. A bin drops out too
-    once it has shown the nearest value that it could hold.
+    Reading a row's one-byte bin misses the cache less often than reading its value. So the value is
+    read only in bins `first` to `last`, which could still hold a value nearer the cut than any so
+    far. For other rows, the bin alone gives the side.
     """
     feature, cut, missing_right = np.uint32(node.feature), node.low, node.missing_branch == RIGHT
     column, bins, edges = column_of(data.columns, node.feature), data.bins_by_feature, data.edges
@@ -82,7 +82,7 @@ def _sides_by_order(data: Data, node: Struct, rows: Ints, sides: Array) -> bool:
         value = value_at(column, row)
         sides[at] = (value > cut) | (math.isnan(value) & missing_right)
         any_missing |= math.isnan(value)
-        # Only a new record jumps, which is rare.
+        # These branches are rarely taken, so the CPU predicts them well.
         if (value > low) & (value <= cut):
             low = value
             if is_binned:
@@ -97,10 +97,10 @@ def _sides_by_order(data: Data, node: Struct, rows: Ints, sides: Array) -> bool:
 
 @inlined
 def partition_by_side(rows: Ints, sides: Array, spare: Ints) -> int:
-    """Put first, in order, the rows whose side is 0, and return how many there are.
+    """Stable partition: move the rows whose side is 0 to the front, and count them.
 
-    The sides are found in a pass of their own. A store whose place waits for a read from memory
-    would hold up the reads behind it.
+    Callers compute `sides` in a separate pass. In one loop, each store's address would depend on a
+    cache miss, and that would stall the loads after it.
     """
     lefts = rights = np.uint64(0)
     for at, row in enumerate(rows):

@@ -1,4 +1,4 @@
-"""The search of one node across its features, in its sorted lists or in its histogram."""
+"""The CART splitter: chooses a node's best split, from its sorted lists or its histogram."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from whytree.core.kernels.search.state import NOWHERE, Data, RowStats, Search, S
 from whytree.core.kernels.sorting import Sorter
 
 _TOO_MANY_PROMISING = 0.25
-"""If bounds leave this share of a node's cells to sort, its children are better off in lists."""
+"""If the bounds leave more than this share of cells to sort, the children use sorted lists."""
 
 
 class Workspace(NamedTuple):
@@ -37,7 +37,7 @@ class Workspace(NamedTuple):
 
 @helper
 def draw_features(features: Array, count: int, seed: int, node: Struct) -> None:
-    """Bring `count` features to the front, by a draw that only the seed and the node decide."""
+    """Sample `count` features to the front. The sample depends only on the seed and the node."""
     for at in range(len(features)):
         features[at] = at
     state = np.uint64(seed) ^ np.uint64(node.start) << np.uint64(32) ^ np.uint64(node.stop)

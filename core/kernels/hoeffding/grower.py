@@ -1,7 +1,7 @@
-"""The loop that learns a Hoeffding tree.
+"""The Hoeffding tree's main loop.
 
-Each row has its whole effect before the next is looked at, and all state is in arrays. So the tree
-is the same wherever the stream is cut into batches.
+Each row is fully processed before the next, and all state is in arrays. So the tree does not depend
+on how the stream is cut into batches.
 """
 
 from whytree.core.kernels.columns import column_of, value_at
@@ -40,7 +40,7 @@ def learn_rows(context: Context, batch: Batch, row: int, stop: int) -> int:
                 if not value < 0:  # a category past the limit stays at this node
                     add_branch(tree, index, value)
                     break
-            _keep(context, batch, row, index)
+            _store_row(context, batch, row, index)
             _count(tree, settings, index, batch.labels[row], batch.weights[row])
             row += 1
             if counters.drifted != NOWHERE:
@@ -52,7 +52,7 @@ def learn_rows(context: Context, batch: Batch, row: int, stop: int) -> int:
 
 
 @spliced
-def _keep(context: Context, batch: Batch, row: int, index: int) -> None:
+def _store_row(context: Context, batch: Batch, row: int, index: int) -> None:
     """Put a row in the window, in place of the oldest."""
     tree, window, store, _, scratch = context
     counters, size = tree.counters[0], len(window.labels)
@@ -72,7 +72,7 @@ def _keep(context: Context, batch: Batch, row: int, index: int) -> None:
 
 @inlined
 def _count(tree: StreamTree, settings: Settings, index: int, label: int, weight: float) -> None:
-    """Count a row at each node of its path, and watch each for drift by Page's cumulative sum."""
+    """Count a row at each node of its path, and test each for drift (Page-Hinkley, a CUSUM)."""
     counters, classes, mistaken = tree.counters[0], tree.classes, False
     for other in range(classes.shape[1]):
         mistaken |= classes[index, other, WEIGHTED] > classes[index, label, WEIGHTED]
@@ -83,10 +83,10 @@ def _count(tree: StreamTree, settings: Settings, index: int, label: int, weight:
         node.watched += 1
         node.mistakes += mistaken
         excess = node.excess + mistaken - node.mistakes / node.watched - TOLERATED_RISE
-        is_calm = (excess <= 0) | (node.watched < _ROWS_FOR_A_USUAL_RATE)
-        node.excess = 0.0 if is_calm else excess
-        node.calm_until = counters.rows if is_calm else node.calm_until
-        if node.excess > settings.alarm:
+        is_stable = (excess <= 0) | (node.watched < _ROWS_FOR_A_USUAL_RATE)
+        node.excess = 0.0 if is_stable else excess
+        node.stable_until = counters.rows if is_stable else node.stable_until
+        if node.excess > settings.drift_at:
             counters.drifted = index
         index = node.parent
 

@@ -1,7 +1,7 @@
-"""Keeping a leaf's histogram.
+"""Leaf histograms, updated lazily.
 
-Rows wait in the window until their leaf is searched, or one of them is about to be overwritten.
-Then all are tallied together, while that one histogram is in cache.
+Rows wait in the window until their leaf is searched, or one of them is about to be overwritten. All
+are then added in one pass, while that histogram is in the CPU cache.
 """
 
 import math
@@ -63,10 +63,10 @@ def borrow_histogram(tree: StreamTree, store: Histograms, index: int) -> bool:
 def update_histogram(
     leaf: Struct, window: Window, store: Histograms, scratch: Scratch, now: int
 ) -> None:
-    """Tally the leaf's waiting rows.
+    """Add the leaf's pending rows to its histogram.
 
-    Each time its rows have grown fourfold it begins again from the window, with new edges, so that
-    they follow a feature whose range moves.
+    Whenever the leaf's rows have grown fourfold, the histogram is rebuilt from the window with new
+    bin edges, so that they follow a feature whose range moves.
     """
     redraws = leaf.rows >= leaf.redraw_at
     since = 0 if redraws else leaf.untallied
@@ -126,7 +126,7 @@ def _draw_edges(values: Floats, feature: int, places: Ints, sorter: Sorter, edge
 
     edges[0], count = -math.inf, 1
     if size > 1 and keys[0] == keys[1]:
-        # A common lowest value must not hide a rare one beneath it.
+        # If the sample's minimum repeats, give any rarer, lower values a bin of their own.
         edges[1] = -math.inf
         for place in places:
             if edges[1] < values[place, feature] < keys[0]:

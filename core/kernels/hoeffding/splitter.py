@@ -1,4 +1,4 @@
-"""Whether a leaf has seen enough to split. The search itself is CART's, on the leaf's histogram.
+"""The Hoeffding splitter: whether a leaf has seen enough rows to split, and making the split.
 
 Two tests must pass, each at the confidence `1 - delta`:
 
@@ -44,12 +44,12 @@ from whytree.core.kernels.search.state import (
 )
 from whytree.core.kernels.thresholds import MICROSECONDS_A_SECOND, midpoints
 
-_LIGHTEST_SIDE = 1e-9  # of the leaf's weight; anything less could be the rounding of a sum
+_LIGHTEST_SIDE = 1e-9  # of the leaf's weight; less could be rounding error
 
 
 @spliced
 def should_split(leaf: Struct, store: Histograms, settings: Settings, scratch: Scratch) -> bool:
-    """If so, the split is the best of `scratch.search`."""
+    """If so, the split is left in `scratch.search.best`."""
     best, totals = scratch.search.best[0], scratch.search.totals
     whole = scratch.totals[store.first_bin[1]]
     _load(store.tallies[leaf.histogram, : store.first_bin[1]], scratch.totals, np.bool_(True))  # type: ignore[arg-type]
@@ -58,7 +58,7 @@ def should_split(leaf: Struct, store: Histograms, settings: Settings, scratch: S
         freedom += whole[slot] > 0
     if not freedom:
         return False
-    rows = weight * weight / leaf.squares  # unequal weights tell less than their number (Kish)
+    rows = weight * weight / leaf.squares  # Kish's effective sample size
     nat = weight / rows / LOG_2  # the gain that makes a split e times less likely to be chance
     surprisal = settings.surprisal + math.log(len(store.kinds))
     by_chance = nat * (surprisal + (freedom - 1) / 2 + math.sqrt((freedom - 1) * surprisal))
@@ -76,7 +76,7 @@ def should_split(leaf: Struct, store: Histograms, settings: Settings, scratch: S
     _search_features(leaf, store, settings, scratch, close, per_category, winner)
     if best.feature != NOWHERE:
         return False
-    # No other feature came close. That contest took the best's place, so find it again.
+    # No other feature came close. That search overwrote the best split, so find it again.
     _search_features(leaf, store, settings, scratch, by_chance, per_category, NONE)
     return True
 
@@ -106,7 +106,7 @@ def _search_features(
         if not bins[-1, ROWS]:
             continue
         if bins[-1, ROWS] != search.totals[ROWS] or not is_ordered:
-            _resume(search, bins[-1], settings.min_leaf_rows)
+            _restart(search, bins[-1], settings.min_leaf_rows)
         if not is_ordered:
             best.per_category = per_category / best.chance
             search_bins(search, bins[:-1], feature, scratch.groups, scratch.sorter)
@@ -117,8 +117,8 @@ def _search_features(
 
 
 @inlined
-def _resume(search: Search, totals: Floats, min_rows: int) -> None:
-    """Go on with the contest, and its best, over rows that have these totals."""
+def _restart(search: Search, totals: Floats, min_rows: int) -> None:
+    """Restart the search with these totals, and keep the best split so far."""
     best = search.best[0]
     feature, score, route_count = best.feature, best.score, best.route_count
     for slot in range(len(totals)):
@@ -150,14 +150,14 @@ def _load(tallies: Floats, bins: Floats, running: bool) -> None:
 
 @spliced
 def split(context: Context, index: int) -> None:
-    """Make the best's split. The children inherit their counts, and their rows in the window."""
+    """Apply the best split. The children inherit their counts, and their rows in the window."""
     tree, window, store, settings, scratch = context
     counters, leaf, best = tree.counters[0], tree.nodes[index], scratch.search.best[0]
     splits, feature, first_child = tree.splits, best.feature, counters.nodes
     tallies = store.tallies[leaf.histogram, store.first_bin[feature] : store.first_bin[feature + 1]]
     counters.nodes += 2
     splits.feature[index], splits.first_child[index] = feature, first_child
-    if _inherit(tree.classes[first_child + max(best.missing_branch, LEFT)], tallies[0]):
+    if _add_bin(tree.classes[first_child + max(best.missing_branch, LEFT)], tallies[0]):
         splits.missing_branch[index] = best.missing_branch
     if store.kinds[feature] == CATEGORY:
         splits.threshold[index] = math.nan
@@ -166,12 +166,12 @@ def split(context: Context, index: int) -> None:
             category, branch = scratch.groups.routes[at, 0], scratch.groups.routes[at, 1]
             route = splits.first_route[index] + at
             splits.route_category[route], splits.route_branch[route] = category, branch
-            _inherit(tree.classes[first_child + branch], tallies[category + 1])
+            _add_bin(tree.classes[first_child + branch], tallies[category + 1])
     else:
         high = math.inf
         for at in range(1, len(tallies)):
             goes_right = store.edges[leaf.histogram, feature, at] > best.cut
-            _inherit(tree.classes[first_child + goes_right], tallies[at])
+            _add_bin(tree.classes[first_child + goes_right], tallies[at])
             high = min(high, store.lowest[leaf.histogram, feature, at]) if goes_right else high
         splits.threshold[index] = _threshold(best.cut, high, store.kinds[feature], scratch.numbers)
 
@@ -183,7 +183,7 @@ def split(context: Context, index: int) -> None:
 
 @spliced
 def add_branch(tree: StreamTree, index: int, value: float) -> None:
-    """Give a missing value or a category the heavier branch, where later splits can part it off."""
+    """Route a missing value or a new category to the heavier branch of an existing split."""
     splits, lead = tree.splits, 0.0
     left = splits.first_child[index]
     for label in range(tree.classes.shape[1]):
@@ -201,7 +201,7 @@ def add_branch(tree: StreamTree, index: int, value: float) -> None:
 
 @inlined
 def link(leaf: Struct, window: Window, place: int, number: int) -> None:
-    """Make a row its leaf's newest."""
+    """Push a row onto its leaf's linked list."""
     window.earlier[place], leaf.newest = leaf.newest, number
     leaf.rows += 1
 
@@ -219,7 +219,7 @@ def _reassign_rows(tree: StreamTree, window: Window, scratch: Scratch, leaf: Str
 
 
 @helper
-def _inherit(classes: Floats, tally: Floats) -> bool:
+def _add_bin(classes: Floats, tally: Floats) -> bool:
     """Add a bin to a child's counts, and say whether it held any row."""
     rows = 0.0
     for label in range(len(classes)):
@@ -231,7 +231,7 @@ def _inherit(classes: Floats, tally: Floats) -> bool:
 
 @inlined
 def _threshold(low: float, high: float, kind: int, numbers: Floats) -> float:
-    """`learn.thresholds.thresholds_between`, for one split in the middle of a kernel."""
+    """`thresholds_between` for one split, callable from a kernel."""
     if low == math.inf:
         return low
     numbers[0], numbers[1] = low, high
@@ -245,7 +245,7 @@ def _threshold(low: float, high: float, kind: int, numbers: Floats) -> float:
 
 @inlined
 def _widen_routes(tree: StreamTree, index: int, at: int, count: int) -> None:
-    """Open a gap among a node's routes, which `descend` needs end to end in the order of nodes."""
+    """Insert room for `count` routes at `at`. `descend` needs them contiguous, in node order."""
     splits = tree.splits
     for route in range(splits.first_route[-1] - 1, at - 1, -1):
         splits.route_category[route + count] = splits.route_category[route]

@@ -1,7 +1,7 @@
-"""What the kernels of a Hoeffding tree pass to each other.
+"""The arrays of a Hoeffding tree.
 
-Rows are known by their *number* in the stream. The latest are kept in a ring, the `Window`, where
-row n has the *place* n % size, and each leaf's rows are chained from the newest to the oldest.
+A row's *number* is its index in the stream. The latest rows are kept in a ring buffer, `Window`,
+with row n at *place* n % size. Each leaf's rows form a linked list from newest to oldest.
 """
 
 from typing import Any, NamedTuple
@@ -29,27 +29,25 @@ ROOT: Any = np.int64(0)  # for a plain 0, numba would compile `descend` once mor
 NUMBER, DATE, CATEGORY = range(3)
 
 NODE = record_type(
-    [
-        ("parent", np.int64),
-        ("depth", np.int64),
-        # A leaf's rows. Those numbered `untallied` or more are not yet in its histogram.
-        ("newest", np.int64),
-        ("untallied", np.int64),
-        ("histogram", np.int64),
-        ("squares", np.float64),  # of the weights in the histogram
-        # How many rows it has had, and at how many it next seeks a split and draws new edges.
-        ("rows", np.int64),
-        ("search_at", np.int64),
-        ("redraw_at", np.int64),
-        # The watch for drift: mistakes beyond the usual, since the row numbered `calm_until`.
-        ("watched", np.float64),
-        ("mistakes", np.float64),
-        ("excess", np.float64),
-        ("calm_until", np.int64),
-    ]
+    parent=np.int64,
+    depth=np.int64,
+    # A leaf's rows. Those numbered `untallied` or more are not yet in its histogram.
+    newest=np.int64,
+    untallied=np.int64,
+    histogram=np.int64,
+    squares=np.float64,  # of the weights in the histogram
+    # Its row count, and the counts at which it next searches and next redraws its bin edges.
+    rows=np.int64,
+    search_at=np.int64,
+    redraw_at=np.int64,
+    # The drift test: mistakes above the usual rate, since the row numbered `stable_until`.
+    watched=np.float64,
+    mistakes=np.float64,
+    excess=np.float64,
+    stable_until=np.int64,
 )
 
-COUNTERS = record_type([("rows", np.int64), ("nodes", np.int64), ("drifted", np.int64)])
+COUNTERS = record_type(rows=np.int64, nodes=np.int64, drifted=np.int64)
 
 
 class Settings(NamedTuple):
@@ -59,7 +57,7 @@ class Settings(NamedTuple):
     tau: float
     max_depth: int
     min_leaf_rows: int
-    alarm: float
+    drift_at: float
     """The excess of mistakes that means drift; infinite if drift is ignored."""
 
 
@@ -87,7 +85,7 @@ class Window(NamedTuple):
 class Histograms(NamedTuple):
     """A store that leaves borrow from. A feature's bins are `first_bin[f] : first_bin[f + 1]`.
 
-    A category's bin is its `subsets.group_of`, and the last is for those past the limit.
+    A category's bin is its `categorical.group_of`, and the last is for those past the limit.
     """
 
     kinds: Ints

@@ -1,4 +1,4 @@
-"""Each feature's best split at a node, under ID3 and C4.5."""
+"""The ID3 and C4.5 splitter: each feature's best split at a node, and the partition of its rows."""
 
 import math
 from typing import NamedTuple
@@ -17,7 +17,7 @@ BRANCHES, GAIN, INFORMATION, LOW, HIGH, CUTS = FIGURES = range(6)
 """What is found for a feature. It has no valid split unless there are two BRANCHES or more.
 
 GAIN is the risk removed, and INFORMATION the entropy of the branches' shares. An ordered feature is
-cut between LOW and HIGH, the best of so many CUTS; a LOW of infinity parts missing from present.
+cut between LOW and HIGH, the best of so many CUTS; a LOW of infinity splits on being missing.
 """
 
 SUMS = 3
@@ -36,7 +36,7 @@ class Constraints(NamedTuple):
 
     criterion: int
     blends: bool
-    """C4.5's way: missing is no branch, and each side of a cut needs a share of the rows."""
+    """True for C4.5: missing values get no branch, and each side needs a share of the rows."""
     two_branch_rows: float
     """At least two branches must have this many rows."""
     every_branch_rows: float
@@ -156,7 +156,7 @@ def _search_cuts(
 
 @inlined
 def _might_pass(left: Floats, totals: Floats, criterion: int, bar: float) -> bool:
-    """Spares most logarithms: an information gain is at most Pearson's chi-squared, in nats."""
+    """A cheap test that avoids most logarithms: information gain is at most chi-squared."""
     if criterion == GINI:
         return True
     squares = 0.0
@@ -171,7 +171,7 @@ def _might_pass(left: Floats, totals: Floats, criterion: int, bar: float) -> boo
 def _fewest(
     entries: Array, items: Ints, start: int, stop: int, step: int, rows: float, weight: float
 ) -> int:
-    """How many entries from one end make up these rows and this weight; too many if none do."""
+    """How many entries from one end reach these rows and this weight; too many if none do."""
     held_rows = held_weight = 0.0
     for at in range(start, stop, step):
         held_rows += entries[items[at]]["fraction"]
@@ -269,6 +269,6 @@ def partition_entries(
 
 @kernel
 def fill_risks(tallies: Floats, classes: int, criterion: int, risks: Floats) -> None:
-    """The risk of each tally."""
+    """Compute each tally's weight times its impurity."""
     for at in range(len(tallies)):
         risks[at] = risk(tallies[at][: FIRST_CLASS + classes], criterion)

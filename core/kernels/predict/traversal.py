@@ -1,4 +1,4 @@
-"""Many rows' ways down a tree."""
+"""Tree traversal for many rows at once."""
 
 import math
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from whytree.core.model.tree import Tree, offsets
 
 _ROWS_IN_BLOCK = 32
 _SCREENED_ROWS = 1024
-_AHEAD = 64  # rows: a value that one row is asked for, a later one is likely to be
-_STRIDE = 4  # levels that rows go down between looks at which have arrived
+_AHEAD = 64  # rows to prefetch ahead: later rows will probably read the same column
+_STRIDE = 4  # levels to descend between checks for rows that have reached a leaf
 
 
 class Splits(NamedTuple):
@@ -33,7 +33,7 @@ class Splits(NamedTuple):
 
     @classmethod
     def of(cls, trees: Sequence[Tree], take_heavier: bool) -> Self:
-        """Several trees lie end to end, and their nodes are numbered through."""
+        """Concatenate the trees' arrays, numbering the nodes across all of them."""
 
         def joined(name: str) -> Array:
             return np.concatenate([getattr(tree, name) for tree in trees])
@@ -54,7 +54,7 @@ class Splits(NamedTuple):
 
 
 class Forest(NamedTuple):
-    """Several trees whose `Splits` lie end to end."""
+    """Several trees whose `Splits` are concatenated."""
 
     roots: Ints
     """Each tree's first node, and then the number of nodes."""
@@ -64,7 +64,7 @@ class Forest(NamedTuple):
 
 
 class RowBlock(NamedTuple):
-    """Scratch space for the rows that are on their way down."""
+    """Scratch space for the block of rows that is being traversed."""
 
     place: Array
     row: Array
@@ -80,17 +80,17 @@ class RowBlock(NamedTuple):
 def descend(
     splits: Splits, columns: Ints, rows: Ints, ends: Ints, row_block: RowBlock, root: int
 ) -> int:
-    """Put in `ends` the node where each row's walk ends, and count those that found no branch.
+    """Put in `ends` the node where each row stops, and count those with no matching branch.
 
-    A block of rows goes down a level at a time. Their loads overlap, and no jump depends on which
-    way a row went.
+    A block of rows descends one level at a time, so that their memory loads overlap and no CPU
+    branch depends on which way a row went.
     """
-    places, walking, nodes, before = row_block
+    places, active, nodes, before = row_block
     stuck = 0
     for first in range(0, len(rows), len(nodes)):
         count = min(len(nodes), len(rows) - first)
         for at in range(count):
-            places[at], walking[at] = first + at, rows[first + at]
+            places[at], active[at] = first + at, rows[first + at]
             nodes[at] = ends[first + at] = root
         while count and splits.first_child[root] != root:
             for _ in range(_STRIDE):
@@ -98,8 +98,8 @@ def descend(
                     node = before[at] = nodes[at]
                     threshold = splits.threshold[node]
                     column = column_of(columns, splits.feature[node])
-                    value = value_at(column, walking[at])
-                    prefetch_at(column[0] + column[1] * (walking[at] + _AHEAD))
+                    value = value_at(column, active[at])
+                    prefetch_at(column[0] + column[1] * (active[at] + _AHEAD))
                     nodes[at] = splits.first_child[node] + (value > threshold)
                     if not abs(value - threshold) < math.inf:
                         # Infinity is refused later, but must not pass a leaf's threshold now.
@@ -113,7 +113,7 @@ def descend(
                 if node == before[at]:
                     stuck += 1
                 else:
-                    places[still], walking[still], nodes[still] = places[at], walking[at], node
+                    places[still], active[still], nodes[still] = places[at], active[at], node
                     still += 1
             count = still
     return stuck
@@ -131,7 +131,7 @@ def descend_and_screen(
 ) -> tuple[int, bool]:
     """`descend` and `holds_infinity` for consecutive rows.
 
-    Each block is screened while its walks have left it in cache, so the table is fetched once.
+    Each block is checked while its traversal has left it in cache, so the table is read only once.
     """
     stuck, infinite = 0, False
     for first in range(0, len(rows), _SCREENED_ROWS):

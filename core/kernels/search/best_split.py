@@ -1,12 +1,12 @@
-"""The contest for a node's best split.
+"""The best split so far at a node, and the rules for replacing it.
 
-Every search offers its splits here, and ties are settled by feature, then cut, then with missing
-values on the right. So the winner does not depend on which search found it, or when. The exception
-is a chain of gains, each tied with the next but not with the last, as weights 10**12 apart can
-make. There the order of the offers counts, so it must follow from the rows' contents alone.
+Every search passes its splits to `try_split`. Ties go to the lower feature, then the lower cut,
+then missing values on the right, so the order of the searches does not matter. The exception is a
+chain of gains, each within tolerance of the next, which weights 10**12 apart can cause. There the
+order counts, so it must depend only on the rows' contents.
 
-Most splits are dismissed without working out their gain. Let `excess[s]` be how much more of slot
-`s` the left side holds than its share by weight. Then
+A cheap upper bound rejects most splits before their gain is computed. Let `excess[s]` be how much
+more of slot `s` the left side holds than its share by weight. Then
 
     gain <= sum(emphasis[s] * excess[s] ** 2) * weight / (left weight * right weight)
 
@@ -32,12 +32,12 @@ from whytree.core.kernels.search.impurity import (
 from whytree.core.kernels.search.state import NOWHERE, Limits, Search, Struct
 
 SLACK = 1e-15
-"""Times the node's weight, this is added to each excess: rounding must not dismiss a winner."""
+"""Added to each excess, times the node's weight, so that rounding cannot reject the best split."""
 
 
 @helper
 def begin_search(search: Search, limits: Limits, node_risk: float) -> None:
-    """Open the contest for the node whose totals are in `search.totals`."""
+    """Reset the best split, for the node whose totals are in `search.totals`."""
     best, totals = search.best[0], search.totals
     best.criterion, best.risk = limits.criterion, node_risk
     best.tolerance = ROUNDING * node_risk
@@ -53,7 +53,7 @@ def begin_search(search: Search, limits: Limits, node_risk: float) -> None:
     spread = totals[WEIGHT] / (2 * LOG_2) if limits.criterion == ENTROPY else node_risk
     best.chance = spread / totals[ROWS] / (max(present - 1, 1) if limits.criterion == GINI else 1)
     if is_scalar(totals) and limits.criterion != SQUARED_ERROR:
-        # One class's excess is the other's shortfall, so MOMENT can stand for both.
+        # The two classes' excesses are equal and opposite, so MOMENT stands for both.
         both = (
             2.0
             if limits.criterion == GINI
@@ -64,19 +64,19 @@ def begin_search(search: Search, limits: Limits, node_risk: float) -> None:
 
 @inlined
 def is_scalar(totals: Floats) -> bool:
-    """Whether WEIGHT and MOMENT tell all: true of two classes, and of a regression."""
+    """Whether WEIGHT and MOMENT determine the gain: true for two classes, and a regression."""
     return len(totals) == MOMENT + 1
 
 
 @inlined
 def first_gain_slot(totals: Floats) -> int:
-    """Where the slots begin whose excesses decide a gain."""
+    """The first slot of the totals that enters the bound on a gain."""
     return MOMENT if is_scalar(totals) else FIRST_CLASS
 
 
 @inlined
 def begin_feature(best: Struct, feature: int, penalty: float) -> bool:
-    """Set the bar for a feature's splits. Returns whether any split at all could reach it."""
+    """Set `bar`, the gain that this feature needs to win. Returns whether that is attainable."""
     margin = best.tolerance if feature > best.feature else -best.tolerance
     best.penalty = penalty * best.chance
     best.bar = max(best.score + best.penalty + margin, 0.0)
@@ -94,7 +94,7 @@ def is_allowed(best: Struct, left: Floats, totals: Floats) -> bool:
 def try_split(
     best: Struct, left: Floats, totals: Floats, feature: int, cut: float, missing_branch: int
 ) -> bool:
-    """Enter the split whose left side has the totals `left`. Returns whether it took the lead."""
+    """Evaluate the split whose left side has the totals `left`. Returns whether it is now best."""
     if not is_allowed(best, left, totals):
         return False
     found = gain(left, totals, best.criterion)

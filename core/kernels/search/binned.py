@@ -1,8 +1,8 @@
-"""The search of large nodes: bound, then refine.
+"""Exact split search on a histogram, for large nodes: branch and bound.
 
-Every bin edge is a real cut, so the best edge sets a bar. The histogram also puts a bound on any
-cut inside each bin. Only bins whose bound reaches the bar have their rows gathered, sorted and
-scanned. Few do, and the result is that of scanning every cut.
+Every bin edge is a real cut, so the best edge is a lower bound on the best gain. The histogram also
+gives an upper bound for the cuts inside each bin. Only the few bins whose upper bound reaches the
+lower have their rows gathered, sorted and scanned. The result equals that of scanning every cut.
 """
 
 import math
@@ -32,9 +32,9 @@ _MARGIN = 1e-9  # covers the rounding of a histogram's SQUARES, and of differenc
 
 @helper
 def search_edges(search: Search, bins: Floats, edges: Floats, feature: int, bounds: Floats) -> None:
-    """Offer the cut after each bin, and note each bin's bound.
+    """Try the cut after each bin, and store an upper bound on the gain of cuts inside each bin.
 
-    Across a bin, an excess (see `best`) goes from `before` to `after` in steps that add up to
+    In a bin, an excess (see `best_split`) goes from `before` to `after` in steps that add up to
     `travel`, in whatever order. So it never gets beyond (|before + after| + travel) / 2.
 
     Say half of a node is class 1, so that each row moves the excess by 0.5. A bin of 10 rows, 6 of
@@ -80,7 +80,7 @@ def search_edges(search: Search, bins: Floats, edges: Floats, feature: int, boun
 def mark_promising_bins(
     search: Search, bins: Floats, edges: Floats, bounds: Floats, promising: Bytes
 ) -> int:
-    """Mark the bins that may hold a cut which reaches the bar, and count their rows."""
+    """Mark the bins whose upper bound reaches the gain to beat, and count their rows."""
     bar, size = search.best[0].bar, 0
     promising[0] = False
     for at in range(1, len(bins)):
@@ -105,7 +105,7 @@ def search_inside(
     sorter: Sorter,
     entries: Ints,
 ) -> None:
-    """Gather, sort and scan the rows of the contending bins, which fill `entries`."""
+    """Gather, sort and scan the rows of the promising bins. `entries` has room for just those."""
     column, size = column_of(data.columns, feature), np.uint64(0)
     own_bins = data.bins_by_feature[feature]
     for row in rows:
@@ -133,10 +133,10 @@ def _load_left(left: Floats, bins: Floats, last_bin: int, missing_branch: int) -
 
 @inlined
 def _bound_by_risk(search: Search, bins: Floats, at: int, missing_branch: int) -> float:
-    """A second bound, for where the first is loose: at a feature's ends, and for entropy.
+    """A second upper bound, tighter near the ends of a feature's range and for entropy.
 
     Adding rows never lowers a side's risk, so no cut gains more than leaving the bin out would.
-    Under entropy each of its rows must also cost at least its surprise on the kinder side.
+    Under entropy, each of the bin's rows also adds at least -log2(p) on the side where p is higher.
     """
     best, left, right = search.best[0], search.left, search.spare
     _load_left(left, bins, at - 1, missing_branch)

@@ -1,4 +1,4 @@
-"""The best way to part a feature's categories in two. Missing is one more category.
+"""Categorical split search: the best two subsets. Missing counts as one more category.
 
 With two classes or a regression, the best subset is a prefix of the categories in order of their
 mean (Breiman et al. 1984). With more classes, or where a leaf minimum forbids that prefix, every
@@ -41,7 +41,7 @@ class Groups(NamedTuple):
     branches: Ints
     """[group]"""
     routes: Ints
-    """The best's (category, branch) pairs."""
+    """The best split's (category, branch) pairs."""
 
     @classmethod
     def of_size(cls, categories: int, width: int) -> Self:
@@ -122,7 +122,7 @@ def _try_prefixes(
     groups: Groups,
     sorter: Sorter,
 ) -> bool:
-    """Returns whether a leaf minimum forbade a prefix that would have led."""
+    """Try each prefix in order of `slot`. Returns whether a leaf minimum ruled out a winner."""
     best, left, totals = search.best[0], search.left, search.totals
     for at, group in enumerate(members):
         sorter.keys[at], sorter.items[at] = table[group, slot] / table[group, WEIGHT], group
@@ -166,7 +166,7 @@ def _try_every_subset(
 
 @inlined
 def _note_routes(search: Search, members: Ints, groups: Groups) -> None:
-    """Write down the best's routes, turned so that its first category goes left."""
+    """Record the best split's routes, flipped if need be so that its first category goes left."""
     best, has_missing = search.best[0], members[0] == 0
     categories = members[1:] if has_missing else members
     turn = groups.branches[categories[0]]

@@ -1,4 +1,4 @@
-"""Bins, and a node's totals for each of them."""
+"""Binning, and histograms: a node's totals in each bin of each feature."""
 
 import math
 
@@ -12,7 +12,7 @@ from whytree.core.kernels.search.impurity import FIRST_CLASS, MOMENT, ROWS, WEIG
 from whytree.core.kernels.search.state import Data, RowStats
 
 BINS = 256
-_AHEAD = 16  # rows: about as long as a read from memory takes
+_AHEAD = 16  # rows to prefetch ahead, which about covers the latency of memory
 
 
 @kernel
@@ -78,7 +78,7 @@ def subtract_histogram(whole: Floats, part: Floats, bins_used: Ints) -> None:
 
 @inlined
 def _count_rows(data: Data, labels: Ints, rows: Ints, histogram: Floats, counts: Array) -> None:
-    """Count in small integers, which fit the fastest cache, and widen them afterwards."""
+    """Count in 32-bit integers, which fit the L1 cache, and convert to floats afterwards."""
     classes, features = counts.shape[0], counts.shape[1]
     for label in range(classes):
         for feature in range(features):

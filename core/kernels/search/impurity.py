@@ -46,10 +46,10 @@ def risk(totals: Floats, criterion: int) -> float:
 
 @helper
 def gain(left: Floats, totals: Floats, criterion: int) -> float:
-    """The gain of parting `left` from the rest of `totals`.
+    """The gain of splitting `left` from the rest of `totals`.
 
-    It is worked out from how the sides differ, not as a difference of risks, so that a small gain
-    keeps its digits and sides that are alike gain exactly 0.
+    It is computed from the contrast between the sides, not as a difference of risks. That avoids
+    cancellation in a small gain, and gives exactly 0 for sides with the same distribution.
     """
     left_weight: float = left[WEIGHT]
     right_weight: float = totals[WEIGHT] - left_weight

@@ -1,4 +1,4 @@
-"""The scan of every cut between rows that are in order of one feature.
+"""Exact split search on presorted lists, for small nodes. Partitioning keeps the lists sorted.
 
 Sorted rows are kept as *entries*: the rank of the row's value in the high half of an int64, and
 the row in the low half. Equal values share a rank, so a scan never reads the values themselves.
@@ -65,7 +65,7 @@ def search_list(
 
 @inlined
 def partition_list(entries: Ints, goes_right: Bytes, spare: Ints) -> None:
-    """Move the right child's entries behind the left's. Both stay in order, and nothing jumps."""
+    """Stable, branch-free partition: move the right child's entries behind the left's."""
     lefts = rights = np.uint64(0)
     for entry in entries:
         right = np.uint64(goes_right[row_of(entry)])
@@ -102,23 +102,11 @@ def scan_cuts(
     feature: int,
     missing_branch: int,
 ) -> None:
-    """Offer the cuts between `entries`. `search.left` begins as all else that goes left."""
-    if is_scalar(search.totals):
-        _scan_scalar(search, stats, entries, column, feature, missing_branch)
-    else:
+    """Try each cut between `entries`. `search.left` starts as the other rows that go left."""
+    if not is_scalar(search.totals):
         _scan_classes(search, stats, entries, column, feature, missing_branch)
-
-
-@inlined
-def _scan_scalar(
-    search: Search,
-    stats: RowStats,
-    entries: Ints,
-    column: tuple[int, int],
-    feature: int,
-    missing_branch: int,
-) -> None:
-    """For two classes or a regression, where two running sums describe the left side."""
+        return
+    # With two classes or a regression, two running sums describe the left side.
     best, left, totals = search.best[0], search.left, search.totals
     rows, weight, moment = left[ROWS], left[WEIGHT], left[MOMENT]
     whole, share = totals[WEIGHT], search.shares[MOMENT]

@@ -1,4 +1,4 @@
-"""What the CART kernels pass to each other. Boosting and streams borrow the search's part."""
+"""The arrays and records that split searches share."""
 
 from typing import Any, NamedTuple, Self
 
@@ -29,7 +29,7 @@ class Data(NamedTuple):
     bins_used: Ints
     """These four are `learn.binning.Bins`. They are empty for a table too small to need them."""
     penalties: Floats
-    """Taken off each feature's gains before they compete; see `learn.defaults.penalties`."""
+    """Subtracted from each feature's gains; see `learn.limits.split_penalties`."""
     targets: Floats
     """Empty for classes."""
     weights: Floats
@@ -37,16 +37,16 @@ class Data(NamedTuple):
 
 
 class RowStats(NamedTuple):
-    """What each row adds to a vector of totals.
+    """Quantised statistics: what each row adds to a vector of totals.
 
-    Sums must not depend on the order of rows, so they must be exact. Counting rows is. Any other
-    stats are rounded, afresh at each node, to a grid on which none of the node's sums rounds.
+    Sums must be exact, so that row order cannot change them. Counts are. Weights and targets are
+    rounded at each node to multiples of a power of two (the *grid*), on which every sum is exact.
     """
 
     labels: Array
     """Each row's class. Empty for a regression."""
     quantised: Floats
-    """[row] = (weight, moment), quantised to that grid. Empty if rows are only counted."""
+    """[row] = (weight, moment), rounded to the grid. Empty if rows are only counted."""
 
 
 class Limits(NamedTuple):
@@ -67,53 +67,49 @@ class Limits(NamedTuple):
 
 
 NODE = record_type(
-    [
-        # Its rows are rows[start:stop].
-        ("start", np.int32),
-        ("stop", np.int32),
-        ("depth", np.int32),
-        ("first_child", np.int32),
-        ("weight", np.float64),
-        ("mean", np.float64),
-        ("impurity", np.float64),
-        # Its best split. Until that is made, `low` is any value that parts the two sides.
-        ("feature", np.int32),
-        ("missing_branch", np.int32),
-        ("gain", np.float64),
-        ("priority", np.float64),
-        ("low", np.float64),
-        ("high", np.float64),
-        ("first_route", np.int64),
-        ("route_count", np.int32),
-        # What its search reads: a histogram, or lists that begin at lists[first_entry].
-        ("histogram", np.int32),
-        ("first_entry", np.int64),
-        ("list_stride", np.int32),
-        ("bounds_failed", np.bool_),
-    ]
+    # Its rows are rows[start:stop].
+    start=np.int32,
+    stop=np.int32,
+    depth=np.int32,
+    first_child=np.int32,
+    weight=np.float64,
+    mean=np.float64,
+    impurity=np.float64,
+    # Its best split. Until that is made, `low` is any value that separates the two sides.
+    feature=np.int32,
+    missing_branch=np.int32,
+    gain=np.float64,
+    priority=np.float64,
+    low=np.float64,
+    high=np.float64,
+    first_route=np.int64,
+    route_count=np.int32,
+    # What its search reads: a histogram, or lists that begin at lists[first_entry].
+    histogram=np.int32,
+    first_entry=np.int64,
+    list_stride=np.int32,
+    bounds_failed=np.bool_,
 )
 
 BEST_SPLIT = record_type(
-    [
-        # The node's limits, in the units of its totals.
-        ("criterion", np.int64),
-        ("min_rows", np.float64),
-        ("min_weight", np.float64),
-        ("risk", np.float64),
-        ("tolerance", np.float64),
-        ("chance", np.float64),  # what one random split would gain
-        # The best split so far. Its score is its gain less its penalty.
-        ("feature", np.int64),
-        ("cut", np.float64),
-        ("missing_branch", np.int64),
-        ("route_count", np.int64),
-        ("gain", np.float64),
-        ("score", np.float64),
-        # The feature being searched: its penalty, and the least gain that could take the lead.
-        ("penalty", np.float64),
-        ("per_category", np.float64),
-        ("bar", np.float64),
-    ]
+    # The node's limits, in the units of its totals.
+    criterion=np.int64,
+    min_rows=np.float64,
+    min_weight=np.float64,
+    risk=np.float64,
+    tolerance=np.float64,
+    chance=np.float64,  # what one random split would gain
+    # The best split so far. Its score is its gain less its penalty.
+    feature=np.int64,
+    cut=np.float64,
+    missing_branch=np.int64,
+    route_count=np.int64,
+    gain=np.float64,
+    score=np.float64,
+    # The feature being searched: its penalty, and the least gain that could win.
+    penalty=np.float64,
+    per_category=np.float64,
+    bar=np.float64,
 )
 
 
@@ -124,7 +120,7 @@ class Search(NamedTuple):
     totals: Floats
     shares: Floats
     emphasis: Floats
-    """With `shares`, what puts a cheap bound on a gain; see `best`."""
+    """With `shares`, the coefficients of the upper bound on a gain; see `best_split`."""
     missing: Floats
     left: Floats
     spare: Floats

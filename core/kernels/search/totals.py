@@ -1,4 +1,4 @@
-"""A node's totals, exact and so the same for any order of its rows."""
+"""A node's totals, summed exactly so that the order of its rows cannot change them."""
 
 import numpy as np
 
@@ -53,10 +53,10 @@ def tally_classes(
 def tally_targets(
     data: Data, stats: RowStats, rows: Ints, totals: Floats, scratch: Floats
 ) -> tuple[float, float]:
-    """Fill `totals` for a regression, and return the mean and the unit that they are in.
+    """Fill `totals` for a regression, and return the mean and the unit of the totals.
 
-    Targets are measured from near the node's own mean, in a power of two near its own range, so no
-    offset or scale of the target costs any digits. A constant target has a unit of 0.
+    Targets are centred near the node's mean and scaled by a power of two near their range, so a
+    large offset or scale loses no precision. A constant target has a unit of 0.
     """
     weights, terms = stats.quantised[:, 0], scratch[: len(rows)]
     weight = _quantise_weights(data, stats, rows, scratch)

@@ -1,6 +1,6 @@
-"""Why this question? Each feature's best split at a node, found again from the training rows.
+"""Candidate splits for CART: each feature's best split at a node, recomputed from the rows.
 
-Growing does not record these: it proves most features beaten without finding their best split.
+The grower cannot record them, because its bounds rule out most features without searching them.
 """
 
 from collections.abc import Sequence
@@ -81,7 +81,7 @@ def _of_one_feature(plan: Plan, position: int, column: EncodedTable, order: Ints
 
 
 def _take(by_row: Array, order: Ints) -> Array:
-    """An array that the plan has no use for is empty, and stays so."""
+    """Reorder a per-row array, unless it is unused and so empty."""
     return by_row[order] if len(by_row) else by_row
 
 
@@ -94,7 +94,7 @@ def _search_feature(
     for level in model.grown.levels:
         in_level = nodes[(level.start <= nodes) & (nodes < level.stop)]
         if len(in_level):
-            grower.growth.rows[:] = plan.rows  # the level above has shuffled them
+            grower.growth.rows[:] = plan.rows  # undo the partitioning of the level above
             sizes = model.grown.samples[in_level].astype(int)
             grower.set_roots(starts[in_level], starts[in_level] + sizes)
             while grower.advance(len(plan.rows)):

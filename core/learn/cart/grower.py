@@ -1,4 +1,4 @@
-"""Growing one CART tree, on one thread or shared among several."""
+"""The CART grower: allocates each thread's arrays, runs the kernel, and shares out subtrees."""
 
 import math
 import queue
@@ -33,11 +33,11 @@ _FEWEST_HISTOGRAMS = 4
 SORT_BELOW = 512
 """A histogram costs the same for any node, and below this many rows sorted lists cost less."""
 
-CELLS_PER_TURN = 1 << 20  # between looks at whether to stop, or to share work
+CELLS_PER_TURN = 1 << 20  # work between checks for cancellation and for idle threads
 CELLS_WORTH_SHARING = 1 << 13
 _LARGEST_LEAF_MINIMUM = 30
 _LEAST_LIST_ENTRIES = 1 << 20
-_PATIENCE = 0.05  # seconds that an idle thread waits before it looks whether to stop
+_PATIENCE = 0.05  # seconds that an idle thread waits between checks for cancellation
 
 
 class Plan(NamedTuple):
@@ -47,7 +47,7 @@ class Plan(NamedTuple):
     stats: RowStats
     limits: Limits
     rows: Ints
-    """Parted in place. Threads hold different nodes, and so never touch the same stretch."""
+    """Partitioned in place. Threads hold different nodes, so their ranges never overlap."""
     classes: int
     table_rows: int
     list_entries: int
@@ -55,7 +55,7 @@ class Plan(NamedTuple):
 
 
 class Handoff(NamedTuple):
-    """A frontier node on its way from one thread to another."""
+    """A frontier node that one thread passes to another."""
 
     node: Array
     classes: Floats
@@ -64,7 +64,7 @@ class Handoff(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A node that one thread opened and another went on with."""
+    """A record of a `Handoff`: the node's index in each of the two threads."""
 
     giver: int
     index_there: int
@@ -80,7 +80,7 @@ def padded(array: Any, shape: tuple[int, ...]) -> Any:
 
 
 def empty_histograms(count: int, features: int, width: int) -> Floats:
-    """They begin on a cache line, so that no bin of four totals lies across two."""
+    """Aligned to 64 bytes, so that no bin of four totals straddles two cache lines."""
     size = count * features * BINS * width
     memory = np.empty(size + 8)
     start = -memory.ctypes.data % 64 // 8
@@ -88,6 +88,8 @@ def empty_histograms(count: int, features: int, width: int) -> Floats:
 
 
 class Grower:
+    """One thread's part of a growing tree: its nodes, and its kernel's working memory."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         features, size = len(plan.data.columns), len(plan.rows)
@@ -121,7 +123,7 @@ class Grower:
         self.progress["free"] = slots
 
     def set_roots(self, starts: Ints, stops: Ints) -> None:
-        """Begin afresh, with a root for each of these stretches of the plan's rows."""
+        """Reset the grower, with a root for each of these ranges of the plan's rows."""
         growth = self.growth
         growth.nodes[: self.progress["nodes"]] = 0
         growth.progress[:] = 0
@@ -134,7 +136,7 @@ class Grower:
             roots[unset] = NOWHERE
 
     def fill_root_histogram(self, pool: ThreadPool) -> None:
-        """On all threads, which have nothing else to do yet. Only counts can be added up so."""
+        """Fill it on all threads, which are still idle. Only unweighted counts can be summed so."""
         plan = self._plan
         if len(plan.rows) < plan.limits.sort_below or len(plan.stats.quantised):
             return
@@ -157,7 +159,7 @@ class Grower:
         return bool(self.progress["waiting"] or self.progress["opened"] < self.progress["nodes"])
 
     def spare_rows(self) -> int:
-        """The size of the node that `give` would hand over; 0 if this thread needs it."""
+        """The size of the node that `give` would hand over; 0 if it is the only one left."""
         if self.progress["waiting"] < 2:
             return 0
         node = self.growth.nodes[self.growth.frontier[0]]
@@ -220,7 +222,7 @@ def grow_cart(
     share: float,
     penalties: Floats | None,
 ) -> Tree:
-    """Grow a tree on `rows`, and count it as `share` of the pool's work."""
+    """Grow a tree on `rows`, and advance the pool's progress by `share`."""
     plan = make_plan(training, params, rows, penalties)
     # A tuned tree has a leaf limit, and its folds already run in parallel.
     threads = pool.threads_for(len(rows) * len(training.schema.features))
@@ -272,7 +274,7 @@ def make_plan(
     penalties: Floats | None = None,
     weights: Floats | None = None,
 ) -> Plan:
-    """`weights` stand in for the training set's own."""
+    """`weights`, if given, replace those of the training set."""
     regression, nothing = training.classes is None, np.empty(0)
     bins = bins_for(training)
     training = training if weights is None else replace(training, weights=weights)
@@ -374,7 +376,7 @@ class _WorkSharing:
 
 
 def _concatenated(growths: list[Growth], moves: list[Move]) -> tuple[Array, Floats, Ints, Ints]:
-    """All threads' nodes and routes end to end, and for each node the copy that was last grown."""
+    """All threads' nodes and routes concatenated, and the index of each node's final copy."""
     sizes = [int(growth.progress["nodes"][0]) for growth in growths]
     route_sizes = [int(growth.progress["routes"][0]) for growth in growths]
     first_node, first_route = offsets(np.array(sizes)), offsets(np.array(route_sizes))

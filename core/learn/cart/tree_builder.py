@@ -1,4 +1,4 @@
-"""From the kernels' nodes, in whatever order threads made them, to one breadth-first `Tree`."""
+"""The tree builder: from the kernels' nodes, in any order, to a breadth-first `Tree`."""
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def tree_from(
 
 
 def stretches(starts: Ints, sizes: Ints) -> Ints:
-    """Ranges end to end: the starts [7, 2] with the sizes [2, 3] give [7, 8, 2, 3, 4]."""
+    """Concatenated ranges: the starts [7, 2] with the sizes [2, 3] give [7, 8, 2, 3, 4]."""
     shifts = np.repeat(starts - offsets(sizes)[:-1], sizes)
     return shifts + np.arange(len(shifts))
 

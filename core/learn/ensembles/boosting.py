@@ -23,9 +23,9 @@ from whytree.core.thread_pool import ForkJoin, ThreadPool
 _LEAVES, _LEAF_ROWS = 31, 20
 _LEAST_HESSIAN = 1e-3  # in a leaf. A high minimum would forbid a leaf of a rare class alone.
 L2_PENALTY = 5.0
-"""For classes, added to a leaf's Hessian: about how many rows of a rare class it expects.
+"""For classes, added to each leaf's Hessian, which is about the expected count of a rare class.
 
-A leaf that expects none and finds none has learned nothing, yet its plain Newton step is a full -1.
+Without it, a leaf that expects almost none of a class and has none would still take a step of -1.
 """
 _LONGEST_STEP = 10.0
 """In log odds. A Newton step toward a class of probability p is up to 1 / p, far past the best."""
@@ -79,7 +79,7 @@ class _Objective:
         return self.mean(-np.log(np.maximum(of_own_class, LEAST_PROBABILITY)), rows)
 
     def mean(self, amounts: Floats, rows: Ints) -> float:
-        """`rows` are in shuffled order, which their contents fix, so this sum is repeatable."""
+        """`rows` are ordered by content, so the sum does not depend on the input order."""
         return float(np.average(amounts, weights=self.weights[rows] if len(self.weights) else None))
 
 
@@ -104,15 +104,15 @@ def grow_boosting(
     size = 0
     with pool.fork_join(
         pool.threads_for(len(rows) * len(training.schema.features) // 2)
-    ) as fork_join:
+    ) as threads:
         limits, in_order = _limits(training, params, order), np.sort(order).astype(np.int32)
         rate = params.learning_rate
         leaf_step = (
             LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
         )
-        grower = NewtonGrower(training.schema, binned, limits, leaf_step, in_order, fork_join)
+        grower = NewtonGrower(training.schema, binned, limits, leaf_step, in_order, threads)
         for _ in range(params.n_estimators):
-            rounds.append(_one_round(grower, objective, scores, fork_join))
+            rounds.append(_one_round(grower, objective, scores, threads))
             size += sum(map(tree_bytes, rounds[-1]))
             training.size_limit.check(size)
             pool.advance(1 / params.n_estimators)
@@ -134,13 +134,13 @@ def grow_boosting(
 
 
 def _one_round(
-    grower: NewtonGrower, objective: _Objective, scores: Floats, fork_join: ForkJoin
+    grower: NewtonGrower, objective: _Objective, scores: Floats, threads: ForkJoin
 ) -> list[Tree]:
     """A tree for each output, all from the scores as they were when the round began."""
     rows = scores.shape[1]
     spans = [
-        slice(rows * own // fork_join.size, rows * (own + 1) // fork_join.size)
-        for own in range(fork_join.size)
+        slice(rows * own // threads.size, rows * (own + 1) // threads.size)
+        for own in range(threads.size)
     ]
     predicted: dict[int, Floats] = {}
     trees = []
@@ -155,7 +155,7 @@ def _one_round(
                 *given, objective.is_logistic, objective.grid, grower.quantised[span]
             )
 
-        trees.append(grower.grow(sum(fork_join.run(fill)), scores[output]))
+        trees.append(grower.grow(sum(threads.run(fill)), scores[output]))
     return trees
 
 

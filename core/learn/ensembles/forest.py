@@ -44,7 +44,7 @@ def grow_forest(
             drawn, 1 if training.weights is None else training.weights, dtype=float
         )
         in_bag = rows.compress(drawn[rows] > 0)
-        if cases[-1] < len(cases) - 1:  # a tree that drew a row has seen its copies too
+        if cases[-1] < len(cases) - 1:  # the duplicates of a sampled row are not out of bag
             drawn[order] = np.bincount(cases, drawn[order])[cases] > 0
         out_of_bag = rows.compress(drawn[rows] == 0)
         plan = make_plan(training, params, in_bag, penalties, weights)

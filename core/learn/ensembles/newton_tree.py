@@ -1,7 +1,7 @@
-"""One boosting tree, grown best split first from histograms alone.
+"""The grower of one boosting tree, best split first, from histograms alone.
 
-Each thread owns a *shard* of the rows, and parts and counts only those. Sums are exact, so the tree
-is the same for any number of shards.
+Each thread partitions and sums its own *shard* of the rows. Sums are exact, so the tree is the same
+for any number of shards.
 """
 
 import heapq
@@ -36,6 +36,8 @@ _NO_COUNTS = np.empty((0, 0, BINS), np.uint32)
 
 
 class Binned(NamedTuple):
+    """The binned table. Boosting cuts only at bin edges, so these are short decimals."""
+
     data: Data
     category_bins: dict[int, Ints]
     """Each category's bin. Beyond 254 categories, the rarest share the last."""
@@ -173,26 +175,19 @@ class NewtonGrower:
         limits: Limits,
         leaf_step: LeafStep,
         rows: Ints,
-        fork_join: ForkJoin,
+        threads: ForkJoin,
     ) -> None:
-        self._schema, self._binned, self._limits, self._fork_join = (
-            schema,
-            binned,
-            limits,
-            fork_join,
-        )
+        self._schema, self._binned, self._limits, self._threads = (schema, binned, limits, threads)
         self._leaf_step = leaf_step
         self.quantised = np.empty((len(binned.data.bins), 2))
         stats = RowStats(_NO_LABELS, self.quantised)
-        self._shards = [
-            _Shard(part, binned, stats) for part in np.array_split(rows, fork_join.size)
-        ]
+        self._shards = [_Shard(part, binned, stats) for part in np.array_split(rows, threads.size)]
         self._search = Search.of_width(_WIDTH)
         self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
 
     def grow(self, squares: float, scores: Floats) -> Tree:
         """Grow a tree, and add its steps to `scores`. `squares` is the sum of squared gradients."""
-        self._fork_join.run(lambda own: self._shards[own].begin())
+        self._threads.run(lambda own: self._shards[own].begin())
         histogram = self._sum_of_shards()
         growth = _Growth(dispersion=squares / self._bin_sizes(histogram, 0, WEIGHT).sum())
         self._open(growth, histogram, depth=0)
@@ -206,7 +201,7 @@ class NewtonGrower:
             shard = self._shards[own]
             add_to_rows(scores, shard.rows, np.array(shard.spans)[leaves], nodes["mean"][leaves])
 
-        self._fork_join.run(add_steps)
+        self._threads.run(add_steps)
         no_classes = np.empty((len(nodes), 2, 0))
         return tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
 
@@ -214,7 +209,7 @@ class NewtonGrower:
         parent = growth.nodes[choice.node]
         parent.first_child = len(growth.nodes)
         sizes = self._bin_sizes(choice.histogram, parent.feature)
-        # The smaller child's branch. Only it is counted; the other's histogram is the rest.
+        # Only the smaller child's histogram is summed. The other's comes by subtraction.
         smaller = int(2 * (sizes @ choice.branches[: len(sizes)]) < parent.stop)
 
         def split_shard(own: int) -> None:
@@ -222,14 +217,14 @@ class NewtonGrower:
             self._shards[own].count(parent.first_child + smaller)
 
         cells = parent.stop * len(self._binned.data.columns)
-        self._fork_join.run(split_shard, cells >= CELLS_WORTH_THREADS)
+        self._threads.run(split_shard, cells >= CELLS_WORTH_THREADS)
         part, rest = self._sum_of_shards(), choice.histogram
         rest -= part
         for histogram in (rest, part) if smaller else (part, rest):
             self._open(growth, histogram, parent.depth + 1)
 
     def _open(self, growth: _Growth, histogram: Floats, depth: int) -> None:
-        """Add a node, and put its best split in line if it has one."""
+        """Add a node, and queue its best split if it has one."""
         search, data = self._search, self._binned.data
         search_histogram(search, data, self._limits, histogram, growth.dispersion, *self._scratch)
         best, totals = search.best[0], search.totals.tolist()
@@ -241,7 +236,7 @@ class NewtonGrower:
             heapq.heappush(growth.waiting, choice)
 
     def _note_split(self, growth: _Growth, histogram: Floats) -> Bytes:
-        """Write the best into the last node as CART would have, and return each bin's branch."""
+        """Store the best split in the last node, in CART's format. Returns each bin's branch."""
         node, best = growth.nodes[-1], self._search.best[0]
         feature, cut, missing = int(best["feature"]), best["cut"], best["missing_branch"]
         node.feature, node.gain = feature, best["gain"]

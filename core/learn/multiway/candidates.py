@@ -1,4 +1,4 @@
-"""Why this question: each feature's best split at the nodes of an ID3 or C4.5 tree."""
+"""Candidate splits for ID3 and C4.5: each feature's best split at a node."""
 
 import math
 from collections.abc import Collection
@@ -44,7 +44,7 @@ def multiway_candidates(
 def _candidates(
     splitter: Splitter, entries: Array, tally: Floats, used: int, used_threshold: float
 ) -> tuple[Candidate, ...]:
-    """The feature in use shows the node's own split, which raising may have brought from below."""
+    """The chosen feature shows the node's actual split, which subtree raising may have changed."""
     threads = splitter.pool.threads_for(len(entries) * len(splitter.training.schema.features))
     options = splitter.options(entries, tally, threads)
     features = np.array([option.feature for option in options], dtype=np.int64)

@@ -80,7 +80,7 @@ class _Grower:
         return root.node
 
     def _grow_in_full(self, root: _Leaf) -> None:
-        """Threads share out the features of each large node, and then the subtrees below."""
+        """Search the large nodes' features in parallel, and then grow the subtrees in parallel."""
         threads = self._threads_for(root)
         few_rows = root.node.tally[ROWS] / (threads * _SUBTREES_PER_THREAD)
         large, small = [root], []
@@ -100,7 +100,7 @@ class _Grower:
                 leaves += self._apply(plan)
 
     def _grow_best_first(self, root: _Leaf) -> None:
-        """Make the split that removes the most risk, among those that there is still room for."""
+        """Repeatedly make the split that removes the most risk and still fits `max_leaves`."""
         room = self._limits.max_leaves
         plans: list[tuple[float, int, _PendingSplit]] = []
         leaves, order = [root], itertools.count()

@@ -1,4 +1,4 @@
-"""What C4.5 does to a tree once it is grown: collapsing, and pruning with subtree raising."""
+"""The C4.5 pruner: collapsing, and error-based pruning with subtree raising."""
 
 import math
 
@@ -24,7 +24,7 @@ def collapse(root: Node) -> None:
 
 
 class Pruner:
-    """From the bottom up, a subtree stays, becomes a leaf, or gives way to its heaviest child."""
+    """From the bottom up, a subtree is kept, made a leaf, or replaced by its heaviest child."""
 
     def __init__(self, splitter: Splitter, confidence: float) -> None:
         self._splitter, self._confidence = splitter, confidence
@@ -34,7 +34,7 @@ class Pruner:
         limited = splitter.limits.max_leaves, needs.every_branch_rows, needs.every_branch_weight
         self._may_add_leaves = not any(limited)
         self._pruned: dict[Node, tuple[int, float]] = {}
-        """For each finished subtree, how many entries it had, and its estimate."""
+        """For each finished subtree, how many entries it had, and its estimated errors."""
 
     def prune(self, root: Node) -> None:
         # A node is visited twice: on the way down with its branch, and back up with its entries.
@@ -53,7 +53,7 @@ class Pruner:
             return []
         node.tally = branch.tally
         if not node.children:
-            self._pruned[node] = branch.size, self._estimated_errors(node.tally)
+            self._pruned[node] = branch.size, self._leaf_errors(node.tally)
             return []
         entries = branch.entries()
         branches = self._splitter.split(entries, node.feature, node.threshold)
@@ -66,7 +66,7 @@ class Pruner:
         for child in node.children.values():
             if child.tally[WEIGHT] >= heaviest.tally[WEIGHT] - J48_SLACK:
                 heaviest = child
-        as_leaf = self._estimated_errors(node.tally)
+        as_leaf = self._leaf_errors(node.tally)
         as_subtree = sum(self._pruned[child][1] for child in node.children.values())
         raised = self.errors_if_raised(heaviest, Branch(0, node.tally, entries))
         margin = PRUNING_MARGIN + J48_SLACK
@@ -83,7 +83,7 @@ class Pruner:
         return False
 
     def errors_if_raised(self, top: Node, rows: Branch) -> float:
-        """A subtree's estimate on more rows than it has; infinite if that would break a limit."""
+        """A subtree's estimated errors on its parent's rows; infinite if that breaks a limit."""
         total = 0.0
         pending: list[tuple[Node | None, Branch]] = [(top, rows)]
         while pending:
@@ -94,26 +94,26 @@ class Pruner:
                 branches = self._splitter.split(branch.entries(), node.feature, node.threshold)
                 pending += [(node.children.get(below.key), below) for below in branches]
             elif (node or self._may_add_leaves) and self._may_be_leaf(branch.tally):
-                total += self._estimated_errors(branch.tally)
+                total += self._leaf_errors(branch.tally)
             else:
                 return math.inf
         return total
 
     def cached_errors(self, node: Node, branch: Branch) -> float | None:
-        """A finished subtree's estimate, if these are the rows that it has already.
+        """A pruned subtree's estimated errors, if its rows have not changed.
 
         Raising only ever adds rows to a node, or changes their fractions.
         """
-        size, estimate = self._pruned.get(node, (0, 0.0))
+        size, errors = self._pruned.get(node, (0, 0.0))
         same_weight = math.isclose(node.tally[WEIGHT], branch.tally[WEIGHT], rel_tol=ROUNDING)
-        return estimate if size == branch.size and same_weight else None
+        return errors if size == branch.size and same_weight else None
 
     def _may_be_leaf(self, tally: Floats) -> bool:
         needs = self._splitter.needs
         enough_rows = tally[ROWS] >= needs.every_branch_rows - J48_SLACK
         return bool(enough_rows and tally[WEIGHT] >= needs.every_branch_weight - J48_SLACK)
 
-    def _estimated_errors(self, tally: Floats) -> float:
+    def _leaf_errors(self, tally: Floats) -> float:
         rows, weight = float(tally[ROWS]), float(tally[WEIGHT])
         return (
             estimated_errors(rows, weight, wrong_weight(tally), self._confidence)

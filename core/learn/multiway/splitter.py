@@ -1,4 +1,4 @@
-"""The two things done to a node's rows: finding each feature's best split, and making one."""
+"""The ID3 and C4.5 splitter: finds each feature's best split, chooses one, and partitions rows."""
 
 import math
 import threading
@@ -63,7 +63,7 @@ class Branch(NamedTuple):
         return len(self.own) + (0 if self.shared is None else len(self.shared))
 
     def entries(self) -> Array:
-        """Put together only on demand: all the branches' copies at once might not fit in memory."""
+        """Built on demand, since every branch's copy of the shared rows might not fit in memory."""
         if self.shared is None:
             return self.own
         entries = np.empty(self.size, ENTRY)
@@ -109,7 +109,7 @@ class Splitter:
         self._scratch = _Scratch(len(rows), most_branches, len(training.classes or ()))
 
     def root(self) -> Branch:
-        """All the rows. Where sums could round, they are in an order that their contents fix."""
+        """All rows, sorted by content if rounding could make their sums depend on the order."""
         training, rows = self.training, self.rows
         weights = np.ones(len(training)) if training.weights is None else training.weights
         has_fractions = self.blends and any(f.has_missing for f in training.schema.features)
@@ -156,7 +156,7 @@ class Splitter:
         return math.log2(cuts) / rows if self.blends and cuts else 0.0
 
     def groups(self, entries: Array, feature: int, threshold: float) -> list[Branch]:
-        """The rows by answer, with missing last: stretches of `entries`, which is reordered."""
+        """The rows of each branch, with missing last, as slices of `entries`, which is reordered."""
         scratch = self._scratch
         space = scratch.sorter, scratch.spare, scratch.groups, scratch.tallies
         count = partition_entries(entries, self._columns, feature, threshold, *space)
@@ -200,7 +200,7 @@ def by_gain_ratio(
 ) -> FeatureSplit | None:
     """The best ratio among the features of at least average gain.
 
-    Without that bar a split that peels off a few rows would win by its tiny split information.
+    Otherwise a split that separates a few rows would win, by its tiny split information.
     """
     gains = [option.gain for option in options if in_average[option.feature]]
     if not gains:
@@ -211,7 +211,7 @@ def by_gain_ratio(
 
 
 def counted_in_average(features: Sequence[Feature], rows: int) -> list[bool]:
-    """A feature with very many categories gains by chance, and would put the bar out of reach."""
+    """Leave out features with very many categories, whose chance gains would inflate the mean."""
     modest = [len(feature.categories) < _MANY_CATEGORIES * rows - J48_SLACK for feature in features]
     return modest if any(modest) else [True] * len(features)
 

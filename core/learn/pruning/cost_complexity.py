@@ -124,7 +124,7 @@ def _link_strengths(tree: Tree) -> Floats:
 
     Splits that go at the same alpha form a block, and its alpha is its gain per extra leaf. From
     the bottom up, a split takes in the strongest blocks below it for as long as they are stronger
-    than its own block: they cannot outlast it.
+    than its own block, because pruning it removes them too.
     """
     gains, first_child = tree.weighted_gain.tolist(), tree.first_child.tolist()
     child_count = tree.child_count.tolist()

@@ -123,7 +123,7 @@ def _tune(
 def _score_blends(
     subtrees: Subtrees, training: TrainingSet, rows: Ints, strengths: Floats
 ) -> FoldScore:
-    """Score rows that C4.5 may send down several branches. A blend's loss is no sum over nodes."""
+    """Score rows that C4.5 sends down several branches, whose loss is not a sum over nodes."""
     tree, walker = subtrees.tree, Walker(training.schema, subtrees.tree)
     weights = np.ones(len(training)) if training.weights is None else training.weights
     rows = training.in_fixed_order(rows)
@@ -145,7 +145,7 @@ def _totals_at(tree: Tree, ends: Ints, outcomes: Floats, weights: Floats | None)
     """The totals, as `node_losses` takes them, of the rows that ended at each node."""
     classes = tree.counts.shape[1]
     if weights is not None or not classes:
-        # Sums of floats depend on their order, so give the rows one that their contents fix.
+        # Sums of floats depend on their order, so sort the rows by content first.
         order = np.argsort(outcomes) if weights is None else np.lexsort((outcomes, weights))
         ends, outcomes = ends[order], outcomes[order]
         weights = np.ones(len(order)) if weights is None else weights[order]

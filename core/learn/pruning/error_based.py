@@ -1,4 +1,4 @@
-"""Error-based pruning (Quinlan 1993): each leaf is charged more errors than it made in training."""
+"""Error-based pruning (Quinlan 1993), by an upper confidence limit on each leaf's errors."""
 
 import math
 from functools import cache
@@ -9,7 +9,7 @@ import numpy as np
 from whytree.core.model.tree import Tree
 
 PRUNING_MARGIN = 0.1
-"""The simpler of two trees wins unless it is charged more than this many errors above the other."""
+"""The simpler of two trees wins unless its estimated errors are higher by more than this."""
 
 
 def added_errors(rows: float, errors: float, confidence: float) -> float:
@@ -27,7 +27,7 @@ def added_errors(rows: float, errors: float, confidence: float) -> float:
 def estimated_errors(rows: float, weight: float, wrong_weight: float, confidence: float) -> float:
     """The weight that a leaf is expected to get wrong.
 
-    Weights set the error rate, but only rows are evidence of it: a heavy row is still one row.
+    Weights set the error rate, but the confidence limit uses the number of rows.
     """
     errors = rows * wrong_weight / weight
     return weight * (errors + added_errors(rows, errors, confidence)) / rows

@@ -1,4 +1,4 @@
-"""What is done about drift: the node becomes a new leaf, with only its rows since the change."""
+"""Drift adaptation: a drifted node becomes a new leaf, with only its rows since the change."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from whytree.core.model.tree import offsets
 def reset_subtree(
     old: StreamTree, window: Window, store: Histograms, params: StreamParameters
 ) -> StreamTree:
-    """The tree without the drifted node's subtree. The window and the store are brought in line."""
+    """The tree without the drifted node's subtree. Updates the window and the histograms too."""
     now, size, drifted = old.counters[0].tolist()
     inside = _subtree(old.nodes["parent"][:size], drifted)
     remains = ~inside
@@ -27,14 +27,14 @@ def reset_subtree(
     for name in ("parent", "depth"):  # its ancestors come before it, so they have not moved
         tree.nodes[name][leaf] = old.nodes[name][drifted]
     ancestor = leaf
-    while (ancestor := tree.nodes["parent"][ancestor]) != NOWHERE:  # these mistakes are dealt with
-        tree.nodes["excess"][ancestor], tree.nodes["calm_until"][ancestor] = 0, now
+    while (ancestor := tree.nodes["parent"][ancestor]) != NOWHERE:  # reset their drift tests
+        tree.nodes["excess"][ancestor], tree.nodes["stable_until"][ancestor] = 0, now
     held = store.owner != NOWHERE
     store.owner[held] = np.where(inside, NOWHERE, moved)[store.owner[held]]
 
     length = len(window.node)
     window.node[: min(now, length)] = moved[window.node[: min(now, length)]]
-    numbers = np.arange(max(old.nodes["calm_until"][drifted], now - length), now)
+    numbers = np.arange(max(old.nodes["stable_until"][drifted], now - length), now)
     _give_rows(tree, window, leaf, numbers[window.node[numbers % length] == leaf])
     return tree
 

@@ -31,12 +31,12 @@ class StreamParameters(CheckedParameters):
     def settings(self) -> Settings:
         # By Hoeffding's lemma, a steady rate of mistakes runs up an excess of h with probability
         # at most exp(-8 * TOLERATED_RISE * h).
-        alarm = -math.log(_FALSE_ALARMS) / (8 * TOLERATED_RISE)
+        drift_at = -math.log(_FALSE_ALARMS) / (8 * TOLERATED_RISE)
         return Settings(
             grace_period=self.grace_period,
             surprisal=-math.log(self.delta),
             tau=float(self.tau),
             max_depth=self.max_depth or self.max_leaf_nodes,
             min_leaf_rows=self.min_samples_leaf,
-            alarm=alarm if self.adaptive else math.inf,
+            drift_at=drift_at if self.adaptive else math.inf,
         )

@@ -1,4 +1,4 @@
-"""From a tree that is still learning to an ordinary `Model`, which shares no memory with it."""
+"""Snapshots: a copy of a tree that is still learning, as an ordinary `Model`."""
 
 from dataclasses import replace
 

@@ -50,13 +50,13 @@ class Stream:
         batch, start = Batch(rows.table.addresses, rows.labels, rows.weights), 0
         try:
             for row, shape in changes.items():
-                self._advance(batch, start, row)
+                self._learn_rows(batch, start, row)
                 self._reshape(shape)
                 start = row
         except BaseException:  # even after Ctrl-C, every code that is known must have its bin
             self._reshape(changes[max(changes)])
             raise
-        self._advance(batch, start, rows.table.rows)
+        self._learn_rows(batch, start, rows.table.rows)
 
     def model(self) -> Model:
         """The tree as it stands. It is made when first asked for, not after every batch."""
@@ -85,7 +85,7 @@ class Stream:
         for array, saved in zip(arrays, state["_window"] + state["_store"], strict=True):
             array[: len(saved)] = saved
 
-    def _advance(self, batch: Batch, row: int, stop: int) -> None:
+    def _learn_rows(self, batch: Batch, row: int, stop: int) -> None:
         settings = self.params.settings()
         while row < stop:
             state = self._tree, self._window, self._store

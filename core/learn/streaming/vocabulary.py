@@ -1,4 +1,4 @@
-"""What a stream has shown of its features and classes, and how each batch adds to that.
+"""A stream's vocabulary: the features, categories and classes seen so far.
 
 Categories and classes are numbered as they arrive, so that no code ever changes its meaning.
 """
@@ -9,23 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.data.encoding import (
-    MICROSECONDS_A_DAY,
-    EncodedTable,
-    column_places,
-    encode_column,
-)
+from whytree.core.data import sources
+from whytree.core.data.encoding import MICROSECONDS_A_DAY, EncodedTable, column_places, encode_column
 from whytree.core.data.features import Feature, Label, is_missing, text_of
 from whytree.core.data.schema import Schema
-from whytree.core.data.sources import (
-    Coded,
-    Column,
-    Source,
-    as_coded,
-    missing_rows,
-    nan_as_missing,
-    take,
-)
 from whytree.core.data.type_inference import infer_feature
 from whytree.core.errors import DataError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING
@@ -53,7 +40,7 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Until a column has shown a value, it is a feature of categories that has none."""
+    """A column counts as categorical, with no categories, until its first value arrives."""
 
     schema: Schema
     """Dates count microseconds here, since a time of day may yet come."""
@@ -66,7 +53,7 @@ class Vocabulary:
     """Sorted, and with those that were announced but have not arrived."""
 
     @classmethod
-    def blank(cls, source: Source, target: str, params: StreamParameters) -> Self:
+    def blank(cls, source: sources.Source, target: str, params: StreamParameters) -> Self:
         names = source.names or tuple(f"x{place}" for place in range(source.width))
         features = tuple(Feature(name, "category") for name in names)
         declared = declared_categories(params.categorical_features, names)
@@ -78,7 +65,7 @@ class Vocabulary:
             values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
         named = [*self.classes, *values]
         try:
-            classes, _ = read_classes(self.target, Coded(np.empty(0, np.int64), named))
+            classes, _ = read_classes(self.target, sources.Coded(np.empty(0, np.int64), named))
         except DataError as error:
             if error.code != "single_class":  # a stream may well begin with one
                 raise
@@ -89,24 +76,28 @@ class Vocabulary:
         return replace(self, classes=classes)
 
     def read(
-        self, source: Source, outcomes: Column, weights: Floats | None, most_categories: int
+        self,
+        source: sources.Source,
+        outcomes: sources.Column,
+        weights: Floats | None,
+        most_categories: int,
     ) -> tuple[Self, Rows]:
         """A batch, and the vocabulary that includes it. This one is left as it was."""
         check_sizes(source, outcomes, weights, self.target)
         places = column_places(self.schema, source, "HoeffdingClassifier")
         kept, weights = _weighted_rows(weights, source.rows)
-        known = self.with_classes(as_coded(outcomes).values)
-        outcomes = as_coded(take(outcomes, kept))
+        known = self.with_classes(sources.as_coded(outcomes).values)
+        outcomes = sources.as_coded(sources.take(outcomes, kept))
         arrived = tuple(dict.fromkeys([*self.arrived, *_as_they_come(outcomes)]))
         labels = np.array([arrived.index(value) for value in outcomes.values], np.int32)
 
         features, columns, timed = [], [], set(self.timed)
         for feature in self.schema.features:
-            column: Column = np.full(len(weights), np.nan)
+            column: sources.Column = np.full(len(weights), np.nan)
             if feature.name in places:
-                column = take(source.column(places[feature.name]), kept)
-            if isinstance(column, Coded) and column.untyped and _may_hold_numbers(feature):
-                column = nan_as_missing(column)
+                column = sources.take(source.column(places[feature.name]), kept)
+            if isinstance(column, sources.Coded) and column.untyped and _may_hold_numbers(feature):
+                column = sources.nan_as_missing(column)
             feature = self._extended(feature, column, most_categories)
             features.append(feature)
             columns.append(encode_column(feature, column))
@@ -121,13 +112,13 @@ class Vocabulary:
         known = replace(known, schema=schema, timed=frozenset(timed), arrived=arrived)
         return known, Rows(table, labels[outcomes.positions], weights)
 
-    def _extended(self, feature: Feature, column: Column, most: int) -> Feature:
+    def _extended(self, feature: Feature, column: sources.Column, most: int) -> Feature:
         """The feature with its kind settled, if the column has a value, and its new categories."""
         if feature.kind != "category" or len(feature.categories) >= most:
             return feature
         reader = feature
         if not feature.categories:
-            if missing_rows(column).all():
+            if sources.missing_rows(column).all():
                 return feature
             reader = infer_feature(feature.name, column, feature.name in self.declared)
             if reader.kind != "category":
@@ -135,7 +126,7 @@ class Vocabulary:
                     reader, has_missing=feature.has_missing, has_time=reader.kind == "date"
                 )
         categories = dict.fromkeys(feature.categories)
-        for value in _as_they_come(as_coded(column)):
+        for value in _as_they_come(sources.as_coded(column)):
             if len(categories) < most and not is_missing(value):
                 label: Any = reader.clean(value)  # refuses a value of the wrong type
                 categories[label if reader.holds_numbers else text_of(value)] = None
@@ -155,7 +146,7 @@ def _may_hold_numbers(feature: Feature) -> bool:
     return feature.holds_numbers or (feature.kind == "category" and not feature.categories)
 
 
-def _as_they_come(column: Coded) -> list[Label]:
+def _as_they_come(column: sources.Coded) -> list[Label]:
     order = np.argsort(first_rows(column.positions, len(column.values)))
     return [column.values[at] for at in order.tolist()]
 
@@ -171,9 +162,9 @@ def _weighted_rows(weights: Floats | None, rows: int) -> tuple[Ints | None, Floa
     return None if len(kept) == rows else kept, weights
 
 
-def _shows_time(column: Column, codes: Floats) -> bool:
-    """In UTC, or where it was written."""
-    written = column.values if isinstance(column, Coded) else []
+def _shows_time(column: sources.Column, codes: Floats) -> bool:
+    """Whether any date has a time of day, in UTC or in its own time zone."""
+    written = column.values if isinstance(column, sources.Coded) else []
     local = (getattr(value, "hour", 0) or getattr(value, "minute", 0) for value in written)
     return bool((codes % MICROSECONDS_A_DAY > 0).any()) or any(part > 0 for part in local)
 
@@ -184,4 +175,4 @@ def _widened(feature: Feature, summary: list[float]) -> Feature:
         summary[HIGH] = max(summary[HIGH], feature.high)
     summary[MISSING] += feature.has_missing
     widened = with_summary(feature, summary)
-    return feature if widened == feature else widened  # the old one has its look-ups prepared
+    return feature if widened == feature else widened  # the old one has cached look-up tables
