@@ -85,5 +85,8 @@ class ThreadPool:
     def map_rows(self, work: Callable[[int, int], Result], rows: int, width: int) -> list[Result]:
         """Call `work(start, stop)` on one range of rows per thread."""
         threads = self.threads_for(rows * width)
-        bounds = [rows * part // threads for part in range(threads + 1)]
-        return self.map(lambda span: work(*span), list(pairwise(bounds)), threads)
+        return self.map(lambda span: work(*span), row_ranges(rows, threads), threads)
+
+
+def row_ranges(rows: int, parts: int) -> list[tuple[int, int]]:
+    return list(pairwise(rows * part // parts for part in range(parts + 1)))

@@ -5,29 +5,18 @@ frontier's last node makes two more to open. All state is in arrays, so the loop
 and resume, and a frontier node can move to another thread.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.arrays import Array, Ints
 from whytree.core.kernels.cart.partition import partition_rows
-from whytree.core.kernels.cart.splitter import Workspace, draw_features, search_node
+from whytree.core.kernels.cart.splitter import Context, Growth, draw_features, search_node
 from whytree.core.kernels.columns import column_of
 from whytree.core.kernels.compiling import inlined, kernel, record_type, spliced
 from whytree.core.kernels.search.best_split import begin_search
 from whytree.core.kernels.search.histograms import fill_histogram, subtract_histogram
 from whytree.core.kernels.search.impurity import FIRST_CLASS, SQUARED_ERROR, WEIGHT, risk
 from whytree.core.kernels.search.presorted import list_start, make_list, partition_list
-from whytree.core.kernels.search.state import (
-    NOWHERE,
-    RAW,
-    WEIGHTED,
-    Data,
-    Limits,
-    RowStats,
-    Search,
-    Struct,
-)
+from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED, Struct
 from whytree.core.kernels.search.totals import tally_classes, tally_targets
 
 PROGRESS = record_type(
@@ -40,26 +29,6 @@ PROGRESS = record_type(
     free=np.int64,  # histogram slots
     settled=np.int64,  # rows that have reached a leaf
 )
-
-
-class Growth(NamedTuple):
-    progress: Array
-    rows: Ints
-    nodes: Array
-    classes: Floats
-    """[node, WEIGHTED or RAW, class]"""
-    routes: Ints
-    frontier: Ints
-    free_slots: Ints
-
-
-class Context(NamedTuple):
-    data: Data
-    stats: RowStats
-    limits: Limits
-    search: Search
-    space: Workspace
-    growth: Growth
 
 
 @kernel
@@ -106,7 +75,7 @@ def _open(context: Context, index: int) -> None:
             draw_features(space.features, count, limits.seed, node)
             features = space.features[:count]
             _prepare(context, node, rows, features)
-            search_node(search, data, stats, space, node, rows, features)
+            search_node(context, node, rows, features)
             if count == len(space.features):
                 break
             _release(growth, node)  # a histogram of only some features cannot be reused

@@ -11,7 +11,7 @@ from whytree.core.kernels.search.best_split import begin_feature
 from whytree.core.kernels.search.binned import mark_promising_bins, search_edges, search_inside
 from whytree.core.kernels.search.categorical import Groups, search_bins, search_rows
 from whytree.core.kernels.search.presorted import list_start, search_list
-from whytree.core.kernels.search.state import NOWHERE, Data, RowStats, Search, Struct
+from whytree.core.kernels.search.state import NOWHERE, Data, Limits, RowStats, Search, Struct
 from whytree.core.kernels.sorting import Sorter
 
 _TOO_MANY_PROMISING = 0.25
@@ -35,6 +35,26 @@ class Workspace(NamedTuple):
     groups: Groups
 
 
+class Growth(NamedTuple):
+    progress: Array
+    rows: Ints
+    nodes: Array
+    classes: Floats
+    """[node, WEIGHTED or RAW, class]"""
+    routes: Ints
+    frontier: Ints
+    free_slots: Ints
+
+
+class Context(NamedTuple):
+    data: Data
+    stats: RowStats
+    limits: Limits
+    search: Search
+    space: Workspace
+    growth: Growth
+
+
 @helper
 def draw_features(features: Array, count: int, seed: int, node: Struct) -> None:
     """Sample `count` features to the front. The sample depends only on the seed and the node."""
@@ -48,15 +68,8 @@ def draw_features(features: Array, count: int, seed: int, node: Struct) -> None:
 
 
 @spliced
-def search_node(
-    search: Search,
-    data: Data,
-    stats: RowStats,
-    space: Workspace,
-    node: Struct,
-    rows: Ints,
-    features: Array,
-) -> None:
+def search_node(context: Context, node: Struct, rows: Ints, features: Array) -> None:
+    data, stats, _, search, space, _ = context
     best, is_listed = search.best[0], node.first_entry != NOWHERE
     for feature in features:
         column, is_ordered = column_of(data.columns, feature), data.categories[feature] < 0

@@ -106,7 +106,7 @@ def _try_to_split(context: Context, index: int) -> bool:
     if present < 2 or (leaf.histogram == NOWHERE and not borrow_histogram(tree, store, index)):
         return False
     update_histogram(leaf, window, store, scratch, counters.rows)
-    if not should_split(leaf, store, settings, scratch):
+    if not should_split(context, leaf):
         return False
     split(context, index)
     return True

@@ -11,15 +11,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.compiling import helper, inlined, spliced
-from whytree.core.kernels.hoeffding.state import (
-    CATEGORY,
-    EDGE_SAMPLE,
-    ORDERED_BINS,
-    Histograms,
-    Scratch,
-    StreamTree,
-    Window,
-)
+from whytree.core.kernels.hoeffding import state
 from whytree.core.kernels.search.categorical import group_of
 from whytree.core.kernels.search.histograms import assign_bins
 from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED, Struct
@@ -30,7 +22,7 @@ _FIRST_ROW: Any = np.int64(0)  # for a plain 0, numba would compile `assign_bins
 
 
 @inlined
-def find_rows(leaf: Struct, window: Window, now: int, since: int, places: Ints) -> int:
+def find_rows(leaf: Struct, window: state.Window, now: int, since: int, places: Ints) -> int:
     """List the places of the leaf's rows from number `since` on, newest first, and count them."""
     size, count, number = len(window.labels), 0, leaf.newest
     while number >= max(since, now - size):
@@ -41,7 +33,7 @@ def find_rows(leaf: Struct, window: Window, now: int, since: int, places: Ints) 
 
 
 @spliced
-def borrow_histogram(tree: StreamTree, store: Histograms, index: int) -> bool:
+def borrow_histogram(tree: state.StreamTree, store: state.Histograms, index: int) -> bool:
     """Take a free histogram, or else that of a leaf which has made under half as many mistakes."""
     leaf, chosen = tree.nodes[index], NOWHERE
     fewest = leaf.mistakes / 2
@@ -61,7 +53,7 @@ def borrow_histogram(tree: StreamTree, store: Histograms, index: int) -> bool:
 
 @helper
 def update_histogram(
-    leaf: Struct, window: Window, store: Histograms, scratch: Scratch, now: int
+    leaf: Struct, window: state.Window, store: state.Histograms, scratch: state.Scratch, now: int
 ) -> None:
     """Add the leaf's pending rows to its histogram.
 
@@ -85,7 +77,13 @@ def update_histogram(
 
 
 @spliced
-def _tally(leaf: Struct, window: Window, store: Histograms, scratch: Scratch, places: Ints) -> None:
+def _tally(
+    leaf: Struct,
+    window: state.Window,
+    store: state.Histograms,
+    scratch: state.Scratch,
+    places: Ints,
+) -> None:
     block, bins, features = scratch.block, scratch.block_bins, len(store.kinds)
     for at, place in enumerate(places):
         leaf.squares += window.weights[place] ** 2
@@ -100,7 +98,7 @@ def _tally(leaf: Struct, window: Window, store: Histograms, scratch: Scratch, pl
         for feature in range(features):
             value, own = block[at, feature], bins[at, feature]
             cell = store.first_bin[feature] + own
-            if store.kinds[feature] != CATEGORY:
+            if store.kinds[feature] != state.CATEGORY:
                 low = lowest[feature, own]
                 lowest[feature, own] = value if value < low else low
             elif value < 0:
@@ -114,7 +112,7 @@ def _tally(leaf: Struct, window: Window, store: Histograms, scratch: Scratch, pl
 @inlined
 def _draw_edges(values: Floats, feature: int, places: Ints, sorter: Sorter, edges: Floats) -> None:
     """Every distinct value of a sample if there is room, and otherwise its quantiles."""
-    keys, size, wanted = sorter.keys, 0, min(len(places), EDGE_SAMPLE)
+    keys, size, wanted = sorter.keys, 0, min(len(places), state.EDGE_SAMPLE)
     stride = len(places) / wanted
     for at in range(wanted):
         keys[size] = values[places[int(at * stride)], feature]
@@ -132,7 +130,7 @@ def _draw_edges(values: Floats, feature: int, places: Ints, sorter: Sorter, edge
             if edges[1] < values[place, feature] < keys[0]:
                 edges[1] = values[place, feature]
         count += edges[1] > -math.inf
-    room = ORDERED_BINS - 1 - count
+    room = state.ORDERED_BINS - 1 - count
     for at in range(size if distinct <= room else room):
         value = keys[at if distinct <= room else int((at + 1) * (size / (room + 1))) - 1]
         if value > edges[count - 1]:

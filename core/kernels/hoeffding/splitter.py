@@ -14,18 +14,8 @@ import numpy as np
 
 from whytree.core.arrays import Floats
 from whytree.core.kernels.compiling import helper, inlined, spliced
+from whytree.core.kernels.hoeffding import state
 from whytree.core.kernels.hoeffding.histograms import find_rows
-from whytree.core.kernels.hoeffding.state import (
-    CATEGORY,
-    DATE,
-    ROOT,
-    Context,
-    Histograms,
-    Scratch,
-    Settings,
-    StreamTree,
-    Window,
-)
 from whytree.core.kernels.predict.traversal import descend
 from whytree.core.kernels.search.best_split import begin_feature, begin_search
 from whytree.core.kernels.search.binned import search_edges
@@ -48,8 +38,9 @@ _LIGHTEST_SIDE = 1e-9  # of the leaf's weight; less could be rounding error
 
 
 @spliced
-def should_split(leaf: Struct, store: Histograms, settings: Settings, scratch: Scratch) -> bool:
+def should_split(context: state.Context, leaf: Struct) -> bool:
     """If so, the split is left in `scratch.search.best`."""
+    _, _, store, settings, scratch = context
     best, totals = scratch.search.best[0], scratch.search.totals
     whole = scratch.totals[store.first_bin[1]]
     _load(store.tallies[leaf.histogram, : store.first_bin[1]], scratch.totals, np.bool_(True))  # type: ignore[arg-type]
@@ -84,9 +75,9 @@ def should_split(leaf: Struct, store: Histograms, settings: Settings, scratch: S
 @helper
 def _search_features(
     leaf: Struct,
-    store: Histograms,
-    settings: Settings,
-    scratch: Scratch,
+    store: state.Histograms,
+    settings: state.Settings,
+    scratch: state.Scratch,
     to_beat: float,
     per_category: float,
     left_out: int,
@@ -98,7 +89,7 @@ def _search_features(
     for feature in range(len(store.kinds)):
         if feature == left_out:
             continue
-        is_ordered = store.kinds[feature] != CATEGORY
+        is_ordered = store.kinds[feature] != state.CATEGORY
         start, stop = store.first_bin[feature], store.first_bin[feature + 1] - (not is_ordered)
         bins = scratch.totals[: stop - start + 1]
         _load(store.tallies[leaf.histogram, start:stop], bins, is_ordered)
@@ -149,7 +140,7 @@ def _load(tallies: Floats, bins: Floats, running: bool) -> None:
 
 
 @spliced
-def split(context: Context, index: int) -> None:
+def split(context: state.Context, index: int) -> None:
     """Apply the best split. The children inherit their counts, and their rows in the window."""
     tree, window, store, settings, scratch = context
     counters, leaf, best = tree.counters[0], tree.nodes[index], scratch.search.best[0]
@@ -159,7 +150,7 @@ def split(context: Context, index: int) -> None:
     splits.feature[index], splits.first_child[index] = feature, first_child
     if _add_bin(tree.classes[first_child + max(best.missing_branch, LEFT)], tallies[0]):
         splits.missing_branch[index] = best.missing_branch
-    if store.kinds[feature] == CATEGORY:
+    if store.kinds[feature] == state.CATEGORY:
         splits.threshold[index] = math.nan
         _widen_routes(tree, index, splits.first_route[index], best.route_count)
         for at in range(best.route_count):
@@ -182,7 +173,7 @@ def split(context: Context, index: int) -> None:
 
 
 @spliced
-def add_branch(tree: StreamTree, index: int, value: float) -> None:
+def add_branch(tree: state.StreamTree, index: int, value: float) -> None:
     """Route a missing value or a new category to the heavier branch of an existing split."""
     splits, lead = tree.splits, 0.0
     left = splits.first_child[index]
@@ -200,18 +191,20 @@ def add_branch(tree: StreamTree, index: int, value: float) -> None:
 
 
 @inlined
-def link(leaf: Struct, window: Window, place: int, number: int) -> None:
+def link(leaf: Struct, window: state.Window, place: int, number: int) -> None:
     """Push a row onto its leaf's linked list."""
     window.earlier[place], leaf.newest = leaf.newest, number
     leaf.rows += 1
 
 
 @spliced
-def _reassign_rows(tree: StreamTree, window: Window, scratch: Scratch, leaf: Struct) -> None:
+def _reassign_rows(
+    tree: state.StreamTree, window: state.Window, scratch: state.Scratch, leaf: Struct
+) -> None:
     now, size = tree.counters[0].rows, len(window.labels)
     places = scratch.places[: find_rows(leaf, window, now, 0, scratch.places)]
     ends = scratch.ends[: len(places)]
-    descend(tree.splits, scratch.window_columns, places, ends, scratch.row_block, ROOT)
+    descend(tree.splits, scratch.window_columns, places, ends, scratch.row_block, state.ROOT)
     for at in range(len(places) - 1, -1, -1):
         place = places[at]
         window.node[place] = ends[at]
@@ -237,14 +230,14 @@ def _threshold(low: float, high: float, kind: int, numbers: Floats) -> float:
     numbers[0], numbers[1] = low, high
     midpoints(numbers[:1], numbers[1:2], numbers[2:3])
     middle: float = numbers[2]
-    if kind != DATE:
+    if kind != state.DATE:
         return middle
     second = middle - middle % MICROSECONDS_A_SECOND
     return second if second >= low else middle - middle % 1
 
 
 @inlined
-def _widen_routes(tree: StreamTree, index: int, at: int, count: int) -> None:
+def _widen_routes(tree: state.StreamTree, index: int, at: int, count: int) -> None:
     """Insert room for `count` routes at `at`. `descend` needs them contiguous, in node order."""
     splits = tree.splits
     for route in range(splits.first_route[-1] - 1, at - 1, -1):

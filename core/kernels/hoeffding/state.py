@@ -83,7 +83,7 @@ class Window(NamedTuple):
 
 
 class Histograms(NamedTuple):
-    """A store that leaves borrow from. A feature's bins are `first_bin[f] : first_bin[f + 1]`.
+    """Histograms that leaves borrow. A feature's bins are `first_bin[f] : first_bin[f + 1]`.
 
     A category's bin is its `categorical.group_of`, and the last is for those past the limit.
     """

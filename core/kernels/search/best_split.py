@@ -54,12 +54,7 @@ def begin_search(search: Search, limits: Limits, node_risk: float) -> None:
     best.chance = spread / totals[ROWS] / (max(present - 1, 1) if limits.criterion == GINI else 1)
     if is_scalar(totals) and limits.criterion != SQUARED_ERROR:
         # The two classes' excesses are equal and opposite, so MOMENT stands for both.
-        both = (
-            2.0
-            if limits.criterion == GINI
-            else search.emphasis[FIRST_CLASS] + search.emphasis[MOMENT]
-        )
-        search.emphasis[MOMENT] = both
+        search.emphasis[MOMENT] += search.emphasis[FIRST_CLASS]
 
 
 @inlined

@@ -30,9 +30,9 @@ class Data(NamedTuple):
     """These four are `learn.binning.Bins`. They are empty for a table too small to need them."""
     penalties: Floats
     """Subtracted from each feature's gains; see `learn.limits.split_penalties`."""
-    targets: Floats
+    targets: Floats = np.empty(0)
     """Empty for classes."""
-    weights: Floats
+    weights: Floats = np.empty(0)
     """Empty if all are alike."""
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.schema import Schema
-from whytree.core.kernels.cart.grower import PROGRESS, Context, Growth, grow
-from whytree.core.kernels.cart.splitter import Workspace
+from whytree.core.kernels.cart.grower import PROGRESS, grow
+from whytree.core.kernels.cart.splitter import Context, Growth, Workspace
 from whytree.core.kernels.search.categorical import Groups
 from whytree.core.kernels.search.histograms import BINS, fill_histogram
 from whytree.core.kernels.search.impurity import FIRST_CLASS

@@ -18,7 +18,7 @@ from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
 from whytree.core.predict.table import end_nodes
-from whytree.core.thread_pool import ForkJoin, ThreadPool
+from whytree.core.thread_pool import ForkJoin, ThreadPool, row_ranges
 
 _LEAVES, _LEAF_ROWS = 31, 20
 _LEAST_HESSIAN = 1e-3  # in a leaf. A high minimum would forbid a leaf of a rare class alone.
@@ -107,10 +107,8 @@ def grow_boosting(
     ) as threads:
         limits, in_order = _limits(training, params, order), np.sort(order).astype(np.int32)
         rate = params.learning_rate
-        leaf_step = (
-            LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
-        )
-        grower = NewtonGrower(training.schema, binned, limits, leaf_step, in_order, threads)
+        step = LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
+        grower = NewtonGrower(training.schema, binned, limits, step, in_order, threads)
         for _ in range(params.n_estimators):
             rounds.append(_one_round(grower, objective, scores, threads))
             size += sum(map(tree_bytes, rounds[-1]))
@@ -137,11 +135,7 @@ def _one_round(
     grower: NewtonGrower, objective: _Objective, scores: Floats, threads: ForkJoin
 ) -> list[Tree]:
     """A tree for each output, all from the scores as they were when the round began."""
-    rows = scores.shape[1]
-    spans = [
-        slice(rows * own // threads.size, rows * (own + 1) // threads.size)
-        for own in range(threads.size)
-    ]
+    spans = [slice(*span) for span in row_ranges(scores.shape[1], threads.size)]
     predicted: dict[int, Floats] = {}
     trees = []
     for output in range(len(scores)):

@@ -60,15 +60,9 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, pool: ThreadPoo
             )
             bins.of_rows[:, at] = bins.of_features[at] = np.r_[0, category_bins[at]][groups]
             bins.used[at] = min(len(sizes) + 1, BINS)
-    data = Data(
-        table.addresses,
-        np.array([-1 if f.is_ordered else BINS - 1 for f in features], np.int64),
-        *bins,
-        penalties=np.full(len(features), CHANCE_PER_CATEGORY),
-        targets=np.empty(0),
-        weights=np.empty(0),
-    )
-    return Binned(data, category_bins)
+    categories = np.array([-1 if f.is_ordered else BINS - 1 for f in features], np.int64)
+    penalties = np.full(len(features), CHANCE_PER_CATEGORY)
+    return Binned(Data(table.addresses, categories, *bins, penalties), category_bins)
 
 
 def _edges(training: TrainingSet, position: int, sample: Floats) -> Floats:

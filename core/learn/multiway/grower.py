@@ -7,19 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Array, Ints
+from whytree.core.arrays import Ints
 from whytree.core.kernels.multiway.splitter import J48_SLACK
 from whytree.core.kernels.search.impurity import ROUNDING, ROWS, WEIGHT
 from whytree.core.learn.multiway.nodes import Node, flatten, risks_of, wrong_weight
 from whytree.core.learn.multiway.pruner import Pruner, collapse
-from whytree.core.learn.multiway.splitter import (
-    Branch,
-    FeatureSplit,
-    Splitter,
-    by_gain,
-    by_gain_ratio,
-    counted_in_average,
-)
+from whytree.core.learn.multiway.splitter import Branch, FeatureSplit, Splitter
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.size import bytes_for
@@ -66,7 +59,6 @@ class _Grower:
     def __init__(self, splitter: Splitter, share: float) -> None:
         self._splitter, self._limits, self._pool = splitter, splitter.limits, splitter.pool
         self._features = splitter.training.schema.features
-        self._in_average = counted_in_average(self._features, len(splitter.rows))
         self._share_per_row = share / len(splitter.rows)
         self._nodes = itertools.count(2)  # threads share it; the root is the first
 
@@ -125,31 +117,21 @@ class _Grower:
         """The split to make of a leaf, or None if it stays a leaf."""
         if most_branches > 1 and self._may_split(leaf):
             entries = leaf.branch.entries()
-            if option := self._choose(entries, leaf.node, threads, most_branches):
-                plan = _PendingSplit(
-                    leaf, option, self._splitter.split(entries, option.feature, option.low)
-                )
+            if option := self._splitter.choose(entries, leaf.node.tally, threads, most_branches):
+                branches = self._splitter.split(entries, option.feature, option.low)
+                plan = _PendingSplit(leaf, option, branches)
                 if self._gains_enough(plan):
                     return plan
         self._pool.advance(self._share_per_row * float(leaf.node.tally[ROWS]))
         return None
 
     def _may_split(self, leaf: _Leaf) -> bool:
-        fewest = max(self._limits.min_split_rows, 2 * self._splitter.needs.two_branch_rows)
+        fewest = max(self._limits.min_split_rows, 2 * self._splitter.constraints.two_branch_rows)
         return bool(
             leaf.depth < self._limits.max_depth
             and leaf.node.tally[ROWS] >= fewest - J48_SLACK
             and wrong_weight(leaf.node.tally) >= J48_SLACK
         )
-
-    def _choose(
-        self, entries: Array, node: Node, threads: int, most_branches: float
-    ) -> FeatureSplit | None:
-        found = self._splitter.options(entries, node.tally, threads)
-        options = [option for option in found if option.branches <= most_branches]
-        if self._splitter.blends:
-            return by_gain_ratio(options, self._in_average)
-        return by_gain(options, self._splitter.tolerance(node.tally))
 
     def _gains_enough(self, plan: _PendingSplit) -> bool:
         if not self._limits.min_gain:
@@ -161,9 +143,7 @@ class _Grower:
     def _apply(self, plan: _PendingSplit) -> list[_Leaf]:
         node, option = plan.leaf.node, plan.option
         node.feature, node.threshold, node.high = option.feature, option.low, option.high
-        leaves = [
-            _Leaf(Node(branch.tally), branch, plan.leaf.depth + 1) for branch in plan.branches
-        ]
+        leaves = [_Leaf(Node(b.tally), b, plan.leaf.depth + 1) for b in plan.branches]
         training, nodes = self._splitter.training, max(next(self._nodes) for _ in leaves)
         training.size_limit.check(bytes_for(nodes, 0, len(training.classes or ())))
         node.children = {leaf.branch.key: leaf.node for leaf in leaves}

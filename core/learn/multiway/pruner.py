@@ -30,8 +30,12 @@ class Pruner:
         self._splitter, self._confidence = splitter, confidence
         self._everything = splitter.root()
         self._mean_weight = float(self._everything.tally[WEIGHT]) / len(splitter.rows)
-        needs = splitter.needs
-        limited = splitter.limits.max_leaves, needs.every_branch_rows, needs.every_branch_weight
+        constraints = splitter.constraints
+        limited = (
+            splitter.limits.max_leaves,
+            constraints.every_branch_rows,
+            constraints.every_branch_weight,
+        )
         self._may_add_leaves = not any(limited)
         self._pruned: dict[Node, tuple[int, float]] = {}
         """For each finished subtree, how many entries it had, and its estimated errors."""
@@ -109,13 +113,11 @@ class Pruner:
         return errors if size == branch.size and same_weight else None
 
     def _may_be_leaf(self, tally: Floats) -> bool:
-        needs = self._splitter.needs
-        enough_rows = tally[ROWS] >= needs.every_branch_rows - J48_SLACK
-        return bool(enough_rows and tally[WEIGHT] >= needs.every_branch_weight - J48_SLACK)
+        constraints = self._splitter.constraints
+        enough_rows = tally[ROWS] >= constraints.every_branch_rows - J48_SLACK
+        return bool(enough_rows and tally[WEIGHT] >= constraints.every_branch_weight - J48_SLACK)
 
     def _leaf_errors(self, tally: Floats) -> float:
         rows, weight = float(tally[ROWS]), float(tally[WEIGHT])
-        return (
-            estimated_errors(rows, weight, wrong_weight(tally), self._confidence)
-            / self._mean_weight
-        )
+        errors = estimated_errors(rows, weight, wrong_weight(tally), self._confidence)
+        return errors / self._mean_weight

@@ -94,7 +94,7 @@ class Splitter:
         self.criterion = limits.criterion
         given = params.min_samples_leaf is not None
         usual = _C45_FEWEST_ROWS if self.blends and not given else 1
-        self.needs = Constraints(
+        self.constraints = Constraints(
             self.criterion,
             self.blends,
             two_branch_rows=float(max(limits.min_leaf_rows, usual)),
@@ -105,6 +105,7 @@ class Splitter:
         features = training.schema.features
         self._columns = training.table.addresses
         self._ordered = np.array([feature.is_ordered for feature in features])
+        self._in_average = _counted_in_average(features, len(rows))
         most_branches = 1 + max(2, *(len(feature.categories) for feature in features))
         self._scratch = _Scratch(len(rows), most_branches, len(training.classes or ()))
 
@@ -123,15 +124,24 @@ class Splitter:
         counts = np.bincount(entries["label"], minlength=classes)
         return Branch(0, np.r_[len(rows), by_class.sum(), by_class, counts], entries)
 
+    def choose(
+        self, entries: Array, tally: Floats, threads: int, most_branches: float
+    ) -> FeatureSplit | None:
+        """The node's split: the best by gain ratio for C4.5, and by gain for ID3."""
+        options = [o for o in self.options(entries, tally, threads) if o.branches <= most_branches]
+        if self.blends:
+            return _by_gain_ratio(options, self._in_average)
+        return _first_best(options, lambda option: option.gain, self.tolerance(tally))
+
     def options(self, entries: Array, tally: Floats, threads: int = 1) -> list[FeatureSplit]:
         """The best split of each feature that has a valid one, in the order of the features."""
         found = np.empty((len(self._columns), len(FIGURES)))
-        needs = self.needs._replace(tolerance=self.tolerance(tally) * tally[WEIGHT])
+        constraints = self.constraints._replace(tolerance=self.tolerance(tally) * tally[WEIGHT])
 
         def search_some(part: slice) -> None:
             scratch = self._scratch
             features = self._columns[part], self._ordered[part]
-            search(entries, *features, needs, scratch.sorter, scratch.sums, found[part])
+            search(entries, *features, constraints, scratch.sorter, scratch.sums, found[part])
             self.pool.advance()
 
         one_each = (slice(at, at + 1) for at in range(len(found)))
@@ -156,7 +166,7 @@ class Splitter:
         return math.log2(cuts) / rows if self.blends and cuts else 0.0
 
     def groups(self, entries: Array, feature: int, threshold: float) -> list[Branch]:
-        """The rows of each branch, with missing last, as slices of `entries`, which is reordered."""
+        """Each branch's rows, with missing last, as slices of `entries`, which is reordered."""
         scratch = self._scratch
         space = scratch.sorter, scratch.spare, scratch.groups, scratch.tallies
         count = partition_entries(entries, self._columns, feature, threshold, *space)
@@ -191,11 +201,7 @@ class Splitter:
         return thresholds
 
 
-def by_gain(options: Sequence[FeatureSplit], tolerance: float) -> FeatureSplit | None:
-    return _first_best(options, lambda option: option.gain, tolerance)
-
-
-def by_gain_ratio(
+def _by_gain_ratio(
     options: Sequence[FeatureSplit], in_average: Sequence[bool]
 ) -> FeatureSplit | None:
     """The best ratio among the features of at least average gain.
@@ -210,7 +216,7 @@ def by_gain_ratio(
     return _first_best(eligible, lambda option: option.gain_ratio, J48_SLACK)
 
 
-def counted_in_average(features: Sequence[Feature], rows: int) -> list[bool]:
+def _counted_in_average(features: Sequence[Feature], rows: int) -> list[bool]:
     """Leave out features with very many categories, whose chance gains would inflate the mean."""
     modest = [len(feature.categories) < _MANY_CATEGORIES * rows - J48_SLACK for feature in features]
     return modest if any(modest) else [True] * len(features)

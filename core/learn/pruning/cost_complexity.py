@@ -86,12 +86,8 @@ def pruning_path(model: Model) -> list[PathEntry]:
     # Error-based pruning can give a subtree that is not on the path, yet as large as one that is.
     alike = subtrees.with_leaves(model.tree.leaves)
     served = model.tree.leaves if subtrees.cuts(alike) == _outermost_cuts(model) else None
-    return [
-        PathEntry(alpha, leaves, risk, loss, tuned[0], tuned[1], leaves == served)
-        for alpha, leaves, risk, loss, tuned in zip(
-            *(c.tolist() for c in columns), tuning, strict=True
-        )
-    ]
+    rows = zip(zip(*(column.tolist() for column in columns), strict=True), tuning, strict=True)
+    return [PathEntry._make((*row, *tuned[:2], row[1] == served)) for row, tuned in rows]
 
 
 def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -> Model:

@@ -148,7 +148,7 @@ def first_shape(features: int) -> Shape:
 
 
 def shape_changes(shape: Shape, known: Vocabulary, rows: Rows) -> dict[int, Shape]:
-    """Each new histogram shape, by the row that needs it, so that batch boundaries do not matter."""
+    """Each new histogram shape, by the row that needs it, so batch boundaries do not matter."""
     needs = defaultdict(list)
     for at, feature in enumerate(known.schema.features):
         if shape.kinds[at] == state.CATEGORY:

@@ -10,7 +10,12 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data import sources
-from whytree.core.data.encoding import MICROSECONDS_A_DAY, EncodedTable, column_places, encode_column
+from whytree.core.data.encoding import (
+    MICROSECONDS_A_DAY,
+    EncodedTable,
+    column_places,
+    encode_column,
+)
 from whytree.core.data.features import Feature, Label, is_missing, text_of
 from whytree.core.data.schema import Schema
 from whytree.core.data.type_inference import infer_feature
