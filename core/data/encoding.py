@@ -35,13 +35,13 @@ class EncodedTable:
         A row-major matrix is one run, and each column of a data frame is its own.
         """
         runs: list[list[int]] = []
-        next_door = None
+        adjacent = None
         for address, stride in self.addresses.tolist():
-            if (address, stride) == next_door:
+            if (address, stride) == adjacent:
                 runs[-1][2] += 1
             else:
                 runs.append([address, stride, 1])
-            next_door = address + np.float64().itemsize, stride
+            adjacent = address + np.float64().itemsize, stride
         return np.array(runs, np.int64).reshape(-1, 3)
 
 
@@ -56,6 +56,12 @@ def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Encod
         for feature in schema.features
     ]
     return EncodedTable(columns, source.rows)
+
+
+def refuse_infinity(schema: Schema, table: EncodedTable) -> None:
+    for feature, column in zip(schema.features, table.columns, strict=True):
+        for value in column[np.isinf(column)]:
+            feature.clean(value)  # raises what it does for one row
 
 
 def encode_column(feature: Feature, column: Column) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 
 from whytree.core.data.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
 from whytree.core.errors import DataError
-from whytree.core.model.answer import Notice
+from whytree.core.notices import Notice
 
 _MOST_KEYS_NAMED = 20
 _MOST_COMPARISONS = 3  # for one row, so that refusing it costs about as much as answering it
@@ -30,6 +30,9 @@ class Schema:
     @cached_property
     def positions(self) -> dict[str, int]:
         return {feature.name: position for position, feature in enumerate(self.features)}
+
+    def feature(self, name: str) -> Feature:
+        return self.features[self.positions[name]]
 
     def read(self, row: Mapping[str, Any]) -> tuple[list[Any], list[Notice]]:
         """A row's clean values in the order of `features`, and warnings about its keys.
@@ -118,7 +121,7 @@ def _still_unknown(feature: Feature, text: str) -> Clean:
 def _ignored(key: Any) -> Notice:
     message = f"{quoted(key)} is not an input, and was ignored."
     name = checked_text(key) if isinstance(key, str) else quoted(key)
-    return Notice.of("unknown_key", abridged(name), message)
+    return Notice("unknown_key", message, abridged(name))
 
 
 def _absence(absent: list[str], unknown: list[Any]) -> DataError:

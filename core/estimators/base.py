@@ -37,7 +37,7 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         """Answer one row, a mapping from feature names to values, and explain the answer."""
-        return self._model.decider.decide(row)
+        return self._model.pipeline.decide(row)
 
     def with_policy(self, policy: Policy | Mapping[str, Any] | None) -> Self:
         """A new fitted estimator with the same tree and another policy."""

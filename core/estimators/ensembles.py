@@ -25,8 +25,8 @@ class EnsembleEstimator(BatchEstimator):
 
     @property
     def _ensemble(self) -> Ensemble:
-        assert self._model.ensemble is not None
-        return self._model.ensemble
+        assert isinstance(self._model.learned, Ensemble)
+        return self._model.learned
 
 
 class ForestEstimator(EnsembleEstimator):

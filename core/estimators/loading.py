@@ -19,7 +19,7 @@ _CLASSIFIER_AND_REGRESSOR: dict[str, tuple[type[ModelEstimator], type[ModelEstim
 
 def from_model(model: Model) -> Any:
     """A fitted estimator of the kind that made the model."""
-    family = model.ensemble.kind if model.ensemble else "tree"
+    family = model.learned.kind
     kind = _CLASSIFIER_AND_REGRESSOR[family][model.classes is None]
     if model.classes and model.params.get("algorithm") == "hoeffding":
         kind = streaming.HoeffdingClassifier

@@ -5,8 +5,7 @@ from typing import Any
 
 from whytree.core.data.features import text_of, value_text
 from whytree.core.explain.figures import count, figure, rows_text
-from whytree.core.explain.reasons import MOST_REASONS
-from whytree.core.model.answer import MOST_LISTED, measure_of
+from whytree.core.model.answer import MOST_LISTED, MOST_REASONS, measure_of
 from whytree.core.model.conditions import Condition, joined
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Span, merged
@@ -41,7 +40,7 @@ def _outcome(model: Model, answer: Answer) -> str:
 
 def _rule(model: Model, answer: Answer) -> str:
     """How the prediction became the decision."""
-    policy, decision, shares = model.decider.policy, answer["decision"], answer["probabilities"]
+    policy, decision, shares = model.effective_policy, answer["decision"], answer["probabilities"]
     if answer["fallback"]:
         name = next(item["feature"] for item in answer["warnings"] if item["code"] == "fallback")
         return (

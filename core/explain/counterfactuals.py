@@ -15,7 +15,7 @@ from whytree.core.errors import ParameterError
 from whytree.core.explain.nearest import distance, nearest_value
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Region, Span, branch_spans, narrowed
-from whytree.core.predict.tree.traversal import Fork
+from whytree.core.predict.tree.traversal import Fork, mixtures
 
 _MOST_BLENDED_STEPS = 5000
 """Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to
@@ -35,14 +35,14 @@ class Cost(NamedTuple):
     distance: float = 0.0
 
 
-class _Trial(NamedTuple):
+class _State(NamedTuple):
     """The rows of a region, part of the way through the tree. Nodes come with their weights."""
 
     region: Region
     changes: Mapping[str, float]
     """The distance to go in each feature whose value is outside the region."""
     pending: tuple[tuple[int, float], ...]
-    endings: tuple[tuple[int, float], ...] = ()
+    reached: tuple[tuple[int, float], ...] = ()
 
     @property
     def cost(self) -> Cost:
@@ -51,7 +51,7 @@ class _Trial(NamedTuple):
 
     @property
     def is_blend(self) -> bool:
-        return len(self.pending) + len(self.endings) > 1
+        return len(self.pending) + len(self.reached) > 1
 
 
 def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -66,17 +66,17 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
     search = _Search(model, values)
     wanted = search.possible_decisions() - {current}
     found = []
-    trials = search.finished_trials()
-    while wanted and (trial := next(trials, None)):
-        if (decision := search.decision(trial)) in wanted:
+    states = search.finished_states()
+    while wanted and (state := next(states, None)):
+        if (decision := search.decision(state)) in wanted:
             wanted.remove(decision)
-            found.append(_entry(model, values, trial))
+            found.append(_entry(model, values, state))
     return found
 
 
 class _Search:
     def __init__(self, model: Model, values: Mapping[str, Clean]) -> None:
-        self.model, self.values, self.policy = model, values, model.decider.policy
+        self.model, self.values, self.policy = model, values, model.effective_policy
         self.branches = cache(partial(branch_spans, model.schema, model.tree))
         self.work = 0.0
         self.decisions = self.policy.pick_decisions(model.values, model.classes)
@@ -84,32 +84,32 @@ class _Search:
     def possible_decisions(self) -> set[str]:
         """Those of the nodes, and where leaves can be blended, any that lies between them."""
         possible = set(self.decisions) - {None}
-        if self.model.tree.blends and None in self.values.values():
+        if self.model.can.blends and None in self.values.values():
             possible.update(self.policy.decisions(self.model.classes))
         return possible
 
-    def decision(self, trial: _Trial) -> Any:
-        if not trial.is_blend:
-            return self.decisions[trial.endings[0][0]]
-        mixed = self.model.tree_decider.mix(dict(sorted(trial.endings)))
-        return self.policy.pick_decisions(mixed[None], self.model.classes)[0]
+    def decision(self, state: _State) -> Any:
+        if not state.is_blend:
+            return self.decisions[state.reached[0][0]]
+        mixed = mixtures(self.model.values, [dict(sorted(state.reached))])
+        return self.policy.pick_decisions(mixed, self.model.classes)[0]
 
-    def finished_trials(self) -> Iterator[_Trial]:
+    def finished_states(self) -> Iterator[_State]:
         """Every way through the tree, the cheapest first."""
         order, blended_steps = count(), 0
-        queue = [(Cost(), next(order), _Trial({}, {}, ((0, 1.0),)))]
+        queue = [(Cost(), next(order), _State({}, {}, ((0, 1.0),)))]
         while queue:
-            trial = heapq.heappop(queue)[2]
-            blended_steps += trial.is_blend
+            state = heapq.heappop(queue)[2]
+            blended_steps += state.is_blend
             is_spent = blended_steps > _MOST_BLENDED_STEPS or self.work > MOST_SEARCH_STEPS / 4
-            if trial.is_blend and is_spent:
+            if state.is_blend and is_spent:
                 continue
-            if not trial.pending:
-                yield trial
+            if not state.pending:
+                yield state
                 continue
-            for onward in self._steps(trial):
+            for onward in self._steps(state):
                 heapq.heappush(queue, (onward.cost, next(order), onward))
-                self._spend(len(onward.region) + len(onward.pending) + len(onward.endings), 1)
+                self._spend(len(onward.region) + len(onward.pending) + len(onward.reached), 1)
 
     def _spend(self, items: int, steps: int = 0) -> None:
         self.work += steps + items / _ITEMS_PER_STEP
@@ -120,17 +120,17 @@ class _Search:
             )
             raise ParameterError(message, "tree_too_large")
 
-    def _steps(self, trial: _Trial) -> Iterator[_Trial]:
-        """The trials that one more question makes of this one."""
+    def _steps(self, state: _State) -> Iterator[_State]:
+        """The states that one more question makes of this one."""
         tree = self.model.tree
-        (node, weight), rest = trial.pending[0], trial.pending[1:]
-        ended = trial._replace(pending=rest, endings=(*trial.endings, (node, weight)))
+        (node, weight), rest = state.pending[0], state.pending[1:]
+        stopped = state._replace(pending=rest, reached=(*state.reached, (node, weight)))
         if not (branches := self.branches(node)):
-            yield ended
+            yield stopped
             return
         feature = self.model.schema.features[tree.feature[node]]
         for child, span in branches.items():
-            yield from self._within(trial._replace(pending=((child, weight), *rest)), feature, span)
+            yield from self._within(state._replace(pending=((child, weight), *rest)), feature, span)
         if not tree.blends:
             return
 
@@ -141,28 +141,28 @@ class _Search:
             label for at, label in enumerate(feature.categories) if at not in routed
         ):
             span = Span(feature.name, categories=others, missing=False)
-            yield from self._within(ended, feature, span)
+            yield from self._within(stopped, feature, span)
         if feature.has_missing and self.values[feature.name] is None:
-            spread = trial._replace(pending=(*Fork.at(tree, node).spread(weight), *rest))
+            spread = state._replace(pending=(*Fork.at(tree, node).spread(weight), *rest))
             yield from self._within(spread, feature, Span(feature.name, present=False))
 
-    def _within(self, trial: _Trial, feature: Feature, span: Span) -> Iterator[_Trial]:
-        """The trial narrowed to a span, unless the row cannot or may not be moved into it."""
-        known = trial.region.get(feature.name, span)
+    def _within(self, state: _State, feature: Feature, span: Span) -> Iterator[_State]:
+        """The state narrowed to a span, unless the row cannot or may not be moved into it."""
+        known = state.region.get(feature.name, span)
         self._spend(len(span.categories or ()) + len(known.categories or ()))
-        region, value = narrowed(trial.region, span), self.values[feature.name]
+        region, value = narrowed(state.region, span), self.values[feature.name]
         span = region[feature.name]
         if span.holds(value):
-            yield trial._replace(region=region)
+            yield state._replace(region=region)
         elif (span.present or span.missing) and feature.name not in self.policy.fixed_features:
-            changes = {**trial.changes, feature.name: distance(feature, span, value)}
-            yield trial._replace(region=region, changes=changes)
+            changes = {**state.changes, feature.name: distance(feature, span, value)}
+            yield state._replace(region=region, changes=changes)
 
 
-def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str, Any]:
+def _entry(model: Model, values: Mapping[str, Clean], state: _State) -> dict[str, Any]:
     changes: list[dict[str, Any]] = []
-    for name in trial.changes:
-        feature, span = model.schema.features[model.schema.positions[name]], trial.region[name]
+    for name in state.changes:
+        feature, span = model.schema.feature(name), state.region[name]
         to = nearest_value(feature, span, values[name])
         condition = span._replace(missing=not span.present).brief_document()
         changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
@@ -177,7 +177,7 @@ def _entry(model: Model, values: Mapping[str, Clean], trial: _Trial) -> dict[str
         "prediction": answer.prediction,
         "probabilities": answer.probabilities,
         "node": answer.leaf.node,
-        "distance": trial.cost.distance,
+        "distance": state.cost.distance,
         "changes": changes,
         "text": f"The decision would be {answer.decision} if {' and '.join(phrases)}.",
     }

@@ -34,7 +34,7 @@ class Node(NamedTuple):
 
 def read_nodes(model: Model, numbers: Sequence[int] | None = None) -> list[Node]:
     """The given nodes of `model.tree`, or all of them in order."""
-    tree, classes, policy = model.tree, model.classes, model.decider.policy
+    tree, classes, policy = model.tree, model.classes, model.effective_policy
     numbers = range(len(tree)) if numbers is None else numbers
     values = model.values[list(numbers)]
     names = [text_of(label) for label in classes or ()]
@@ -82,7 +82,7 @@ def tree_document(model: Model) -> dict[str, Any]:
         "leaves": model.tree.leaves,
         "depth": model.tree.depth,
         "blends": model.tree.blends,
-        "on_fallback": model.decider.policy.on_fallback,
+        "on_fallback": model.effective_policy.on_fallback,
         "nodes": [_document(model, node) for node in read_nodes(model)],
     }
 

@@ -45,7 +45,7 @@ _PROBABILITIES = "dict(zip(CLASS_NAMES, shares))"
 
 def to_python(model: Model) -> str:
     nodes = read_nodes(model)
-    features = [model.schema.features[model.schema.positions[name]] for name in model.used_features]
+    features = [model.schema.feature(name) for name in model.used_features]
     code, tables = (
         _blending(model, nodes, features) if model.tree.blends else _branching(model, nodes)
     )
@@ -55,7 +55,7 @@ def to_python(model: Model) -> str:
     helpers |= set(re.findall(r"\b_(?:blend|likeliest|band|cheapest)\b", code[0]))
     constants = [
         f"CLASS_NAMES = {[text_of(label) for label in model.classes or ()]!r}",
-        f"ON_FALLBACK = {model.decider.policy.on_fallback!r}",
+        f"ON_FALLBACK = {model.effective_policy.on_fallback!r}",
         f"COLUMNS = frozenset({[*model.schema.positions, *model.schema.other_columns]!r})",
         _table("name: (how to read it, whether training had missing values)", "INPUTS", inputs),
         *tables,
@@ -89,7 +89,7 @@ def _blending(
     model: Model, nodes: Sequence[Node], features: Sequence[Feature]
 ) -> tuple[list[str], list[str]]:
     """The functions and tables of a C4.5 tree, in which a row can take many paths."""
-    policy = model.decider.policy
+    policy = model.effective_policy
     decision, tables = "CLASS_NAMES[picked]", []
     if policy.bands:
         decision = "_band(shares[ADVERSE], BANDS, ROUNDING)"

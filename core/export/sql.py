@@ -77,11 +77,11 @@ class _Writer:
             return literal(node.prediction)
         if self.output == "probability":
             return literal((node.probabilities or {})[self.class_name])
-        usual, fallen = literal(node.decision), literal(self.model.decider.policy.on_fallback)
+        usual, fallen = literal(node.decision), literal(self.model.effective_policy.on_fallback)
         if self.output == "fallback":
             usual, fallen = literal(False), literal(True)
         if blends and reason == "unseen":
-            feature = self.terms.feature(str(node.feature))
+            feature = self.model.schema.feature(str(node.feature))
             known = self.terms.test(Condition(feature.name, "in", list(feature.categories)))
             return f"CASE WHEN {known} THEN {usual} ELSE {fallen} END"
         return usual if reason == "leaf" else fallen
@@ -90,7 +90,7 @@ class _Writer:
 def _class(model: Model, output: str, given: Label | None) -> str:
     """The name of the class whose probability is wanted, if one is."""
     names = [text_of(label) for label in model.classes or ()]
-    label = model.decider.policy.adverse_class if given is None else given
+    label = model.effective_policy.adverse_class if given is None else given
     if output != "probability":
         if given is None:
             return ""

@@ -32,7 +32,7 @@ def blend_query(
     my = _prefix([*model.schema.positions, terms.table or ""])
     prices, scales, choice = _options(model, output, class_name, my)
     if output == "decision":
-        fallback = literal(model.decider.policy.on_fallback)
+        fallback = literal(model.effective_policy.on_fallback)
         choice = f"CASE WHEN MAX({my}new) = 1 THEN {fallback} ELSE {choice} END"
     price_rows = (
         (node, option, float(prices[node, option]), float(scales[node, option]))
@@ -79,7 +79,7 @@ def blend_query(
 
 def _options(model: Model, output: str, class_name: str, my: str) -> tuple[Floats, Floats, str]:
     """[node, option] prices, their scale for telling a tie, and the SQL that reads the sums."""
-    policy, values, classes = model.decider.policy, model.values, model.classes or ()
+    policy, values, classes = model.effective_policy, model.values, model.classes or ()
     names = [text_of(label) for label in classes]
     adverse = policy.adverse_position(classes)
     if output == "fallback":
@@ -112,7 +112,7 @@ def _first(labels: Sequence[Label], my: str) -> str:
 
 
 def _move(nodes: Sequence[Node], split: Node, terms: Terms) -> str:
-    feature = terms.feature(str(split.feature))
+    feature = terms.schema.feature(str(split.feature))
     moves = [(test, child) for child, test in conditions_under(nodes, split).items()]
     moves.append(
         (Condition(feature.name, "missing"), _SPREAD if feature.has_missing else _SPREAD_NEW)

@@ -19,13 +19,10 @@ class Terms:
     def __init__(self, schema: Schema, table: str | None) -> None:
         self.schema, self.table = schema, table
 
-    def feature(self, name: str) -> Feature:
-        return self.schema.features[self.schema.positions[name]]
-
     def test(self, condition: Condition) -> str:
         """True just when the condition holds; otherwise false or null."""
         name, operator, operand, or_missing = condition
-        feature, column = self.feature(name), self._column(name)
+        feature, column = self.schema.feature(name), self._column(name)
         missing = f"{column} IS NULL"
         if not feature.is_ordered and isinstance(next(iter(feature.categories), 0), str):
             missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"

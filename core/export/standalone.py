@@ -1,6 +1,6 @@
 """The functions whose source goes into a Python export. They may use the standard library only.
 
-They repeat what `Feature`, `Schema`, `Walker` and `Policy` do, and tests hold the two together.
+They repeat what `Feature`, `Schema`, `Traversal` and `Policy` do, and tests hold the two together.
 """
 
 import math

@@ -41,14 +41,14 @@ def probability(model: Model, node: Node) -> str:
     """Such as "p(bad) = 0.58", for the adverse class or else the predicted one."""
     if node.probabilities is None:
         return ""
-    adverse = model.decider.policy.adverse_class
+    adverse = model.effective_policy.adverse_class
     name = text_of(node.prediction if adverse is None else adverse)
     return f"p({name}) = {figure(node.probabilities[name], 3, model.policy)}"
 
 
 def own_decision(model: Model, node: Node) -> str | None:
     """A leaf's decision, if the policy makes it anything but the prediction over again."""
-    policy = model.decider.policy
+    policy = model.effective_policy
     return node.decision if (policy.bands or policy.costs) and not node.children else None
 
 
@@ -83,7 +83,7 @@ def summary(model: Model, node: Node) -> str:
 
 def footnotes(model: Model) -> list[str]:
     """Where the values go that no condition names. Only what can happen in this tree is told."""
-    tree, policy = model.tree, model.decider.policy
+    tree, policy = model.tree, model.effective_policy
     if not tree.depth:
         return []
     has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH

@@ -20,8 +20,8 @@ from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import Task
-from whytree.core.model.answer import Notice
 from whytree.core.model.size import NO_LIMIT, SizeLimit
+from whytree.core.notices import Notice
 from whytree.core.thread_pool import ThreadPool
 
 _COMMON_KIND = 0.05  # of the rows; more identical ones are a common case, not duplicates
@@ -79,7 +79,7 @@ class TrainingSet:
         found = cls.build(open_table(inputs), outcomes, weights, params, task, target)
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
-            found.notices.append(Notice.of("missing_target", target, message))
+            found.notices.append(Notice("missing_target", message, target))
         schema = replace(found.schema, other_columns=found.schema.other_columns + others)
         return replace(found, schema=schema, kept=labelled[found.source_rows])
 
@@ -207,7 +207,7 @@ def _encode(
             features.append(feature)
             columns.append(encode_column(feature, column))
     advice = "It was left out; name it in categorical_features to use it."
-    notices = [Notice.of("id_column", name, f"{name!r} looks like an id. {advice}") for name in ids]
+    notices = [Notice("id_column", f"{name!r} looks like an id. {advice}", name) for name in ids]
     if not features:
         raise DataError(f"No feature is left. {notices[0].message}", "no_features", ids[0])
     schema = Schema(tuple(features), names, tuple(ids), named=source.names is not None)

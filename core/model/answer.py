@@ -1,47 +1,21 @@
 """The parts of an answer. Each is a dict, ready for JSON, whose keys are also attributes."""
 
-from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Literal, Self
-
-import orjson
+from typing import Any, Literal
 
 from whytree.core.data.features import Clean, Label, text_of, value_text
+from whytree.core.notices import AttrDict, Notice
 
 Operator = Literal["<=", ">", "in", "missing", "present", "unseen"]
 
 MOST_LISTED = 20
 """An answer lists so many categories, blended leaves or warnings of a kind, and counts the rest."""
+MOST_REASONS = 4
+MOST_CACHED_STEPS = 100
+"""Longer paths are not cached: in a chain-shaped tree, they would take its size squared."""
 
 
-class Record(dict[str, Any]):
-    __slots__ = ()
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
-
-    def to_dict(self) -> dict[str, Any]:
-        """A deep copy made of plain dicts and lists."""
-        return dict(orjson.loads(orjson.dumps(self)))
-
-
-class Notice(Record):
-    """A warning on an answer, or a remark on a training table."""
-
-    __slots__ = ()
-    code: str
-    feature: str | None
-    message: str
-
-    @classmethod
-    def of(cls, code: str, feature: str | None, message: str) -> Self:
-        return cls(code=code, feature=feature, message=message)
-
-
-class Step(Record):
+class Step(AttrDict):
     """One question of a path, as it was answered: a statement that is true of the row."""
 
     __slots__ = ()
@@ -56,8 +30,8 @@ class Step(Record):
     """Only for a long list of categories: how many `operand` leaves out."""
 
 
-class Leaf(Record):
-    """The training rows of the node where a walk ended, before any weighting or shrinkage."""
+class Leaf(AttrDict):
+    """The training rows of the node where a row ended, before any weighting or shrinkage."""
 
     __slots__ = ()
     node: int
@@ -70,7 +44,7 @@ class Leaf(Record):
     """With `mean`, in place of counts for a regression: the targets' standard deviation."""
 
 
-class Reason(Record):
+class Reason(AttrDict):
     """A feature that moved the answer toward the adverse outcome, and by how much."""
 
     __slots__ = ()
@@ -81,7 +55,7 @@ class Reason(Record):
     missing: bool
 
 
-class Decision(Record):
+class Decision(AttrDict):
     """An answer, with all that explains it.
 
     A C4.5 answer that mixes leaves adds `blend`, and `blend_rest` if they are too many to list.
@@ -105,19 +79,14 @@ class Decision(Record):
         printer.text(describe(self))
 
 
-def condensed(warnings: list[Notice]) -> list[Notice]:
-    """Each warning once, and at most `MOST_LISTED` with one code."""
-    counts: Counter[str] = Counter()
-    kept = []
-    for (code, _), warning in {(item["code"], item["feature"]): item for item in warnings}.items():
-        counts[code] += 1
-        if counts[code] <= MOST_LISTED:
-            kept.append(warning)
-    return kept + [
-        Notice.of(code, None, f"There are {count - MOST_LISTED:,} more warnings of {code}.")
-        for code, count in counts.items()
-        if count > MOST_LISTED
-    ]
+def category_step(blank: Step, value: Any) -> Step:
+    """A step on categories, filled in for one value. A long list shows only that value."""
+    step = Step(blank, operand=blank["operand"].copy(), value=value)
+    if "others" in step and step["operator"] == "in" and value is not None:
+        others, missing = step["others"] - 1, " or missing" if step["or_missing"] else ""
+        text = f"{step['feature']} is {value_text(value)} or one of {others:,} others{missing}"
+        step.update(operand=[value], text=text, others=others)
+    return step
 
 
 def describe(answer: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Many trees that answer together. This is the data; `ensembles` holds what runs it."""
+"""Many trees that answer together. This is the data; `core/predict/ensembles` runs it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

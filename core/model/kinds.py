@@ -20,17 +20,26 @@ class Capabilities(NamedTuple):
 
 
 class Kind(NamedTuple):
-    package: str
-    """Its folder in `core/predict/`."""
+    """Its code is named and not imported, so that a process loads numba only when it needs to."""
+
+    predictor: str
+    """A `Predictor` class, which takes the model."""
+    score_table: str
+    """A function `(model, table, rows, pool, screen) -> TableScores`."""
     can: Capabilities
 
 
-_ENSEMBLE = Kind("ensemble", Capabilities(contributions=True, schema_fallbacks=True))
-KINDS = {
-    "tree": Kind("tree", Capabilities(paths=True, regions=True, pruning=True, exports=True)),
-    "forest": _ENSEMBLE,
-    "boosting": _ENSEMBLE,
-}
+_TREE = Kind(
+    "whytree.core.predict.tree.predictor:TreePredictor",
+    "whytree.core.predict.tree.table:score_table",
+    Capabilities(paths=True, regions=True, pruning=True, exports=True),
+)
+_ENSEMBLE = Kind(
+    "whytree.core.predict.ensembles.predictor:EnsemblePredictor",
+    "whytree.core.predict.ensembles.predictor:score_table",
+    Capabilities(contributions=True, schema_fallbacks=True),
+)
+KINDS = {"tree": _TREE, "forest": _ENSEMBLE, "boosting": _ENSEMBLE}
 
 
 def kind_of(algorithm: str) -> str:

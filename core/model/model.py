@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -14,12 +15,10 @@ from whytree.core.errors import ParameterError
 from whytree.core.model.answer import Decision, Step
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.kinds import KINDS, Capabilities
+from whytree.core.model.pipeline import Pipeline
 from whytree.core.model.policy import Policy
+from whytree.core.model.predictor import Predictor
 from whytree.core.model.tree import Tree, asked_features
-from whytree.core.predict.pipeline import Decider
-
-if TYPE_CHECKING:
-    from whytree.core.predict.ensembles.predictor import EnsembleDecider
 
 
 class Tuning(NamedTuple):
@@ -74,10 +73,6 @@ class Model:
         return can._replace(blends=True, schema_fallbacks=True) if blends else can
 
     @property
-    def ensemble(self) -> Ensemble | None:
-        return self.learned if isinstance(self.learned, Ensemble) else None
-
-    @property
     def grown(self) -> Tree:
         """The tree before pruning. It is kept so that any subtree is at hand without training."""
         if isinstance(self.learned, Tree):
@@ -95,7 +90,7 @@ class Model:
 
     @property
     def trees(self) -> tuple[Tree, ...]:
-        return self.ensemble.trees if self.ensemble else (self.tree,)
+        return (self.tree,) if isinstance(self.learned, Tree) else self.learned.trees
 
     @cached_property
     def grown_nodes(self) -> Ints:
@@ -103,27 +98,22 @@ class Model:
         return self.grown.survivors(self._is_cut)
 
     @cached_property
-    def decider(self) -> "Decider | EnsembleDecider":
-        return self.ensemble_decider if self.ensemble else self.tree_decider
+    def effective_policy(self) -> Policy:
+        """Its policy, or the default one."""
+        return self.policy or Policy()
 
     @cached_property
-    def tree_decider(self) -> Decider:
-        values = self.tree.shrunk(self.shrinkage)
-        return Decider(self.schema, self.classes, self.tree, values, self.policy or Policy())
+    def predictor(self) -> Predictor:
+        return cast(Predictor, resolve_name(KINDS[self.learned.kind].predictor)(self))
 
     @cached_property
-    def ensemble_decider(self) -> "EnsembleDecider":
-        from whytree.core.predict.ensembles.predictor import (
-            EnsembleDecider,  # only this loads numba
-        )
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.schema, self.classes, self.predictor, self.effective_policy)
 
-        assert self.ensemble is not None
-        return EnsembleDecider(self.schema, self.classes, self.ensemble, self.policy or Policy())
-
-    @property
+    @cached_property
     def values(self) -> Floats:
         """What each node of `tree` answers: [node, class] probabilities, or [node, 1] a value."""
-        return self.tree_decider.values
+        return self.tree.shrunk(self.shrinkage)
 
     @property
     def leaves(self) -> int:
@@ -159,11 +149,11 @@ class Model:
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         """Answer one row, with its path, or for an ensemble its contributions."""
-        return self.decider.decide(row)
+        return self.pipeline.decide(row)
 
     def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
         """Each tree's path."""
-        return self.ensemble_decider.paths(row) if self.ensemble else [self.decide(row).path]
+        return self.predictor.paths(self.schema.read(row)[0])
 
     def with_policy(self, policy: Policy | None) -> Self:
         return replace(self, policy=policy)

@@ -11,10 +11,11 @@ from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, ENSEMBLES, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Model
+from whytree.core.notices import Notice
 from whytree.core.report import metrics
 from whytree.core.report.held_out import Answers, Validation, cross_validate, validate
 from whytree.core.report.leakage import suspect_columns, suspect_validation
-from whytree.core.report.types import Method, Quality, Remark, Report, Rival
+from whytree.core.report.types import Method, Quality, Report, Rival
 from whytree.core.thread_pool import Progress, ThreadPool
 
 _DESCRIPTIONS: dict[Method, str] = {
@@ -85,7 +86,7 @@ def _assess(
     progress: Progress | None,
     weight: str | None,
 ) -> Assessment:
-    notices = [Remark(**notice) for notice in training.notices] + suspect_columns(training)
+    notices = training.notices + suspect_columns(training)
     new_classes: list[str] = []
     if validation is not None:
         checked = validate(model, validation, weight, ThreadPool(params.n_jobs))
@@ -112,7 +113,7 @@ def _assess(
 
 
 def _report(
-    model: Model, method: Method, rows: int, folds: int, notices: list[Remark], **figures: Any
+    model: Model, method: Method, rows: int, folds: int, notices: list[Notice], **figures: Any
 ) -> Report:
     return Report(
         task="regression" if model.classes is None else "classification",
@@ -136,7 +137,7 @@ def _regression_figures(training: TrainingSet, answers: Answers) -> dict[str, An
 def _class_figures(
     model: Model, training: TrainingSet, answers: Answers, new_classes: list[str]
 ) -> dict[str, Any]:
-    classes, policy = model.classes or (), model.decider.policy
+    classes, policy = model.classes or (), model.effective_policy
     names = [*map(text_of, classes), *new_classes]
     held = np.bincount(training.outcomes, training.row_weights, len(classes))
     positive = None
@@ -159,12 +160,12 @@ def _class_figures(
     }
 
 
-def _validation_notices(model: Model, checked: Validation) -> list[Remark]:
+def _validation_notices(model: Model, checked: Validation) -> list[Notice]:
     target, notices = model.target, []
     if checked.unlabelled:
         message = f"{checked.unlabelled} validation rows have no {target!r}, and were left out."
-        notices.append(Remark(code="missing_target", feature=target, message=message))
+        notices.append(Notice(code="missing_target", feature=target, message=message))
     if checked.new_classes:
         message = f"Training never saw {checked.new_classes[:20]}. Those rows count as wrong."
-        notices.append(Remark(code="unknown_class", feature=target, message=message))
+        notices.append(Notice(code="unknown_class", feature=target, message=message))
     return notices

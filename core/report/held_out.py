@@ -116,7 +116,7 @@ def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: I
     C4.5 and ensembles fall back only on what the schema says that training never saw.
     """
     pool = ThreadPool(training.n_jobs)
-    if not (model.ensemble or model.tree.blends):
+    if not model.can.schema_fallbacks:
         return Scores(model, training.table, rows, pool)
     features, columns = [], []
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 from whytree.core.arrays import Array, Floats
 from whytree.core.data.features import Feature
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.report.types import Remark
+from whytree.core.notices import Notice
 
 _FEWEST_ROWS = 20
 _SAMPLE = 20_000
@@ -18,7 +18,7 @@ _LEAK = 0.95
 _TELLING_OVERLAP = 0.1
 
 
-def suspect_columns(training: TrainingSet) -> list[Remark]:
+def suspect_columns(training: TrainingSet) -> list[Notice]:
     if len(training) < _FEWEST_ROWS:
         return []
     sample = np.random.default_rng(0).permutation(len(training))[:_SAMPLE]
@@ -34,17 +34,17 @@ def suspect_columns(training: TrainingSet) -> list[Remark]:
                 f"{name!r} looks like an id: a different whole number in every row. "
                 "It was used as a feature; if it is an id, ignore it and train again."
             )
-            remarks.append(Remark(code="numeric_id", feature=name, message=message))
+            remarks.append(Notice(code="numeric_id", feature=name, message=message))
         if _explained(feature, column[sample], outcomes, bool(training.classes)) >= _LEAK:
             message = (
                 f"{name!r} alone all but gives away {training.target!r}. If it is not known "
                 "when the decision is made, it leaks the answer: ignore it and train again."
             )
-            remarks.append(Remark(code="target_leak", feature=name, message=message))
+            remarks.append(Notice(code="target_leak", feature=name, message=message))
     return remarks
 
 
-def suspect_validation(training: TrainingSet, digests: Array) -> list[Remark]:
+def suspect_validation(training: TrainingSet, digests: Array) -> list[Notice]:
     """Rows repeat by nature in some tables, so the measure is how often training's own do."""
     distinct, copies = np.unique(training.digests, return_counts=True)
     natural, repeated = copies[copies > 1].sum() / len(training), np.isin(digests, distinct)
@@ -54,7 +54,7 @@ def suspect_validation(training: TrainingSet, digests: Array) -> list[Remark]:
         f"{repeated.sum():,} of the {len(digests):,} validation rows have the very features of a "
         "training row. If they are the same cases, these figures are too good."
     )
-    return [Remark(code="validation_overlap", feature=None, message=message)]
+    return [Notice(code="validation_overlap", feature=None, message=message)]
 
 
 def _is_numeric_id(feature: Feature, column: Floats) -> bool:

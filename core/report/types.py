@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from whytree.core.notices import Notice
+
 Method = Literal["cross_validation", "holdout", "validation", "none"]
 
 
@@ -47,12 +49,6 @@ class CalibrationBin(_Part):
     observed: float
 
 
-class Remark(_Part):
-    code: str
-    feature: str | None
-    message: str
-
-
 class Rival(Quality):
     """One kind of model's quality on the report's rows."""
 
@@ -82,7 +78,7 @@ class Report(Quality):
     fallback_rate: float | None = None
     decisions: dict[str, float] = Field({}, description="Each decision's share of the rows.")
     importances: dict[str, float]
-    notices: list[Remark]
+    notices: list[Notice]
     price_of_readability: list[Rival] = Field(
         [], description="On request: a tree, a forest and boosting, measured alike."
     )

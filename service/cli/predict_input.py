@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from whytree.core.data.features import Feature, quoted
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.client import ApiError, Client
 from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
 from whytree.service.datasets.reading import decoding, header
@@ -20,7 +21,6 @@ from whytree.service.datasets.reading.chunked import ChunkedReader, ParsedColumn
 from whytree.service.datasets.reading.raw_table import RawTable
 from whytree.service.datasets.reading.reader import by_column, renaming
 from whytree.service.schemas.audit import Reference
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import Kind, ReadOptions
 from whytree.service.schemas.registry import Version
 

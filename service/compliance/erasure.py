@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
+from whytree.core.notices import Notice
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
 from whytree.service.compliance.holds import Holds
@@ -18,7 +19,6 @@ from whytree.service.log.tables import is_only, records
 from whytree.service.monitoring import derived
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Erasure, ErasureRequest, Receipt
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.problem import Problem
 
 RECORDS_PER_STEP = 500

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from whytree.service.schemas.common import Notice
+from whytree.core.notices import Notice
 from whytree.service.schemas.datasets import Column, Contents, Kind
 
 BLOCK_BYTES = 8 << 20  # a page of rows costs the reading of one block

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
+from whytree.core.notices import Notice
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import chunks, packing
 from whytree.service.datasets.tables import datasets
@@ -17,7 +18,7 @@ from whytree.service.infra.weight import LIGHT_VALUES, require_light
 from whytree.service.jobs.store import forget_dataset
 from whytree.service.log import audit_log
 from whytree.service.log.kinds import EventKind
-from whytree.service.schemas.common import Notice, Page
+from whytree.service.schemas.common import Page
 from whytree.service.schemas.datasets import Contents, Dataset
 from whytree.service.schemas.problem import Problem
 

@@ -125,7 +125,7 @@ class PendingRecords:
         request, (caller, served, _) = self.request, self.authorised
         until, first = perf_counter() + seconds, len(self.entries)
         span = slice(first, first + MOST_ROWS_PER_TURN)
-        rows, decide = request.rows[span], served.model.decider.decide_json
+        rows, decide = request.rows[span], served.model.pipeline.decide_json
         header = _header(DECISION, caller.name, served.name, served.version, request.asked.ref)
         salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
         for place, (row, reference) in enumerate(zip(rows, request.references[span], strict=True)):

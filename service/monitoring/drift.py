@@ -71,7 +71,7 @@ def feature_drift(gauge: Gauge, tally: Tally) -> list[FeatureDrift]:
 
 
 def leaf_drift(gauge: Gauge, tally: Tally) -> Stability | None:
-    if gauge.model.ensemble:
+    if not gauge.model.can.paths:
         return None
     live = np.zeros(len(gauge.model.tree))
     for node, counts in tally.under("leaf:"):

@@ -12,7 +12,7 @@ from whytree.core.data.sources import open_column
 from whytree.core.data.type_inference import infer_feature
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Model
-from whytree.core.predict.table import end_nodes
+from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
 from whytree.service.monitoring.binning import Binner
 from whytree.service.registry.baselines import Baseline, Histogram
@@ -37,7 +37,7 @@ def profile(
     return Baseline(
         features=pool.map(lambda pair: _feature_histogram(*pair), columns, threads),
         groups=[_group_histogram(column[training.source_rows]) for column in monitored],
-        endings={} if model.ensemble else _endings(model, training, pool),
+        endings=_endings(model, training, pool) if model.can.paths else {},
         positive_class=positive_class,
         outcomes_as_of=outcomes_as_of,
     )

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from whytree.core.notices import Notice
 from whytree.core.report.types import Quality
 from whytree.service.infra.database import Database
 from whytree.service.log import search
@@ -20,7 +21,6 @@ from whytree.service.registry import baselines
 from whytree.service.registry import store as registry
 from whytree.service.registry.catalog import Catalog
 from whytree.service.schemas.audit import LARGEST_SEQ
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.monitoring import Day, LiveQuality, Monitoring, MonitoringQuery
 
 

@@ -15,8 +15,6 @@ from whytree.service.log import audit_log
 from whytree.service.registry import store
 from whytree.service.schemas.problem import Problem
 
-QUICK_NODES = 500  # that one row may visit
-
 
 class VersionKey(NamedTuple):
     """A restored database may reuse a version's number, but never the hash of its record."""
@@ -37,13 +35,6 @@ class LoadedVersion:
     """Whether an earlier version had as many features, but others or in another order."""
     is_quick: bool = True
     """Whether any row takes so little time that the event loop may decide it."""
-
-
-def _is_quick(model: Model) -> bool:
-    if model.ensemble:
-        return False
-    tree = model.tree
-    return (len(tree) if tree.blends else tree.depth) <= QUICK_NODES
 
 
 def key_of(conn: Connection, version: Row[Any]) -> VersionKey:
@@ -104,7 +95,7 @@ class Catalog:
                 model,
                 key,
                 is_reordered,
-                _is_quick(model),
+                model.predictor.is_quick,
             )
             with self._lock:
                 self._versions[key] = served

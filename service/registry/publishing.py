@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from whytree.core.model import artifact
 from whytree.core.model.model import Model
 from whytree.core.model.size import SizeLimit
+from whytree.core.notices import Notice
 from whytree.service.infra.columns import now
 from whytree.service.infra.limits import Limits
 from whytree.service.log import audit_log
@@ -18,7 +19,6 @@ from whytree.service.log.kinds import EventKind
 from whytree.service.registry import aliases, baselines, store
 from whytree.service.registry.integrity import description_digest
 from whytree.service.registry.tables import models, version_chunks, versions
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Input, Lineage, Metrics, Summary
 from whytree.service.schemas.training import Recipe

@@ -4,10 +4,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 from sqlalchemy import select
 
+from whytree.core.notices import Notice
 from whytree.service.compliance import clock
 from whytree.service.http.context import Service, ServiceDep
 from whytree.service.registry.tables import models
-from whytree.service.schemas.common import Notice
 
 router = APIRouter(tags=["health"])
 

@@ -12,11 +12,11 @@ from pydantic import (
     model_validator,
 )
 
+from whytree.core.notices import Notice
 from whytree.service.schemas.common import (
     PAGE_SIZE,
     Label,
     ModelName,
-    Notice,
     PageSize,
     RequestBody,
     VersionNumber,

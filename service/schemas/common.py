@@ -85,14 +85,6 @@ def page_of(found: Sequence[Item], limit: int, cursor: Callable[[Item], object])
     return Page(items=items, next=str(cursor(items[-1])) if len(found) > limit else None)
 
 
-class Notice(BaseModel):
-    """Something worth knowing that did not stop the request."""
-
-    code: str
-    feature: str | None = None
-    message: str
-
-
 class ProblemDocument(BaseModel):
     """An error, as in RFC 9457. Some codes add members, such as `feature`."""
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from whytree.service.schemas.common import LARGEST_INTEGER, Label, Notice
+from whytree.core.notices import Notice
+from whytree.service.schemas.common import LARGEST_INTEGER, Label
 
 Kind = Literal["number", "category", "boolean", "date"]
 FileFormat = Literal["csv", "xlsx", "parquet", "json", "jsonl"]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from whytree.core.model.answer import Operator
+from whytree.core.notices import Notice
 from whytree.service.schemas.audit import (
     LogFilter,
     Paging,
@@ -17,7 +18,6 @@ from whytree.service.schemas.audit import (
 from whytree.service.schemas.common import (
     LARGEST_INTEGER,
     Label,
-    Notice,
     ProblemDocument,
     RequestBody,
     VersionNumber,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from whytree.core.notices import Notice
 from whytree.core.report.types import CalibrationBin, Quality
 from whytree.service.schemas.audit import (
     LARGEST_SEQ,
@@ -13,7 +14,7 @@ from whytree.service.schemas.audit import (
     RecordId,
     Reference,
 )
-from whytree.service.schemas.common import Notice, RequestBody, VersionRef, example
+from whytree.service.schemas.common import RequestBody, VersionRef, example
 from whytree.service.schemas.decisions import Scalar
 from whytree.service.schemas.registry import StrictNumber
 

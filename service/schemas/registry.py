@@ -9,11 +9,11 @@ from whytree.core.data.features import Kind
 from whytree.core.data.features import Label as ClassLabel
 from whytree.core.model.kinds import KINDS, Capabilities, kind_of
 from whytree.core.model.policy import Policy
+from whytree.core.notices import Notice
 from whytree.core.report.types import Report
 from whytree.service.schemas.common import (
     LARGEST_INTEGER,
     Label,
-    Notice,
     RequestBody,
     VersionNumber,
     VersionRef,

@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_v
 from whytree.core.data.features import Kind
 from whytree.core.learn.parameters import Parameters
 from whytree.core.model.policy import Policy
-from whytree.service.schemas.common import Label, Notice, RequestBody, example
+from whytree.core.notices import Notice
+from whytree.service.schemas.common import Label, RequestBody, example
 from whytree.service.schemas.cron import next_run, time_zone
 
 Task = Literal["classification", "regression"]

@@ -20,7 +20,6 @@ from whytree.service.monitoring.drift_baseline import profile
 from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import Promotion, Recipe, TrainingPlan, TrainingResult
@@ -60,7 +59,7 @@ def train(run: Run) -> Finish:
     )
 
     run.stage("publishing", 0.95, 1.0)
-    notices = [Notice(**notice.model_dump()) for notice in assessment.report.notices]
+    notices = list(assessment.report.notices)
     notices += recorded.notices if recorded else []
     monitored = [frame[name] for name in dict.fromkeys(recipe.monitor)]
     as_of = recorded.as_of if recorded else None

@@ -4,6 +4,7 @@ from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn.parameters import Parameters
 from whytree.core.model import artifact
 from whytree.core.model.model import Model
+from whytree.core.notices import Notice
 from whytree.core.report.types import Report
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
@@ -15,7 +16,6 @@ from whytree.service.registry.publishing import (
     publish_once,
     size_limit,
 )
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.registry import Lineage, Version
 from whytree.service.schemas.training import Recipe, Task
 from whytree.service.training import checks

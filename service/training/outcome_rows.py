@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.packing import kind_of
 from whytree.service.infra.database import Database
 from whytree.service.log import search
@@ -20,7 +21,6 @@ from whytree.service.log.cases import Case, cases_at
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring.outcomes import versions_predicting
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.training import Recipe
 
 # A model keeps its categories' names for good, and a rarer one could name a person.

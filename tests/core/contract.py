@@ -36,7 +36,7 @@ def a_row_alone_gets_the_answer_that_it_gets_in_a_batch(model, rows):
 
 def the_prepared_json_is_the_answer(model, rows):
     for row in rows:
-        assert model.decider.decide_json(row)[0] == orjson.dumps(model.decide(row))
+        assert model.pipeline.decide_json(row)[0] == orjson.dumps(model.decide(row))
 
 
 def a_saved_model_loads_equal(model, rows):

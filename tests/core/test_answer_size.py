@@ -122,10 +122,10 @@ def test_the_largest_contributions_and_the_rest_add_up():
 
 def test_deep_paths_are_not_kept_for_every_leaf():
     model = chain(400).with_policy(None)
-    model.decider.decide_json({"x": 400})
+    model.pipeline.decide_json({"x": 400})
     tracemalloc.start()
     for x in range(340, 400):
-        model.decider.decide_json({"x": x})
+        model.pipeline.decide_json({"x": x})
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert kept < 1_000_000

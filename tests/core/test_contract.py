@@ -5,8 +5,8 @@ import pytest
 
 from tests.core.contract import CLAUSES
 from tests.core.trained import KINDS, probes, trained
-from whytree.core.predict import table
 from whytree.core.predict.table import score
+from whytree.core.predict.tree import table
 
 
 @pytest.mark.parametrize("clause", CLAUSES)
@@ -22,7 +22,7 @@ def test_blends_are_the_same_in_batches_of_any_size(monkeypatch):
     rows = probes(model, rows)
     answers = [model.decide(row) for row in rows]
     assert sum("blend" in answer for answer in answers) > 20
-    monkeypatch.setattr(table, "_BLENDS_AT_ONCE", 7)
+    monkeypatch.setattr(table, "BLENDS_AT_ONCE", 7)
     scores = score(model, pl.DataFrame(rows, infer_schema_length=None))
     assert scores.values.tolist() == [list(answer.probabilities.values()) for answer in answers]
     assert scores.fallback.tolist() == [answer.fallback for answer in answers]

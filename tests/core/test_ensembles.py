@@ -81,7 +81,7 @@ def expected_value(tree, codes, known, node=0):
 
 def worth(model, codes, known):
     """The raw score of the first class, or of the regression."""
-    ensemble, scores = model.ensemble, len(model.ensemble.start)
+    ensemble, scores = model.learned, len(model.learned.start)
     if ensemble.kind == "forest":
         return np.mean([expected_value(tree, codes, known)[0] for tree in ensemble.trees])
     steps = sum(expected_value(tree, codes, known)[0] for tree in ensemble.trees[::scores])

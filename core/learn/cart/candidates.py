@@ -17,7 +17,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.conditions import split_conditions
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.tree import Tree
-from whytree.core.predict.table import end_nodes
+from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
 
 

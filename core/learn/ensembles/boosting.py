@@ -17,7 +17,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
-from whytree.core.predict.table import end_nodes
+from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ForkJoin, ThreadPool, row_ranges
 
 _LEAVES, _LEAF_ROWS = 31, 20

@@ -15,7 +15,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
-from whytree.core.predict.table import end_nodes
+from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
 
 _ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes

@@ -15,8 +15,7 @@ from whytree.core.learn.pruning.cost_complexity import Subtrees
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Tuning
 from whytree.core.model.tree import Tree
-from whytree.core.predict.table import end_nodes
-from whytree.core.predict.tree.traversal import Walker
+from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
 
 STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])
@@ -132,7 +131,7 @@ def _score_blends(
     for some in np.array_split(rows, math.ceil(len(rows) / _BLENDS_AT_ONCE)):
         ended = np.zeros((len(tree), len(some)))
         for place, row in enumerate(some):
-            endings, _ = walker.blend(training.clean_row(row), 0, [])
+            endings, _ = traversal.blend(training.clean_row(row), 0, [])
             ended[list(endings), place] = list(endings.values())
         of_own_class = values[:, :, training.outcomes[some]]  # [node, strength, row]
         chances = subtrees.over_leaves(of_own_class * _totals_through(tree, ended)[:, None])

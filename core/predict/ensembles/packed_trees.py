@@ -13,7 +13,7 @@ from whytree.core.model.tree import Tree, offsets
 _ROWS_AT_A_TIME = 1024  # they stay in cache from one tree to the next
 
 
-class Packed:
+class PackedTrees:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble, trees = ensemble, ensemble.trees
         self.splits = Splits.of(trees, take_heavier=True)

@@ -1,98 +1,121 @@
 """An ensemble's answers: probabilities or a value, and each feature's contribution to them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import orjson
 
 from whytree.core.arrays import Flags, Floats, Ints
-from whytree.core.data.features import UNSEEN, Label, text_of, value_text
-from whytree.core.data.schema import Schema
-from whytree.core.explain.reasons import largest_reasons
-from whytree.core.model.answer import Decision, Notice, Reason, Record, Step, condensed
+from whytree.core.data.encoding import EncodedTable, refuse_infinity
+from whytree.core.data.features import UNSEEN, text_of, value_text
+from whytree.core.kernels.predict.traversal import holds_infinity
+from whytree.core.model.answer import Step
 from whytree.core.model.ensemble import Ensemble, probabilities_from
-from whytree.core.model.policy import ROUNDING, Policy
+from whytree.core.model.model import Model
+from whytree.core.model.predictor import Effects, Explanation, TableScores, Trace
 from whytree.core.model.tree import asked_features
-from whytree.core.predict.ensembles.packed_trees import Packed
-from whytree.core.predict.pipeline import absence_warnings, tie_warning
-from whytree.core.predict.tree.traversal import Walker, warn_of_range
+from whytree.core.notices import AttrDict, Notice
+from whytree.core.predict.ensembles.packed_trees import PackedTrees
+from whytree.core.predict.tree.traversal import Traversal, out_of_range
+from whytree.core.thread_pool import ThreadPool
 
 _ONLY_ROW = np.zeros(1, np.int32)
 _MOST_CONTRIBUTIONS = 100
 
 
-class EnsembleDecider:
-    def __init__(
-        self, schema: Schema, classes: Sequence[Label] | None, ensemble: Ensemble, policy: Policy
-    ) -> None:
-        self.schema, self.classes, self.ensemble, self.policy = schema, classes, ensemble, policy
-        self._packed = Packed(ensemble)
-        self._used = asked_features(ensemble.trees)
-        self._in_log_odds = classes is not None and ensemble.kind == "boosting"
+class _Basis(NamedTuple):
+    values: Sequence[Any]
+    codes: Floats
+    scores: Floats
+    """[1, output] raw scores."""
 
-    def decide(self, row: Mapping[str, Any]) -> Decision:
-        values, warnings = self.schema.read(row)
-        features = self.schema.features
+
+class EnsemblePredictor:
+    is_quick = False
+
+    def __init__(self, model: Model) -> None:
+        assert isinstance(model.learned, Ensemble)
+        self._schema, self._classes, self._trees = model.schema, model.classes, model.trees
+        self._asked, self._used = model.used_features, asked_features(model.trees)
+        self._in_log_odds = model.classes is not None and model.learned.kind == "boosting"
+        self.packed = PackedTrees(model.learned)
+
+    def locate(self, values: Sequence[Any], warnings: list[Notice]) -> tuple[int, _Basis]:
+        features = self._schema.features
         codes = np.array([f.encode(value) for f, value in zip(features, values, strict=True)])
         # The kernels read a column as (address, stride). Here each is one cell of `codes`.
         columns = np.array([(codes[at:].ctypes.data, 0) for at in range(len(codes))], np.int64)
-        scores = self.scores(columns.reshape(-1, 2), _ONLY_ROW)
-        answers = self.answers_from(scores)
+        return 0, _Basis(values, codes, self.packed.scores(columns.reshape(-1, 2), _ONLY_ROW))
 
-        prediction, probabilities, explained = float(answers[0, 0]), None, 0
-        if self.classes:
-            (picked,), (tied,) = self.policy.pick_classes(answers, self.classes)
-            warnings += [tie_warning(self.policy, self.classes, picked)] if tied else []
-            probabilities = dict(zip(map(text_of, self.classes), answers[0].tolist(), strict=True))
-            adverse = self.policy.adverse_position(self.classes)
-            explained = picked if adverse is None else adverse
-        contributions = self._contributions(values, codes, scores[0], int(explained))
-        warnings += absence_warnings(row, [features[at].name for at in self._used])
-        unknown = self._check_values(values, codes, warnings)
-        decision = self.policy.pick_decisions(answers, self.classes)[0]
-        return Decision(
-            prediction=self.classes[picked] if self.classes else prediction,
-            probabilities=probabilities,
-            decision=self.policy.on_fallback if unknown else decision,
-            path=[],
-            leaf=None,
-            fallback=unknown,
-            reasons=self._reasons(contributions),
-            warnings=condensed(warnings) if len(warnings) > 1 else warnings,
-            contributions=_largest(contributions),
+    def trace(self, values: Sequence[Any], warnings: list[Notice], node: int, rest: Any) -> Trace:
+        """Warns of values that training never saw. All but those out of range are fallbacks."""
+        found, codes, unseen = [], rest.codes, self._unseen_codes
+        for at in self._used:
+            feature, value = self._schema.features[at], values[at]
+            if value is not None and feature.low is not None and feature.high is not None:
+                if not feature.low <= codes[at] <= feature.high:
+                    limits = feature.decode(feature.low), feature.decode(feature.high)
+                    found.append(out_of_range(feature, value, *limits))
+            elif (value is None and not feature.has_missing) or codes[at] in unseen.get(at, ()):
+                message = f"No tree saw {feature.name} {value_text(value)}: this is a fallback."
+                found.append(Notice("fallback", message, feature.name))
+        return Trace(
+            rest, [], any(each["code"] == "fallback" for each in found), found, self._asked
         )
 
-    def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
-        answer = self.decide(row)
-        return orjson.dumps(answer), answer
+    def score(self, basis: _Basis) -> Floats:
+        return np.asarray(self.values_from(basis.scores)[0])
 
-    def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
-        """Each tree's path. After a step that found no branch, it goes on down the heavier one."""
-        values, _ = self.schema.read(row)
+    def explain(
+        self, basis: _Basis, picked: int, adverse: int | None, answer_at: Any
+    ) -> Explanation:
+        """Shapley values for the adverse class, or else for the predicted one."""
+        output = explained = picked if adverse is None else adverse
+        sign = 1.0
+        if self._in_log_odds and basis.scores.size == 1:  # two classes share the second's log odds
+            output, sign = 0, 1.0 if explained else -1.0
+        shapley = (sign * self.packed.effects(basis.codes, output)).tolist()
+        base, score = sign * float(self.packed.base[output]), sign * float(basis.scores[0, output])
+        values = dict(zip(self._schema.positions, basis.values, strict=True))
+        ranked = sorted(self._used, key=lambda at: -abs(shapley[at]))
+        by_feature = {self._schema.features[at].name: shapley[at] for at in ranked}
+        items = [AttrDict(feature=f, value=values[f], effect=e) for f, e in by_feature.items()]
+        contributions = AttrDict(
+            scale="log_odds" if self._in_log_odds else "probability" if self._classes else "value",
+            of_class=text_of(self._classes[explained]) if self._classes else None,
+            base=base,
+            score=score,
+            features=items[:_MOST_CONTRIBUTIONS],
+        )
+        if others := [item["effect"] for item in items[_MOST_CONTRIBUTIONS:]]:
+            contributions["rest"] = AttrDict(features=len(others), effect=math.fsum(others))
+        scale = max(abs(base), abs(score))
+        effects = Effects(by_feature, scale, lambda name: f"{name} is {value_text(values[name])}")
+        fields = {"contributions": contributions}
+        return Explanation(None, None if adverse is None else effects, [], fields)
+
+    def paths(self, values: Sequence[Any]) -> list[list[Step]]:
+        """After a step with no matching branch, a path goes on down the heavier one."""
         paths = []
-        for tree, walker in zip(self.ensemble.trees, self._walkers, strict=True):
-            dead_ends = {}
-            node, dead_end = walker.walk(values, [])
-            while dead_end:
-                dead_ends[node] = dead_end
+        for tree, traversal in zip(self._trees, self._traversals, strict=True):
+            unmatched = {}
+            node, step = traversal.descend(values, [])
+            while step:
+                unmatched[node] = step
                 heavier = int(tree.first_child[node] + tree.heavier_branch[node])
-                node, dead_end = walker.walk(values, [], heavier)
-            paths.append([dead_ends.get(step.node, step) for step in walker.path(values, node)])
+                node, step = traversal.descend(values, [], heavier)
+            paths.append([unmatched.get(each.node, each) for each in traversal.path(values, node)])
         return paths
 
-    def scores(self, columns: Ints, rows: Ints) -> Floats:
-        return self._packed.scores(columns, rows)
-
-    def answers_from(self, scores: Floats) -> Floats:
+    def values_from(self, scores: Floats) -> Floats:
         """[row, class] probabilities, or [row, 1] values."""
         return probabilities_from(scores) if self._in_log_odds else scores
 
     def unknown_values(self, position: int, codes: Floats) -> Flags:
         """Which of a feature's codes make a fallback: those that training never saw."""
-        feature = self.schema.features[position]
+        feature = self._schema.features[position]
         unknown = np.zeros(len(codes), bool)
         if position in self._used and not feature.has_missing:
             unknown |= np.isnan(codes)
@@ -107,7 +130,7 @@ class EnsembleDecider:
         A boolean lists both false and true even if training held only one of them and blanks, as
         a tick box does. Which it saw is read from the trees' routes.
         """
-        trees, features = self.ensemble.trees, self.schema.features
+        trees, features = self._trees, self._schema.features
         asked = np.concatenate([tree.feature.repeat(tree.route_count) for tree in trees])
         routed = np.concatenate([tree.route_category for tree in trees])
         return {
@@ -119,61 +142,24 @@ class EnsembleDecider:
         }
 
     @cached_property
-    def _walkers(self) -> list[Walker]:
-        return [Walker(self.schema, tree) for tree in self.ensemble.trees]
-
-    def _contributions(
-        self, values: Sequence[Any], codes: Floats, scores: Floats, explained: int
-    ) -> Record:
-        # Two classes share one score, the log odds of the second.
-        output, sign = explained, 1.0
-        if self._in_log_odds and len(scores) == 1:
-            output, sign = 0, 1.0 if explained else -1.0
-        effects = (sign * self._packed.effects(codes, output)).tolist()
-        ranked = sorted(self._used, key=lambda at: -abs(effects[at]))
-        names = list(self.schema.positions)
-        return Record(
-            scale="log_odds" if self._in_log_odds else "probability" if self.classes else "value",
-            of_class=text_of(self.classes[explained]) if self.classes else None,
-            base=sign * float(self._packed.base[output]),
-            score=sign * float(scores[output]),
-            features=[
-                Record(feature=names[at], value=values[at], effect=effects[at]) for at in ranked
-            ],
-        )
-
-    def _check_values(self, values: Sequence[Any], codes: Floats, warnings: list[Notice]) -> bool:
-        """Warn of values that training never saw, and say whether any makes a fallback."""
-        falls_back, unseen = False, self._unseen_codes
-        for at in self._used:
-            feature, value = self.schema.features[at], values[at]
-            if value is not None and feature.low is not None and feature.high is not None:
-                if not feature.low <= codes[at] <= feature.high:
-                    limits = feature.decode(feature.low), feature.decode(feature.high)
-                    warn_of_range(feature, value, *limits, warnings)
-            elif (value is None and not feature.has_missing) or codes[at] in unseen.get(at, ()):
-                message = f"No tree saw {feature.name} {value_text(value)}: this is a fallback."
-                warnings.append(Notice.of("fallback", feature.name, message))
-                falls_back = True
-        return falls_back
-
-    def _reasons(self, contributions: Record) -> list[Reason]:
-        if self.policy.adverse_class is None and not self.policy.adverse_direction:
-            return []
-        sign = -1.0 if self.policy.adverse_direction == "low" else 1.0
-        noise = ROUNDING * max(abs(contributions.base), abs(contributions.score))
-        effects = {item.feature: sign * item.effect for item in contributions.features}
-        values = {item.feature: item.value for item in contributions.features}
-        reasons = largest_reasons(
-            effects, noise, self.policy, lambda name: f"{name} is {value_text(values[name])}"
-        )
-        return [Reason(reason, missing=values[reason.feature] is None) for reason in reasons]
+    def _traversals(self) -> list[Traversal]:
+        return [Traversal(self._schema, tree) for tree in self._trees]
 
 
-def _largest(contributions: Record) -> Record:
-    """The largest contributions, and the sum of any others."""
-    features = contributions["features"]
-    if not (others := features[_MOST_CONTRIBUTIONS:]):
-        return contributions
-    rest = Record(features=len(others), effect=math.fsum(item["effect"] for item in others))
-    return Record(contributions, features=features[:_MOST_CONTRIBUTIONS], rest=rest)
+def score_table(
+    model: Model, table: EncodedTable, rows: Ints, pool: ThreadPool, screen: bool
+) -> TableScores:
+    """Each row has an entry of its own."""
+    if screen and holds_infinity(table.runs, 0, table.rows):
+        refuse_infinity(model.schema, table)
+    predictor = cast(EnsemblePredictor, model.predictor)
+    parts = pool.map_rows(
+        lambda start, stop: predictor.packed.scores(table.addresses, rows[start:stop]),
+        len(rows),
+        8 * len(model.trees),
+    )
+    values, falls_back = predictor.values_from(np.concatenate(parts)), np.zeros(len(rows), bool)
+    for position, column in enumerate(table.columns):
+        falls_back |= predictor.unknown_values(position, column)[rows]
+    entries = np.arange(len(rows), dtype=np.int32)
+    return TableScores(entries, values, falls_back, int(falls_back.sum()))

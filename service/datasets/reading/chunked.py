@@ -14,6 +14,7 @@ import polars as pl
 
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.reading import header, non_data_rows
 from whytree.service.datasets.reading.column_parser import parse_columns
 from whytree.service.datasets.reading.delimited import ColumnBuilder
@@ -23,7 +24,6 @@ from whytree.service.datasets.reading.raw_table import CellError, RawTable, is_b
 from whytree.service.datasets.reading.reader import Kinds, by_column, read_raw, real_columns
 from whytree.service.datasets.reading.type_inference import TextParser
 from whytree.service.infra.limits import Limits
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 
 Parsed = TypeVar("Parsed")

@@ -14,9 +14,9 @@ from zlib import error as ZlibError
 import chardet
 
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.reading.raw_table import check_expansion
 from whytree.service.infra.limits import MIB, Limits
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import FileFormat
 
 GZIP = b"\x1f\x8b"

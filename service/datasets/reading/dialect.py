@@ -10,11 +10,11 @@ from itertools import islice
 from typing import IO, NamedTuple
 
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.reading import header
 from whytree.service.datasets.reading.header import HEAD_ROWS, Row
 from whytree.service.datasets.reading.raw_table import check_shape
 from whytree.service.infra.limits import MIB, Limits
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 
 SEPARATORS = "\t;|,"  # in a tie the comma loses, being the likeliest to be part of a value

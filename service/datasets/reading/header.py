@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from whytree.core.data.features import normalized, quoted
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.reading.missing import WORDS
 from whytree.service.datasets.reading.raw_table import listed, no_rows
-from whytree.service.schemas.common import Notice
 
 HEAD_ROWS = 100  # rows that are looked at to find the layout
 LONGEST_NAME = 500

@@ -8,8 +8,8 @@ import polars as pl
 
 from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.infra.limits import MIB, Limits
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import DecimalMark
 
 FREE_EXPANSION = 128 * MIB  # up to here, a file may expand by any ratio

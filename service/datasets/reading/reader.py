@@ -9,6 +9,7 @@ import polars as pl
 from whytree.core.data.features import quoted
 from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import decoding, header, labels, non_data_rows
 from whytree.service.datasets.reading.column_parser import parse_columns
@@ -20,7 +21,6 @@ from whytree.service.datasets.reading.parquet import from_frame, read_parquet, r
 from whytree.service.datasets.reading.raw_table import RawTable, check_shape, is_blank, no_rows
 from whytree.service.datasets.reading.workbook import read_workbook
 from whytree.service.infra.limits import Limits
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import Kind, ReadOptions
 
 Setting = TypeVar("Setting")

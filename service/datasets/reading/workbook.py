@@ -21,11 +21,11 @@ from python_calamine import (
 
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.reading import dates, header, numbers, raw_table
 from whytree.service.datasets.reading.decoding import size_of, unreadable
 from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.infra.limits import Limits
-from whytree.service.schemas.common import Notice
 from whytree.service.schemas.datasets import ReadOptions
 
 

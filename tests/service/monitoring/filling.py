@@ -22,11 +22,11 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
     """
     with db.read() as conn:
         version = store.find_version(conn, name, store.LIVE)
-        decider = store.load_model(conn, version).decider
+        pipeline = store.load_model(conn, version).pipeline
     header = chain.Header(
         chain.DECISION, "tests", name, version.version, details='{"asked":"live"}'
     )
-    decided = [(orjson.dumps(row), *decider.decide_json(row)) for row in rows[:n]]
+    decided = [(orjson.dumps(row), *pipeline.decide_json(row)) for row in rows[:n]]
     endless = zip(cycle(decided), cycle(outcomes or [None]))
     with closing(appender_for(db)) as appender:
         for done in range(0, n, PER_COMMIT):

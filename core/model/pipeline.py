@@ -1,0 +1,174 @@
+"""The decision pipeline for one row: inputs, predictor, policy, reasons.
+
+`core/predict/table.py` is the same pipeline for a table, and tests hold the two equal.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from whytree.core.data.features import Label, text_of
+from whytree.core.data.schema import Schema
+from whytree.core.model.answer import (
+    MOST_CACHED_STEPS,
+    MOST_LISTED,
+    MOST_REASONS,
+    Decision,
+    Leaf,
+    Reason,
+    Step,
+    category_step,
+)
+from whytree.core.model.policy import ROUNDING, Policy
+from whytree.core.model.predictor import Effects, Predictor
+from whytree.core.notices import Notice
+
+_SLOT = orjson.Fragment(b"\0")  # JSON never holds a NUL
+_Template = tuple[bytes, list[int], list[tuple[int, Step]], Decision]
+
+
+class Pipeline:
+    def __init__(
+        self, schema: Schema, classes: Sequence[Label] | None, predictor: Predictor, policy: Policy
+    ) -> None:
+        self._schema, self._classes, self._policy = schema, classes, policy
+        self._predictor, self._locate = predictor, predictor.locate
+        self._adverse = 0 if policy.adverse_direction else policy.adverse_position(classes)
+        self._node_answers: dict[int, Decision] = {}
+        self._templates: dict[int, _Template] = {}
+
+    def decide(self, row: Mapping[str, Any]) -> Decision:
+        values, warnings = self._schema.read(row)
+        return self._answer(row, values, warnings, *self._locate(values, warnings))
+
+    def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
+        """The answer as JSON, and a shared answer whose decision, leaf and fallback are the same.
+
+        Most answers from one leaf differ only in their values, so the rest is serialised once.
+        """
+        values, warnings = self._schema.read(row)
+        node, rest = self._locate(values, warnings)
+        if rest is None and not warnings:
+            text, positions, long_steps, answer = self._templates.get(node) or self._template(node)
+            if long_steps:
+                values += [
+                    None if values[at] is None else category_step(step, values[at])
+                    for at, step in long_steps
+                ]
+            asked = tuple([orjson.dumps(values[at]) for at in positions])
+            if b"null" not in asked:
+                return text % asked, answer
+            del values[len(self._schema.features) :]
+        answer = self._answer(row, values, warnings, node, rest)
+        return orjson.dumps(answer), answer
+
+    def _template(self, node: int) -> _Template:
+        """A leaf's answer as JSON with a slot for each value, and the positions of those values.
+
+        A step on a long list of categories is a slot as a whole. Those go after the row's values.
+        """
+        width = len(self._schema.features)
+        answer = self._answer({}, [_SLOT] * width, [], node, None)
+        positions: list[int] = []
+        long_steps: list[tuple[int, Step]] = []
+        for at, step in enumerate(self._predictor.trace([None] * width, [], node, None).path):
+            position = self._schema.positions[step["feature"]]
+            positions.append(width + len(long_steps) if "others" in step else position)
+            if "others" in step:
+                answer["path"][at] = _SLOT
+                long_steps.append((position, step))
+        text = orjson.dumps(answer).replace(b"%", b"%%").replace(b"\0", b"%b")
+        template = text, positions, long_steps, answer
+        if len(positions) <= MOST_CACHED_STEPS:
+            self._templates[node] = template
+        return template
+
+    def _answer(
+        self, row: Mapping[str, Any], values: list[Any], notices: list[Notice], node: int, rest: Any
+    ) -> Decision:
+        """The parts that depend on the row itself, around a copy of those that may be shared."""
+        basis, path, fallback, later, asked = self._predictor.trace(values, notices, node, rest)
+        shared = self._answer_at(basis) if type(basis) is int else self._apply_policy(basis)
+        answer = Decision(shared, path=path, reasons=[], warnings=notices)
+        if leaf := shared["leaf"]:
+            leaf = answer["leaf"] = Leaf(leaf)
+            if probabilities := shared["probabilities"]:
+                answer["probabilities"] = probabilities.copy()
+                leaf["counts"] = leaf["counts"].copy()
+                leaf["observed_interval"] = leaf["observed_interval"].copy()
+        if fallback:
+            answer.update(decision=self._policy.on_fallback, fallback=True)
+        for reason in shared["reasons"]:
+            value = values[self._schema.positions[reason["feature"]]]
+            answer["reasons"].append(Reason(reason, missing=value is None))
+        for notice in shared["warnings"]:
+            notices.append(Notice(**notice))
+        if None in values:
+            notices += [
+                Notice("absent_feature", f"{name} was not sent, and counted as missing.", name)
+                for name in (*asked, *[step["feature"] for step in path])
+                if name not in row
+            ]
+        notices += later
+        if len(notices) > 1:
+            answer["warnings"] = _condensed(notices)
+        return answer
+
+    def _answer_at(self, node: int) -> Decision:
+        if (answer := self._node_answers.get(node)) is None:
+            answer = self._node_answers[node] = self._apply_policy(node)
+        return answer
+
+    def _apply_policy(self, basis: Any) -> Decision:
+        """From a score to a prediction, a decision and its reasons."""
+        classes, score = self._classes, self._predictor.score(basis)
+        (picked,), (tied,) = (
+            self._policy.pick_classes(score[None], classes) if classes else ([0], [False])
+        )
+        found = self._predictor.explain(basis, int(picked), self._adverse, self._answer_at)
+        shares = zip(map(text_of, classes or ()), score.tolist(), strict=False)
+        return Decision(
+            prediction=classes[picked] if classes else float(score[0]),
+            probabilities=dict(shares) or None,
+            decision=self._policy.pick_decisions(score[None], classes)[0],
+            path=[],
+            leaf=found.leaf,
+            fallback=False,
+            reasons=self._reasons(found.effects) if found.effects else [],
+            warnings=[self._tie(picked), *found.warnings] if tied else found.warnings,
+            **found.fields,
+        )
+
+    def _reasons(self, effects: Effects) -> list[Reason]:
+        """The features that moved the answer most toward the adverse outcome."""
+        sign = -1.0 if self._policy.adverse_direction == "low" else 1.0
+        adverse = {name: sign * effect for name, effect in effects.by_feature.items()}
+        reasons = []
+        for name in sorted(adverse, key=lambda name: -adverse[name])[:MOST_REASONS]:
+            if adverse[name] > ROUNDING * effects.scale:
+                given = self._policy.reason_codes.get(name)
+                code, text = given and given.code, (given and given.text) or effects.describe(name)
+                reasons.append(Reason(feature=name, code=code, text=text, effect=adverse[name]))
+        return reasons
+
+    def _tie(self, picked: int) -> Notice:
+        rule = "is the adverse class" if picked == self._adverse else "comes first in sorted order"
+        winner = text_of((self._classes or ())[picked])
+        return Notice("tie", f"Classes are equally likely here. {winner} {rule}, and wins.")
+
+
+def _condensed(warnings: list[Notice]) -> list[Notice]:
+    """Each warning once, and at most `MOST_LISTED` with one code."""
+    counts: Counter[str] = Counter()
+    kept = []
+    for (code, _), warning in {(item["code"], item["feature"]): item for item in warnings}.items():
+        counts[code] += 1
+        if counts[code] <= MOST_LISTED:
+            kept.append(warning)
+    return kept + [
+        Notice(code, f"There are {count - MOST_LISTED:,} more warnings of {code}.")
+        for code, count in counts.items()
+        if count > MOST_LISTED
+    ]
