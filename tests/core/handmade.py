@@ -7,7 +7,7 @@ import numpy as np
 
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
-from whytree.core.model.integrity import check_model
+from whytree.core.model.integrity import check_schema, check_trees
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 from whytree.core.model.tree import NO_BRANCH, Tree
@@ -94,3 +94,9 @@ def _question(feature, split):
         return feature.encode(split.by), []
     groups = enumerate(split.by)
     return math.nan, sorted((feature.codes[label], at) for at, group in groups for label in group)
+
+
+def check_model(model):
+    """What loading checks of a single tree."""
+    check_schema(model.schema, model.classes)
+    check_trees(model.schema, [model.grown], len(model.classes or ()))

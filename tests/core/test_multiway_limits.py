@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.core.handmade import check_model
 from tests.core.multiway import WEATHER, fit, prepare
 from tests.core.tables import random_frame, with_weights
 from whytree.core import thread_pool
 from whytree.core.learn.learner import learn
 from whytree.core.model import artifact
-from whytree.core.model.integrity import check_model
 
 pytestmark = pytest.mark.parametrize("algorithm", ["id3", "c4.5"])
 

@@ -14,13 +14,13 @@ from sklearn.exceptions import NotFittedError
 
 import whytree
 from tests.core.contract import CLAUSES, assert_passes_scikit_learns_checks
+from tests.core.handmade import check_model
 from tests.core.runnable import assert_python_agrees, assert_sql_agrees
 from tests.core.tables import random_table
 from tests.core.trained import probes
 from whytree import DataError, ParameterError, PolicyError, TreeClassifier
 from whytree.core.estimators.streaming import HoeffdingClassifier
 from whytree.core.model import artifact
-from whytree.core.model.integrity import check_model
 from whytree.core.predict.table import score
 
 SMALL = {"max_bytes": 2**20, "max_leaf_nodes": 256}

@@ -16,6 +16,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Tuning
 from whytree.core.model.tree import Tree
 from whytree.core.predict.tree.table import end_nodes
+from whytree.core.predict.tree.traversal import Traversal
 from whytree.core.thread_pool import ThreadPool
 
 STRENGTHS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024])
@@ -123,7 +124,7 @@ def _score_blends(
     subtrees: Subtrees, training: TrainingSet, rows: Ints, strengths: Floats
 ) -> FoldScore:
     """Score rows that C4.5 sends down several branches, whose loss is not a sum over nodes."""
-    tree, walker = subtrees.tree, Walker(training.schema, subtrees.tree)
+    tree, traversal = subtrees.tree, Traversal(training.schema, subtrees.tree)
     weights = np.ones(len(training)) if training.weights is None else training.weights
     rows = training.in_fixed_order(rows)
     values = tree.shrunk_by_each(strengths)

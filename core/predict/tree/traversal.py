@@ -114,7 +114,7 @@ class Traversal:
     def blend(
         self, values: Sequence[Any], node: int, warnings: list[Notice]
     ) -> tuple[dict[int, float], list[Step]]:
-        """C4.5's traversal from `node`: a missing value takes every branch, by its share of training.
+        """C4.5's traversal from `node`: a missing value takes every branch, by training weight.
 
         Returns the weight of each node reached, and the steps with no matching branch.
         """
