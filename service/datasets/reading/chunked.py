@@ -52,7 +52,7 @@ class ChunkedReader:
         # A convention is a decimal mark or a date order.
         self._possible: dict[str, set[str]] = {}  # those that fit every chunk of a column
         self._proven: set[str] = set()  # those that some column is evidence for
-        self._units: dict[str, list[str]] = {}
+        self._units: dict[str, str | None] = {}
 
     @property
     def columns(self) -> list[str]:
@@ -123,6 +123,7 @@ class ChunkedReader:
         column = _one_column(chunk, name, self.options)
         self._proven |= column.decimal_marks
         fitting: set[str] = set(column.decimal_marks - chunk.decimal_marks)
+        unit = None
         if column.frame[name].dtype == pl.String:
             column.frame = column.frame.select(pl.all().str.strip_chars())
             found, _ = _skipping_invalid(
@@ -131,21 +132,21 @@ class ChunkedReader:
             if found is None:
                 return
             self._proven |= found.proven
-            fitting = set(found.by_convention) - {""}
+            fitting, unit = set(found.by_convention) - {""}, found.unit
         if fitting:
             self._possible[name] = self._possible.get(name, fitting) & fitting
             if not self._possible[name]:
                 option = "decimal" if kind == "number" else "date_order"
                 raise _mixed_formats(chunk, name, f"Split the file there, or give `{option}`.")
-        self._check_unit(column, name)
+        self._check_unit(column, name, unit)
 
-    def _check_unit(self, column: RawTable, name: str) -> None:
+    def _check_unit(self, column: RawTable, name: str, unit: str | None) -> None:
         """Every chunk must have the same unit: beside 5%, a bare 5 is ambiguous. $5 and 5 agree."""
-        if column.frame[name].cast(pl.String).drop_nulls().str.contains("[1-9]").any():
-            dropped = [notice.message for notice in column.notices if notice.code == "unit_dropped"]
-            unit = [text for text in dropped if "Sc" not in map(unicodedata.category, text)][-1:]
-            if self._units.setdefault(name, unit) != unit:
-                raise _mixed_formats(column, name, "Write all its numbers in one unit.")
+        if unit and "Sc" in map(unicodedata.category, unit):  # a currency symbol
+            unit = None
+        is_nonzero = column.frame[name].cast(pl.String).drop_nulls().str.contains("[1-9]").any()
+        if is_nonzero and self._units.setdefault(name, unit) != unit:
+            raise _mixed_formats(column, name, "Write all its numbers in one unit.")
 
     def _parse(self, chunk: RawTable, name: str) -> ParsedColumn:
         options = self._options_for(name)

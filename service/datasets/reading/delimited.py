@@ -7,7 +7,6 @@ standard library's parser, which is slow and exact.
 
 import io
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -54,12 +53,9 @@ def read_delimited(
         raise no_rows()
 
     whole = {name: column.whole() for name, column in columns.items()}
-    again = defaultdict(list)
     if to_reread := [name for name, cells in whole.items() if cells is None]:
-        for chunk in _read_chunks(text, layout, options.skip_lines, {}):
-            for name in to_reread:
-                again[name].append(chunk.frame[name])
-        whole |= {name: pl.concat(parts) for name, parts in again.items()}
+        chunks = _read_chunks(text, layout, options.skip_lines, {})
+        whole |= pl.concat([chunk.frame[to_reread] for chunk in chunks]).to_dict()
 
     raw = _raw_table(pl.DataFrame(whole), lines, layout)
     for name, column in columns.items():

@@ -29,6 +29,7 @@ class Candidates:
     by_convention: dict[str, pl.Series]
     proven: set[str] = field(default_factory=set)
     """The conventions that this column is evidence for."""
+    unit: str | None = None
 
 
 class TextParser:
@@ -91,10 +92,9 @@ class TextParser:
             meaning = "so 5% is 0.05" if unit == "%" else "which was dropped"
             message = f"The numbers carry the unit {unit!r}, {meaning}. Send plain ones to predict."
             self.raw.notice("unit_dropped", self.name, message)
-        if mark:  # what was declared for one column says nothing of the others
-            return Candidates("number", dict(values.items()))
         proven = set(values) if len(values) == 1 else _grouping_evidence(text)
-        return Candidates("number", dict(values.items()), set(proven))
+        # A mark that was declared for one column is no evidence about the others.
+        return Candidates("number", dict(values.items()), set() if mark else set(proven), unit)
 
     def _without_unit(self, text: pl.Series) -> tuple[pl.Series, str | None]:
         """'$12' is a number, and so is '12 kg' among many weights. '36 months' may be a label."""
