@@ -35,7 +35,7 @@ def prefetch_at(address: int) -> None:
 
 @inlined
 def prefetch(array: Array, row: int) -> None:
-    prefetch_at(int(np.int64(array.ctypes.data)) + row * array.strides[0])
+    prefetch_at(int(np.int64(array.ctypes.data)) + int(np.int64(row)) * array.strides[0])
 
 
 def add_four(array: Floats, place: int, addends: tuple[float, float, float, float]) -> None:
