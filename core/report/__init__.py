@@ -1,1 +1,1 @@
-"""The training report. `types` is its data, and `assessing` measures it."""
+"""The training report. `assessment` makes it, and `types` is its data."""

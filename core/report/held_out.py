@@ -1,4 +1,4 @@
-"""Answers for rows that the answering tree never saw: by folds, or from a validation table."""
+"""Held-out answers: by cross-validation, or on a validation table."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,19 +17,20 @@ from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet, summarise_table
 from whytree.core.model.model import Model
+from whytree.core.notices import Notice
 from whytree.core.predict.table import Scores
 from whytree.core.thread_pool import Progress, ThreadPool
 
 FOLDS = 5
 MOST_ROWS_FOR_ALL_FOLDS = 20_000
-"""Above this, one fold holds rows enough."""
+"""Above this, a single fold is a large enough holdout, so the other folds are skipped."""
 
 
 class Answers(NamedTuple):
-    """An item per row."""
+    """Each array has one item per held-out row."""
 
     rows: Ints
-    """Its number in the table that was given."""
+    """The row's number in the table that was given."""
     fold: Ints
     outcomes: Array
     weights: Floats
@@ -43,7 +44,8 @@ class Validation(NamedTuple):
     new_classes: list[str]
     """Classes that training never saw. Outcomes number them after the model's own."""
     digests: Array
-    unlabelled: int
+    """A hash of each row's features."""
+    notices: list[Notice]
 
 
 def cross_validate(
@@ -52,18 +54,18 @@ def cross_validate(
     """Repeat the whole of training, tuning included, without each fold in turn."""
     everything = np.arange(len(training), dtype=np.int32)
     count = min(FOLDS, len(training))
-    dealt = assign_folds(training, everything, count, params.random_state)
+    fold_of = assign_folds(training, everything, count, params.random_state)
     used = count if len(training) <= MOST_ROWS_FOR_ALL_FOLDS else 1
 
     def answer_fold(fold: int) -> Answers:
         def report(fraction: float) -> object:
             return progress and progress((fold + fraction) / used)
 
-        seen, rows = everything[dealt != fold], everything[dealt == fold]
+        seen, rows = everything[fold_of != fold], everything[fold_of == fold]
         learned = learn(training, params, model.policy, report, seen)
-        scores = _score_as_strangers(learned, training, seen, rows)
+        scores = _score_held_out(learned, training, seen, rows)
         weights = np.ones(len(rows)) if training.row_weights is None else training.row_weights[rows]
-        facts = training.source_rows[rows], dealt[rows], training.outcomes[rows], weights
+        facts = training.source_rows[rows], fold_of[rows], training.outcomes[rows], weights
         return Answers(*facts, scores.values, scores.fallback, scores.decisions)
 
     whole = Answers(*map(np.concatenate, zip(*map(answer_fold, range(used)), strict=True)))
@@ -91,7 +93,14 @@ def validate(model: Model, frame: pl.DataFrame, weight: str | None, pool: Thread
     facts = rows, np.zeros(len(rows), np.int16), outcomes, weights / weights.max()
     answers = Answers(*facts, scores.values, scores.fallback, scores.decisions)
     digests = summarise_table(table, pool)[1]
-    return Validation(answers, new_classes, digests, len(frame) - len(labelled))
+    target, notices = model.target, []
+    if unlabelled := len(frame) - len(labelled):
+        message = f"{unlabelled} validation rows have no {target!r}, and were left out."
+        notices.append(Notice(code="missing_target", feature=target, message=message))
+    if new_classes:
+        message = f"Training never saw {new_classes[:20]}. Those rows count as wrong."
+        notices.append(Notice(code="unknown_class", feature=target, message=message))
+    return Validation(answers, new_classes, digests, notices)
 
 
 def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:
@@ -110,20 +119,20 @@ def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:
     return np.array([positions[name] for name in names])[coded.positions], new
 
 
-def _score_as_strangers(model: Model, training: TrainingSet, seen: Ints, rows: Ints) -> Scores:
-    """Score held-out rows as if the schema, like the tree, had been made without them.
+def _score_held_out(model: Model, training: TrainingSet, seen: Ints, rows: Ints) -> Scores:
+    """Score held-out rows as if the schema, like the model, had been made without them.
 
-    C4.5 and ensembles fall back only on what the schema says that training never saw.
+    That matters to a model which falls back only on values that its schema lacks.
     """
     pool = ThreadPool(training.n_jobs)
     if not model.can.schema_fallbacks:
         return Scores(model, training.table, rows, pool)
     features, columns = [], []
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):
-        met, codes = column[seen], column[rows]
+        seen_codes, codes = column[seen], column[rows]
         if not feature.is_ordered:
-            codes[~np.isnan(codes) & ~np.isin(codes, met)] = UNSEEN
-        features.append(replace(feature, has_missing=bool(np.isnan(met).any())))
+            codes[~np.isnan(codes) & ~np.isin(codes, seen_codes)] = UNSEEN
+        features.append(replace(feature, has_missing=bool(np.isnan(seen_codes).any())))
         columns.append(codes)
-    stranger = replace(model, schema=replace(model.schema, features=tuple(features)))
-    return Scores(stranger, EncodedTable(columns, len(rows)), None, pool)
+    narrowed = replace(model, schema=replace(model.schema, features=tuple(features)))
+    return Scores(narrowed, EncodedTable(columns, len(rows)), None, pool)

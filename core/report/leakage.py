@@ -1,4 +1,4 @@
-"""Signs that a report flatters its model: ids, leaks, and validation rows that were trained on."""
+"""Leakage checks: id columns, target leaks, and validation rows that were trained on."""
 
 import re
 
@@ -12,13 +12,13 @@ from whytree.core.notices import Notice
 _FEWEST_ROWS = 20
 _SAMPLE = 20_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|number|index)$|^id[\W_])|[a-z]I[dD]$")
-_TELLING_REPEATS = 8  # by chance, none would turn up once in 3,000 times
-_TELLING_DISAGREEMENTS = 9
-_LEAK = 0.95
-_TELLING_OVERLAP = 0.1
+_FEWEST_EXPECTED_REPEATS = 8  # where chance predicts so many, none has odds of 1 in 3,000
+_FEWEST_EXPECTED_CHANGES = 9
+_LEAK = 0.95  # of the target's variation, explained by one feature
+_EXCESS_OVERLAP = 0.1
 
 
-def suspect_columns(training: TrainingSet) -> list[Notice]:
+def check_columns(training: TrainingSet) -> list[Notice]:
     if len(training) < _FEWEST_ROWS:
         return []
     sample = np.random.default_rng(0).permutation(len(training))[:_SAMPLE]
@@ -26,7 +26,7 @@ def suspect_columns(training: TrainingSet) -> list[Notice]:
     outcomes = training.outcomes[sample]
     if not training.classes:
         outcomes = np.searchsorted(np.sort(outcomes), outcomes)  # ranks, so no outlier dominates
-    remarks = []
+    notices = []
     for feature, column in zip(training.schema.features, training.table.columns, strict=True):
         name = feature.name
         if _is_numeric_id(feature, column):
@@ -34,21 +34,21 @@ def suspect_columns(training: TrainingSet) -> list[Notice]:
                 f"{name!r} looks like an id: a different whole number in every row. "
                 "It was used as a feature; if it is an id, ignore it and train again."
             )
-            remarks.append(Notice(code="numeric_id", feature=name, message=message))
+            notices.append(Notice(code="numeric_id", feature=name, message=message))
         if _explained(feature, column[sample], outcomes, bool(training.classes)) >= _LEAK:
             message = (
                 f"{name!r} alone all but gives away {training.target!r}. If it is not known "
                 "when the decision is made, it leaks the answer: ignore it and train again."
             )
-            remarks.append(Notice(code="target_leak", feature=name, message=message))
-    return remarks
+            notices.append(Notice(code="target_leak", feature=name, message=message))
+    return notices
 
 
-def suspect_validation(training: TrainingSet, digests: Array) -> list[Notice]:
-    """Rows repeat by nature in some tables, so the measure is how often training's own do."""
-    distinct, copies = np.unique(training.digests, return_counts=True)
-    natural, repeated = copies[copies > 1].sum() / len(training), np.isin(digests, distinct)
-    if repeated.mean() <= natural + _TELLING_OVERLAP:
+def check_overlap(training: TrainingSet, digests: Array) -> list[Notice]:
+    """Some tables repeat rows naturally, so only overlap above training's own rate counts."""
+    distinct, counts = np.unique(training.digests, return_counts=True)
+    natural, repeated = counts[counts > 1].sum() / len(training), np.isin(digests, distinct)
+    if repeated.mean() <= natural + _EXCESS_OVERLAP:
         return []
     message = (
         f"{repeated.sum():,} of the {len(digests):,} validation rows have the very features of a "
@@ -64,8 +64,8 @@ def _is_numeric_id(feature: Feature, column: Floats) -> bool:
     if feature.low is None or feature.high is None or (column[:_SAMPLE] % 1).any():
         return False
     span, pairs = feature.high - feature.low + 1, len(column) * (len(column) - 1) / 2
-    telling = pairs / span >= _TELLING_REPEATS or _ID_NAME.search(feature.name)
-    return bool(telling and span >= len(column) and len(np.unique(column)) == len(column))
+    is_suspect = pairs / span >= _FEWEST_EXPECTED_REPEATS or _ID_NAME.search(feature.name)
+    return bool(is_suspect and span >= len(column) and len(np.unique(column)) == len(column))
 
 
 def _explained(feature: Feature, codes: Floats, outcomes: Array, are_classes: bool) -> float:
@@ -85,8 +85,8 @@ def _explained(feature: Feature, codes: Floats, outcomes: Array, are_classes: bo
         return float(1 - (steps**2).sum() / by_chance) if by_chance else 0.0
     shares = np.bincount(outcomes) / len(outcomes)
     by_chance = (1 - shares @ shares) * len(steps)
-    # Even classes that lie perfectly apart on a line must meet.
-    meetings = np.count_nonzero(shares) - 1 if feature.is_ordered else 0
-    if by_chance - meetings < _TELLING_DISAGREEMENTS:
+    # Even perfectly separated classes change once at each boundary between them.
+    boundaries = np.count_nonzero(shares) - 1 if feature.is_ordered else 0
+    if by_chance - boundaries < _FEWEST_EXPECTED_CHANGES:
         return 0.0
-    return float(1 - (np.count_nonzero(steps) - meetings) / (by_chance - meetings))
+    return float(1 - (np.count_nonzero(steps) - boundaries) / (by_chance - boundaries))

@@ -1,136 +1,120 @@
-"""The figures of a report, from held-out answers."""
+"""The formulas of model quality, for the training report and for live monitoring alike.
 
-from collections.abc import Sequence
+They take sums in place of rows, so that monitoring can apply them to stored totals.
+The API process imports this module, which therefore loads neither numba nor scikit-learn.
+"""
+
+import math
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
-from whytree.core.arrays import Floats, Ints
-from whytree.core.data.features import tidy
+from whytree.core.arrays import Floats
 from whytree.core.learn.losses import LEAST_PROBABILITY
-from whytree.core.report.held_out import Answers
-from whytree.core.report.types import CalibrationBin, ClassQuality, Quality
+from whytree.core.report.types import CalibrationBin, Quality
 
-_BIN_EDGES = np.arange(11) / 10
+CALIBRATION_EDGES = [tenths / 10 for tenths in range(1, 10)]
+"""A probability on an edge belongs to the bin below it."""
 
 
-def regression_quality(answers: Answers) -> Quality:
-    pair, weights = (answers.outcomes, answers.values), answers.weights
-    varies = np.ptp(answers.outcomes) > 0
+class Moments(NamedTuple):
+    """A mergeable mean and variance. Raw sums of squares would lose large numbers' variance."""
+
+    weight: float = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    """The weighted sum of squared distances from the mean."""
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None = None) -> "Moments":
+        weights = np.ones(len(values)) if weights is None else weights
+        # Averaging around the first value gives equal values a variance of exactly 0.
+        mean = float(values[0] + np.average(values - values[0], weights=weights))
+        return cls(float(weights.sum()), mean, float(np.sum(weights * (values - mean) ** 2)))
+
+    def plus(self, other: "Moments") -> "Moments":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        between = gap * gap * self.weight * other.weight / weight
+        mean = self.mean + gap * (other.weight / weight)
+        return Moments(weight, mean, self.squares + other.squares + between)
+
+
+def log_losses(of_true_class: Floats) -> Floats:
+    """Each row's log loss, from the probability that it gave its true class."""
+    return -np.log(np.maximum(of_true_class, LEAST_PROBABILITY))
+
+
+def regression_quality(squared_errors: float, absolute_errors: float, truth: Moments) -> Quality:
+    """From the weighted sums of the errors."""
     return Quality(
-        r2=metrics.r2_score(*pair, sample_weight=weights) if varies else None,
-        rmse=metrics.root_mean_squared_error(*pair, sample_weight=weights),
-        mae=metrics.mean_absolute_error(*pair, sample_weight=weights),
+        r2=1 - squared_errors / truth.squares if truth.squares else None,
+        rmse=math.sqrt(squared_errors / truth.weight),
+        mae=absolute_errors / truth.weight,
     )
 
 
-class ClassFigures:
-    """`picked` is each row's predicted class, and `positive` the one that counts, out of two."""
-
-    def __init__(
-        self, answers: Answers, picked: Ints, names: Sequence[str], positive: int | None
-    ) -> None:
-        self._answers, self._picked, self._names, self._positive = answers, picked, names, positive
-        self._values = np.pad(answers.values, ((0, 0), (0, len(names) - answers.values.shape[1])))
-        self._folds = [np.flatnonzero(answers.fold == fold) for fold in np.unique(answers.fold)]
-        self.per_class = self._per_class()
-        self.calibration = self._calibration()
-
-    @property
-    def quality(self) -> Quality:
-        outcomes, weights = self._answers.outcomes, self._answers.weights
-        present = [figures for figures in self.per_class.values() if figures.rows]
-        counted = present
-        if self._positive is not None:
-            counted = [self.per_class[self._names[self._positive]]]
-        given_to_truth = self._values[np.arange(len(outcomes)), outcomes]
-        surprise = -np.log(np.maximum(given_to_truth, LEAST_PROBABILITY))
-        return Quality(
-            accuracy=np.average(outcomes == self._picked, weights=weights),
-            precision=_mean([figures.precision for figures in counted]),
-            recall=_mean([figures.recall for figures in counted]),
-            f1=_mean([figures.f1 for figures in counted]),
-            auc=_mean([figures.auc for figures in present]),
-            log_loss=np.average(surprise, weights=weights),
-            calibration_error=sum(
-                part.share * abs(part.predicted - part.observed) for part in self.calibration
-            ),
-        )
-
-    @property
-    def confusion_matrix(self) -> dict[str, dict[str, int | float]]:
-        answers, names = self._answers, self._names
-        cells = np.zeros((len(names), len(names)))
-        np.add.at(cells, (answers.outcomes, self._picked), answers.weights / answers.weights.mean())
-        return {
-            actual: dict(zip(names, map(tidy, row), strict=True))
-            for actual, row in zip(names, cells.tolist(), strict=True)
-        }
-
-    def _per_class(self) -> dict[str, ClassQuality]:
-        outcomes, count = self._answers.outcomes, len(self._names)
-        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-            outcomes,
-            self._picked,
-            labels=np.arange(count),
-            sample_weight=self._answers.weights,
-            zero_division=0.0,
-        )
-        rows = np.bincount(outcomes, minlength=count).tolist()
-        return {
-            name: ClassQuality(
-                rows=rows[at],
-                precision=precision[at],
-                recall=recall[at] if rows[at] else None,
-                f1=f1[at],
-                auc=self._auc(at),
-            )
-            for at, name in enumerate(self._names)
-        }
-
-    def _auc(self, of_class: int) -> float | None:
-        """Rows are ranked only against others of their fold.
-
-        A fold that is rich in a class was answered by a tree that saw less of it, so ranking
-        across folds would count against the model, and most of all for a rare class.
-        """
-        won = pairs = 0.0
-        for rows in self._folds:
-            is_member = self._answers.outcomes[rows] == of_class
-            weights, values = self._answers.weights[rows], self._values[rows, of_class]
-            if own_pairs := float(weights[is_member].sum() * weights[~is_member].sum()):
-                auc = 0.5
-                if np.ptp(values):
-                    auc = metrics.roc_auc_score(is_member, values, sample_weight=weights)
-                won, pairs = won + auc * own_pairs, pairs + own_pairs
-        return won / pairs if pairs else None
-
-    def _calibration(self) -> list[CalibrationBin]:
-        outcomes, weights = self._answers.outcomes, self._answers.weights
-        claimed = self._picked if self._positive is None else self._positive
-        predicted: Floats = self._values[np.arange(len(outcomes)), claimed]
-        bins, came_true = np.searchsorted(_BIN_EDGES[1:-1], predicted), outcomes == claimed
-        members = {at: bins == at for at in np.unique(bins)}
-        return [
-            CalibrationBin(
-                low=_BIN_EDGES[at],
-                high=_BIN_EDGES[at + 1],
-                rows=int(rows.sum()),
-                share=weights[rows].sum() / weights.sum(),
-                predicted=np.average(predicted[rows], weights=weights[rows]),
-                observed=np.average(came_true[rows], weights=weights[rows]),
-            )
-            for at, rows in members.items()
-        ]
+def classification_quality(
+    confusion: Floats,
+    positive: int | None,
+    aucs: Iterable[float | None],
+    log_loss: float,
+    calibration: Iterable[CalibrationBin],
+) -> Quality:
+    """`confusion` is [actual, predicted]. Without a `positive` class, figures are macro means."""
+    actual = confusion.sum(axis=1)
+    counted = np.flatnonzero(actual).tolist() if positive is None else [positive]
+    figures = [precision_recall_f1(confusion, at) for at in counted]
+    return Quality(
+        **{name: _mean(each[name] for each in figures) for name in figures[0]},
+        accuracy=confusion.trace() / actual.sum(),
+        auc=_mean(aucs),
+        log_loss=log_loss,
+        calibration_error=sum(b.share * abs(b.predicted - b.observed) for b in calibration),
+    )
 
 
-def decision_shares(answers: Answers) -> dict[str, float]:
-    """A regression without bands makes no decision, so its shares can sum to less than 1."""
-    weights, decisions = answers.weights, answers.decisions
-    names = sorted(set(decisions.tolist()) - {None})
-    return {name: float(weights[decisions == name].sum() / weights.sum()) for name in names}
+def precision_recall_f1(confusion: Floats, at: int) -> dict[str, float | None]:
+    hits, actual, predicted = confusion[at, at], confusion[at].sum(), confusion[:, at].sum()
+    return {
+        "precision": hits / (predicted or 1),
+        "recall": hits / actual if actual else None,
+        "f1": 2 * hits / (actual + predicted or 1),
+    }
 
 
-def _mean(figures: Sequence[float | None]) -> float | None:
+def auc(groups: Iterable[tuple[Floats, Floats, Floats]]) -> float | None:
+    """The share of pairs in which a member of the class outscores a non-member. A tie counts half.
+
+    A group is some scores, with the weight of members and of non-members at each.
+    Only rows of the same group are paired.
+    """
+    won = lost = 0.0
+    for scores, members, others in groups:
+        ranks = np.unique(scores, return_inverse=True)[1]
+        members_at, others_at = np.bincount(ranks, members), np.bincount(ranks, others)
+        won += float(np.sum(members_at * (others_at.cumsum() - others_at / 2)))
+        lost += float(np.sum(others_at * (members_at.cumsum() - members_at / 2)))
+    return won / (won + lost) if won + lost else None
+
+
+def calibration_bin(
+    at: int, total_weight: float, weight: float, rows: float, predicted: float, observed: float
+) -> CalibrationBin:
+    """`predicted` and `observed` are weighted sums over the rows of bin number `at`."""
+    return CalibrationBin(
+        low=at / 10,
+        high=(at + 1) / 10,
+        rows=int(rows),
+        share=weight / total_weight,
+        predicted=predicted / weight,
+        observed=observed / weight,
+    )
+
+
+def _mean(figures: Iterable[float | None]) -> float | None:
     known = [figure for figure in figures if figure is not None]
-    return sum(known) / len(known) if known else None
+    return fmean(known) if known else None

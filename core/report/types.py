@@ -1,4 +1,4 @@
-"""The training report, as data. Importing it loads no compiled code."""
+"""The training report's data types. Importing them loads no compiled code."""
 
 from typing import Literal
 
@@ -49,7 +49,7 @@ class CalibrationBin(_Part):
     observed: float
 
 
-class Rival(Quality):
+class AlgorithmQuality(Quality):
     """One kind of model's quality on the report's rows."""
 
     algorithm: str
@@ -79,6 +79,6 @@ class Report(Quality):
     decisions: dict[str, float] = Field({}, description="Each decision's share of the rows.")
     importances: dict[str, float]
     notices: list[Notice]
-    price_of_readability: list[Rival] = Field(
+    price_of_readability: list[AlgorithmQuality] = Field(
         [], description="On request: a tree, a forest and boosting, measured alike."
     )

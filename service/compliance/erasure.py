@@ -16,7 +16,7 @@ from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import is_only, records
-from whytree.service.monitoring import derived
+from whytree.service.monitoring import aggregate_cache
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.audit import Erasure, ErasureRequest, Receipt
 from whytree.service.schemas.problem import Problem
@@ -90,7 +90,7 @@ def blank(
     receipt = audit_log.append_event(conn, EventKind.ERASURE, actor, named, model)
     emptied = update(records).values(**_BLANK, erased_by=receipt.seq)
     conn.execute(emptied.where(records.c.seq.in_(list(ids))))
-    derived.forget(conn, [record.seq for record in targets])
+    aggregate_cache.forget(conn, [record.seq for record in targets])
     return list(ids.values()), receipt
 
 

@@ -1,1 +1,1 @@
-"""Outcomes, drift, live quality and challengers: whether a version still works."""
+"""Whether a version still works: outcomes, drift, live metrics and challenges."""

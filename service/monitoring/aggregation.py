@@ -1,46 +1,95 @@
-"""What one version's records add to a tally."""
+"""Aggregates one version's records into tallies: sums that can be stored and added together."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+import math
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple, Self
 
-from whytree.core.arrays import Ints
+import numpy as np
+
+from whytree.core.arrays import Floats
 from whytree.core.data.features import text_of
+from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model.model import Model
+from whytree.core.report.metrics import CALIBRATION_EDGES, Moments, log_losses
 from whytree.service.log import chain
 from whytree.service.log.cases import Case
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring.binning import Binner
-from whytree.service.monitoring.live_metrics import ALL, Guess, Scorecard
-from whytree.service.monitoring.tally import Tally
 from whytree.service.registry.baselines import Baseline
 
-TRAFFIC, DAYS = "traffic", "days"
+ALL, TRAFFIC, DAYS = "all", "traffic", "days"
+Counts = defaultdict[str, float]
+Answer = Mapping[str, Any]
 
 
-def scorecard_for(model: Model, baseline: Baseline | None) -> Scorecard:
-    if model.classes is None:
-        return Scorecard(None, None)
-    names = [text_of(label) for label in model.classes]
-    if len(names) != 2:
-        return Scorecard(names, None)
-    if model.policy and model.policy.adverse_class is not None:
-        return Scorecard(names, text_of(model.policy.adverse_class))
-    return Scorecard(names, (baseline.positive_class if baseline else None) or names[1])
+class Tally:
+    """Sections of named sums, such as `tally["leaf:4"]["outcomes"]`, which start at 0.
+
+    Tallies are stored, so the names of sections and of sums are a stored format.
+    """
+
+    def __init__(self) -> None:
+        self.sections: defaultdict[str, Counts] = defaultdict(lambda: defaultdict(int))
+        self.truth = Moments()
+        """Of a regression's outcomes."""
+
+    def __getitem__(self, section: str) -> Counts:
+        return self.sections[section]
+
+    def add(self, document: Mapping[str, Any]) -> Self:
+        """Add another tally, given as its `document`."""
+        for section, counts in document["sections"].items():
+            mine = self.sections[section]
+            for name, count in counts.items():
+                mine[name] += count
+        self.truth = self.truth.plus(Moments(*document["spread"]))
+        return self
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return {"sections": self.sections, "spread": list(self.truth)}
 
 
-class Gauge:
-    """Counts one version's records. A version never changes, so its tallies stay valid."""
+def under(prefix: str, items: Mapping[str, Any]) -> dict[str, Any]:
+    """The items whose names start with `prefix`, by the rest of their names."""
+    return {k.removeprefix(prefix): item for k, item in items.items() if k.startswith(prefix)}
+
+
+class Target(NamedTuple):
+    """`classes` is None for a regression. `positive` is None unless there are two classes."""
+
+    classes: Sequence[str] | None
+    positive: str | None = None
+
+    @classmethod
+    def of(cls, model: Model, baseline: Baseline | None) -> Self:
+        names = None if model.classes is None else [text_of(label) for label in model.classes]
+        if names is None or len(names) != 2:
+            return cls(names)
+        if model.policy and model.policy.adverse_class is not None:
+            return cls(names, text_of(model.policy.adverse_class))
+        return cls(names, (baseline.positive_class if baseline else None) or names[1])
+
+    @property
+    def ranked(self) -> Sequence[str]:
+        """The classes whose AUC is measured."""
+        return (self.classes or ()) if self.positive is None else [self.positive]
+
+
+class Aggregator:
+    """Adds one version's records to a tally. A version never changes, so its tallies stay valid."""
 
     def __init__(self, model: Model, baseline: Baseline | None) -> None:
-        self.model, self.baseline = model, baseline
-        self.scorecard = scorecard_for(model, baseline)
+        self.model, self.baseline, self.target = model, baseline, Target.of(model, baseline)
         features = {feature.name: feature for feature in model.schema.features}
         self.features = [Binner(h, features[h.name]) for h in baseline.features] if baseline else []
         self.groups = [Binner(histogram) for histogram in baseline.groups] if baseline else []
 
     def add_headers(self, tally: Tally, records: Sequence[Record]) -> None:
-        """Count days, refusals and erasures, which need no personal part."""
+        """Count days, refusals and erasures, which are known even of an erased record."""
         for record in records:
             if record.kind == chain.DECISION:
                 tally[DAYS][record.at[:10]] += 1
@@ -52,7 +101,7 @@ class Gauge:
         rows = [case.content["row"] for case in cases]
         for at, binner in enumerate(self.features):
             counts = tally[f"feature:{at}"]
-            for place, count in enumerate(binner.count(_places(binner, rows))):
+            for place, count in enumerate(binner.count(binner.place(rows))):
                 counts[str(place)] += count
         answers = [case.content["answer"] for case in cases]
         tally[TRAFFIC]["fallbacks"] += sum(answer["fallback"] for answer in answers)
@@ -64,19 +113,19 @@ class Gauge:
                 if decision is not None:
                     tally[section][f"decision:{decision}"] += count
 
-    def add_sequels(self, tally: Tally, cases: Sequence[Case], after: int = 0) -> None:
-        """For the cases that got their first override, or their first outcome, after that seq."""
+    def add_follow_ups(self, tally: Tally, cases: Sequence[Case], after: int = 0) -> None:
+        """Count the cases that got their first override, or their first outcome, after that seq."""
         overridden = [case for case in cases if case.overrides and case.overrides[0].seq > after]
         tally[TRAFFIC]["overridden"] += len(overridden)
-        known = [case for case in cases if case.outcomes and case.outcomes[0].seq > after]
-        for case, segments in zip(known, self._segments(known), strict=True):
-            self.scorecard.add(tally, Guess.of(case.content["answer"]), case.outcome, segments)
+        if known := [case for case in cases if case.outcomes and case.outcomes[0].seq > after]:
+            pairs = [(case.content["answer"], case.outcome) for case in known]
+            add_outcomes(tally, self.target, pairs, self._segments(known))
 
     def _segments(self, cases: Sequence[Case]) -> list[tuple[str, ...]]:
         """The sections that each case counts in: its leaf's, and those of its groups."""
         rows = [case.content["row"] for case in cases]
         columns = [
-            [f"group:{at}:{place}" for place in _places(binner, rows).tolist()]
+            [f"group:{at}:{place}" for place in binner.place(rows).tolist()]
             for at, binner in enumerate(self.groups)
         ]
         if cases and cases[0].record.leaf is not None:
@@ -84,6 +133,56 @@ class Gauge:
         return list(zip(*columns, strict=True)) if columns else [()] * len(cases)
 
 
-def _places(binner: Binner, rows: Sequence[dict[str, Any]]) -> Ints:
-    name = binner.histogram.name
-    return binner.place([row.get(name) for row in rows])
+def add_outcomes(
+    tally: Tally,
+    target: Target,
+    pairs: Sequence[tuple[Answer, Any]],
+    segments: Sequence[tuple[str, ...]] = (),
+) -> tuple[Floats, Floats]:
+    """Add pairs of an answer and its outcome to `ALL`, and each to its own `segments`.
+
+    Returns each pair's loss (log loss or squared error) and miss (0 or 1, or absolute error).
+    """
+    if target.classes is None:
+        predicted, observed = np.array([(a["prediction"], truth) for a, truth in pairs], float).T
+        tally.truth = tally.truth.plus(Moments.of(observed))
+        miss = abs(predicted - observed)
+        loss = miss**2
+    else:
+        found = [_add_class(tally, target, answer, text_of(truth)) for answer, truth in pairs]
+        of_true_class, miss, predicted, observed = np.array(found, float).T
+        loss = log_losses(of_true_class)
+    sums = {"loss": loss, "miss": miss, "predicted": predicted, "observed": observed}
+    if target.classes is not None:
+        sums["false_negatives"] = miss * observed
+    for row, own in zip_longest(np.array([*sums.values()]).T.tolist(), segments, fillvalue=()):
+        for section in (ALL, *own):
+            counts = tally[section]
+            counts["outcomes"] += 1
+            for name, amount in zip(sums, row, strict=True):
+                counts[name] += amount
+    return loss, miss
+
+
+def _add_class(tally: Tally, target: Target, answer: Answer, actual: str) -> tuple[float, ...]:
+    """Add to the confusion matrix, to the scores for the AUC, and to the calibration bins."""
+    picked, shares = text_of(answer["prediction"]), answer["probabilities"]
+    tally[f"actual:{actual}"][picked] += 1
+    is_one_leaf = answer["leaf"] is not None and "blend" not in answer
+    for name in target.ranked:
+        share, side = shares.get(name, 0.0), "members" if name == actual else "others"
+        tally[f"{side}:{name}"][repr(share if is_one_leaf else _quantised(share))] += 1
+
+    claimed = picked if target.positive is None else target.positive
+    predicted, came_true = shares.get(claimed, 0.0), claimed == actual
+    counts = tally[f"calibration:{bisect_left(CALIBRATION_EDGES, predicted)}"]
+    counts["rows"] += 1
+    counts["predicted"] += predicted
+    counts["observed"] += came_true
+    return shares.get(actual, 0.0), picked != actual, predicted, came_true
+
+
+def _quantised(probability: float) -> float:
+    """To a hundredth in log odds, so that a tally of continuous scores stays small."""
+    odds = max(probability, LEAST_PROBABILITY) / max(1 - probability, LEAST_PROBABILITY)
+    return 1 / (1 + math.exp(-round(math.log(odds), 2)))

@@ -1,4 +1,4 @@
-"""Puts a column's values into the bins of its histogram, at training and afterwards alike."""
+"""Puts a column's values into the bins of its histogram, the same way in training and live."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -23,7 +23,7 @@ class Bin(NamedTuple):
 
 
 class Binner:
-    """`feature` is the model's own. A monitored column has none, and so no known range."""
+    """`feature` is None for a monitored column, which the model has no range or categories for."""
 
     def __init__(self, histogram: Histogram, feature: Feature | None = None) -> None:
         self.histogram = histogram
@@ -36,8 +36,10 @@ class Binner:
         self.bins += [Bin("other", "other"), Bin("missing", "missing"), Bin("unseen", "unseen")]
         self._code_of_text = lru_cache(maxsize=4096)(self._code)
 
-    def place(self, values: Sequence[Any]) -> Ints:
-        """The bin of each value, as a caller sent it."""
+    def place(self, rows: Sequence[dict[str, Any]]) -> Ints:
+        """The bin of each row, from its value as the caller sent it."""
+        name = self.histogram.name
+        values = [row.get(name) for row in rows]
         if self.feature.kind == "number" and set(map(type, values)) <= _PLAIN_NUMBERS:
             return self.place_codes(np.array(values, np.float64))
         codes = [self._code_of_text(v) if type(v) is str else self._code(v) for v in values]
@@ -47,7 +49,7 @@ class Binner:
         feature = self.feature
         if feature.is_ordered:
             places = np.zeros(len(codes), np.int16)
-            for edge in self.histogram.edges:  # they are too few for a binary search to pay
+            for edge in self.histogram.edges:  # with so few, this beats a binary search
                 places += codes > edge
             if feature.low is not None and feature.high is not None:
                 places[(codes < feature.low) | (codes > feature.high)] = self._unseen

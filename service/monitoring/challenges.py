@@ -1,5 +1,6 @@
-"""Submits challenges, and lists the decisions that one found a challenger would change."""
+"""The API's side of challenges: submits the job, and lists the changes that it found."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -27,13 +28,13 @@ def submit(
     request: ChallengeRequest,
     retry_key: str | None = None,
 ) -> Job:
-    settled = request.model_dump(mode="json")
+    resolved = request.model_dump(mode="json")
     with db.read() as conn:
         for side in ("challenger", "version"):
-            if settled[side] is not None:
-                settled[side] = registry.find_version(conn, model, settled[side]).version
+            if resolved[side] is not None:
+                resolved[side] = registry.find_version(conn, model, resolved[side]).version
     retry = Retry.of(retry_key, request)
-    return queue.submit(NewJob("challenge", settled, caller.name, model, retry))
+    return queue.submit(NewJob("challenge", resolved, caller.name, model, retry))
 
 
 def changes(conn: Connection, model: str, job_id: str, paging: Paging) -> Page[ChangedDecision]:
@@ -63,6 +64,6 @@ def changes(conn: Connection, model: str, job_id: str, paging: Paging) -> Page[C
     return page_of(found, paging.limit, lambda change: change.seq)
 
 
-def action_of(answer: dict[str, Any]) -> Any:
-    """A regression without bands makes no decision, so its prediction stands in."""
+def action_of(answer: Mapping[str, Any]) -> Any:
+    """The decision, or the prediction of a regression without bands, which decides nothing."""
     return answer["prediction"] if answer["decision"] is None else answer["decision"]

@@ -1,26 +1,28 @@
-"""The population stability index, and whether it shows a shift."""
+"""Drift of each feature and of the leaves, by the population stability index (PSI)."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from whytree.service.monitoring import endings
-from whytree.service.monitoring.aggregation import Gauge
+from whytree.core.arrays import Floats
+from whytree.core.model.model import Model
+from whytree.core.model.tree import Tree
+from whytree.service.monitoring.aggregation import Aggregator, Tally, under
 from whytree.service.monitoring.binning import Bin
-from whytree.service.monitoring.tally import Tally
+from whytree.service.registry.baselines import Baseline
 from whytree.service.schemas.monitoring import DriftBin, DriftStatus, FeatureDrift, Stability
 
 FEWEST_DECISIONS = 100
 SHIFT = 0.1
-_ONE_IN_TEN_THOUSAND = 3.719  # standard deviations
+_ONE_IN_TEN_THOUSAND = 3.719  # the normal quantile of 0.9999
 
 
 def stability_index(baseline: Sequence[float], live: Sequence[float]) -> float:
-    """From the counts in each bin.
+    """The PSI, from the counts in each bin.
 
-    An empty bin counts as half a row, so that the index stays finite. If the other side leads one
-    to expect less than that, being empty is no news and adds nothing.
+    An empty bin counts as half a row, so that the index stays finite. If the other side's share
+    predicts less than half a row, the empty bin adds nothing.
     """
     expected, found = np.array(baseline) / sum(baseline), np.array(live) / sum(live)
     expected = np.where(expected > 0, expected, np.minimum(found, 0.5 / sum(baseline)))
@@ -32,7 +34,7 @@ def stability_index(baseline: Sequence[float], live: Sequence[float]) -> float:
 def chance_index(baseline: Sequence[float], live: Sequence[float]) -> float:
     """The index that two samples of one population exceed about once in 10,000 times.
 
-    It is (1/n + 1/m) times a chi-squared variable, whose quantile is Wilson and Hilferty's.
+    It is (1/n + 1/m) times a chi-squared variable, here by the Wilson-Hilferty approximation.
     """
     freedom = max(int(np.count_nonzero(np.add(baseline, live))) - 1, 1)
     variance = 2 / (9 * freedom)
@@ -60,9 +62,9 @@ def stability(bins: Sequence[Bin], baseline: Sequence[float], live: Sequence[flo
     return Stability(psi=psi, threshold=threshold, status=status, bins=shown)
 
 
-def feature_drift(gauge: Gauge, tally: Tally) -> list[FeatureDrift]:
-    used, found = set(gauge.model.used_features), []
-    for at, binner in enumerate(gauge.features):
+def feature_drift(aggregator: Aggregator, tally: Tally) -> list[FeatureDrift]:
+    used, found = set(aggregator.model.used_features), []
+    for at, binner in enumerate(aggregator.features):
         name = binner.histogram.name
         live = [tally[f"feature:{at}"][str(place)] for place in range(len(binner.bins))]
         figures = stability(binner.bins, binner.histogram.counts, live)
@@ -70,14 +72,50 @@ def feature_drift(gauge: Gauge, tally: Tally) -> list[FeatureDrift]:
     return sorted(found, key=lambda drift: -(drift.psi or 0))
 
 
-def leaf_drift(gauge: Gauge, tally: Tally) -> Stability | None:
-    if not gauge.model.can.paths:
+def leaf_drift(aggregator: Aggregator, tally: Tally) -> Stability | None:
+    model, baseline = aggregator.model, aggregator.baseline
+    if not model.can.paths:
         return None
-    live = np.zeros(len(gauge.model.tree))
-    for node, counts in tally.under("leaf:"):
+    if baseline is None and (model.tree.samples % 1).any():
+        return None  # training split rows between leaves, whereas a decision counts in one
+    live = np.zeros(len(model.tree))
+    for node, counts in under("leaf:", tally.sections).items():
         live[int(node)] = counts["decisions"]
-    if (trained := endings.expected(gauge.model, gauge.baseline, live)) is None:
-        return None
+    trained = _baseline_counts(model, baseline) if baseline else _tree_counts(model.tree, live)
     nodes = np.flatnonzero(trained + live)
     bins = [Bin(f"node {node}", "values" if trained[node] else "unseen") for node in nodes]
     return stability(bins, trained[nodes].tolist(), live[nodes].tolist())
+
+
+def _baseline_counts(model: Model, baseline: Baseline) -> Floats:
+    """Training rows by node. Those of a pruned branch go to the leaf that replaced it."""
+    grown, kept = model.grown, model.grown_nodes
+    ends_at = np.full(len(grown), -1)
+    ends_at[kept] = np.arange(len(kept))
+    for level in grown.levels[1:]:
+        ends_at[level] = np.where(ends_at[level] < 0, ends_at[grown.parent[level]], ends_at[level])
+    nodes = ends_at[[int(node) for node in baseline.endings]]
+    return np.asarray(np.bincount(nodes, list(baseline.endings.values()), len(kept)), np.float64)
+
+
+def _tree_counts(tree: Tree, live: Floats) -> Floats:
+    """Training rows by node, from the tree's own counts, for a version without a baseline.
+
+    A streaming tree may restart one branch, which has then counted for less time than its sibling.
+    So where the branches do not add up to their parent, their live proportions are used instead.
+    """
+    passed = live.copy()
+    for level in reversed(tree.levels[1:]):
+        np.add.at(passed, tree.parent[level], passed[level].copy())
+    adds_up = np.bincount(tree.parent[1:], tree.samples[1:], len(tree)) == tree.samples
+    reach = np.ones(len(tree))
+    for level in tree.levels[1:]:
+        parents = tree.parent[level]
+        then = tree.samples[level] / np.maximum(tree.samples[parents], 1)
+        now = passed[level] / np.maximum(passed[parents], 1)
+        reach[level] = reach[parents] * np.where(adds_up[parents], then, now)
+    stays = np.where(passed > 0, live / np.maximum(passed, 1), 1)
+    ends = reach * np.where(tree.child_count == 0, 1, np.where(adds_up, 0, stays))
+    # Scale to the smallest sample that any branch implies, so the chance threshold is not too low.
+    known = (reach > 0) & (tree.samples > 0)
+    return np.asarray(ends * (tree.samples[known] / reach[known]).min())

@@ -1,4 +1,4 @@
-"""Makes a version's baseline. It runs in a worker, as part of training."""
+"""Builds the baseline that drift is measured against. It runs in a worker, as part of training."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ SMALLEST_NAMED_GROUP = 5  # a rarer value could name a person, and a baseline is
 MOST_ROWS_FOR_EDGES = 100_000
 
 
-def profile(
+def build_baseline(
     model: Model,
     training: TrainingSet,
     monitored: Sequence[pl.Series],
@@ -37,14 +37,14 @@ def profile(
     return Baseline(
         features=pool.map(lambda pair: _feature_histogram(*pair), columns, threads),
         groups=[_group_histogram(column[training.source_rows]) for column in monitored],
-        endings=_endings(model, training, pool) if model.can.paths else {},
+        endings=_rows_by_end_node(model, training, pool) if model.can.paths else {},
         positive_class=positive_class,
         outcomes_as_of=outcomes_as_of,
     )
 
 
 def _feature_histogram(feature: Feature, codes: Floats) -> Histogram:
-    histogram = _empty(feature, codes, FEATURE_RANGES, FEATURE_CATEGORIES, 1)
+    histogram = _choose_bins(feature, codes, FEATURE_RANGES, FEATURE_CATEGORIES, 1)
     binner = Binner(histogram, feature)
     return histogram.model_copy(update={"counts": binner.count(binner.place_codes(codes))})
 
@@ -55,10 +55,12 @@ def _group_histogram(values: pl.Series) -> Histogram:
     column = open_column(values)
     feature = infer_feature(values.name, column, are_codes)
     codes = encode_column(feature, column)
-    return _empty(feature, codes, GROUP_RANGES, GROUP_CATEGORIES, SMALLEST_NAMED_GROUP)
+    return _choose_bins(feature, codes, GROUP_RANGES, GROUP_CATEGORIES, SMALLEST_NAMED_GROUP)
 
 
-def _empty(feature: Feature, codes: Floats, ranges: int, most: int, fewest_rows: int) -> Histogram:
+def _choose_bins(
+    feature: Feature, codes: Floats, ranges: int, most: int, fewest_rows: int
+) -> Histogram:
     histogram = Histogram(name=feature.name, kind=feature.kind, has_time=feature.has_time)
     present = codes[~np.isnan(codes)]
     if feature.is_ordered:
@@ -87,8 +89,8 @@ def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> 
     return [feature.categories[code] for code in kept if counts[code] >= fewest_rows]
 
 
-def _endings(model: Model, training: TrainingSet, pool: ThreadPool) -> dict[str, int]:
-    """Of the tree as grown, so that they serve each of its subtrees."""
+def _rows_by_end_node(model: Model, training: TrainingSet, pool: ThreadPool) -> dict[str, int]:
+    """In the unpruned tree, so that the counts serve every pruned version of it."""
     rows = np.arange(len(training))
     nodes, _ = end_nodes(model.grown, training.table, rows, pool)
     return {str(node): count for node, count in enumerate(np.bincount(nodes).tolist()) if count}

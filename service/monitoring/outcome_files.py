@@ -41,7 +41,8 @@ def record_file(
     except DataError as error:
         if live["classes"] is not None or error.code != "not_a_number":
             raise
-        # As text, a stray word costs only its own row. But text knows only the decimal point.
+        # Reread as text, so that an invalid cell fails only its own row. Text is then parsed
+        # with a decimal point, so that is safe only if the file uses no other convention.
         frame = read("category")
         if not _has_only_decimal_points(frame["value"], options):
             raise

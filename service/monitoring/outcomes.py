@@ -1,4 +1,4 @@
-"""Puts on the log what came of decisions. A correction is one more record."""
+"""Records the outcomes of decisions on the log. A correction is a further record."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -19,19 +19,19 @@ from whytree.service.log.cases import cases_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
-from whytree.service.monitoring import derived
+from whytree.service.monitoring import aggregate_cache
 from whytree.service.registry import store as registry
 from whytree.service.registry.tables import versions
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.monitoring import OutcomeRow, OutcomeSummary, RowError
 from whytree.service.schemas.problem import Problem
 
-ROWS_PER_STEP = 100  # decisions wait for the lock while a step has it
+ROWS_PER_STEP = 100  # a step holds the log's lock, so decisions wait for it
 MOST_ERRORS_LISTED = 10_000
 LARGEST_OUTCOME = 1e100  # so that sums of squares stay finite
 
-# Enough of a decision to attach an outcome to it.
-_OUTLINE = select(
+# Attaching an outcome to a decision needs only these columns, not its content.
+_HEADERS = select(
     *records.c["seq", "at", "hash", "kind", "model", "version", "reference_key", "erased_by"]
 )
 
@@ -41,7 +41,7 @@ def record_one(db: Database, caller: Caller, identifier: str, value: Any) -> Doc
     with audit_log.change(db) as conn:
         decision = find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
-        value = _Targets(decision.model).read(conn, decision.version, value)
+        value = _OutcomeReader(decision.model).read(conn, decision.version, value)
         _append(conn, caller, [(decision, value)], OutcomeSummary())
         return follow_up(cases_of(conn, [decision])[0].outcomes[-1])
 
@@ -50,17 +50,19 @@ def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -
     """Each row is recorded or refused alone. After a failure, all can be sent again."""
     with db.read() as conn:
         registry.find_model(conn, model)
-    summary, targets, numbered = OutcomeSummary(), _Targets(model), enumerate(rows)
+    summary, reader, numbered = OutcomeSummary(), _OutcomeReader(model), enumerate(rows)
     while some := [(place, _parsed(row)) for place, row in islice(numbered, ROWS_PER_STEP)]:
         with audit_log.paced(db), audit_log.change(db) as conn:
-            finder = _Finder(conn, model, [row for _, row in some if isinstance(row, OutcomeRow)])
+            finder = _DecisionFinder(
+                conn, model, [row for _, row in some if isinstance(row, OutcomeRow)]
+            )
             accepted = []
             for place, row in some:
                 try:
                     if isinstance(row, Problem):
                         raise row
                     decision = finder.find(row)
-                    accepted.append((decision, targets.read(conn, decision.version, row.value)))
+                    accepted.append((decision, reader.read(conn, decision.version, row.value)))
                 except Problem as problem:
                     _refuse(summary, place, problem)
             _append(conn, caller, accepted, summary)
@@ -119,18 +121,18 @@ def _append(
     if entries:
         receipt = audit_log.append(conn, entries)
         summary.audit = Receipt(seq=receipt.seq, hash=receipt.hash)
-        derived.note_sequels(conn, outcomes[0][0].model, seqs)
+        aggregate_cache.mark_behind(conn, outcomes[0][0].model, seqs)
 
 
-class _Finder:
-    """The decisions of one model that some rows name."""
+class _DecisionFinder:
+    """Looks up, for a batch of rows at once, the decisions that they name by id or reference."""
 
     def __init__(self, conn: Connection, model: str, rows: Sequence[OutcomeRow]) -> None:
         self._model = model
         seqs = [chain.seq_in(row.decision_id.lower()) or 0 for row in rows if row.decision_id]
         keys = [_key(row) for row in rows if row.decision_id is None]
         named = records.c.seq.in_(seqs), records.c.reference_key.in_(keys)
-        found = [record for wanted in named for record in conn.execute(_OUTLINE.where(wanted))]
+        found = [record for wanted in named for record in conn.execute(_HEADERS.where(wanted))]
         ours = [r for r in found if r.model == model and r.kind == chain.DECISION]
         self._by_id = {lookup.id_of(record): record for record in ours}
         self._latest = {r.reference_key: r for r in sorted(ours, key=lambda record: record.seq)}
@@ -155,8 +157,8 @@ def _key(row: OutcomeRow) -> str:
     return chain.reference_key(row.reference or "")
 
 
-class _Targets:
-    """Reads outcomes by the rules for rows, as values of the target of the version that decided."""
+class _OutcomeReader:
+    """Parses an outcome like an input value, as the target of the version that decided."""
 
     def __init__(self, model: str) -> None:
         self._model = model

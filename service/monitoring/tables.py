@@ -1,26 +1,11 @@
-"""What monitoring keeps beside the log."""
+"""Tables that monitoring derives from the log."""
 
-from sqlalchemy import Boolean, Column, ForeignKeyConstraint, Index, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Index, Integer, Table, Text
 
 from whytree.service.infra.columns import BigInt, Json, metadata
-from whytree.service.registry.tables import versions
+from whytree.service.registry.tables import of_a_version
 
-
-def _of_a_version() -> ForeignKeyConstraint:
-    key = [versions.c.model, versions.c.version]
-    return ForeignKeyConstraint(["model", "version"], key, ondelete="CASCADE")
-
-
-baselines = Table(
-    "baselines",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("version", Integer, primary_key=True),
-    Column("baseline", Json, nullable=False),
-    _of_a_version(),
-)
-
-# The counts of one version in one block of the log. Any of them can be deleted and made again.
+# The aggregate cache: one version's tally of one block of the log. Any row can be rebuilt.
 tallies = Table(
     "tallies",
     metadata,
@@ -30,7 +15,7 @@ tallies = Table(
     Column("as_of", BigInt, nullable=False),  # the head of the log when it was counted
     Column("is_behind", Boolean, nullable=False),  # an outcome or an override has come since
     Column("tally", Json, nullable=False),
-    _of_a_version(),
+    of_a_version(),
 )
 
 # The decisions that a challenger would change. Erasing a decision deletes its rows.

@@ -1,10 +1,10 @@
-"""What a version's training rows looked like. This is a stored format."""
+"""A version's baseline for drift: how its training rows were distributed. A stored format."""
 
 from pydantic import BaseModel
 from sqlalchemy import Connection, insert, select
 
 from whytree.core.data.features import Kind, Label
-from whytree.service.monitoring.tables import baselines
+from whytree.service.registry.tables import baselines
 
 
 class Histogram(BaseModel):
@@ -23,7 +23,7 @@ class Baseline(BaseModel):
     features: list[Histogram]
     groups: list[Histogram]
     endings: dict[str, int]
-    """Training rows by the node of the tree as grown where their walk ends."""
+    """The number of training rows whose path ends at each node of the unpruned tree."""
     positive_class: str | None
     outcomes_as_of: int | None
     """If training included outcomes, it had those up to this seq."""
@@ -41,7 +41,7 @@ def load(conn: Connection, model: str, version: int) -> Baseline | None:
 
 
 def inherit(conn: Connection, model: str, parent: int | None, version: int) -> None:
-    """Another subtree or another policy has the same training rows."""
+    """A version made by pruning or by a change of policy has its parent's training rows."""
     if parent is not None and (baseline := load(conn, model, parent)):
         save(conn, model, version, baseline)
 

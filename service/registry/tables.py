@@ -46,6 +46,13 @@ versions = Table(
     Column("metrics", Json, nullable=False),
 )
 
+
+def of_a_version() -> ForeignKeyConstraint:
+    """For a table whose rows are deleted with their version."""
+    key = [versions.c.model, versions.c.version]
+    return ForeignKeyConstraint(["model", "version"], key, ondelete="CASCADE")
+
+
 # A version's model file, in order of `position`.
 version_chunks = Table(
     "version_chunks",
@@ -54,9 +61,16 @@ version_chunks = Table(
     Column("version", Integer, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("content", LargeBinary, nullable=False),
-    ForeignKeyConstraint(
-        ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
-    ),
+    of_a_version(),
+)
+
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("baseline", Json, nullable=False),
+    of_a_version(),
 )
 
 aliases = Table(

@@ -16,7 +16,7 @@ from whytree.service.log import audit_log, lookup
 from whytree.service.log.cases import Case, cases_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record, content_of
-from whytree.service.monitoring import derived
+from whytree.service.monitoring import aggregate_cache
 from whytree.service.registry.store import find_version
 from whytree.service.schemas.decisions import OverrideRequest
 from whytree.service.schemas.problem import Problem
@@ -41,7 +41,7 @@ def override(
             return follow_up(earlier)
         entry = audit_log.follow_up(decision, EventKind.OVERRIDE, caller.name, content, retry_key)
         receipt = audit_log.append(conn, [entry])
-        derived.note_sequels(conn, decision.model, [decision.seq])
+        aggregate_cache.mark_behind(conn, decision.model, [decision.seq])
         return follow_up(lookup.at_seq(conn, receipt.seq))
 
 

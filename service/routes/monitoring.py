@@ -11,7 +11,7 @@ from whytree.service.http.authorisation import Reader, Reviewer
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.uploads import Uploads
 from whytree.service.monitoring import challenges, outcome_files, outcomes
-from whytree.service.monitoring.monitor import Monitor
+from whytree.service.monitoring.report import Monitor
 from whytree.service.routes.datasets import upload_body
 from whytree.service.routes.jobs import RetryKey
 from whytree.service.schemas.audit import Paging

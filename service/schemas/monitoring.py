@@ -21,6 +21,7 @@ from whytree.service.schemas.registry import StrictNumber
 Sufficiency = Literal["measured", "not_enough_data"]
 BinKind = Literal["values", "other", "missing", "unseen"]
 DriftStatus = Literal["stable", "shifted", "not_enough_data"]
+Verdict = Literal["challenger_better", "recorded_better", "no_difference", "not_enough_data"]
 
 
 class OutcomeRequest(RequestBody):
@@ -170,7 +171,7 @@ class Monitoring(BaseModel):
         description="Null for an ensemble, and for a published C4.5 tree with fractional counts."
     )
     outcomes: LiveQuality
-    leaves: list[LeafFigures] = Field(description="The nodes where walks ended.")
+    leaves: list[LeafFigures] = Field(description="The nodes where decisions' paths ended.")
     groups: list[GroupedColumn] = Field(description="One for each `monitor` column.")
     notices: list[Notice]
 
@@ -192,14 +193,14 @@ class DecisionChange(BaseModel):
     rows: int
 
 
-class Duel(BaseModel):
+class ChallengerTest(BaseModel):
     """The recorded answers against the challenger's, on outcomes that it did not learn from."""
 
     count: int
     learned_from: int = Field(description="Left out, because the challenger trained on them.")
     only_recorded_right: int = Field(description="For a regression, the nearer one is right.")
     only_challenger_right: int
-    verdict: Literal["challenger_better", "recorded_better", "no_difference", "not_enough_data"]
+    verdict: Verdict
     recorded: Quality | None
     challenger: Quality | None
     gain: float | None = Field(description="The mean fall in log loss or squared error.")
@@ -214,7 +215,7 @@ class Challenge(BaseModel):
     refused: int = Field(description="Recorded rows that it would refuse.")
     changed: int
     transitions: list[DecisionChange] = Field(description="The 100 most frequent changes.")
-    outcomes: Duel
+    outcomes: ChallengerTest
     listed: int = Field(description="See GET /v1/models/{model}/challenges/{job_id}/changes.")
     next: int | None = Field(description="Send it as `list_after` to list more.")
 

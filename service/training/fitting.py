@@ -16,7 +16,7 @@ from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
-from whytree.service.monitoring.drift_baseline import profile
+from whytree.service.monitoring.drift_baseline import build_baseline
 from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
@@ -31,19 +31,19 @@ from whytree.service.training.columns import (
     with_categories,
     with_labels,
 )
-from whytree.service.training.outcome_rows import Extended, with_outcomes
-from whytree.service.training.promotion_gate import Contest, judge
+from whytree.service.training.outcome_rows import ExtendedFrame, with_outcomes
+from whytree.service.training.promotion_gate import Challenger, decide_promotion
 
 
 def train(run: Run) -> Finish:
-    order = TrainingPlan(**run.job.request)
-    recipe, params = order.recipe, Parameters.of(order.recipe.params)
+    plan = TrainingPlan(**run.job.request)
+    recipe, params = plan.recipe, Parameters.of(plan.recipe.params)
 
     run.stage("reading", 0.0, 0.1)
-    lineage = _lineage(run, order)
-    frame = _dataset(run, order)
-    recorded = _recorded_rows(run, frame, recipe, params) if recipe.include_outcomes else None
-    frame = recorded.frame if recorded else frame
+    lineage = _lineage(run, plan)
+    frame = _dataset(run, plan)
+    extended = _with_outcome_rows(run, frame, recipe, params) if recipe.include_outcomes else None
+    frame = extended.frame if extended else frame
     training = _training_set(frame, recipe, params, run.limits)
     validation = None
     if recipe.validation_dataset_id is not None:
@@ -55,26 +55,26 @@ def train(run: Run) -> Finish:
     model = with_candidates(model, training, run.stage("surveying", 0.45, 0.55))
     progress = run.stage("assessing", 0.55, 0.95)
     assessment = assess(
-        model, training, params, validation, progress, recipe.weight, order.compare_ensembles
+        model, training, params, validation, progress, recipe.weight, plan.compare_ensembles
     )
 
     run.stage("publishing", 0.95, 1.0)
     notices = list(assessment.report.notices)
-    notices += recorded.notices if recorded else []
+    notices += extended.notices if extended else []
     monitored = [frame[name] for name in dict.fromkeys(recipe.monitor)]
-    as_of = recorded.as_of if recorded else None
-    baseline = profile(model, training, monitored, assessment.report.positive_class, as_of)
+    as_of = extended.as_of if extended else None
+    baseline = build_baseline(model, training, monitored, assessment.report.positive_class, as_of)
     draft = NewVersion.of(
         model, lineage, _by_name(recipe, model.schema), assessment.report, notices
     )
-    contest = Contest(model, frame, validation, assessment.rows, assessment.answers, recipe.weight)
-    verdict = _verdict(run, order, contest)
+    challenger = Challenger(model, frame, validation, assessment, recipe.weight)
+    verdict = promotion_verdict(run, plan, challenger)
 
     def finish(conn: Locked) -> JobResult:
         version = publish(conn, run.model, draft)
         baselines.save(conn, run.model, version, baseline)
-        if recorded:
-            details = {"rows": recorded.added, "as_of": recorded.as_of}
+        if extended:
+            details = {"rows": extended.added, "as_of": extended.as_of}
             audit_log.append_event(
                 conn, EventKind.OUTCOMES_INCLUDED, run.job.actor, details, run.model, version
             )
@@ -82,8 +82,8 @@ def train(run: Run) -> Finish:
             version=version,
             hash=draft.hash,
             leaves=model.leaves,
-            outcome_rows=recorded.added if recorded else 0,
-            promotion=_promote(conn, run, order, verdict, version, model.schema),
+            outcome_rows=extended.added if extended else 0,
+            promotion=_promote(conn, run, plan, verdict, version, model.schema),
             notices=notices,
         )
         return JobResult(result.model_dump(mode="json"), version)
@@ -91,12 +91,12 @@ def train(run: Run) -> Finish:
     return finish
 
 
-def _lineage(run: Run, order: TrainingPlan) -> Lineage:
+def _lineage(run: Run, plan: TrainingPlan) -> Lineage:
     with run.db.read() as conn:
-        dataset = datasets.describe(conn, order.dataset_id)
+        dataset = datasets.describe(conn, plan.dataset_id)
     return Lineage(
         origin="training",
-        parent=order.parent,
+        parent=plan.parent,
         author=run.job.actor,
         job_id=run.job.id,
         dataset_id=dataset.id,
@@ -105,21 +105,23 @@ def _lineage(run: Run, order: TrainingPlan) -> Lineage:
     )
 
 
-def _dataset(run: Run, order: TrainingPlan) -> pl.DataFrame:
-    """Spelled like the parent's, so that the two versions' rules can be compared."""
-    frame = as_ordered(datasets.load_frame(run.db, order.dataset_id), order)
-    if order.parent is None:
+def _dataset(run: Run, plan: TrainingPlan) -> pl.DataFrame:
+    """With categories spelled as in the parent version, so that their rules can be compared."""
+    frame = as_ordered(datasets.load_frame(run.db, plan.dataset_id), plan)
+    if plan.parent is None:
         return frame
     with run.db.read() as conn:
         try:
-            parent = find_version(conn, run.model, order.parent)
+            parent = find_version(conn, run.model, plan.parent)
         except Problem:  # it was deleted while the job waited
             return frame
         return with_categories(frame, load_model(conn, parent).schema)
 
 
-def _recorded_rows(run: Run, frame: pl.DataFrame, recipe: Recipe, params: Parameters) -> Extended:
-    """The dataset alone settles the task, and which columns are inputs."""
+def _with_outcome_rows(
+    run: Run, frame: pl.DataFrame, recipe: Recipe, params: Parameters
+) -> ExtendedFrame:
+    """Append the rows with outcomes. The dataset alone decides the task and the inputs."""
     checks.check_columns(recipe, frame.columns)
     alone = _encoded(frame, recipe, params)
     task = "regression" if alone.classes is None else "classification"
@@ -148,26 +150,26 @@ def _training_set(
 
 
 def _by_name(recipe: Recipe, schema: Schema) -> Recipe:
-    """In the next dataset, a column's position may be another's."""
+    """Name the `categorical_features` given by position, as a later dataset's order may differ."""
     if not (declared := recipe.params.get("categorical_features")):
         return recipe
     names = [schema.columns[item] if isinstance(item, int) else item for item in declared]
     return recipe.model_copy(update={"params": recipe.params | {"categorical_features": names}})
 
 
-def _verdict(run: Run, order: TrainingPlan, contest: Contest) -> Promotion:
+def promotion_verdict(run: Run, plan: TrainingPlan, challenger: Challenger) -> Promotion:
     """Whether the new version deserves to go live. `_promote` then sees whether it can."""
-    if order.promote == "never":
+    if plan.promote == "never":
         return Promotion(promoted=False, code="not_requested", message="promote was 'never'.")
-    if order.promote == "always" or order.expected_live is None:
+    if plan.promote == "always" or plan.expected_live is None:
         return Promotion(promoted=True, code="requested", message="promote was 'always'.")
-    return judge(run.db, run.model, order.expected_live, contest)
+    return decide_promotion(run.db, run.model, plan.expected_live, challenger)
 
 
 def _promote(
     conn: Locked,
     run: Run,
-    order: TrainingPlan,
+    plan: TrainingPlan,
     verdict: Promotion,
     version: int,
     schema: Schema,
@@ -177,12 +179,12 @@ def _promote(
     if not verdict.promoted:
         return verdict
     refused = partial(Promotion, promoted=False, judgement=verdict.judgement)
-    if order.schedule_seq and aliases.rolled_back_since(conn, run.model, order.schedule_seq):
+    if plan.schedule_seq and aliases.rolled_back_since(conn, run.model, plan.schedule_seq):
         message = "The model was rolled back. Save the schedule again to resume its promotions."
         return refused(code="promotions_paused", message=message)
     try:
-        promotion.require_alias_at(conn, run.model, LIVE, order.expected_live)
-        if not order.accept_new_inputs:
+        promotion.require_alias_at(conn, run.model, LIVE, plan.expected_live)
+        if not plan.accept_new_inputs:
             promotion.require_known_inputs(conn, run.model, schema)
     except Problem as problem:
         return refused(code=problem.code, message=problem.detail)

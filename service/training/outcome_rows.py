@@ -1,6 +1,6 @@
 """`include_outcomes`: recorded rows that have an outcome, as more rows of a training table.
 
-They are read from the log for each job and never stored, so erasure has no copy to chase.
+They are read from the log for each job and never stored, so an erasure leaves no copy behind.
 """
 
 from collections.abc import Collection, Sequence
@@ -26,11 +26,11 @@ from whytree.service.schemas.training import Recipe
 # A model keeps its categories' names for good, and a rarer one could name a person.
 FEWEST_ROWS_OF_A_NEW_CATEGORY = 5
 
-# No dataset has a NUL in a column's name.
+# Working columns. The NUL keeps their names from colliding with a dataset's.
 _SEQ, _OUTCOME_SEQ, _REFERENCE = "\0seq", "\0outcome", "\0reference"
 
 
-class Extended(NamedTuple):
+class ExtendedFrame(NamedTuple):
     frame: pl.DataFrame
     as_of: int
     added: int
@@ -67,7 +67,7 @@ def with_outcomes(
     recipe: Recipe,
     inputs: Schema,
     as_of: int,
-) -> Extended:
+) -> ExtendedFrame:
     """`base`, and after it each decision that had an outcome by the seq `as_of`.
 
     `recipe` must name its task. A row that lacks one of `inputs`, or has another type there, is
@@ -91,9 +91,9 @@ def with_outcomes(
     rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct()).sort(_SEQ)
     distinct = len(rows)
     rows = _without_rare_categories(rows, base, inputs)
-    added = pl.DataFrame([_like(rows[column.name], column) for column in base])
+    added = pl.DataFrame([_cast_like(rows[column.name], column) for column in base])
     frame = pl.concat([base, added], how="vertical_relaxed")
-    return Extended(frame, as_of, len(added), reader.unreadable + distinct - len(added))
+    return ExtendedFrame(frame, as_of, len(added), reader.unreadable + distinct - len(added))
 
 
 def _without_rare_categories(
@@ -113,7 +113,7 @@ def _without_rare_categories(
 
 
 class _Reader:
-    """Reads recorded rows by the rules that they were decided by, as a table's columns."""
+    """Parses recorded rows into the dataset's columns, as they were parsed when decided."""
 
     def __init__(self, base: pl.DataFrame, recipe: Recipe, inputs: Collection[str]) -> None:
         self._recipe = recipe
@@ -167,7 +167,7 @@ class _Reader:
         return moment if column.has_time else moment.date()
 
 
-def _like(added: pl.Series, base: pl.Series) -> pl.Series:
+def _cast_like(added: pl.Series, base: pl.Series) -> pl.Series:
     """Whole numbers stay whole, or the class 1 would become 1.0."""
     if base.dtype.is_integer() and ((added % 1 == 0) & (added.abs() <= 2**53)).all():
         return added.cast(base.dtype)

@@ -1,20 +1,20 @@
-"""`promote: if_better`: a paired test of the new version against the live one."""
+"""`promote: if_better`: the champion and challenger test of a new version against the live one."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from sqlalchemy import Row
 
-from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.arrays import Flags, Floats
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
-from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.training_set import max_duplicates
 from whytree.core.model.model import Model
 from whytree.core.predict.table import score
+from whytree.core.report.assessment import Assessment
+from whytree.core.report.champion_challenger import FEWEST_ROWS, PairedTest
+from whytree.core.report.metrics import log_losses
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading import labels
 from whytree.service.infra.database import Database
@@ -25,42 +25,67 @@ from whytree.service.schemas.training import Judgement, Promotion, Recipe
 from whytree.service.training.columns import read_by, respelled, with_labels
 from whytree.service.training.outcome_rows import with_outcomes
 
-FEWEST_ROWS = 30  # below this, a standard error says little
-ROUNDING = 1e-9  # of the live loss: a smaller gain is no gain
+STANDARD_ERRORS = 1  # that a gain must exceed for a promotion
 
 
-@dataclass(frozen=True)
-class Contest:
-    """A new model, with its held-out answers for `rows` of its frame, or of `validation`."""
+class Challenger(NamedTuple):
+    """A new model, with its held-out answers for rows of `validation`, or else of `frame`."""
 
     model: Model
     frame: pl.DataFrame
     validation: pl.DataFrame | None
-    rows: Ints
-    answers: Floats
+    assessment: Assessment
     weight: str | None
 
 
-def judge(db: Database, name: str, live_version: int, contest: Contest) -> Promotion:
+def decide_promotion(db: Database, name: str, live_version: int, new: Challenger) -> Promotion:
     try:
         with db.read() as conn:
             version = registry.find_version(conn, name, live_version)
             live = registry.load_model(conn, version)
-        judgement = _measure(live, _training_rows(db, version, live), contest)
+        test = _paired_test(live, _training_rows(db, version, live), new)
     except (Problem, DataError) as cause:
         reason = str(cause)
         if cause.code == "dataset_not_found":
             reason = "Its dataset was deleted, so there is no telling which rows it trained on."
         message = f"The new version cannot be judged against version {live_version}. {reason}"
         return Promotion(promoted=False, code="cannot_judge", message=message)
-    is_better = judgement.gain > max(judgement.standard_error, ROUNDING * judgement.live_loss)
+    figures = Judgement(
+        loss="squared_error" if live.classes is None else "log_loss",
+        rows=test.rows,
+        live_loss=test.champion.mean,
+        candidate_loss=test.challenger.mean,
+        gain=test.gain,
+        standard_error=test.standard_error,
+    )
+    is_better = test.gain > 0 and test.is_significant(STANDARD_ERRORS)
     message = (
-        f"On {judgement.rows:,} rows new to version {live_version}, {judgement.loss} went from "
-        f"{judgement.live_loss:.4g} to {judgement.candidate_loss:.4g}. The gain is "
-        f"{'' if is_better else 'not '}above its standard error, {judgement.standard_error:.2g}."
+        f"On {test.rows:,} rows new to version {live_version}, {figures.loss} went from "
+        f"{figures.live_loss:.4g} to {figures.candidate_loss:.4g}. The gain is "
+        f"{'' if is_better else 'not '}above its standard error, {test.standard_error:.2g}."
     )
     code = "better" if is_better else "not_better"
-    return Promotion(promoted=is_better, code=code, message=message, judgement=judgement)
+    return Promotion(promoted=is_better, code=code, message=message, judgement=figures)
+
+
+def _paired_test(live: Model, live_frame: pl.DataFrame, new: Challenger) -> PairedTest:
+    """On the held-out rows that neither model learned from."""
+    if not _predict_alike(live, new.model):
+        raise DataError("They do not predict the same thing.")
+    source = new.frame if new.validation is None else new.validation
+    is_fair = unseen(source, live_frame, live)
+    if new.validation is not None:
+        is_fair &= unseen(source, new.frame, new.model)
+    kept = is_fair[new.assessment.rows]
+    rows, answers = source[new.assessment.rows[kept]], new.assessment.answers[kept]
+    if len(rows) < FEWEST_ROWS:
+        raise DataError(f"Only {len(rows)} rows are new to it, and it takes {FEWEST_ROWS}.")
+    truth, weights, test = rows[live.target], np.ones(len(rows)), PairedTest()
+    if new.weight is not None and new.weight in rows.columns:
+        weights = rows[new.weight].cast(pl.Float64).fill_null(0).to_numpy()
+    live_losses = _losses(live, score(live, read_by(live.schema, rows)).values, truth)
+    test.add(live_losses, _losses(new.model, answers, truth), weights / weights.max())
+    return test
 
 
 def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFrame:
@@ -82,8 +107,8 @@ def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFram
 def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     """The rows of `frame` that `model`, trained on `earlier`, has not seen, whatever their order.
 
-    A copy of a case that it saw is not new. But where rows repeat by chance and `earlier` held one
-    twice, a third is a new observation.
+    A duplicate of a row that it saw is not new, unless such rows repeat by chance: then, if
+    `earlier` held a row twice, a third is a new observation.
     """
     columns = (*model.schema.positions, model.target)
     frame, earlier = respelled(frame, columns), respelled(earlier, columns)
@@ -104,44 +129,12 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
 
 
 def _comparable(*columns: pl.Series) -> list[pl.Series]:
-    """Two uploads of one column, in a form that no change of type or spelling tells apart."""
+    """Two uploads of one column, normalised so that a change of type or spelling still matches."""
     if all(column.dtype.is_numeric() for column in columns):
         return [column.cast(pl.Float64) for column in columns]
     if all(column.dtype.is_temporal() for column in columns):
         return [column.cast(pl.Datetime("us")) for column in columns]
     return [labels.folded(column.cast(pl.String)) for column in columns]
-
-
-def paired_gain(live: Floats, candidate: Floats, weights: Floats) -> tuple[float, float]:
-    """The weighted mean of the rows' differences in loss, and its standard error."""
-    shares, differences = weights / weights.sum(), live - candidate
-    gain = float(shares @ differences)
-    variance = np.sum((shares * (differences - gain)) ** 2) * len(shares) / (len(shares) - 1)
-    return gain, math.sqrt(variance)
-
-
-def _measure(live: Model, live_frame: pl.DataFrame, contest: Contest) -> Judgement:
-    candidate = contest.model
-    if not _predict_alike(live, candidate):
-        raise DataError("They do not predict the same thing.")
-    rows, answers = _fair_rows(live, live_frame, contest)
-    if len(rows) < FEWEST_ROWS:
-        raise DataError(f"Only {len(rows)} rows are new to it, and it takes {FEWEST_ROWS}.")
-    truth = rows[candidate.target]
-    weights = np.ones(len(rows))
-    if contest.weight is not None and contest.weight in rows.columns:
-        weights = rows[contest.weight].cast(pl.Float64).fill_null(0).to_numpy()
-    live_losses = _losses(live, score(live, read_by(live.schema, rows)).values, truth)
-    losses = _losses(candidate, answers, truth)
-    gain, standard_error = paired_gain(live_losses, losses, weights)
-    return Judgement(
-        loss="squared_error" if live.classes is None else "log_loss",
-        rows=len(rows),
-        live_loss=float(np.average(live_losses, weights=weights)),
-        candidate_loss=float(np.average(losses, weights=weights)),
-        gain=gain,
-        standard_error=standard_error,
-    )
 
 
 def _predict_alike(live: Model, candidate: Model) -> bool:
@@ -151,18 +144,6 @@ def _predict_alike(live: Model, candidate: Model) -> bool:
     return live.target == candidate.target and len(shared) > 1
 
 
-def _fair_rows(
-    live: Model, live_frame: pl.DataFrame, contest: Contest
-) -> tuple[pl.DataFrame, Floats]:
-    """Rows that neither model learned from, and the candidate's answers for them."""
-    source = contest.frame if contest.validation is None else contest.validation
-    is_fair = unseen(source, live_frame, live)
-    if contest.validation is not None:
-        is_fair &= unseen(source, contest.frame, contest.model)
-    kept = is_fair[contest.rows]
-    return source[contest.rows[kept]], contest.answers[kept]
-
-
 def _losses(model: Model, answers: Floats, truth: pl.Series) -> Floats:
     if model.classes is None:
         return np.asarray((answers - truth.cast(pl.Float64).to_numpy()) ** 2)
@@ -170,5 +151,4 @@ def _losses(model: Model, answers: Floats, truth: pl.Series) -> Floats:
     columns = {text_of(label): column for column, label in enumerate(model.classes)}
     column_of = {label: columns.get(text_of(label), len(columns)) for label in truth.unique()}
     right = truth.replace_strict(column_of, return_dtype=pl.Int32).to_numpy()
-    probabilities = np.pad(answers, ((0, 0), (0, 1)))[np.arange(len(truth)), right]
-    return np.asarray(-np.log(np.maximum(probabilities, LEAST_PROBABILITY)))
+    return log_losses(np.pad(answers, ((0, 0), (0, 1)))[np.arange(len(truth)), right])

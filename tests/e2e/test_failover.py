@@ -15,7 +15,7 @@ from whytree.service.decisions import recorder
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
 from whytree.service.monitoring import aggregate_cache
-from whytree.service.monitoring.aggregation import Gauge
+from whytree.service.monitoring.aggregation import Aggregator
 from whytree.service.monitoring.tables import tallies
 
 WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
@@ -62,7 +62,7 @@ def test_nothing_cached_outlives_the_log_that_it_was_read_from(database, setting
 
 
 def test_what_was_only_added_is_lost_in_a_failover_too(database, settings, monkeypatch):
-    add_headers = Gauge.add_headers
+    add_headers = Aggregator.add_headers
 
     def count_and_fail_over(*given):
         add_headers(*given)
@@ -82,7 +82,7 @@ def test_what_was_only_added_is_lost_in_a_failover_too(database, settings, monke
         assert desk.decide(APPROVED, version="2")["decision"] == "review"
 
         monkeypatch.setattr(aggregate_cache, "WORTH_SAVING", 1)
-        monkeypatch.setattr(Gauge, "add_headers", count_and_fail_over)
+        monkeypatch.setattr(Aggregator, "add_headers", count_and_fail_over)
         api.get(f"{desk.path}/monitoring")
         with api.service.db.read() as conn:
             assert conn.execute(select(tallies)).all() == []

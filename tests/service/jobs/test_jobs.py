@@ -67,7 +67,7 @@ def test_a_job_shows_its_stage_and_progress(api, name, monkeypatch):
     refusal(api.post(f"/v1/jobs/{seen[0]['id']}/cancel"), 409, "job_finished")
 
 
-@pytest.mark.parametrize("moment", ["queued", "learn", "_verdict"])
+@pytest.mark.parametrize("moment", ["queued", "learn", "promotion_verdict"])
 def test_a_cancelled_job_makes_no_version_however_far_it_got(api, name, monkeypatch, moment):
     submitted = submit(api, name)
     job_id = submitted.json()["id"]
@@ -92,7 +92,7 @@ def test_a_job_that_two_workers_run_makes_one_version(api, name, monkeypatch):
         leases.retire(api.service.db, "tests")
         runner.run_job(api.service.db, Limits(), submitted.json()["id"], "second")
 
-    before_stage(monkeypatch, "_verdict", taken_over)
+    before_stage(monkeypatch, "promotion_verdict", taken_over)
     job = api.finish(submitted)
     assert (job["version"], job["attempts"]) == (1, 2)
     assert body_of(api.get(f"/v1/models/{name}"))["latest_version"] == 1

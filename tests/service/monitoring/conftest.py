@@ -1,9 +1,9 @@
 import pytest
 
-from whytree.service.monitoring import monitor
+from whytree.service.monitoring import report
 
 
 @pytest.fixture(autouse=True)
-def _reports_without_a_child(monkeypatch):
-    """Starting one costs a second. test_tallies.py is about the child."""
-    monkeypatch.setattr(monitor, "MOST_RECORDS_READ_HERE", 10**6)
+def _reports_in_this_process(monkeypatch):
+    """Starting the background process costs a second. test_aggregate_cache.py covers it."""
+    monkeypatch.setattr(report, "MOST_LIGHT_RECORDS", 10**6)

@@ -36,12 +36,12 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
                 entries = [(header, _decision(*each)) for each in enumerate(some, head.seq + 1)]
                 sealed = chain.seal(head, entries)
                 seq, at, last_hash = sealed[-1][:3]
-                sequels = [
+                follow_ups = [
                     _outcome(name, version.version, *row[:3], value)
                     for row, value in zip(sealed, results, strict=True)
                     if value is not None
                 ]
-                appender.commit(sealed + chain.seal(chain.Head(seq, last_hash, at, 0), sequels))
+                appender.commit(sealed + chain.seal(chain.Head(seq, last_hash, at, 0), follow_ups))
 
 
 def _decision(seq, decided):

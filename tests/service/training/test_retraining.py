@@ -1,4 +1,4 @@
-"""Retraining by a version's recipe, and judging whether to promote the result."""
+"""Retraining by a version's recipe, and testing whether to promote the result."""
 
 import numpy as np
 import polars as pl
@@ -9,8 +9,9 @@ from tests.support.api import body_of, refusal
 from tests.support.credit import POLICY
 from tests.support.databases import on_disk
 from tests.support.tables import fitted, loans
+from whytree.core.report.champion_challenger import PairedTest
 from whytree.service.registry.store import find_version, load_model
-from whytree.service.training.promotion_gate import paired_gain, unseen
+from whytree.service.training.promotion_gate import unseen
 
 OLD = loans(300, seed=0, cut=0.5)
 SHIFTED = loans(400, seed=1, cut=0.2)
@@ -183,8 +184,20 @@ def test_a_repeated_row_is_new_only_beyond_the_copies_that_were_seen():
 
 def test_the_paired_gain_is_that_of_a_paired_t_test():
     live, candidate = np.random.default_rng(0).random((2, 50))
-    gain, standard_error = paired_gain(live, candidate, np.full(50, 3.0))
-    assert gain / standard_error == pytest.approx(stats.ttest_rel(live, candidate).statistic)
+    test = PairedTest()
+    for batch in (slice(20), slice(20, 50)):
+        test.add(live[batch], candidate[batch], np.full(50, 3.0)[batch])
+    expected = stats.ttest_rel(live, candidate).statistic
+    assert test.gain / test.standard_error == pytest.approx(expected)
+
+
+def test_the_standard_error_is_that_of_a_weighted_mean():
+    live, candidate, weights = np.random.default_rng(0).random((3, 50))
+    test, gain = PairedTest(), np.average(live - candidate, weights=weights)
+    test.add(live, candidate, weights)
+    terms = weights / weights.sum() * (live - candidate - gain)
+    expected = gain, np.sqrt(terms @ terms * 50 / 49)
+    assert (test.gain, test.standard_error) == pytest.approx(expected)
 
 
 def test_a_limited_key_cannot_reach_other_datasets_through_training(shared_api, name):

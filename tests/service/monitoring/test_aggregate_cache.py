@@ -1,22 +1,25 @@
-"""Stored tallies: they spare reading, and never change an answer."""
+"""The aggregate cache spares reading, and never changes an answer."""
 
 import random
 import tracemalloc
+from contextlib import contextmanager
 
 import pytest
-from sqlalchemy import delete, event, select
+from sqlalchemy import delete, event, insert, select
 
 from tests.service.decisions.loans import APPROVED, DECLINED, Desk
 from tests.service.monitoring.filling import fill_log
 from tests.service.monitoring.world import Lender, people
 from tests.support.api import body_of, serving
-from whytree.service.monitoring import aggregate_cache, aggregation, derived, monitor
+from whytree.service.log import audit_log
+from whytree.service.monitoring import aggregate_cache
+from whytree.service.monitoring.aggregation import Aggregator
 from whytree.service.monitoring.tables import tallies
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(derived, "BLOCK", 32)
+    monkeypatch.setattr(aggregate_cache, "BLOCK", 32)
     monkeypatch.setattr(aggregate_cache, "PAGE", 20)
     monkeypatch.setattr(aggregate_cache, "WORTH_SAVING", 1)
 
@@ -29,13 +32,23 @@ def rounded(document):
     return round(document, 9) if isinstance(document, float) else document
 
 
+@contextmanager
+def emptied_cache(db):
+    with db.write() as conn:
+        stored = [row._asdict() for row in conn.execute(delete(tallies).returning(tallies))]
+    yield
+    with db.write() as conn:
+        conn.execute(delete(tallies))
+        conn.execute(insert(tallies), stored)
+
+
 def stored_blocks(db, name):
     with db.read() as conn:
         return set(conn.scalars(select(tallies.c.block).filter_by(model=name)))
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api, monkeypatch):
+def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api):
     lender, other = Lender(shared_api, params={"max_depth": 2, "pruning": "none"}), Desk(shared_api)
     chance, decisions = random.Random(0), lender.live_through(people(50, seed=1))
 
@@ -57,11 +70,7 @@ def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api, mon
         for act in chance.sample(acts, len(acts)):
             act()
             report = lender.monitor()
-        with monkeypatch.context() as patch:
-            count = aggregate_cache.Ledger._count
-            patch.setattr(
-                aggregate_cache.Ledger, "_count", lambda *given, _=count: _(*given[:-1], None)
-            )
+        with emptied_cache(shared_api.service.db):
             assert rounded(report) == rounded(lender.monitor())
     assert len(stored_blocks(shared_api.service.db, lender.name)) > 4
 
@@ -70,19 +79,20 @@ def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api, mon
 @pytest.mark.parametrize("route", ["erasures", "outcome"])
 def test_what_happens_while_a_block_is_counted_is_not_lost(shared_api, monkeypatch, route):
     desk = Desk(shared_api)
-    decision, save = desk.decide(), aggregate_cache.Ledger._save
+    decision, change = desk.decide(), audit_log.change
 
-    def overtaken(*arguments):
+    def overtaken(db):
+        """The report has counted the block, and is about to save its tally."""
+        monkeypatch.setattr(audit_log, "change", change)
         if route == "erasures":
             body_of(shared_api.post("/v1/erasures", json={"decision_id": decision["id"]}))
         else:
             path = f"/v1/decisions/{decision['id']}/outcome"
             body_of(shared_api.post(path, json={"value": "bad"}), 201)
-        save(*arguments)
+        return change(db)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(aggregate_cache.Ledger, "_save", overtaken)
-        body_of(shared_api.get(f"{desk.path}/monitoring"))
+    monkeypatch.setattr(audit_log, "change", overtaken)
+    body_of(shared_api.get(f"{desk.path}/monitoring"))
     report = body_of(shared_api.get(f"{desk.path}/monitoring"))
     assert (report["erased"], report["outcomes"]["count"]) == (
         route == "erasures",
@@ -90,21 +100,19 @@ def test_what_happens_while_a_block_is_counted_is_not_lost(shared_api, monkeypat
     )
 
 
-def test_a_long_log_is_read_once_by_a_child_and_then_by_nobody(settings, monkeypatch):
+def test_a_long_log_is_read_once_in_the_background_and_then_by_nobody(settings, monkeypatch):
     """Work is counted in decisions read. The second server stands for another replica."""
-    monkeypatch.setattr(monitor, "MOST_RECORDS_READ_HERE", 500)
+    monkeypatch.setattr("whytree.service.monitoring.report.MOST_LIGHT_RECORDS", 500)
     read_here = []
-    add = aggregation.Gauge.add_decisions
-    monkeypatch.setattr(
-        aggregation.Gauge, "add_decisions", lambda *a: (read_here.extend(a[-1]), add(*a))
-    )
+    add = Aggregator.add_decisions
+    monkeypatch.setattr(Aggregator, "add_decisions", lambda *a: (read_here.extend(a[-1]), add(*a)))
     with serving(settings) as api, serving(settings) as replica:
         desk = Desk(api)
         fill_log(api.service.db, 9000, desk.name, [APPROVED, DECLINED], ["good", None])
         report = body_of(api.get(f"{desk.path}/monitoring"))
         assert (report["decisions"], report["outcomes"]["count"], read_here) == (9000, 4500, [])
 
-        monkeypatch.setattr(monitor, "MOST_RECORDS_READ_HERE", 10**6)
+        monkeypatch.setattr("whytree.service.monitoring.report.MOST_LIGHT_RECORDS", 10**6)
         desk.decide()
         late = {"outcomes": [{"reference": f"case-{seq}", "value": "bad"} for seq in range(11, 40)]}
         late["outcomes"] = [
@@ -140,7 +148,7 @@ def test_memory_and_a_repeated_call_do_not_grow_with_the_decisions(sqlite):
             return peak, len(steps) + 10
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(aggregate_cache.Ledger, "has_more_than", lambda *_: False)
+            patch.setattr(aggregate_cache.AggregateCache, "has_more_than", lambda *_: False)
             short, long = costs(1500), costs(4500)
         assert long[0] < 1.3 * short[0]
         assert long[1] < 1.3 * short[1]

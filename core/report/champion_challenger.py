@@ -1,0 +1,47 @@
+"""The champion and challenger test: a paired test of two models' losses on the same rows."""
+
+import math
+
+import numpy as np
+
+from whytree.core.arrays import Floats
+from whytree.core.report.metrics import Moments
+
+FEWEST_ROWS = 30  # below this, a standard error says little
+_ROUNDING = 1e-9  # a gain below this share of the champion's loss is rounding error
+
+
+class PairedTest:
+    """Rows are added in batches, and only their moments are kept."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.champion = self.challenger = self._gains = self._gains_by_squared_weight = Moments()
+
+    def add(self, champion: Floats, challenger: Floats, weights: Floats | None = None) -> None:
+        """Add each row's loss under either model."""
+        weights = np.ones(len(champion)) if weights is None else weights
+        gains = champion - challenger
+        self.rows += len(gains)
+        self.champion = self.champion.plus(Moments.of(champion, weights))
+        self.challenger = self.challenger.plus(Moments.of(challenger, weights))
+        self._gains = self._gains.plus(Moments.of(gains, weights))
+        squared = Moments.of(gains, weights**2)
+        self._gains_by_squared_weight = self._gains_by_squared_weight.plus(squared)
+
+    @property
+    def gain(self) -> float:
+        """The mean fall in loss from champion to challenger."""
+        return self._gains.mean
+
+    @property
+    def standard_error(self) -> float:
+        """Of a weighted mean: the root of n / (n - 1) * sum((w * (row's gain - gain))^2) / W^2."""
+        weight, mean, squares = self._gains_by_squared_weight
+        about_gain = squares + weight * (mean - self.gain) * (mean - self.gain)
+        return math.sqrt(about_gain * self.rows / (self.rows - 1)) / self._gains.weight
+
+    def is_significant(self, standard_errors: float) -> bool:
+        """Whether the gain, or the loss, exceeds so many standard errors."""
+        margin = max(standard_errors * self.standard_error, _ROUNDING * self.champion.mean)
+        return abs(self.gain) > margin
