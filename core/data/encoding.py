@@ -79,8 +79,8 @@ def encode_column(feature: Feature, column: Column) -> Floats:
 
 def _encode_moments(feature: Feature, moments: Array) -> Floats:
     """`Feature.encode` for a whole column."""
-    if (strays := moments[(moments < _FIRST_MOMENT) | (moments >= _END_OF_TIME)]).size:
-        message = f"{feature.name!r} holds {strays[0]}. Dates must be in the years 1 to 9999."
+    if (invalid := moments[(moments < _FIRST_MOMENT) | (moments >= _END_OF_TIME)]).size:
+        message = f"{feature.name!r} holds {invalid[0]}. Dates must be in the years 1 to 9999."
         raise DataError(message, "wrong_type", feature.name)
     ticks = moments.view(np.int64) // (1 if feature.has_time else MICROSECONDS_A_DAY)
     codes = ticks.astype(np.float64)

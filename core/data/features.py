@@ -66,7 +66,7 @@ class Feature:
 
     @cached_property
     def holds_numbers(self) -> bool:
-        """Whether its values are numbers, be they ordered or categories."""
+        """Whether its values are numbers, either ordered or used as categories."""
         return self.kind == "number" or any(map(is_number, self.categories[:1]))
 
     def clean(self, value: Any) -> Clean:
@@ -210,7 +210,7 @@ def checked_text(text: str, column: str | None = None) -> str:
 
 
 def is_pandas_range(value: Any) -> bool:
-    """What `pandas.cut` and `to_period` make. Its text is a category."""
+    """What `pandas.cut` and `to_period` make. Its text is read as a category."""
     return type(value).__name__ in ("Interval", "Period")
 
 

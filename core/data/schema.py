@@ -14,7 +14,7 @@ from whytree.core.notices import Notice
 _MOST_KEYS_NAMED = 20
 _MOST_COMPARISONS = 3  # for one row, so that refusing it costs about as much as answering it
 _LONGEST_COMPARED = 48
-_LEAST_LIKENESS = 0.55
+_LEAST_SIMILARITY = 0.55
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Schema:
         else:
             warnings = self.check_keys(row.keys()) if len(row) > len(values) else []
 
-        # Finite floats and exact categories are clean already, and are nearly all that arrives.
+        # Finite floats and exact categories are clean already, and are the common case.
         for position in self._numbers:
             value = values[position]
-            if type(value) is not float or value - value != 0.0:
+            if type(value) is not float or value - value != 0.0:  # true of NaN and infinity
                 values[position] = self.features[position].clean(value)
         for position, feature in self._others:
             value = values[position]
@@ -88,9 +88,9 @@ class Schema:
 def nearest(name: str, names: Collection[Any]) -> str | None:
     """The one of `names` that `name` is most likely a misspelling of, if any is close."""
     own = _grams(name)
-    likeness = {str(other): _likeness(own, _grams(str(other))) for other in names}
-    best = max(likeness, key=likeness.__getitem__, default=None)
-    return best if best is not None and likeness[best] >= _LEAST_LIKENESS else None
+    scores = {str(other): _similarity(own, _grams(str(other))) for other in names}
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best is not None and scores[best] >= _LEAST_SIMILARITY else None
 
 
 def suggestion(name: str, names: Collection[Any]) -> str:
@@ -107,12 +107,13 @@ def _grams(name: str) -> set[str]:
     return {*name, *map(add, " " + name, name + " ")}
 
 
-def _likeness(first: set[str], second: set[str]) -> float:
+def _similarity(first: set[str], second: set[str]) -> float:
     """Dice's coefficient: 1 for the same grams, and 0 for none in common."""
     return 2 * len(first & second) / (len(first) + len(second))
 
 
 def _still_unknown(feature: Feature, text: str) -> Clean:
+    """Abridged text, lengthened if it would otherwise match a real category."""
     while feature.clean(text) in feature.codes:
         text += "…"
     return text
@@ -145,6 +146,6 @@ def _misspelling(absent: list[str], unknown: list[str]) -> tuple[str, str] | Non
         for name, key in islice(product(absent, unknown), _MOST_KEYS_NAMED)
         if name[:1].lower() == key[:1].lower() or name[-1:].lower() == key[-1:].lower()
     )
-    likeness = {pair: _likeness(*map(_grams, pair)) for pair in islice(likely, _MOST_COMPARISONS)}
-    best = max(likeness, key=likeness.__getitem__, default=None)
-    return best if best and likeness[best] >= _LEAST_LIKENESS else None
+    scores = {pair: _similarity(*map(_grams, pair)) for pair in islice(likely, _MOST_COMPARISONS)}
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best and scores[best] >= _LEAST_SIMILARITY else None

@@ -187,7 +187,7 @@ def _code_each(cells: list[Any]) -> Coded:
     seen: dict[tuple[type, Any], int] = {}
     try:
         positions = [seen.setdefault((type(cell), cell), len(seen)) for cell in cells]
-    except TypeError:  # a nested value, which whoever reads the values refuses by name
+    except TypeError:  # a nested value, which is refused later, when its column is known
         return Coded(np.arange(len(cells)), cells)
     values = [plain(value) if isinstance(value, np.generic) else value for _, value in seen]
     return Coded(np.array(positions, np.int64), values)

@@ -46,9 +46,9 @@ def infer_feature(name: str, column: Column, categorical: bool) -> Feature:
     if categorical or coded.declared or set(kinds) <= {"category"}:
         return Feature(name, "category", _categories(name, values, set(kinds) == {"number"}))
     if len(kinds) > 1:
-        stray = next(value for value in values if _kind_of(name, value) != kind)
+        odd_one = next(value for value in values if _kind_of(name, value) != kind)
         message = (
-            f"{name!r} holds {quoted(stray)} among values of another type. Correct it, or name "
+            f"{name!r} holds {quoted(odd_one)} among values of another type. Correct it, or name "
             "the column in categorical_features."
         )
         raise DataError(message, "mixed_types", name)

@@ -12,7 +12,7 @@ from whytree.core.model.regions import Span, merged
 
 Answer = Mapping[str, Any]
 
-_TOLD_ALREADY = ("fallback", "unknown_key")
+_UNREPORTED_WARNINGS = ("fallback", "unknown_key")
 
 
 def account(model: Model, decision: Answer) -> str:
@@ -23,7 +23,11 @@ def account(model: Model, decision: Answer) -> str:
         _path(decision) if decision["leaf"] else _contributions(decision["contributions"]),
         _support(model, decision) if decision["leaf"] else "",
         _reasons(decision),
-        *(item["message"] for item in decision["warnings"] if item["code"] not in _TOLD_ALREADY),
+        *(
+            item["message"]
+            for item in decision["warnings"]
+            if item["code"] not in _UNREPORTED_WARNINGS
+        ),
     ]
     return " ".join(filter(None, sentences))
 

@@ -36,7 +36,7 @@ class Cost(NamedTuple):
 
 
 class _State(NamedTuple):
-    """The rows of a region, part of the way through the tree. Nodes come with their weights."""
+    """A search state: a region, and the weighted nodes that it must visit or has reached."""
 
     region: Region
     changes: Mapping[str, float]
@@ -101,8 +101,10 @@ class _Search:
         while queue:
             state = heapq.heappop(queue)[2]
             blended_steps += state.is_blend
-            is_spent = blended_steps > _MOST_BLENDED_STEPS or self.work > MOST_SEARCH_STEPS / 4
-            if state.is_blend and is_spent:
+            is_over_budget = (
+                blended_steps > _MOST_BLENDED_STEPS or self.work > MOST_SEARCH_STEPS / 4
+            )
+            if state.is_blend and is_over_budget:
                 continue
             if not state.pending:
                 yield state

@@ -1,4 +1,4 @@
-"""Probabilities, values and counts, short enough to read. Thresholds never pass through here."""
+"""Number formatting for probabilities, values and counts. Thresholds are never rounded."""
 
 from whytree.core.data.features import text_of
 from whytree.core.model.policy import ROUNDING, Policy
@@ -8,7 +8,7 @@ def figure(number: float, digits: int, policy: Policy | None = None) -> str:
     """`number` to so many significant digits, but with all of its whole part.
 
     It gets more digits where rounding would seem to put it in another of the policy's bands, or
-    make a certainty of it.
+    turn it into 1.
     """
     bands = policy.bands if policy and policy.bands else ()
     limits = [1.0, *(band.up_to for band in bands if band.up_to is not None)]

@@ -1,7 +1,7 @@
 """A tree as nested tests, for SQL and Python alike, whose parsers both limit nesting.
 
 A shallow tree nests just as it branches. In a deep one, each split tests for its other branches
-and for values without a branch, and then the most branching child carries on at the same level.
+and for values without a branch, and then the most deeply nested child continues at the same level.
 A chain of any length is then flat, and n levels of nesting take at least 2^n leaves.
 """
 
@@ -14,25 +14,25 @@ from whytree.core.model.conditions import Condition
 _DEEPEST_PLAIN = 8
 
 
-class Ending(NamedTuple):
+class Terminal(NamedTuple):
     node: Node
     reason: Literal["leaf", "missing", "unseen"] = "leaf"
-    """Why the walk ends here. At a split, it is the kind of value that has no branch."""
+    """Why a row stops here. At a split, it is the kind of value with no matching branch."""
 
 
 class Block(NamedTuple):
     """The first test that holds picks what follows. An "unseen" test lists the seen categories."""
 
-    cases: list[tuple[Condition, "Block | Ending"]]
-    otherwise: Ending
+    cases: list[tuple[Condition, "Block | Terminal"]]
+    otherwise: Terminal
 
 
-def branching(nodes: Sequence[Node]) -> Block | Ending:
+def branching(nodes: Sequence[Node]) -> Block | Terminal:
     is_deep = nodes[-1].depth > _DEEPEST_PLAIN
     levels = nesting(nodes)
 
-    def build(node: Node) -> Block | Ending:
-        cases: list[tuple[Condition, Block | Ending]] = []
+    def build(node: Node) -> Block | Terminal:
+        cases: list[tuple[Condition, Block | Terminal]] = []
         while node.children:
             onward = max(reversed(node.children), key=levels.__getitem__) if is_deep else None
             branches = conditions_under(nodes, node)
@@ -43,7 +43,7 @@ def branching(nodes: Sequence[Node]) -> Block | Ending:
                 return _closed([*cases, *(stops if node.missing == "blend" else stops[-1:])])
             cases += stops
             node = nodes[onward]
-        return Block(cases, Ending(node)) if cases else Ending(node)
+        return Block(cases, Terminal(node)) if cases else Terminal(node)
 
     return build(nodes[0])
 
@@ -62,22 +62,22 @@ def conditions_under(nodes: Sequence[Node], split: Node) -> dict[int, Condition]
     return {child: test for child in split.children if (test := nodes[child].condition)}
 
 
-def stops_at(nodes: Sequence[Node], split: Node) -> list[tuple[Condition, Ending]]:
+def stops_at(nodes: Sequence[Node], split: Node) -> list[tuple[Condition, Terminal]]:
     """Tests for the values that have no branch at a split."""
     name = str(split.feature)
     operands = [test.operand for test in conditions_under(nodes, split).values()]
     seen = [label for operand in operands if isinstance(operand, list) for label in operand]
     stops = []
     if split.missing != "branch":
-        stops.append((Condition(name, "missing"), Ending(split, "missing")))
+        stops.append((Condition(name, "missing"), Terminal(split, "missing")))
     if seen:
-        stops.append((Condition(name, "unseen", seen), Ending(split, "unseen")))
+        stops.append((Condition(name, "unseen", seen), Terminal(split, "unseen")))
     return stops
 
 
-def _closed(cases: Sequence[tuple[Condition, Block | Ending]]) -> Block:
+def _closed(cases: Sequence[tuple[Condition, Block | Terminal]]) -> Block:
     """Cases that leave no value out, so that the last needs no test."""
     *others, (_, last) = cases
-    if isinstance(last, Ending):
+    if isinstance(last, Terminal):
         return Block(others, last)
     return Block(others + last.cases, last.otherwise)

@@ -1,4 +1,4 @@
-"""Where a drawing's nodes and words go. The tree grows to the right, so words stay level."""
+"""The layout of a drawing. The tree runs left to right, so text stays horizontal."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from whytree.core.export.nodes import Node, depth_first
+from whytree.core.export.wording import printable
 
 STUB = 18
 """From a node to the upright line that its branches leave from."""
@@ -39,6 +40,11 @@ def arrange(
     middles = (_centred if is_small else _packed)(nodes, heights)
     columns = _columns(nodes, boxes, labels)
     return [columns[node.depth]._replace(middle=middles[node.number]) for node in nodes]
+
+
+def height_of(places: Sequence[Place], boxes: Sequence[Size], labels: Sequence[Size]) -> float:
+    parts = zip(places, boxes, labels, strict=True)
+    return max(place.middle + max(box.height, label.height) / 2 for place, box, label in parts)
 
 
 def _centred(nodes: Sequence[Node], heights: Sequence[float]) -> list[float]:
@@ -91,11 +97,12 @@ def width_of(text: str, size: float) -> float:
     return size * sum(map(_advance, text))
 
 
-def shortened(text: str, size: float, width: float) -> str:
-    """Text that fits, with an ellipsis for its middle: long names often differ at their ends."""
+def fitted(text: str, size: float, width: float) -> str:
+    """Printable text that fits. It loses its middle, as long names often differ at their ends."""
+    text = printable(text)
     keep = min(len(text), int(width))
-    while keep > 2 and width_of(fitted := _elided(text, keep), size) > width:
-        keep = min(keep - 1, int(keep * width / width_of(fitted, size)) + 1)
+    while keep > 2 and width_of(shown := _elided(text, keep), size) > width:
+        keep = min(keep - 1, int(keep * width / width_of(shown, size)) + 1)
     return _elided(text, keep)
 
 

@@ -1,17 +1,23 @@
 """A tree's nodes as plain data: what the routes serve, and what every export is written from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import orjson
 
 from whytree.core.data.features import Label, text_of
+from whytree.core.errors import ParameterError
 from whytree.core.model.answer import Leaf
 from whytree.core.model.conditions import Condition, branch_conditions
 from whytree.core.model.model import Model
 from whytree.core.model.regions import clauses, region_of
 from whytree.core.model.support import support
 from whytree.core.model.tree import NO_BRANCH
+
+OnMissing = Literal["branch", "blend", "fallback"]
+
+MOST_CHARACTERS = 64_000_000
+"""For the exports that repeat conditions, and so can be far larger than their tree."""
 
 
 class Node(NamedTuple):
@@ -24,7 +30,7 @@ class Node(NamedTuple):
     condition: Condition | None
     """What is true of a row that comes here from the parent."""
     feature: str | None
-    missing: Literal["branch", "blend", "fallback"] | None
+    missing: OnMissing | None
     """What a missing value of `feature` does here."""
     support: Leaf
     probabilities: dict[str, float] | None
@@ -56,7 +62,7 @@ def read_nodes(model: Model, numbers: Sequence[int] | None = None) -> list[Node]
             depths[number],
             tree.children(number),
             conditions.get(number),
-            *_question(model, number),
+            *_split_of(model, number),
             support(tree, number, names, position),
             dict(zip(names, value, strict=True)) if classes else None,
             classes[position] if classes else value[0],
@@ -104,16 +110,13 @@ def to_json(model: Model) -> str:
     return orjson.dumps(tree_document(model), option=orjson.OPT_INDENT_2).decode() + "\n"
 
 
-def _question(
-    model: Model, number: int
-) -> tuple[str | None, Literal["branch", "blend", "fallback"] | None]:
+def _split_of(model: Model, number: int) -> tuple[str | None, OnMissing | None]:
     tree = model.tree
     if not tree.child_count[number]:
         return None, None
     name = model.schema.features[tree.feature[number]].name
-    if tree.missing_branch[number] != NO_BRANCH:
-        return name, "branch"
-    return name, "blend" if tree.blends else "fallback"
+    has_branch = tree.missing_branch[number] != NO_BRANCH
+    return name, "branch" if has_branch else "blend" if tree.blends else "fallback"
 
 
 def _document(model: Model, node: Node) -> dict[str, Any]:
@@ -133,3 +136,18 @@ def _document(model: Model, node: Node) -> dict[str, Any]:
         "prediction": node.prediction,
         "decision": node.decision,
     }
+
+
+def within_limit(lines: Iterable[str], format: str) -> list[str]:
+    """The lines as a list. It stops reading them, and refuses, once they pass the limit."""
+    taken, length = [], 0
+    for line in lines:
+        taken.append(line)
+        length += len(line)
+        if length > MOST_CHARACTERS:
+            message = (
+                f"As {format}, this tree passes the limit of {MOST_CHARACTERS:,} characters. "
+                "Prune it, or export as text, json or python."
+            )
+            raise ParameterError(message, "not_exportable", "format")
+    return taken

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from whytree.core.data.features import Feature, Label, text_of
 from whytree.core.export import standalone
-from whytree.core.export.branching import Block, Ending, branching, conditions_under
+from whytree.core.export.branching import Block, Terminal, branching, conditions_under
 from whytree.core.export.nodes import Node, read_nodes
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
@@ -69,12 +69,12 @@ def to_python(model: Model) -> str:
 def _branching(model: Model, nodes: Sequence[Node]) -> tuple[list[str], list[str]]:
     """The functions and tables of a tree in which a row takes one path."""
     steps = [
-        "node, fallback = _walk(_read(row, INPUTS, COLUMNS))",
+        "node, fallback = _traverse(_read(row, INPUTS, COLUMNS))",
         "prediction, shares, decision = ANSWERS[node]",
     ]
-    walk = [
-        "def _walk(row):",
-        '    """The node where a row ends, and whether that is for want of a branch."""',
+    traverse = [
+        "def _traverse(row):",
+        '    """The node where a row ends, and whether that is because no branch matched."""',
         *_statements(branching(nodes), "    "),
     ]
     answers = (
@@ -82,7 +82,7 @@ def _branching(model: Model, nodes: Sequence[Node]) -> tuple[list[str], list[str
         for n in nodes
     )
     table = _table("node: (prediction, probabilities, decision)", "ANSWERS", answers)
-    return [_decide(model, steps), "\n".join(walk)], [table]
+    return [_decide(model, steps), "\n".join(traverse)], [table]
 
 
 def _blending(
@@ -122,8 +122,8 @@ def _decide(model: Model, steps: list[str]) -> str:
     return _DECIDE.format(steps="\n    ".join(steps), probabilities=probabilities)
 
 
-def _statements(plan: Block | Ending, indent: str) -> Iterator[str]:
-    if isinstance(plan, Ending):
+def _statements(plan: Block | Terminal, indent: str) -> Iterator[str]:
+    if isinstance(plan, Terminal):
         yield f"{indent}return {plan.node.number}, {plan.reason != 'leaf'}"
         return
     for condition, then in plan.cases:

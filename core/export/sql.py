@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from whytree.core.data.features import Label, quoted, text_of
 from whytree.core.errors import ParameterError
-from whytree.core.export.branching import Block, Ending, branching, nesting
-from whytree.core.export.length import within_limit
-from whytree.core.export.nodes import read_nodes
+from whytree.core.export.branching import Block, Terminal, branching, nesting
+from whytree.core.export.nodes import read_nodes, within_limit
 from whytree.core.export.sql_blend import blend_query
 from whytree.core.export.sql_terms import Terms, literal
 from whytree.core.model.conditions import Condition
@@ -41,7 +40,7 @@ def to_sql(
         raise ParameterError(message, "not_exportable", "format")
     writer = _Writer(model, Terms(model.schema, table), output, _class(model, output, of_class))
     plan = branching(nodes)
-    if isinstance(plan, Ending):
+    if isinstance(plan, Terminal):
         return f"CASE WHEN 1 = 1 THEN {writer.result(plan)} END\n"
     lines = within_limit(writer.lines(plan), "SQL")
     if model.tree.blends and output != "node":
@@ -58,7 +57,7 @@ class _Writer:
         yield f"{indent}CASE"
         for condition, then in block.cases:
             when = f"{indent}  WHEN {self.terms.test(condition)} THEN"
-            if isinstance(then, Ending):
+            if isinstance(then, Terminal):
                 yield f"{when} {self.result(then)}"
             else:
                 yield when
@@ -66,8 +65,8 @@ class _Writer:
         yield f"{indent}  ELSE {self.result(block.otherwise)}"
         yield f"{indent}END"
 
-    def result(self, ending: Ending) -> str:
-        node, reason = ending
+    def result(self, terminal: Terminal) -> str:
+        node, reason = terminal
         blends = self.model.tree.blends
         if self.output == "node":
             return str(node.number)
@@ -77,14 +76,17 @@ class _Writer:
             return literal(node.prediction)
         if self.output == "probability":
             return literal((node.probabilities or {})[self.class_name])
-        usual, fallen = literal(node.decision), literal(self.model.effective_policy.on_fallback)
+        usual, on_fallback = (
+            literal(node.decision),
+            literal(self.model.effective_policy.on_fallback),
+        )
         if self.output == "fallback":
-            usual, fallen = literal(False), literal(True)
+            usual, on_fallback = literal(False), literal(True)
         if blends and reason == "unseen":
             feature = self.model.schema.feature(str(node.feature))
             known = self.terms.test(Condition(feature.name, "in", list(feature.categories)))
-            return f"CASE WHEN {known} THEN {usual} ELSE {fallen} END"
-        return usual if reason == "leaf" else fallen
+            return f"CASE WHEN {known} THEN {usual} ELSE {on_fallback} END"
+        return usual if reason == "leaf" else on_fallback
 
 
 def _class(model: Model, output: str, given: Label | None) -> str:

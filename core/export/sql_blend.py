@@ -1,7 +1,7 @@
 """C4.5's answer to a row with missing values, as a recursive subquery.
 
 `walk` holds each node that the row reaches, its weight, and the row's move from there. Each node
-has a price for each option (a class or a decision). The prices of the nodes where walks end are
+has a price for each option (a class or a decision). The prices of the nodes where it stops are
 summed by weight, and the cheapest option wins, as in `Policy`.
 
 `my` is the prefix of every name that the subquery makes up.
@@ -14,8 +14,7 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, text_of
 from whytree.core.export.branching import conditions_under
-from whytree.core.export.length import within_limit
-from whytree.core.export.nodes import Node
+from whytree.core.export.nodes import Node, within_limit
 from whytree.core.export.sql_terms import Terms, literal, literals
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model

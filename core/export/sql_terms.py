@@ -22,7 +22,8 @@ class Terms:
     def test(self, condition: Condition) -> str:
         """True just when the condition holds; otherwise false or null."""
         name, operator, operand, or_missing = condition
-        feature, column = self.schema.feature(name), self._column(name)
+        feature = self.schema.feature(name)
+        column = ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
         missing = f"{column} IS NULL"
         if not feature.is_ordered and isinstance(next(iter(feature.categories), 0), str):
             missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"
@@ -37,9 +38,6 @@ class Terms:
         else:
             test = f"{column} NOT IN ({literals(operand)}) AND NOT ({missing})"
         return f"{test} OR {missing}" if or_missing else test
-
-    def _column(self, name: str) -> str:
-        return ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
 
 
 def literal(value: Label | None) -> str:

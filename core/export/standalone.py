@@ -109,7 +109,7 @@ def _blend(values: Any, splits: Any, answers: Any) -> tuple[int, list[float], bo
     A missing value takes every branch, weighted by its training rows. A category with no branch
     stops at its node. Either is a fallback if training never saw it in that feature.
     """
-    pending, endings, stops, fallback = [(0, 1.0)], {}, [], False
+    pending, reached, stops, fallback = [(0, 1.0)], {}, [], False
     while pending:
         node, weight = pending.pop()
         name, seen, total, branches = splits.get(node, (None, None, None, ()))
@@ -121,9 +121,9 @@ def _blend(values: Any, splits: Any, answers: Any) -> tuple[int, list[float], bo
         if branches and values[name] is None:
             pending += [(child, weight * size / total) for child, size, _ in branches]
         else:
-            endings[node] = weight
+            reached[node] = weight
     shares = [0.0] * len(answers[0])
-    for node, weight in sorted(endings.items()):
+    for node, weight in sorted(reached.items()):
         shares = [mixed + weight * own for mixed, own in zip(shares, answers[node], strict=True)]
     return stops[0], shares, fallback
 

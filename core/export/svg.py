@@ -17,7 +17,8 @@ from whytree.core.export.layout import (
     Place,
     Size,
     arrange,
-    shortened,
+    fitted,
+    height_of,
     width_of,
     wrapped,
 )
@@ -50,14 +51,12 @@ def to_svg(model: Model) -> str:
     sizes = [label_size(lines) for lines in labels]
     places = arrange(nodes, [box.size for box in boxes], sizes)
     tree_width = max(places[-1].x + places[-1].width, 560)
-    tree_height = max(
-        place.middle + max(box.size.height, label.height) / 2
-        for place, box, label in zip(places, boxes, sizes, strict=True)
-    )
+    tree_height = height_of(places, [box.size for box in boxes], sizes)
     header, top = _header(model, min(tree_width, 900))
     means = model.values[:, 0].min(), model.values[:, 0].max()
     drawn = (
-        f'<g data-node="{node.number}"><title>{_escape(_tooltip(model, node))}</title>'
+        f'<g data-node="{node.number}">'
+        f"<title>Node {node.number}: {_escape(wording.summary(model, node))}</title>"
         f"{_branch(node, places, labels[node.number])}"
         f"{_node(node, places[node.number], boxes[node.number], means)}</g>"
         for node in nodes
@@ -80,11 +79,11 @@ def to_svg(model: Model) -> str:
 
 def _header(model: Model, width: float) -> tuple[list[str], float]:
     """The title, the key and the notes, and where they end."""
-    title = _fit(wording.headline(model), 16, width)
+    title = fitted(wording.headline(model), 16, width)
     parts = [_text(_MARGIN, _MARGIN + 12, title, 15, 'font-weight="bold"')]
     x, y = 0.0, _MARGIN + 36
     for position, label in enumerate(model.classes or ()):
-        name = _fit(text_of(label), _BODY, _BOX_WIDTH)
+        name = fitted(text_of(label), _BODY, _BOX_WIDTH)
         if x and x + 28 + width_of(name, _BODY) > width:
             x, y = 0.0, y + 20
         parts.append(_rectangle(_MARGIN + x, y - 10, 22, 12, _fill(position)))
@@ -95,21 +94,21 @@ def _header(model: Model, width: float) -> tuple[list[str], float]:
     if model.classes is None:
         key = "A bar places a node's value between the tree's lowest and highest."
     words = wording.printable(" ".join([key, *wording.footnotes(model)])).split(" ")
-    for line in wrapped([shortened(word, _SMALL, width) for word in words], _SMALL, width):
+    for line in wrapped([fitted(word, _SMALL, width) for word in words], _SMALL, width):
         y += _LEADING
         parts.append(_text(_MARGIN, y, line, _SMALL, f'fill="{_MUTED}"'))
     return parts, y + 16
 
 
 def _box(model: Model, node: Node) -> _Box:
-    heading = _fit(wording.prediction(model, node), 14, _BOX_WIDTH - 40)
+    heading = fitted(wording.prediction(model, node), 14, _BOX_WIDTH - 40)
     facts = [rows_text(node.support.samples) + ":", *_listed(_mix(node))]
-    lines = wrapped([_fit(fact, _SMALL, _BOX_WIDTH) for fact in facts], _SMALL, _BOX_WIDTH)
+    lines = wrapped([fitted(fact, _SMALL, _BOX_WIDTH) for fact in facts], _SMALL, _BOX_WIDTH)
     if not node.children and node.probabilities:
         event, _, share = wording.probability(model, node).rpartition(" = ")
-        lines.append(f"{_fit(event, _SMALL, _BOX_WIDTH - 50)} = {share}")
+        lines.append(f"{fitted(event, _SMALL, _BOX_WIDTH - 50)} = {share}")
     if decision := wording.own_decision(model, node):
-        lines.append(_fit(f"Decision: {decision}", _SMALL, _BOX_WIDTH))
+        lines.append(fitted(f"Decision: {decision}", _SMALL, _BOX_WIDTH))
     top_line = width_of(heading, 14) + width_of(f"  #{node.number}", _SMALL)
     width = max(_LEAST_BOX_WIDTH, top_line, _widest(lines, _SMALL)) + 2 * PADDING
     return _Box(heading, lines, Size(round(width), 40 + len(lines) * _LEADING))
@@ -127,11 +126,11 @@ def _mix(node: Node) -> list[str]:
 def label_lines(condition: Condition, width: float = _LABEL_WIDTH) -> list[str]:
     """A condition in lines. Names and lists may be cut short; a threshold or "missing" never."""
     name, operator, operand, or_missing = condition
-    words = _fit(name, _BODY, 2 * _LABEL_WIDTH).split(" ")
-    pieces = [shortened(word, _BODY, _LABEL_WIDTH) for word in words]
+    words = fitted(name, _BODY, 2 * _LABEL_WIDTH).split(" ")
+    pieces = [fitted(word, _BODY, _LABEL_WIDTH) for word in words]
     if isinstance(operand, list):
         listed = map(value_text, operand[:_MOST_CATEGORIES])
-        names = [_fit(text, _BODY, _LABEL_WIDTH) for text in listed]
+        names = [fitted(text, _BODY, _LABEL_WIDTH) for text in listed]
         if len(operand) > _MOST_CATEGORIES:
             names[-1] = f"{len(operand) - _MOST_CATEGORIES + 1} more"
         *others, last = names
@@ -210,10 +209,6 @@ def _bar(node: Node, x: float, y: float, width: float, means: tuple[float, float
             x += length
 
 
-def _tooltip(model: Model, node: Node) -> str:
-    return f"Node {node.number}: {wording.summary(model, node)}"
-
-
 def class_pattern(position: int) -> str:
     """The definition of the fill `url(#whytree-class-POSITION)`."""
     colour, strokes = _COLOURS[position % len(_COLOURS)], _PATTERNS[position % len(_PATTERNS)]
@@ -240,10 +235,6 @@ def _text(x: float, y: float, text: str, size: int, attributes: str = "") -> str
 
 def _escape(text: str) -> str:
     return escape(wording.printable(text), quote=False)
-
-
-def _fit(text: str, size: int, width: float) -> str:
-    return shortened(wording.printable(text), size, width)
 
 
 def _listed(items: Sequence[str]) -> list[str]:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from whytree.core.export import wording
-from whytree.core.export.length import within_limit
-from whytree.core.export.nodes import Node, depth_first, read_nodes
+from whytree.core.export.nodes import Node, depth_first, read_nodes, within_limit
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Region, clauses, regions
 

@@ -21,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def left_to_right(line: str) -> str:
-    """A line marked so that a Hebrew or Arabic name does not turn "<= 5" round with it."""
+    """Adds left-to-right marks, so that a Hebrew or Arabic name does not reverse "<= 5"."""
     return re.sub(r"^|(?= [<>=]|, )", "\u200e", line) if _RIGHT_TO_LEFT.search(line) else line
 
 
@@ -47,7 +47,7 @@ def probability(model: Model, node: Node) -> str:
 
 
 def own_decision(model: Model, node: Node) -> str | None:
-    """A leaf's decision, if the policy makes it anything but the prediction over again."""
+    """A leaf's decision, if bands or costs make it differ from the prediction."""
     policy = model.effective_policy
     return node.decision if (policy.bands or policy.costs) and not node.children else None
 
@@ -82,7 +82,7 @@ def summary(model: Model, node: Node) -> str:
 
 
 def footnotes(model: Model) -> list[str]:
-    """Where the values go that no condition names. Only what can happen in this tree is told."""
+    """Notes on values that no condition names. Only cases possible in this tree are listed."""
     tree, policy = model.tree, model.effective_policy
     if not tree.depth:
         return []

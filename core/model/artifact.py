@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -33,7 +34,7 @@ def dumps_with_hash(model: Model) -> tuple[bytes, str]:
 
 
 def loads(data: bytes | str, limit: SizeLimit = NO_LIMIT, *, is_intact: bool = False) -> Model:
-    """`is_intact` spares the hash, for a caller that has checked the bytes against a digest."""
+    """`is_intact` skips the hash check, for bytes that were checked against a digest."""
     try:
         document = _scan(data.encode() if isinstance(data, str) else data, limit)
         _check_format(document.get("format"))
@@ -112,9 +113,11 @@ def _scan_tree(scanner: Scanner) -> Any:
 
 
 def _document(model: Model) -> Members:
+    """In the first format that holds all of the model."""
     for number, types in FORMATS.items():
-        if (stored := types.get(model.learned.kind)) and stored.holds(model):
-            return Members(format=number, **stored.document(model))
+        if stored := types.get(model.learned.kind):
+            with suppress(ValidationError):
+                return Members(format=number, **stored.document(model))
     raise TypeError("No format of the model file holds all of this model.")
 
 

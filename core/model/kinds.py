@@ -19,7 +19,7 @@ class Capabilities(NamedTuple):
     """Only a value that the schema never saw is a fallback, not one that a node never saw."""
 
 
-class Kind(NamedTuple):
+class PredictorKind(NamedTuple):
     """Its code is named and not imported, so that a process loads numba only when it needs to."""
 
     predictor: str
@@ -29,12 +29,12 @@ class Kind(NamedTuple):
     can: Capabilities
 
 
-_TREE = Kind(
+_TREE = PredictorKind(
     "whytree.core.predict.tree.predictor:TreePredictor",
     "whytree.core.predict.tree.table:score_table",
     Capabilities(paths=True, regions=True, pruning=True, exports=True),
 )
-_ENSEMBLE = Kind(
+_ENSEMBLE = PredictorKind(
     "whytree.core.predict.ensembles.predictor:EnsemblePredictor",
     "whytree.core.predict.ensembles.predictor:score_table",
     Capabilities(contributions=True, schema_fallbacks=True),

@@ -32,7 +32,7 @@ class Effects(NamedTuple):
     describe: Callable[[str], str]
 
 
-class Explanation(NamedTuple):
+class Rationale(NamedTuple):
     leaf: Leaf | None
     effects: Effects | None
     warnings: Sequence[Notice]
@@ -72,7 +72,7 @@ class Predictor(Protocol):
 
     def explain(
         self, basis: Any, picked: int, adverse: int | None, answer_at: Callable[[int], Decision]
-    ) -> Explanation:
+    ) -> Rationale:
         """`picked` is the predicted class, and `adverse` the output whose effects are wanted."""
 
     def paths(self, values: Sequence[Any]) -> list[list[Step]]:

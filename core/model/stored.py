@@ -2,7 +2,7 @@
 
 A model's hash covers what is listed here, so a field added to a runtime class changes no hash. To
 store something new, subclass these types as a new entry of `FORMATS`. A model is written in the
-first format whose type `holds` it, so one that uses nothing new keeps its bytes and its hash.
+first format that holds all of it, so one that uses nothing new keeps its bytes and its hash.
 """
 
 from dataclasses import fields
@@ -44,7 +44,7 @@ TREE_ARRAYS = {
 
 
 class _Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid", from_attributes=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 class StoredFeature(_Stored):
@@ -115,28 +115,21 @@ class StoredModel(_Stored):
     policy: StoredPolicy | None
 
     @classmethod
-    def holds(cls, model: Model) -> bool:
-        """Whether writing the model as this type would lose nothing that it has set."""
-        pairs: list[tuple[Any, type[BaseModel]]] = [(model.schema, StoredInputs)]
-        pairs += [(feature, StoredFeature) for feature in model.schema.features]
-        policy = model.policy.model_dump(exclude_defaults=True) if model.policy else {}
-        return policy.keys() <= StoredPolicy.model_fields.keys() and all(
-            field.name in stored.model_fields or getattr(part, field.name) == field.default
-            for part, stored in pairs
-            for field in fields(part)
-        )
-
-    @classmethod
     def document(cls, model: Model) -> dict[str, Any]:
-        """The members of the file, but for `format` and `hash`."""
-        policy = StoredPolicy.model_validate(model.policy) if model.policy else None
+        """The file's members, but for `format` and `hash`.
+
+        Raises a ValidationError if the model has set something that this type would lose.
+        """
+        features = list(map(_set_fields, model.schema.features))
+        inputs = StoredInputs.model_validate(_set_fields(model.schema) | {"features": features})
+        policy = StoredPolicy(**model.effective_policy.model_dump(exclude_defaults=True))
         return {
             "kind": model.learned.kind,
-            "inputs": StoredInputs.model_validate(model.schema).model_dump(),
+            "inputs": inputs.model_dump(),
             "target": model.target,
             "classes": model.classes,
             "params": dict(model.params),
-            "policy": policy and policy.model_dump(exclude_none=True),
+            "policy": model.policy and policy.model_dump(exclude_none=True),
         }
 
     def restore(self, limit: SizeLimit) -> Model:
@@ -216,6 +209,11 @@ class StoredEnsemble(StoredModel):
 FORMATS: dict[int, dict[str, type[StoredModel]]] = {
     1: {"tree": StoredSingleTree, "forest": StoredEnsemble, "boosting": StoredEnsemble},
 }
+
+
+def _set_fields(part: Feature | Schema) -> dict[str, Any]:
+    values = ((field, getattr(part, field.name)) for field in fields(part))
+    return {field.name: value for field, value in values if value != field.default}
 
 
 def _tree_document(tree: Tree) -> Members:

@@ -19,7 +19,7 @@ class Tree:
     A split on an ordered feature sends `value <= threshold` down branch 0 and the rest down
     branch 1; a threshold of infinity asks only whether the value is present. A split on categories
     has a threshold of NaN and lists its routes. Either may give missing values a branch, shared
-    or their own. A value without a branch ends the walk at that node.
+    or their own. A value with no matching branch stops at that node.
     """
 
     child_count: Ints

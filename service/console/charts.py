@@ -10,7 +10,7 @@ import pygal
 from markupsafe import Markup
 from pygal.style import Style
 
-from whytree.core.export.layout import shortened
+from whytree.core.export.layout import fitted
 from whytree.core.export.wording import printable
 from whytree.core.learn.pruning.cost_complexity import PathEntry
 from whytree.core.report.types import CalibrationBin
@@ -69,7 +69,7 @@ def shares(title: str, labels: Sequence[str], series: Series) -> Markup:
     """Several shares for each label. Each bar says what it is, so it needs no key of colours."""
 
     def caption(share: float, serie: Any) -> str:
-        return f"{percent(share)} {shortened(serie.title, 12, 80)}"
+        return f"{percent(share)} {fitted(serie.title, 12, 80)}"
 
     largest = max((value for values in series.values() for value in values if value), default=1)
     return bars(title, labels, series, formatter=caption, range=(0, 1.3 * largest))

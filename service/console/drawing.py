@@ -8,10 +8,20 @@ import numpy as np
 
 from whytree.core.explain.figures import rows_text
 from whytree.core.export import svg, wording
-from whytree.core.export.layout import PADDING, STUB, Place, Size, arrange, shortened, width_of
+from whytree.core.export.layout import (
+    PADDING,
+    STUB,
+    Place,
+    Size,
+    arrange,
+    fitted,
+    height_of,
+    width_of,
+)
 from whytree.core.export.nodes import Node, depth_first, read_nodes
 from whytree.core.model.model import Model
 from whytree.core.model.tree import Tree
+from whytree.service.console import charts
 
 ALWAYS_WHOLE = 12
 """A branch of at most so many leaves is never folded."""
@@ -19,6 +29,7 @@ MOST_LEAVES_DRAWN = 1000
 _FOLDED_DEPTH, _MOST_LEAVES_CENTRED = 4, 8
 _LABEL_WIDTH, _TEXT_WIDTH, _LEAST_WIDTH = 145, 150, 84
 _LEADING, _MARGIN, _LABEL_GAP = 14, 12, 18
+MOST_CONTRIBUTIONS = 12
 
 
 class Box(NamedTuple):
@@ -56,7 +67,7 @@ def draw(model: Model, root: int = 0, whole: bool = False, reveal: Collection[in
 
 
 def draw_path(model: Model, visited: Collection[int]) -> Drawing:
-    """A small tree whole. Of a large one, the row's way as a line, and what it passed, folded."""
+    """A small tree whole. Of a large one, the row's path, with other branches folded."""
     if model.leaves <= _MOST_LEAVES_CENTRED:
         return draw(model)
     return _drawing(model, 0, _above(model.tree, visited), _leaves_under(model.tree), visited)
@@ -125,10 +136,7 @@ def _drawing(
         )
 
     boxes = [box(each.number, each.parent) for each in depth_first(outline)]
-    bottom = max(
-        place.middle + max(size.height, room.height) / 2
-        for place, size, room in zip(places, sizes, rooms, strict=True)
-    )
+    bottom = height_of(places, sizes, rooms)
     size = Size(round(places[-1].x + places[-1].width + STUB), round(bottom + _MARGIN))
     values = float(model.values[:, 0].min()), float(model.values[:, 0].max())
     return Drawing(boxes, size, leaves[root], any(hidden), values)
@@ -156,12 +164,10 @@ def _words(model: Model, node: Node, hidden_leaves: int) -> tuple[str, list[str]
     decision, prediction = wording.own_decision(model, node), wording.prediction(model, node)
     detail = wording.probability(model, node) or (prediction if decision else "")
     event, equals, share = detail.rpartition(" = ")
-    detail = _fitted(event, 11, _TEXT_WIDTH - 50) + equals + share
-    return _fitted(decision or prediction, 13), [" · ".join(filter(None, (rows, detail)))]
-
-
-def _fitted(text: str, size: int, width: float = _TEXT_WIDTH) -> str:
-    return shortened(wording.printable(text), size, width)
+    detail = fitted(event, 11, _TEXT_WIDTH - 50) + equals + share
+    return fitted(decision or prediction, 13, _TEXT_WIDTH), [
+        " · ".join(filter(None, (rows, detail)))
+    ]
 
 
 def _size(node: Node, heading: str, lines: Sequence[str]) -> Size:
@@ -173,3 +179,13 @@ def _size(node: Node, heading: str, lines: Sequence[str]) -> Size:
 def _inset(place: Place) -> Place:
     x, middle = round(place.x) + _MARGIN, round(place.middle) + _MARGIN
     return Place(round(place.branch_x) + _MARGIN, x, middle, place.width)
+
+
+def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
+    """The picture for an answer: its path and any blended leaves, or else its contributions."""
+    if model.can.paths:
+        visited = visited_by(model, answer)
+        return {"drawn": draw_path(model, visited), "visited": visited}
+    effects = sorted(answer["contributions"]["features"], key=lambda item: -abs(item["effect"]))
+    shown = {item["feature"]: item["effect"] for item in effects[:MOST_CONTRIBUTIONS]}
+    return {"chart": charts.effects("What each feature added", shown) if shown else ""}

@@ -1,4 +1,4 @@
-"""Reads what a browser sends. The API's own wire types then judge it."""
+"""Form parsing. The API's own wire types then validate the values."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -21,7 +21,7 @@ async def _read_form(request: Request) -> FormData:
     return form
 
 
-# Dependencies run in order, so a route names its caller first, and no stranger's form is read.
+# Dependencies run in order, so list the caller first, to authenticate before reading a form.
 Form = Annotated[FormData, Depends(_read_form)]
 
 
@@ -31,7 +31,7 @@ def filled(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def number_in(fields: Mapping[str, Any], name: str) -> int | float | None:
-    """For the wire types that take no text for a number."""
+    """A field as a number, for wire types that refuse numeric text."""
     text = fields.get(name, "").strip()
     try:
         return (int(text) if text.isdecimal() else float(text)) if text else None
@@ -40,7 +40,7 @@ def number_in(fields: Mapping[str, Any], name: str) -> int | float | None:
 
 
 def retry_key_in(form: FormData) -> str | None:
-    """With it, a form that is sent twice is acted on once."""
+    """The idempotency key, so that a form sent twice is acted on once."""
     return str(form.get("retry_key", "")) or None
 
 

@@ -1,4 +1,4 @@
-"""What every page passes through: the sign-in, the check on forms, and the browser's rules."""
+"""Route classes for every page: authentication, CSRF checks and security headers."""
 
 import secrets
 from collections.abc import Callable, Coroutine
@@ -22,7 +22,7 @@ from whytree.service.schemas.problem import Problem
 
 COOKIE = "whytree_sign_in"
 SIGN_IN = "/console/sign-in"
-BROWSER_RULES = {
+SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -57,14 +57,14 @@ class OpenPage(APIRoute):
                 response = await answer(request)
             except (*REFUSALS, *DATABASE_FAILURES) as error:
                 response = _refusal(request, problem_of(error))
-            for name, value in BROWSER_RULES.items():
+            for name, value in SECURITY_HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
 
         return guarded
 
     async def admit(self, request: Request) -> None:
-        """Anyone may come."""
+        """Authenticate the request. An open page needs no key."""
 
 
 class ClosedPage(OpenPage):

@@ -71,7 +71,7 @@ def _setting(value: Any) -> str:
 
 
 def _readable(condition: str) -> str:
-    """A name in it can neither hide a character nor turn the comparison round."""
+    """With control characters escaped, and safe from right-to-left reordering."""
     return wording.left_to_right(wording.printable(condition))
 
 

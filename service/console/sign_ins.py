@@ -1,6 +1,6 @@
 """A sign-in splits a key in two: a random pad in the database, and the masked key in a cookie.
 
-Neither half says anything of the key. Any replica can join them, after which the request is checked
+Neither half reveals the key. Any replica can join them, after which the request is checked
 exactly as one that sent the key itself, so a revoked or expired key ends its sign-ins at once.
 """
 
@@ -51,7 +51,7 @@ def end(db: Database, cookie: str) -> None:
 
 
 def form_token(cookie: str) -> str:
-    """What a form must carry. Only a page that was served to this sign-in can know it."""
+    """The CSRF token. Only a page that was served to this sign-in can know it."""
     return hmac.new(cookie.encode(), b"form", "sha256").hexdigest()
 
 

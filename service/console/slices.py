@@ -8,7 +8,7 @@ from whytree.core.explain.nearest import nearest_value
 from whytree.core.model.answer import Decision
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Region, Span, branch_spans, clauses, region_of, regions
-from whytree.service.console.palette import decision_fills, possible_decisions
+from whytree.service.console.viewing import decision_fills
 from whytree.service.schemas.problem import Problem
 
 Row = dict[str, Clean]
@@ -58,8 +58,8 @@ def example_row(model: Model, node: int | None = None) -> Row:
     return row
 
 
-def telling_node(model: Model, names: Iterable[str]) -> int:
-    """The largest node that the most of these features lead to: a slice through it shows them."""
+def most_relevant_node(model: Model, names: Iterable[str]) -> int:
+    """The largest of the nodes whose paths ask about the most of these features."""
     wanted = set(names)
     return max(
         regions(model.schema, model.tree),
@@ -91,7 +91,7 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
 
 def _shaded(found: list[Patch], model: Model) -> list[Patch]:
     """A pattern for each decision. Without decisions, a higher value is darker."""
-    if possible_decisions(model):
+    if model.effective_policy.decisions(model.classes):
         fills = decision_fills(model)
         return [patch._replace(fill=fills[str(patch.answer.decision)]) for patch in found]
     low, high = float(model.values.min()), float(model.values.max())

@@ -1,12 +1,13 @@
-"""The version of a model that a page is about."""
+"""The version of a model that a page is about, and the fills of its classes and decisions."""
 
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Annotated, Any
 
 from fastapi import Depends
 
+from whytree.core.data.features import text_of
 from whytree.core.model.model import Model
-from whytree.service.console.palette import class_fills
 from whytree.service.console.rendering import link
 from whytree.service.http.context import ServiceDep
 from whytree.service.registry import deriving, listing
@@ -15,6 +16,7 @@ from whytree.service.schemas.common import ModelName, VersionRef
 from whytree.service.schemas.registry import RegisteredModel, Version
 
 RECENT_VERSIONS = 50
+_COOL_TO_WARM = (0, 1, 5, 3, 2, 4)
 
 
 @dataclass(frozen=True)
@@ -58,5 +60,23 @@ def open_view(service: ServiceDep, model: ModelName, version: VersionRef = LIVE)
     return View(registered, described, opened, recent[::-1])
 
 
-# Dependencies run in order, so a route names its caller first.
+# Dependencies run in order, so a route lists its caller before this.
 Viewed = Annotated[View, Depends(open_view)]
+
+
+def class_fills(model: Model) -> dict[str, int]:
+    """The adverse class gets the second pattern, which is warm and hatched."""
+    names = [text_of(label) for label in model.classes or ()]
+    order = names.copy()
+    if (adverse := model.effective_policy.adverse_position(model.classes)) is not None:
+        order.insert(1, order.pop(adverse))
+    return {name: order.index(name) for name in names}
+
+
+def decision_fills(model: Model) -> dict[str, int]:
+    policy = model.effective_policy
+    fills = class_fills(model)
+    if policy.bands or policy.costs:
+        patterns = chain(_COOL_TO_WARM, count(len(_COOL_TO_WARM)))
+        fills = dict(zip(policy.decisions(model.classes), patterns, strict=False))
+    return {policy.on_fallback: max(fills.values()) + 1} | fills

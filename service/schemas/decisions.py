@@ -110,7 +110,7 @@ class Step(BaseModel):
 
 
 class Leaf(BaseModel):
-    """The training rows where the walk ended: counts, or for a regression mean and spread."""
+    """The training rows where the row ended: counts, or for a regression mean and spread."""
 
     model_config = ConfigDict(extra="allow")
 

@@ -7,76 +7,51 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from whytree.core.errors import (
-        DataError,
-        FallbackWarning,
-        ModelFileError,
-        ParameterError,
-        PolicyError,
-        TieWarning,
-        WhytreeError,
-        WhytreeWarning,
-    )
-    from whytree.core.estimators.ensembles import (
-        BoostingClassifier,
-        BoostingRegressor,
-        ForestClassifier,
-        ForestRegressor,
-    )
-    from whytree.core.estimators.loading import load
-    from whytree.core.estimators.reporting import training_report
-    from whytree.core.estimators.streaming import HoeffdingClassifier
-    from whytree.core.estimators.trees import TreeClassifier, TreeRegressor
-    from whytree.core.model.answer import Decision
-    from whytree.core.model.policy import Policy
-    from whytree.service.client import ApiError, Client, JobError, NoAnswerError
+    from whytree.core.errors import DataError as DataError
+    from whytree.core.errors import FallbackWarning as FallbackWarning
+    from whytree.core.errors import ModelFileError as ModelFileError
+    from whytree.core.errors import ParameterError as ParameterError
+    from whytree.core.errors import PolicyError as PolicyError
+    from whytree.core.errors import TieWarning as TieWarning
+    from whytree.core.errors import WhytreeError as WhytreeError
+    from whytree.core.errors import WhytreeWarning as WhytreeWarning
+    from whytree.core.estimators.ensembles import BoostingClassifier as BoostingClassifier
+    from whytree.core.estimators.ensembles import BoostingRegressor as BoostingRegressor
+    from whytree.core.estimators.ensembles import ForestClassifier as ForestClassifier
+    from whytree.core.estimators.ensembles import ForestRegressor as ForestRegressor
+    from whytree.core.estimators.loading import load as load
+    from whytree.core.estimators.reporting import training_report as training_report
+    from whytree.core.estimators.streaming import HoeffdingClassifier as HoeffdingClassifier
+    from whytree.core.estimators.trees import TreeClassifier as TreeClassifier
+    from whytree.core.estimators.trees import TreeRegressor as TreeRegressor
+    from whytree.core.model.answer import Decision as Decision
+    from whytree.core.model.policy import Policy as Policy
+    from whytree.service.client import ApiError as ApiError
+    from whytree.service.client import Client as Client
+    from whytree.service.client import JobError as JobError
+    from whytree.service.client import NoAnswerError as NoAnswerError
 
-__all__ = [
-    "ApiError",
-    "BoostingClassifier",
-    "BoostingRegressor",
-    "Client",
-    "DataError",
-    "Decision",
-    "FallbackWarning",
-    "ForestClassifier",
-    "ForestRegressor",
-    "HoeffdingClassifier",
-    "JobError",
-    "ModelFileError",
-    "NoAnswerError",
-    "ParameterError",
-    "Policy",
-    "PolicyError",
-    "TieWarning",
-    "TreeClassifier",
-    "TreeRegressor",
-    "WhytreeError",
-    "WhytreeWarning",
-    "load",
-    "training_report",
-]
-
-_HOMES = {
-    "core.model.answer": ("Decision",),
-    "core.estimators.ensembles": (
-        *("BoostingClassifier", "BoostingRegressor"),
-        *("ForestClassifier", "ForestRegressor"),
-    ),
-    "core.estimators.reporting": ("training_report",),
-    "core.estimators.streaming": ("HoeffdingClassifier",),
-    "core.estimators.trees": ("TreeClassifier", "TreeRegressor"),
-    "core.estimators.loading": ("load",),
-    "core.model.policy": ("Policy",),
-    "service.client": ("ApiError", "Client", "JobError", "NoAnswerError"),
+_EXPORTS = {
+    "core.errors": "DataError ModelFileError ParameterError PolicyError WhytreeError"
+    " FallbackWarning TieWarning WhytreeWarning",
+    "core.estimators.ensembles": "BoostingClassifier BoostingRegressor"
+    " ForestClassifier ForestRegressor",
+    "core.estimators.loading": "load",
+    "core.estimators.reporting": "training_report",
+    "core.estimators.streaming": "HoeffdingClassifier",
+    "core.estimators.trees": "TreeClassifier TreeRegressor",
+    "core.model.answer": "Decision",
+    "core.model.policy": "Policy",
+    "service.client": "ApiError Client JobError NoAnswerError",
 }
+_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'whytree' has no attribute {name!r}")
-    home = next((home for home, names in _HOMES.items() if name in names), "core.errors")
-    return getattr(import_module(f"whytree.{home}"), name)
+    return getattr(import_module(f"whytree.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

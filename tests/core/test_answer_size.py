@@ -12,7 +12,7 @@ from whytree.core.errors import ModelFileError, ParameterError
 from whytree.core.explain import counterfactuals as search
 from whytree.core.explain.account import account
 from whytree.core.explain.counterfactuals import counterfactuals
-from whytree.core.export import export, length
+from whytree.core.export import export, nodes
 from whytree.core.export.nodes import node_document
 from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.core.model.ensemble import Ensemble
@@ -133,7 +133,7 @@ def test_deep_paths_are_not_kept_for_every_leaf():
 
 @pytest.mark.parametrize(("format", "blends"), [("rules", False), ("sql", True)])
 def test_an_export_that_repeats_long_lists_is_refused(format, blends, monkeypatch):
-    monkeypatch.setattr(length, "MOST_CHARACTERS", 1_000_000)
+    monkeypatch.setattr(nodes, "MOST_CHARACTERS", 1_000_000)
     node = (1, 1)
     for at in range(0, 200, 2):
         node = Split("x", at, [Split("zip", [[ZIPS[at]], [ZIPS[at + 2]]], [(1, 0), (0, 1)]), node])

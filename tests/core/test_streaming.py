@@ -49,7 +49,7 @@ def learned(seed):
 
 
 def reaching(model, X):
-    """[node, row] whether the row's walk passes through the node."""
+    """[node, row] whether the row's path passes through the node."""
     passes = np.zeros((len(model.tree), len(X)), bool)
     passes[score(model, X).nodes, np.arange(len(X))] = True
     for node in range(len(model.tree) - 1, 0, -1):

@@ -14,7 +14,7 @@ from whytree.core.kernels.predict.traversal import holds_infinity
 from whytree.core.model.answer import Step
 from whytree.core.model.ensemble import Ensemble, probabilities_from
 from whytree.core.model.model import Model
-from whytree.core.model.predictor import Effects, Explanation, TableScores, Trace
+from whytree.core.model.predictor import Effects, Rationale, TableScores, Trace
 from whytree.core.model.tree import asked_features
 from whytree.core.notices import AttrDict, Notice
 from whytree.core.predict.ensembles.packed_trees import PackedTrees
@@ -68,9 +68,7 @@ class EnsemblePredictor:
     def score(self, basis: _Basis) -> Floats:
         return np.asarray(self.values_from(basis.scores)[0])
 
-    def explain(
-        self, basis: _Basis, picked: int, adverse: int | None, answer_at: Any
-    ) -> Explanation:
+    def explain(self, basis: _Basis, picked: int, adverse: int | None, answer_at: Any) -> Rationale:
         """Shapley values for the adverse class, or else for the predicted one."""
         output = explained = picked if adverse is None else adverse
         sign = 1.0
@@ -94,7 +92,7 @@ class EnsemblePredictor:
         scale = max(abs(base), abs(score))
         effects = Effects(by_feature, scale, lambda name: f"{name} is {value_text(values[name])}")
         fields = {"contributions": contributions}
-        return Explanation(None, None if adverse is None else effects, [], fields)
+        return Rationale(None, None if adverse is None else effects, [], fields)
 
     def paths(self, values: Sequence[Any]) -> list[list[Step]]:
         """After a step with no matching branch, a path goes on down the heavier one."""

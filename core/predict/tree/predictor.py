@@ -10,7 +10,7 @@ from whytree.core.arrays import Floats
 from whytree.core.data.features import text_of, value_text
 from whytree.core.model.answer import MOST_LISTED, Decision, Leaf, Step
 from whytree.core.model.model import Model
-from whytree.core.model.predictor import Effects, Explanation, Trace
+from whytree.core.model.predictor import Effects, Rationale, Trace
 from whytree.core.model.regions import region_of
 from whytree.core.model.support import support
 from whytree.core.notices import AttrDict, Notice
@@ -55,13 +55,13 @@ class TreePredictor:
 
     def explain(
         self, basis: Basis, picked: int, adverse: int | None, answer_at: Callable[[int], Decision]
-    ) -> Explanation:
+    ) -> Rationale:
         node, weights = (basis, {basis: 1.0}) if isinstance(basis, int) else basis
         leaf = support(self._tree, node, self._names, picked)
         effects = None if adverse is None else self._effects(weights, self._values[:, adverse])
         if isinstance(basis, int):
-            return Explanation(leaf, effects, self._against_majority(node, picked), {})
-        return Explanation(leaf, effects, [], self._blend(weights, answer_at))
+            return Rationale(leaf, effects, self._against_majority(node, picked), {})
+        return Rationale(leaf, effects, [], self._blend(weights, answer_at))
 
     def paths(self, values: Sequence[Any]) -> list[list[Step]]:
         return [self.trace(values, [], *self.locate(values, [])).path]

@@ -7,10 +7,9 @@ from sqlalchemy import Connection
 
 from whytree.core.data.features import text_of
 from whytree.service.auth.caller import Caller
+from whytree.service.console.drawing import illustrated
 from whytree.service.console.forms import WINDOW, Form, filled
 from whytree.service.console.gate import closed_router
-from whytree.service.console.illustrating import illustrated
-from whytree.service.console.palette import possible_decisions
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import open_view
 from whytree.service.decisions import history, whatif
@@ -52,7 +51,8 @@ def show_decision(
     with service.db.read() as conn:
         data["answer"] = whatif.explain_decision(conn, service.catalog, caller, decision_id)
     data["picture"] = illustrated(view.model, decision)
-    return page(request, "decision", view=view, choices=possible_decisions(view.model), **data)
+    choices = view.model.effective_policy.decisions(view.model.classes)
+    return page(request, "decision", view=view, choices=choices, **data)
 
 
 @router.post("/decisions/{decision_id}/override")

@@ -42,7 +42,7 @@ def sign_in(request: Request, form: Form, service: ServiceDep, next: str = "/") 
     except Problem as problem:
         return page(request, "sign_in", 401, next=next, ended=False, problem=problem)
     response = see_other(next if OUR_PAGE.fullmatch(next) else "/")
-    # The origin tells of HTTPS even behind a proxy that does not.
+    # The Origin header shows HTTPS even behind a proxy that does not forward the scheme.
     is_secure = request.headers.get("origin", str(request.url)).startswith("https:")
     response.set_cookie(COOKIE, cookie, httponly=True, samesite="lax", secure=is_secure)
     return response

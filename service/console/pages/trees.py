@@ -26,7 +26,7 @@ router = closed_router("/console/models/{model}")
 
 Place = Annotated[int, Query(ge=0, le=2**31)]
 RULES_PER_PAGE, MOST_IMPORTANCES = 200, 12
-FILE_ENDINGS = {"text": "txt", "rules": "rules.txt", "python": "py"}
+EXTENSIONS = {"text": "txt", "rules": "rules.txt", "python": "py"}
 
 
 @router.get("")
@@ -51,7 +51,7 @@ def show_model(
 @router.get("/export")
 def download_tree(_caller: Reader, view: Viewed, format: str) -> Response:
     text = export(view.model, format)
-    name = f"{view.version.model}-v{view.version.version}.{FILE_ENDINGS.get(format, format)}"
+    name = f"{view.version.model}-v{view.version.version}.{EXTENSIONS.get(format, format)}"
     headers = INERT | {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(text, media_type=FORMATS[format], headers=headers)
 
@@ -71,7 +71,7 @@ def show_rules(request: Request, _caller: Reader, view: Viewed, start: Place = 0
 def show_regions(
     request: Request, _caller: Reader, view: Viewed, x: Place | None = None, y: Place | None = None
 ) -> Response:
-    """`x` and `y` are positions in the schema. They start as the weightiest numeric features."""
+    """`x` and `y` are positions in the schema. By default, the top two numeric features."""
     model, features = view.model, view.model.schema.features
     weights = model.importances
     ranked = sorted(enumerate(features), key=lambda pair: -weights[pair[1].name])
@@ -82,8 +82,8 @@ def show_regions(
         raise Problem(422, "not_numeric", "Choose two of the model's numeric features.")
     first, second, *_ = dict.fromkeys(at for at in (x, y, *numeric) if at is not None)
     across, up = slices.Axis.of(features[first]), slices.Axis.of(features[second])
-    start = slices.example_row(model, slices.telling_node(model, (numeric[first], numeric[second])))
-    fields = fields_of(model.schema, start) | dict(request.query_params)
+    node = slices.most_relevant_node(model, (numeric[first], numeric[second]))
+    fields = fields_of(model.schema, slices.example_row(model, node)) | dict(request.query_params)
     patches = slices.patches(model, across, up, row_of(model.schema, fields))
     used = (model.schema.positions[name] for name in model.used_features)
     data: dict[str, Any] = {"across": across, "up": up, "patches": patches, "fields": fields}

@@ -9,9 +9,9 @@ from fastapi import Query, Request, Response
 from whytree.core.errors import DataError
 from whytree.core.export.nodes import node_document
 from whytree.service.console import slices
+from whytree.service.console.drawing import illustrated
 from whytree.service.console.forms import Form, field_text, fields_of, filled, retry_key_in, row_of
 from whytree.service.console.gate import closed_router, problem_of
-from whytree.service.console.illustrating import illustrated
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import View, Viewed
 from whytree.service.decisions import history, whatif

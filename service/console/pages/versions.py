@@ -51,7 +51,7 @@ def show_comparison(
     compared = comparison.compare(old, (view.version, view.model))
     figures = old[0].metrics.model_dump()
     if view.version.origin == "pruning" and view.version.parent == old[0].version:
-        # A subtree has only its loss in tuning, so its parent's is the figure to hold it against.
+        # A subtree has only its loss in tuning, so it is compared with its parent's tuning loss.
         figures["cv_loss"] = next((e.cv_loss for e in pruning_path(old[1]) if e.selected), None)
     return page(request, "compare", view=view, base=old[0], figures=figures, compared=compared)
 
