@@ -133,7 +133,7 @@ class _Search:
         feature = self.model.schema.features[tree.feature[node]]
         for child, span in branches.items():
             yield from self._within(state._replace(pending=((child, weight), *rest)), feature, span)
-        if not tree.blends:
+        if not self.model.can.blends:
             return
 
         # Under C4.5 a value with no branch is no fallback if training saw it at some other node.

@@ -87,7 +87,7 @@ def tree_document(model: Model) -> dict[str, Any]:
         "classes": None if model.classes is None else list(model.classes),
         "leaves": model.tree.leaves,
         "depth": model.tree.depth,
-        "blends": model.tree.blends,
+        "blends": model.can.blends,
         "on_fallback": model.effective_policy.on_fallback,
         "nodes": [_document(model, node) for node in read_nodes(model)],
     }
@@ -116,7 +116,7 @@ def _split_of(model: Model, number: int) -> tuple[str | None, OnMissing | None]:
         return None, None
     name = model.schema.features[tree.feature[number]].name
     has_branch = tree.missing_branch[number] != NO_BRANCH
-    return name, "branch" if has_branch else "blend" if tree.blends else "fallback"
+    return name, "branch" if has_branch else "blend" if model.can.blends else "fallback"
 
 
 def _document(model: Model, node: Node) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def to_python(model: Model) -> str:
     nodes = read_nodes(model)
     features = [model.schema.feature(name) for name in model.used_features]
     code, tables = (
-        _blending(model, nodes, features) if model.tree.blends else _branching(model, nodes)
+        _blending(model, nodes, features) if model.can.blends else _branching(model, nodes)
     )
     readers = {feature.name: _reader(feature) for feature in features}
     inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in features)

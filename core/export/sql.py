@@ -43,7 +43,7 @@ def to_sql(
     if isinstance(plan, Terminal):
         return f"CASE WHEN 1 = 1 THEN {writer.result(plan)} END\n"
     lines = within_limit(writer.lines(plan), "SQL")
-    if model.tree.blends and output != "node":
+    if model.can.blends and output != "node":
         blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
         lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
     return "\n".join(lines) + "\n"
@@ -67,7 +67,7 @@ class _Writer:
 
     def result(self, terminal: Terminal) -> str:
         node, reason = terminal
-        blends = self.model.tree.blends
+        blends = self.model.can.blends
         if self.output == "node":
             return str(node.number)
         if blends and reason == "missing":

@@ -88,11 +88,11 @@ def footnotes(model: Model) -> list[str]:
         return []
     has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH
     notes, stopped = [], []
-    if tree.blends:
+    if model.can.blends:
         notes.append("A missing value takes every branch, weighted by its training rows.")
     elif has_branch.any():
         notes.append("A missing value takes the branch that says missing.")
-    if not (tree.blends or has_branch.all()):
+    if not (model.can.blends or has_branch.all()):
         stopped.append("a missing value")
     if tree.route_count.any():
         stopped.append("a category")
@@ -103,7 +103,7 @@ def footnotes(model: Model) -> list[str]:
     fallback = f"a fallback, with the decision {policy.on_fallback}."
     if not policy.decisions(model.classes):
         fallback += " No other answer has a decision."
-    if tree.blends:
+    if model.can.blends:
         subject = "Either one" if stopped else "A missing value"
         notes.append(f"{subject}, if training never saw it in that feature, is {fallback}")
     elif stopped:
