@@ -103,10 +103,22 @@ def scan_cuts(
     missing_branch: int,
 ) -> None:
     """Try each cut between `entries`. `search.left` starts as the other rows that go left."""
-    if not is_scalar(search.totals):
+    if is_scalar(search.totals):
+        _scan_scalar(search, stats, entries, column, feature, missing_branch)
+    else:
         _scan_classes(search, stats, entries, column, feature, missing_branch)
-        return
-    # With two classes or a regression, two running sums describe the left side.
+
+
+@inlined
+def _scan_scalar(
+    search: Search,
+    stats: RowStats,
+    entries: Ints,
+    column: tuple[int, int],
+    feature: int,
+    missing_branch: int,
+) -> None:
+    """For two classes or a regression, where two running sums describe the left side."""
     best, left, totals = search.best[0], search.left, search.totals
     rows, weight, moment = left[ROWS], left[WEIGHT], left[MOMENT]
     whole, share = totals[WEIGHT], search.shares[MOMENT]

@@ -12,7 +12,7 @@ warm_up()
 modules = [module for name, module in sys.modules.items() if ".core.kernels." in name]
 for module in modules:
     for name, function in vars(module).items():
-        if isinstance(function, Dispatcher) and "no_cpython_wrapper" not in function.targetoptions:
+        if isinstance(function, Dispatcher) and function.py_func.__qualname__ != name:  # a kernel
             print(name, bool(function.signatures))
 """
 
