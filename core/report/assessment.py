@@ -14,13 +14,7 @@ from whytree.core.model.kinds import kind_of
 from whytree.core.model.model import Model
 from whytree.core.report import leakage, metrics
 from whytree.core.report.held_out import Answers, cross_validate, validate
-from whytree.core.report.types import (
-    AlgorithmQuality,
-    ClassQuality,
-    Method,
-    Quality,
-    Report,
-)
+from whytree.core.report.types import AlgorithmQuality, ClassQuality, Method, Quality, Report
 from whytree.core.thread_pool import Progress, ThreadPool
 
 _DESCRIPTIONS: dict[Method, str] = {
@@ -122,9 +116,7 @@ def _figures(
         figures = _class_figures(model, training, answers, new_classes)
     # A regression without bands makes no decision, so the shares can sum to less than 1.
     names = sorted(set(decisions.tolist()) - {None})
-    figures["decisions"] = {
-        name: weights[decisions == name].sum() / weights.sum() for name in names
-    }
+    figures["decisions"] = {n: weights[decisions == n].sum() / weights.sum() for n in names}
     return figures | {"fallback_rate": np.average(answers.fallback, weights=weights)}
 
 
@@ -133,9 +125,8 @@ def _regression_figures(training: TrainingSet, answers: Answers) -> dict[str, An
 
     def measure(values: Floats) -> Quality:
         errors = abs(values - answers.outcomes)
-        return metrics.regression_quality(
-            np.sum(weights * errors**2), np.sum(weights * errors), truth
-        )
+        squared, absolute = np.sum(weights * errors**2), np.sum(weights * errors)
+        return metrics.regression_quality(squared, absolute, truth)
 
     mean = np.average(training.outcomes, weights=training.row_weights)
     return {**dict(measure(answers.values)), "baseline": measure(np.full(len(weights), mean))}

@@ -35,10 +35,11 @@ def compare(run: Run) -> Finish:
     changed = np.flatnonzero(before != after)
     remaining = changed[changed >= request.first_row]
     listed, unlisted = remaining[: request.limit].tolist(), remaining[request.limit :]
+    commonest = Counter(zip(before[changed], after[changed], strict=True)).most_common(100)
     result = ChangedDecisions(
         rows=len(frame),
         changed=len(changed),
-        transitions=_transitions(before[changed], after[changed]),
+        transitions=[Transition(base=b, candidate=c, rows=n) for (b, c), n in commonest],
         changed_rows=[ChangedRow(row=at, base=before[at], candidate=after[at]) for at in listed],
         next_row=int(unlisted[0]) if len(unlisted) else None,
     )
@@ -53,11 +54,3 @@ def _actions(model: Model, frame: pl.DataFrame) -> Array:
         undecided = np.equal(decisions, np.array(None))
         decisions[undecided] = scores.values[undecided]
     return decisions
-
-
-def _transitions(before: Array, after: Array) -> list[Transition]:
-    pairs = Counter(zip(before.tolist(), after.tolist(), strict=True))
-    return [
-        Transition(base=base, candidate=candidate, rows=rows)
-        for (base, candidate), rows in pairs.most_common(100)
-    ]

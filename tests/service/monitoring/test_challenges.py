@@ -39,13 +39,13 @@ def test_a_challenge_agrees_with_replaying_each_decision(shared_api):
     listing = f"/challenges/{job['id']}/changes"
     assert [item["id"] for item in lender.get(listing)["items"]] == changed
     assert job["result"]["changed"] == len(changed) > 10
-    duel, truth = job["result"]["outcomes"], table["class"].to_numpy()
+    test, truth = job["result"]["outcomes"], table["class"].to_numpy()
     was, would = (np.array([d["prediction"] for d in ds]) == truth for ds in (decisions, again))
-    assert duel["only_challenger_right"] == (would & ~was).sum()
-    assert duel["only_recorded_right"] == (was & ~would).sum()
+    assert test["only_challenger_right"] == (would & ~was).sum()
+    assert test["only_recorded_right"] == (was & ~would).sum()
     risks = [decision["probabilities"]["bad"] for decision in again]
-    assert duel["challenger"]["auc"] == pytest.approx(metrics.roc_auc_score(truth == "bad", risks))
-    assert duel["verdict"] == "challenger_better"
+    assert test["challenger"]["auc"] == pytest.approx(metrics.roc_auc_score(truth == "bad", risks))
+    assert test["verdict"] == "challenger_better"
 
     some = lender.challenge(since=since, version=1, limit=3)["result"]
     rest = lender.challenge(since=since, version=1, list_after=some["next"])
