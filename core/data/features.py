@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 
 Kind = Literal["number", "category", "boolean", "date"]
@@ -59,6 +60,11 @@ class Feature:
     high: float | None = None
     has_time: bool = False
     """Whether a date counts microseconds (in UTC) rather than whole days."""
+    is_ordinal: bool = False
+    """Whether `categories` are in an order that splits keep to."""
+    bounds: tuple[float, float] | None = None
+    """The codes of the least and the greatest plausible value. A row beyond them is a fallback."""
+    reading: Reading | None = None
 
     @property
     def is_ordered(self) -> bool:

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, FailFast, StrictFloat, TypeAdapter, 
 
 from whytree.core.arrays import Array
 from whytree.core.data.features import Feature
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.model.chunked_json import Chunks, Members
 from whytree.core.model.ensemble import Ensemble
@@ -55,6 +56,9 @@ class StoredFeature(_Stored):
     low: float | None = None
     high: float | None = None
     has_time: bool = False
+
+    def restore(self) -> Feature:
+        return Feature(**dict(self))
 
 
 class StoredInputs(_Stored):
@@ -121,7 +125,8 @@ class StoredModel(_Stored):
         Raises a ValidationError if the model has set something that this type would lose.
         """
         features = list(map(_set_fields, model.schema.features))
-        inputs = StoredInputs.model_validate(_set_fields(model.schema) | {"features": features})
+        form: Any = cls.model_fields["inputs"].annotation
+        inputs = form.model_validate(_set_fields(model.schema) | {"features": features})
         policy = StoredPolicy(**model.effective_policy.model_dump(exclude_defaults=True))
         return {
             "kind": model.learned.kind,
@@ -134,7 +139,7 @@ class StoredModel(_Stored):
 
     def restore(self, limit: SizeLimit) -> Model:
         """The model, or a ValueError that names the first thing wrong with it."""
-        features = tuple(Feature(**dict(feature)) for feature in self.inputs.features)
+        features = tuple(feature.restore() for feature in self.inputs.features)
         schema = Schema(features, **self.inputs.model_dump(exclude={"features"}))
         check_schema(schema, self.classes)
         policy = Policy.of(self.policy.model_dump()) if self.policy else None
@@ -206,8 +211,40 @@ class StoredEnsemble(StoredModel):
         return {"learned": Ensemble(self.kind, trees, self.start, self.quality)}
 
 
+# Format 2 adds to each input how it is read, its order, and its plausible values.
+
+
+class StoredReading(_Stored):
+    model_config = ConfigDict(from_attributes=True)
+
+    missing: tuple[str, ...] = ()
+
+
+class StoredFeature2(StoredFeature):
+    is_ordinal: bool = False
+    bounds: tuple[float, float] | None = None
+    reading: StoredReading | None = None
+
+    def restore(self) -> Feature:
+        reading = Reading(**dict(self.reading)) if self.reading else None
+        return Feature(**dict(self) | {"reading": reading})
+
+
+class StoredInputs2(StoredInputs):
+    features: tuple[StoredFeature2, ...]
+
+
+class StoredSingleTree2(StoredSingleTree):
+    inputs: StoredInputs2
+
+
+class StoredEnsemble2(StoredEnsemble):
+    inputs: StoredInputs2
+
+
 FORMATS: dict[int, dict[str, type[StoredModel]]] = {
     1: {"tree": StoredSingleTree, "forest": StoredEnsemble, "boosting": StoredEnsemble},
+    2: {"tree": StoredSingleTree2, "forest": StoredEnsemble2, "boosting": StoredEnsemble2},
 }
 
 
