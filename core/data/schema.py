@@ -8,6 +8,7 @@ from operator import add
 from typing import Any
 
 from whytree.core.data.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
+from whytree.core.data.nested import flatten
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 
@@ -39,16 +40,17 @@ class Schema:
 
         A very long unknown category is abridged, since an answer may show it many times.
         """
+        row = self.flat(row)
         try:
             values = [row[name] for name in self.positions]
         except KeyError:
             values = [row.get(name) for name in self.positions]
-            warnings = self.check_keys(row.keys())
+            warnings = self._check_row(row)
         except (TypeError, IndexError):
             message = f"A row must map feature names to values; got a {type(row).__name__}."
             raise DataError(message, "wrong_type") from None
         else:
-            warnings = self.check_keys(row.keys()) if len(row) > len(values) else []
+            warnings = self._check_row(row) if len(row) > len(values) else []
 
         # Finite floats and exact categories are clean already, and are the common case.
         for position in self._numbers:
@@ -63,6 +65,19 @@ class Schema:
                     values[position] = _still_unknown(feature, abridged(value))
         return values, warnings
 
+    def flat(self, row: Any) -> Any:
+        """The row with its nested inputs under their dotted names. Other objects stay as they are."""
+        if not (self._parents and isinstance(row, Mapping)):
+            return row
+        return row if self._parents.isdisjoint(row) else flatten(row, self._parents)
+
+    def _check_row(self, row: Mapping[str, Any]) -> list[Notice]:
+        """A null in place of an object of inputs only leaves them out."""
+        if not self._parents:
+            return self.check_keys(row.keys())
+        nulls = {name for name in self._parents - self._known if row.get(name, name) is None}
+        return self.check_keys({name: None for name in row if name not in nulls})
+
     def check_keys(self, keys: Collection[str]) -> list[Notice]:
         """Refuse keys that leave a feature out by mistake, and warn of those that name nothing."""
         unknown = list(islice(filterfalse(self._known.__contains__, keys), _MOST_KEYS_NAMED))
@@ -75,6 +90,13 @@ class Schema:
     @cached_property
     def _known(self) -> frozenset[str]:
         return frozenset((*self.positions, *self.other_columns))
+
+    @cached_property
+    def _parents(self) -> frozenset[str]:
+        """Of `a.b.c`, the objects `a` and `a.b`."""
+        return frozenset(
+            name[:at] for name in self._known for at, letter in enumerate(name) if letter == "."
+        )
 
     @cached_property
     def _numbers(self) -> list[int]:

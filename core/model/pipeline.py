@@ -106,6 +106,7 @@ class Pipeline:
         for notice in shared["warnings"]:
             notices.append(Notice(**notice))
         if None in values:
+            row = self._schema.flat(row)
             notices += [
                 Notice("absent_feature", f"{name} was not sent, and counted as missing.", name)
                 for name in (*asked, *[step["feature"] for step in path])

@@ -5,7 +5,7 @@ store something new, subclass these types as a new entry of `FORMATS`. A model i
 first format that holds all of it, so one that uses nothing new keeps its bytes and its hash.
 """
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -227,7 +227,7 @@ class StoredFeature2(StoredFeature):
 
     def restore(self) -> Feature:
         reading = Reading(**dict(self.reading)) if self.reading else None
-        return Feature(**dict(self) | {"reading": reading})
+        return replace(super().restore(), reading=reading)
 
 
 class StoredInputs2(StoredInputs):
