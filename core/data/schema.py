@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import filterfalse, islice, product
+from itertools import accumulate, filterfalse, islice, product
 from operator import add
 from typing import Any
 
 from whytree.core.data.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
-from whytree.core.data.nested import flatten
+from whytree.core.data.nested import MOST_LEVELS, flatten
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 
@@ -66,7 +66,7 @@ class Schema:
         return values, warnings
 
     def flat(self, row: Any) -> Any:
-        """The row with its nested inputs under their dotted names. Other objects stay as they are."""
+        """The row with its nested inputs under their dotted names. Other objects stay whole."""
         if not (self._parents and isinstance(row, Mapping)):
             return row
         return row if self._parents.isdisjoint(row) else flatten(row, self._parents)
@@ -94,9 +94,8 @@ class Schema:
     @cached_property
     def _parents(self) -> frozenset[str]:
         """Of `a.b.c`, the objects `a` and `a.b`."""
-        return frozenset(
-            name[:at] for name in self._known for at, letter in enumerate(name) if letter == "."
-        )
+        paths = (name.split(".", MOST_LEVELS)[:-1] for name in self._known)
+        return frozenset(parent for path in paths for parent in accumulate(path, "{}.{}".format))
 
     @cached_property
     def _numbers(self) -> list[int]:

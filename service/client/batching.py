@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from whytree.service.client.connection import Connection, Ref, given, route
+from whytree.service.client.connection import Connection, Ref, checked_key, given, route
 from whytree.service.client.errors import ApiError, json_in
 from whytree.service.client.serialization import Row
 
@@ -17,14 +17,15 @@ class Batch(NamedTuple):
     rows: Sequence[Row]
     references: Sequence[Any]
     idempotency_key: str
+    metadata: Sequence[Row | None] | None = None
+
+    def part(self, rows: slice, suffix: str) -> "Batch":
+        key, metadata = checked_key(self.idempotency_key + suffix), self.metadata
+        return Batch(self.rows[rows], self.references[rows], key, metadata and metadata[rows])
 
     def halves(self) -> tuple["Batch", "Batch"]:
-        rows, references, key = self
-        half = len(rows) // 2
-        return (
-            Batch(rows[:half], references[:half], f"{key}a"),
-            Batch(rows[half:], references[half:], f"{key}b"),
-        )
+        half = len(self.rows) // 2
+        return self.part(slice(half), "a"), self.part(slice(half, None), "b")
 
 
 class BatchSender:
@@ -62,10 +63,10 @@ class BatchSender:
 
     def _post(self, batch: Batch, meanwhile: Callable[[], None]) -> list[bytes]:
         """A batch that is above the server's limits goes in halves."""
-        rows, references, key = batch
+        rows, references, key, metadata = batch
         if not rows:
             return []
-        request = given(rows=rows, references=references, version=self._version)
+        request = given(rows=rows, references=references, metadata=metadata, version=self._version)
         how: dict[str, Any] = {"idempotency_key": key, "meanwhile": meanwhile}
         try:
             response = self._client.request("POST", self._path, request, **how)

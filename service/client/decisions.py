@@ -1,11 +1,11 @@
 """Making decisions, and looking back at them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from whytree.core.errors import ParameterError
 from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
-from whytree.service.client.connection import Connection, Ref, checked_key, given, key_or_new, route
+from whytree.service.client.connection import Connection, Ref, given, key_or_new, route
 from whytree.service.client.serialization import json_reference, json_row, json_rows
 from whytree.service.schemas.decisions import (
     BatchAnswer,
@@ -28,9 +28,11 @@ class DecisionCalls(Connection):
         reference: str | int | None = None,
         version: Ref | None = None,
         idempotency_key: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> Decision:
         """Decide one row. It is recorded once, however often it has to be sent."""
         request = given(row=json_row(row), reference=json_reference(reference), version=version)
+        request |= given(metadata=metadata and json_row(metadata))
         path, key = route("models", model, "predict"), key_or_new(idempotency_key)
         return self._call(Decision, "POST", path, request, idempotency_key=key)
 
@@ -41,22 +43,29 @@ class DecisionCalls(Connection):
         references: Iterable[Any] | None = None,
         version: Ref | None = None,
         idempotency_key: str | None = None,
+        metadata: Any = None,
     ) -> list[Result]:
         """Decide a data frame or a list of rows, of any length. The results are in order.
 
         Each request takes up to 1,000 rows. If a call fails midway, repeat it with the same
-        `idempotency_key`: the rows that were decided come back from the log.
+        `idempotency_key`: the rows that were decided come back from the log. `metadata` is one
+        mapping for all the rows, or a table with a row for each.
         """
         if isinstance(references, str):
             message = "Give one reference for each row, such as a column, and not a column's name."
             raise ParameterError(message, "invalid_parameter", "references")
         rows, key = json_rows(table), key_or_new(idempotency_key)
         names = [None] * len(rows) if references is None else list(map(json_reference, references))
-        if len(names) != len(rows):
-            message = f"There are {len(names)} references for {len(rows)} rows."
-            raise ParameterError(message, "invalid_parameter", "references")
-        spans = (slice(start, start + BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS))
-        batches = [Batch(rows[at], names[at], checked_key(f"{key}:{at.start}")) for at in spans]
+        if isinstance(metadata, Mapping):
+            metadata = [json_row(metadata)] * len(rows)
+        elif metadata is not None:
+            metadata = json_rows(metadata)
+        for name, items in (("references", names), ("metadata", metadata)):
+            if items is not None and len(items) != len(rows):
+                message = f"There are {len(items)} {name} for {len(rows)} rows."
+                raise ParameterError(message, "invalid_parameter", name)
+        whole, starts = Batch(rows, names, key, metadata), range(0, len(rows), BATCH_ROWS)
+        batches = [whole.part(slice(at, at + BATCH_ROWS), f":{at}") for at in starts]
         results: list[Result] = []
         BatchSender(self, model, version, _results_in).send(batches, results.extend)
         return results

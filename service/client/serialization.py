@@ -32,6 +32,8 @@ def json_value(value: Any) -> Any:
         return value
     if is_missing(value):
         return None
+    if isinstance(value, Mapping):
+        return json_row(value)
     if isinstance(value, np.generic):
         value = plain(value)
     if isinstance(value, date | time):

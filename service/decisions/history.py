@@ -62,6 +62,7 @@ def _decision(case: Case) -> Document:
         "audit": lookup.receipt_of(record),
         "row": content["row"],
         "reference": content["reference"],
+        "metadata": content.get("metadata"),
         "actor": record.actor,
         "created_at": record.at,
         "overrides": [follow_up(override) for override in case.overrides],

@@ -35,6 +35,8 @@ class DecisionRequest:
     references: list[str | None]
     is_batch: bool
     idempotency_key: str | None
+    metadata: dict[str, Any] | list[dict[str, Any] | None] | None = None
+    """One object for all the rows, or one for each."""
     check: "Callable[[PendingRecords], None] | None" = None
     """Sees the records before they are written. It may drop some, or raise so that none is."""
 
@@ -51,7 +53,17 @@ class DecisionRequest:
             rows, references, is_batch = [body.row], [body.reference], False
         else:
             rows, references, is_batch = body.rows, body.references or [None] * len(body.rows), True
-        return cls(Asked(authorization, model, ref), rows, references, is_batch, idempotency_key)
+        return cls(
+            Asked(authorization, model, ref),
+            rows,
+            references,
+            is_batch,
+            idempotency_key,
+            body.metadata,
+        )
+
+    def metadata_of(self, place: int) -> dict[str, Any] | None:
+        return self.metadata[place] if isinstance(self.metadata, list) else self.metadata
 
     def retry_key(self, actor: str) -> str | None:
         return stored_key(actor, self.asked.model, self.idempotency_key)
@@ -127,34 +139,42 @@ class PendingRecords:
         span = slice(first, first + MOST_ROWS_PER_TURN)
         rows, decide = request.rows[span], served.model.pipeline.decide_json
         header = _header(DECISION, caller.name, served.name, served.version, request.asked.ref)
+        schema = served.model.schema
         salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
         for place, (row, reference) in enumerate(zip(rows, request.references[span], strict=True)):
             if place and perf_counter() > until:
                 return
             try:
                 if type(row) is not dict:
-                    row = _named(row, served.model.schema)
+                    row = _named(row, schema)
+                row = schema.flat(row)
                 answer, decision = decide(row)
             except DataError as error:
                 self._refuse(row, reference, error)
                 continue
-            parts = {"reference": reference, "row": row, "answer": orjson.Fragment(answer)}
-            content = orjson.dumps(parts)
+            content = self._content(reference, row, "answer", orjson.Fragment(answer))
             salt = salts[place * _SALT_DIGITS : (place + 1) * _SALT_DIGITS]
             search = chain.search_columns(reference, decision)
             self.entries.append((header, chain.personal_part(content, search, salt)))
             self.answers.append(answer)
-            self.size += len(content)
 
     def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:
         caller, served, _ = self.authorised
         header = _header(REFUSAL, caller.name, served.name, served.version, self.request.asked.ref)
         refusal = {"code": error.code, "feature": error.feature, "message": error.message}
-        content = orjson.dumps({"reference": reference, "row": row, "error": refusal})
+        content = self._content(reference, row, "error", refusal)
         search = chain.search_columns(reference, None)
         self.entries.append((header, chain.personal_part(content, search)))
         self.answers.append(refusal)
+
+    def _content(self, reference: str | None, row: Any, name: str, result: Any) -> bytes:
+        """The personal part of the next entry."""
+        parts = {"reference": reference, "row": row, name: result}
+        if self.request.metadata is not None:
+            parts["metadata"] = self.request.metadata_of(len(self.entries))
+        content = orjson.dumps(parts)
         self.size += len(content)
+        return content
 
     def keep_only_refusals(self) -> None:
         """If there are any: a decision that the caller will never get does not belong on record."""

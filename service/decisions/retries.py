@@ -5,11 +5,14 @@ the recorded rows themselves.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
 from sqlalchemy import Connection, select
 
+from whytree.core.data.nested import flatten
+from whytree.core.errors import DataError
 from whytree.service.decisions.request import DecisionRequest, Results, describe, result
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.log.tables import records
@@ -36,18 +39,28 @@ def key_reused() -> Problem:
 
 def _answers(request: DecisionRequest, found: Sequence[Record]) -> list[bytes | Problem]:
     answers = []
-    for record, row, reference in zip(found, request.rows, request.references, strict=True):
+    for at, (record, row) in enumerate(zip(found, request.rows, strict=True)):
         content = content_of(record)
         recorded = content["row"]
         if isinstance(row, tuple) and isinstance(recorded, dict):  # a matrix's row, since named
             recorded = list(recorded.values())
-        if content["reference"] != reference or _canonical(recorded) != _canonical(row):
+        then = content["reference"], content.get("metadata"), _flat(recorded)
+        if _canonical(then) != _canonical(
+            (request.references[at], request.metadata_of(at), _flat(row))
+        ):
             raise key_reused()
         answer = orjson.dumps(content["answer"]) if "answer" in content else content["error"]
         answers.append(
             result(answer, record.model, record.version, record.seq, record.at, record.hash)
         )
     return answers
+
+
+def _flat(row: Any) -> Any:
+    """A row's nested inputs were recorded under their dotted names."""
+    with suppress(DataError):
+        return flatten(row) if isinstance(row, dict) else row
+    return row
 
 
 def _canonical(row: Any) -> bytes:

@@ -36,9 +36,8 @@ class InferEndpoint(Endpoint):
             inputs = await _run(partial(read_inputs, content, headers, self._limits), is_brief)
         except (Problem, ValidationError) as error:
             raise await self._refusal(error, authorization, model) from None
-        request = DecisionRequest(
-            Asked(authorization, model, ref or LIVE), inputs.rows, inputs.references, True, key
-        )
+        asked = Asked(authorization, model, ref or LIVE)
+        request = DecisionRequest(asked, inputs.rows, inputs.references, True, key, inputs.metadata)
         request.check = partial(_check_pending, inputs)
         if authorised := self._authorisations.cached(request.asked):
             try:

@@ -28,6 +28,7 @@ class Inputs(NamedTuple):
     rows: list[Any]
     """Objects, or for a matrix tuples, which the version that decides them will name."""
     references: list[str | None]
+    metadata: dict[str, Any] | None
 
 
 def read_inputs(body: bytes, headers: Headers, limits: Limits) -> Inputs:
@@ -45,7 +46,8 @@ def read_inputs(body: bytes, headers: Headers, limits: Limits) -> Inputs:
     else:
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     outputs = dict.fromkeys(output.name for output in request.outputs or ())
-    return Inputs(request.id, list(outputs), rows, references)
+    metadata = request.parameters.metadata if request.parameters else None
+    return Inputs(request.id, list(outputs), rows, references, metadata)
 
 
 def _decompressed(body: bytes, encoding: bytes, limits: Limits) -> bytes:

@@ -56,6 +56,13 @@ Row = Annotated[
         examples=[EXAMPLE_ROW],
     ),
 ]
+Metadata = Annotated[
+    dict[str, Any],
+    Field(
+        description="Recorded and erased with the row, and never scored.",
+        examples=[{"channel": "branch"}],
+    ),
+]
 Version = Annotated[
     Annotated[VersionRef, BeforeValidator(number_as_text, VersionRef | VersionNumber)] | None,
     Field(description="A number or an alias. Any but `live` needs the scope `read`."),
@@ -63,10 +70,11 @@ Version = Annotated[
 
 
 class PredictRequest(RequestBody):
-    bulk = ("row",)
+    bulk = ("row", "metadata")
 
     row: Row
     reference: Reference | None = None
+    metadata: Metadata | None = None
     version: Version = None
 
 
@@ -75,7 +83,7 @@ class ExplainRequest(PredictRequest):
 
 
 class BatchRequest(RequestBody):
-    bulk = ("rows", "references")
+    bulk = ("rows", "references", "metadata")
 
     rows: list[Any] = Field(
         description="Objects like `row`. A bad one is refused alone.",
@@ -84,13 +92,17 @@ class BatchRequest(RequestBody):
     references: list[Reference | None] | None = Field(
         None, fail_fast=True, description="One for each row."
     )
+    metadata: Metadata | Annotated[list[Metadata | None], Field(fail_fast=True)] | None = Field(
+        None, description="One object for all the rows, or a list with one for each."
+    )
     version: Version = None
 
     @model_validator(mode="after")
-    def _references_match_rows(self) -> Self:
-        if self.references is not None and len(self.references) != len(self.rows):
-            counts = f"{len(self.references)} references for {len(self.rows)} rows"
-            raise ValueError(f"there are {counts}; give one for each row, or null")
+    def _lists_match_rows(self) -> Self:
+        for name, items in (("references", self.references), ("metadata", self.metadata)):
+            if isinstance(items, list) and len(items) != len(self.rows):
+                counts = f"{len(items)} {name} for {len(self.rows)} rows"
+                raise ValueError(f"there are {counts}; give one for each row, or null")
         return self
 
 
@@ -261,6 +273,7 @@ class RecordedDecision(BaseModel):
     audit: Receipt
     row: dict[str, Any] | None
     reference: str | None
+    metadata: dict[str, Any] | None
     actor: str
     created_at: datetime
     overrides: list[Override] = Field(description="Oldest first.")

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from whytree.service.schemas.audit import Reference
 from whytree.service.schemas.common import example
-from whytree.service.schemas.decisions import EXAMPLE_ROW
+from whytree.service.schemas.decisions import EXAMPLE_ROW, Metadata
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
@@ -44,6 +44,7 @@ class RequestedOutput(BaseModel):
 
 class RequestParameters(BaseModel):
     reference: Reference | None = Field(None, description="For every row of the request.")
+    metadata: Metadata | None = None
 
 
 class InferenceRequest(BaseModel):
