@@ -89,8 +89,8 @@ def test_a_database_failure_is_logged_without_the_row_that_it_quotes(log):
 
 
 def test_a_bug_is_logged_with_its_place_but_not_the_row(api, log, monkeypatch):
-    def fail(draft, _count):
-        raise ValueError(draft.order.rows)
+    def fail(pending, _count):
+        raise ValueError(pending.request.rows)
 
     monkeypatch.setattr(PendingRecords, "decide", fail)
     response = Desk(api).post({"name": SECRET}, {"Connection": "close"})
@@ -104,9 +104,9 @@ def test_a_bug_is_logged_with_its_place_but_not_the_row(api, log, monkeypatch):
 def test_a_repeated_warning_is_written_once_in_a_while():
     def at(seconds, message):
         fields = {"levelno": logging.WARNING, "msg": message, "created": 100 + seconds}
-        return hush.filter(logging.makeLogRecord(fields))
+        return deduplicator.filter(logging.makeLogRecord(fields))
 
-    hush = Deduplicator()
+    deduplicator = Deduplicator()
     assert [at(0, "a"), at(1, "a"), at(2, "b"), at(11, "a")] == [True, False, True, True]
 
 

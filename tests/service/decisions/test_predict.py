@@ -145,7 +145,7 @@ def test_only_a_key_that_may_read_chooses_a_version(desk):
     refusal(desk.post(version=3), 404, "version_not_found")
 
 
-def test_the_shortcut_answers_as_the_route_in_openapi_does(desk, monkeypatch):
+def test_the_fast_path_answers_as_the_route_in_openapi_does(desk, monkeypatch):
     elsewhere = desk.api.key("predict", models=["other"])
     reader = desk.api.key("read")
     desk.decide(headers=retry("used"))
@@ -171,10 +171,10 @@ def test_the_shortcut_answers_as_the_route_in_openapi_does(desk, monkeypatch):
         ]
         return [(r.status_code, r.headers.get("idempotent-replayed"), r.json()) for r in made]
 
-    by_shortcut = responses()
+    by_fast_path = responses()
     monkeypatch.setattr(fast_path, "_PREDICT", re.compile("nothing"))
-    assert by_shortcut == responses()
-    statuses = [status for status, _, _ in by_shortcut]
+    assert by_fast_path == responses()
+    statuses = [status for status, _, _ in by_fast_path]
     assert statuses == [200, 200, 422, 422, 401, 401, 403, 403, *[422] * 5, 404, 422]
 
 

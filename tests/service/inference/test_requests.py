@@ -98,9 +98,9 @@ def test_a_prediction_keeps_its_type(api, model, datatype, prediction):
 def test_an_ensemble_decides_off_the_event_loop_and_gives_contributions(api, monkeypatch):
     threads, decide = set(), PendingRecords.decide
 
-    def decide_noting_the_thread(draft, count):
+    def decide_noting_the_thread(pending, count):
         threads.add(threading.current_thread().name.partition("_")[0])
-        decide(draft, count)
+        decide(pending, count)
 
     desk = Desk(api, fitted(loans(), algorithm="forest", n_estimators=3, pruning="auto"))
     rows = loans(9).drop("outcome")
@@ -171,7 +171,7 @@ def test_only_a_key_that_may_read_chooses_a_version(desk):
     error_of(desk.api.get("/v2/nothing"), 404, "not_found")
 
 
-def test_the_route_in_openapi_answers_as_the_shortcut_does(desk, monkeypatch):
+def test_the_route_in_openapi_answers_as_the_fast_path_does(desk, monkeypatch):
     first = outputs(infer(desk, columns(ROWS[:2]), retry("both")))
     monkeypatch.setattr(fast_path, "_INFER", re.compile("nothing"))
     assert outputs(infer(desk, columns(ROWS[:2]), retry("both"))) == first
