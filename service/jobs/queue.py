@@ -55,32 +55,32 @@ class JobQueue:
         self._db = db
         self._limits = limits
 
-    def submit(self, order: NewJob) -> Job:
+    def submit(self, new: NewJob) -> Job:
         with audit_log.change(self._db) as conn:
-            return self.submit_within(conn, order)
+            return self.submit_within(conn, new)
 
-    def submit_within(self, conn: Locked, order: NewJob) -> Job:
+    def submit_within(self, conn: Locked, new: NewJob) -> Job:
         """The job and its event commit with the caller's transaction."""
-        if earlier := self.earlier(conn, order.actor, order.model, order.retry):
+        if earlier := self.earlier(conn, new.actor, new.model, new.retry):
             return earlier
         self.require_room(conn)
         unset = dict.fromkeys(("stage", "version", "result", "error", "started_at", "finished_at"))
         columns: dict[str, Any] = {
             "id": new_id(),
-            "kind": order.kind,
-            "model": order.model,
+            "kind": new.kind,
+            "model": new.model,
             "status": "queued",
             "progress": 0.0,
             "attempts": 0,
-            "actor": order.actor,
+            "actor": new.actor,
             "created_at": now(),
-            "request": order.request,
+            "request": new.request,
         }
         job = Job(**columns, **unset)
-        retry_key, fingerprint = order.retry or (None, None)
+        retry_key, fingerprint = new.retry or (None, None)
         conn.execute(insert(jobs), columns | {"retry_key": retry_key, "fingerprint": fingerprint})
-        details = {"job_id": job.id, "kind": order.kind}
-        audit_log.append_event(conn, EventKind.JOB_SUBMITTED, order.actor, details, order.model)
+        details = {"job_id": job.id, "kind": new.kind}
+        audit_log.append_event(conn, EventKind.JOB_SUBMITTED, new.actor, details, new.model)
         return job
 
     def earlier(

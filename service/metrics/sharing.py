@@ -86,10 +86,10 @@ class ServerMeters:
             await asyncio.to_thread(self._publish, self._file)
 
     def _publish(self, file: Path) -> None:
-        draft = file.with_suffix(".draft")
+        temporary = file.with_suffix(".part")
         try:
             with self._writing:
-                draft.write_bytes(orjson.dumps(self._own.read()))
-                draft.replace(file)
+                temporary.write_bytes(orjson.dumps(self._own.read()))
+                temporary.replace(file)
         except OSError as error:
             logger.warning("The metrics of this process are out of date: %s", error)

@@ -72,7 +72,7 @@ def _derive(
         source=parent.source,
         library_version=LIBRARY_VERSION,
     )
-    draft = NewVersion.of(model, lineage, recipe, metrics, parent.notices)
+    new_version = NewVersion.of(model, lineage, recipe, metrics, parent.notices)
     with audit_log.change(db) as conn:
-        number = publish_once(conn, parent.model, draft)
+        number = publish_once(conn, parent.model, new_version)
         return listing.describe_version(conn, parent.model, number)

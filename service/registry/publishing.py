@@ -79,37 +79,37 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
     )
 
 
-def publish(conn: Locked, name: str, draft: NewVersion) -> int:
+def publish(conn: Locked, name: str, new: NewVersion) -> int:
     """Store the next version of a model. Its first creates the model, and goes live."""
     number = _next_number(conn, name)
-    author = draft.lineage.author
-    facts = {"hash": draft.hash, "digest": draft.digest, **draft.lineage.model_dump()}
-    description = description_digest(*map(orjson.dumps, draft.description.values()))
+    author = new.lineage.author
+    facts = {"hash": new.hash, "digest": new.digest, **new.lineage.model_dump()}
+    description = description_digest(*map(orjson.dumps, new.description.values()))
     details = {**facts, "description_digest": description}
     event = audit_log.append_event(conn, EventKind.VERSION_CREATED, author, details, name, number)
     key = {"model": name, "version": number}
     conn.execute(
         insert(versions),
-        {**key, "seq": event.seq, "created_at": event.at, **facts, **draft.description},
+        {**key, "seq": event.seq, "created_at": event.at, **facts, **new.description},
     )
-    for position, start in enumerate(range(0, len(draft.content), CHUNK_BYTES)):
-        content = draft.content[start : start + CHUNK_BYTES]
+    for position, start in enumerate(range(0, len(new.content), CHUNK_BYTES)):
+        content = new.content[start : start + CHUNK_BYTES]
         conn.execute(insert(version_chunks), {**key, "position": position, "content": content})
-    if draft.lineage.parent and draft.lineage.origin in ("pruning", "policy"):
-        baselines.inherit(conn, name, draft.lineage.parent, number)
+    if new.lineage.parent and new.lineage.origin in ("pruning", "policy"):
+        baselines.inherit(conn, name, new.lineage.parent, number)
     if number == 1:
         aliases.move(conn, name, store.LIVE, number, "first_version", author)
     return number
 
 
-def publish_once(conn: Locked, name: str, draft: NewVersion) -> int:
+def publish_once(conn: Locked, name: str, new: NewVersion) -> int:
     """For a version that no job makes: a repeated request gets the one that it made before."""
-    lineage = draft.lineage.model_dump(include={"origin", "parent", "author", "source"})
-    alike = select(versions).filter_by(model=name, digest=draft.digest, **lineage)
+    lineage = new.lineage.model_dump(include={"origin", "parent", "author", "source"})
+    alike = select(versions).filter_by(model=name, digest=new.digest, **lineage)
     for earlier in conn.execute(alike.order_by(versions.c.version)).all():
-        if earlier.recipe == draft.description["recipe"]:
+        if earlier.recipe == new.description["recipe"]:
             return int(earlier.version)
-    return publish(conn, name, draft)
+    return publish(conn, name, new)
 
 
 def withdraw(conn: Locked, name: str, ref: str, actor: str) -> None:

@@ -42,8 +42,8 @@ def publish_model(db, model=None, name="credit"):
     )
     task = "classification" if model.classes else "regression"
     report = Report(task=task, method="none", description="", rows=0, importances={}, notices=[])
-    draft = NewVersion.of(
+    new_version = NewVersion.of(
         model, lineage, Recipe(target=model.target, policy=model.policy), report, []
     )
     with audit_log.change(db) as conn:
-        return publish(conn, name, draft)
+        return publish(conn, name, new_version)
