@@ -38,7 +38,7 @@ class Run:
         self.limits = limits
         self.job = job
         self.model = job.model or ""
-        self._worker_id = worker_id
+        self.worker_id = worker_id
         self._reported_at = time.monotonic()
 
     def stage(self, name: str, start: float, end: float) -> Callable[[float], None]:
@@ -57,7 +57,7 @@ class Run:
     def _report(self, stage: str, progress: float) -> None:
         ours = update(jobs).where(
             jobs.c.id == self.job.id,
-            jobs.c.worker == self._worker_id,
+            jobs.c.worker == self.worker_id,
             jobs.c.status.in_(UNFINISHED),
         )
         # Training needs no database, so it carries on through an outage.

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from polars.exceptions import PanicException
-from sqlalchemy import select, update
+from sqlalchemy import Connection, select, update
 
 from whytree.core.errors import WhytreeError
 from whytree.service.compliance.verification import verify_database
@@ -64,9 +64,8 @@ def run_job(db: Database, limits: Limits, job_id: str, worker_id: str) -> None:
 def _claim(db: Database, job_id: str, worker_id: str) -> Job | None:
     with audit_log.change(db) as conn:
         job = store.find_job(conn, job_id)
-        holder = conn.scalar(select(jobs.c.worker).filter_by(id=job_id))
-        is_ours = (job.status, holder) == ("running", worker_id)  # from before an outage
-        if job.status != "queued" and not is_ours:
+        # It may be ours already, from before an outage.
+        if job.status != "queued" and not _holds(conn, job_id, worker_id):
             return None
         if job.attempts >= MOST_ATTEMPTS:
             store.end(conn, job, "failed", job.actor, error=problem_document(_given_up()))
@@ -78,6 +77,11 @@ def _claim(db: Database, job_id: str, worker_id: str) -> Job | None:
             .values(started_at=job.started_at or now())
         )
         return job
+
+
+def _holds(conn: Connection, job_id: str, worker_id: str) -> bool:
+    held = select(jobs.c.id).filter_by(id=job_id, status="running", worker=worker_id)
+    return conn.scalar(held) is not None
 
 
 def _attempt(run: Run) -> None:
@@ -98,8 +102,9 @@ def _succeed(run: Run, finish: Finish) -> None:
 
 
 def _fail(run: Run, error: dict[str, Any]) -> None:
+    """Unless the worker has lost the job: the cause may be its own, such as too little memory."""
     with audit_log.change(run.db) as conn:
-        if store.find_job(conn, run.job.id).status in UNFINISHED:
+        if _holds(conn, run.job.id, run.worker_id):
             store.end(conn, run.job, "failed", run.job.actor, error=error)
 
 

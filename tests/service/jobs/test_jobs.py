@@ -98,6 +98,19 @@ def test_a_job_that_two_workers_run_makes_one_version(api, name, monkeypatch):
     assert body_of(api.get(f"/v1/models/{name}"))["latest_version"] == 1
 
 
+def test_a_worker_that_lost_a_job_cannot_fail_it(api, name, monkeypatch):
+    submitted = submit(api, name)
+
+    def given_up_for_dead():
+        leases.retire(api.service.db, "starved")
+        raise MemoryError
+
+    before_stage(monkeypatch, "learn", given_up_for_dead)
+    runner.run_job(api.service.db, Limits(), submitted.json()["id"], "starved")
+    assert look(api, submitted)["status"] == "queued"
+    assert api.finish(submitted)["version"] == 1
+
+
 def test_a_bug_fails_the_job_and_keeps_rows_out_of_the_log(api, name, monkeypatch, caplog):
     before_stage(monkeypatch, "learn", lambda: int(REQUEST["rows"][0]["region"] * 2))
     job = api.finish(submit(api, name))
