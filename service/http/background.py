@@ -78,7 +78,9 @@ class Background:
         control, theirs = socket.socketpair()
         with theirs:
             arguments, niceness = (self._settings, theirs.fileno()), self._settings.worker_niceness
-            process = child_process.start(MAIN, arguments, niceness, pass_fds=[theirs.fileno()])
+            process = child_process.start(
+                MAIN, arguments, niceness, is_lasting=True, pass_fds=[theirs.fileno()]
+            )
         return process, control
 
 

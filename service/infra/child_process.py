@@ -15,21 +15,29 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",  # unused, and each thread would reserve memory
-    # glibc would hand each large buffer back to the system, which doubles the time to read a file.
+ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # unused, and each thread would reserve memory
+# glibc would hand each large buffer back to the system, which doubles the time to read a file.
+KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 
 
 def start(
-    function: str, arguments: tuple[Any, ...], niceness: int, **options: Any
+    function: str,
+    arguments: tuple[Any, ...],
+    niceness: int,
+    is_lasting: bool = False,
+    **options: Any,
 ) -> subprocess.Popen[bytes]:
-    """`function` is `module:name`, and `options` go to `Popen`."""
+    """`function` is `module:name`, and `options` go to `Popen`.
+
+    Only a process that lasts gives freed memory back to the system.
+    """
+    allocator: dict[str, str] = {} if is_lasting else KEEP_FREED_MEMORY
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, function, str(niceness)],
-        env=os.environ | ENVIRONMENT,
+        env=os.environ | ENVIRONMENT | allocator,
         stdin=subprocess.PIPE,
         **options,
     )

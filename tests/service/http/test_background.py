@@ -57,7 +57,8 @@ def test_a_large_batch_is_decided_there_recorded_once_and_counted(server):
     body = json.dumps({"rows": ROWS}).encode()
     first = api.post(batch, content=body, headers=retry("large"))
     again = api.post(batch, content=iter([body[:9], body[9:]]), headers=retry("large"))
-    assert len(background_of(server)) == 1
+    (process,) = background_of(server)
+    assert b"MALLOC_TRIM_THRESHOLD_" not in Path(f"/proc/{process}/environ").read_bytes()
     assert body_of(first) == body_of(again)
     assert again.headers["idempotent-replayed"] == "true"
     assert [r["path"] for r in first.json()["results"]] == [r["path"] for r in light] * 150
