@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
-TABLE_HELP = "CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not."
+TABLE_HELP = "CSV, xlsx, Parquet, JSON, JSON Lines, ARFF, Stata, SAS or SPSS, gzipped or not."
 TableFile = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help=TABLE_HELP)]
 VersionRef = Annotated[str, typer.Option("--version", help="A number or an alias.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -96,13 +96,13 @@ def with_reader(
     date_order: Annotated[str | None, _of_file("dmy, mdy or ymd.")] = None,
     missing: Annotated[list[str] | None, _of_file("One more word for no value.")] = None,
     labels: Annotated[str | None, _of_file("merge labels that look alike, or keep exact.")] = None,
-    header_line: Annotated[int | None, _of_file("The line that names the columns.")] = None,
+    header_line: Annotated[int | None, _of_file("The line of the names, or 0 if none.")] = None,
     skip_lines: Annotated[list[int] | None, _of_file("A line to leave out.")] = None,
     keep_lines: Annotated[list[int] | None, _of_file("A line that only looks odd.")] = None,
-    separator: Annotated[str | None, _of_file("One character, or tab.")] = None,
+    separator: Annotated[str | None, _of_file("One character, tab or space.")] = None,
     encoding: Annotated[str | None, _of_file("Such as cp1250.")] = None,
     sheet: Annotated[str | None, _of_file("A workbook's sheet.")] = None,
-    format: Annotated[str | None, _of_file("csv, xlsx, parquet, json or jsonl.")] = None,
+    format: Annotated[str | None, _of_file("Such as csv, xlsx, json or spss.")] = None,
 ) -> "ReadOptions":
     given = {name: value for name, value in locals().items() if value is not None}
 

@@ -47,7 +47,7 @@ router = APIRouter(prefix="/v1/datasets", tags=["datasets"], lifespan=lifespan)
 async def upload_dataset(
     request: Request, query: Annotated[UploadQuery, Query()], caller: Trainer, service: ServiceDep
 ) -> Dataset:
-    """Store a table: CSV or TSV (gzipped too), xlsx, Parquet, JSON or JSON Lines.
+    """Store a table: CSV, xlsx, Parquet, JSON, JSON Lines, ARFF, Stata, SAS or SPSS.
 
     The answer shows how each column was understood. A file that could be read in two ways is
     refused, with the option that settles it.

@@ -9,7 +9,9 @@ from whytree.core.notices import Notice
 from whytree.service.schemas.common import LARGEST_INTEGER, Label
 
 Kind = Literal["number", "category", "boolean", "date"]
-FileFormat = Literal["csv", "xlsx", "parquet", "json", "jsonl"]
+FileFormat = Literal[
+    "csv", "xlsx", "parquet", "json", "jsonl", "arff", "stata", "sas", "xport", "spss"
+]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
 LineNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
@@ -45,10 +47,12 @@ class FileOptions(BaseModel):
     format: FileFormat | None = Field(None, description="`csv` stands for any delimited text.")
     encoding: Label | None = Field(None, description="Such as `utf-8`, `cp1250` or `shift_jis`.")
     separator: str | None = Field(
-        None, pattern=r"^([\t !#-~]|tab)$", description="One character, or `tab`."
+        None, pattern=r"^([\t !#-~]|tab|space)$", description="One character, `tab` or `space`."
     )
     sheet: Label | None = Field(None, description="The name of a workbook's sheet.")
-    header_line: LineNumber | None = Field(None, description="The line that names the columns.")
+    header_line: int | None = Field(
+        None, ge=0, le=LARGEST_INTEGER, description="The line that names the columns, or 0 if none."
+    )
     skip_lines: list[LineNumber] = Field([], description="Lines to leave out, such as totals.")
     keep_lines: list[LineNumber] = Field(
         [], description="Lines that look like totals or units but are data."

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 from zlib import error as ZlibError
@@ -21,15 +20,16 @@ from whytree.service.schemas.datasets import FileFormat
 
 GZIP = b"\x1f\x8b"
 SIGNATURES: dict[bytes, FileFormat] = {
-    b"PAR1": "parquet",
-    b"PK\x03\x04": "xlsx",
-    b"\xd0\xcf\x11\xe0": "xlsx",  # the older workbook format, which the same library reads
+    rb"PAR1": "parquet",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "xlsx",  # one library reads the older workbooks too
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "stata",
+    rb"\x00{12}\xc2\xea\x81\x60": "sas",
+    rb"HEADER RECORD\*{7}LIB": "xport",
+    rb"\$FL[23]": "spss",
 }
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
-
-SAMPLE_BYTES = 64 << 10
-# A few accented letters cannot tell one code page from another, so only one is offered.
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+ARFF_START = re.compile(r"(?:\s*+%.*+)*+\s*@relation\s", re.IGNORECASE)
+DETECTED_BYTES = 16 * MIB
 
 
 def size_of(file: IO[bytes]) -> int:
@@ -38,20 +38,22 @@ def size_of(file: IO[bytes]) -> int:
 
 def _first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
-    return file.read(4)
+    return file.read(32)
 
 
 def binary_format(file: IO[bytes]) -> FileFormat | None:
-    return SIGNATURES.get(_first_bytes(file))
+    start = _first_bytes(file)
+    return next((name for mark, name in SIGNATURES.items() if re.match(mark, start)), None)
 
 
 def can_expand(file: IO[bytes]) -> bool:
-    return _first_bytes(file).startswith((GZIP, *SIGNATURES))
+    return _first_bytes(file).startswith(GZIP) or binary_format(file) is not None
 
 
 def text_format(text: IO[str]) -> FileFormat:
     text.seek(0)
-    return "json" if JSON_START.match(text.read(1000)) else "csv"
+    head = text.read(MIB // 4)
+    return "json" if JSON_START.match(head) else "arff" if ARFF_START.match(head) else "csv"
 
 
 @contextmanager
@@ -74,7 +76,19 @@ def decompressed(file: IO[bytes], limits: Limits) -> Iterator[IO[bytes]]:
 @contextmanager
 def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Iterator[IO[str]]:
     """The file as text, with every kind of line end as a newline."""
-    encoding = declared or _detect_encoding(file, notices)
+    file.seek(0)
+    encoding = (
+        declared
+        or chardet.detect(file.read(DETECTED_BYTES + 1), max_bytes=DETECTED_BYTES)["encoding"]
+    )
+    if encoding is None:
+        raise _not_text("text")
+    if not (declared or encoding.lower().startswith(("utf", "ascii"))):
+        message = (
+            f"The text is not Unicode, and was read as {encoding}. "
+            "If letters look wrong, give its `encoding`, such as cp1252, cp1250 or gbk."
+        )
+        notices.append(Notice(code="encoding", message=message))
     file.seek(0)
     try:
         is_utf8 = encoding.lower() in ("utf-8", "utf8")
@@ -86,11 +100,7 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
         with with_encoding_hint(notices):
             yield text
     except UnicodeError:
-        message = (
-            f"The file is not {encoding} text throughout. If it is text, save it as UTF-8 or give "
-            "its `encoding`. Other formats that can be read are xlsx, Parquet and gzip."
-        )
-        raise DataError(message, "bad_encoding") from None
+        raise _not_text(f"{encoding} text throughout") from None
     finally:
         text.detach()
 
@@ -107,20 +117,12 @@ def with_encoding_hint(notices: Iterable[Notice]) -> Iterator[None]:
         raise DataError(f"{error.message} {guesses[0]}", error.code, error.feature) from None
 
 
-def _detect_encoding(file: IO[bytes], notices: list[Notice]) -> str:
-    file.seek(0)
-    head = file.read(SAMPLE_BYTES)
-    file.seek(0)
-    chunks = iter(partial(file.read, SAMPLE_BYTES), b"")
-    sample = next((chunk + file.read(4) for chunk in chunks if not chunk.isascii()), head)
-    encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
-    if not encoding.lower().startswith(("utf", "ascii")):
-        message = (
-            f"The text is not Unicode, and was read as {encoding}, the code page of Western "
-            "Europe. For any other, give its `encoding`, such as cp1250, cp1251 or gbk."
-        )
-        notices.append(Notice(code="encoding", message=message))
-    return encoding
+def _not_text(what: str) -> DataError:
+    message = (
+        f"The file is not {what}. If it is text, give its `encoding`, such as utf-8 or cp1252. "
+        "The other formats that can be read are xlsx, Parquet, Stata, SAS, SPSS and gzip."
+    )
+    return DataError(message, "bad_encoding")
 
 
 def unreadable(what: str, cause: BaseException) -> DataError:

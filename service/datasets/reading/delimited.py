@@ -17,7 +17,14 @@ import polars as pl
 
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import numbers
-from whytree.service.datasets.reading.dialect import Layout, lines_of, parse_rows, read_line
+from whytree.service.datasets.reading.dialect import (
+    Layout,
+    comment_notice,
+    is_comment,
+    lines_of,
+    parse_rows,
+    read_line,
+)
 from whytree.service.datasets.reading.header import Row
 from whytree.service.datasets.reading.missing import report_missing_words
 from whytree.service.datasets.reading.raw_table import RawTable, check_shape, is_blank, no_rows
@@ -42,8 +49,9 @@ def read_delimited(
         for name in layout.names
     }
     native: dict[str, pl.DataType] = {}
-    lines = pl.Series(dtype=pl.Int64)
+    lines, notices = pl.Series(dtype=pl.Int64), layout.notices
     for chunk in _read_chunks(text, layout, options.skip_lines, native):
+        notices = max(notices, chunk.notices, key=len)
         check_shape(lines.append(chunk.lines).len(), 0, limits)
         for cells in chunk.frame if chunk.frame.height else ():
             columns[cells.name].add(cells)
@@ -57,7 +65,7 @@ def read_delimited(
         chunks = _read_chunks(text, layout, options.skip_lines, {})
         whole |= pl.concat([chunk.frame[to_reread] for chunk in chunks]).to_dict()
 
-    raw = _raw_table(pl.DataFrame(whole), lines, layout)
+    raw = replace(_raw_table(pl.DataFrame(whole), lines, layout), notices=list(notices))
     for name, column in columns.items():
         if column.mark and raw.frame[name].dtype == pl.Float64:
             raw.decimal_marks.add(column.mark)
@@ -215,9 +223,11 @@ def _parse_with_csv(
     end = line + content.count("\n") + (not content.endswith("\n"))
     if not (keep_blank or content.strip()):
         return _from_rows([], layout), end
-    rows, empty_lines, blank = [], [], [""] * len(layout.names)
+    rows, empty_lines, comments, blank = [], [], [], [""] * len(layout.names)
     for row, after in parse_rows(chain(io.StringIO(content), lines_of(rest)), layout.dialect, line):
-        if any(map(str.strip, row.cells)) and row.line not in skipped:
+        if is_comment(row) and not _fits(row, layout):
+            comments.append(row.line)
+        elif any(map(str.strip, row.cells)) and row.line not in skipped:
             rows.append(_padded(row, layout))
         elif keep_blank:
             rows.append(Row(row.line, blank))
@@ -225,7 +235,10 @@ def _parse_with_csv(
                 empty_lines.append(row.line)
         if after >= end:
             break
-    return replace(_from_rows(rows, layout), empty_lines=frozenset(empty_lines)), after
+    chunk = replace(_from_rows(rows, layout), empty_lines=frozenset(empty_lines))
+    if comments and all(notice.code != "comments_skipped" for notice in chunk.notices):
+        chunk.notices.append(comment_notice(comments[0]))
+    return chunk, after
 
 
 def _from_rows(rows: list[Row], layout: Layout) -> RawTable:
@@ -234,12 +247,17 @@ def _from_rows(rows: list[Row], layout: Layout) -> RawTable:
     return _raw_table(frame, pl.Series([row.line for row in rows], dtype=pl.Int64), layout)
 
 
+def _fits(row: Row, layout: Layout) -> bool:
+    """Whether the row has a field for each name, and only empty ones beyond them."""
+    fewest, most = sorted((len(layout.names), layout.header_fields))
+    return layout.named <= len(row.cells) <= most and row.width <= fewest
+
+
 def _padded(row: Row, layout: Layout) -> Row:
     fields, usual = len(row.cells), len(layout.names)
     if fields == usual <= layout.header_fields:
         return row
-    fits = layout.named <= fields <= max(usual, layout.header_fields)
-    if fits and row.width <= min(usual, layout.header_fields):
+    if _fits(row, layout):
         return Row(row.line, (row.cells + [""] * usual)[:usual])
     remedy = (
         f"Quote any value that holds a {layout.dialect.separator!r}, or give the right `separator`"

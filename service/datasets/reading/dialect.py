@@ -19,7 +19,9 @@ from whytree.service.schemas.datasets import ReadOptions
 
 SEPARATORS = "\t;|,"  # in a tie the comma loses, being the likeliest to be part of a value
 SEPARATOR_LINE = re.compile(r'"?sep=([\t !#-~])"?[,;\t]*\n', re.IGNORECASE)
-SINGLE_QUOTED = re.compile(r"'[^']*'[\t;|,] ?'")
+SEPARATOR_NAMES = {"tab": "\t", "space": " "}
+COMMENT = re.compile(r"#(?!\S*\d|[A-Z/]+[!?]?$)")  # but #1001 and #N/A are values
+QUOTE_SAMPLE = 256 << 10  # characters
 LONGEST_LINE = 4 * MIB
 NO_FIT = (-1,)
 
@@ -42,10 +44,12 @@ class Layout:
 
 
 class _Sample(NamedTuple):
-    """The first rows that are not blank, the line after each, and what stopped the reading."""
+    """The first rows that are neither blank nor comments, and what stopped the reading."""
 
+    dialect: Dialect
     rows: list[Row]
-    ends: list[int]
+    ends: dict[int, int]
+    """From the line on which a row or a comment starts to the line after it."""
     fault: DataError | None
 
 
@@ -85,31 +89,63 @@ def parse_rows(
         raise DataError(message, "bad_quoting") from None
 
 
+def is_comment(row: Row) -> bool:
+    return bool(row.cells and COMMENT.match(row.cells[0]))
+
+
+def comment_notice(line: int) -> Notice:
+    message = f"Line {line} was left out as a comment. So was any other like it."
+    return Notice(code="comments_skipped", message=message)
+
+
 def find_layout(text: IO[str], options: ReadOptions, limits: Limits) -> Layout:
-    text.seek(0)
-    first_line = read_line(text)
-    announced = SEPARATOR_LINE.fullmatch(first_line)
-    quote = "'" if SINGLE_QUOTED.match(first_line) else '"'
-    start = options.header_line or (2 if announced else 1)
-    declared = "\t" if options.separator == "tab" else options.separator
-    candidates = declared or (announced[1] if announced else SEPARATORS)
-    samples = {
-        mark: _sample(text, Dialect(mark, quote), start, options, limits) for mark in candidates
-    }
-    scores = {mark: _score(sample, options) for mark, sample in samples.items()}
-    separator = max(candidates, key=scores.__getitem__)
-    if scores[separator] == NO_FIT:
-        separator = candidates[-1]
-    rows, ends, fault = samples[separator]
+    dialect, rows, ends, fault = _best_sample(text, options, limits)
     if fault and len(rows) < 2:
         raise fault
+    names, first_row, notices = header.read_header(rows, options.header_line)
+    if min(ends) < rows[0].line:
+        notices.append(comment_notice(min(ends)))
+    fields, header_fields = _usual_fields(names, rows[first_row:]), len(names.cells)
+    if dialect.separator == " ":  # any line may end in spaces
+        fields, header_fields = names.width, names.width + 1
+        if not options.separator:
+            message = "Spaces were taken to part the columns. If they do not, give `separator`."
+            notices.append(Notice(code="separator", message=message))
+    columns = header.column_names((names.cells + [""] * fields)[:fields], notices)
+    first_line = ends[names.line] if names.line else rows[first_row].line
+    return Layout(dialect, columns, names.width, header_fields, first_line, notices)
 
-    at, notices = header.checked_header(rows, options.header_line)
-    names, below = rows[at], rows[at + 1 :]
-    fields = _usual_fields(names, below)
-    columns = header.column_names((names.cells + [""] * fields)[:fields])
-    dialect = Dialect(separator, quote)
-    return Layout(dialect, columns, names.width, len(names.cells), ends[at], notices)
+
+def _best_sample(text: IO[str], options: ReadOptions, limits: Limits) -> _Sample:
+    """The first rows, as split by the separator that explains them best."""
+    text.seek(0)
+    head = text.read(QUOTE_SAMPLE) + read_line(text)
+    announced = SEPARATOR_LINE.match(head)
+    start = options.header_line or (2 if announced else 1)
+
+    def sample(separator: str) -> _Sample:
+        return _sample(text, Dialect(separator, _quote(head, separator)), start, options, limits)
+
+    if declared := options.separator or (announced and announced[1]):
+        return sample(SEPARATOR_NAMES.get(declared, declared))
+    scored = [(_score(each, options), each) for each in map(sample, SEPARATORS)]
+    score, best = max(scored, key=lambda pair: pair[0])
+    if score != NO_FIT and score[1]:
+        return best
+    if _is_spaced_table(spaced := sample(" "), options):
+        return spaced
+    return scored[-1][1] if score == NO_FIT else best
+
+
+def _quote(head: str, separator: str) -> str:
+    """The single quote, if it encloses more fields than the double one and leaves none open."""
+    if "'" not in head:
+        return '"'
+    edge = f"[^{re.escape(separator)}\n]"
+    enclosed = "|".join(f"{q}(?:[^{q}]|{q}{q})*+({q})(?!{edge})" for q in "'\"")
+    fields = re.finditer(f"(?<!{edge}) {{0,9}}(?:{enclosed}|('))", head)
+    singles, doubles, left_open = map(Counter(f.lastindex for f in fields).__getitem__, (1, 2, 3))
+    return "'" if singles > doubles and not left_open else '"'
 
 
 def _sample(
@@ -117,19 +153,45 @@ def _sample(
 ) -> _Sample:
     text.seek(0)
     rows: list[Row] = []
-    ends: list[int] = []
+    ends: dict[int, int] = {}
+    fault = None
     lines = islice(lines_of(text), start - 1, start + 100 * HEAD_ROWS)
     try:
         for row, end in parse_rows(lines, dialect, start):
             check_shape(0, len(row.cells), limits)
             if row.filled and row.line not in options.skip_lines:
+                if len(rows) == 1 and is_comment(rows[0]) and is_comment(row):
+                    rows = rows if options.header_line else []  # only the last can be the header
                 rows.append(row)
-                ends.append(end)
+                ends[row.line] = end
             if len(rows) == HEAD_ROWS:
                 break
-    except DataError as fault:
-        return _Sample(rows, ends, fault)
-    return _Sample(rows, ends, None)
+    except DataError as error:
+        fault = error
+    return _Sample(dialect, _without_comments(rows, options.header_line), ends, fault)
+
+
+def _without_comments(rows: list[Row], header_line: int | None) -> list[Row]:
+    """A first row such as `#,name` stays if it fits the rows and they have no other header."""
+    plain = [row for row in rows[1:] if not is_comment(row)]
+    if not plain:
+        return rows
+    fits = plain[0].width <= rows[0].width <= len(plain[0].cells)
+    is_header = header_line is None and fits and not header.is_above_values(plain[0], plain[1:])
+    return [rows[0], *plain] if header_line or is_header or not is_comment(rows[0]) else plain
+
+
+def _is_spaced_table(sample: _Sample, options: ReadOptions) -> bool:
+    """Spaces are common within values, so they separate only where every row agrees."""
+    if sample.fault or len(sample.rows) < 2:
+        return False
+    rows = sample.rows[header.find_header(sample.rows, options.header_line) :]
+    if len(widths := {row.width for row in rows}) > 1:
+        return False
+    has_unit = len(rows) > 2 and len({row.cells[-1] for row in rows[1:]}) == 1  # as in "36 months"
+    return min(widths) > 2 or (
+        widths == {2} and bool(header.value_columns(rows[1:])) and not has_unit
+    )
 
 
 def _score(sample: _Sample, options: ReadOptions) -> tuple[float, ...]:

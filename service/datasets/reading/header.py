@@ -15,6 +15,7 @@ from whytree.service.datasets.reading.raw_table import listed, no_rows
 HEAD_ROWS = 100  # rows that are looked at to find the layout
 LONGEST_NAME = 500
 VALUE = re.compile(r"[-+($€£]*\d[\d.,:/ +T-]*([eE][-+]?\d+)?[%)Z]?")  # a number or a date, roughly
+PERIOD = re.compile(r"(19|20)\d\d([-/]\d.*)?|\d+[-/.]\d+[-/.]\d+")  # a year, a month or a day
 NAME = re.compile(r"\s*[^\W\d]")
 POLARS_SELECTOR = re.compile(r"\*|\^.*\$")  # polars would read such a name as a pattern
 INVISIBLE = re.compile("[\x00\u200b\ufeff]")
@@ -32,6 +33,16 @@ class Row(NamedTuple):
     def width(self) -> int:
         """The number of cells, without the empty ones at the end."""
         return max((at + 1 for at, cell in enumerate(self.cells) if cell.strip()), default=0)
+
+
+class Header(NamedTuple):
+    """What the first rows of a table say about its columns."""
+
+    names: Row
+    """Made up, if the table has none."""
+    first_row: int
+    """The place of the first row of data among those rows."""
+    notices: list[Notice]
 
 
 def is_value(cell: str) -> bool:
@@ -58,9 +69,11 @@ def find_header(rows: Sequence[Row], declared: int | None) -> int:
     """The header's place in `rows`, none of which is blank. Whatever is above it is a title."""
     if not rows:
         raise no_rows()
-    if declared is not None:
+    if declared:
         if rows[0].line != declared:
             raise DataError(f"`header_line` is {declared}, which has no names.", "bad_option")
+        return 0
+    if declared == 0:
         return 0
     if at := _after_preamble(rows):
         return at
@@ -69,10 +82,11 @@ def find_header(rows: Sequence[Row], declared: int | None) -> int:
     usual = sorted(reach)[len(rows) * 3 // 4]
     first_full = next(at for at, cells in enumerate(reach) if cells >= usual)
     candidate, titles = rows[first_full], rows[:first_full]
-    if 2 * sum(map(is_value, candidate.cells)) >= candidate.filled:
+    below, values = rows[first_full + 1 :], sum(map(is_value, candidate.cells))
+    if 2 * values >= candidate.filled and (values == candidate.filled or is_data(candidate, below)):
         return 0
     plainly_titles = all(row.filled == 1 or row.cells[0].startswith("#") for row in titles)
-    return first_full if plainly_titles or is_above_values(candidate, rows[first_full + 1 :]) else 0
+    return first_full if plainly_titles or is_above_values(candidate, below) else 0
 
 
 def _after_preamble(rows: Sequence[Row]) -> int | None:
@@ -88,61 +102,90 @@ def _after_preamble(rows: Sequence[Row]) -> int | None:
     return gaps[0] if is_words and no_data_above and is_above_values(row, below) else None
 
 
-def checked_header(rows: Sequence[Row], declared: int | None) -> tuple[int, list[Notice]]:
-    """`find_header`, with a notice if a title is left out. A first line of data is refused."""
+def read_header(rows: Sequence[Row], declared: int | None) -> Header:
+    """The names, with a notice for each guess that was made about them."""
     at = find_header(rows, declared)
-    header, below = rows[at], rows[at + 1 :]
-    if declared is None and (_has_values(header, below) or _has_labels(header, below)):
-        message = (
-            f"Line {header.line} looks like data, not like column names: {listed(header.cells)}. "
-            f"Add a line of names, or give `header_line={header.line}` if these are the names."
+    first, below = rows[at], rows[at + 1 :]
+    guesses = {}
+    if at:
+        guesses["title_skipped"] = (
+            f"The table begins on line {first.line}, and what is above was left out as a title. "
+            "If that is wrong, give `header_line`."
         )
-        raise DataError(message, "no_header")
-    message = (
-        f"The names are on line {header.line}, and what is above was left out as a title. "
-        "If that is wrong, give `header_line`."
+    if declared == 0 or (declared is None and is_data(first, below)):
+        guesses["no_header"] = (
+            f"Line {first.line} was read as data, so the columns are named column_1, column_2 and "
+            f"so on. If it holds the names, give `header_line={first.line}`."
+        )
+        first = _made_up_names(rows[at:])
+    else:
+        at += 1
+        if 2 * sum(map(is_value, first.cells)) > first.filled:
+            guesses["numeric_names"] = (
+                f"Line {first.line} was read as the names: {listed(first.cells)}. "
+                "If it is data, give `header_line=0`."
+            )
+    notices = [Notice(code=code, message=message) for code, message in guesses.items()]
+    return Header(first, at, notices if declared is None else [])
+
+
+def _made_up_names(rows: Sequence[Row]) -> Row:
+    ((fields, _),) = Counter(len(row.cells) for row in rows).most_common(1)
+    width = max(row.width for row in rows if len(row.cells) == fields)
+    return Row(0, [f"column_{at + 1}" if at < width else "" for at in range(fields)])
+
+
+def is_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether `row` is like the rows below it, and so does not name their columns."""
+    cells = {at: cell.strip() for at, cell in enumerate(row.cells) if cell.strip()}
+    others = [other.cells for other in below if other.cells != row.cells]  # repeated headers aside
+    columns = {at: {other[at].strip() for other in others if at < len(other)} for at in cells}
+    valued = sorted(
+        at for at in value_columns(below) & set(cells) if cells[at].lower() not in WORDS
     )
-    return at, [Notice(code="title_skipped", message=message)] if at else []
-
-
-def _has_values(header: Row, below: Sequence[Row]) -> bool:
-    """Whether the header has numbers or dates above such columns, other than 0, 1, 2 or years."""
-    above = [header.cells[at].strip() for at in sorted(value_columns(below)) if at < header.width]
-    if not above or not all(map(is_value, above)):
+    if not valued:
+        return 2 * sum(cells[at] in columns[at] for at in cells) > max(len(cells), 2)
+    above, under = [cells[at] for at in valued], [cell for at in valued for cell in columns[at]]
+    if not all(map(is_value, above)):
         return False
-    counts_up = all(a.isdecimal() and b.isdecimal() and _is_next(a, b) for a, b in pairwise(above))
-    return len(above) == 1 or not counts_up
+    if all(map(PERIOD.fullmatch, above)) and 4 * sum(map(_is_period, under)) < len(under):
+        return False
+    if len(above) == 1 or not all(map(_is_next, pairwise(above))):
+        return True
+    # Numbers that count up are names, unless they could be a row of small whole numbers.
+    could_be_row = above[0] != "0" and len(above[0]) < 4 and all(map(str.isdecimal, under))
+    return could_be_row and len(above) == len(cells) < 5
 
 
-def _has_labels(header: Row, below: Sequence[Row]) -> bool:
-    """Whether every name also occurs as a value in its column, repeated headers aside."""
-    others = [row.cells for row in below if row.cells != header.cells]
-    return header.width > 1 and all(
-        not is_value(name) and any(cells[at : at + 1] == [name] for cells in others)
-        for at, name in enumerate(header.cells[: header.width])
-    )
+def _is_period(cell: str) -> bool:
+    return PERIOD.fullmatch(cell) is not None
 
 
-def _is_next(first: str, second: str) -> bool:
-    return float(second) == float(first) + 1
+def _is_next(pair: tuple[str, str]) -> bool:
+    return all(map(str.isdecimal, pair)) and float(pair[1]) == float(pair[0]) + 1
 
 
 def tidy_name(name: str) -> str:
     return " ".join(normalized("NFC", INVISIBLE.sub("", name)).split())
 
 
-def column_names(cells: Sequence[str]) -> list[str]:
+def column_names(cells: Sequence[str], notices: list[Notice]) -> list[str]:
     """Unique names. A column that has none gets a stand-in, which `is_unnamed` recognises."""
     names = [tidy_name(cell) or f" {position}" for position, cell in enumerate(cells, 1)]
-    for name, count in Counter(names).items():
-        if count > 1:
-            message = f"{count} columns are named {quoted(name)}. Give each its own name."
-            raise DataError(message, "duplicate_column", name[:LONGEST_NAME])
+    taken, uses = set(names), Counter[str]()
+    for at, name in enumerate(names):
         if len(name) > LONGEST_NAME or min(name) < " " or POLARS_SELECTOR.fullmatch(name):
             message = (
                 f"{quoted(name)} cannot be a column's name. Rename it, if this file is a table."
             )
             raise DataError(message, "bad_column_name")
+        uses[name] += 1
+        if uses[name] > 1:
+            while f"{name}_{uses[name]}" in taken:
+                uses[name] += 1
+            names[at] = f"{name}_{uses[name]}"
+            message = f"Column {at + 1} repeats the name {quoted(name)}, and was given this one."
+            notices.append(Notice(code="duplicate_name", feature=names[at], message=message))
     return names
 
 

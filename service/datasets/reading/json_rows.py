@@ -9,7 +9,9 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from whytree.core.data.features import quoted
+from whytree.core.data.nested import flatten
 from whytree.core.errors import DataError
+from whytree.core.notices import Notice
 from whytree.service.datasets.reading import header, raw_table
 from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.datasets.reading.raw_table import RawTable
@@ -103,22 +105,34 @@ def read_objects(
         if not isinstance(members, dict):
             message = f'{place.title()} {line} is not an object such as {{"age": 31}}.'
             raise DataError(message, "not_a_table")
+        if dict in map(type, members.values()):
+            members = _flattened(members, f"{place.title()} {line}")
         if keep_blank or any(value is not None and value != "" for value in members.values()):
             columns.add(members, len(lines))
             lines.append(line)
     if not lines:
         raise raw_table.no_rows()
+    columns.drop_null_objects()
+    notices = columns.set_lists_aside(as_text=keep_blank)
     try:
-        names = header.column_names(list(columns.values))
+        names = header.column_names(list(columns.values), notices)
         padded = (cells + [None] * (len(lines) - len(cells)) for cells in columns.values.values())
         read = from_values(zip(names, padded, strict=True), lines, place)
     except UnicodeError:
         message = "The table holds half of a surrogate pair, which is no character. Remove it."
         raise DataError(message, "bad_encoding") from None
     read.decimal_marks.add(".")
+    read.notices += notices
     for key, name in columns.merged.items():
         read.notice("names_merged", name, f"The key {quoted(key)} was read as {quoted(name)}.")
     return read
+
+
+def _flattened(members: dict[str, Any], where: str) -> dict[str, Any]:
+    try:
+        return flatten(members)
+    except DataError as error:
+        raise DataError(f"{where}: {error.message}", error.code, error.feature) from None
 
 
 class _Columns:
@@ -144,6 +158,27 @@ class _Columns:
         self._cells_given += len(members)
         if row % 100 == 0 or row >= self._limits.rows:
             self._check_size(row + 1)
+
+    def drop_null_objects(self) -> None:
+        """Where other rows have `car.age`, a null `car` is a missing object and not a column."""
+        names = list(self.values)
+        for name, cells in list(self.values.items()):
+            is_null = all(cell is None for cell in cells)
+            if is_null and any(other.startswith(f"{name}.") for other in names):
+                del self.values[name]
+
+    def set_lists_aside(self, as_text: bool) -> list[Notice]:
+        """A column that holds nothing but lists is no input. It is left out, or kept as text."""
+        notices = []
+        for name, cells in list(self.values.items()):
+            if list in (kinds := set(map(type, cells))) and kinds <= {list, type(None)}:
+                if as_text:
+                    self.values[name] = [None if c is None else json.dumps(c) for c in cells]
+                elif len(self.values) > 1:
+                    del self.values[name]
+                    message = f"{quoted(name)} holds lists, and was left out."
+                    notices.append(Notice(code="lists_skipped", message=message))
+        return notices
 
     def _open(self, key: str, members: dict[str, Any]) -> list[Any]:
         name = self._names.setdefault(header.name_key(key), key)

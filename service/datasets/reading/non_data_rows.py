@@ -1,4 +1,4 @@
-"""Rows of a report that are not data: units, totals, a footer, the header once more.
+"""Rows of a report that are not data: units, totals, a footer, a comment, the header once more.
 
 They are refused rather than dropped, because a real row can look the same.
 """
@@ -26,7 +26,10 @@ def check_text(raw: RawTable, options: ReadOptions) -> None:
     text = raw.frame.select(pl.col(pl.String))
     if not raw.is_report or text.width == 0 or raw.frame.height < 2:
         return
-    for row in _units(text, options):
+    has_a_value = any(cells[0] is not None for cells in raw.frame if cells.dtype != pl.String)
+    for row in _comments(raw) if raw.separator else ():
+        _refuse(raw, row, options, "comment_row", "a comment")
+    for row in () if has_a_value else _units(text, options):
         _refuse(raw, row, options, "units_row", "a row of units or a second header")
     for row in _repeated_headers(text) if text.width == raw.frame.width else ():
         _refuse(raw, row, options, "repeated_header", "the header again")
@@ -74,6 +77,15 @@ def _units(text: pl.DataFrame, options: ReadOptions) -> Iterator[int]:
     has_no_labels = first.filled == words.len()
     if words.len() >= (1 if has_no_labels else 2) and not words.str.contains(r"^\W*\d").any():
         yield 0
+
+
+def _comments(raw: RawTable) -> list[int]:
+    """Comments that happen to have as many fields as a row. The others were left out."""
+    first = raw.frame.to_series()
+    if first.dtype != pl.String or not first.str.starts_with("#").any():
+        return []
+    is_comment = first == "#" if raw.separator == " " else first.str.contains(r"^#+ +\pL")
+    return is_comment.arg_true().to_list() if 2 * is_comment.sum() <= first.len() else []
 
 
 def _repeated_headers(text: pl.DataFrame) -> list[int]:

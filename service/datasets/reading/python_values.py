@@ -32,7 +32,7 @@ def _column(name: str, values: Sequence[Any], lines: Sequence[int], place: str) 
         line = next(
             at for at, value in zip(lines, values, strict=True) if type(value) in (dict, list)
         )
-        message = f"Column {quoted(name)}, {place} {line}: a nested value. Give each part a column."
+        message = f"Column {quoted(name)}, {place} {line}: a list. Give each of its items a column."
         raise DataError(message, "nested_value", name)
     if kinds <= {str}:
         return pl.Series(name, values, pl.String)

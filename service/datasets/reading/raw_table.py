@@ -10,7 +10,7 @@ from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 from whytree.service.infra.limits import MIB, Limits
-from whytree.service.schemas.datasets import DecimalMark
+from whytree.service.schemas.datasets import DecimalMark, Kind
 
 FREE_EXPANSION = 128 * MIB  # up to here, a file may expand by any ratio
 CELL_BYTES = 4  # the size counted for each cell, as compression can make a cell take none
@@ -40,6 +40,8 @@ class RawTable:
     separator: str | None = None
     stored: dict[str, Stored] = field(default_factory=dict)
     """For a column of text, the spellings that the source held as real numbers or dates."""
+    types: dict[str, Kind] = field(default_factory=dict)
+    """The types that the source declares for columns of text. An option overrides them."""
     is_report: bool = False
     """Whether the format is one that people add titles and totals to: delimited text or a sheet."""
     empty_lines: frozenset[int] = frozenset()

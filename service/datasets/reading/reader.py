@@ -1,6 +1,6 @@
 """The entry points: from a file or from rows, through a `RawTable`, to a typed table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import decoding, header, labels, non_data_rows
+from whytree.service.datasets.reading.arff_file import read_arff
 from whytree.service.datasets.reading.column_parser import parse_columns
 from whytree.service.datasets.reading.delimited import read_delimited, read_delimited_chunks
 from whytree.service.datasets.reading.dialect import find_layout
@@ -19,6 +20,7 @@ from whytree.service.datasets.reading.json_rows import read_json, read_json_chun
 from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.parquet import from_frame, read_parquet, read_parquet_chunks
 from whytree.service.datasets.reading.raw_table import RawTable, check_shape, is_blank, no_rows
+from whytree.service.datasets.reading.stat_files import READERS, read_stat_file
 from whytree.service.datasets.reading.workbook import read_workbook
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import Kind, ReadOptions
@@ -117,15 +119,24 @@ def _read_format(
     file: IO[bytes], options: ReadOptions, limits: Limits, known: Kinds | None, rows: int | None
 ) -> Iterator[RawTable]:
     file_format = options.format or decoding.binary_format(file)
+    types = {**(known or {}), **options.types}
     if file_format == "parquet":  # its rows take far less memory than rows of JSON
-        yield from read_parquet_chunks(file, 5 * rows) if rows else [read_parquet(file, limits)]
+        yield from (
+            read_parquet_chunks(file, 5 * rows) if rows else [read_parquet(file, limits, types)]
+        )
         return
     if file_format == "xlsx":
         yield read_workbook(file, options, limits, verbatim=bool(rows))
         return
+    if file_format and file_format in READERS:
+        yield read_stat_file(file, file_format, options.encoding, types, limits)
+        return
     notices: list[Notice] = []
     with decoding.decoded(file, options.encoding, notices) as text:
-        if (file_format or decoding.text_format(text)) != "csv":
+        file_format = file_format or decoding.text_format(text)
+        if file_format == "arff":
+            tables: Iterable[RawTable] = read_arff(text, limits, rows)
+        elif file_format != "csv":
             tables = read_json_chunks(text, limits, rows) if rows else [read_json(text, limits)]
         elif rows:
             tables = read_delimited_chunks(text, find_layout(text, options, limits), options)
@@ -144,6 +155,7 @@ def _read_format(
 def _table(raw: RawTable, options: ReadOptions, limits: Limits, known: Kinds | None) -> ParsedTable:
     _name_unnamed_columns(raw)
     options = _declared(options, raw.frame.columns, known)
+    options = options.model_copy(update={"types": raw.types | options.types})
     non_data_rows.check_text(raw, options)
     frame = parse_columns(raw, options, limits)
     non_data_rows.check_sums(raw, frame, options)

@@ -1,12 +1,16 @@
 """Excel workbooks. A cell's stored value is read, not the way in which it is displayed."""
 
+import posixpath
+import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
+from xml.etree import ElementTree
+from zlib import error as ZlibError
 
 import polars as pl
 from python_calamine import (
@@ -27,6 +31,10 @@ from whytree.service.datasets.reading.decoding import size_of, unreadable
 from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import ReadOptions
+
+FORMULA = re.compile(  # a cell's column, its row, its type, and the result that it has stored
+    rb'<c r="([A-Z]+)(\d+)"([^<>]*)>\s*<f\b[^<>]*(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?'
+)
 
 
 def read_workbook(
@@ -51,13 +59,17 @@ def read_workbook(
     rows = _rows(sheet, options, size, limits)
     head = list(islice(rows, header.HEAD_ROWS))
     written = [header.Row(line, list(map(text_of, cells))) for line, cells in head]
-    at, title_notices = header.checked_header(written, options.header_line)
-    names = header.column_names(written[at].cells)
-    body = dict(chain(head[at + 1 :], rows))
+    found = header.read_header(written, options.header_line)
+    names = header.column_names(found.names.cells, found.notices)
+    body = dict(chain(head[found.first_row :], rows))
     if not body:
         raise raw_table.no_rows()
+    _check_formulas(file, sheet.name, body)
     if verbatim:
-        lines, blank = range(written[at].line + 1, max(body) + 1), [""] * len(names)
+        lines, blank = (
+            range(found.names.line + 1 if found.names.line else min(body), max(body) + 1),
+            [""] * len(names),
+        )
         body = {line: body.get(line, blank) for line in lines if line not in options.skip_lines}
     columns = (
         (name, [None if row[position] == "" else row[position] for row in body.values()])
@@ -69,7 +81,7 @@ def read_workbook(
             dates.narrowed(cells) if cells.dtype == pl.Datetime else numbers.narrowed(cells)
             for cells in read.frame
         )
-    read.is_report, read.notices = True, notices + title_notices
+    read.is_report, read.notices = True, notices + found.notices
     return read
 
 
@@ -81,6 +93,50 @@ def _check_archive(file: IO[bytes], size: int, limits: Limits) -> None:
                 "This is a zip archive, not a workbook. Send the file inside it, or gzip that."
             )
             raise DataError(message, "unreadable_file")
+
+
+def _check_formulas(file: IO[bytes], sheet: str, lines: Container[int]) -> None:
+    """Refuse a column in which no formula has a result.
+
+    A program that writes formulas cannot calculate them. It stores nothing, or it stores 0 and asks
+    the spreadsheet to calculate on loading.
+    """
+    try:
+        with zipfile.ZipFile(file) as parts:
+            book = parts.read("xl/workbook.xml")
+            cells = parts.read(_part_name(book, parts.read("xl/_rels/workbook.xml.rels"), sheet))
+    except (
+        zipfile.BadZipFile,
+        KeyError,
+    ):  # one of the other formats, which only spreadsheets write
+        return
+    except (ElementTree.ParseError, ZlibError) as error:
+        raise unreadable("workbook", error) from None
+    awaits_loading = re.search(rb'fullCalcOnLoad="(1|true)"', book)
+    first_lines: dict[bytes, int] = {}
+    calculated = set()
+    for formula in FORMULA.finditer(cells) if b"<f" in cells else ():
+        column, line, attributes, result = formula.groups(b"")
+        if int(line) in lines:
+            first_lines.setdefault(column, int(line))
+            is_stored = result or b't="str"' in attributes
+            if result not in (b"", b"0") if awaits_loading else is_stored:
+                calculated.add(column)
+    for column, first in first_lines.items():
+        if column not in calculated:
+            message = (
+                f"The formula in {column.decode()}{first} was never calculated, so the workbook "
+                "does not hold its result. Open it in a spreadsheet, recalculate, and save it."
+            )
+            raise DataError(message, "uncalculated_formula")
+
+
+def _part_name(book: bytes, relations: bytes, sheet: str) -> str:
+    """Where a sheet is in the archive."""
+    targets = {r.get("Id"): r.get("Target", "") for r in ElementTree.fromstring(relations)}
+    sheets = {s.get("name"): s.attrib for s in ElementTree.fromstring(book).iterfind(".//{*}sheet")}
+    relation = next((value for key, value in sheets[sheet].items() if key.endswith("}id")), None)
+    return posixpath.join("/xl", targets[relation]).lstrip("/")
 
 
 def _choose_sheet(

@@ -5,9 +5,13 @@ import io
 import json
 import random
 import zipfile
+from datetime import date, datetime
 from decimal import Decimal
 
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -23,6 +27,8 @@ from tests.service.reading.files import (
     workbook,
 )
 from whytree.core.errors import DataError
+from whytree.service.datasets.reading import frame_from_rows
+from whytree.service.infra.limits import Limits
 
 
 def test_sheets():
@@ -52,6 +58,33 @@ def test_a_merged_cell_holds_for_each_of_its_rows(top, left):
     assert columns(content.getvalue())["region"] == ["north", "north", None, "south"]
 
 
+def with_formulas(*results):
+    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+        book.add_worksheet("notes").write(0, 0, "=1+1")
+        sheet = book.add_worksheet("loans")
+        sheet.write_row(0, 0, ["debt", "double"])
+        for row, result in enumerate(results, 1):
+            sheet.write(row, 0, row - 1)
+            sheet.write_formula(row, 1, f"=2*A{row + 1}", None, result)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("placeholder", [0, ""])
+def test_formulas_that_were_never_calculated_are_refused(placeholder):
+    assert "B2 was never" in refused(
+        with_formulas(placeholder, placeholder), "uncalculated_formula"
+    )
+    assert columns(with_formulas(0, 2))["double"] == [0, 2]
+
+
+def test_zeros_that_a_spreadsheet_calculated_are_read():
+    source, saved = zipfile.ZipFile(io.BytesIO(with_formulas(0))), io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as archive:
+        for name in source.namelist():
+            archive.writestr(name, source.read(name).replace(b' fullCalcOnLoad="1"', b""))
+    assert columns(saved.getvalue())["double"] == [0]
+
+
 def test_a_zipped_file_is_not_called_a_damaged_workbook():
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("loans.csv", "a,b\n1,2\n")
@@ -77,6 +110,66 @@ def test_types_of_parquet():
     )
     assert read(parquet(frame)).frame.rows() == [(0.1, 12.3, str(2**64 - 1), "A")]
     assert "'list'" in refused(parquet(pl.DataFrame({"list": [[1]]})), "unsupported_type")
+
+
+def arrow_parquet(cells, **options):
+    pq.write_table(pa.table({"x": cells}), file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def test_the_index_of_a_pandas_frame_is_left_out_unless_it_is_named_or_wanted():
+    frame = pd.DataFrame({"age": [30, 40, 50]}, index=[7, 3, 9])
+    assert columns(frame.to_parquet()) == {"age": [30, 40, 50]}
+    assert notices(frame.to_parquet()) == {("index_skipped", None)}
+    assert columns(frame.rename_axis("id").to_parquet())["id"] == [7, 3, 9]
+    index = "__index_level_0__"
+    assert columns(frame.to_parquet(), known={index: "number"})[index] == [7, 3, 9]
+
+
+def test_times_of_parquet():
+    remote = [datetime(9999, 12, 31), datetime(1, 1, 1)]
+    content = arrow_parquet(remote, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert columns(content)["x"] == [moment.date() for moment in remote]
+    moment = datetime(2024, 1, 31, 22, 15, 1, 500)
+    for zone in (None, "+05:30", "-03:30", "+02:00", "Asia/Kolkata"):
+        cells = pa.array([moment, None], pa.timestamp("ns", zone))
+        assert columns(arrow_parquet(cells))["x"] == [moment, None]
+
+
+def test_long_decimal_codes_stay_apart():
+    codes = [str(10**19 + 1), str(10**19 + 2)]
+    for scale in (0, 9):
+        cells = pa.array(map(Decimal, codes), pa.decimal128(38, scale))
+        assert columns(arrow_parquet(cells))["x"] == codes
+
+
+@pytest.mark.parametrize(
+    ("frequency", "expected"),
+    [
+        ("Y", 1968),
+        ("Q", "1968Q2"),
+        ("Q-MAR", "1969Q1"),
+        ("M", date(1968, 5, 1)),
+        ("W", date(1968, 5, 13)),
+        ("D", date(1968, 5, 15)),
+        ("h", datetime(1968, 5, 15, 9)),
+    ],
+)
+def test_periods_of_pandas(frequency, expected):
+    frame = pd.DataFrame({"x": pd.PeriodIndex(["1968-05-15 09:30", None], freq=frequency)})
+    assert columns(frame.to_parquet())["x"] == [expected, None]
+
+
+def test_nested_objects_become_dotted_names():
+    rows = [{"applicant": {"age": 30}, "y": "a"}, {"applicant": None, "y": "b"}]
+    rows.append({"applicant.age": 41, "y": "c"})
+    expected = {"applicant.age": [30, None, 41], "y": ["a", "b", "c"]}
+    assert columns("\n".join(map(json.dumps, rows))) == columns(json.dumps(rows)) == expected
+    assert frame_from_rows(rows, Limits()).frame.to_dict(as_series=False) == expected
+    assert columns('{"applicant": {"age": 30}}') == {"applicant.age": [30]}
+    tagged = '[{"a": {"tags": ["x"], "n": 1}}, {"a": {"tags": [], "n": 2}}]'
+    assert (columns(tagged), notices(tagged)) == ({"a.n": [1, 2]}, {("lists_skipped", None)})
+    assert "Row 2" in refused('[{"y": 1}, {"a": {"b": 1}, "a.b": 2}]', "duplicate_column")
 
 
 def test_json():

@@ -40,9 +40,16 @@ def test_unquoted_decimal_commas_do_not_shift_columns():
     assert "line 2 has 3 fields for 2 names" in message
 
 
-@pytest.mark.parametrize("content", ["a,a\n1,2\n", "a, a \n1,2\n", '[{"a": 1, "a": 2}]'])
-def test_a_name_used_twice_is_refused(content):
-    assert "'a'" in refused(content, "duplicate_column")
+@pytest.mark.parametrize("save", [delimited, lambda rows: workbook(one=rows)], ids=["csv", "xlsx"])
+def test_a_name_used_twice_gets_a_suffix(save):
+    content = save([["score", "age", " score "], [1, 30, 7]])
+    assert columns(content) == {"score": [1], "age": [30], "score_2": [7]}
+    assert notices(content) == {("duplicate_name", "score_2")}
+    assert list(columns(save([["a", "a", "a_2", "a"], [1, 5, 2, 7]]))) == ["a", "a_3", "a_2", "a_4"]
+
+
+def test_a_key_used_twice_is_refused():
+    assert "'a'" in refused('[{"a": 1, "a": 2}]', "duplicate_column")
 
 
 @pytest.mark.parametrize("content", ["", "\n \n", "a,b\n", "a,b\n,\n", "[]", "[{}]", "\ufeff"])
@@ -69,10 +76,96 @@ def test_quotes():
     assert "Line 3" in refused('a,b\nx,1\n"y,2\nz,3\n', "bad_quoting")
 
 
-def test_a_file_without_names_is_refused():
-    assert "header_line=1" in refused("5.1,3.5,a\n4.9,3.0,b\n", "no_header")
-    assert list(columns("5.1,3.5,a\n4.9,3.0,b\n", header_line=1)) == ["5.1", "3.5", "a"]
-    assert list(columns("0,1,y\n4.9,3.0,b\n")) == ["0", "1", "y"]
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("A11", 6, 1169, 1), ("A12", 48, 5951, 2)],
+        [(1, 2), (3, 4), (5, 6)],
+        [(5.1, 3.5, "a"), (4.9, 3.25, "b")],
+        [("b", None, 1.5), ("a", 58, 4.5), ("a", 24, 0.5)],
+        [(2019, "a"), (2021, "b"), (2020, "c")],
+        [("red", "yes"), ("blue", "yes"), ("red", "no")],
+        [("Ann", "red", "yes"), ("Bo", "blue", "yes"), ("Cy", "red", "no")],
+    ],
+)
+@pytest.mark.parametrize("save", [delimited, lambda rows: workbook(one=rows)], ids=["csv", "xlsx"])
+def test_a_table_without_names_gets_made_up_ones(save, rows):
+    frame, (notice,) = read(save(rows))
+    assert frame.columns == [f"column_{at + 1}" for at in range(len(rows[0]))]
+    assert frame.rows() == rows
+    assert "header_line=1" in notice.message
+    assert read(save(rows), header_line=1).frame.rows() == rows[1:]
+
+
+def test_a_missing_word_does_not_make_a_row_the_header():
+    assert columns("b,?,1.5\na,58,4.5\na,24,0.5\n")["column_2"] == [None, 58, 24]
+
+
+@pytest.mark.parametrize(
+    "names", ["0,1,2", "1,2,y", "2020,2022,y", "2024-01,2024-02,y", "id,2023,2024", "a,b,c"]
+)
+def test_names_may_be_counts_or_periods_unless_an_option_says_that_there_are_none(names):
+    content = f"{names}\n17,30,5\n12,41,9\n"
+    assert list(columns(content)) == names.split(",")
+    assert (("numeric_names", None) in notices(content)) == (names != "a,b,c")
+    as_text = dict.fromkeys(["column_1", "column_2", "column_3"], "category")
+    assert read(content, header_line=0, types=as_text).frame.row(0) == tuple(names.split(","))
+
+
+@pytest.mark.parametrize("save", [delimited, lambda rows: workbook(one=rows)], ids=["csv", "xlsx"])
+def test_names_that_are_half_years_are_found_below_a_title(save):
+    rows = [["Loan book"], ["Score", 2023, 2024, "Grade"], [700, 5, 6, "A"], [640, 7, 9, "B"]]
+    expected = {"Score": [700, 640], "2023": [5, 7], "2024": [6, 9], "Grade": ["A", "B"]}
+    assert columns(save(rows)) == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'age rate y\n30 1.5 "no account"\n4 12.25 b\n',
+        "  age   rate  y \n   30    1.5  'no account' \n    4  12.25  b\n",
+        '# Loans, by age\nage rate y\n30 1.5 "no account"\n# checked by the branch\n4 12.25 b\n',
+        "# a, b, c, d\n" * 300 + "age,rate,y\n30,1.5,no account\n#checked\n4,12.25,b\n# end\n",
+        "# one, two, three\nage,rate,y\n30,1.5,no account\n4,12.25,b\n",
+        "age,rate,y\n30,1.5,'no account'\n4,12.25,b\n",
+        "age; rate; y\n30; 1,5; 'no account'\n4; 12,25; b\n",
+    ],
+    ids=range(7),
+)
+def test_spaces_comments_and_single_quotes(content):
+    assert columns(content) == {"age": [30, 4], "rate": [1.5, 12.25], "y": ["no account", "b"]}
+    assert (("comments_skipped", None) in notices(content)) == ("#" in content)
+
+
+def test_a_file_may_lack_names_and_commas_alike():
+    expected = [("no account", 24, "good"), ("savings", 12, "bad")]
+    assert read("'no account',24,good\nsavings,12,bad\n").frame.rows() == expected
+    assert read("# note\n   1   6  12 \n  22  48  60 \n").frame.rows() == [(1, 6, 12), (22, 48, 60)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["'007", "'008"], ["'t Hooft", "'x'"], ["['a', 'b', 'c', 'd']", "['e']"], ["#1001", "#red"]],
+)
+def test_apostrophes_and_hashes_in_values_stay(cells):
+    assert columns(delimited([["#", "n"], *([cell, 1] for cell in cells)]))["#"] == cells
+
+
+@pytest.mark.parametrize("cells", [["Ann Lee", "Bo Chan"], ["36 months", "60 months"]])
+def test_spaces_within_the_values_of_one_column_do_not_separate(cells):
+    assert list(columns("\n".join(["the value", *cells]))) == ["the value"]
+
+
+def test_a_line_that_could_be_a_comment_or_a_row_is_not_dropped():
+    content = "name,y\nAnn,a\n# checked, twice\nBo,b\n"
+    assert "skip_lines=3" in refused(content, "comment_row")
+    assert columns(content, keep_lines=[3])["name"] == ["Ann", "# checked", "Bo"]
+    assert "line 3" in refused("id,a,y\n#1,2,a\n#2,5\n#3,4,b\n", "ragged_row")
+
+
+def test_a_row_with_a_number_is_not_a_row_of_units():
+    content = 'id,note\n1,"say ""hi"" twice"\n2,5\n3,7\n4,x\n5,9\n'
+    assert columns(content)["note"] == ['say "hi" twice', "5", "7", "x", "9"]
 
 
 @pytest.mark.parametrize("title", ["Loans, March", "Report:,Loans\nDate:,2024-01-31"])
@@ -87,7 +180,7 @@ def test_a_row_after_a_blank_line_is_not_taken_for_the_header():
 
 @pytest.mark.parametrize("name", ["*", "^a$", "a\x01b", "x" * 501], ids=range(4))
 def test_a_name_that_cannot_be_used_is_refused(name):
-    refused(f"{name},y\n1,a\n", "bad_column_name")
+    refused(f"{name},y\n1,a\n", "bad_column_name", encoding="utf-8")
 
 
 def test_an_index_column_without_a_name_is_kept_and_reported():
@@ -127,12 +220,6 @@ def test_a_row_that_is_not_data_is_named_with_its_remedy(save, line, row, code):
     content = save([*rows[: line - 1], row, *rows[line - 1 :]])
     assert f"skip_lines={line}" in refused(content, code)
     assert read(content, skip_lines=[line]).frame.rows() == list(map(tuple, BODY))
-
-
-def test_a_table_of_labels_without_names_is_refused():
-    content = "red,yes\nblue,yes\nred,no\n"
-    assert "header_line=1" in refused(content, "no_header")
-    assert columns(content, header_line=1) == {"red": ["blue", "red"], "yes": ["yes", "no"]}
 
 
 def test_a_row_that_only_looks_like_a_total_is_kept():

@@ -9,7 +9,16 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tests.service.reading.files import accounts, delimited, parquet, read, rows_of, workbook
+from tests.service.reading.files import (
+    accounts,
+    delimited,
+    notices,
+    parquet,
+    read,
+    refused,
+    rows_of,
+    workbook,
+)
 from tests.support.credit import FRAME
 from whytree import DataError
 from whytree.service.datasets.packing import content_hash
@@ -61,7 +70,6 @@ SAVINGS = {
     "bom": lambda frame: plain(frame).encode("utf-8-sig"),
     "utf-16": lambda frame: plain(frame, delimiter="\t").encode("utf-16"),
     "utf-16 without a bom": lambda frame: plain(frame).encode("utf-16-le"),
-    "windows": lambda frame: plain(frame).encode("cp1252"),
     "decomposed accents": lambda frame: plain(frame).replace("ü", "u\u0308"),
     "gzip": lambda frame: gzip.compress(plain(frame).encode()),
     "sep line": lambda frame: "sep=;\r\n" + plain(frame, delimiter=";"),
@@ -117,15 +125,25 @@ def test_a_resaved_table_is_the_same_table(table, saving):
     [
         ("cp1251", ["Москва", "Казань"]),
         ("cp1250", ["Łódź", "Plzeň"]),
-        ("cp1252", ["£5 note", "è"]),
+        ("cp1252", ["Zürich", "São Paulo"]),
     ],
 )
-def test_a_code_page_other_than_the_western_one_is_declared_as_the_notice_says(encoding, words):
+def test_a_code_page_is_detected_and_named_in_a_notice(encoding, words):
     table = pl.DataFrame({"city": words * 4, "n": range(8)})
     frame, (notice,) = read(plain(table).encode(encoding))
-    assert frame.equals(table) == (encoding == "cp1252")
+    assert_frame_equal(frame, table)
+    assert encoding[2:] in notice.message.partition(". ")[0]
     assert "give its `encoding`" in notice.message
-    assert_frame_equal(read(plain(table).encode(encoding), encoding=encoding).frame, table)
+
+
+def test_a_western_file_that_the_detector_misjudges_is_put_right_as_the_notice_says():
+    content = plain(accounts()).encode("cp1252")  # its few words also pass for Big5
+    assert ("encoding", None) in notices(content)
+    assert_frame_equal(read(content, encoding="cp1252").frame, accounts())
+
+
+def test_a_file_that_is_not_text_is_refused():
+    assert "`encoding`" in refused(bytes(range(256)) * 4, "bad_encoding")
 
 
 @pytest.mark.parametrize("encoding", ["cp1251", "gbk", "cp932"])

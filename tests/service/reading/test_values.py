@@ -126,7 +126,7 @@ def test_commas_between_fields_speak_for_decimal_points():
         (["2024-01-31", "2024-03-01", "2024-02-30"], "not_a_date", "line 4: '2024-02-30'"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "not_a_date", "line 4: '01/15/2024'"),
         (["31/01/55", "14/02/80"], "ambiguous_date", "line 2: '31/01/55'"),
-        (["a\0b"], "nul_character", "line 2"),
+        (["a\0b", "c" * 200], "nul_character", "line 2"),
     ],
 )
 def test_an_invalid_cell_is_reported_with_its_line(cells, code, where):
