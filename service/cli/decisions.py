@@ -11,6 +11,7 @@ from whytree.service.cli.output import write_atomically
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
+    from whytree.service.schemas.decisions import Override
 
 app = typer.Typer(help="Find, export and review past decisions.", no_args_is_help=True)
 
@@ -78,7 +79,7 @@ def show(client: "Client", decision_id: DecisionId, as_json: Json = False) -> No
     display.say(f"Version {found.version} of {found.model}, {asked}", bold=True)
     display.say("It was erased." if found.erased else describe(found.model_dump()))
     for change in found.overrides:
-        display.say(f"Overridden to {change.decision} by {change.actor}: {change.reason}")
+        display.say(_override_text(change))
     if found.outcome:
         display.say(f"Outcome: {found.outcome.value}")
     return display.say(f"Receipt: {found.audit.seq}:{found.audit.hash}")
@@ -91,7 +92,12 @@ def explain(client: "Client", decision_id: DecisionId, as_json: Json = False) ->
     found = client.explain_decision(decision_id)
     others = [change.text for change in found.counterfactuals or ()]
     lines = [found.account, *(text for text in others if text not in found.account)]
+    lines += map(_override_text, client.decision(decision_id).overrides)
     display.show(found, as_json, "\n".join(lines))
+
+
+def _override_text(change: "Override") -> str:
+    return f"Overridden to {change.decision} by {change.actor}: {change.reason}"
 
 
 @app.command()

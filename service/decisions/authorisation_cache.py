@@ -59,7 +59,7 @@ class AuthorisationCache:
         self._admitted: set[tuple[str | None, str]] = set()
 
     def knows(self, authorization: str | None, model: str) -> bool:
-        """Whether the key was allowed to predict when last seen: enough to read its asked."""
+        """Whether the key was allowed to predict when last seen: enough to read its request."""
         return (authorization, model) in self._admitted
 
     def admit(self, authorization: str | None, model: str) -> Caller:

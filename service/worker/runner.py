@@ -53,12 +53,24 @@ def run_job(db: Database, limits: Limits, job_id: str, worker_id: str) -> None:
             if job := _claim(db, job_id, worker_id):
                 _attempt(Run(db, limits, job, worker_id))
         except Stopped:
-            return
+            return None
         except DATABASE_FAILURES:
             logger.warning("Job %s is waiting for the database.", job_id)
             time.sleep(PAUSE_SECONDS)
+        except Exception:
+            logger.exception("Job %s could not be read or ended.", job_id)
+            return _abandon(db, job_id)
         else:
-            return
+            return None
+
+
+def _abandon(db: Database, job_id: str) -> None:
+    """Fails a job without reading its request, so that a damaged one does not block the queue."""
+    error = problem_document(as_problem(Exception()))
+    with audit_log.change(db) as conn:
+        query = select(*jobs.c["id", "kind", "model", "actor"]).filter_by(id=job_id)
+        if job := conn.execute(query.where(jobs.c.status.in_(UNFINISHED))).first():
+            store.end(conn, Job.model_construct(**job._asdict()), "failed", job.actor, error=error)
 
 
 def _claim(db: Database, job_id: str, worker_id: str) -> Job | None:

@@ -47,6 +47,7 @@ def test_a_session_from_a_csv_to_a_verified_log(whytree):
     whytree("decisions", "outcome", recorded["id"], "bad")
     story = whytree("decisions", "show", recorded["id"]).out
     assert "Overridden to approve by admin: Payslips\nOutcome: bad" in story
+    assert "Overridden to approve" in whytree("decisions", "explain", recorded["id"]).out
     FRAME.head(60).with_row_index("reference")["reference", "class"].write_csv("repaid.csv")
     assert whytree("outcomes", "credit", "repaid.csv", "--json").json["refused"] == 0
     assert "Outcomes: 60" in whytree("monitor", "credit").out

@@ -36,7 +36,7 @@ def test_the_answer_is_the_librarys_and_is_found_again_as_given(desk):
     assert desk.api.audit_head() == given["audit"]
     found = desk.get(given)
     added = {"row": DECLINED, "reference": "1042", "actor": "admin", "overrides": []}
-    added |= {"outcome": None, "superseded_outcomes": []}
+    added |= {"outcome": None, "superseded_outcomes": [], "metadata": None}
     assert found == {**given, **added, "erased": False, "created_at": found["created_at"]}
     Decision.model_validate(given)
     RecordedDecision.model_validate(found)

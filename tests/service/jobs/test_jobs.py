@@ -3,12 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import update
 
 from tests.support.api import body_of, refusal, serving
 from tests.support.tables import loans
 from whytree.core.errors import DataError
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs import leases, run
+from whytree.service.jobs.tables import jobs
 from whytree.service.training import fitting
 from whytree.service.worker import runner
 
@@ -119,6 +121,17 @@ def test_a_bug_fails_the_job_and_keeps_rows_out_of_the_log(api, name, monkeypatc
     assert REQUEST["rows"][0]["region"] * 2 not in caplog.text + str(job)
 
 
+def test_a_damaged_job_fails_and_does_not_block_the_queue(api, name):
+    damaged, sound = submit(api, name), submit(api, name)
+    ours = jobs.c.id == damaged.json()["id"]
+    with api.service.db.write() as conn:
+        conn.execute(update(jobs).where(ours).values(request=["not an object"]))
+    assert api.finish(sound)["status"] == "succeeded"
+    with api.service.db.write() as conn:
+        conn.execute(update(jobs).where(ours).values(request={}))
+    assert look(api, damaged)["error"]["code"] == "internal_error"
+
+
 def test_a_failure_stops_quoting_a_dataset_that_is_deleted(api, name, monkeypatch):
     def quote_a_cell():
         raise DataError("Got 'Jane Doe'.", "bad_cell")
@@ -167,8 +180,8 @@ def test_a_key_sees_only_the_jobs_of_its_models_and_scopes(api, name):
     def seen_by(key):
         page = body_of(api.get("/v1/jobs", params={"status": "queued"}, headers=key))
         listed = [job["id"] for job in page["items"]]
-        jobs = (verify, theirs, ours)
-        assert listed == [id for id in jobs if api.get(f"/v1/jobs/{id}", headers=key).is_success]
+        known = (verify, theirs, ours)
+        assert listed == [id for id in known if api.get(f"/v1/jobs/{id}", headers=key).is_success]
         return listed
 
     limited, reader = api.key("train", "audit", name=name, models=[name]), api.key("read")
