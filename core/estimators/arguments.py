@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,21 @@ def _is_mask(chosen: Any) -> bool:
 
 def is_splitter(cv: Any) -> bool:
     return not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
+
+
+def check_aligned(**given: Any) -> None:
+    """Refuse pandas arguments whose index labels say that their rows are in different orders."""
+    indexed = [(name, item.index) for name, item in given.items() if hasattr(item, "iloc")]
+    for (first, labels), (name, others) in combinations(indexed, 2):
+        if len(labels) != len(others) or labels.equals(others):
+            continue
+        if set(labels) == set(others) and list(labels) != list(others):
+            message = (
+                f"{first} and {name} have the same index labels in different orders, and rows are "
+                f"paired by position. To pair them by label, pass {name}.loc[{first}.index]. If "
+                f"the positions are right, pass {name}.to_numpy()."
+            )
+            raise DataError(message, "misaligned_rows", name)
 
 
 def read_outcomes(y: Any) -> tuple[str, Column]:

@@ -125,6 +125,7 @@ class BatchEstimator(ModelEstimator):
 
     def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[TrainingSet, int]:
         """The rows that `fit` learns from, and how many were given."""
+        arguments.check_aligned(X=X, y=y, sample_weight=sample_weight)
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(sample_weight, source.rows)
         params = self.parameters()
@@ -161,12 +162,22 @@ class Classifying(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
         """[row, class], in the order of `classes_`."""
         return self._score(X).values
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        arguments.check_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
 
 class Regressing(RegressorMixin, ModelEstimator):  # type: ignore[misc]
     _task: ClassVar[Task] = "regression"
 
     def predict(self, X: Any) -> Floats:
         return self._score(X).values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared."""
+        arguments.check_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
 
 @contextmanager

@@ -131,6 +131,7 @@ class HoeffdingClassifier(Classifying, SingleTree):
     def _learn_batch(
         self, stream: Stream | None, X: Any, y: Any, classes: Any, weight: Any
     ) -> Stream:
+        arguments.check_aligned(X=X, y=y, sample_weight=weight)
         params, policy = self._parameters(stream), Policy.of(self.policy)
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(weight, source.rows)

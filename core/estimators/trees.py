@@ -86,6 +86,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
                 f"For {params.algorithm}, use {params.algorithm.title()}Classifier or Regressor."
             )
             raise ParameterError(message, "invalid_parameter", "algorithm")
+        arguments.check_aligned(X=X, groups=groups)
         training, rows = self.training_set(X, y, sample_weight)
         if params.is_tuned and arguments.is_splitter(self.cv):
             folds = arguments.read_folds(self.cv, X, y, groups, training, rows)
