@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from whytree.core.data.floats import NARROW_FLOATS, widen
 from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 
@@ -231,6 +232,8 @@ def whole_number(value: Any) -> int | None:
 
 def plain(value: np.generic) -> Any:
     """The Python value of a numpy scalar. numpy would make a bare integer of nanoseconds."""
+    if isinstance(value, NARROW_FLOATS):
+        return widen(value)
     kind = value.dtype.kind
     return (value.astype(f"{kind}8[us]") if kind in "Mm" else value).item()
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from whytree.core.arrays import Array, Flags, Ints
 from whytree.core.data.features import checked_text, is_missing, plain
+from whytree.core.data.floats import widen_all
 from whytree.core.errors import DataError
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
@@ -63,7 +64,7 @@ def open_table(table: Any) -> Source:
         )
         raise DataError(message, "wrong_shape")
     if matrix.dtype.kind == "f":
-        matrix = matrix.astype(np.float64, copy=False)
+        matrix = widen_all(matrix)
     rows, width = matrix.shape
     return Source(None, rows, width, lambda at: _from_matrix(matrix[:, at]))
 
@@ -81,8 +82,19 @@ def open_column(column: Any) -> Column:
 def as_array(values: Any) -> Array:
     """Like `np.asarray`, except that numbers stay numbers beside text, and masks mean missing."""
     if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
-    return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        cells = widen_all(values.data) if values.dtype.kind == "f" else values.data
+        return np.where(np.ma.getmaskarray(values), None, cells.astype(object))  # type: ignore[call-overload,no-any-return]
+    if not isinstance(values, list | tuple):
+        return np.asarray(values)
+    if values and isinstance(
+        values[0], np.ndarray
+    ):  # as objects, their cells would lose their type
+        values = [widen_all(row) if _is_float_array(row) else row for row in values]
+    return np.asarray(values, dtype=object)
+
+
+def _is_float_array(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind == "f"
 
 
 def as_coded(column: Column) -> Coded:
@@ -139,9 +151,24 @@ def _from_pandas(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype):
         return _from_numpy(series.to_numpy())
     if series.dtype.kind == "f":
-        return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
+        return widen_all(series.to_numpy(_numpy_type(series.dtype), na_value=np.nan))
     positions, values = series.factorize(use_na_sentinel=False)
-    return Coded(positions, values.tolist(), declared=series.dtype.name == "category")
+    if series.dtype.name != "category":
+        return Coded(positions, values.tolist())
+    levels = _values_of(_from_pandas(values.categories.to_series()))
+    cells = [levels[code] if code >= 0 else None for code in values.codes.tolist()]
+    return Coded(positions, cells, declared=True)
+
+
+def _numpy_type(dtype: Any) -> Any:
+    """Of a nullable, Arrow-backed or sparse pandas type."""
+    return dtype.subtype if hasattr(dtype, "subtype") else dtype.numpy_dtype
+
+
+def _values_of(column: Column) -> list[Any]:
+    if isinstance(column, Coded):
+        return [column.values[at] for at in column.positions.tolist()]
+    return list(column.tolist())
 
 
 def _from_polars(series: pl.Series) -> Column:
@@ -149,7 +176,7 @@ def _from_polars(series: pl.Series) -> Column:
     if kind.is_integer() and not series.has_nulls() and kind not in (pl.Int128, pl.UInt128):
         return series.to_numpy()
     if kind.is_float():
-        return series.cast(pl.Float64).to_numpy()
+        return widen_all(series.to_numpy())
     if kind == pl.Date or (isinstance(kind, pl.Datetime) and kind.time_zone is None):
         return series.to_numpy().astype("M8[us]")
     if kind.is_nested() or kind in (pl.Object, pl.Null):
@@ -167,7 +194,9 @@ def _from_polars(series: pl.Series) -> Column:
 
 
 def _from_numpy(array: Array) -> Column:
-    if array.dtype.kind in "fiu":
+    if array.dtype.kind == "f":
+        return widen_all(array)
+    if array.dtype.kind in "iu":
         return array
     if array.dtype.kind == "M":
         return array.astype("M8[us]")

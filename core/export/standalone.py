@@ -21,6 +21,8 @@ def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
         value = row.get(name)
         if type(value).__module__ == "numpy":
             kind = value.dtype.kind
+            if kind == "f" and value.itemsize < 8 and not float(value).is_integer():
+                value = value.astype(str).astype(float)  # as it prints
             value = (value.astype(f"{kind}8[us]") if kind in "Mm" else value).item()
         is_blank = isinstance(value, str) and not value.strip()
         if is_blank or value is None or type(value).__name__ == "NAType" or value != value:

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic_core import PydanticSerializationError, to_json
 
 from whytree.core.data.features import is_missing, plain, quoted, text_of
+from whytree.core.data.floats import widen_all
 from whytree.core.errors import DataError
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def json_body(document: Any) -> bytes:
 
 def _from_numpy(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        return (widen_all(value) if value.dtype.kind == "f" else value).tolist()
     if isinstance(value, np.generic):
         return json_value(value)
     raise PydanticSerializationError(f"It holds a {type(value).__name__}.")
@@ -139,8 +140,7 @@ def _as_parquet(table: Any) -> Upload:
     series, upload = [], Upload(io.BytesIO(), {})
     for name, column in _columns(table):
         if isinstance(column, np.ndarray):
-            is_float = column.dtype.kind == "f"
-            series.append(pl.Series(name, column.astype(np.float64) if is_float else column))
+            series.append(pl.Series(name, column))
             continue
         series.append(_series(name, column.values).gather(column.positions))
         if column.declared:

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from whytree.core.data.features import quoted
+from whytree.core.data.floats import widen
 from whytree.service.schemas.inference import Tensor
 from whytree.service.schemas.problem import Problem
 
@@ -16,7 +17,7 @@ _NUMPY_TYPES = {"BOOL": "?"} | {
     for name, letter in {"UINT": "u", "INT": "i", "FP": "f"}.items()
     for bits in (8, 16, 32, 64)
 }
-_NARROW_FLOATS: dict[str, type[np.floating[Any]]] = {"FP16": np.float16, "FP32": np.float32}
+_NARROW_FLOATS: dict[str, Any] = {"FP16": np.float16, "FP32": np.float32}
 
 
 def bad_tensor(tensor: Tensor, fault: str) -> Problem:
@@ -59,12 +60,12 @@ def elements(tensor: Tensor, raw: bytes) -> list[Any]:
     return _decoded(tensor, values)
 
 
-def _by_its_digits(value: Any, kind: type[np.floating[Any]]) -> Any:
-    """A narrow float as it prints. Widened, an FP32 0.15 would be above a threshold of 0.15."""
-    if type(value) is not float or value.is_integer():
+def _by_its_digits(value: Any, kind: Any) -> Any:
+    """An element that is exactly a narrow float is read as one. JSON may hold more digits."""
+    if type(value) is not float:
         return value
     narrow = kind(value)
-    return float(str(narrow)) if float(narrow) == value else value  # JSON may hold more digits
+    return widen(narrow) if float(narrow) == value else value
 
 
 def _flattened(tensor: Tensor) -> list[Any]:

@@ -129,15 +129,6 @@ def test_infinity_beside_a_table_is_no_part_of_it():
     assert tree.predict(matrix).tolist() == matrix[:, 0].tolist()
 
 
-def test_a_float32_is_widened_exactly_alone_and_in_a_table():
-    tree = TreeClassifier(pruning="none").fit([[0.1], [0.2]], ["low", "high"])
-    narrow = np.array([[0.15]], np.float32)
-    assert tree.decide({"x0": 0.15}).prediction == "low"
-    assert tree.decide({"x0": narrow[0, 0]}).path[0].value == 0.15000000596046448
-    for table in (narrow, pl.DataFrame(narrow, ["x0"]), [[narrow[0, 0]]]):
-        assert tree.predict(table).tolist() == ["high"]
-
-
 def test_changing_an_answer_changes_no_later_one(tree):
     row = ROW | {"income": None}
     answer, before = tree.decide(row), tree.decide(row).to_dict()

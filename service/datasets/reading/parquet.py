@@ -11,6 +11,7 @@ from typing import IO
 import polars as pl
 
 from whytree.core.data.features import quoted
+from whytree.core.data.floats import widen_all
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 from whytree.service.datasets.reading import header
@@ -127,8 +128,10 @@ def widened(cells: pl.Series) -> pl.Series:
         whole = cells.cast(pl.Int64, strict=False)
         if whole.null_count() == cells.null_count():
             return whole
+    elif cells.dtype.is_float():
+        return pl.Series(cells.name, widen_all(cells.to_numpy())).set(cells.is_null(), None)
     elif cells.dtype.is_numeric():
-        # Cast through text, so that a float32 0.1 is the 0.1 that callers will send.
+        # Cast through text, so that a decimal becomes the float64 with the same digits.
         values = cells.cast(pl.String).cast(pl.Float64)
         if not (cells.dtype.is_decimal() and (values.abs() >= LARGEST_EXACT).any()):
             return values
