@@ -27,7 +27,7 @@ SIGNATURES: dict[bytes, FileFormat] = {
     rb"HEADER RECORD\*{7}LIB": "xport",
     rb"\$FL[23]": "spss",
 }
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
+JSON_START = re.compile(r'(?:\s*+(?:#|//|```).*+)*+\s*(\{\s*["}]|\[\s*[{\[\]])')
 ARFF_START = re.compile(r"(?:\s*+%.*+)*+\s*@relation\s", re.IGNORECASE)
 DETECTED_BYTES = 16 * MIB
 
@@ -83,9 +83,9 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
     )
     if encoding is None:
         raise _not_text("text")
-    if not (declared or encoding.lower().startswith(("utf", "ascii"))):
+    if not (declared or encoding.lower().startswith(("utf-8", "utf-16", "utf-32", "ascii"))):
         message = (
-            f"The text is not Unicode, and was read as {encoding}. "
+            f"The text was read as {encoding}. "
             "If letters look wrong, give its `encoding`, such as cp1252, cp1250 or gbk."
         )
         notices.append(Notice(code="encoding", message=message))

@@ -168,7 +168,16 @@ def _sample(
                 break
     except DataError as error:
         fault = error
-    return _Sample(dialect, _without_comments(rows, options.header_line), ends, fault)
+    rows = _without_comments(rows, options.header_line)
+    if dialect.separator == " " and _lacks_first_name(rows):
+        rows[0] = Row(rows[0].line, ["", *rows[0].cells])
+    return _Sample(dialect, rows, ends, fault)
+
+
+def _lacks_first_name(rows: list[Row]) -> bool:
+    """Whether the rows are numbered in a column without a name, as R and pandas write them."""
+    firsts = {row.cells[0] for row in rows[1:] if row.width == rows[0].width + 1 > 2}
+    return len(firsts) == len(rows) - 1 > 1 and all(map(str.isdecimal, firsts))
 
 
 def _without_comments(rows: list[Row], header_line: int | None) -> list[Row]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
+from operator import ne
 from typing import NamedTuple
 
 from whytree.core.data.features import normalized, quoted
@@ -120,7 +121,7 @@ def read_header(rows: Sequence[Row], declared: int | None) -> Header:
         first = _made_up_names(rows[at:])
     else:
         at += 1
-        if 2 * sum(map(is_value, first.cells)) > first.filled:
+        if sum(map(is_value, first.cells)) >= min(2, first.filled):
             guesses["numeric_names"] = (
                 f"Line {first.line} was read as the names: {listed(first.cells)}. "
                 "If it is data, give `header_line=0`."
@@ -138,23 +139,22 @@ def _made_up_names(rows: Sequence[Row]) -> Row:
 def is_data(row: Row, below: Sequence[Row]) -> bool:
     """Whether `row` is like the rows below it, and so does not name their columns."""
     cells = {at: cell.strip() for at, cell in enumerate(row.cells) if cell.strip()}
-    others = [other.cells for other in below if other.cells != row.cells]  # repeated headers aside
+    names = list(map(tidy_name, row.cells))  # a repeated header is no evidence
+    others = [r.cells for r in below if any(map(ne, map(tidy_name, r.cells), names))]
     columns = {at: {other[at].strip() for other in others if at < len(other)} for at in cells}
-    valued = sorted(
-        at for at in value_columns(below) & set(cells) if cells[at].lower() not in WORDS
-    )
-    if not valued:
-        return 2 * sum(cells[at] in columns[at] for at in cells) > max(len(cells), 2)
-    above, under = [cells[at] for at in valued], [cell for at in valued for cell in columns[at]]
-    if not all(map(is_value, above)):
+    valued = [
+        at for at in sorted(value_columns(below) & set(cells)) if cells[at].lower() not in WORDS
+    ]
+    values = [cells[at] for at in valued if is_value(cells[at])]
+    under = [cell for at in valued if is_value(cells[at]) for cell in columns[at]]
+    if all(map(_is_period, values)) and 4 * sum(map(_is_period, under)) < len(under):
         return False
-    if all(map(PERIOD.fullmatch, above)) and 4 * sum(map(_is_period, under)) < len(under):
-        return False
-    if len(above) == 1 or not all(map(_is_next, pairwise(above))):
-        return True
-    # Numbers that count up are names, unless they could be a row of small whole numbers.
-    could_be_row = above[0] != "0" and len(above[0]) < 4 and all(map(str.isdecimal, under))
-    return could_be_row and len(above) == len(cells) < 5
+    if len(values) > 1 and all(map(_is_next, pairwise(values))):
+        # Numbers that count up are names, unless they could be a short row of small whole numbers.
+        is_small = values[0] != "0" and len(values[0]) < 4 and all(map(str.isdecimal, under))
+        return is_small and len(values) == len(cells) < 5
+    is_familiar = 2 * sum(cells[at] in columns[at] for at in cells) > max(len(cells), 2)
+    return (len(values) == len(valued) or is_familiar) if values else is_familiar and not valued
 
 
 def _is_period(cell: str) -> bool:

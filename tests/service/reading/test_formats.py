@@ -179,6 +179,7 @@ def test_json():
     assert ("names_merged", "age") in notices(json.dumps(rows))
     assert "line 3" in refused('{"a": 1}\n\n{"a": [2]}\n', "nested_value")
     assert "line 2" in refused('{"a": 1}\n{"a": \n'.rstrip(), "invalid_json")
+    assert "line 1" in refused('# export\n{"a": 1}\n', "invalid_json")
     assert "Row 1" in refused("[[1, 2]]", "not_a_table")
     refused('[{"a": "\\ud800"}]', "bad_encoding")
     assert columns('[{"a": NaN, "b": 1}, {"a": "x"}]')["a"] == [None, "x"]

@@ -97,7 +97,9 @@ def test_a_table_without_names_gets_made_up_ones(save, rows):
     assert read(save(rows), header_line=1).frame.rows() == rows[1:]
 
 
-def test_a_missing_word_does_not_make_a_row_the_header():
+def test_an_odd_cell_does_not_make_a_row_the_header():
+    content = "a,#DIV/0!,1\n" + "a,6,1\nb,12,2\n" * 3
+    assert columns(content)["column_2"] == [None, *[6, 12] * 3]
     assert columns("b,?,1.5\na,58,4.5\na,24,0.5\n")["column_2"] == [None, 58, 24]
 
 
@@ -135,6 +137,11 @@ def test_names_that_are_half_years_are_found_below_a_title(save):
 def test_spaces_comments_and_single_quotes(content):
     assert columns(content) == {"age": [30, 4], "rate": [1.5, 12.25], "y": ["no account", "b"]}
     assert (("comments_skipped", None) in notices(content)) == ("#" in content)
+
+
+def test_row_numbers_need_no_name_among_spaces():
+    content = '"age" "y"\n"1" 30 "a"\n"2" 41 "b"\n'
+    assert columns(content) == {"column_1": [1, 2], "age": [30, 41], "y": ["a", "b"]}
 
 
 def test_a_file_may_lack_names_and_commas_alike():
