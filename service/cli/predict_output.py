@@ -54,7 +54,8 @@ class ResultWriter:
             while self._names[name] in taken:
                 self._names[name] = f"whytree_{self._names[name]}"
         if self._format in ("csv", "tsv"):
-            self._separator = "\t" if self._format == "tsv" else file.separator or ","
+            separator = (file.separator or ",").replace(" ", ",")  # spaces would hide empty cells
+            self._separator = "\t" if self._format == "tsv" else separator
             self._decimal_comma = file.has_decimal_comma and self._separator != ","
             names = [*file.columns, *self._names.values()]
             self._write_delimited(pl.DataFrame([names], orient="row"))

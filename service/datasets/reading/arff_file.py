@@ -11,7 +11,7 @@ import polars as pl
 
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
-from whytree.service.datasets.reading import header, raw_table
+from whytree.service.datasets.reading import header, numbers, raw_table
 from whytree.service.datasets.reading.dialect import lines_of
 from whytree.service.datasets.reading.python_values import from_values
 from whytree.service.datasets.reading.raw_table import RawTable
@@ -78,6 +78,7 @@ def read_arff(text: IO[str], limits: Limits, chunk_rows: int | None) -> Iterator
         names = header.column_names(lines.names, notices)
         columns = zip(names, zip(*chunk.values(), strict=True), strict=True)
         raw = from_values(columns, list(chunk), "line")
+        raw.frame = pl.DataFrame(map(numbers.narrowed, raw.frame))
         raw.notices += notices
         raw.decimal_marks.add(".")
         for cells, kind in zip(raw.frame, lines.kinds, strict=True):

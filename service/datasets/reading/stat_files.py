@@ -11,7 +11,7 @@ import polars as pl
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
-from whytree.service.datasets.reading import header, raw_table
+from whytree.service.datasets.reading import header, numbers, raw_table
 from whytree.service.datasets.reading.decoding import size_of, unreadable
 from whytree.service.datasets.reading.parquet import widened
 from whytree.service.datasets.reading.periods import from_ordinals
@@ -72,7 +72,7 @@ def read_stat_file(
         if ranges := about.missing_ranges.get(stored):
             codes = (" to ".join(dict.fromkeys(map(text_of, (r["lo"], r["hi"])))) for r in ranges)
             raw.notice("missing_codes", name, f"The file declares as missing: {listed(codes)}.")
-        raw.frame = raw.frame.with_columns(cells)
+        raw.frame = raw.frame.with_columns(numbers.narrowed(cells))
     return raw
 
 
