@@ -35,7 +35,7 @@ class WhytreeWarning(UserWarning):
 
 
 class FallbackWarning(WhytreeWarning):
-    """Some rows held a value that the tree has no branch for."""
+    """Some rows held a value that the tree has no branch for, or an implausible one."""
 
 
 class TieWarning(WhytreeWarning):

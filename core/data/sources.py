@@ -26,6 +26,8 @@ class Coded(NamedTuple):
     """Whether its type says that it holds categories."""
     untyped: bool = False
     """Whether it is from a numpy matrix of text, where numbers too have become text."""
+    levels: Sequence[Any] | None = None
+    """If its type puts its categories in order: all of them, lowest first."""
 
 
 Column = Array | Coded
@@ -75,7 +77,9 @@ def open_column(column: Any) -> Column:
     if hasattr(column, "__arrow_c_array__") or hasattr(column, "__arrow_c_stream__"):
         found = _from_polars(column if isinstance(column, pl.Series) else pl.Series(column))
         is_dictionary = hasattr(getattr(column, "type", None), "index_type")
-        return as_coded(found)._replace(declared=True) if is_dictionary else found
+        if not is_dictionary:
+            return found
+        return as_coded(found)._replace(declared=True, levels=_arrow_levels(column))
     return _from_numpy(as_array(column))
 
 
@@ -152,12 +156,21 @@ def _from_pandas(series: Any) -> Column:
         return _from_numpy(series.to_numpy())
     if series.dtype.kind == "f":
         return widen_all(series.to_numpy(_numpy_type(series.dtype), na_value=np.nan))
+    if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "index_type"):
+        return open_column(series.array.__arrow_array__())
     positions, values = series.factorize(use_na_sentinel=False)
     if series.dtype.name != "category":
         return Coded(positions, values.tolist())
     levels = _values_of(_from_pandas(values.categories.to_series()))
     cells = [levels[code] if code >= 0 else None for code in values.codes.tolist()]
-    return Coded(positions, cells, declared=True)
+    return Coded(positions, cells, declared=True, levels=levels if values.dtype.ordered else None)
+
+
+def _arrow_levels(column: Any) -> list[Any] | None:
+    if not column.type.ordered:
+        return None
+    whole = column.combine_chunks() if hasattr(column, "chunks") else column
+    return _values_of(open_column(whole.dictionary))
 
 
 def _numpy_type(dtype: Any) -> Any:
@@ -190,7 +203,8 @@ def _from_polars(series: pl.Series) -> Column:
         values = series.unique().drop_nulls().sort()
         positions = series.rank("dense").cast(pl.Int32) - 1
     missing = [None] if series.has_nulls() else []
-    return Coded(positions.fill_null(len(values)).to_numpy(), values.to_list() + missing, declared)
+    coded = Coded(positions.fill_null(len(values)).to_numpy(), values.to_list() + missing, declared)
+    return coded._replace(levels=kind.categories.to_list()) if isinstance(kind, pl.Enum) else coded
 
 
 def _from_numpy(array: Array) -> Column:

@@ -1,14 +1,17 @@
 """What kind of feature a training column is. Its type decides; text is never guessed at."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import date, datetime, time
 from typing import Any
 
 import numpy as np
 
+from whytree.core.arrays import Floats
 from whytree.core.data.encoding import MICROSECONDS_A_DAY
 from whytree.core.data.features import (
     STORABLE_INTEGERS,
+    UNSEEN,
     Feature,
     Kind,
     Label,
@@ -56,6 +59,29 @@ def infer_feature(name: str, column: Column, categorical: bool) -> Feature:
     return Feature(name, kind, has_time=has_time)
 
 
+def ordinal_feature(name: str, column: Column, given: Sequence[Any] | None) -> Feature | None:
+    """The feature for a column whose levels are `given` or are in its type, and else None."""
+    declared = given or (column.levels if isinstance(column, Coded) else None) or ()
+    levels = [level for level in declared if not is_missing(level)]
+    kinds = {_kind_of(name, level) for level in levels}
+    if kinds <= {"boolean"}:
+        return None
+    categories = tuple(dict.fromkeys(_labels(name, levels, kinds == {"number"})))
+    return Feature(name, "category", categories, is_ordinal=True)
+
+
+def check_levels(feature: Feature, column: Column, codes: Floats) -> None:
+    """Refuse a training column with a value that has no place in its feature's order."""
+    if feature.is_ordinal and (codes == UNSEEN).any():
+        coded = as_coded(column)
+        value = coded.values[coded.positions[np.argmax(codes == UNSEEN)]]
+        message = (
+            f"{feature.name!r} holds {quoted(value)}, which is not one of its levels "
+            f"{list(feature.categories[:20])}. Correct it, or give it a place in ordered."
+        )
+        raise DataError(message, "unknown_level", feature.name)
+
+
 def looks_like_id(feature: Feature, column: Column) -> bool:
     """Whether a text column is nearly all different values, and so can only be memorised."""
     if not isinstance(column, Coded) or feature.kind != "category":
@@ -64,7 +90,7 @@ def looks_like_id(feature: Feature, column: Column) -> bool:
     rows = sum(
         n for n, value in zip(uses.tolist(), column.values, strict=True) if not is_missing(value)
     )
-    distinct = len(feature.categories)
+    distinct = min(len(feature.categories), len(column.values))  # some levels may be unused
     return bool(rows >= _FEWEST_ROWS_FOR_AN_ID and distinct >= _DISTINCT_SHARE_OF_AN_ID * rows)
 
 
@@ -80,11 +106,14 @@ def _spelled_numbers(name: str, column: Coded, categorical: bool) -> Feature | N
 
 
 def _categories(name: str, values: list[Any], numeric: bool) -> tuple[Label, ...]:
-    """The sorted labels: numbers if all can be kept exactly, and else text."""
+    return tuple(sorted(set(_labels(name, values, numeric))))
+
+
+def _labels(name: str, values: list[Any], numeric: bool) -> list[Any]:
+    """Numbers if all can be kept exactly, and else text."""
     if numeric and all((whole_number(value) or 0) in STORABLE_INTEGERS for value in values):
-        read: Any = Feature(name, "category", categories=(0,)).clean
-        return tuple(sorted(set(map(read, values))))
-    return tuple(sorted(set(map(text_of, values))))
+        return list(map(Feature(name, "category", categories=(0,)).clean, values))
+    return list(map(text_of, values))
 
 
 def _kind_of(name: str, value: Any) -> Kind:

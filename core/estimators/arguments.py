@@ -30,7 +30,18 @@ def read_parameters(given: Mapping[str, Any]) -> Parameters:
             text_of(plain_value(key)): plain_value(weights[key]) for key in weights
         }
     plain["categorical_features"] = unmasked(plain["categorical_features"])
+    plain["ordered"] = plain_order(plain["ordered"])
     return Parameters.of(plain)
+
+
+def plain_order(ordered: Any) -> Any:
+    """`ordered` with its levels as plain lists. A set has no order, and is refused."""
+    if not isinstance(ordered, Mapping):
+        return ordered
+    for name, levels in ordered.items():
+        if isinstance(levels, set | frozenset):
+            raise invalid_parameter(f"ordered needs a list for {name!r}, not a set.", "ordered")
+    return {name: plain_value(levels) for name, levels in ordered.items()}
 
 
 def unmasked(chosen: Any) -> Any:

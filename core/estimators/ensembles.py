@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
 from whytree.core.estimators.parameter_docs import documented
+from whytree.core.learn.parameters import RANGE_MARGIN
 from whytree.core.model.answer import Step
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.policy import Policy
@@ -46,6 +47,8 @@ class ForestEstimator(EnsembleEstimator):
         min_impurity_decrease: float = 0.0,
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = None,
+        ordered: Mapping[str, Any] | None = None,
+        range_margin: float | None = RANGE_MARGIN,
         random_state: int | None = 0,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
@@ -79,6 +82,8 @@ class BoostingEstimator(EnsembleEstimator):
         min_samples_leaf: float | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = None,
+        ordered: Mapping[str, Any] | None = None,
+        range_margin: float | None = RANGE_MARGIN,
         random_state: int | None = 0,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,

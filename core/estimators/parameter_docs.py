@@ -40,11 +40,15 @@ _TEXTS = {
     "min_weight_fraction_leaf": "The least share of the total weight in a leaf, up to 0.5.",
     "n_estimators": "The number of trees in a forest, or the most rounds of boosting.",
     "n_jobs": "The number of threads; None is all cores. It never changes the result.",
+    "ordered": "A mapping from the name of each column of ordered categories to its levels, lowest "
+    "first. A column whose type has an order, such as a polars Enum, needs no entry.",
     "policy": "A `Policy`, or a dict of its fields, that turns predictions into decisions.",
     "pruning": '"cv" picks the subtree of least cross-validated loss, and "cv_1se" the smallest '
     'within one standard error of that. "error" is C4.5\'s error-based pruning. "none" keeps the '
     'textbook tree. "auto" is "cv" for CART, "error" for C4.5 and "none" for ID3.',
     "random_state": "The seed of the folds, the held-out rows and a forest's samples. None is 0.",
+    "range_margin": "How far beyond training a number or a date may be, in multiples of its "
+    "column's scale, before the row is a fallback. None is no limit.",
     "shrinkage": "The strength of hierarchical shrinkage, in rows: how far each node's value is "
     'pulled toward its ancestors. "auto" is tuned under cross-validation, and is otherwise 0.',
     "tau": "Features count as tied once Hoeffding's epsilon, as a share of the range of gain, is "

@@ -11,6 +11,7 @@ from whytree.core.estimators import arguments
 from whytree.core.estimators.base import Classifying
 from whytree.core.estimators.parameter_docs import documented
 from whytree.core.estimators.trees import SingleTree
+from whytree.core.learn.parameters import RANGE_MARGIN
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.stream import Stream
 from whytree.core.learn.streaming.vocabulary import Vocabulary
@@ -50,6 +51,8 @@ class HoeffdingClassifier(Classifying, SingleTree):
         shrinkage: float = 10.0,
         adaptive: bool = True,
         categorical_features: Any = None,
+        ordered: Mapping[str, Any] | None = None,
+        range_margin: float | None = RANGE_MARGIN,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
     ) -> None:
@@ -151,6 +154,7 @@ class HoeffdingClassifier(Classifying, SingleTree):
             name: arguments.plain_value(vars(self)[name]) for name in StreamParameters.model_fields
         }
         given["categorical_features"] = arguments.unmasked(given["categorical_features"])
+        given["ordered"] = arguments.plain_order(given["ordered"])
         params = StreamParameters.of(given)
         for name, before in stream.params if stream else ():
             if getattr(params, name) != before:

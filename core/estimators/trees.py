@@ -12,6 +12,7 @@ from whytree.core.estimators.base import BatchEstimator, Classifying, ModelEstim
 from whytree.core.estimators.parameter_docs import documented
 from whytree.core.export import export
 from whytree.core.learn.learner import candidates_at, with_candidates
+from whytree.core.learn.parameters import RANGE_MARGIN
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Candidate, Model
@@ -70,6 +71,8 @@ class TreeEstimator(SingleTree, BatchEstimator):
         class_weight: str | Mapping[Any, float] | None = None,
         cv: Any = 5,
         categorical_features: Any = None,
+        ordered: Mapping[str, Any] | None = None,
+        range_margin: float | None = RANGE_MARGIN,
         confidence: float = 0.25,
         random_state: int | None = 0,
         n_jobs: int | None = None,

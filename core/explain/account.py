@@ -12,6 +12,10 @@ from whytree.core.model.regions import Span, merged
 
 Answer = Mapping[str, Any]
 
+_FALLBACK_CAUSES = {
+    "fallback": "The model had no branch for this row's {}",
+    "out_of_bounds": "This row's {} was implausible",
+}
 _UNREPORTED_WARNINGS = ("fallback", "unknown_key")
 
 
@@ -46,9 +50,10 @@ def _rule(model: Model, answer: Answer) -> str:
     """How the prediction became the decision."""
     policy, decision, shares = model.effective_policy, answer["decision"], answer["probabilities"]
     if answer["fallback"]:
-        name = next(item["feature"] for item in answer["warnings"] if item["code"] == "fallback")
+        first = next(item for item in answer["warnings"] if item["code"] in _FALLBACK_CAUSES)
+        cause = _FALLBACK_CAUSES[first["code"]].format(first["feature"])
         return (
-            f"The model had no branch for this row's {name}, so that prediction is a fallback, "
+            f"{cause}, so that prediction is a fallback, "
             f"and every fallback gets the decision {decision}."
         )
     if policy.costs:

@@ -5,14 +5,15 @@ only rises, and the first region to give a decision is the nearest that does.
 """
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
 from whytree.core.data.features import Clean, Feature, value_text
 from whytree.core.errors import ParameterError
-from whytree.core.explain.nearest import distance, nearest_value
+from whytree.core.explain.nearest import distance, nearest_seen, nearest_value
+from whytree.core.model.bounds import exceeded
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Region, Span, branch_spans, narrowed
 from whytree.core.predict.tree.traversal import Fork, mixtures
@@ -59,24 +60,31 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
 
     Smallest means the fewest features, and then the least distance (see `nearest.distance`).
     A value is made missing only if nothing else gives the decision. No entry changes one of the
-    policy's fixed features, or leads to a fallback.
+    policy's fixed features, or leads to a fallback. So each one corrects any implausible value.
     """
     current = model.decide(row).decision
-    values = dict(zip(model.schema.positions, model.schema.read(row)[0], strict=True))
-    search = _Search(model, values)
+    search = _Search(model, model.schema.read(row)[0])
+    if not search.corrected.keys().isdisjoint(search.policy.fixed_features):
+        return []
     wanted = search.possible_decisions() - {current}
     found = []
     states = search.finished_states()
     while wanted and (state := next(states, None)):
         if (decision := search.decision(state)) in wanted:
             wanted.remove(decision)
-            found.append(_entry(model, values, state))
+            found.append(_entry(search, state))
     return found
 
 
 class _Search:
-    def __init__(self, model: Model, values: Mapping[str, Clean]) -> None:
-        self.model, self.values, self.policy = model, values, model.effective_policy
+    def __init__(self, model: Model, values: Sequence[Clean]) -> None:
+        self.model, self.policy = model, model.effective_policy
+        self.given = dict(zip(model.schema.positions, values, strict=True))
+        # The search starts with each implausible value moved to the nearest that training saw.
+        self.values, self.corrected = dict(self.given), dict[str, float]()
+        for position, name, *_ in exceeded(model.bounds, values):
+            feature = model.schema.features[position]
+            self.values[name], self.corrected[name] = nearest_seen(feature, values[position])
         self.branches = cache(partial(branch_spans, model.schema, model.tree))
         self.work = 0.0
         self.decisions = self.policy.pick_decisions(model.values, model.classes)
@@ -97,7 +105,8 @@ class _Search:
     def finished_states(self) -> Iterator[_State]:
         """Every way through the tree, the cheapest first."""
         order, blended_steps = count(), 0
-        queue = [(Cost(), next(order), _State({}, {}, ((0, 1.0),)))]
+        region = {name: Span(name) for name in self.corrected}
+        queue = [(Cost(), next(order), _State(region, dict.fromkeys(region, 0.0), ((0, 1.0),)))]
         while queue:
             state = heapq.heappop(queue)[2]
             blended_steps += state.is_blend
@@ -161,12 +170,17 @@ class _Search:
             yield state._replace(region=region, changes=changes)
 
 
-def _entry(model: Model, values: Mapping[str, Clean], state: _State) -> dict[str, Any]:
+def _entry(search: _Search, state: _State) -> dict[str, Any]:
+    model, values = search.model, search.given
     changes: list[dict[str, Any]] = []
     for name in state.changes:
         feature, span = model.schema.feature(name), state.region[name]
-        to = nearest_value(feature, span, values[name])
+        start = search.values[name]
+        to = start if span.holds(start) else nearest_value(feature, span, start)
         condition = span._replace(missing=not span.present).brief_document()
+        if name in search.corrected and span.present:
+            bound = next(bound for bound in model.bounds if bound.feature == name)
+            condition["text"] += f", within {bound.text}"
         changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
     answer = model.decide({**values, **{change["feature"]: change["to"] for change in changes}})
     phrases = [
@@ -179,7 +193,7 @@ def _entry(model: Model, values: Mapping[str, Clean], state: _State) -> dict[str
         "prediction": answer.prediction,
         "probabilities": answer.probabilities,
         "node": answer.leaf.node,
-        "distance": state.cost.distance,
+        "distance": state.cost.distance + sum(search.corrected.values()),
         "changes": changes,
         "text": f"The decision would be {answer.decision} if {' and '.join(phrases)}.",
     }

@@ -14,8 +14,12 @@ _DATE_STEPS = (60_000_000, 1_000_000, 1)
 def distance(feature: Feature, span: Span, value: Clean) -> float:
     """From a value outside a span to its nearer limit, as a share of the training range.
 
-    Any other change counts as 1: to another category, or from or to missing.
+    Between ordered categories it is a share of their levels. Any other change counts as 1: to
+    another category, or from or to missing.
     """
+    if feature.is_ordinal and span.categories and value in feature.codes:
+        steps = feature.encode(nearest_value(feature, span, value)) - feature.encode(value)
+        return abs(steps) / (len(feature.categories) - 1)
     if value is None or not (span.present and feature.is_ordered):
         return 1.0
     low, high = _range(feature)
@@ -27,6 +31,9 @@ def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
     """A round value just inside the span, on the side of `value`, or central if that is missing."""
     if not span.present:
         return None
+    if feature.is_ordinal and span.categories and value in feature.codes:
+        own = feature.encode(value)
+        return min(span.categories, key=lambda level: abs(feature.codes[level] - own))
     if span.categories:
         return span.categories[0]
     low, high = _range(feature)
@@ -40,6 +47,13 @@ def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
             if low <= code <= high and span.holds(candidate := feature.decode(float(code))):
                 return candidate
     return feature.decode(ceiling if ceiling > floor else math.nextafter(floor, math.inf))
+
+
+def nearest_seen(feature: Feature, value: Clean) -> tuple[Clean, float]:
+    """For a value outside the training range: its nearer end, and the `distance` to that."""
+    low, high = map(feature.decode, _range(feature))
+    span = Span(feature.name, low, high)
+    return feature.decode(_limit(feature, span, value)), distance(feature, span, value)
 
 
 def _limit(feature: Feature, span: Span, value: Clean) -> float:

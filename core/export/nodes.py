@@ -89,6 +89,7 @@ def tree_document(model: Model) -> dict[str, Any]:
         "depth": model.tree.depth,
         "blends": model.can.blends,
         "on_fallback": model.effective_policy.on_fallback,
+        "bounds": {bound.feature: [bound.low, bound.high] for bound in model.bounds},
         "nodes": [_document(model, node) for node in read_nodes(model)],
     }
 

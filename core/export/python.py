@@ -29,9 +29,13 @@ _PREDICT = '''def predict(row):
 _DECIDE = '''def decide(row):
     """The prediction and the decision, with the node that gave them.
 
-    A value with no branch stops at its node, and the answer is then a fallback.
+    A value with no branch stops at its node. The answer is then a fallback, as it is for a value
+    outside BOUNDS.
     """
+    values = _read(row, INPUTS, COLUMNS)
     {steps}
+    for name, (low, high) in BOUNDS.items():
+        fallback |= values[name] is not None and not low <= values[name] <= high
     return {{
         "prediction": prediction,
         "probabilities": {probabilities},
@@ -53,11 +57,13 @@ def to_python(model: Model) -> str:
     inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in features)
     helpers = {"_read", *(name for _, names in readers.values() for name in names)}
     helpers |= set(re.findall(r"\b_(?:blend|likeliest|band|cheapest)\b", code[0]))
+    bounds = (f"{bound.feature!r}: {(bound.low, bound.high)!r}" for bound in model.bounds)
     constants = [
         f"CLASS_NAMES = {[text_of(label) for label in model.classes or ()]!r}",
         f"ON_FALLBACK = {model.effective_policy.on_fallback!r}",
         f"COLUMNS = frozenset({[*model.schema.positions, *model.schema.other_columns]!r})",
         _table("name: (how to read it, whether training had missing values)", "INPUTS", inputs),
+        _table("name: (the least plausible value, the greatest)", "BOUNDS", bounds),
         *tables,
     ]
     imports = re.findall(r"^(?:import|from) .*", inspect.getsource(standalone), re.MULTILINE)
@@ -69,7 +75,7 @@ def to_python(model: Model) -> str:
 def _branching(model: Model, nodes: Sequence[Node]) -> tuple[list[str], list[str]]:
     """The functions and tables of a tree in which a row takes one path."""
     steps = [
-        "node, fallback = _traverse(_read(row, INPUTS, COLUMNS))",
+        "node, fallback = _traverse(values)",
         "prediction, shares, decision = ANSWERS[node]",
     ]
     traverse = [
@@ -99,7 +105,7 @@ def _blending(
         decision = "_cheapest(shares, COSTS, ON_FALLBACK, ROUNDING)"
         tables.append(f"COSTS = {dict(zip(choices, costs.T.tolist(), strict=True))!r}")
     steps = [
-        "node, shares, fallback = _blend(_read(row, INPUTS, COLUMNS), SPLITS, SHARES)",
+        "node, shares, fallback = _blend(values, SPLITS, SHARES)",
         "picked = _likeliest(shares, ADVERSE, ROUNDING)",
         f"prediction, decision = CLASSES[picked], {decision}",
     ]

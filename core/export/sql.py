@@ -43,6 +43,9 @@ def to_sql(
     if isinstance(plan, Terminal):
         return f"CASE WHEN 1 = 1 THEN {writer.result(plan)} END\n"
     lines = within_limit(writer.lines(plan), "SQL")
+    if output in ("decision", "fallback"):
+        result = literal(output == "fallback" or model.effective_policy.on_fallback)
+        lines[1:1] = [f"  WHEN {writer.terms.beyond(b)} THEN {result}" for b in model.bounds]
     if model.can.blends and output != "node":
         blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
         lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]

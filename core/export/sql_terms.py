@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from fractions import Fraction
 
 from whytree.core.data.features import Feature, Label, is_number, quoted, text_of
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
+from whytree.core.model.bounds import Bound
 from whytree.core.model.conditions import Condition
 
 _TINY, _SCALE = 1e-280, 2.0**200
@@ -23,7 +24,7 @@ class Terms:
         """True just when the condition holds; otherwise false or null."""
         name, operator, operand, or_missing = condition
         feature = self.schema.feature(name)
-        column = ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
+        column = self._column(name)
         missing = f"{column} IS NULL"
         if not feature.is_ordered and isinstance(next(iter(feature.categories), 0), str):
             missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"
@@ -38,6 +39,20 @@ class Terms:
         else:
             test = f"{column} NOT IN ({literals(operand)}) AND NOT ({missing})"
         return f"{test} OR {missing}" if or_missing else test
+
+    def beyond(self, bound: Bound) -> str:
+        """True just when the value is outside its bounds."""
+        feature, column = self.schema.feature(bound.feature), self._column(bound.feature)
+        if feature.kind == "number":
+            below = _comparison(feature, column, "<", bound.low)
+        else:
+            below = f"{column} < '{datetime.fromisoformat(bound.low).date()}'"  # it is a midnight
+            if bound.high in (date.max.isoformat(), datetime.max.isoformat()):
+                return below
+        return f"{below} OR {_comparison(feature, column, '>', bound.high)}"
+
+    def _column(self, name: str) -> str:
+        return ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
 
 
 def literal(value: Label | None) -> str:

@@ -25,7 +25,7 @@ def to_text(model: Model) -> str:
         if node.depth > _DEEPEST_INDENT:
             lead += f"(under {node.parent}) "
         lines.append(f"{lead}[{node.number}] {wording.summary(model, node)}")
-    return _page([*lines, "", *wording.footnotes(model)])
+    return _page([*lines, "", *_notes(model)])
 
 
 def to_rules(model: Model) -> str:
@@ -41,7 +41,7 @@ def _rule_lines(model: Model) -> Iterator[str]:
             yield from _rule(model, nodes[number], region)
         elif stop := _stop(model, nodes[number]):
             stops.append((nodes[number], region, stop))
-    yield from wording.footnotes(model)
+    yield from _notes(model)
     if stops:
         yield from ("", "Where a row stops short of a rule:")
     for node, region, stop in stops:
@@ -70,6 +70,14 @@ def _stop(model: Model, node: Node) -> str | None:
     if not (feature.is_ordered or has_both):
         values.append("a category with no branch")
     return f"{feature.name} is {' or '.join(values)}" if values else None
+
+
+def _notes(model: Model) -> list[str]:
+    notes = wording.footnotes(model)
+    if model.bounds:
+        decision = model.effective_policy.on_fallback
+        notes.append(f"A value outside these ranges is a fallback, with the decision {decision}:")
+    return notes + [f"  {bound.feature}: {bound.text}" for bound in model.bounds]
 
 
 def _page(lines: list[str]) -> str:

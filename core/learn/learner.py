@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.learn.bounds import bounded_schema
 from whytree.core.learn.cart.candidates import cart_candidates
 from whytree.core.learn.cart.grower import grow_cart, prepare_tuning
 from whytree.core.learn.ensembles.boosting import grow_boosting
 from whytree.core.learn.ensembles.forest import grow_forest
 from whytree.core.learn.multiway.candidates import multiway_candidates
 from whytree.core.learn.multiway.grower import grow_multiway
+from whytree.core.learn.ordinal import with_level_routes
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.pruning.cross_validation import Folds, tuned_tree
@@ -67,12 +69,19 @@ def learn(
         policy.check(training.schema, training.classes, bool(params.class_weight))
     pool = ThreadPool(params.n_jobs, progress)
     rows = np.arange(len(training), dtype=np.int32) if rows is None else rows
-    model_of = partial(
-        Model, training.schema, training.target, training.classes, params=params.recorded()
-    )
+    schema = bounded_schema(training.schema, training.table, rows, params.range_margin)
+    recorded, training = params.recorded(schema), training.for_learners
+    model_of = partial(Model, schema, training.target, training.classes, params=recorded)
+
+    def stored(trees: Sequence[Tree]) -> tuple[Tree, ...]:
+        routed = tuple(with_level_routes(schema, tree) for tree in trees)
+        training.size_limit.check(sum(map(tree_bytes, routed)))
+        return routed
+
     learner = LEARNERS[params.algorithm]
     if not isinstance(learner, TreeLearner):
-        return model_of(learner(training, params, rows, pool), policy=policy)
+        ensemble = learner(training, params, rows, pool)
+        return model_of(replace(ensemble, trees=stored(ensemble.trees)), policy=policy)
 
     def grow(params: Parameters, rows: Ints, share: float, penalties: Floats | None) -> Tree:
         tree = learner.grow(training, params, rows, pool, share, penalties)
@@ -83,10 +92,11 @@ def learn(
         if learner.prepare_tuning:
             params = learner.prepare_tuning(training, params, rows)
         tree, pruned = tuned_tree(grow, training, params, rows, folds, pool)
-        return model_of(tree, **pruned).with_policy(policy)
+        return model_of(stored([tree])[0], **pruned).with_policy(policy)
 
     shrinkage = 0.0 if params.shrinkage == "auto" else params.shrinkage
-    model = model_of(grow(params, rows, 1.0, None), shrinkage=shrinkage, policy=policy)
+    (tree,) = stored([grow(params, rows, 1.0, None)])
+    model = model_of(tree, shrinkage=shrinkage, policy=policy)
     if params.ccp_alpha is not None:
         model = cost_complexity.prune(model, alpha=params.ccp_alpha)
     if params.pruning_method == "error" and not learner.prunes_by_error:
@@ -114,4 +124,4 @@ def candidates_at(
     """Each feature's best split at these nodes of the grown tree, given in rising order."""
     learner = LEARNERS[model.params["algorithm"]]
     assert isinstance(learner, TreeLearner)
-    return learner.candidates(model, training, nodes, pool)
+    return learner.candidates(model, training.for_learners, nodes, pool)

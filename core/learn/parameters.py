@@ -1,12 +1,23 @@
 """The parameters of training, defined once for the estimators and for training jobs."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
 
-from whytree.core.data.features import quoted
-from whytree.core.data.schema import suggestion
+from whytree.core.data.features import is_missing, quoted, text_of
+from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
 
 Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
@@ -17,6 +28,25 @@ Pruning = Literal["cv", "cv_1se", "error", "none"]
 Whole = Annotated[int, Field(strict=True, le=2**31 - 1)]
 Amount = Annotated[float, Field(strict=True, ge=0)]
 Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
+Margin = Annotated[float, Field(strict=True, gt=0)]
+RANGE_MARGIN = 10.0
+
+
+def _checked_order(ordered: dict[str, tuple[Any, ...]]) -> dict[str, tuple[Any, ...]]:
+    for name, levels in ordered.items():
+        if not levels or any(map(is_missing, levels)):
+            message = f"ordered must list the levels of {quoted(name)}, and none may be blank."
+            raise invalid_parameter(message, "ordered")
+        for level, uses in Counter(map(text_of, levels)).items():
+            if uses > 1:
+                message = f"ordered lists {quoted(level)} {uses} times for {quoted(name)}."
+                raise invalid_parameter(message, "ordered")
+    return ordered
+
+
+Order = Annotated[
+    dict[str, tuple[str | StrictInt | StrictFloat, ...]], AfterValidator(_checked_order)
+]
 
 _TREE = ("pruning", "ccp_alpha", "shrinkage", "cv", "confidence")
 _IMPURITY = ("criterion", "min_weight_fraction_leaf", "min_impurity_decrease")
@@ -83,6 +113,14 @@ class Parameters(CheckedParameters):
     cv: Annotated[Whole, Field(ge=2, le=100)] = Field(5, description="The number of folds.")
     categorical_features: tuple[str | Whole, ...] | None = Field(
         None, description="Names or positions of columns to treat as categories."
+    )
+    ordered: Order | None = Field(
+        None, description="For columns of ordered categories: their levels, lowest first."
+    )
+    range_margin: Margin | None = Field(
+        RANGE_MARGIN,
+        description="How far beyond training a value may be, in multiples of its column's scale, "
+        "before the row is a fallback. Null is no limit.",
     )
     confidence: Annotated[Share, Field(le=0.5)] = Field(
         0.25, description="For error-based pruning. Lower prunes harder."
@@ -155,9 +193,17 @@ class Parameters(CheckedParameters):
                 raise invalid_parameter(message, name)
         return "squared_error"
 
-    def recorded(self) -> dict[str, Any]:
-        """What a model keeps of its parameters: all that can change it."""
-        return self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
+    def recorded(self, schema: Schema) -> dict[str, Any]:
+        """What a model keeps of its parameters: all that can change it.
+
+        `ordered` is as the schema has it, so that training again keeps an order from a data frame.
+        """
+        kept = self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
+        return kept | {"ordered": recorded_order(schema)}
+
+
+def recorded_order(schema: Schema) -> dict[str, list[Any]] | None:
+    return {f.name: list(f.categories) for f in schema.features if f.is_ordinal} or None
 
 
 def _explained(error: ValidationError) -> ParameterError:

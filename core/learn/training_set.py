@@ -13,12 +13,18 @@ from whytree.core.data.encoding import EncodedTable, encode_column
 from whytree.core.data.features import Clean, Feature, Label
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import Column, Source, missing_rows, open_column, open_table, take
-from whytree.core.data.type_inference import infer_feature, looks_like_id
+from whytree.core.data.type_inference import (
+    check_levels,
+    infer_feature,
+    looks_like_id,
+    ordinal_feature,
+)
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
 from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.ordinal import as_number
+from whytree.core.learn.parameters import Order, Parameters
 from whytree.core.learn.targets import Task
 from whytree.core.model.size import NO_LIMIT, SizeLimit
 from whytree.core.notices import Notice
@@ -76,6 +82,9 @@ class TrainingSet:
         task = task or targets.infer_task(outcomes)
         weights = targets.read_weights(weight, open_column(frame[weight])) if weight else None
         inputs = frame[[name for name in frame.columns if name not in others]]
+        if params.ordered:  # a client sends every order in its frame, the target's included
+            ordered = {name: params.ordered[name] for name in params.ordered if name not in others}
+            params = params.model_copy(update={"ordered": ordered})
         found = cls.build(open_table(inputs), outcomes, weights, params, task, target)
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
@@ -139,6 +148,18 @@ class TrainingSet:
         """Each row's number in the table that was given."""
         return np.arange(len(self)) if self.kept is None else self.kept
 
+    @property
+    def for_learners(self) -> "TrainingSet":
+        """With the codes of ordered categories as numbers."""
+        return self._with_ordinals_as_numbers or self
+
+    @cached_property
+    def _with_ordinals_as_numbers(self) -> "TrainingSet | None":
+        if not any(feature.is_ordinal for feature in self.schema.features):
+            return None
+        features = tuple(map(as_number, self.schema.features))
+        return replace(self, schema=replace(self.schema, features=features))
+
     @cached_property
     def bins(self) -> Bins:
         """Made once, and shared by every tree that grows on these rows."""
@@ -197,15 +218,18 @@ def _encode(
 ) -> tuple[Schema, EncodedTable, list[Notice]]:
     names = source.names or tuple(f"x{place}" for place in range(source.width))
     declared = declared_categories(params.categorical_features, names)
+    ordered = declared_order(params.ordered, names)
     features, columns, ids = [], [], []
     for place, name in enumerate(names):
         column = take(source.column(place), kept)
-        feature = infer_feature(name, column, name in declared)
+        feature = ordinal_feature(name, column, ordered.get(name))
+        feature = feature or infer_feature(name, column, name in declared)
         if name not in declared and looks_like_id(feature, column):
             ids.append(name)
         else:
             features.append(feature)
             columns.append(encode_column(feature, column))
+            check_levels(feature, column, columns[-1])
     advice = "It was left out; name it in categorical_features to use it."
     notices = [Notice("id_column", f"{name!r} looks like an id. {advice}", name) for name in ids]
     if not features:
@@ -222,6 +246,15 @@ def declared_categories(chosen: Collection[str | int] | None, names: tuple[str, 
             message = f"categorical_features names {given!r}, which is not an input column.{hint}"
             raise ParameterError(message, "invalid_parameter", "categorical_features")
     return {known[given] for given in chosen or ()}
+
+
+def declared_order(ordered: Order | None, names: tuple[str, ...]) -> Order:
+    for name in ordered or ():
+        if name not in names:
+            hint = suggestion(name, names)
+            message = f"ordered names {name!r:.200}, which is not an input column.{hint}"
+            raise ParameterError(message, "invalid_parameter", "ordered")
+    return ordered or {}
 
 
 def with_summary(feature: Feature, summary: list[float]) -> Feature:

@@ -60,7 +60,7 @@ def split_conditions(
 ) -> list[Condition]:
     """The condition of each branch of a split that is given as `Tree` stores it."""
     conditions = [Condition(feature.name, "missing")] * branches
-    if math.isinf(threshold):
+    if math.isinf(threshold) and not routes:
         conditions[0] = Condition(feature.name, "present")
     elif feature.is_ordered:
         operand = feature.decode(threshold)

@@ -17,10 +17,13 @@ def check_schema(schema: Schema, classes: Sequence[Label] | None) -> None:
     for feature in schema.features:
         name = repr(feature.name)
         require(len(feature.codes) == len(feature.categories), f"a category of {name} repeats")
-        for bound in (feature.low, feature.high):
+        for bound in (feature.low, feature.high, *(feature.bounds or ())):
             if bound is not None:
                 require(feature.is_ordered, f"{name} is not ordered, yet has a range")
                 feature.decode(bound)
+        if feature.bounds:
+            require(feature.bounds[0] <= feature.bounds[1], f"the bounds of {name} are reversed")
+        require(feature.kind == "category" or not feature.is_ordinal, f"{name} has no levels")
     if classes is not None:
         require(len(set(map(text_of, classes))) == len(classes), "a class repeats")
         require(len(classes) > 1, "there are fewer than two classes")

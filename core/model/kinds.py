@@ -25,7 +25,10 @@ class PredictorKind(NamedTuple):
     predictor: str
     """A `Predictor` class, which takes the model."""
     score_table: str
-    """A function `(model, table, rows, pool, screen) -> TableScores`."""
+    """A function `(model, table, rows, pool, screen) -> TableScores`.
+
+    A `screen` comes only with all of a table's rows, and the function must run it over them.
+    """
     can: Capabilities
 
 

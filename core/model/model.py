@@ -13,6 +13,7 @@ from whytree.core.data.features import Label
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
 from whytree.core.model.answer import Decision, Step
+from whytree.core.model.bounds import Bound, bounds_of
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.kinds import KINDS, Capabilities
 from whytree.core.model.pipeline import Pipeline
@@ -108,7 +109,9 @@ class Model:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.schema, self.classes, self.predictor, self.effective_policy)
+        return Pipeline(
+            self.schema, self.classes, self.predictor, self.effective_policy, self.bounds
+        )
 
     @cached_property
     def values(self) -> Floats:
@@ -126,6 +129,11 @@ class Model:
     @cached_property
     def used_features(self) -> tuple[str, ...]:
         return tuple(self.schema.features[at].name for at in asked_features(self.trees))
+
+    @cached_property
+    def bounds(self) -> tuple[Bound, ...]:
+        """Of the features that it uses. A row beyond any is a fallback, whatever its path."""
+        return bounds_of(self.schema, self.used_features)
 
     @property
     def importances(self) -> dict[str, float]:

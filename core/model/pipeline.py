@@ -1,4 +1,4 @@
-"""The decision pipeline for one row: inputs, predictor, policy, reasons.
+"""The decision pipeline for one row: inputs, predictor, policy, reasons, bounds.
 
 `core/predict/table.py` is the same pipeline for a table, and tests hold the two equal.
 """
@@ -21,6 +21,7 @@ from whytree.core.model.answer import (
     Step,
     category_step,
 )
+from whytree.core.model.bounds import Bound, exceeded
 from whytree.core.model.policy import ROUNDING, Policy
 from whytree.core.model.predictor import Effects, Predictor
 from whytree.core.notices import Notice
@@ -31,8 +32,15 @@ _Template = tuple[bytes, list[int], list[tuple[int, Step]], Decision]
 
 class Pipeline:
     def __init__(
-        self, schema: Schema, classes: Sequence[Label] | None, predictor: Predictor, policy: Policy
+        self,
+        schema: Schema,
+        classes: Sequence[Label] | None,
+        predictor: Predictor,
+        policy: Policy,
+        bounds: Sequence[Bound],
     ) -> None:
+        self._bounds = bounds
+        self._limits = [(bound.position, bound.low, bound.high) for bound in bounds]
         self._schema, self._classes, self._policy = schema, classes, policy
         self._predictor, self._locate = predictor, predictor.locate
         self._adverse = 0 if policy.adverse_direction else policy.adverse_position(classes)
@@ -41,7 +49,8 @@ class Pipeline:
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         values, warnings = self._schema.read(row)
-        return self._answer(row, values, warnings, *self._locate(values, warnings))
+        answer = self._answer(row, values, warnings, *self._locate(values, warnings))
+        return answer if self._is_plausible(values) else self._implausible(answer, values)
 
     def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
         """The answer as JSON, and a shared answer whose decision, leaf and fallback are the same.
@@ -50,7 +59,8 @@ class Pipeline:
         """
         values, warnings = self._schema.read(row)
         node, rest = self._locate(values, warnings)
-        if rest is None and not warnings:
+        is_plausible = self._is_plausible(values)
+        if is_plausible and rest is None and not warnings:
             text, positions, long_steps, answer = self._templates.get(node) or self._template(node)
             if long_steps:
                 values += [
@@ -62,7 +72,26 @@ class Pipeline:
                 return text % asked, answer
             del values[len(self._schema.features) :]
         answer = self._answer(row, values, warnings, node, rest)
+        if not is_plausible:
+            answer = self._implausible(answer, values)
         return orjson.dumps(answer), answer
+
+    def _is_plausible(self, values: list[Any]) -> bool:
+        """`not exceeded(...)`, in the form that costs least."""
+        for position, low, high in self._limits:
+            value = values[position]
+            if value is not None and (value < low or value > high):
+                return False
+        return True
+
+    def _implausible(self, answer: Decision, values: list[Any]) -> Decision:
+        """Make the answer a fallback. Its new warnings replace milder ones on the same values."""
+        beyond = exceeded(self._bounds, values)
+        milder = {("out_of_range", bound.feature) for bound in beyond}
+        warnings = _condensed([bound.notice(values[bound.position]) for bound in beyond])
+        warnings += [each for each in answer.warnings if (each.code, each.feature) not in milder]
+        answer.update(decision=self._policy.on_fallback, fallback=True, warnings=warnings)
+        return answer
 
     def _template(self, node: int) -> _Template:
         """A leaf's answer as JSON with a slot for each value, and the positions of those values.

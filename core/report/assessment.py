@@ -24,7 +24,14 @@ _DESCRIPTIONS: dict[Method, str] = {
     "validation": "The model itself answered {rows:,} rows of the validation table.",
     "none": "Quality cannot be measured from a single row.",
 }
-_SHARED = {"class_weight", "categorical_features", "random_state", "n_jobs"}
+_SHARED = {
+    "class_weight",
+    "categorical_features",
+    "ordered",
+    "range_margin",
+    "random_state",
+    "n_jobs",
+}
 """The parameters that the other algorithms of a comparison are given too."""
 
 

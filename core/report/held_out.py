@@ -130,7 +130,7 @@ def _score_held_out(model: Model, training: TrainingSet, seen: Ints, rows: Ints)
     features, columns = [], []
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):
         seen_codes, codes = column[seen], column[rows]
-        if not feature.is_ordered:
+        if not (feature.is_ordered or feature.is_ordinal):
             codes[~np.isnan(codes) & ~np.isin(codes, seen_codes)] = UNSEEN
         features.append(replace(feature, has_missing=bool(np.isnan(seen_codes).any())))
         columns.append(codes)

@@ -46,6 +46,9 @@ class TreeDocument(BaseModel):
     depth: int
     blends: bool
     on_fallback: str
+    bounds: dict[str, list[Label]] = Field(
+        description="Least and greatest plausible values. A row beyond them is a fallback."
+    )
     nodes: list[TreeNode] = Field(description="Breadth first; a node's number is its place.")
 
 

@@ -19,6 +19,7 @@ import whytree
 from tests.core.contract import assert_passes_scikit_learns_checks
 from tests.core.tables import random_table
 from whytree import DataError, ParameterError, TreeClassifier, TreeRegressor, WhytreeWarning
+from whytree.core.data.schema import Schema
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
@@ -52,7 +53,7 @@ def test_check_estimator(estimator, excused):
 def test_the_constructor_has_the_parameters_and_defaults_of_a_job():
     given = TreeClassifier().get_params()
     del given["policy"], given["verbose"]
-    assert given == Parameters().recorded() | {"n_jobs": None}
+    assert given == Parameters().recorded(Schema((), ())) | {"n_jobs": None}
 
 
 def test_every_exported_name_exists():

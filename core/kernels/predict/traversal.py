@@ -9,7 +9,8 @@ import numpy as np
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
-from whytree.core.kernels.intrinsics import FLOAT_BYTES, float_among, prefetch_at
+from whytree.core.kernels.intrinsics import prefetch_at
+from whytree.core.kernels.predict.screening import Screen, flag_rows
 from whytree.core.model.tree import Tree, offsets
 
 _ROWS_IN_BLOCK = 32
@@ -29,7 +30,7 @@ class Splits(NamedTuple):
     route_category: Ints
     route_branch: Ints
     otherwise: Ints
-    """The branch for a value that has none of its own, or -1 to end the walk."""
+    """The branch for a value that has none of its own, or -1 to stop there."""
 
     @classmethod
     def of(cls, trees: Sequence[Tree], take_heavier: bool) -> Self:
@@ -123,39 +124,23 @@ def descend(
 def descend_and_screen(
     splits: Splits,
     columns: Ints,
-    runs: Ints,
+    screen: Screen,
     rows: Ints,
     ends: Ints,
     row_block: RowBlock,
     root: int,
-) -> tuple[int, bool]:
-    """`descend` and `holds_infinity` for consecutive rows.
+) -> int:
+    """`descend` and `flag_rows` for consecutive rows.
 
     Each block is checked while its traversal has left it in cache, so the table is read only once.
     """
-    stuck, infinite = 0, False
+    stuck = 0
     for first in range(0, len(rows), _SCREENED_ROWS):
         some = rows[first : first + _SCREENED_ROWS]
         stuck += descend(splits, columns, some, ends[first : first + len(some)], row_block, root)
         start = int(rows[0]) + first
-        infinite |= holds_infinity(runs, start, start + len(some))
-    return stuck, infinite
-
-
-@kernel
-def holds_infinity(runs: Ints, start: int, stop: int) -> bool:
-    """Whether any value in a stretch of rows is infinite. `runs` is `Table.runs`."""
-    infinite = False
-    for run in range(len(runs)):
-        address, stride, width = runs[run, 0], runs[run, 1], runs[run, 2]
-        if stride == FLOAT_BYTES * width:
-            for cell in range(start * width, stop * width):
-                infinite |= abs(float_among(address, cell)) == math.inf
-        else:
-            for row in range(start, stop):
-                for cell in range(width):
-                    infinite |= abs(float_among(address + stride * row, cell)) == math.inf
-    return infinite
+        flag_rows(screen, start, start + len(some))
+    return stuck
 
 
 @kernel

@@ -12,6 +12,7 @@ from whytree.core.data.encoding import EncodedTable
 from whytree.core.kernels.search.state import NOWHERE
 from whytree.core.learn.cart.grower import Grower, Plan, make_plan, prepare_tuning
 from whytree.core.learn.cart.tree_builder import thresholds_of
+from whytree.core.learn.ordinal import level_routes
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.conditions import split_conditions
@@ -112,6 +113,8 @@ def _read_stumps(model: Model, grower: Grower, nodes: Ints, position: int) -> di
         if stump["first_child"] == NOWHERE:
             continue
         routes = dict(grower.growth.routes[stump["first_route"] :][: stump["route_count"]].tolist())
+        if feature.is_ordinal:
+            routes = level_routes(model.schema, model.grown, node, feature, threshold)
         conditions = split_conditions(feature, 2, threshold, routes, int(stump["missing_branch"]))
         gain = float(stump["gain"] / stump["weight"])
         found[node] = Candidate(
@@ -119,7 +122,9 @@ def _read_stumps(model: Model, grower: Grower, nodes: Ints, position: int) -> di
             gain,
             impurity=max(float(stump["impurity"]) - gain, 0.0),
             branches=tuple(condition.text for condition in conditions),
-            threshold=feature.decode(threshold) if np.isfinite(threshold) else None,
+            threshold=feature.decode(threshold)
+            if feature.is_ordered and np.isfinite(threshold)
+            else None,
             chosen=bool(model.grown.feature[node] == position),
         )
     return found

@@ -9,6 +9,7 @@ from whytree.core.arrays import Array, Floats
 from whytree.core.kernels.search.impurity import ROUNDING, ROWS, WEIGHT
 from whytree.core.learn.multiway.nodes import MISSING, risks_of, routes_of
 from whytree.core.learn.multiway.splitter import Splitter
+from whytree.core.learn.ordinal import level_routes, threshold_at
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.conditions import split_conditions
@@ -32,9 +33,9 @@ def multiway_candidates(
         if node not in wanted and node not in on_the_way:
             continue
         entries = branch.entries()
-        used = int(tree.feature[node]), float(tree.threshold[node])
+        used = int(tree.feature[node]), threshold_at(model.schema, tree, node)
         if node in wanted:
-            found[node] = _candidates(splitter, entries, branch.tally, *used)
+            found[node] = _candidates(model, node, splitter, entries, branch.tally)
             pool.advance(float(tree.samples[node]) / wanted_rows)
         if node in on_the_way:
             pending += zip(tree.children(node), splitter.split(entries, *used), strict=True)
@@ -42,7 +43,7 @@ def multiway_candidates(
 
 
 def _candidates(
-    splitter: Splitter, entries: Array, tally: Floats, used: int, used_threshold: float
+    model: Model, node: int, splitter: Splitter, entries: Array, tally: Floats
 ) -> tuple[Candidate, ...]:
     """The chosen feature shows the node's actual split, which subtree raising may have changed."""
     threads = splitter.pool.threads_for(len(entries) * len(splitter.training.schema.features))
@@ -51,19 +52,25 @@ def _candidates(
     lows, highs = np.array([(option.low, option.high) for option in options]).reshape(-1, 2).T
     thresholds = splitter.thresholds(features, lows, highs)
     splits = dict(zip(features.tolist(), thresholds.tolist(), strict=True))
-    if used >= 0:
-        splits[used] = used_threshold
+    if (used := int(model.grown.feature[node])) >= 0:
+        splits[used] = threshold_at(model.schema, model.grown, node)
     cuts = {option.feature: option.cuts for option in options}
     return tuple(
-        _candidate(splitter, entries, feature, threshold, cuts.get(feature, 0), feature == used)
+        _candidate(model, node, splitter, entries, feature, threshold, cuts.get(feature, 0))
         for feature, threshold in sorted(splits.items())
     )
 
 
 def _candidate(
-    splitter: Splitter, entries: Array, position: int, threshold: float, cuts: int, chosen: bool
+    model: Model,
+    node: int,
+    splitter: Splitter,
+    entries: Array,
+    position: int,
+    threshold: float,
+    cuts: int,
 ) -> Candidate:
-    feature = splitter.training.schema.features[position]
+    feature = model.schema.features[position]
     groups = splitter.groups(entries, position, threshold)
     branches = [group for group in groups if not (splitter.blends and group.key == MISSING)]
     tallies = np.array([branch.tally for branch in branches])
@@ -76,6 +83,8 @@ def _candidate(
 
     keys = [branch.key for branch in branches]
     routes = {int(code): at for at, code in enumerate(routes_of(keys, threshold))}
+    if feature.is_ordinal:
+        routes = level_routes(model.schema, model.grown, node, feature, threshold)
     missing = len(keys) - 1 if MISSING in keys else NO_BRANCH
     conditions = split_conditions(feature, len(keys), threshold, routes, missing)
     return Candidate(
@@ -83,7 +92,9 @@ def _candidate(
         gain=float(gain),
         impurity=float(risks[1:].sum() / tallies[:, WEIGHT].sum()),
         branches=tuple(condition.text for condition in conditions),
-        threshold=feature.decode(threshold) if math.isfinite(threshold) else None,
+        threshold=feature.decode(threshold)
+        if feature.is_ordered and math.isfinite(threshold)
+        else None,
         gain_ratio=float(gain / information) if splitter.blends else None,
-        chosen=chosen,
+        chosen=bool(model.grown.feature[node] == position),
     )

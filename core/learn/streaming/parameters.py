@@ -5,9 +5,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from whytree.core.data.schema import Schema
 from whytree.core.kernels.hoeffding.grower import TOLERATED_RISE
 from whytree.core.kernels.hoeffding.state import Settings
-from whytree.core.learn.parameters import Amount, CheckedParameters, Whole
+from whytree.core.learn.parameters import (
+    Amount,
+    CheckedParameters,
+    Margin,
+    Order,
+    Whole,
+    recorded_order,
+)
 
 _FALSE_ALARMS = 1e-7
 
@@ -24,9 +32,12 @@ class StreamParameters(CheckedParameters):
     shrinkage: Amount
     adaptive: Annotated[bool, Field(strict=True)]
     categorical_features: tuple[str | Whole, ...] | None
+    ordered: Order | None
+    range_margin: Margin | None
 
-    def recorded(self) -> dict[str, Any]:
-        return {"algorithm": "hoeffding", **self.model_dump(mode="json")}
+    def recorded(self, schema: Schema) -> dict[str, Any]:
+        kept = {"algorithm": "hoeffding", **self.model_dump(mode="json")}
+        return kept | {"ordered": recorded_order(schema)}
 
     def settings(self) -> Settings:
         # By Hoeffding's lemma, a steady rate of mistakes runs up an excess of h with probability

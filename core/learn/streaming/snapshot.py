@@ -11,7 +11,9 @@ from whytree.core.data.features import Feature
 from whytree.core.kernels.hoeffding.state import StreamTree
 from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
 from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED
+from whytree.core.learn.bounds import with_bounds
 from whytree.core.learn.cart.tree_builder import breadth_first, stretches
+from whytree.core.learn.ordinal import with_level_routes
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.vocabulary import Vocabulary
 from whytree.core.model.model import Model
@@ -21,13 +23,21 @@ from whytree.core.model.tree import Tree
 def snapshot(growing: StreamTree, known: Vocabulary, params: StreamParameters) -> Model:
     features = known.schema.features
     in_days = [f.kind == "date" and f.name not in known.timed for f in features]
-    shown = tuple(_in_days(f) if days else f for f, days in zip(features, in_days, strict=True))
+    shown = []
+    for feature, days, count in zip(features, in_days, known.counts, strict=True):
+        feature = _in_days(feature) if days else feature
+        if ordinal := known.ordinals.get(feature.name):
+            feature = replace(ordinal, has_missing=feature.has_missing)
+        elif params.range_margin and feature.low is not None and feature.high is not None:
+            feature = with_bounds(feature, feature.low, feature.high, count, params.range_margin)
+        shown.append(feature)
+    schema = replace(known.schema, features=tuple(shown))
     return Model(
-        replace(known.schema, features=shown),
+        schema,
         known.target,
         known.classes,
-        _tree(growing, known, np.flatnonzero(in_days)),
-        params.recorded(),
+        with_level_routes(schema, _tree(growing, known, np.flatnonzero(in_days))),
+        params.recorded(schema),
         shrinkage=params.shrinkage,
     )
 

@@ -3,7 +3,9 @@
 Categories and classes are numbered as they arrive, so that no code ever changes its meaning.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +20,7 @@ from whytree.core.data.encoding import (
 )
 from whytree.core.data.features import Feature, Label, is_missing, text_of
 from whytree.core.data.schema import Schema
-from whytree.core.data.type_inference import infer_feature
+from whytree.core.data.type_inference import check_levels, infer_feature, ordinal_feature
 from whytree.core.errors import DataError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING
 from whytree.core.learn.streaming.parameters import StreamParameters
@@ -26,6 +28,7 @@ from whytree.core.learn.targets import read_classes
 from whytree.core.learn.training_set import (
     check_sizes,
     declared_categories,
+    declared_order,
     summarise_table,
     with_summary,
 )
@@ -51,6 +54,10 @@ class Vocabulary:
     """Dates count microseconds here, since a time of day may yet come."""
     target: str
     declared: frozenset[str]
+    ordinals: Mapping[str, Feature]
+    """The ordered categories. Their levels are fixed at the start, and `schema` has their codes."""
+    counts: tuple[int, ...]
+    """How many values each feature has had."""
     timed: frozenset[str] = frozenset()
     """The dates that have shown a time of day."""
     arrived: tuple[Label, ...] = ()
@@ -60,9 +67,16 @@ class Vocabulary:
     @classmethod
     def blank(cls, source: sources.Source, target: str, params: StreamParameters) -> Self:
         names = source.names or tuple(f"x{place}" for place in range(source.width))
+        ordered = declared_order(params.ordered, names)
+        ordinals = {
+            name: feature
+            for place, name in enumerate(names)
+            if (feature := ordinal_feature(name, source.column(place), ordered.get(name)))
+        }
         features = tuple(Feature(name, "category") for name in names)
         declared = declared_categories(params.categorical_features, names)
-        return cls(Schema(features, names, named=bool(source.names)), target, frozenset(declared))
+        schema = Schema(features, names, named=bool(source.names))
+        return cls(schema, target, frozenset(declared), ordinals, (0,) * len(names))
 
     def with_classes(self, values: list[Label]) -> Self:
         """The first classes settle their type: after 0 and 1, a label of 2.0 is the class 2."""
@@ -101,6 +115,10 @@ class Vocabulary:
             column: sources.Column = np.full(len(weights), np.nan)
             if feature.name in places:
                 column = sources.take(source.column(places[feature.name]), kept)
+            if ordinal := self.ordinals.get(feature.name):
+                codes = encode_column(ordinal, column)
+                check_levels(ordinal, column, codes)
+                column = codes
             if isinstance(column, sources.Coded) and column.untyped and _may_hold_numbers(feature):
                 column = sources.nan_as_missing(column)
             feature = self._extended(feature, column, most_categories)
@@ -114,7 +132,11 @@ class Vocabulary:
                 map(_widened, features, summarise_table(table, ThreadPool(1))[0].tolist())
             )
         schema = replace(self.schema, features=tuple(features))
-        known = replace(known, schema=schema, timed=frozenset(timed), arrived=arrived)
+        added = (int(np.count_nonzero(codes == codes)) for codes in columns)
+        counts = tuple(map(add, self.counts, added))
+        known = replace(
+            known, schema=schema, counts=counts, timed=frozenset(timed), arrived=arrived
+        )
         return known, Rows(table, labels[outcomes.positions], weights)
 
     def _extended(self, feature: Feature, column: sources.Column, most: int) -> Feature:
@@ -125,7 +147,8 @@ class Vocabulary:
         if not feature.categories:
             if sources.missing_rows(column).all():
                 return feature
-            reader = infer_feature(feature.name, column, feature.name in self.declared)
+            is_declared = feature.name in self.declared and feature.name not in self.ordinals
+            reader = infer_feature(feature.name, column, is_declared)
             if reader.kind != "category":
                 return replace(
                     reader, has_missing=feature.has_missing, has_time=reader.kind == "date"

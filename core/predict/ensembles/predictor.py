@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from whytree.core.arrays import Flags, Floats, Ints
-from whytree.core.data.encoding import EncodedTable, refuse_infinity
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import UNSEEN, text_of, value_text
-from whytree.core.kernels.predict.traversal import holds_infinity
+from whytree.core.kernels.predict.screening import Screen, flag_rows
 from whytree.core.model.answer import Step
 from whytree.core.model.ensemble import Ensemble, probabilities_from
 from whytree.core.model.model import Model
@@ -145,11 +145,11 @@ class EnsemblePredictor:
 
 
 def score_table(
-    model: Model, table: EncodedTable, rows: Ints, pool: ThreadPool, screen: bool
+    model: Model, table: EncodedTable, rows: Ints, pool: ThreadPool, screen: Screen | None
 ) -> TableScores:
     """Each row has an entry of its own."""
-    if screen and holds_infinity(table.runs, 0, table.rows):
-        refuse_infinity(model.schema, table)
+    if screen:
+        flag_rows(screen, 0, table.rows)
     predictor = cast(EnsemblePredictor, model.predictor)
     parts = pool.map_rows(
         lambda start, stop: predictor.packed.scores(table.addresses, rows[start:stop]),

@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from whytree.core.arrays import Flags, Floats, Ints
-from whytree.core.data.encoding import EncodedTable, refuse_infinity
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
+from whytree.core.kernels.predict.screening import Screen
 from whytree.core.kernels.predict.traversal import (
     RowBlock,
     Splits,
@@ -28,12 +29,12 @@ _A_NEW_CATEGORY = ""  # blank text is missing, so no real category is spelled th
 
 
 def score_table(
-    model: Model, table: EncodedTable, rows: Ints, pool: ThreadPool, screen: bool
+    model: Model, table: EncodedTable, rows: Ints, pool: ThreadPool, screen: Screen | None
 ) -> TableScores:
     """There is an entry for each node, and after those one for each row that C4.5 resolves."""
     tree, is_split = model.tree, model.tree.child_count > 0
     if screen:
-        nodes, unmatched = _screened_end_nodes(model, table, rows, pool)
+        nodes, unmatched = _screened_end_nodes(tree, table, rows, pool, screen)
     else:
         nodes, unmatched = end_nodes(tree, table, rows, pool)
     if not (tree.blends and unmatched):
@@ -66,18 +67,15 @@ def end_nodes(
 
 
 def _screened_end_nodes(
-    model: Model, table: EncodedTable, rows: Ints, pool: ThreadPool
+    tree: Tree, table: EncodedTable, rows: Ints, pool: ThreadPool, screen: Screen
 ) -> tuple[Ints, int]:
-    """`end_nodes` for a whole table, which is searched for infinity in the same pass."""
-    given, ends = (_splits_of(model.tree), table.addresses, table.runs), np.empty_like(rows)
+    """`end_nodes` for a whole table, which is screened in the same pass."""
+    given, ends = (_splits_of(tree), table.addresses, screen), np.empty_like(rows)
 
-    def run(start: int, stop: int) -> tuple[int, bool]:
+    def run(start: int, stop: int) -> int:
         return descend_and_screen(*given, rows[start:stop], ends[start:stop], RowBlock.new(), 0)
 
-    unmatched, infinite = zip(*pool.map_rows(run, len(rows), _steps(model.tree)), strict=True)
-    if any(infinite):
-        refuse_infinity(model.schema, table)
-    return ends, sum(unmatched)
+    return ends, sum(pool.map_rows(run, len(rows), _steps(tree)))
 
 
 def _steps(tree: Tree) -> int:
