@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from pydantic_core import PydanticSerializationError, to_json
 
-from whytree.core.data.features import is_missing, plain, quoted, text_of
+from whytree.core.data.features import is_missing, is_pandas_range, plain, quoted, text_of
 from whytree.core.data.floats import widen_all
 from whytree.core.errors import DataError
 
@@ -39,6 +39,8 @@ def json_value(value: Any) -> Any:
         value = plain(value)
     if isinstance(value, date | time):
         return value.isoformat()
+    if is_pandas_range(value):
+        return str(value)
     if isinstance(value, Decimal):
         return json_value(float(value))
     if isinstance(value, float) and math.isinf(value):
@@ -90,6 +92,18 @@ def json_rows(table: Any) -> Sequence[Row]:
             values = [json_value(value) for value in column.values]
             cells.append([values[at] for at in column.positions.tolist()])
     return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def orders_of(table: Any) -> dict[str, list[Any]]:
+    """The levels of each of a frame's columns of ordered categories, as a job's `ordered`."""
+    if not hasattr(type(table), "columns"):
+        return {}
+    orders = {
+        name: [json_value(level) for level in column.levels if not is_missing(level)]
+        for name, column in _columns(table)
+        if not isinstance(column, np.ndarray) and column.levels
+    }
+    return {name: levels for name, levels in orders.items() if set(map(type, levels)) - {bool}}
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Any
 
 from whytree.service.client.connection import OnProgress, Ref, key_or_new, route
 from whytree.service.client.registry import LIVE, RegistryCalls
-from whytree.service.client.serialization import json_rows, upload_of
+from whytree.service.client.serialization import json_rows, orders_of, upload_of
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.registry import ChangedDecisions, Version
@@ -68,10 +68,10 @@ class TrainingCalls(RegistryCalls):
         return self._trained(model, self.start_retraining(model, table, **fields), on_progress)
 
     def start_training(self, model: str, table: Any = None, **fields: Any) -> Job:
-        return self._submit(route("models", model, "jobs"), table, **fields)
+        return self._submit(route("models", model, "jobs"), table, **_with_orders(table, fields))
 
     def start_retraining(self, model: str, table: Any = None, **fields: Any) -> Job:
-        return self._submit(route("models", model, "retrain"), table, **fields)
+        return self._submit(route("models", model, "retrain"), table, **_with_orders(table, fields))
 
     def changed_decisions(
         self, model: str, candidate: Ref, table: Any, base: Ref = LIVE, **fields: Any
@@ -107,3 +107,11 @@ class TrainingCalls(RegistryCalls):
         number = self.wait(job, on_progress=on_progress).version
         assert number is not None
         return self.version(model, number)
+
+
+def _with_orders(table: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    """A dataset keeps no order of categories, so a frame's go in the job. The caller's own win."""
+    params = dict(fields.get("params") or {})
+    if (own := params.get("ordered", {})) is None or not (orders := orders_of(table)):
+        return fields
+    return fields | {"params": params | {"ordered": orders | dict(own)}}

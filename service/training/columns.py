@@ -45,7 +45,8 @@ def spelled_like(columns: Sequence[str], order: TrainingPlan) -> TrainingPlan:
     Callers send rows with those names, whatever letter case the job was typed in.
     """
     recipe = order.recipe
-    given = [recipe.target, recipe.weight or "", *recipe.not_features]
+    levels = recipe.params.get("ordered") or {}
+    given = [recipe.target, recipe.weight or "", *recipe.not_features, *levels]
     inherited = match_names(given, [*order.inputs, *order.other_columns])
     found = match_names([*given, *inherited.values()], columns)
 
@@ -54,7 +55,9 @@ def spelled_like(columns: Sequence[str], order: TrainingPlan) -> TrainingPlan:
             return inherited[name]
         return found.get(name, name)
 
+    ordered = {spelled(name): levels[name] for name in levels}
     names = {
+        "params": recipe.params | ({"ordered": ordered} if ordered else {}),
         "target": spelled(recipe.target),
         "weight": recipe.weight and spelled(recipe.weight),
         "ignore": list(map(spelled, recipe.ignore)),

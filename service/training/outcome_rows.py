@@ -90,10 +90,30 @@ def with_outcomes(
     same = pl.struct(_REFERENCE, *(name for name in inputs.positions if name in base.columns))
     rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct()).sort(_SEQ)
     distinct = len(rows)
+    rows = _without_unknown_levels(rows, inputs)
     rows = _without_rare_categories(rows, base, inputs)
     added = pl.DataFrame([_cast_like(rows[column.name], column) for column in base])
     frame = pl.concat([base, added], how="vertical_relaxed")
     return ExtendedFrame(frame, as_of, len(added), reader.unreadable + distinct - len(added))
+
+
+def _without_unknown_levels(rows: pl.DataFrame, inputs: Schema) -> pl.DataFrame:
+    """A value that has no place in its column's order cannot be learned from."""
+    for feature in inputs.features:
+        if feature.is_ordinal:
+            values = rows[feature.name].drop_nulls().unique()
+            is_known = pl.Series([_is_level(feature, value) for value in values], dtype=pl.Boolean)
+            known = values.filter(is_known)
+            column = pl.col(feature.name)
+            rows = rows.filter(column.is_null() | column.is_in(known.implode()))
+    return rows
+
+
+def _is_level(feature: Feature, value: Any) -> bool:
+    try:
+        return feature.clean(value) in feature.codes
+    except DataError:
+        return False
 
 
 def _without_rare_categories(

@@ -32,7 +32,7 @@ from whytree.service.training.columns import as_ordered, names_as_ordered, spell
 Request = TrainingRequest | RetrainingRequest
 
 CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its job runs
-ABOUT_THE_DATA = ("categorical_features", "class_weight", "random_state")
+ABOUT_THE_DATA = ("categorical_features", "ordered", "range_margin", "class_weight", "random_state")
 
 
 def live_order(live: Version, changes: RetrainingRequest) -> TrainingPlan:
@@ -46,6 +46,9 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingPlan:
     }
     changed["target"] = changes.target or live.target
     params = Parameters.of(_inherited(live.recipe.params, changes.params) | changes.params)
+    if params.ordered:  # a new order for one column leaves the others theirs
+        ordered = (Parameters.of(live.recipe.params).ordered or {}) | params.ordered
+        params = params.model_copy(update={"ordered": ordered})
     changed["params"] = params.model_dump(mode="json", exclude_unset=True)
     # Another week's data must not turn a classifier into a regression.
     task = live.task if changed["target"] == live.target else None
