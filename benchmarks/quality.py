@@ -3,7 +3,8 @@
 import json
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ import polars as pl
 from sklearn.metrics import r2_score, roc_auc_score
 
 from benchmarks import tables
-from whytree import TreeClassifier, TreeRegressor, WhytreeWarning
+from whytree import ForestClassifier, ForestRegressor, TreeClassifier, TreeRegressor, WhytreeWarning
+from whytree.core.model.bounds import exceeded
 
 TARGET = {"roc_auc": 0.872, "log_loss": 0.345, "accuracy": 0.855, "r2": 0.610, "leaves": 32}
+MOST_OUT_OF_BOUNDS = 0.002
 Figures = dict[str, float]
 
 
@@ -22,11 +25,13 @@ class Makers(NamedTuple):
     regressor: Callable[[], Any]
 
 
+DEFAULT_TREE = Makers(TreeClassifier, TreeRegressor)
+
+
 def run(quick: bool) -> None:
     if not (public := tables.public_tables()):
         return
-    default_tree = Makers(TreeClassifier, TreeRegressor)
-    ours = {name: cross_validate(default_tree, *table) for name, table in public.items()}
+    ours = {name: cross_validate(DEFAULT_TREE, *table) for name, table in public.items()}
     peers = json.loads((tables.REFERENCE / "peers.json").read_text())
     table_heading("Quality of the default tree")
     for name, figures in ours.items():
@@ -35,15 +40,46 @@ def run(quick: bool) -> None:
     show("**target**", TARGET)
     for peer in peers["credit-g"]:
         show(peer, summarise([peers[name].get(peer, {}) for name in public]))
+    show_out_of_bounds(public)
+
+
+def show_out_of_bounds(public: dict[str, Any]) -> None:
+    """A forest uses nearly every feature, so its figure is about the most that a model can have."""
+    forest = Makers(
+        partial(ForestClassifier, n_estimators=10), partial(ForestRegressor, n_estimators=10)
+    )
+    print(f"\n## Held-out rows out of bounds (target: under {MOST_OUT_OF_BOUNDS:.1%})\n")
+    print("| | Rows | Tree | Forest |\n|---|---|---|---|")
+    for name, table in public.items():
+        counts = [out_of_bounds(makers, *table) for makers in (DEFAULT_TREE, forest)]
+        rows = len(table[1])
+        print(f"| {name} | {rows:,} | {' | '.join(f'{n} ({n / rows:.3%})' for n in counts)} |")
+
+
+def out_of_bounds(makers: Makers, X: pl.DataFrame, y: Any, task: str) -> int:
+    """How many rows have an implausible value, when each is held out in one of five folds."""
+    count = 0
+    with warnings.catch_warnings(action="ignore", category=WhytreeWarning):
+        for fitted, held_out in fitted_folds(makers, X, y, task, 5):
+            model, rows = fitted.model_, X.filter(held_out).iter_rows(named=True)
+            count += sum(bool(exceeded(model.bounds, model.schema.read(row)[0])) for row in rows)
+    return count
+
+
+def fitted_folds(
+    makers: Makers, X: pl.DataFrame, y: Any, task: str, count: int
+) -> Iterator[tuple[Any, Any]]:
+    """For the first `count` of five folds: a model fitted without the fold, and the fold's mask."""
+    make = makers.regressor if task == "regression" else makers.classifier
+    fold = np.array([zlib.crc32(str(row).encode()) % 5 for row in range(len(y))])
+    for held_out in (fold == number for number in range(count)):
+        yield make().fit(X.filter(~held_out), y[~held_out]), held_out
 
 
 def cross_validate(makers: Makers, X: pl.DataFrame, y: Any, task: str) -> Figures:
-    make = makers.regressor if task == "regression" else makers.classifier
-    fold = np.array([zlib.crc32(str(row).encode()) % 5 for row in range(len(y))])
     found = []
     with warnings.catch_warnings(action="ignore", category=WhytreeWarning):
-        for held_out in (fold == number for number in range(1 if len(y) > 20_000 else 5)):
-            fitted = make().fit(X.filter(~held_out), y[~held_out])
+        for fitted, held_out in fitted_folds(makers, X, y, task, 1 if len(y) > 20_000 else 5):
             found.append(measure(fitted, X.filter(held_out), y[held_out], task))
     return {name: float(np.mean([figures[name] for figures in found])) for name in found[0]}
 
