@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 from zlib import error as ZlibError
 
 import chardet
+from chardet import EncodingEra
 
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
@@ -73,14 +75,15 @@ def decompressed(file: IO[bytes], limits: Limits) -> Iterator[IO[bytes]]:
         yield plain
 
 
+# Without the DOS, Mac and mainframe code pages, which it would often prefer to a Windows one.
+_detect = partial(chardet.detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=DETECTED_BYTES)
+
+
 @contextmanager
 def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Iterator[IO[str]]:
     """The file as text, with every kind of line end as a newline."""
     file.seek(0)
-    encoding = (
-        declared
-        or chardet.detect(file.read(DETECTED_BYTES + 1), max_bytes=DETECTED_BYTES)["encoding"]
-    )
+    encoding = declared or _detect(file.read(DETECTED_BYTES + 1))["encoding"]
     if encoding is None:
         raise _not_text("text")
     if not (declared or encoding.lower().startswith(("utf-8", "utf-16", "utf-32", "ascii"))):
@@ -91,7 +94,7 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
         notices.append(Notice(code="encoding", message=message))
     file.seek(0)
     try:
-        is_utf8 = encoding.lower() in ("utf-8", "utf8")
+        is_utf8 = encoding.lower() in ("utf-8", "utf8", "ascii")  # ASCII is a part of it
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else encoding)
     except (LookupError, ValueError):
         message = f"There is no text encoding named {encoding!r}. Try `encoding=cp1252`."

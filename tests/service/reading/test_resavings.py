@@ -125,7 +125,9 @@ def test_a_resaved_table_is_the_same_table(table, saving):
     [
         ("cp1251", ["Москва", "Казань"]),
         ("cp1250", ["Łódź", "Plzeň"]),
+        ("cp1250", ["Łódź", "Kraków"]),
         ("cp1252", ["Zürich", "São Paulo"]),
+        ("cp1252", ["Müller", "Straße"]),
     ],
 )
 def test_a_code_page_is_detected_and_named_in_a_notice(encoding, words):
@@ -151,6 +153,11 @@ def test_a_file_that_is_not_text_is_refused():
 def test_a_refusal_that_a_wrong_code_page_may_have_caused_says_so(encoding, options):
     with pytest.raises(DataError, match="its `encoding`"):
         read(delimited([["имя", "n"], ["x", 1], ["y", "нет"]]).encode(encoding), **options)
+
+
+def test_utf8_is_read_though_all_that_the_detector_saw_was_ascii():
+    content = "city,n\n" + f"{'Bonn' * 250},1\n" * 17_000 + "Łódź,2\n"
+    assert read(content.encode()).frame["city"][-1] == "Łódź"
 
 
 def test_an_encoding_can_be_declared():
