@@ -31,5 +31,10 @@ def test_two_spellings_of_one_name_are_refused(row):
 def test_endless_nesting_is_refused():
     row = {}
     row["a"] = row
-    with pytest.raises(DataError, match="more than 32 deep"):
+    with pytest.raises(DataError, match="nested too deep"):
         flatten(row)
+
+
+def test_a_long_name_is_not_repeated_for_every_member():
+    with pytest.raises(DataError, match="its name is too long"):
+        flatten({"a" * 10**6: dict.fromkeys(map(str, range(10**5)))})
