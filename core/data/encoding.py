@@ -8,6 +8,7 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.features import Feature
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.data.sources import Column, Source, as_coded, nan_as_missing, open_table
 from whytree.core.errors import DataError, WhytreeWarning
@@ -65,16 +66,25 @@ def refuse_infinity(schema: Schema, table: EncodedTable) -> None:
 
 
 def encode_column(feature: Feature, column: Column) -> Floats:
+    reading = feature.reading
     if isinstance(column, np.ndarray):
         if feature.kind == "number" and column.dtype.kind != "M":
-            return column.astype(np.float64, copy=False)
-        if feature.kind == "date" and column.dtype.kind == "M":
+            numbers = column.astype(np.float64, copy=False)
+            if reading and reading.missing_codes:
+                return np.where(np.isin(numbers, reading.missing_codes), np.nan, numbers)
+            return numbers
+        if feature.kind == "date" and column.dtype.kind == "M" and not _reads_moments(reading):
             return _encode_moments(feature, column)
     coded = as_coded(column)
     if coded.untyped and feature.holds_numbers:
         coded = nan_as_missing(coded)
     codes = [feature.encode(feature.clean(value)) for value in coded.values]
     return np.array(codes, np.float64)[coded.positions]
+
+
+def _reads_moments(reading: Reading | None) -> bool:
+    """Whether it can refuse a moment, or take one for missing."""
+    return bool(reading and (reading.has_zone or any("-" in word[1:] for word in reading.missing)))
 
 
 def _encode_moments(feature: Feature, moments: Array) -> Floats:

@@ -21,6 +21,7 @@ import numpy as np
 
 from whytree.core.data.floats import NARROW_FLOATS, widen
 from whytree.core.data.reading import Reading
+from whytree.core.data.reading_text import accepted_spellings
 from whytree.core.errors import DataError
 
 Kind = Literal["number", "category", "boolean", "date"]
@@ -37,6 +38,7 @@ LONGEST_ECHO = 200
 """An answer repeats a caller's text whole up to this many characters."""
 
 _EPOCH = datetime(1970, 1, 1)
+_UTC = "+00:00"  # unlike Z, it sorts before a fraction of a second
 _MOST_COMPOSED = 4  # characters that Unicode composes into one
 _NORMALIZED_AT_ONCE = 64
 _MOST_BITS = 14_000  # Python refuses to print an integer that is much longer
@@ -82,6 +84,8 @@ class Feature:
             return None
         if isinstance(value, np.generic):
             value = plain(value)
+        if self.reading is not None and (value := self.by_reading(value)) is None:
+            return None
         if self.kind == "number":
             return self._number(value)
         if self.kind == "date":
@@ -89,6 +93,22 @@ class Feature:
         if self.kind == "boolean":
             return self._boolean(value)
         return self._category(value)
+
+    def by_reading(self, value: Any) -> Any:
+        """What a value stands for, by how the training file was written. None if it is missing."""
+        try:
+            return self.reading.apply(value) if self.reading else value
+        except (ValueError, OverflowError) as error:
+            message = f"{self.name!r} cannot be {quoted(value)}: {error}.{self._also_accepted}"
+            if self.holds_numbers:
+                message += " A number that is not sent as text is taken as it is."
+            raise DataError(message, "ambiguous_value", self.name) from None
+
+    def write(self, value: Any) -> str:
+        """A value as text that `clean` reads alike."""
+        if self.reading and self.reading.kind == "number" and is_number(value):
+            return self.reading.write(tidy(value) if isinstance(value, float) else value)
+        return "" if value is None else text_of(value)
 
     def encode(self, value: Clean) -> float:
         """The code of a clean value."""
@@ -99,7 +119,8 @@ class Feature:
         if self.kind == "date":
             # Centuries from 1970, a float cannot hold every microsecond. Rounding up keeps a
             # moment on its own side of every threshold.
-            ticks = (datetime.fromisoformat(str(value)) - _EPOCH) // self._tick
+            moment = datetime.fromisoformat(str(value).removesuffix(_UTC))
+            ticks = (moment - _EPOCH) // self._tick
             return float(ticks) if float(ticks) >= ticks else math.nextafter(ticks, math.inf)
         return self.codes.get(value, UNSEEN)
 
@@ -122,7 +143,7 @@ class Feature:
 
     @cached_property
     def _by_spelling(self) -> dict[str, Label]:
-        spellings = [_spelling(text_of(category)) for category in self.categories]
+        spellings = [spelling_of(text_of(category)) for category in self.categories]
         uses = Counter(spellings)
         pairs = zip(spellings, self.categories, strict=True)
         return {spelling: category for spelling, category in pairs if uses[spelling] == 1}
@@ -159,7 +180,9 @@ class Feature:
         return self._iso(datetime.combine(value, clock))
 
     def _iso(self, moment: datetime) -> str:
-        return moment.isoformat() if self.has_time else moment.date().isoformat()
+        if not self.has_time:
+            return moment.date().isoformat()
+        return moment.isoformat() + (_UTC if self.reading and self.reading.has_zone else "")
 
     def _boolean(self, value: Any) -> bool:
         answer = _BOOLEANS.get(text_of(value).strip().lower()) if _is_scalar(value) else None
@@ -178,11 +201,16 @@ class Feature:
         text = checked_text(text_of(value), self.name)
         if text in self.codes or len("".join(text.split())) > self._longest_match:
             return text
-        return self._by_spelling.get(_spelling(text), text)
+        return self._by_spelling.get(spelling_of(text), text)
 
     def _refusal(self, value: Any, expected: str) -> DataError:
         message = f"{self.name!r} must be {expected}, or null if unknown; got {quoted(value)}."
-        return DataError(message, "wrong_type", self.name)
+        return DataError(message + self._also_accepted, "wrong_type", self.name)
+
+    @cached_property
+    def _also_accepted(self) -> str:
+        spellings = accepted_spellings(self.reading)
+        return f" It takes {spellings}." if spellings else ""
 
 
 def is_missing(value: Any) -> bool:
@@ -304,5 +332,6 @@ def _is_scalar(value: Any) -> bool:
     return not _is_unprintable(value) if isinstance(value, Real) else is_pandas_range(value)
 
 
-def _spelling(text: str) -> str:
+def spelling_of(text: str) -> str:
+    """A label without its case, spacing and Unicode form."""
     return " ".join(normalized("NFKC", text).casefold().split())

@@ -9,6 +9,7 @@ from typing import Any
 
 from whytree.core.data.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
 from whytree.core.data.nested import MOST_LEVELS, flatten
+from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 
@@ -27,6 +28,13 @@ class Schema:
     """Training columns that are not features. A row may hold them; they are never scored."""
     named: bool = True
     """False if the table had no column names, so that they are x0, x1 and so on."""
+    other_readings: tuple[tuple[str, Reading], ...] = ()
+    """How the target and the monitored columns were written, by name."""
+
+    @cached_property
+    def readings(self) -> dict[str, Reading]:
+        """Of every column that has one."""
+        return dict(self.other_readings) | {f.name: f.reading for f in self.features if f.reading}
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -57,6 +65,9 @@ class Schema:
             value = values[position]
             if type(value) is not float or value - value != 0.0:  # true of NaN and infinity
                 values[position] = self.features[position].clean(value)
+        for position, codes in self._missing_codes:
+            if values[position] in codes:
+                values[position] = None
         for position, feature in self._others:
             value = values[position]
             if type(value) is not str or value not in feature.codes:
@@ -100,6 +111,11 @@ class Schema:
     @cached_property
     def _numbers(self) -> list[int]:
         return [at for at, feature in enumerate(self.features) if feature.kind == "number"]
+
+    @cached_property
+    def _missing_codes(self) -> list[tuple[int, tuple[float, ...]]]:
+        readings = ((at, self.features[at].reading) for at in self._numbers)
+        return [(at, own.missing_codes) for at, own in readings if own and own.missing_codes]
 
     @cached_property
     def _others(self) -> list[tuple[int, Feature]]:

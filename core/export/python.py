@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from whytree.core.data import reading
 from whytree.core.data.features import Feature, Label, text_of
 from whytree.core.export import standalone
 from whytree.core.export.branching import Block, Terminal, branching, conditions_under
@@ -69,6 +70,8 @@ def to_python(model: Model) -> str:
     imports = re.findall(r"^(?:import|from) .*", inspect.getsource(standalone), re.MULTILINE)
     sources = [inspect.getsource(getattr(standalone, name)).rstrip() for name in sorted(helpers)]
     head = "\n".join([_HEADER, *imports])
+    if "_as_written" in helpers:
+        sources.append(inspect.getsource(reading).split('"""', 2)[2].strip())
     return "\n\n\n".join([head, _PREDICT, *code, *sources, "\n".join(constants)]) + "\n"
 
 
@@ -163,6 +166,15 @@ def _test(condition: Condition) -> str:
 
 def _reader(feature: Feature) -> tuple[str, tuple[str, ...]]:
     """An expression for the function that reads a feature's values, and the helpers it needs."""
+    read, helpers = _plain_reader(feature)
+    if feature.reading is None:
+        return read, helpers
+    if feature.has_time and feature.reading.has_zone:
+        read += ' + "+00:00"'
+    return f"_as_written({feature.reading!r}, {read})", (*helpers, "_as_written")
+
+
+def _plain_reader(feature: Feature) -> tuple[str, tuple[str, ...]]:
     if feature.kind == "number":
         return "_number", ("_number",)
     if feature.kind == "date":

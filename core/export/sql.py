@@ -13,6 +13,11 @@ from whytree.core.model.model import Model
 
 OUTPUTS = ("prediction", "decision", "fallback", "probability", "node")
 
+_EXPECTED = """\
+/* The model reads text as its training file wrote it, and SQL does not. Columns must hold numbers
+   without units (0.135 for 13.5%), dates, times in UTC, booleans, and categories as they are
+   spelled here. A missing value is NULL, or in a column of numbers one of its missing codes. */"""
+
 _DEEPEST_NESTING = 12
 """SQLite's parser has a stack of 100 symbols, and each CASE within a CASE takes up to six."""
 
@@ -49,6 +54,8 @@ def to_sql(
     if model.can.blends and output != "node":
         blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
         lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
+    if any(model.schema.feature(name).reading for name in model.used_features):
+        lines = [_EXPECTED, *lines]
     return "\n".join(lines) + "\n"
 
 

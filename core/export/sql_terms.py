@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from fractions import Fraction
 
-from whytree.core.data.features import Feature, Label, is_number, quoted, text_of
+from whytree.core.data.features import Feature, Label, is_number, quoted, text_of, tidy
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
 from whytree.core.model.bounds import Bound
@@ -47,12 +47,20 @@ class Terms:
             below = _comparison(feature, column, "<", bound.low)
         else:
             below = f"{column} < '{datetime.fromisoformat(bound.low).date()}'"  # it is a midnight
-            if bound.high in (date.max.isoformat(), datetime.max.isoformat()):
+            if bound.high.removesuffix("+00:00") in (
+                date.max.isoformat(),
+                datetime.max.isoformat(),
+            ):
                 return below
         return f"{below} OR {_comparison(feature, column, '>', bound.high)}"
 
     def _column(self, name: str) -> str:
-        return ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
+        """With its missing codes as nulls."""
+        column = ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
+        reading = self.schema.feature(name).reading
+        for code in reading.missing_codes if reading else ():
+            column = f"NULLIF({column}, {literal(tidy(code))})"
+        return column
 
 
 def literal(value: Label | None) -> str:

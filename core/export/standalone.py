@@ -35,6 +35,11 @@ def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
     return values
 
 
+def _as_written(reading: Any, read: Any) -> Any:
+    """A reader that first takes a value as the training file would have meant it."""
+    return lambda value: None if (meant := reading.apply(value)) is None else read(meant)
+
+
 def _number(value: Any) -> float:
     pattern = r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?"
     if isinstance(value, str) and re.fullmatch(pattern, value.strip(), re.ASCII):

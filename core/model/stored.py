@@ -10,7 +10,16 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, FailFast, StrictFloat, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FailFast,
+    Field,
+    FiniteFloat,
+    StrictFloat,
+    TypeAdapter,
+    ValidationError,
+)
 
 from whytree.core.arrays import Array
 from whytree.core.data.features import Feature
@@ -66,6 +75,10 @@ class StoredInputs(_Stored):
     columns: tuple[str, ...]
     other_columns: tuple[str, ...] = ()
     named: bool = True
+
+    def restore(self) -> Schema:
+        features = tuple(feature.restore() for feature in self.features)
+        return Schema(features, self.columns, self.other_columns, self.named)
 
 
 class StoredBand(_Stored):
@@ -139,8 +152,7 @@ class StoredModel(_Stored):
 
     def restore(self, limit: SizeLimit) -> Model:
         """The model, or a ValueError that names the first thing wrong with it."""
-        features = tuple(feature.restore() for feature in self.inputs.features)
-        schema = Schema(features, **self.inputs.model_dump(exclude={"features"}))
+        schema = self.inputs.restore()
         check_schema(schema, self.classes)
         policy = Policy.of(self.policy.model_dump()) if self.policy else None
         own = self._own_fields(schema, _TreeReader(limit))
@@ -217,7 +229,21 @@ class StoredEnsemble(StoredModel):
 class StoredReading(_Stored):
     model_config = ConfigDict(from_attributes=True)
 
+    kind: Literal["number", "category", "boolean", "date"]
     missing: tuple[str, ...] = ()
+    missing_codes: tuple[FiniteFloat, ...] = ()
+    spellings: tuple[tuple[str, str], ...] = ()
+    unit: str | None = None
+    decimal_marks: Annotated[tuple[Literal[".", ","], ...], Field(max_length=2)] = ()
+    date_orders: Annotated[tuple[Literal["dmy", "mdy", "ymd"], ...], Field(max_length=3)] = ()
+    pattern: str | None = None
+    years: tuple[int, int] | None = None
+    has_months: bool = False
+    has_day_numbers: bool = False
+    has_zone: bool = False
+
+    def restore(self) -> Reading:
+        return Reading(**dict(self))
 
 
 class StoredFeature2(StoredFeature):
@@ -226,12 +252,17 @@ class StoredFeature2(StoredFeature):
     reading: StoredReading | None = None
 
     def restore(self) -> Feature:
-        reading = Reading(**dict(self.reading)) if self.reading else None
+        reading = self.reading.restore() if self.reading else None
         return replace(super().restore(), reading=reading)
 
 
 class StoredInputs2(StoredInputs):
     features: tuple[StoredFeature2, ...]
+    other_readings: tuple[tuple[str, StoredReading], ...] = ()
+
+    def restore(self) -> Schema:
+        readings = tuple((name, reading.restore()) for name, reading in self.other_readings)
+        return replace(super().restore(), other_readings=readings)
 
 
 class StoredSingleTree2(StoredSingleTree):

@@ -95,6 +95,12 @@ def with_reader(
     decimal: Annotated[str | None, _of_file("The decimal mark: a point or a comma.")] = None,
     date_order: Annotated[str | None, _of_file("dmy, mdy or ymd.")] = None,
     missing: Annotated[list[str] | None, _of_file("One more word for no value.")] = None,
+    missing_codes: Annotated[
+        list[str] | None, _of_file("A code for no value in one column.", "COLUMN:CODE")
+    ] = None,
+    first_years: Annotated[
+        list[str] | None, _of_file("The first year that two digits name.", "COLUMN:YEAR")
+    ] = None,
     labels: Annotated[str | None, _of_file("merge labels that look alike, or keep exact.")] = None,
     header_line: Annotated[int | None, _of_file("The line of the names, or 0 if none.")] = None,
     skip_lines: Annotated[list[int] | None, _of_file("A line to leave out.")] = None,
@@ -116,6 +122,7 @@ def with_reader(
         first = error.errors()[0]
         name = str(first["loc"][0])
         forms = {"types": "give COLUMN:TYPE, as in zip:category", "formats": "give COLUMN:FORMAT"}
+        forms |= {"missing_codes": "give COLUMN:CODE", "first_years": "give COLUMN:YEAR"}
         raise typer.BadParameter(forms.get(name, first["msg"]), param_hint=flag(name)) from None
 
 

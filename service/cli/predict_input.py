@@ -11,6 +11,7 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from whytree.core.data.features import Feature, quoted
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
@@ -53,6 +54,7 @@ class InputFile:
     ) -> None:
         self.reader = ChunkedReader(path, options)
         self._monitored, self._reference = monitored, reference
+        self._readings: dict[str, Reading] = {}
         self._sent: dict[str, str] = {}  # from the file's names to the model's
 
     def check(self, version: Version, on_progress: Callable[[], object]) -> None:
@@ -95,8 +97,14 @@ class InputFile:
         """Find the columns to send, and return the type of every column."""
         columns, recipe = self.reader.columns, version.recipe
         kinds = {feature.name: feature.type for feature in version.features}
+        self._readings = version.readings
         wanted = self._monitored | kinds
+        wanted |= {name: own.kind for name, own in self._readings.items() if name in wanted}
         self._sent = renaming(columns, wanted)
+        expected = {
+            n: self._readings[sent] for n, sent in self._sent.items() if sent in self._readings
+        }
+        self.reader.options = self.reader.options.model_copy(update={"expected": expected})
         if self._reference is not None:
             (self._reference,) = by_column({self._reference: None}, columns)
 
@@ -156,7 +164,8 @@ class InputFile:
         instead. An invalid cell in a column that is only monitored stops no decision.
         """
         text, sent = str(batch.cells[name][at]), self._sent.get(name)
-        if sent and (sent in self._monitored or _is_refused(text, self.reader.options.types[name])):
+        kind, reading = self.reader.options.types[name], self._readings.get(sent or "")
+        if sent and (sent in self._monitored or _is_refused(text, kind, reading)):
             batch.rows[at][sent] = text
         else:
             detail = f"{name!r} holds {quoted(text)}, unlike the rest of its column."
@@ -174,9 +183,9 @@ def monitored_types(client: Client, version: Version) -> dict[str, Kind]:
     return kinds
 
 
-def _is_refused(text: str, kind: Kind) -> bool:
+def _is_refused(text: str, kind: Kind, reading: Reading | None) -> bool:
     try:
-        Feature("", kind).clean(text)
+        Feature("", kind, reading=reading).clean(text)
     except DataError:
         return True
     return False

@@ -29,6 +29,9 @@ def show_version(client: "Client", version: "Version") -> None:
     if ranked := [pair for pair in ranked if pair[1] > 0]:
         say()
         show_table(["feature", "importance"], ranked)
+    if spellings := [(item.name, item.accepts) for item in version.features if item.accepts]:
+        say()
+        show_table(["input", "also takes"], spellings)
     show_notices(version.notices)
 
 

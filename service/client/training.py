@@ -23,14 +23,20 @@ class TrainingCalls(RegistryCalls):
     ) -> Dataset:
         """Store a table: a path, a file's bytes, a data frame or a list of rows.
 
-        `options` are the reader's, with `types` and `formats` as dicts. `on_progress` is told how
-        many bytes have been sent.
+        `options` are the reader's, with those that name columns as dicts. `on_progress` is told
+        how many bytes have been sent.
         """
         with upload_of(table) as upload:
             upload.on_progress = on_progress
             options["types"] = upload.types | dict(options.get("types") or {})
             for option in ("types", "formats"):
                 options[option] = [":".join(pair) for pair in (options.get(option) or {}).items()]
+            for option in ("missing_codes", "first_years"):
+                options[option] = [
+                    f"{column}:{item}"
+                    for column, items in (options.get(option) or {}).items()
+                    for item in (items if isinstance(items, list | tuple | set) else [items])
+                ]
             how = {"content": upload, "params": {"name": name, **options}, "patient": True}
             return self._call(Dataset, "POST", route("datasets"), **how)
 

@@ -1,13 +1,16 @@
 """Form parsing. The API's own wire types then validate the values."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from whytree.core.data.features import Clean, text_of
+from whytree.core.data.features import Clean, Feature
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
+from whytree.core.errors import DataError
 from whytree.service.schemas.problem import Problem
 
 WINDOW = ("since", "until")
@@ -46,11 +49,18 @@ def retry_key_in(form: FormData) -> str | None:
 
 def fields_of(schema: Schema, row: Mapping[str, Any]) -> dict[str, str]:
     """A row as form fields. They go by position, so that no column's name can clash with ours."""
-    return {f"f{at}": field_text(row.get(name)) for at, name in enumerate(schema.positions)}
+    return {f"f{at}": _field_of(f, row.get(f.name)) for at, f in enumerate(schema.features)}
 
 
-def field_text(value: Any) -> str:
-    return "" if value is None else text_of(value)
+def _field_of(feature: Feature, value: Any) -> str:
+    """Text that the feature reads as this value: 0.135 is 13.5% where training wrote it so."""
+    with suppress(DataError):
+        value = feature.clean(value)
+    return feature.write(value)
+
+
+def field_text(value: Any, reading: Reading | None = None) -> str:
+    return Feature("", "category", reading=reading).write(value)
 
 
 def row_of(schema: Schema, fields: Mapping[str, Any]) -> dict[str, Clean]:

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from whytree.core.data.features import text_of, value_text
+from whytree.core.data.reading_text import accepted_spellings
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export import svg, wording
 from whytree.core.model.policy import Policy
@@ -95,6 +96,8 @@ templates.filters |= {
     "moment": _moment,
     "text": text_of,
     "value": value_text,
+    "written": lambda value, feature: feature.write(value),
+    "accepted": accepted_spellings,
     "readable": _readable,
 }
 templates.globals |= {

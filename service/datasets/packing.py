@@ -2,13 +2,14 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import orjson
 import polars as pl
 
+from whytree.core.data.reading import Reading
 from whytree.core.notices import Notice
 from whytree.service.schemas.datasets import Column, Contents, Kind
 
@@ -28,9 +29,16 @@ def kind_of(dtype: pl.DataType) -> Kind:
     return "boolean" if dtype == pl.Boolean else "category"
 
 
-def contents(frame: pl.DataFrame, notices: Iterable[Notice]) -> Contents:
+def contents(
+    frame: pl.DataFrame, notices: Iterable[Notice], readings: Mapping[str, Reading] | None = None
+) -> Contents:
     columns = [
-        Column(name=column.name, type=kind_of(column.dtype), missing=column.null_count())
+        Column(
+            name=column.name,
+            type=kind_of(column.dtype),
+            missing=column.null_count(),
+            reading=(readings or {}).get(column.name),
+        )
         for column in frame
     ]
     return Contents(

@@ -24,7 +24,7 @@ def main(descriptor: int, memory: int, *reading_arguments: Any) -> None:
     try:
         with open(descriptor, "rb") as file:  # it is gone once the server closes it too
             table = reading.read_file(file, *reading_arguments)
-        _send(packing.contents(*table))
+        _send(packing.contents(table.frame, table.notices, table.readings))
         for block in packing.blocks(table.frame):
             _send(block)
         _send(None)

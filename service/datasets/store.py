@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select
 
-from whytree.core.notices import Notice
+from whytree.core.data.reading import Reading
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import chunks, packing
+from whytree.service.datasets.reading import ParsedTable
 from whytree.service.datasets.tables import datasets
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
@@ -23,17 +24,10 @@ from whytree.service.schemas.datasets import Contents, Dataset
 from whytree.service.schemas.problem import Problem
 
 
-def save(
-    db: Database,
-    frame: pl.DataFrame,
-    name: str | None,
-    actor: str,
-    notices: Iterable[Notice] = (),
-    owner: str | None = None,
-) -> Dataset:
-    """Store a frame that came from the reader. It is the actor's, unless an `owner` is named."""
-    contents = packing.contents(frame, notices)
-    return save_blocks(db, contents, packing.blocks(frame), name, actor, owner)
+def save(db: Database, table: ParsedTable, actor: str, owner: str) -> Dataset:
+    """Store a table without a name."""
+    contents = packing.contents(table.frame, table.notices, table.readings)
+    return save_blocks(db, contents, packing.blocks(table.frame), None, actor, owner)
 
 
 def save_blocks(
@@ -104,8 +98,14 @@ def page(
 
 
 def load_frame(db: Database, dataset_id: str) -> pl.DataFrame:
+    return load(db, dataset_id)[0]
+
+
+def load(db: Database, dataset_id: str) -> tuple[pl.DataFrame, dict[str, Reading]]:
+    """The rows, and how the columns were written."""
     with db.read() as conn:
-        return chunks.read(conn, dataset_id, 0, describe(conn, dataset_id).rows)
+        dataset = describe(conn, dataset_id)
+        return chunks.read(conn, dataset_id, 0, dataset.rows), dataset.readings
 
 
 def page_of_rows(

@@ -73,8 +73,8 @@ def disk_full() -> Problem:
 def _read_here(
     file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
 ) -> Iterator[Packed]:
-    frame, notices = reading.read_file(file, options, settings.limits, known)
-    yield packing.contents(frame, notices), packing.blocks(frame)
+    table = reading.read_file(file, options, settings.limits, known)
+    yield packing.contents(table.frame, table.notices, table.readings), packing.blocks(table.frame)
 
 
 @contextmanager

@@ -86,7 +86,8 @@ class Aggregator:
         self.model, self.baseline, self.target = model, baseline, Target.of(model, baseline)
         features = {feature.name: feature for feature in model.schema.features}
         self.features = [Binner(h, features[h.name]) for h in baseline.features] if baseline else []
-        self.groups = [Binner(histogram) for histogram in baseline.groups] if baseline else []
+        groups, readings = baseline.groups if baseline else [], model.schema.readings
+        self.groups = [Binner(h, reading=readings.get(h.name)) for h in groups]
 
     def add_headers(self, tally: Tally, records: Sequence[Record]) -> None:
         """Count days, refusals and erasures, which are known even of an erased record."""

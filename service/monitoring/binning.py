@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.data.encoding import encode_column
 from whytree.core.data.features import UNSEEN, Feature, text_of
+from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 from whytree.service.registry.baselines import Histogram
 from whytree.service.schemas.monitoring import BinKind
@@ -25,11 +27,17 @@ class Bin(NamedTuple):
 class Binner:
     """`feature` is None for a monitored column, which the model has no range or categories for."""
 
-    def __init__(self, histogram: Histogram, feature: Feature | None = None) -> None:
+    def __init__(
+        self, histogram: Histogram, feature: Feature | None = None, reading: Reading | None = None
+    ) -> None:
         self.histogram = histogram
         self._is_feature = feature is not None
         self.feature = feature or Feature(
-            histogram.name, histogram.kind, tuple(histogram.categories), has_time=histogram.has_time
+            histogram.name,
+            histogram.kind,
+            tuple(histogram.categories),
+            has_time=histogram.has_time,
+            reading=reading,
         )
         self.bins = [Bin(label, "values") for label in self._labels()]
         self._other, self._missing, self._unseen = range(len(self.bins), len(self.bins) + 3)
@@ -41,7 +49,7 @@ class Binner:
         name = self.histogram.name
         values = [row.get(name) for row in rows]
         if self.feature.kind == "number" and set(map(type, values)) <= _PLAIN_NUMBERS:
-            return self.place_codes(np.array(values, np.float64))
+            return self.place_codes(encode_column(self.feature, np.array(values, np.float64)))
         codes = [self._code_of_text(v) if type(v) is str else self._code(v) for v in values]
         return self.place_codes(np.array(codes, np.float64))
 

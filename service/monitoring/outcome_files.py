@@ -14,6 +14,7 @@ from whytree.service.monitoring import outcomes
 from whytree.service.registry import store as registry
 from whytree.service.schemas.datasets import Kind, ReadOptions
 from whytree.service.schemas.monitoring import OutcomeSummary
+from whytree.service.schemas.registry import Summary
 
 NAMING_COLUMNS = ("decision_id", "reference")
 
@@ -29,6 +30,8 @@ def record_file(
     with db.read() as conn:
         live = registry.find_version(conn, model, registry.LIVE).summary
     value_columns = ("value", "outcome", live["target"])
+    if live["classes"] is None and (written := Summary(**live).readings.get(live["target"])):
+        options = options.model_copy(update={"expected": dict.fromkeys(value_columns, written)})
 
     def read(kind: Kind) -> pl.DataFrame:
         known: dict[str, Kind] = dict.fromkeys(value_columns, kind)

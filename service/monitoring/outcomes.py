@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
 from whytree.core.data.features import Feature, Kind, Label, quoted
+from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
@@ -25,6 +26,7 @@ from whytree.service.registry.tables import versions
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.monitoring import OutcomeRow, OutcomeSummary, RowError
 from whytree.service.schemas.problem import Problem
+from whytree.service.schemas.registry import Summary
 
 ROWS_PER_STEP = 100  # a step holds the log's lock, so decisions wait for it
 MOST_ERRORS_LISTED = 10_000
@@ -79,6 +81,11 @@ def versions_predicting(
         for version, summary in found
         if summary["target"] == target and (summary["classes"] is None) == is_regression
     }
+
+
+def readings_by_version(conn: Connection, model: str) -> dict[int, dict[str, Reading]]:
+    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
+    return {version: Summary(**summary).readings for version, summary in found}
 
 
 def _parsed(row: Any) -> OutcomeRow | Problem:
@@ -167,7 +174,7 @@ class _OutcomeReader:
     def read(self, conn: Connection, version: int, value: Any) -> Label:
         if version not in self._by_version:
             summary = registry.find_version(conn, self._model, version).summary
-            self._by_version[version] = _target(summary["target"], summary["classes"])
+            self._by_version[version] = _target(Summary(**summary))
         target = self._by_version[version]
         try:
             clean = target.clean(value)
@@ -185,8 +192,9 @@ class _OutcomeReader:
         raise Problem(422, "invalid_outcome", detail)
 
 
-def _target(name: str, classes: Sequence[Label] | None) -> Feature:
-    if classes is None:
-        return Feature(name, "number")
-    kind: Kind = "boolean" if isinstance(classes[0], bool) else "category"
-    return Feature(name, kind, tuple(classes))
+def _target(version: Summary) -> Feature:
+    name, classes = version.target, version.classes
+    kind: Kind = "number"
+    if classes is not None:
+        kind = "boolean" if isinstance(classes[0], bool) else "category"
+    return Feature(name, kind, tuple(classes or ()), reading=version.other_readings.get(name))

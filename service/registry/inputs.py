@@ -1,14 +1,19 @@
 """Whether a version could answer the requests that the live one gets."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import orjson
 from sqlalchemy import Connection
 
+from whytree.core.data.features import Feature
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
 from whytree.service.log import chain, search
 from whytree.service.registry import store
+from whytree.service.schemas.registry import Summary
 
 RECENT_DECISIONS = 200
 
@@ -18,18 +23,34 @@ def new_inputs(conn: Connection, model: str, candidate: Schema) -> list[str]:
 
     Callers are known to send the live version's inputs, and whatever all their latest rows hold.
     """
-    live = store.find_version(conn, model, store.LIVE).summary["features"]
-    kinds = {feature["name"]: feature["type"] for feature in live}
+    live = store.find_version(conn, model, store.LIVE).summary
+    kinds = {feature["name"]: feature["type"] for feature in live["features"]}
+    readings = Summary(**live).readings
     rows = _recent_rows(conn, model)
     needed = {_refused_input(candidate, row) for row in rows}
     for feature in candidate.features:
         if feature.name in kinds:
-            is_sent = kinds[feature.name] == feature.kind
+            is_sent = kinds[feature.name] == feature.kind and _reads_alike(
+                feature, readings.get(feature.name), rows
+            )
         else:
             is_sent = bool(rows) and all(feature.name in row for row in rows)
         if not is_sent:
             needed.add(feature.name)
     return [name for name in candidate.positions if name in needed]
+
+
+def _reads_alike(feature: Feature, live: Reading | None, rows: list[dict[str, Any]]) -> bool:
+    """False if text that callers send, such as 01/02/2024, would become another number or date."""
+    if live == feature.reading or not feature.is_ordered:
+        return True
+    both = feature, replace(feature, reading=live)
+    for row in rows:
+        with suppress(DataError):
+            new, old = (each.encode(each.clean(row.get(feature.name))) for each in both)
+            if abs(new - old) > 0:  # false if either is missing
+                return False
+    return True
 
 
 def _recent_rows(conn: Connection, model: str) -> list[dict[str, Any]]:

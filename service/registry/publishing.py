@@ -7,6 +7,7 @@ from typing import Any, Self
 import orjson
 from sqlalchemy import Connection, delete, insert, select, update
 
+from whytree.core.data.reading_text import accepted_spellings
 from whytree.core.model import artifact
 from whytree.core.model.model import Model
 from whytree.core.model.size import SizeLimit
@@ -67,7 +68,14 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
         task="regression" if model.classes is None else "classification",
         classes=None if model.classes is None else list(model.classes),
         features=[
-            Input(name=f.name, type=f.kind, required=not f.has_missing, used=f.name in used)
+            Input(
+                name=f.name,
+                type=f.kind,
+                required=not f.has_missing,
+                used=f.name in used,
+                accepts=accepted_spellings(f.reading),
+                reading=f.reading,
+            )
             for f in model.schema.features
         ],
         params=dict(model.params),
@@ -76,6 +84,7 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
         depth=model.depth,
         importances=model.importances,
         notices=notices,
+        other_readings=dict(model.schema.other_readings),
     )
 
 

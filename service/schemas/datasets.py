@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from whytree.core.data.reading import DateOrder as DateOrder
+from whytree.core.data.reading import DecimalMark as DecimalMark
+from whytree.core.data.reading import Reading
 from whytree.core.notices import Notice
 from whytree.service.schemas.common import LARGEST_INTEGER, Label
 
@@ -12,8 +15,6 @@ Kind = Literal["number", "category", "boolean", "date"]
 FileFormat = Literal[
     "csv", "xlsx", "parquet", "json", "jsonl", "arff", "stata", "sas", "xport", "spss"
 ]
-DateOrder = Literal["dmy", "mdy", "ymd"]
-DecimalMark = Literal[".", ","]
 LineNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
 
 
@@ -21,6 +22,7 @@ class Column(BaseModel):
     name: str = Field(examples=["duration"])
     type: Kind
     missing: int = Field(description="How many rows have no value.")
+    reading: Reading | None = Field(None, description="How it was written. Null if plainly.")
 
 
 class Contents(BaseModel):
@@ -37,6 +39,10 @@ class Dataset(Contents):
     name: str | None = Field(examples=["loans"])
     created_at: datetime
     created_by: str
+
+    @property
+    def readings(self) -> dict[str, Reading]:
+        return {column.name: column.reading for column in self.columns if column.reading}
 
 
 class FileOptions(BaseModel):
@@ -70,6 +76,11 @@ class ReadOptions(FileOptions):
 
     types: dict[str, Kind] = {}
     formats: dict[str, str] = Field({}, description="A strftime pattern, or a decimal mark.")
+    missing_codes: dict[str, list[str]] = Field({}, description="As `missing`, for one column.")
+    first_years: dict[str, int] = Field({}, description="The first year that two digits name.")
+    expected: dict[str, Reading] = Field(
+        {}, description="How a model reads these columns. It settles what the file leaves open."
+    )
 
 
 class UploadQuery(FileOptions):
@@ -82,11 +93,20 @@ class UploadQuery(FileOptions):
     formats: list[Annotated[str, Field(pattern=r"^.+:(%.+|[.,])$")]] = Field(
         [], description="`COLUMN:FORMAT`, such as `opened:%d.%m.%Y` or `amount:,`."
     )
+    missing_codes: list[Annotated[str, Field(pattern=r"^.+:.+$")]] = Field(
+        [], description="`COLUMN:CODE`, once for each code or word for no value: `late:-9`."
+    )
+    first_years: list[Annotated[str, Field(pattern=r"^.+:[12][0-9]{3}$")]] = Field(
+        [], description="`COLUMN:YEAR`. With `born:1930`, years of two digits are 1930 to 2029."
+    )
 
     def read_options(self) -> ReadOptions:
         fields: dict[str, Any] = self.model_dump(include=set(FileOptions.model_fields))
         fields["types"] = dict(entry.rsplit(":", 1) for entry in self.types)
         fields["formats"] = dict(map(_split_format, self.formats))
+        fields["first_years"] = dict(entry.rsplit(":", 1) for entry in self.first_years)
+        for name, code in (entry.rsplit(":", 1) for entry in self.missing_codes):
+            fields.setdefault("missing_codes", {}).setdefault(name, []).append(code)
         return ReadOptions(**fields)
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from whytree.core.data.features import Kind
 from whytree.core.data.features import Label as ClassLabel
+from whytree.core.data.reading import Reading
 from whytree.core.model.kinds import KINDS, Capabilities, kind_of
 from whytree.core.model.policy import Policy
 from whytree.core.notices import Notice
@@ -40,6 +41,8 @@ class Input(BaseModel):
     type: Kind
     required: bool = Field(description="False if a row may leave it out.")
     used: bool = Field(description="Whether the tree asks about it.")
+    accepts: str | None = Field(None, description="The spellings it takes beside plain values.")
+    reading: Reading | None = Field(None, description="The same, as data.")
 
 
 class Summary(BaseModel):
@@ -55,6 +58,13 @@ class Summary(BaseModel):
     depth: int = Field(examples=[6])
     importances: dict[str, float]
     notices: list[Notice]
+    other_readings: dict[str, Reading] = Field(
+        {}, description="How values of the target and of monitored columns are read."
+    )
+
+    @property
+    def readings(self) -> dict[str, Reading]:
+        return self.other_readings | {f.name: f.reading for f in self.features if f.reading}
 
     @property
     def algorithm(self) -> str:

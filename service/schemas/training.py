@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from whytree.core.data.features import Kind
+from whytree.core.data.reading import Reading
 from whytree.core.learn.parameters import Parameters
 from whytree.core.model.policy import Policy
 from whytree.core.notices import Notice
@@ -115,6 +116,7 @@ class TrainingPlan(BaseModel):
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
     other_columns: list[str] = []  # and its target, weight and the like
     kinds: dict[str, Kind] = {}  # so that it reads them alike, whatever an upload guessed
+    readings: dict[str, Reading] = {}  # the parent's, so that codes and spellings keep their sense
     classes: list[str] = []  # the parent's, if they are text: callers compare with them
     may_lack: list[str] = []  # what the parent ignored need not be in the new dataset
     promote: Promote = "never"

@@ -5,18 +5,47 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from whytree.core.data.features import Label
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.service.datasets import reading
+from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import labels
 from whytree.service.datasets.reading.header import match_names
 from whytree.service.schemas.training import TrainingPlan
+from whytree.service.training.later_tables import Readings, check_alike, read_like, scored_readings
 
 
 def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     """The frame, with each column that one of `names` means under that very name."""
+    return frame.rename(_renaming(frame.columns, names))
+
+
+def _renaming(columns: Sequence[str], names: Iterable[str]) -> dict[str, str]:
     wanted = dict.fromkeys(names)
-    found = {old: new for new, old in match_names(wanted, frame.columns).items()}
-    return frame.rename({old: new for old, new in found.items() if old not in wanted})
+    found = {old: new for new, old in match_names(wanted, columns).items()}
+    return {old: new for old, new in found.items() if old not in wanted}
+
+
+def renamed(
+    frame: pl.DataFrame, readings: Readings, names: Iterable[str]
+) -> tuple[pl.DataFrame, dict[str, Reading]]:
+    """`respelled`, for a frame and its readings."""
+    new = _renaming(frame.columns, names)
+    return frame.rename(new), {new.get(name, name): own for name, own in readings.items()}
+
+
+def inherited_readings(frame: pl.DataFrame, order: TrainingPlan) -> dict[str, Reading]:
+    """The parent's readings. With new inputs, only a column's missing values and spellings last."""
+    unscored, found = set(order.recipe.not_features), {}
+    for name in order.readings.keys() & set(frame.columns):
+        own = order.readings[name]
+        if kind_of(frame.schema[name]) != own.kind and (
+            order.accept_new_inputs or name in unscored
+        ):
+            continue
+        lasting = Reading(own.kind, own.missing, own.missing_codes, own.spellings)
+        found[name] = lasting if order.accept_new_inputs else own
+    return found
 
 
 def with_labels(frame: pl.DataFrame, name: str, known: Iterable[Label] | None) -> pl.DataFrame:
@@ -66,12 +95,18 @@ def spelled_like(columns: Sequence[str], order: TrainingPlan) -> TrainingPlan:
     return order.model_copy(update={"recipe": recipe.model_copy(update=names)})
 
 
+def ordered_names(order: TrainingPlan) -> list[str]:
+    recipe = order.recipe
+    return [recipe.target, *filter(None, [recipe.weight]), *recipe.not_features, *order.inputs]
+
+
 def as_ordered(frame: pl.DataFrame, order: TrainingPlan) -> pl.DataFrame:
     """A dataset with its columns under the names and types that a training job expects."""
     recipe = order.recipe
     weight = [] if recipe.weight is None else [recipe.weight]
-    frame = respelled(frame, [recipe.target, *weight, *recipe.not_features, *order.inputs])
-    unread = {recipe.target, *weight, *recipe.not_features}
+    frame = respelled(frame, ordered_names(order))
+    frame = read_like(frame, readings := inherited_readings(frame, order))
+    unread = {recipe.target, *weight, *recipe.not_features, *readings}
     frame = reading.conform(frame, {n: kind for n, kind in order.kinds.items() if n not in unread})
     frame = with_labels(frame, recipe.target, order.classes)
     # They stay in the recipe, so that they are ignored again if they come back.
@@ -82,10 +117,26 @@ def as_ordered(frame: pl.DataFrame, order: TrainingPlan) -> pl.DataFrame:
 
 def names_as_ordered(columns: Sequence[str], order: TrainingPlan) -> list[str]:
     """The columns that `as_ordered` would give a dataset, without loading it."""
-    return as_ordered(pl.DataFrame(schema=columns), order.model_copy(update={"kinds": {}})).columns
+    return as_ordered(
+        pl.DataFrame(schema=columns), order.model_copy(update={"kinds": {}, "readings": {}})
+    ).columns
 
 
-def read_by(schema: Schema, frame: pl.DataFrame) -> pl.DataFrame:
-    """A dataset with the names and types that a model expects, whatever its upload guessed."""
-    kinds = {feature.name: feature.kind for feature in schema.features}
-    return reading.conform(respelled(frame, (*kinds, *schema.other_columns)), kinds)
+def read_by(
+    schema: Schema, frame: pl.DataFrame, readings: Readings | None = None, target: str | None = None
+) -> pl.DataFrame:
+    """A dataset with the names, types and readings of a model, whatever its upload guessed.
+
+    With the dataset's own `readings`, one that cannot mean the same is refused.
+    """
+    frame, own = renamed(frame, readings or {}, (*schema.positions, *schema.other_columns))
+    if readings is not None:
+        check_alike(frame, own, schema, target)
+    kinds = {f.name: f.kind for f in schema.features if f.reading is None}
+    frame = reading.conform(read_like(frame, scored_readings(schema, target)), kinds)
+    zoned = [f.name for f in schema.features if f.reading and f.reading.has_zone]
+    return frame.with_columns(
+        frame[name].dt.replace_time_zone("UTC")
+        for name in zoned
+        if frame.schema.get(name) == pl.Datetime
+    )

@@ -18,6 +18,7 @@ from whytree.service.schemas.registry import (
     Transition,
 )
 from whytree.service.training.columns import read_by
+from whytree.service.training.later_tables import Readings
 
 
 def compare(run: Run) -> Finish:
@@ -28,10 +29,10 @@ def compare(run: Run) -> Finish:
             registry.load_model(conn, registry.find_version(conn, run.model, ref))
             for ref in (request.base, request.candidate)
         )
-    frame = datasets.load_frame(run.db, request.dataset_id)
+    frame, readings = datasets.load(run.db, request.dataset_id)
 
     run.stage("scoring", 0.3, 1.0)
-    before, after = _actions(base, frame), _actions(candidate, frame)
+    before, after = (_actions(model, frame, readings) for model in (base, candidate))
     changed = np.flatnonzero(before != after)
     remaining = changed[changed >= request.first_row]
     listed, unlisted = remaining[: request.limit].tolist(), remaining[request.limit :]
@@ -46,9 +47,9 @@ def compare(run: Run) -> Finish:
     return lambda _conn: JobResult(result.model_dump(mode="json"))
 
 
-def _actions(model: Model, frame: pl.DataFrame) -> Array:
+def _actions(model: Model, frame: pl.DataFrame, readings: Readings) -> Array:
     """Each row's decision. A regression without bands has none, so its prediction stands in."""
-    scores = score(model, read_by(model.schema, frame))
+    scores = score(model, read_by(model.schema, frame, readings))
     decisions = scores.decisions
     if model.classes is None:
         undecided = np.equal(decisions, np.array(None))

@@ -5,18 +5,20 @@ from functools import partial
 
 import polars as pl
 
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.learn.learner import learn, with_candidates
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.report.assessment import assess
 from whytree.service.datasets import store as datasets
+from whytree.service.datasets.packing import kind_of
 from whytree.service.infra.limits import Limits
 from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
-from whytree.service.monitoring.drift_baseline import build_baseline
+from whytree.service.monitoring.drift_baseline import SMALLEST_NAMED_GROUP, build_baseline
 from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
@@ -26,10 +28,19 @@ from whytree.service.schemas.training import Promotion, Recipe, TrainingPlan, Tr
 from whytree.service.training import checks
 from whytree.service.training.columns import (
     as_ordered,
+    inherited_readings,
+    ordered_names,
     read_by,
-    respelled,
+    renamed,
     with_categories,
     with_labels,
+)
+from whytree.service.training.later_tables import (
+    Readings,
+    check_alike,
+    combined,
+    with_spellings,
+    without_rare_spellings,
 )
 from whytree.service.training.outcome_rows import ExtendedFrame, with_outcomes
 from whytree.service.training.promotion_gate import Challenger, decide_promotion
@@ -41,14 +52,23 @@ def train(run: Run) -> Finish:
 
     run.stage("reading", 0.0, 0.1)
     lineage = _lineage(run, plan)
-    frame = _dataset(run, plan)
-    extended = _with_outcome_rows(run, frame, recipe, params) if recipe.include_outcomes else None
+    frame, readings = _dataset(run, plan)
+    extended = (
+        _with_outcome_rows(run, frame, readings, recipe, params)
+        if recipe.include_outcomes
+        else None
+    )
     frame = extended.frame if extended else frame
     training = _training_set(frame, recipe, params, run.limits)
+    for name in (
+        readings.keys() & set(recipe.monitor)
+    ) - training.schema.positions.keys():  # the model keeps them for good
+        readings[name] = without_rare_spellings(readings[name], frame[name], SMALLEST_NAMED_GROUP)
+    training = replace(training, schema=_with_readings(training.schema, readings, recipe))
     validation = None
     if recipe.validation_dataset_id is not None:
-        validation = datasets.load_frame(run.db, recipe.validation_dataset_id)
-        validation = respelled(read_by(training.schema, validation), [recipe.target])
+        validation, written = datasets.load(run.db, recipe.validation_dataset_id)
+        validation = read_by(training.schema, validation, written, recipe.target)
         validation = with_labels(validation, recipe.target, training.classes)
 
     model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
@@ -105,27 +125,55 @@ def _lineage(run: Run, plan: TrainingPlan) -> Lineage:
     )
 
 
-def _dataset(run: Run, plan: TrainingPlan) -> pl.DataFrame:
+def _dataset(run: Run, plan: TrainingPlan) -> tuple[pl.DataFrame, dict[str, Reading]]:
     """With categories spelled as in the parent version, so that their rules can be compared."""
-    frame = as_ordered(datasets.load_frame(run.db, plan.dataset_id), plan)
+    uploaded, own = renamed(*datasets.load(run.db, plan.dataset_id), ordered_names(plan))
+    frame = as_ordered(uploaded, plan)
+    readings = combined(own, inherited_readings(uploaded, plan))
+    readings = {n: r for n, r in readings.items() if r.kind == kind_of(frame.schema[n])}
+    if (parent := _parent_schema(run, plan)) is None:
+        return frame, readings
+    if not plan.accept_new_inputs:
+        check_alike(uploaded, own, parent, plan.recipe.target)
+    frame = with_categories(frame, parent)
+    for name in (*parent.positions, plan.recipe.target):
+        if uploaded.schema.get(name) == frame.schema.get(name) == pl.String and (
+            spelled := with_spellings(readings.get(name), uploaded[name], frame[name])
+        ):
+            readings[name] = spelled
+    return frame, readings
+
+
+def _parent_schema(run: Run, plan: TrainingPlan) -> Schema | None:
     if plan.parent is None:
-        return frame
+        return None
     with run.db.read() as conn:
         try:
             parent = find_version(conn, run.model, plan.parent)
         except Problem:  # it was deleted while the job waited
-            return frame
-        return with_categories(frame, load_model(conn, parent).schema)
+            return None
+        return load_model(conn, parent).schema
+
+
+def _with_readings(schema: Schema, readings: Readings, recipe: Recipe) -> Schema:
+    features = tuple(replace(f, reading=readings.get(f.name)) for f in schema.features)
+    others = sorted(({recipe.target, *recipe.monitor} & readings.keys()) - schema.positions.keys())
+    return replace(
+        schema, features=features, other_readings=tuple((n, readings[n]) for n in others)
+    )
 
 
 def _with_outcome_rows(
-    run: Run, frame: pl.DataFrame, recipe: Recipe, params: Parameters
+    run: Run, frame: pl.DataFrame, readings: Readings, recipe: Recipe, params: Parameters
 ) -> ExtendedFrame:
     """Append the rows with outcomes. The dataset alone decides the task and the inputs."""
     checks.check_columns(recipe, frame.columns)
     alone = _encoded(frame, recipe, params)
     task = "regression" if alone.classes is None else "classification"
-    recipe, inputs = recipe.model_copy(update={"task": task}), alone.schema
+    recipe, inputs = (
+        recipe.model_copy(update={"task": task}),
+        _with_readings(alone.schema, readings, recipe),
+    )
     del alone
     with run.db.read() as conn:
         as_of = audit_log.head(conn).seq

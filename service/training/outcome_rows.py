@@ -3,7 +3,7 @@
 They are read from the log for each job and never stored, so an erasure leaves no copy behind.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -20,8 +20,9 @@ from whytree.service.log import search
 from whytree.service.log.cases import Case, cases_at
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
-from whytree.service.monitoring.outcomes import versions_predicting
+from whytree.service.monitoring.outcomes import readings_by_version, versions_predicting
 from whytree.service.schemas.training import Recipe
+from whytree.service.training.later_tables import Readings
 
 # A model keeps its categories' names for good, and a rarer one could name a person.
 FEWEST_ROWS_OF_A_NEW_CATEGORY = 5
@@ -75,7 +76,8 @@ def with_outcomes(
     """
     with db.read() as conn:
         alike = versions_predicting(conn, model, recipe.target, recipe.task == "regression")
-    reader = _Reader(base, recipe, inputs.positions)
+        readings = readings_by_version(conn, model)
+    reader = _Reader(base, recipe, inputs, readings)
 
     def first_outcomes(conn: Connection, events: Sequence[Record]) -> list[Case]:
         seqs = {event.seq for event in events}
@@ -135,8 +137,10 @@ def _without_rare_categories(
 class _Reader:
     """Parses recorded rows into the dataset's columns, as they were parsed when decided."""
 
-    def __init__(self, base: pl.DataFrame, recipe: Recipe, inputs: Collection[str]) -> None:
-        self._recipe = recipe
+    def __init__(
+        self, base: pl.DataFrame, recipe: Recipe, inputs: Schema, readings: Mapping[int, Readings]
+    ) -> None:
+        self._recipe, self._readings = recipe, readings
         self._columns = [
             Feature(
                 column.name,
@@ -144,10 +148,11 @@ class _Reader:
                 tuple(column.drop_nulls().unique()) if column.dtype == pl.String else (),
                 has_missing=column.has_nulls(),
                 has_time=column.dtype == pl.Datetime,
+                reading=inputs.readings.get(column.name),
             )
             for column in base
         ]
-        self._needed = {recipe.target, *inputs}
+        self._needed = {recipe.target, *inputs.positions}
         self._weight = recipe.weight and base[recipe.weight].cast(pl.Float64, strict=False).mean()
         wide = {c.name: pl.Float64() if c.dtype.is_numeric() else c.dtype for c in base}
         own = {_SEQ: pl.Int64(), _OUTCOME_SEQ: pl.Int64(), _REFERENCE: pl.String()}
@@ -158,10 +163,11 @@ class _Reader:
         rows = []
         for case in cases:
             sent = case.content["row"] | {self._recipe.target: case.outcome}
+            readings = self._readings.get(case.record.version, {})
             if self._recipe.weight:
                 sent[self._recipe.weight] = self._weight
             try:
-                cells = [self._cell(column, sent) for column in self._columns]
+                cells = [self._cell(column, sent, readings) for column in self._columns]
             except DataError:
                 self.unreadable += 1
             else:
@@ -169,21 +175,22 @@ class _Reader:
                 rows.append([*seqs, case.content["reference"], *cells])
         return pl.DataFrame(rows, self._schema, orient="row")
 
-    def _cell(self, column: Feature, sent: dict[str, Any]) -> Any:
+    def _cell(self, column: Feature, sent: dict[str, Any], readings: Readings) -> Any:
         is_needed = column.name in self._needed
         if not is_needed and column.name not in (self._recipe.weight, *self._recipe.monitor):
             return None
         if is_needed and column.name not in sent and not column.has_missing:
             raise DataError("The row lacks an input.", "missing_feature", column.name)
         try:
-            value = column.clean(sent.get(column.name))
-        except DataError:
+            value, then = sent.get(column.name), readings.get(column.name)
+            value = column.clean(then.apply(value) if then else value)
+        except (ValueError, OverflowError) as error:
             if is_needed:
-                raise
+                raise DataError(str(error), "wrong_type", column.name) from None
             return None
         if column.kind != "date" or value is None:
             return value
-        moment = datetime.fromisoformat(str(value))
+        moment = datetime.fromisoformat(str(value)).replace(tzinfo=None)
         return moment if column.has_time else moment.date()
 
 

@@ -23,6 +23,7 @@ from whytree.service.registry import store as registry
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import Judgement, Promotion, Recipe
 from whytree.service.training.columns import read_by, respelled, with_labels
+from whytree.service.training.later_tables import read_like, scored_readings
 from whytree.service.training.outcome_rows import with_outcomes
 
 STANDARD_ERRORS = 1  # that a gain must exceed for a promotion
@@ -97,6 +98,7 @@ def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFram
     with db.read() as conn:
         as_of = baselines.outcomes_as_of(conn, version.model, version.version)
     frame = respelled(frame, (*model.schema.columns, *model.schema.other_columns))
+    frame = read_like(frame, scored_readings(model.schema, model.target))
     frame = with_labels(frame, model.target, model.classes)
     if not as_of:
         return frame
@@ -112,6 +114,8 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     """
     columns = (*model.schema.positions, model.target)
     frame, earlier = respelled(frame, columns), respelled(earlier, columns)
+    readings = scored_readings(model.schema, model.target)
+    frame, earlier = read_like(frame, readings), read_like(earlier, readings)
     names = [name for name in columns if name in frame.columns]
     pairs = [_comparable(frame[name], earlier[name]) for name in names]
     new, old = (pl.DataFrame(side).hash_rows().to_numpy() for side in zip(*pairs, strict=True))

@@ -1,14 +1,18 @@
 """Turns a request to train, retrain or compare into a job. A refusal leaves nothing behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import polars as pl
 from sqlalchemy import Connection
 
+from whytree.core.data.reading import Reading
 from whytree.core.learn.parameters import ENSEMBLES, Parameters
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
+from whytree.service.datasets.packing import kind_of
+from whytree.service.datasets.reading.reader import renaming
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
 from whytree.service.infra.weight import require_light
@@ -16,6 +20,7 @@ from whytree.service.jobs.queue import JobQueue, NewJob, Retry
 from whytree.service.log import audit_log
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
+from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import ComparisonRequest, Version
@@ -28,6 +33,7 @@ from whytree.service.schemas.training import (
 )
 from whytree.service.training import access, checks
 from whytree.service.training.columns import as_ordered, names_as_ordered, spelled_like
+from whytree.service.training.later_tables import combined
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -65,6 +71,7 @@ def live_order(live: Version, changes: RetrainingRequest) -> TrainingPlan:
         inputs=[feature.name for feature in live.features],
         other_columns=list(dict.fromkeys(filter(None, others))),
         kinds={} if changes.accept_new_inputs else kinds,
+        readings=live.readings,
         classes=[name for name in live.classes or () if task and isinstance(name, str)],
         may_lack=[] if "ignore" in changed else live.recipe.ignore,
         promote=changes.promote,
@@ -92,6 +99,17 @@ def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> Trai
         compare_ensembles=request.compare_ensembles,
         expected_live=registry.alias_target(conn, model, registry.LIVE),
     )
+
+
+def _readings(base: pl.DataFrame, stored: Dataset, order: TrainingPlan) -> dict[str, Reading]:
+    """How rows that are added to a dataset are read: like its own, and like requests."""
+    names = renaming(base.columns, {n: r.kind for n, r in order.readings.items()})
+    inherited = {
+        name: order.readings[known]
+        for name, known in names.items()
+        if order.readings[known].kind == kind_of(base.schema[name])
+    }
+    return combined(stored.readings, inherited)
 
 
 @dataclass(frozen=True)
@@ -172,12 +190,13 @@ class Submission:
             if self.caller.models is not None:  # adding a row must not be a way to read the rest
                 owner = stored.created_by
             base = datasets.load_frame(self.db, order.dataset_id)
-            frame, notices = reading.append_rows(base, rows, self.limits)
+            table = reading.append_rows(base, rows, self.limits, _readings(base, stored, order))
+            table = replace(table, readings=stored.readings)
         else:
-            frame, notices = reading.frame_from_rows(rows, self.limits)
-        order = self._settled(order, frame.columns)
-        checks.check_frame(order.recipe, as_ordered(frame, order), self.limits)
-        dataset = datasets.save(self.db, frame, None, self.caller.name, notices, owner)
+            table = reading.frame_from_rows(rows, self.limits)
+        order = self._settled(order, table.frame.columns)
+        checks.check_frame(order.recipe, as_ordered(table.frame, order), self.limits)
+        dataset = datasets.save(self.db, table, self.caller.name, owner)
         try:
             job = self._submit(order.model_copy(update={"dataset_id": dataset.id}), retry)
         except Problem:

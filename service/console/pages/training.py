@@ -26,7 +26,7 @@ from whytree.service.schemas.training import RetrainingRequest, TrainingRequest
 router = closed_router("/console")
 
 FILE_OPTIONS = ("separator", "decimal", "date_order", "encoding", "sheet", "header_line", "labels")
-LIST_OPTIONS = ("types", "skip_lines", "keep_lines", "missing")
+LIST_OPTIONS = ("types", "skip_lines", "keep_lines", "missing", "missing_codes", "first_years")
 PREVIEWED_ROWS, RECENT_DATASETS = 3, 10
 ForModel = Annotated[ModelName | None, Query(description="The model to retrain.")]
 

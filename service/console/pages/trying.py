@@ -44,7 +44,11 @@ def show_row_form(
         if node is not None:
             node_document(view.model, node)  # refuses a node that the tree lacks
         row = slices.example_row(view.model, node)
-    monitored = {field: field_text(row.get(name)) for field, name in view.monitored.items()}
+    readings = view.model.schema.readings
+    monitored = {
+        field: field_text(row.get(name), readings.get(name))
+        for field, name in view.monitored.items()
+    }
     return _form(request, view, fields_of(view.model.schema, row) | monitored)
 
 

@@ -16,12 +16,13 @@ from whytree.core.data.features import quoted
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 from whytree.service.datasets.reading import header, non_data_rows
-from whytree.service.datasets.reading.column_parser import parse_columns
+from whytree.service.datasets.reading.column_parser import options_for, parse_columns
 from whytree.service.datasets.reading.delimited import ColumnBuilder
+from whytree.service.datasets.reading.missing import is_one_of
 from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.parquet import widened
 from whytree.service.datasets.reading.raw_table import CellError, RawTable, is_blank, no_rows
-from whytree.service.datasets.reading.reader import Kinds, by_column, read_raw, real_columns
+from whytree.service.datasets.reading.reader import Kinds, per_column, read_raw, real_columns
 from whytree.service.datasets.reading.type_inference import TextParser
 from whytree.service.infra.limits import Limits
 from whytree.service.schemas.datasets import ReadOptions
@@ -82,9 +83,8 @@ class ChunkedReader:
         The first pass settles the conventions of `inputs`, as the last row may decide how the
         first is read. The second parses them, and `others` too.
         """
-        formats = by_column(self.options.formats, self.columns)
-        declared = {"types": types, "formats": formats, "labels": "exact"}
-        self.options = self.options.model_copy(update=declared)
+        declared = {"types": types, "labels": "exact"}
+        self.options = per_column(self.options, self.columns).model_copy(update=declared)
         inputs = list(inputs)
         self._to_parse = list(dict.fromkeys([*inputs, *others]))
         for chunk in map(_without_blank_rows, self._aligned_chunks()):
@@ -120,15 +120,17 @@ class ChunkedReader:
         self._proven |= chunk.decimal_marks
         if (kind := self.options.types[name]) not in ("number", "date"):
             return
-        column = _one_column(chunk, name, self.options)
+        options = options_for(name, self.options)
+        column = _one_column(chunk, name, options)
         self._proven |= column.decimal_marks
         fitting: set[str] = set(column.decimal_marks - chunk.decimal_marks)
         unit = None
         if column.frame[name].dtype == pl.String:
-            column.frame = column.frame.select(pl.all().str.strip_chars())
-            found, _ = _skipping_invalid(
-                column, lambda: TextParser(column, name, self.options).read()
-            )
+            text = column.frame[name].str.strip_chars()
+            column.frame = text.set(
+                is_one_of(text, options.missing).fill_null(False), None
+            ).to_frame()
+            found, _ = _skipping_invalid(column, lambda: TextParser(column, name, options).read())
             if found is None:
                 return
             self._proven |= found.proven
@@ -152,11 +154,14 @@ class ChunkedReader:
         options = self._options_for(name)
         column = _one_column(chunk, name, options)
         column.decimal_marks |= {mark for mark in MARKS if mark in self._proven}
-        frame, invalid = _skipping_invalid(
+        (frame, readings), invalid = _skipping_invalid(
             column, lambda: parse_columns(column, options, NO_LIMITS)
         )
         self.note(notice for notice in column.notices if notice.code != "empty_column")
-        return ParsedColumn(frame[name], invalid)
+        values = frame[name]
+        if name in readings and readings[name].has_zone and values.dtype == pl.Datetime:
+            values = values.dt.replace_time_zone("UTC")
+        return ParsedColumn(values, invalid)
 
     def _options_for(self, name: str) -> ReadOptions:
         """The options, with the column's convention if the whole file leaves just one."""
@@ -174,13 +179,15 @@ def _one_column(chunk: RawTable, name: str, options: ReadOptions) -> RawTable:
     """A column as `read_table` would hand it to the parser, with plain numbers converted."""
     cells, marks = widened(chunk.frame[name]), set(chunk.decimal_marks)
     if cells.dtype == pl.String and options.types[name] == "number":
-        plain = ColumnBuilder(name not in options.formats, options.decimal, options.missing)
+        plain = ColumnBuilder(
+            name not in (*options.formats, *options.expected), options.decimal, options.missing
+        )
         plain.add(cells)
         if (numbers := plain.whole()) is not None and not plain.missing_words - {""}:
             cells = numbers
             if plain.mark and cells.dtype == pl.Float64:
                 marks.add(plain.mark)
-    return replace(chunk, frame=cells.to_frame(name), notices=[], decimal_marks=marks)
+    return replace(chunk, frame=cells.to_frame(name), notices=[], decimal_marks=marks, written={})
 
 
 def _skipping_invalid(column: RawTable, parse: Callable[[], Parsed]) -> tuple[Parsed, set[int]]:

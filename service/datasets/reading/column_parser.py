@@ -3,37 +3,90 @@
 import polars as pl
 
 from whytree.core.data.features import quoted, text_of
+from whytree.core.data.reading import Reading
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import dates, labels, numbers
-from whytree.service.datasets.reading.missing import is_one_of, report_missing_words
+from whytree.service.datasets.reading.missing import (
+    is_one_of,
+    report_missing_words,
+    suggest_missing_code,
+)
+from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.raw_table import RawTable
 from whytree.service.datasets.reading.type_inference import Candidates, TextParser
 from whytree.service.infra.limits import Limits
-from whytree.service.schemas.datasets import DecimalMark, ReadOptions
+from whytree.service.schemas.datasets import DecimalMark, Kind, ReadOptions
 
 PADDING = r"^[\s\x00\x{200b}\x{feff}]+|[\s\x00\x{200b}\x{feff}]+$"
 RECENT_SERIALS = (40_179, 49_310)  # the years 2010 to 2034, as spreadsheets count days
 
 
-def parse_columns(raw: RawTable, options: ReadOptions, limits: Limits) -> pl.DataFrame:
-    """Ambiguous numbers and dates are resolved last, by the conventions of the other columns."""
-    raw.frame = pl.DataFrame({cells.name: _prepared(raw, cells, options) for cells in raw.frame})
+def parse_columns(
+    raw: RawTable, options: ReadOptions, limits: Limits
+) -> tuple[pl.DataFrame, dict[str, Reading]]:
+    """The typed columns, and a reading for each that is not written plainly.
+
+    Ambiguous numbers and dates are resolved last, by the conventions of the other columns.
+    """
+    own = {name: options_for(name, options) for name in raw.frame.columns}
+    raw.frame = pl.DataFrame({c.name: _prepared(raw, c, own[c.name]) for c in raw.frame})
     columns = raw.frame.to_dict()
     pending: list[tuple[TextParser, Candidates]] = []
     for name in [name for name, cells in columns.items() if cells.dtype == pl.String]:
-        column = TextParser(raw, name, options)
+        column = TextParser(raw, name, own[name])
         if candidates := column.read():
             pending.append((column, candidates))
         else:
             columns[name] = _labels(column, limits)
     proven = {*raw.decimal_marks}.union(*(candidates.proven for _, candidates in pending))
     for column, candidates in pending:
-        values = _without_placeholders(_resolved(column, candidates, proven), options, ".")
+        conventions = _resolved(column, candidates, proven)
+        _note_conventions(column, candidates.kind, conventions)
+        values = candidates.by_convention[conventions[0]].alias(column.name)
+        values = _without_placeholders(raw, values, column.options)
         columns[column.name] = _per_row(column, column.text, values)
         report_missing_words(raw, column.name, column.missing_words.to_list())
-    return pl.DataFrame(
+    frame = pl.DataFrame(
         {name: _validated(raw, cells.alias(name), options) for name, cells in columns.items()}
     )
+    readings = {cells.name: _reading(raw, cells, own[cells.name], proven) for cells in frame}
+    return frame, {name: reading for name, reading in readings.items() if reading}
+
+
+def options_for(name: str, options: ReadOptions) -> ReadOptions:
+    """The options, with the column's own words and codes among `missing`."""
+    expected = options.expected.get(name)
+    more = [*options.missing_codes.get(name, ()), *(expected.missing if expected else ())]
+    return options.model_copy(update={"missing": [*options.missing, *more]}) if more else options
+
+
+def _reading(
+    raw: RawTable, cells: pl.Series, options: ReadOptions, proven: set[str]
+) -> Reading | None:
+    kind, fields = kind_of(cells.dtype), dict(raw.written.get(cells.name, {}))
+    is_plain = cells.name not in raw.written
+    if kind == "number":
+        if "decimal_marks" not in fields and (options.decimal or proven & {*MARKS}) in (",", {","}):
+            fields["decimal_marks"] = (",",)
+        if fields.keys() == {"decimal_marks"}:
+            is_plain = "," not in fields["decimal_marks"]
+        fields["missing_codes"] = _codes(options, fields.get("decimal_marks", ()))
+    else:
+        fields.pop("decimal_marks", None)
+    words = {word.strip().lower() for word in (*fields.get("missing", ()), *options.missing)} - {""}
+    if is_plain and not words:
+        return None
+    fields["missing"] = tuple(sorted(words))
+    return Reading(kind, **fields)
+
+
+def _note_conventions(column: TextParser, kind: Kind, conventions: list[str]) -> None:
+    """A plain column gets none, unless it is known to have a decimal comma."""
+    is_plain = column.name not in column.raw.written
+    if kind == "number" and not (is_plain and "." in conventions):
+        column.raw.note_written(column.name, decimal_marks=tuple(conventions))
+    elif kind == "date" and conventions != [""]:
+        column.raw.note_written(column.name, date_orders=tuple(conventions))
 
 
 def _prepared(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
@@ -41,13 +94,20 @@ def _prepared(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Serie
     declared = options.types.get(cells.name)
     if cells.dtype == pl.Float64:
         cells = numbers.narrowed(cells.fill_nan(None))
-    cells = _without_placeholders(cells, options, "," if raw.decimal_marks == {","} else ".")
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+        raw.note_written(cells.name, has_zone=True)
+    cells = _without_placeholders(raw, cells, options)
     if cells.dtype != pl.String:
         if declared in (None, kind_of(cells.dtype)):
             return cells
         cells = _as_text(cells)
     distinct = cells.drop_nulls().unique()
-    tidy = distinct.str.replace_all(PADDING, "").str.normalize("NFC")
+    trimmed = distinct.str.replace_all(PADDING, "")
+    if not trimmed.equals(distinct):
+        is_padded = not trimmed.equals(distinct.str.strip_chars())
+        if is_padded or options.labels == "exact":  # a model's own rules would not undo it
+            raw.note_written(cells.name, missing=())
+    tidy = trimmed.str.normalize("NFC")
     if (broken := tidy.str.contains("\0", literal=True)).any():
         reason = "holds a NUL character. Remove it, or give the file's `encoding`."
         raise raw.refusal_of(cells.name, distinct.filter(broken), "nul_character", reason)
@@ -55,15 +115,26 @@ def _prepared(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Serie
     return cells if tidy.equals(distinct) else cells.replace_strict(distinct, tidy, default=None)
 
 
-def _without_placeholders(cells: pl.Series, options: ReadOptions, mark: DecimalMark) -> pl.Series:
+def _without_placeholders(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Series:
     """`missing=-999` also stands for -999.0 and -999,00."""
-    if not (options.missing and cells.dtype.is_numeric()):
-        return cells
-    words = pl.Series(options.missing).str.strip_chars()
-    digits = numbers.parse(words, mark).fill_null(numbers.parse(words, "."))
-    for placeholder in digits.drop_nulls().cast(pl.Float64):
-        cells = cells.set((cells == placeholder).fill_null(False), None)
+    if options.missing and cells.dtype.is_temporal():
+        text = cells.dt.to_string("%Y-%m-%d" if cells.dtype == pl.Date else "%Y-%m-%dT%T%.f")
+        is_missing = is_one_of(text.str.strip_suffix("T00:00:00"), options.missing)
+        return pl.select(pl.when(~is_missing).then(cells)).to_series().alias(cells.name)
+    marks = raw.written.get(cells.name, {}).get("decimal_marks", tuple(raw.decimal_marks))
+    for code in _codes(options, marks) if cells.dtype.is_numeric() else ():
+        cells = cells.set((cells == code).fill_null(False), None)
     return cells
+
+
+def _codes(options: ReadOptions, marks: tuple[DecimalMark, ...]) -> tuple[float, ...]:
+    """The numbers among the words for a missing value."""
+    if not options.missing:
+        return ()
+    words = numbers.normalized(pl.Series(options.missing).str.strip_chars())
+    first, second = MARKS[::-1] if marks == (",",) else MARKS
+    codes = numbers.parse(words, first).fill_null(numbers.parse(words, second)).cast(pl.Float64)
+    return tuple(codes.filter(codes.is_finite()).unique().sort())
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
@@ -76,6 +147,10 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 def _labels(column: TextParser, limits: Limits) -> pl.Series:
     spellings, rule = column.spellings, column.options.labels
+    if spellings.height <= limits.categories and (
+        pairs := labels.shorter_numbers(spellings["text"])
+    ):
+        column.raw.note_written(column.name, spellings=pairs)
     if rule == "exact" or spellings.height > limits.categories:  # ids are case-sensitive
         return column.raw.frame[column.name]
     merged = labels.merged(column.raw, column.name, spellings, is_settled=rule == "merge")
@@ -92,25 +167,33 @@ def _per_row(column: TextParser, spellings: pl.Series, values: pl.Series) -> pl.
     return cells.replace_strict(spellings, values, default=None, return_dtype=values.dtype)
 
 
-def _resolved(column: TextParser, candidates: Candidates, proven: set[str]) -> pl.Series:
+def _resolved(column: TextParser, candidates: Candidates, proven: set[str]) -> list[str]:
+    """The conventions that the column may follow. All of them give it the same values."""
     (one, values), *others = candidates.by_convention.items()
-    rivals = [(other, cells) for other, cells in others if (cells != values).any()]
-    if not rivals:
-        return values
     supported = proven & set(candidates.by_convention)
     if not supported and candidates.kind == "number" and _point_is_usual(column):
         supported = {"."}
+    if expected := column.expected:
+        if column.raw.separator == ",":  # such a file may have points, whatever training had
+            supported |= {"."} & set(candidates.by_convention)
+        supported |= {*expected.decimal_marks, *expected.date_orders} & set(
+            candidates.by_convention
+        )
+    rivals = [(other, cells) for other, cells in others if (cells != values).any()]
+    if not rivals:
+        return sorted(supported) or list(candidates.by_convention)
     other, rival = rivals[0]
     differs = rival != values
     example = column.text.filter(differs)
     if len(supported) == 1:
-        chosen = candidates.by_convention[supported.pop()]
+        chosen = candidates.by_convention[min(supported)]
         message = (
-            f"{quoted(example[0])} could be read in two ways. In keeping with the rest of the "
-            f"table it is {_shown(chosen.filter(differs))}."
+            f"{quoted(example[0])} could be read in two ways. In keeping with "
+            f"{'training' if expected else 'the rest of the table'} it is "
+            f"{_shown(chosen.filter(differs))}."
         )
         column.raw.notice(f"{candidates.kind}_format", column.name, message)
-        return chosen
+        return list(supported)
     option = "decimal" if candidates.kind == "number" else "date_order"
     reason = (
         f"could be {_shown(values.filter(differs))} or {_shown(rival.filter(differs))}, and "
@@ -121,9 +204,15 @@ def _resolved(column: TextParser, candidates: Candidates, proven: set[str]) -> p
 
 
 def _point_is_usual(column: TextParser) -> bool:
-    """Comma-separated files use decimal points, but 1.250 may be thousands: a float prints 1.25."""
-    suspect = column.text.str.contains(r",|\.[0-9]{2}0\b").any()
-    return column.raw.separator == "," and not suspect
+    """Comma-separated files use decimal points, but 1.250 may be thousands: a float prints 1.25.
+
+    A comma may be a decimal mark too, but not behind a leading currency sign, as in $1,200.
+    """
+    if column.raw.separator != ",":
+        return False
+    has_comma = column.text.str.contains(",", literal=True)
+    is_money = column.text.str.contains(rf"^[-+(]?[A-Z]{{0,2}}{numbers.CURRENCY}")
+    return not ((has_comma & ~is_money) | column.text.str.contains(r"\.[0-9]{2}0\b")).any()
 
 
 def _shown(values: pl.Series) -> str:
@@ -148,6 +237,8 @@ def _validated(raw: RawTable, cells: pl.Series, options: ReadOptions) -> pl.Seri
     if cells.dtype.is_numeric() and name not in options.types and _are_serial_dates(cells):
         message = f"These may be a spreadsheet's day counts. If so, give `types={name}:date`."
         raw.notice("maybe_dates", name, message)
+    if cells.dtype.is_numeric() and name not in options.types:
+        suggest_missing_code(raw, cells)
     return numbers.narrowed(cells)
 
 

@@ -1,35 +1,22 @@
 """Dates and times as people and spreadsheets write them."""
 
-from datetime import datetime
-
 import polars as pl
 
-from whytree.service.schemas.datasets import DateOrder
+from whytree.core.data.reading import (
+    DATE,
+    FIRST_OF_MONTH,
+    ISO_DATE,
+    MONTH_NUMBERS,
+    NOT_A_DATE,
+    SAS_DATE,
+    SERIAL_ZERO,
+    SERIALS,
+    DateOrder,
+)
+from whytree.service.datasets.reading.numbers import rewritten
 
-MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-MONTH_NUMBERS = {
-    spelling: number
-    for number, name in enumerate(MONTHS, 1)
-    for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
-}
-DATE = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?<first>[0-9]{4}|[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/. ]|\. )"
-    r"(?<second>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/. ]|[.,] )"
-    r"(?<third>[0-9]{4}|[0-9]{1,2})"
-    r"(?:(?:T|,? )(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})"
-    r"(?::(?<seconds>[0-9]{2})(?:[.,](?<fraction>[0-9]{1,9}))?)?(?: ?(?<half>[ap])m)?"
-    r"(?: ?(?:Z|UTC|GMT|(?<sign>[+-])(?<east_hours>[0-9]{2}):?(?<east_minutes>[0-9]{2})?))?)?$"
-)
 ISO_PATTERNS = ("%F", "%F %T%.f", "%FT%T%.f", "%FT%T%.f%#z", "%F %T%.f%#z")
-SAS_DATE = r"(?i)^([0-9]{2})([a-z]{3})([0-9]{4})$"  # 31JAN2024
-NOT_A_DATE = r"^([0-9]\.[0-9]+|[0-9]{2}\.[0-9])\.[0-9]{1,2}$|^[0-9]+ [0-9]+ [0-9]+$"  # 1.2.10
-EITHER_CENTURY = (40, 68)  # '55 may be a birth in 1955 or a due date in 2055
-SERIAL_ZERO = datetime(1899, 12, 30)
-SERIALS = (61, 100_000)  # spreadsheets miscount the days before March 1900
+USUAL_YEARS = (1969, 2039)  # '55 may be a birth in 1955 or a due date in 2055
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 MOMENT = pl.Datetime("us")
 
@@ -38,7 +25,7 @@ first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
 
 def from_iso(text: pl.Series) -> pl.Series | None:
     """The fast path, for text in which every cell is written in one ISO form."""
-    if text.str.contains("^[0-9]{4}-").all():
+    if text.str.contains(ISO_DATE).all():
         for pattern in ISO_PATTERNS:
             if by_pattern(text.head(1), pattern).has_nulls():
                 continue
@@ -47,21 +34,32 @@ def from_iso(text: pl.Series) -> pl.Series | None:
     return None
 
 
-def split(text: pl.Series) -> pl.DataFrame:
+def split(text: pl.Series, has_months: bool = False) -> pl.DataFrame:
     """The parts of each cell, all null for one that is not shaped like a date."""
-    text = text.str.normalize("NFKC").str.replace(SAS_DATE, "$1 $2 $3").str.to_lowercase()
+    text = text.str.normalize("NFKC").str.to_lowercase()
+    text = rewritten(text, (SAS_DATE, *FIRST_OF_MONTH * has_months))
     return text.set(text.str.contains(NOT_A_DATE), None).str.extract_groups(DATE).struct.unnest()
 
 
 def might_be(text: pl.Series) -> pl.Series:
-    return split(text)["first"].is_not_null()
+    return split(text, has_months=True)["first"].is_not_null()
 
 
-def assemble(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
+def is_month(text: pl.Series) -> pl.Series:
+    return text.str.contains("(?i)" + "|".join(pattern for pattern, _ in FIRST_OF_MONTH))
+
+
+def are_seasons(text: pl.Series) -> bool:
+    """Whether all are spans of two years, such as 2010-11 and 2011-12."""
+    years = text.str.extract_groups("^([0-9]{4})[-/]([0-9]{2})$").struct.unnest().cast(pl.Int64)
+    return ((years[:, 0] + 1) % 100 == years[:, 1]).fill_null(False).all()
+
+
+def assemble(parts: pl.DataFrame, order: DateOrder, first_year: int) -> pl.Series:
     """Each cell as a moment in UTC, or null. `order` counts only where the cell leaves it open."""
     starts_with_year = first.str.contains("^[0-9]{4}$")
     if order == "ymd":
-        starts_with_year |= third.str.len_bytes() <= 2
+        starts_with_year |= first.str.contains("^[0-9]") & (third.str.len_bytes() <= 2)
     in_digits = second.str.contains("^[0-9]")
     starts_with_month = first.str.contains("^[a-z]") | (in_digits & (order == "mdy"))
     year = pl.when(starts_with_year).then(first).otherwise(third)
@@ -71,7 +69,7 @@ def assemble(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
     )
     written = pl.format(
         "{}-{}-{} {}:{}:{}",
-        _full_year(year),
+        _full_year(year, first_year),
         month.replace_strict(MONTH_NUMBERS, default=None),
         day,
         _hour(),
@@ -96,12 +94,10 @@ def _hour() -> pl.Expr:
     )
 
 
-def _full_year(year: pl.Expr) -> pl.Expr:
+def _full_year(year: pl.Expr, first_year: int) -> pl.Expr:
     number, digits = year.cast(pl.Int64, strict=False), year.str.len_bytes()
-    century = pl.when(number > EITHER_CENTURY[1]).then(1900).otherwise(2000)
-    return (
-        pl.when(digits == 4).then(year).when(digits == 2).then((number + century).cast(pl.String))
-    )
+    in_full = first_year + (number - first_year) % 100
+    return pl.when(digits == 4).then(year).when(digits == 2).then(in_full.cast(pl.String))
 
 
 def fits_one_order() -> pl.Expr:
@@ -121,6 +117,13 @@ def by_pattern(text: pl.Series, pattern: str) -> pl.Series:
     if "%Y" in pattern:  # polars would take '24' for a year of the first century
         moments = moments.set(moments.dt.year().fill_null(0) < 1000, None)
     return in_utc(moments)
+
+
+def from_year(moments: pl.Series, first_year: int) -> pl.Series:
+    """Each moment, moved by whole centuries into the hundred years from `first_year`."""
+    years = moments.dt.year()
+    shift = first_year + (years - first_year) % 100 - years
+    return moments.dt.offset_by(shift.cast(pl.String) + "y")
 
 
 def from_numbers(values: pl.Series) -> pl.Series:

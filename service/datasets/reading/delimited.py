@@ -69,6 +69,7 @@ def read_delimited(
     for name, column in columns.items():
         if column.mark and raw.frame[name].dtype == pl.Float64:
             raw.decimal_marks.add(column.mark)
+            raw.note_written(name, decimal_marks=(column.mark,))
         if raw.frame[name].dtype != pl.String:
             report_missing_words(raw, name, column.missing_words)
     return raw

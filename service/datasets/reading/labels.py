@@ -1,8 +1,10 @@
 """Columns of text, in which one label may be spelled in several ways."""
 
+from collections import Counter
+
 import polars as pl
 
-from whytree.core.data.features import quoted
+from whytree.core.data.features import quoted, spelling_of
 from whytree.service.datasets.reading.raw_table import MOST_SHOWN, RawTable
 
 # Where letter case may carry meaning, as in the ratings Aa and AA, or Aaa and AAA.
@@ -32,8 +34,29 @@ def merged(raw: RawTable, column: str, spellings: pl.DataFrame, is_settled: bool
         f"Merged other spellings of a label in {rarer['count'].sum():,} of the rows, such as "
         f"{shown}. Give `labels=exact` to keep them apart."
     )
+    if pairs_left := _unmatched(rarer, spellings["label"].unique()):
+        raw.note_written(column, spellings=pairs_left)
     raw.notice("labels_merged", column, message)
     return spellings["label"]
+
+
+def _unmatched(rarer: pl.DataFrame, labels: pl.Series) -> tuple[tuple[str, str], ...]:
+    """The merged spellings that a model would not match to their labels by its own rule."""
+    uses = Counter(map(spelling_of, labels))
+    return tuple(
+        (text, label)
+        for text, label in sorted(rarer.select("text", "label").iter_rows())
+        if spelling_of(text) != spelling_of(label) or uses[spelling_of(text)] > 1
+    )
+
+
+def shorter_numbers(labels: pl.Series) -> tuple[tuple[str, str], ...]:
+    """For codes such as 1.0 and 2.50, the way in which a request writes that number."""
+    if not labels.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$").all():
+        return ()
+    shorter = labels.str.replace(r"(\.[0-9]*[1-9])0+$|\.0+$", "$1")
+    is_other = shorter.is_unique() & (shorter != labels)
+    return tuple(sorted(zip(shorter.filter(is_other), labels.filter(is_other), strict=True)))
 
 
 def _check_codes(raw: RawTable, column: str, rarer: pl.DataFrame) -> None:

@@ -1,10 +1,12 @@
 """Numbers as people and spreadsheets write them."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import polars as pl
 
+from whytree.core.data.reading import SIGNS, number_pattern
 from whytree.service.datasets.reading.missing import is_missing_word
 from whytree.service.schemas.datasets import DecimalMark
 
@@ -72,15 +74,16 @@ def is_too_long(whole: pl.Series) -> pl.Series:
 
 def normalized(text: pl.Series) -> pl.Series:
     """Ordinary digits and spaces, with the sign in front."""
-    return (
-        text.str.replace(r"([0-9])\p{No}", "$1^")  # or 5² would become 52
-        .str.normalize("NFKC")
-        .str.replace_all("[\u2212\u2013]", "-")
-        .str.replace_all("\u2019", "'")
-        .str.replace(r"^\((.+)\)$", "-$1")
-        .str.replace(r"^([^-]*[0-9]) ?-$", "-$1")
-        .str.replace(rf"^-([A-Z]{{0,2}}{CURRENCY})", "$1-")
-    )
+    text = text.str.replace(r"([0-9])\p{No}", "$1^")  # or 5² would become 52
+    text = rewritten(text.str.normalize("NFKC"), SIGNS)
+    return text.str.replace(rf"^-([A-Z]{{0,2}}{CURRENCY})", "$1-")
+
+
+def rewritten(text: pl.Series, rules: Iterable[tuple[str, str]]) -> pl.Series:
+    """Apply patterns and replacements that are written for `re.sub`."""
+    for pattern, replacement in rules:
+        text = text.str.replace_all(pattern, re.sub(r"\\(\d)", r"${\1}", replacement))
+    return text
 
 
 def without_decimal_mark(value: float) -> str:
@@ -104,13 +107,8 @@ def units(text: pl.Series) -> pl.Series:
 
 def parse(text: pl.Series, mark: DecimalMark) -> pl.Series:
     """Each cell as digits with a decimal point, or null if it is no number with this mark."""
-    point, group = (r"\.", ",") if mark == "." else (",", r"\.")
-    in_threes = "|".join(rf"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+" for gap in (group, " ", "'"))
-    in_lakhs = rf"[1-9][0-9]?({group}[0-9]{{2}})+{group}[0-9]{{3}}"
-    whole = f"[0-9]+|{in_threes}|{in_lakhs}" if mark == "." else f"[0-9]+|{in_threes}"
-    number = rf"^[+-]?(({whole})({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]+)?$"
-    digits = text.str.replace_all(f"[{group} ']", "").str.replace(point, ".")
-    return digits.set(~text.str.contains(number), None)
+    digits = text.str.replace_all(f"[^-+0-9eE{mark}]", "").str.replace(",", ".", literal=True)
+    return digits.set(~text.str.contains(number_pattern(mark)), None)
 
 
 def from_digits(digits: pl.Series) -> pl.Series:

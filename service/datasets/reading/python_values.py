@@ -17,12 +17,14 @@ from whytree.service.datasets.reading.raw_table import RawTable, Stored
 def from_values(
     columns: Iterable[tuple[str, Sequence[Any]]], lines: Sequence[int], place: str
 ) -> RawTable:
-    series, stored = {}, {}
+    series, stored, written = {}, {}, {}
     for name, values in columns:
         series[name] = _column(name, values, lines, place)
         if series[name].dtype == pl.String:
             stored[shown_name(name)] = _stored(values)
-    return RawTable(pl.DataFrame(series), pl.Series(lines), place, stored=stored)
+        elif series[name].has_nulls() and (words := {v for v in values if type(v) is str} - {""}):
+            written[name] = {"missing": words}
+    return RawTable(pl.DataFrame(series), pl.Series(lines), place, stored=stored, written=written)
 
 
 def _column(name: str, values: Sequence[Any], lines: Sequence[int], place: str) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -46,6 +47,12 @@ class RawTable:
     """Whether the format is one that people add titles and totals to: delimited text or a sheet."""
     empty_lines: frozenset[int] = frozenset()
     """Among blank rows that were kept, the lines that lack even separators."""
+
+    written: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By column, the fields of its `Reading`. One that is written plainly has no entry."""
+
+    def note_written(self, column: str, **fields: Any) -> None:
+        self.written.setdefault(column, {}).update(fields)
 
     def notice(self, code: str, column: str | None, message: str) -> None:
         self.notices.append(Notice(code=code, feature=column, message=message))

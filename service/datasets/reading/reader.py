@@ -1,12 +1,15 @@
 """The entry points: from a file or from rows, through a `RawTable`, to a typed table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
 import polars as pl
 
-from whytree.core.data.features import quoted
+from whytree.core.data.features import Feature, quoted
+from whytree.core.data.reading import Reading
 from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
@@ -17,6 +20,7 @@ from whytree.service.datasets.reading.column_parser import parse_columns
 from whytree.service.datasets.reading.delimited import read_delimited, read_delimited_chunks
 from whytree.service.datasets.reading.dialect import find_layout
 from whytree.service.datasets.reading.json_rows import read_json, read_json_chunks, read_objects
+from whytree.service.datasets.reading.missing import meant
 from whytree.service.datasets.reading.numbers import MARKS
 from whytree.service.datasets.reading.parquet import from_frame, read_parquet, read_parquet_chunks
 from whytree.service.datasets.reading.raw_table import RawTable, check_shape, is_blank, no_rows
@@ -30,9 +34,17 @@ Kinds = Mapping[str, Kind]
 Rows = Sequence[Mapping[str, Any]]
 
 
-class ParsedTable(NamedTuple):
+@dataclass(frozen=True)
+class ParsedTable:
+    """It unpacks as `frame, notices`."""
+
     frame: pl.DataFrame
     notices: list[Notice]
+    readings: Mapping[str, Reading]
+    """How each column was written, unless plainly."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.frame, self.notices))
 
 
 def read_table(
@@ -79,8 +91,12 @@ def conform(frame: pl.DataFrame, known: Kinds) -> pl.DataFrame:
     )
 
 
-def append_rows(base: pl.DataFrame, rows: Rows, limits: Limits) -> ParsedTable:
-    """`base`, followed by `rows` read by its columns and spelled like its labels."""
+def append_rows(
+    base: pl.DataFrame, rows: Rows, limits: Limits, readings: Mapping[str, Reading] | None = None
+) -> ParsedTable:
+    """`base`, followed by `rows` read by its columns and `readings`, with its labels."""
+    readings = readings or {}
+    rows = _as_meant(rows, readings)
     check_shape(base.height + len(rows), base.width, limits)
     added, notices = frame_from_rows(rows, limits, {c.name: kind_of(c.dtype) for c in base})
     for name in added.columns:
@@ -93,7 +109,22 @@ def append_rows(base: pl.DataFrame, rows: Rows, limits: Limits) -> ParsedTable:
             raise DataError(message, "missing_column", cells.name)
     texts = added.select(pl.col(pl.String))
     added = added.with_columns(labels.respelled(c, base[c.name]).alias(c.name) for c in texts)
-    return ParsedTable(pl.concat([base, added], how="diagonal_relaxed"), notices)
+    return ParsedTable(pl.concat([base, added], how="diagonal_relaxed"), notices, readings)
+
+
+def _as_meant(rows: Rows, readings: Mapping[str, Reading]) -> Rows:
+    """The rows, with each value read as it would be in a request for a decision."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    names = renaming(keys, {name: reading.kind for name, reading in readings.items()})
+    features = {
+        key: Feature(key, readings[n].kind, reading=readings[n]) for key, n in names.items()
+    }
+
+    def cell(key: str, value: Any) -> Any:
+        value = meant(features[key], value) if key in features else value
+        return value.isoformat() if isinstance(value, date) else value
+
+    return [{key: cell(key, value) for key, value in row.items()} for row in rows]
 
 
 def read_raw(
@@ -145,7 +176,9 @@ def _read_format(
             declared = _declared(options, list(map(header.shown_name, layout.names)), known)
             as_text = {name for name, kind in declared.types.items() if kind != "number"}
             tables = [
-                read_delimited(text, layout, options, limits, as_text | set(declared.formats))
+                read_delimited(
+                    text, layout, options, limits, {*as_text, *declared.formats, *declared.expected}
+                )
             ]
         for raw in tables:
             raw.notices += notices
@@ -157,12 +190,14 @@ def _table(raw: RawTable, options: ReadOptions, limits: Limits, known: Kinds | N
     options = _declared(options, raw.frame.columns, known)
     options = options.model_copy(update={"types": raw.types | options.types})
     non_data_rows.check_text(raw, options)
-    frame = parse_columns(raw, options, limits)
+    frame, readings = parse_columns(raw, options, limits)
     non_data_rows.check_sums(raw, frame, options)
     if frame.width == 1 and raw.separator and not (options.separator or known):
         message = "The table has a single column. If it should have more, give its `separator`."
         raw.notice("one_column", None, message)
-    return ParsedTable(frame.rename(renaming(frame.columns, known or {})), raw.notices)
+    names = renaming(frame.columns, known or {})
+    readings = {names.get(name, name): reading for name, reading in readings.items()}
+    return ParsedTable(frame.rename(names), raw.notices, readings)
 
 
 def _name_unnamed_columns(raw: RawTable) -> None:
@@ -171,6 +206,7 @@ def _name_unnamed_columns(raw: RawTable) -> None:
         message = "This column has no name. If it only numbers the rows, `ignore` it in training."
         raw.notice("unnamed_column", names[stand_in], message)
     raw.frame = raw.frame.drop(set(raw.frame.columns) - set(names)).rename(names)
+    raw.written = {names[name]: fields for name, fields in raw.written.items() if name in names}
 
 
 def real_columns(raw: RawTable) -> list[str]:
@@ -188,7 +224,8 @@ def renaming(names: Sequence[str], known: Kinds) -> dict[str, str]:
 
 def _declared(options: ReadOptions, names: Sequence[str], known: Kinds | None) -> ReadOptions:
     """The options, with the table's own column names and the types that are known or implied."""
-    formats = by_column(options.formats, names)
+    options = per_column(options, names)
+    formats = options.formats
     types: dict[str, Kind] = {
         name: "number" if pattern in MARKS else "date" for name, pattern in formats.items()
     }
@@ -198,10 +235,19 @@ def _declared(options: ReadOptions, names: Sequence[str], known: Kinds | None) -
             message = f"The format {pattern!r} does not suit {quoted(name)}, a {types[name]}."
             raise DataError(message, "bad_option", name)
     if known is None:
-        return options.model_copy(update={"types": types, "formats": formats})
+        return options.model_copy(update={"types": types})
     renamed = renaming(names, known)
     types = {name: known.get(renamed.get(name, name), "category") for name in names} | types
-    return options.model_copy(update={"types": types, "formats": formats, "labels": "exact"})
+    return options.model_copy(update={"types": types, "labels": "exact"})
+
+
+def per_column(options: ReadOptions, names: Sequence[str]) -> ReadOptions:
+    """The options on how columns are written, keyed by the names that the table uses."""
+    given = ("formats", "missing_codes", "first_years")
+    update = {option: by_column(getattr(options, option), names) for option in given}
+    matches = renaming(names, {name: reading.kind for name, reading in options.expected.items()})
+    update["expected"] = {name: options.expected[known] for name, known in matches.items()}
+    return options.model_copy(update=update)
 
 
 def by_column(settings: Mapping[str, Setting], names: Sequence[str]) -> dict[str, Setting]:

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 import polars as pl
 
 from whytree.core.data.features import quoted
+from whytree.core.data.reading import PLAIN_NUMBER, TRUTHS, full_pattern
 from whytree.core.errors import DataError
 from whytree.service.datasets.reading import dates, numbers
 from whytree.service.datasets.reading.missing import is_missing_word
@@ -14,8 +16,6 @@ from whytree.service.datasets.reading.raw_table import RawTable, listed
 from whytree.service.schemas.datasets import Kind, ReadOptions
 
 BOOLEANS = {"true": True, "false": False}
-DECLARED_BOOLEANS = BOOLEANS | {"yes": True, "y": True, "t": True, "1": True, "1.0": True}
-DECLARED_BOOLEANS |= {"no": False, "n": False, "f": False, "0": False, "0.0": False}
 MANY = 20  # more distinct values than this are measurements rather than labels
 SAMPLE = 1000
 WANTED = {"number": "a number", "date": "a date that exists", "boolean": "true or false"}
@@ -37,6 +37,8 @@ class TextParser:
         self.raw, self.name, self.options = raw, name, options
         self.declared = options.types.get(name)
         self.format = options.formats.get(name)
+        self.expected = None if self.format else options.expected.get(name)
+        self._note_written = partial(raw.note_written, name)
         self.stored = raw.stored.get(name, {})
         cells = raw.frame[name].alias("text").drop_nulls()
         self.spellings = cells.to_frame().group_by("text", maintain_order=True).len("count")
@@ -61,12 +63,14 @@ class TextParser:
         return not self.declared and not might_be(sample).any()
 
     def _booleans(self) -> Candidates | None:
-        truths = DECLARED_BOOLEANS if self.declared else BOOLEANS
+        truths = TRUTHS if self.declared else BOOLEANS
         values = self.text.str.to_lowercase().replace_strict(
             truths, default=None, return_dtype=pl.Boolean
         )
         if values.has_nulls() and self.declared:
             raise self._invalid_cells("boolean", values.is_null())
+        if self.declared and not self.text.str.contains("(?i)^(true|false|1|0)$").all():
+            self._note_written()
         return None if values.has_nulls() else Candidates("boolean", {"": values})
 
     def _numbers(self) -> Candidates | None:
@@ -90,8 +94,10 @@ class TextParser:
             values = {m: _hundredths(cells) for m, cells in digits.items()}
         if unit is not None:
             meaning = "so 5% is 0.05" if unit == "%" else "which was dropped"
-            message = f"The numbers carry the unit {unit!r}, {meaning}. Send plain ones to predict."
+            message = f"The numbers carry the unit {unit!r}, {meaning}."
             self.raw.notice("unit_dropped", self.name, message)
+        if not self.text.str.contains(PLAIN_NUMBER).all():
+            self._note_written(unit=unit)
         proven = set(values) if len(values) == 1 else _grouping_evidence(text)
         # A mark that was declared for one column is no evidence about the others.
         return Candidates("number", dict(values.items()), set() if mark else set(proven), unit)
@@ -99,6 +105,8 @@ class TextParser:
     def _without_unit(self, text: pl.Series) -> tuple[pl.Series, str | None]:
         """'$12' is a number, and so is '12 kg' among many weights. '36 months' may be a label."""
         units = numbers.units(text)
+        if self.expected and self.expected.unit:
+            return self._without_expected_unit(text, self.expected.unit)
         if units.null_count() == units.len():
             return text, None
         unit: str = units.drop_nulls().mode().sort()[0]
@@ -111,6 +119,14 @@ class TextParser:
         bare = numbers.normalized(text.str.replace(unit, "", literal=True).str.strip_chars())
         if not is_currency:  # beside 5%, 5 k or 5 CR, a bare 5 could mean either
             bare = bare.set(~has_unit & (text != "0"), "%")
+        return bare, unit
+
+    def _without_expected_unit(self, text: pl.Series, unit: str) -> tuple[pl.Series, str]:
+        """Any other unit stays, and makes its cell invalid."""
+        bare = numbers.normalized(text.str.replace(unit, "", literal=True).str.strip_chars())
+        if unit == "%":
+            is_bare = (bare == text) & text.str.contains("[1-9]")
+            bare = bare.set(is_bare, "%")
         return bare, unit
 
     def _are_codes(self, text: pl.Series) -> bool:
@@ -129,27 +145,54 @@ class TextParser:
         return is_code.any()
 
     def _dates(self) -> Candidates | None:
-        if self.format:
-            return Candidates("date", self._complete("date", {"": self._by_pattern(self.format)}))
+        pattern = self.format or (self.expected and self.expected.pattern)
+        if pattern and (self.format or not self._by_pattern(pattern).is_null().all()):
+            return self._dates_by_pattern(pattern)
         values = self.text.cast(pl.Float64, strict=False)
         if self.declared and not values.has_nulls():
+            self._note_written(has_day_numbers=True)
             return Candidates("date", self._complete("date", {"": dates.from_numbers(values)}))
         if self._rules_out(dates.might_be):
             return None
         if (iso := dates.from_iso(self.text)) is not None:
+            if self.text.head(1).str.contains(":.*[-+Zz]").any():
+                self._note_written(has_zone=True)
             return Candidates("date", {"": iso})
-        parts = dates.split(self.text)
-        order = self.options.date_order
-        read = {o: dates.assemble(parts, o) for o in ([order] if order else dates.ORDERS)}
+        has_months = 2 * self.counts.filter(dates.is_month(self.text)).sum() > self.counts.sum()
+        has_months &= self.expected is None or self.expected.has_months
+        if has_months and not self.declared and dates.are_seasons(self.text):
+            return None
+        parts = dates.split(self.text, has_months)
+        orders = [self.options.date_order] if self.options.date_order else dates.ORDERS
+        read: dict[str, pl.Series] = {o: dates.assemble(parts, o, self._years[0]) for o in orders}
         if not self._is_of_kind("date", min(read.values(), key=pl.Series.null_count).is_null()):
             return None
-        moments = self._complete("date", dict(read.items()))
+        moments = self._complete("date", read)
         self._check_conversion()
+        self._check_zones(parts)
         if dates.has_short_year(parts).any():
-            moments = self._with_short_years(moments, dates.has_short_year(parts))
+            moments = _without_unlikely_year_first(moments)
+            self._check_century(next(iter(moments.values())), dates.has_short_year(parts))
         else:
             moments = _without_year_first(moments)
+        self._note_written(has_months=has_months)
         return Candidates("date", moments, set(moments) if len(moments) == 1 else set())
+
+    def _dates_by_pattern(self, pattern: str) -> Candidates:
+        (moments,) = self._complete("date", {"": self._by_pattern(pattern)}).values()
+        if "%y" in full_pattern(pattern):
+            moments = dates.from_year(moments, self._years[0])
+            self._check_century(moments, moments.is_not_null())
+        self._note_written(pattern=pattern, has_zone="%z" in full_pattern(pattern))
+        return Candidates("date", {"": moments})
+
+    def _check_zones(self, parts: pl.DataFrame) -> None:
+        if parts["zone"].is_null().all():
+            return
+        if (lacks_zone := parts["zone"].is_null() & parts["hour"].is_not_null()).any():
+            reason = "has no zone, unlike other times in the column. Add its offset from UTC."
+            raise self.raw.refusal_of(self.name, self.text.filter(lacks_zone), "not_a_date", reason)
+        self._note_written(has_zone=True)
 
     def _check_conversion(self) -> None:
         """A spreadsheet set to the other order swaps day and month, and leaves the rest as text."""
@@ -173,22 +216,25 @@ class TextParser:
             message = f"{pattern!r} is not a whole date format. One that is: '%d.%m.%Y'."
             raise DataError(message, "bad_option", self.name) from None
 
-    def _with_short_years(
-        self, moments: dict[str, pl.Series], is_short: pl.Series
-    ) -> dict[str, pl.Series]:
-        """31/01/24 could be in 2031. That reading is kept only if its dates lie closer together."""
-        spans = {order: _span(values) for order, values in moments.items()}
-        if (len(spans) > 1 and spans.get("ymd") != min(spans.values())) or not any(spans.values()):
-            moments = _without_year_first(moments)
-        years = next(iter(moments.values())).dt.year() - 2000
-        if (unclear := is_short & years.is_between(*dates.EITHER_CENTURY)).any():
-            reason = "could be in either century. Write the years with four digits."
+    @property
+    def _years(self) -> tuple[int, int]:
+        """The first and the last year that two digits can name."""
+        if first := self.options.first_years.get(self.name):
+            return first, first + 99
+        return (self.expected and self.expected.years) or dates.USUAL_YEARS
+
+    def _check_century(self, moments: pl.Series, is_short: pl.Series) -> None:
+        first, last = self._years
+        option = f"`first_years={self.name}:1930` for 1930 to 2029, or another first year"
+        if last - first < 99 and (unclear := is_short & (moments.dt.year() > last)).any():
+            reason = f"could be in either century. Give {option}."
             raise self.raw.refusal_of(
                 self.name, self.text.filter(unclear), "ambiguous_date", reason
             )
-        message = "Years of two digits were read as 1969 to 2039."
-        self.raw.notice("short_years", self.name, message)
-        return moments
+        if self._years == dates.USUAL_YEARS:
+            message = f"Years of two digits were read as {first} to {last}. Or give {option}."
+            self.raw.notice("short_years", self.name, message)
+        self._note_written(years=self._years)
 
     def _is_of_kind(self, kind: Kind, is_invalid: pl.Series) -> bool:
         """Whether the column is of this kind, so that the cells in `is_invalid` are invalid."""
@@ -196,6 +242,8 @@ class TextParser:
         if self.declared or not words:
             return True
         are_few = words <= min(values, max(1, min(3, values / 2), values / 20))
+        if self.counts.sum() <= 3 and self.text.filter(is_invalid).str.contains(r"^\pL\D*$").all():
+            are_few = False  # too few rows to show that a word is out of place
         are_placeholders = is_invalid.sum() <= 5 and (~is_invalid).sum() > MANY
         if not (are_few or are_placeholders) and values > words:
             examples = listed(self.text.filter(is_invalid).head(3))
@@ -227,6 +275,14 @@ class TextParser:
 def _hundredths(digits: pl.Series) -> pl.Series:
     """Shift the exponent instead of dividing, since 7.3 / 100 != 0.073 in floats."""
     return (digits + "e-2").cast(pl.Float64)
+
+
+def _without_unlikely_year_first(moments: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """31/01/24 could be in 2031. That reading is kept only if its dates lie closer together."""
+    spans = {order: _span(values) for order, values in moments.items()}
+    if (len(spans) > 1 and spans.get("ymd") != min(spans.values())) or not any(spans.values()):
+        return _without_year_first(moments)
+    return moments
 
 
 def _without_year_first(moments: dict[str, pl.Series]) -> dict[str, pl.Series]:

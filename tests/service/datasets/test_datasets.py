@@ -47,7 +47,10 @@ def test_an_upload_echoes_what_was_understood_and_is_on_the_log(api):
     content = "age;day;ok;y\n31;2024-01-31;true;Good\nNA;;false;good\n5,5;;true;good\n"
     dataset = body_of(upload(api, content, name="echo"), 201)
     assert dataset["rows"] == 3
-    assert dataset["columns"] == [
+    columns = [dict(column) for column in dataset["columns"]]
+    readings = [column.pop("reading") for column in columns]
+    assert (readings[0]["missing"], readings[-1]) == (["na"], None)
+    assert columns == [
         {"name": "age", "type": "number", "missing": 1},
         {"name": "day", "type": "date", "missing": 2},
         {"name": "ok", "type": "boolean", "missing": 0},

@@ -44,7 +44,7 @@ def test_cells_of_a_workbook():
     cells = [1e-12, "#DIV/0!", "n/a", 1.125, "2.5"]
     content = workbook(one=[["x", "y"], *([cell, "a"] for cell in cells)])
     assert columns(content)["x"] == [1e-12, None, None, 1.125, 2.5]
-    content = workbook((3, 0), one=[["x", "y"], [1, "a"], [2, "a"], ["tbd", "a"]])
+    content = workbook((3, 0), one=[["x", "y"], [1, "a"], [2, "a"], ["tbd", "a"], [3, "a"]])
     assert "row 7: 'tbd'" in refused(content, "not_a_number")
 
 
@@ -92,11 +92,11 @@ def test_a_zipped_file_is_not_called_a_damaged_workbook():
 
 
 def test_an_invalid_row_can_be_skipped_in_every_format():
-    table = pl.DataFrame({"x": ["1", "oops", "3"]})
+    table = pl.DataFrame({"x": ["1", "oops", "3", "4"]})
     for content in (table.write_json(), table.write_ndjson(), parquet(table)):
         assert " 2: 'oops'" in refused(content, "not_a_number")
-        assert columns(content, skip_lines=[2]) == {"x": [1, 3]}
-        refused(content, "empty_table", skip_lines=[1, 2, 3])
+        assert columns(content, skip_lines=[2]) == {"x": [1, 3, 4]}
+        refused(content, "empty_table", skip_lines=[1, 2, 3, 4])
 
 
 def test_types_of_parquet():

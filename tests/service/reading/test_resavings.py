@@ -152,7 +152,7 @@ def test_a_file_that_is_not_text_is_refused():
 @pytest.mark.parametrize("options", [{"types": {"имя": "category"}}, {"types": {"n": "number"}}])
 def test_a_refusal_that_a_wrong_code_page_may_have_caused_says_so(encoding, options):
     with pytest.raises(DataError, match="its `encoding`"):
-        read(delimited([["имя", "n"], ["x", 1], ["y", "нет"]]).encode(encoding), **options)
+        read(delimited([["имя", "n"], *[["x", 1]] * 3, ["y", "нет"]]).encode(encoding), **options)
 
 
 def test_utf8_is_read_though_all_that_the_detector_saw_was_ascii():

@@ -39,6 +39,12 @@ def values(*cells, **options):
         (["70 kg", "81.5 kg"], [70.0, 81.5]),
         (["36 months", "60 months"] * 3, ["36 months", "60 months"] * 3),
         (["A11", "A12"], ["A11", "A12"]),
+        (["1", "abc"], ["1", "abc"]),
+        (["1", "2", "abc"], ["1", "2", "abc"]),
+        (["Dec-2011", "march 2012"], [date(2011, 12, 1), date(2012, 3, 1)]),
+        (["Dec-11", "Jan-85"], [date(2011, 12, 1), date(1985, 1, 1)]),
+        (["2011-12", "2012-01"], [date(2011, 12, 1), date(2012, 1, 1)]),
+        (["2010-11", "2011-12"], ["2010-11", "2011-12"]),  # seasons
         (["<0", "0<=X<200", ">=200"], ["<0", "0<=X<200", ">=200"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["20-45-77", "40-47-84"], ["20-45-77", "40-47-84"]),
@@ -106,12 +112,48 @@ def test_one_columns_format_is_no_evidence_for_another():
 def test_commas_between_fields_speak_for_decimal_points():
     assert columns("a,b\n1.234,x\n5.678,y\n")["a"] == [1.234, 5.678]
     refused("a,b\n1.250,x\n2.500,y\n", "ambiguous_number")
+    assert columns('a,b\n"$1,200",x\n$950,y\n')["a"] == [1200, 950]
+    refused('a,b\n"1,200",x\n950,y\n', "ambiguous_number")
+
+
+@pytest.mark.parametrize("formats", [{}, {"x": "%d-%b-%y"}])
+def test_the_century_is_settled_by_the_option_that_the_refusal_names(formats):
+    cells = "21-Jan-56", "14-Feb-35", "13-Mar-01"
+    assert "`first_years=x:1930`" in refused(one_column(*cells), "ambiguous_date", formats=formats)
+    births = values(*cells, formats=formats, first_years={"X": 1930})
+    assert births == [date(1956, 1, 21), date(1935, 2, 14), date(2001, 3, 13)]
+
+
+def test_a_missing_code_holds_for_its_own_column():
+    found = columns("a;b\n-9;-9\n-9,0;1\nnever;2\n2,5;3\n", missing_codes={"A": ["-9", "never"]})
+    assert found == {"a": [None, None, None, 2.5], "b": [-9, 1, 2, 3]}
+    refused("a\n1\n", "unknown_column", missing_codes={"c": ["-9"]})
+
+
+@pytest.mark.parametrize(
+    ("others", "code", "is_suspect"),
+    [
+        (range(18, 68), -999, True),
+        (range(0, 30_000, 700), 99_999_999, True),
+        (range(40), -9, True),
+        (range(1, 40), 365_243, True),
+        (range(500, 540), 0, False),
+        (range(60, 99), 99, False),
+        (range(-8, 30), -9, False),
+        ([1, 2, 3] * 10, 10, False),
+    ],
+)
+def test_a_spike_far_from_the_rest_is_suggested_as_a_missing_code(others, code, is_suspect):
+    found = read(one_column(*others, *[code] * 4)).notices
+    assert [f"`missing_codes=x:{code}`" in notice.message for notice in found] == [
+        True
+    ] * is_suspect
 
 
 @pytest.mark.parametrize(
     ("cells", "code", "where"),
     [
-        (["1", "2", "abc"], "not_a_number", "line 4: 'abc'"),
+        (["1", "2", "abc", "3"], "not_a_number", "line 4: 'abc'"),
         (["abc", *map(str, range(100))], "not_a_number", "line 2: 'abc'"),
         ([*map(str, range(30)), *["unknown"] * 30], "not_a_number", "line 32: 'unknown' (and 29"),
         (["1.5", "2.5", "3,5"], "not_a_number", "line 4: '3,5'"),
@@ -125,6 +167,8 @@ def test_commas_between_fields_speak_for_decimal_points():
         (["5", "7", "8 kg"], "not_a_number", "line 4: '8 kg'"),
         (["2024-01-31", "2024-03-01", "2024-02-30"], "not_a_date", "line 4: '2024-02-30'"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "not_a_date", "line 4: '01/15/2024'"),
+        (["2024-01-31", "2024-03-01", "2024-02"], "not_a_date", "line 4: '2024-02'"),
+        (["2024-01-31 10:00Z", "2024-01-31 11:00"], "not_a_date", "line 3"),
         (["31/01/55", "14/02/80"], "ambiguous_date", "line 2: '31/01/55'"),
         (["a\0b", "c" * 200], "nul_character", "line 2"),
     ],
@@ -231,7 +275,7 @@ def test_rows_are_read_like_a_file():
     assert frame.rows() == [(2.0, date(2024, 1, 31), 0), (2.125, None, 1)]
     assert frame["y"].dtype == pl.Int64
     with pytest.raises(DataError, match="'n', row 3: 'true'"):
-        frame_from_rows([*rows, {"n": True}], Limits())
+        frame_from_rows([*rows, {"n": True}, {"n": 3}], Limits())
 
 
 def test_appended_rows_follow_the_dataset():
