@@ -25,7 +25,7 @@ first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
 
 def from_iso(text: pl.Series) -> pl.Series | None:
     """The fast path, for text in which every cell is written in one ISO form."""
-    if text.str.contains(ISO_DATE).all():
+    if text.str.contains(ISO_DATE + "($|[T ][0-9]{2}:[0-9]{2}:[0-9]{2})").all():
         for pattern in ISO_PATTERNS:
             if by_pattern(text.head(1), pattern).has_nulls():
                 continue
