@@ -76,17 +76,22 @@ class Schema:
                     values[position] = _still_unknown(feature, abridged(value))
         return values, warnings
 
+    def as_request(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Clean values, as a row that `read` takes in one way only."""
+        dates = (f for f in self.features if f.kind == "date" and row.get(f.name))
+        return {**row, **{f.name: f.write(row[f.name]) for f in dates}}
+
     def flat(self, row: Any) -> Any:
         """The row with its nested inputs under their dotted names. Other objects stay whole."""
-        if not (self._parents and isinstance(row, Mapping)):
+        if not (self.parents and isinstance(row, Mapping)):
             return row
-        return row if self._parents.isdisjoint(row) else flatten(row, self._parents)
+        return row if self.parents.isdisjoint(row) else flatten(row, self.parents)
 
     def _check_row(self, row: Mapping[str, Any]) -> list[Notice]:
         """A null in place of an object of inputs only leaves them out."""
-        if not self._parents:
+        if not self.parents:
             return self.check_keys(row.keys())
-        nulls = {name for name in self._parents - self._known if row.get(name, name) is None}
+        nulls = {name for name in self.parents - self._known if row.get(name, name) is None}
         return self.check_keys({name: None for name in row if name not in nulls})
 
     def check_keys(self, keys: Collection[str]) -> list[Notice]:
@@ -103,7 +108,7 @@ class Schema:
         return frozenset((*self.positions, *self.other_columns))
 
     @cached_property
-    def _parents(self) -> frozenset[str]:
+    def parents(self) -> frozenset[str]:
         """Of `a.b.c`, the objects `a` and `a.b`."""
         paths = (name.split(".", MOST_LEVELS)[:-1] for name in self._known)
         return frozenset(parent for path in paths for parent in accumulate(path, "{}.{}".format))

@@ -33,7 +33,7 @@ _DECIDE = '''def decide(row):
     A value with no branch stops at its node. The answer is then a fallback, as it is for a value
     outside BOUNDS.
     """
-    values = _read(row, INPUTS, COLUMNS)
+    values = _read({row}, INPUTS, COLUMNS)
     {steps}
     for name, (low, high) in BOUNDS.items():
         fallback |= values[name] is not None and not low <= values[name] <= high
@@ -57,7 +57,7 @@ def to_python(model: Model) -> str:
     readers = {feature.name: _reader(feature) for feature in features}
     inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in features)
     helpers = {"_read", *(name for _, names in readers.values() for name in names)}
-    helpers |= set(re.findall(r"\b_(?:blend|likeliest|band|cheapest)\b", code[0]))
+    helpers |= set(re.findall(r"\b_(?:flat|blend|likeliest|band|cheapest)\b", code[0]))
     bounds = (f"{bound.feature!r}: {(bound.low, bound.high)!r}" for bound in model.bounds)
     constants = [
         f"CLASS_NAMES = {[text_of(label) for label in model.classes or ()]!r}",
@@ -65,6 +65,7 @@ def to_python(model: Model) -> str:
         f"COLUMNS = frozenset({[*model.schema.positions, *model.schema.other_columns]!r})",
         _table("name: (how to read it, whether training had missing values)", "INPUTS", inputs),
         _table("name: (the least plausible value, the greatest)", "BOUNDS", bounds),
+        *[f"PARENTS = frozenset({sorted(model.schema.parents)!r})"] * bool(model.schema.parents),
         *tables,
     ]
     imports = re.findall(r"^(?:import|from) .*", inspect.getsource(standalone), re.MULTILINE)
@@ -128,7 +129,8 @@ def _blending(
 
 def _decide(model: Model, steps: list[str]) -> str:
     probabilities = "None" if model.classes is None else _PROBABILITIES
-    return _DECIDE.format(steps="\n    ".join(steps), probabilities=probabilities)
+    row = "_flat(row, PARENTS, COLUMNS)" if model.schema.parents else "row"
+    return _DECIDE.format(row=row, steps="\n    ".join(steps), probabilities=probabilities)
 
 
 def _statements(plan: Block | Terminal, indent: str) -> Iterator[str]:

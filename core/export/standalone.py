@@ -6,6 +6,7 @@ They repeat what `Feature`, `Schema`, `Traversal` and `Policy` do, and tests hol
 import math
 import re
 import unicodedata
+from collections import abc
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Real
@@ -33,6 +34,22 @@ def _read(row: Any, inputs: Any, columns: Any) -> dict[str, Any]:
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{name!r} cannot be {value!r:.60}: {error}") from None
     return values
+
+
+def _flat(row: Any, parents: Any, columns: Any, prefix: str = "") -> dict[str, Any]:
+    """The row with its nested inputs under their dotted names. None for an object omits them."""
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        name = f"{prefix}{key}"
+        members = {name: value}
+        if name in parents and isinstance(value, abc.Mapping):
+            members = _flat(value, parents, columns, f"{name}.")
+        elif name in parents and name not in columns and value is None:
+            members = {}
+        if twice := flat.keys() & members.keys():
+            raise ValueError(f"A row has {min(twice)!r} twice, nested and with a dot. Keep one.")
+        flat |= members
+    return flat
 
 
 def _as_written(reading: Any, read: Any) -> Any:

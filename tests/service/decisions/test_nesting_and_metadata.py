@@ -73,3 +73,13 @@ def test_each_row_of_a_batch_gets_its_metadata_by_every_route(sqlite_api):
     assert recorded == [*own[1:], *[METADATA] * 4]
     assert desk.events(kind="refusal")[0]["content"]["metadata"] == own[0]
     assert "2 metadata" in desk.post_batch([DECLINED], metadata=own[:2]).json()["detail"]
+
+
+def test_the_python_export_takes_nested_rows(nested):
+    exported = {}
+    exec(nested.api.get(f"{nested.path}/versions/live/export?format=python").text, exported)
+    for amount in (1, 60):
+        row = {"loan": {"terms": {"amount": amount}}, "applicant": None}
+        assert exported["predict"](row) == nested.decide(row)["prediction"]
+    with pytest.raises(ValueError, match="twice"):
+        exported["predict"](row | {"loan.terms.amount": 1})
