@@ -60,10 +60,10 @@ def train(run: Run) -> Finish:
     )
     frame = extended.frame if extended else frame
     training = _training_set(frame, recipe, params, run.limits)
-    for name in (
-        readings.keys() & set(recipe.monitor)
-    ) - training.schema.positions.keys():  # the model keeps them for good
-        readings[name] = without_rare_spellings(readings[name], frame[name], SMALLEST_NAMED_GROUP)
+    for name, own in readings.items():  # the model keeps them for good, and hands them on
+        is_monitored = name in recipe.monitor and name not in training.schema.positions
+        fewest_rows = SMALLEST_NAMED_GROUP if is_monitored else 1
+        readings[name] = without_rare_spellings(own, frame[name], fewest_rows)
     training = replace(training, schema=_with_readings(training.schema, readings, recipe))
     validation = None
     if recipe.validation_dataset_id is not None:
