@@ -41,10 +41,13 @@ def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
     ceiling = high if span.up_to is None else feature.encode(span.up_to)
     aim = floor / 2 + ceiling / 2 if value is None else _limit(feature, span, value)
     exact = Fraction(repr(aim))
+    missing_codes = feature.reading.missing_codes if feature.reading else ()
     for step in _steps(feature, aim, value):
         below = exact // step * step
-        for code in (below, below + step):
-            if low <= code <= high and span.holds(candidate := feature.decode(float(code))):
+        beside_a_code = (below - step, below + 2 * step) if missing_codes else ()
+        for code in (below, below + step, *beside_a_code):
+            is_usable = low <= code <= high and float(code) not in missing_codes
+            if is_usable and span.holds(candidate := feature.decode(float(code))):
                 return candidate
     return feature.decode(ceiling if ceiling > floor else math.nextafter(floor, math.inf))
 
