@@ -32,6 +32,9 @@ def show_version(client: "Client", version: "Version") -> None:
     if spellings := [(item.name, item.accepts) for item in version.features if item.accepts]:
         say()
         show_table(["input", "also takes"], spellings)
+    if bounds := [(item.name, *map(str, item.bounds)) for item in version.features if item.bounds]:
+        say()
+        show_table(["input", "fallback below", "fallback above"], bounds)
     show_notices(version.notices)
 
 

@@ -63,6 +63,7 @@ def size_limit(limits: Limits) -> SizeLimit:
 
 def summarise(model: Model, notices: list[Notice]) -> Summary:
     used = set(model.used_features)
+    bounds = {bound.feature: (bound.low, bound.high) for bound in model.bounds}
     return Summary(
         target=model.target,
         task="regression" if model.classes is None else "classification",
@@ -75,6 +76,10 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
                 used=f.name in used,
                 accepts=accepted_spellings(f.reading),
                 reading=f.reading,
+                range=(f.decode(f.low), f.decode(f.high))
+                if f.low is not None and f.high is not None
+                else None,
+                bounds=bounds.get(f.name),
             )
             for f in model.schema.features
         ],

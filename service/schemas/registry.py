@@ -43,6 +43,8 @@ class Input(BaseModel):
     used: bool = Field(description="Whether the tree asks about it.")
     accepts: str | None = Field(None, description="The spellings it takes beside plain values.")
     reading: Reading | None = Field(None, description="The same, as data.")
+    range: tuple[Any, Any] | None = Field(None, description="Its least and greatest in training.")
+    bounds: tuple[Any, Any] | None = Field(None, description="A value beyond them is a fallback.")
 
 
 class Summary(BaseModel):
