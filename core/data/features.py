@@ -9,6 +9,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -108,7 +109,14 @@ class Feature:
         """A value as text that `clean` reads alike."""
         if self.reading and self.reading.kind == "number" and is_number(value):
             return self.reading.write(tidy(value) if isinstance(value, float) else value)
-        return "" if value is None else text_of(value)
+        text = "" if value is None else text_of(value)
+        if self.reading and self.reading.pattern:
+            try:
+                self.reading.apply(text)
+            except ValueError:  # the pattern reads ISO text another way, as %Y-%d-%m does
+                with suppress(ValueError):
+                    return datetime.fromisoformat(text).isoformat(timespec="microseconds")
+        return text
 
     def encode(self, value: Clean) -> float:
         """The code of a clean value."""

@@ -107,6 +107,8 @@ class Reading:
     """Whether 20240131 and a spreadsheet's 45322 are dates."""
     has_zone: bool = False
     """Whether a time must come with its zone."""
+    lacks_zone: bool = False
+    """Whether the file had times, by a clock that it did not name."""
 
     def apply(self, value: Any) -> Any:
         """The number, moment, boolean, label or None that a value stands for.
@@ -242,6 +244,8 @@ class Reading:
 
     def _in_utc(self, moment: Any) -> Any:
         """A moment of a column with zones. Midnight without one is a date."""
+        if self.lacks_zone and isinstance(moment, datetime) and moment.utcoffset():
+            raise ValueError("it has an offset from UTC, and the times in training had no zone")
         if not (self.has_zone and isinstance(moment, datetime)):
             return moment
         if moment.tzinfo is None and moment.time() != time():

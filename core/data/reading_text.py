@@ -21,7 +21,7 @@ def _clauses(reading: Reading) -> Iterator[str]:
         unit = f", with or without {reading.unit}" if reading.unit else ""
         yield f"text such as {' or '.join(_NUMBERS[m] for m in reading.decimal_marks)}{unit}"
     if reading.pattern:
-        yield f"dates in the pattern {reading.pattern}"
+        yield f"dates in the pattern {reading.pattern} or as 2026-03-31T00:00"
     elif reading.has_months:
         yield "months such as Mar-2026 or 2026-03"
     elif len(reading.date_orders) == 1:
@@ -34,6 +34,8 @@ def _clauses(reading: Reading) -> Iterator[str]:
         yield "years of two digits for {} to {}".format(*reading.years)
     if reading.has_zone:
         yield "times only with a zone, such as 2026-03-31T09:30+02:00"
+    if reading.lacks_zone:
+        yield "times only by the clock of training, with no offset"
     if reading.kind == "boolean":
         yield "yes and no"
     if reading.spellings:

@@ -182,7 +182,8 @@ def _entry(search: _Search, state: _State) -> dict[str, Any]:
             bound = next(bound for bound in model.bounds if bound.feature == name)
             condition["text"] += f", within {bound.text}"
         changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
-    answer = model.decide({**values, **{change["feature"]: change["to"] for change in changes}})
+    changed = {**values, **{change["feature"]: change["to"] for change in changes}}
+    answer = model.decide(model.schema.as_request(changed))
     phrases = [
         f"{change['feature']} were {value_text(change['to'])} "
         f"instead of {value_text(change['value'])}"

@@ -240,6 +240,7 @@ class StoredReading(_Stored):
     years: tuple[int, int] | None = None
     has_months: bool = False
     has_day_numbers: bool = False
+    lacks_zone: bool = False
     has_zone: bool = False
 
     def restore(self) -> Reading:

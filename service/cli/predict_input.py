@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 from whytree.service.client import ApiError, Client
 from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
-from whytree.service.datasets.reading import decoding, header
+from whytree.service.datasets.reading import decoding, header, numbers
 from whytree.service.datasets.reading.chunked import ChunkedReader, ParsedColumn
 from whytree.service.datasets.reading.raw_table import RawTable
 from whytree.service.datasets.reading.reader import by_column, renaming
@@ -62,6 +63,10 @@ class InputFile:
         with decoding.with_encoding_hint(self.reader.notices):
             types = self._match_columns(version)
             self.reader.check(types, self._sent, filter(None, [self._reference]))
+        trained = {f.name: f.range for f in version.features if not (f.reading and f.reading.unit)}
+        for name, largest in self.reader.largest_percentages.items():
+            if ends := trained.get(self._sent[name]):
+                numbers.check_percentages(name, [largest], ends)
 
     def decide(
         self,
@@ -145,6 +150,11 @@ class InputFile:
         lines = chunk.lines[span].to_list()
         values = {sent: columns[name].values[span] for name, sent in self._sent.items()}
         rows = pl.DataFrame(values).to_dicts() or [{} for _ in lines]
+        for name, sent in self._sent.items():
+            if values[sent].dtype.is_temporal():
+                feature = Feature(sent, "date", reading=self._readings.get(sent))
+                for row, cell in zip(rows, chunk.frame[name][span], strict=True):
+                    row[sent] = row[sent] and _moment_to_send(feature, row[sent], cell)
         empty: dict[int, RowResult] = {
             at: {} for at, n in enumerate(lines) if n in chunk.empty_lines
         }
@@ -181,6 +191,15 @@ def monitored_types(client: Client, version: Version) -> dict[str, Kind]:
             columns = client.dataset(version.dataset_id).columns
             kinds |= {column.name: column.type for column in columns if column.name in kinds}
     return kinds
+
+
+def _moment_to_send(feature: Feature, parsed: date, cell: Any) -> Any:
+    """The reader moves times to UTC, but their own zone counts for a model that had no zones."""
+    reading = feature.reading or Reading("date")
+    was_moved = isinstance(parsed, datetime) and parsed.tzinfo and not reading.has_zone
+    if was_moved and (reading.lacks_zone or not _is_refused(str(cell), "date", feature.reading)):
+        return cell
+    return feature.write(parsed) if reading.pattern else parsed
 
 
 def _is_refused(text: str, kind: Kind, reading: Reading | None) -> bool:

@@ -71,4 +71,4 @@ def row_of(schema: Schema, fields: Mapping[str, Any]) -> dict[str, Clean]:
             detail = f"The form has no field for {feature.name!r}. Reload its page and retry."
             raise Problem(422, "missing_feature", detail, feature=feature.name)
         row[feature.name] = feature.clean(fields[f"f{at}"])
-    return row
+    return schema.as_request(row)

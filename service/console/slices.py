@@ -85,7 +85,8 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
         sides = across.extent(region), up.extent(region)
         corner = {name: side[1] for name, side in zip(names, sides, strict=True)}
         rule = " and ".join(clauses({name: region[name] for name in names if name in region}))
-        found.append(Patch(*sides, rule or "anywhere", model.decide({**held, **corner})))
+        answer = model.decide(model.schema.as_request({**held, **corner}))
+        found.append(Patch(*sides, rule or "anywhere", answer))
     return _shaded(found, model)
 
 

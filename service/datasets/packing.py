@@ -85,3 +85,13 @@ def blocks(frame: pl.DataFrame) -> Iterator[Block]:
 
 def unpack(data: bytes) -> pl.DataFrame:
     return pl.read_parquet(io.BytesIO(data))
+
+
+def with_zones(frame: pl.DataFrame, readings: Mapping[str, Reading]) -> pl.DataFrame:
+    """Times that came with a zone are stored in UTC without one. This says so again."""
+    zoned = (name for name, reading in readings.items() if reading.has_zone)
+    return frame.with_columns(
+        frame[name].dt.replace_time_zone("UTC")
+        for name in zoned
+        if frame.schema.get(name) == pl.Datetime
+    )

@@ -123,7 +123,7 @@ def page_of_rows(
         )
     )
     stop = start + count_fitting(sizes.to_series().to_list())
-    rows = frame.head(stop - start).to_dicts()
+    rows = packing.with_zones(frame.head(stop - start), dataset.readings).to_dicts()
     return Page(items=rows, next=str(stop) if stop < dataset.rows else None)
 
 

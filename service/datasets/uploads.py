@@ -14,7 +14,7 @@ import polars as pl
 
 from whytree.core.errors import DataError
 from whytree.service.datasets import packing, reader_process, reading, store
-from whytree.service.datasets.reading import decoding, raw_table
+from whytree.service.datasets.reading import ParsedTable, decoding, raw_table
 from whytree.service.datasets.reading.reader import Kinds
 from whytree.service.infra import child_process
 from whytree.service.infra.database import Database
@@ -45,10 +45,11 @@ def ingest(
         return store.save_blocks(db, *packed, name, actor)
 
 
-def read(settings: Settings, file: IO[bytes], options: ReadOptions, known: Kinds) -> pl.DataFrame:
+def read(settings: Settings, file: IO[bytes], options: ReadOptions, known: Kinds) -> ParsedTable:
     """A table that is not to be stored, with the columns of `known` read as those kinds."""
-    with _packed(file, options, settings, known) as (_, blocks):
-        return pl.concat(packing.unpack(block.data) for block in blocks)
+    with _packed(file, options, settings, known) as (contents, blocks):
+        frame = pl.concat(packing.unpack(block.data) for block in blocks)
+        return ParsedTable(frame, contents.notices, contents.readings)
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """Outcomes that arrive as a file, in any format that a dataset can have."""
 
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
+from sqlalchemy import Row
 
 from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import uploads
-from whytree.service.datasets.reading.numbers import EITHER_WAY
+from whytree.service.datasets.reading.numbers import EITHER_WAY, check_percentages
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
 from whytree.service.monitoring import outcomes
@@ -28,16 +29,24 @@ def record_file(
     options: ReadOptions,
 ) -> OutcomeSummary:
     with db.read() as conn:
-        live = registry.find_version(conn, model, registry.LIVE).summary
+        version = registry.find_version(conn, model, registry.LIVE)
+    live = version.summary
     value_columns = ("value", "outcome", live["target"])
-    if live["classes"] is None and (written := Summary(**live).readings.get(live["target"])):
+    written = Summary(**live).readings.get(live["target"])
+    if live["classes"] is None and written:
         options = options.model_copy(update={"expected": dict.fromkeys(value_columns, written)})
 
     def read(kind: Kind) -> pl.DataFrame:
         known: dict[str, Kind] = dict.fromkeys(value_columns, kind)
         known |= dict.fromkeys(NAMING_COLUMNS, "category")  # the reference 007 is not 7
         file.seek(0)
-        return _outcome_columns(uploads.read(settings, file, options, known), value_columns)
+        table = uploads.read(settings, file, options, known)
+        frame = _outcome_columns(table.frame, value_columns)
+        is_percent = any(reading.unit == "%" for reading in table.readings.values())
+        if is_percent and not (written and written.unit):
+            ends = frame["value"].min(), frame["value"].max()
+            check_percentages(live["target"], ends, [_usual_prediction(db, version)])
+        return frame
 
     try:
         frame = read("number" if live["classes"] is None else "category")
@@ -50,6 +59,13 @@ def record_file(
         if not _has_only_decimal_points(frame["value"], options):
             raise
     return outcomes.record_many(db, caller, model, frame.iter_rows(named=True))
+
+
+def _usual_prediction(db: Database, version: Row[Any]) -> Any:
+    """For a row of which nothing is known. It shows the size of the target in training."""
+    with db.read() as conn:
+        model = registry.load_model(conn, version)
+    return model.decide(dict.fromkeys(model.schema.positions)).prediction
 
 
 def _has_only_decimal_points(values: pl.Series, options: ReadOptions) -> bool:

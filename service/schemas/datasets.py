@@ -33,16 +33,16 @@ class Contents(BaseModel):
     columns: list[Column]
     notices: list[Notice]
 
+    @property
+    def readings(self) -> dict[str, Reading]:
+        return {column.name: column.reading for column in self.columns if column.reading}
+
 
 class Dataset(Contents):
     id: str
     name: str | None = Field(examples=["loans"])
     created_at: datetime
     created_by: str
-
-    @property
-    def readings(self) -> dict[str, Reading]:
-        return {column.name: column.reading for column in self.columns if column.reading}
 
 
 class FileOptions(BaseModel):

@@ -8,7 +8,7 @@ from whytree.core.data.features import Label
 from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.service.datasets import reading
-from whytree.service.datasets.packing import kind_of
+from whytree.service.datasets.packing import kind_of, with_zones
 from whytree.service.datasets.reading import labels
 from whytree.service.datasets.reading.header import match_names
 from whytree.service.schemas.training import TrainingPlan
@@ -134,9 +134,4 @@ def read_by(
         check_alike(frame, own, schema, target)
     kinds = {f.name: f.kind for f in schema.features if f.reading is None}
     frame = reading.conform(read_like(frame, scored_readings(schema, target)), kinds)
-    zoned = [f.name for f in schema.features if f.reading and f.reading.has_zone]
-    return frame.with_columns(
-        frame[name].dt.replace_time_zone("UTC")
-        for name in zoned
-        if frame.schema.get(name) == pl.Datetime
-    )
+    return with_zones(frame, {f.name: f.reading for f in schema.features if f.reading})

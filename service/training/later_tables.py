@@ -56,6 +56,11 @@ def _as_text(value: Any, known: Reading) -> str | None:
 
 def check_alike(frame: pl.DataFrame, own: Readings, schema: Schema, target: str | None) -> None:
     """Refuse a dataset whose numbers or times were uploaded with another meaning than a model's."""
+    for each in schema.features:
+        is_percent = each.name in own and own[each.name].unit == "%"
+        if is_percent and each.kind == "number" and not (each.reading and each.reading.unit):
+            ends = frame[each.name].min(), frame[each.name].max()
+            numbers.check_percentages(each.name, ends, (each.low, each.high))
     for name, known in scored_readings(schema, target).items():
         if name in frame.columns and kind_of(frame.schema[name]) == known.kind:
             feature = schema.feature(name) if name in schema.positions else None
@@ -75,6 +80,8 @@ def _difference(
             return "it lacks the percent sign. Write 13.5% or 0.135"
     if known.has_zone and not own.has_zone and cells.dtype == pl.Datetime:
         return "its times have no zone. Add their offsets from UTC"
+    if known.lacks_zone and own.has_zone:
+        return "its times have a zone. Write them without one, by the clock that training used"
     if own.years and known.years and own.years != known.years:
         is_in_reach = cells.dt.year().is_between(*known.years)
         if not is_in_reach.all():

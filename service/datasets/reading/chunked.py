@@ -54,6 +54,8 @@ class ChunkedReader:
         self._possible: dict[str, set[str]] = {}  # those that fit every chunk of a column
         self._proven: set[str] = set()  # those that some column is evidence for
         self._units: dict[str, str | None] = {}
+        self.largest_percentages: dict[str, float] = {}
+        """Of each input that has percent signs, as a fraction."""
 
     @property
     def columns(self) -> list[str]:
@@ -135,6 +137,11 @@ class ChunkedReader:
                 return
             self._proven |= found.proven
             fitting, unit = set(found.by_convention) - {""}, found.unit
+            if unit == "%":
+                sizes = next(iter(found.by_convention.values())).abs()
+                self.largest_percentages[name] = max(
+                    [self.largest_percentages.get(name, 0), *sizes.top_k(1)]
+                )
         if fitting:
             self._possible[name] = self._possible.get(name, fitting) & fitting
             if not self._possible[name]:
@@ -159,8 +166,8 @@ class ChunkedReader:
         )
         self.note(notice for notice in column.notices if notice.code != "empty_column")
         values = frame[name]
-        if name in readings and readings[name].has_zone and values.dtype == pl.Datetime:
-            values = values.dt.replace_time_zone("UTC")
+        if name in readings and readings[name].has_zone and values.dtype.is_temporal():
+            values = values.cast(pl.Datetime).dt.replace_time_zone("UTC")
         return ParsedColumn(values, invalid)
 
     def _options_for(self, name: str) -> ReadOptions:

@@ -73,6 +73,8 @@ def _reading(
         fields["missing_codes"] = _codes(options, fields.get("decimal_marks", ()))
     else:
         fields.pop("decimal_marks", None)
+    if cells.dtype == pl.Datetime and not fields.get("has_zone"):
+        fields["lacks_zone"], is_plain = True, False
     words = {word.strip().lower() for word in (*fields.get("missing", ()), *options.missing)} - {""}
     if is_plain and not words:
         return None

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from whytree.core.data.reading import SIGNS, number_pattern
+from whytree.core.errors import DataError
 from whytree.service.datasets.reading.missing import is_missing_word
 from whytree.service.schemas.datasets import DecimalMark
 
@@ -19,6 +20,9 @@ UNIT = (
     r"[-+(]?[0-9.,' ]*[0-9]\)?"
     r"(?: ?(\p{Sc}|%)| ([°\pL][\pL/.23]{0,9}))?$"
 )
+
+Ends = Iterable[Any]
+"""The least and the greatest of some numbers, or None for each if there are none."""
 
 
 class Plain(NamedTuple):
@@ -125,3 +129,17 @@ def narrowed(values: pl.Series) -> pl.Series:
 
 def _is_whole(values: pl.Series) -> bool:
     return ((values == values.floor()) & (values.abs() <= LARGEST_EXACT)).all()
+
+
+def check_percentages(name: str, fractions: Ends, trained: Ends) -> None:
+    """Refuse a column with percent signs if training seems to have written 13.5 for 13.5%.
+
+    Sizes decide, because a column that training wrote plainly may as well have held fractions.
+    """
+    size, trained_size = (max(abs(end or 0) for end in ends) for ends in (fractions, trained))
+    if size and trained_size > max(1, 10 * size):
+        message = (
+            f"{name!r} is not written as in training, where it reached {trained_size:g} without "
+            "a percent sign. Here 13.5% would be 0.135. Write it as the plain number that is meant."
+        )
+        raise DataError(message, "written_differently", name)

@@ -14,7 +14,7 @@ from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 from whytree.service.datasets.packing import kind_of
-from whytree.service.datasets.reading import decoding, header, labels, non_data_rows
+from whytree.service.datasets.reading import decoding, header, labels, non_data_rows, numbers
 from whytree.service.datasets.reading.arff_file import read_arff
 from whytree.service.datasets.reading.column_parser import parse_columns
 from whytree.service.datasets.reading.delimited import read_delimited, read_delimited_chunks
@@ -98,7 +98,8 @@ def append_rows(
     readings = readings or {}
     rows = _as_meant(rows, readings)
     check_shape(base.height + len(rows), base.width, limits)
-    added, notices = frame_from_rows(rows, limits, {c.name: kind_of(c.dtype) for c in base})
+    table = frame_from_rows(rows, limits, {c.name: kind_of(c.dtype) for c in base})
+    added, notices = table
     for name in added.columns:
         if name not in base.columns:
             message = f"The dataset has no column {quoted(name)}.{suggestion(name, base.columns)}"
@@ -107,6 +108,8 @@ def append_rows(
         if cells.name not in added.columns and not cells.has_nulls():
             message = f"The new rows lack {quoted(cells.name)}. Send it, as null if it is unknown."
             raise DataError(message, "missing_column", cells.name)
+    for name in [name for name, own in table.readings.items() if own.unit == "%"]:
+        numbers.check_percentages(name, *((f[name].min(), f[name].max()) for f in (added, base)))
     texts = added.select(pl.col(pl.String))
     added = added.with_columns(labels.respelled(c, base[c.name]).alias(c.name) for c in texts)
     return ParsedTable(pl.concat([base, added], how="diagonal_relaxed"), notices, readings)

@@ -185,12 +185,12 @@ def test_an_empty_name_is_not_taken_for_no_reference(predict, recorded):
 
 
 def test_a_bad_cell_costs_only_its_row(predict, client, recorded, name):
-    amounts = ["5%", "abc", "7%", "5", "n/a", "9%"]
+    amounts = ["50000%", "abc", "70000%", "5", "n/a", "90000%"]
     run = predict(HEADER + "".join(f"{amount},7,2024-01-01\n" for amount in amounts))
     assert (run.status, "Line 3: 'amount' must be a number" in run.err) == (1, True), run.err
     assert [row["amount"] for row in rows_of(run)] == amounts
     assert [bool(row["error"]) for row in rows_of(run)] == [0, 1, 0, 1, 0, 0]
-    assert [row["amount"] for row in recorded()] == [0.05, 0.07, None, 0.09]
+    assert [row["amount"] for row in recorded()] == [500, 700, None, 900]
     (refusal,) = client.events(model=name, kind="refusal")
     assert refusal.content["row"]["amount"] == "abc"
 

@@ -10,6 +10,7 @@ import pytest
 from tests.service.reading.files import accounts, delimited, one_column, parquet, read, workbook
 from tests.service.reading.spellings import SPELLINGS, spelled_table
 from whytree.core.data.features import Feature
+from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 from whytree.service.datasets.packing import kind_of
 
@@ -131,5 +132,6 @@ def test_typed_files_have_readings_too():
     assert read(parquet(zoned)).readings["x"].has_zone
 
 
-def test_a_plain_file_needs_none():
-    assert read(accounts().write_csv()).readings == read(parquet(accounts())).readings == {}
+def test_a_plain_file_needs_none_but_for_its_times():
+    for file in (accounts().write_csv(), parquet(accounts())):
+        assert read(file).readings == {"seen": Reading("date", lacks_zone=True)}

@@ -232,3 +232,112 @@ def test_a_column_with_zones_refuses_times_without_one(client, name):
         client.download(name).predict(naive)
     with pytest.raises(JobError, match="no zone"):
         client.changed_decisions(name, 1, naive)
+
+
+def test_percent_signs_are_refused_where_training_wrote_the_same_numbers_bare(
+    working_api, client, name, tmp_path
+):
+    client.train(name, file_of(**loans(unit="") | {"age": range(40)}), target="y")
+    later = client.upload(signed := file_of(**loans()))
+    with pytest.raises(JobError, match="without a percent sign"):
+        client.retrain(name, later)
+    with pytest.raises(JobError, match="without a percent sign"):
+        client.changed_decisions(name, 1, later)
+    with pytest.raises(ApiError, match="without a percent sign"):
+        client.retrain(name, rows=[ROW | {"y": "bad"}])
+    (tmp_path / "in").write_bytes(signed)
+    assert (
+        "without a percent sign" in run_whytree(working_api, "predict", name, tmp_path / "in").err
+    )
+    assert not list(client.decisions(model=name))
+
+
+def test_percent_signs_are_taken_where_training_wrote_fractions(client, name):
+    table = {"share": [at / 20 for at in range(24)], "y": ["a"] * 12 + ["b"] * 12}
+    client.train(name, file_of(**table), target="y")
+    later = client.upload(file_of(**table | {"share": [f"{5 * at}%" for at in range(24)]}))
+    assert client.retrain(name, validation_dataset_id=later.id).metrics.accuracy == 1
+
+
+def decided_from_file(api, name, path, **columns):
+    path.write_bytes(file_of(**columns, note=["x"] * len(*columns.values())))
+    run = run_whytree(api, "predict", name, path)
+    return [row["prediction"] for row in csv.DictReader(io.StringIO(run.out), delimiter=";")]
+
+
+HALVES = ["early"] * 12 + ["late"] * 12
+
+
+def test_a_column_without_zones_refuses_an_offset(working_api, client, name, tmp_path):
+    times = [f"2024-01-01T{hour:02}:30" for hour in range(24)]
+    client.train(name, file_of(at=times, y=HALVES), target="y")
+    asked = [f"{times[13]}+05:00", f"{times[13]}Z"]
+    with pytest.raises(ApiError, match="had no zone"):
+        client.predict(name, {"at": asked[0]})
+    with pytest.raises(DataError, match="had no zone"):
+        client.download(name).predict(pl.DataFrame({"at": asked}))
+    zoned = pl.Series("at", [datetime(2024, 1, 1, 13)]).dt.replace_time_zone("Asia/Karachi")
+    for frame in (zoned.to_frame(), zoned.to_frame().to_pandas()):
+        with pytest.raises(DataError, match="had no zone"):
+            client.download(name).predict(frame)
+    assert decided_from_file(working_api, name, tmp_path / "in", at=asked) == ["", "late"]
+    with pytest.raises(JobError, match="have a zone"):
+        client.retrain(name, file_of(at=[f"{time}+05:00" for time in times], y=HALVES))
+
+
+def test_a_file_gives_a_time_the_day_that_a_request_does(working_api, client, name, tmp_path):
+    days = [date(2024, 1, day) for day in range(1, 25)]
+    client.train(name, file_of(at=days, y=HALVES), target="y")
+    asked, expected = ["2024-01-13T01:30+05:00", "2024-01-12T23:30-05:00"], ["late", "early"]
+    assert [client.predict(name, {"at": time}).prediction for time in asked] == expected
+    assert decided_from_file(working_api, name, tmp_path / "in", at=asked) == expected
+
+
+def test_a_datasets_rows_keep_their_zone(client):
+    dataset = client.upload(file_of(at=["2024-01-01T13:30+02:00"], y=["a"]))
+    (row,) = client.dataset_rows(dataset.id)
+    assert datetime.fromisoformat(row["at"]) == datetime.fromisoformat("2024-01-01T11:30Z")
+
+
+def test_a_pattern_that_swaps_the_iso_form_works_by_every_route(
+    working_api, client, name, tmp_path
+):
+    days = [f"2024-{1 + at % 12:02}-{2 + at // 12:02}" for at in range(24)]
+    dataset = client.upload(file_of(at=days, y=HALVES), formats={"at": "%Y-%d-%m"})
+    client.train(name, dataset, target="y")
+    assert decided_from_file(working_api, name, tmp_path / "in", at=days) == HALVES
+    with pytest.raises(ApiError, match="or as 2026-03-31T00:00"):
+        client.predict(name, {"at": days[0]})
+    row = {"at": "2024-02-01T00:00"}
+    assert client.explain(name, row).counterfactuals[0].prediction == "late"
+    with Visitor(working_api) as visitor:
+        visitor.sign_in()
+        page = visitor.open(f"/console/models/{name}/try?decision={client.predict(name, row).id}")
+        visitor.submit(visitor.submit(page, "/try"), "/decisions")
+    assert [found.prediction for found in client.decisions(model=name)][:2] == ["early"] * 2
+
+
+def test_a_counterfactual_never_proposes_a_missing_code(client, name):
+    table = file_of(x=[7, 8, 9, 10, 11] * 8, y=list("aabbb") * 8)
+    client.train(name, client.upload(table, missing_codes={"x": 9}), target="y")
+    (other,) = client.explain(name, {"x": 11}).counterfactuals
+    assert (other.changes[0].to, other.prediction) == (8, "a")
+
+
+def test_a_retrain_forgets_the_spellings_of_a_label_that_is_gone(client, name, version):
+    retrained = client.retrain(name, file_of(**loans(firm="Cole", other="Cole")))
+    assert "Acme" not in retrained.model_dump_json(include={"features"})
+
+
+def test_the_bounds_are_described(working_api, client, name, version):
+    (bound,) = client.download(name).model_.bounds
+    described = [(f.name, f.range, f.bounds) for f in version.features if f.bounds]
+    assert described == [("late", (1, 30), (bound.low, bound.high))]
+    assert str(bound.high) in run_whytree(working_api, "show", name).out
+
+
+def test_a_file_of_outcomes_may_not_add_percent_signs(client, name):
+    client.train(name, file_of(x=range(20), y=[at + 5.5 for at in range(20)]), target="y")
+    client.predict(name, {"x": 1}, reference="a")
+    with pytest.raises(ApiError, match="without a percent sign"):
+        client.record_outcomes(name, b"reference;value\na;6%\n")
