@@ -215,7 +215,7 @@ class Feature:
         message = f"{self.name!r} must be {expected}, or null if unknown; got {quoted(value)}."
         return DataError(message + self._also_accepted, "wrong_type", self.name)
 
-    @cached_property
+    @property
     def _also_accepted(self) -> str:
         spellings = accepted_spellings(self.reading)
         return f" It takes {spellings}." if spellings else ""

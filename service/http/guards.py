@@ -50,8 +50,11 @@ class RequestGuard:
             await identify(request, request.app.state.service.db)  # no stranger's body is read
         if scope["method"] == "POST" and UPLOAD_PATH.fullmatch(path):
             stream = body.stream("upload_bytes", self.limits)
-            # A dataset is only copied to a file here, and a process of its own reads that.
             is_small = (body.declared or LIGHT_BYTES) <= LIGHT_FORM_BYTES
+            if is_small and not path.endswith("/datasets"):  # kept, for it may yet prove heavy
+                await body.read("upload_bytes", self.limits)
+                return body.replay()
+            # A dataset is only copied to a file here, and a process of its own reads that.
             require_light(path.endswith("/datasets") and (is_small or not is_multipart(request)))
             return stream
         if is_form:

@@ -8,9 +8,11 @@ from sqlalchemy import Row
 from whytree.core.errors import DataError
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import uploads
+from whytree.service.datasets.reading.decoding import can_expand
 from whytree.service.datasets.reading.numbers import EITHER_WAY, check_percentages
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
+from whytree.service.infra.weight import require_light
 from whytree.service.monitoring import outcomes
 from whytree.service.registry import store as registry
 from whytree.service.schemas.datasets import Kind, ReadOptions
@@ -28,6 +30,7 @@ def record_file(
     file: IO[bytes],
     options: ReadOptions,
 ) -> OutcomeSummary:
+    require_light(not can_expand(file))
     with db.read() as conn:
         version = registry.find_version(conn, model, registry.LIVE)
     live = version.summary

@@ -12,7 +12,6 @@ from sqlalchemy import select
 from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids, retry
 from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.databases import on_disk
-from whytree.service.compliance import erasure
 from whytree.service.compliance.verification import verify_database, verify_export
 from whytree.service.log import export
 from whytree.service.log.tables import records
@@ -114,7 +113,7 @@ def test_the_documented_scrub_takes_erased_bytes_out_of_postgres(postgres):
 
 
 def test_an_erasure_that_a_reader_keeps_on_disk_says_so(sqlite, monkeypatch):
-    monkeypatch.setattr(erasure, "PURGE_ATTEMPTS", 1)
+    monkeypatch.setattr("whytree.service.infra.database.PURGE_ATTEMPTS", 1)
     with sqlite.database() as settings, serving(settings) as api:
         Desk(api).decide(reference="private-reference")
         with closing(sqlite3.connect(settings.url.database)) as reader:

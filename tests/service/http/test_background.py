@@ -96,6 +96,12 @@ def test_a_compressed_request_is_weighed_once_it_is_expanded(server):
     assert answer["outputs"][1]["data"] == ["approve"] * 3
 
 
+def test_a_small_file_that_proves_heavy_is_sent_on_whole(server):
+    body_of(server.api.post(f"{PATH}/predict", json={"row": APPROVED, "reference": "packed"}))
+    file = gzip.compress(b"reference,value\npacked,good\n")
+    assert body_of(server.api.post(f"{PATH}/outcomes/file", content=file))["recorded"] == 1
+
+
 def test_a_large_body_that_never_ends_does_nothing(server):
     before = server.api.audit_head()
     with connected(server.api) as wire:
