@@ -36,6 +36,24 @@ def mix(bits: np.uint64) -> np.uint64:
     return mixed ^ (mixed >> np.uint64(32))
 
 
+@inlined
+def _bits(value: float) -> np.uint64:
+    """The same for every NaN, and for both zeros."""
+    return np.float64(math.inf if math.isnan(value) else value + 0.0).view(np.uint64)
+
+
+@kernel
+def add_checksums(columns: Ints, start: int, stop: int, salts: Array, sums: Array) -> None:
+    """Add to each column's sum the upper half of a hash of each value with its row's salt."""
+    for first in range(start, stop, BLOCK):
+        for feature in range(len(columns)):
+            column, total = column_of(columns, feature), np.uint64(0)
+            for row in range(first, min(first + BLOCK, stop)):
+                salted = mix(_bits(value_at(column, row))) ^ salts[np.uint64(row)]
+                total += mix(salted) >> np.uint64(32)
+            sums[feature] += total
+
+
 @kernel
 def summarise(columns: Ints, start: int, stop: int, summary: Floats, digests: Array) -> None:
     """Update each column's LOW, HIGH and MISSING count, and hash each row into `digests`."""
@@ -48,7 +66,6 @@ def summarise(columns: Ints, start: int, stop: int, summary: Floats, digests: Ar
                 low = value if value < low else low
                 high = value if value > high else high
                 missing += math.isnan(value)
-                bits = np.float64(math.inf if math.isnan(value) else value).view(np.uint64)
-                digests[np.uint64(row)] = mix(digests[np.uint64(row)] ^ bits)
+                digests[np.uint64(row)] = mix(digests[np.uint64(row)] ^ _bits(value))
             summary[feature, LOW], summary[feature, HIGH] = low, high
             summary[feature, MISSING] += missing

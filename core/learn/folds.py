@@ -68,8 +68,7 @@ def _cases(training: TrainingSet, keys: Array) -> Ints:
 def _keys(training: TrainingSet, rows: Ints, seed: int) -> Array:
     """Identical rows have the same key."""
     outcomes = training.outcomes[rows]
-    keys = _mix(training.digests[rows], np.uint64(seed + 1))
-    keys = _mix(keys, outcomes.astype(np.float64).view(np.uint64))
+    keys = _mix(_mix(training.row_keys()[rows], np.uint64(seed + 1)), np.uint64(0))
     if training.weights is not None:
         keys = _mix(keys, training.weights[rows].astype(np.float32).view(np.uint32))
     if training.classes:

@@ -44,7 +44,7 @@ def split_penalties(training: TrainingSet) -> Floats:
     The unit is the gain of one random split. The best of v thresholds gains about log log v more,
     and the best subset of categories 2 / pi more for each category beyond two.
     """
-    sample = sample_rows(training.digests)
+    sample = sample_rows(training.row_keys())
 
     def penalty(feature: Feature, column: Floats) -> float:
         if not feature.is_ordered:

@@ -25,6 +25,7 @@ from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.ordinal import as_number
 from whytree.core.learn.parameters import Order, Parameters
+from whytree.core.learn.row_keys import row_keys
 from whytree.core.learn.targets import Task
 from whytree.core.model.size import NO_LIMIT, SizeLimit
 from whytree.core.notices import Notice
@@ -164,6 +165,10 @@ class TrainingSet:
     def bins(self) -> Bins:
         """Made once, and shared by every tree that grows on these rows."""
         return bin_table(self.schema, self.table, self.digests, ThreadPool(self.n_jobs))
+
+    def row_keys(self) -> Array:
+        """Made on demand, so that they take no memory while trees grow."""
+        return row_keys(self.table, self.outcomes, ThreadPool(self.n_jobs))
 
     @cached_property
     def max_duplicates(self) -> int:
