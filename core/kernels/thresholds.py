@@ -8,7 +8,7 @@ from whytree.core.kernels.compiling import kernel
 
 MICROSECONDS_A_SECOND = 1e6
 
-_MOST_DECIMALS = 22  # 10**22 is the last power of ten that a float holds exactly
+MOST_DECIMALS = 22  # 10**22 is the last power of ten that a float holds exactly
 _EXACT = 2.0**52
 
 
@@ -19,7 +19,7 @@ def midpoints(lows: Floats, highs: Floats, thresholds: Floats) -> None:
         low, high = lows[at], highs[at]
         middle = low / 2 + high / 2
         scale = 1.0
-        for _ in range(_MOST_DECIMALS + 1):
+        for _ in range(MOST_DECIMALS + 1):
             whole_low, whole_high = np.rint(low * scale), np.rint(high * scale)
             if max(abs(whole_low), abs(whole_high)) >= _EXACT:
                 break

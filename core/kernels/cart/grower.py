@@ -5,10 +5,13 @@ frontier's last node makes two more to open. All state is in arrays, so the loop
 and resume, and a frontier node can move to another thread.
 """
 
+import math
+
 import numpy as np
 
 from whytree.core.arrays import Array, Ints
 from whytree.core.kernels.cart.partition import partition_rows
+from whytree.core.kernels.cart.rounding import round_cut
 from whytree.core.kernels.cart.splitter import Context, Growth, draw_features, search_node
 from whytree.core.kernels.columns import column_of
 from whytree.core.kernels.compiling import inlined, kernel, record_type, spliced
@@ -82,6 +85,8 @@ def _open(context: Context, index: int) -> None:
             if best.feature != NOWHERE:
                 break
             count = len(space.features)  # no sampled feature can split, so search them all
+    if best.feature != NOWHERE and data.rounded[best.feature] and best.cut < math.inf:
+        round_cut(search, stats, rows, column_of(data.columns, best.feature), space.sorter)
     reached = (best.gain + best.tolerance) * unit * unit
     if best.feature == NOWHERE or reached < limits.min_gain:
         growth.progress[0].settled += len(rows)
@@ -143,8 +148,10 @@ def _split(context: Context, node: Struct) -> None:
     data, stats, limits, _, space, growth = context
     progress, rows = growth.progress[0], growth.rows[node.start : node.stop]
     routes = growth.routes[node.first_route : node.first_route + node.route_count]
-    branches = space.groups.branches
+    branches, cut = space.groups.branches, node.low
     lefts = partition_rows(data, node, routes, branches, rows, space.sorter, space.goes_right)
+    if data.rounded[node.feature] and cut < math.inf:
+        node.low, node.high = cut, math.nextafter(cut, math.inf)  # so the threshold is the cut
 
     node.first_child = progress.nodes
     left, right = growth.nodes[progress.nodes], growth.nodes[progress.nodes + 1]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.arrays import Array, Bytes, Flags, Floats, Ints
 from whytree.core.kernels.compiling import record_type
 
 Struct = Any
@@ -34,6 +34,8 @@ class Data(NamedTuple):
     """Empty for classes."""
     weights: Floats = np.empty(0)
     """Empty if all are alike."""
+    rounded: Flags = np.empty(0, np.bool_)
+    """Which features' cuts are rounded; see `cart.rounding`. Only CART reads it."""
 
 
 class RowStats(NamedTuple):

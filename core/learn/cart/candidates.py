@@ -72,6 +72,7 @@ def _of_one_feature(plan: Plan, position: int, column: EncodedTable, order: Ints
         columns=column.addresses,
         categories=data.categories[own],
         penalties=data.penalties[own],
+        rounded=data.rounded[own],
         bins=bins.reshape(-1, 1),
         bins_by_feature=bins,
         edges=data.edges[own],

@@ -278,7 +278,8 @@ def make_plan(
     regression, nothing = training.classes is None, np.empty(0)
     bins = bins_for(training)
     training = training if weights is None else replace(training, weights=weights)
-    categories = [-1 if f.is_ordered else len(f.categories) for f in training.schema.features]
+    features = training.schema.features
+    categories = [-1 if f.is_ordered else len(f.categories) for f in features]
     data = Data(
         training.table.addresses,
         np.array(categories, np.int64),
@@ -286,6 +287,7 @@ def make_plan(
         penalties=np.zeros(len(categories)) if penalties is None else penalties,
         targets=training.outcomes if regression else nothing,
         weights=nothing if training.weights is None else training.weights,
+        rounded=np.array([params.is_tuned and f.kind == "number" for f in features]),
     )
     only_counted = not regression and training.weights is None
     stats = RowStats(

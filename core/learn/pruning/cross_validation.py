@@ -52,6 +52,8 @@ def tuned_tree(
     most_leaves = params.max_leaf_nodes or (64 if training.classes else 256)
     grown_leaves = params.max_leaf_nodes or _GROWTH_BEYOND_THE_CAP * most_leaves
     growth = params.model_copy(update={"max_leaf_nodes": grown_leaves})
+    # Nobody reads the folds' trees, so they are spared the rounding of a tuned tree's cuts.
+    in_folds = growth.model_copy(update={"pruning": "none"})
     strengths = STRENGTHS if params.shrinkage == "auto" else np.array([params.shrinkage])
     # On a small table one random assignment of folds is too noisy, so it is repeated.
     rounds = 1 if folds else max(min(_ROWS_FOR_STEADY_FOLDS // len(rows), _MOST_ROUNDS), 1)
@@ -62,7 +64,7 @@ def tuned_tree(
         if number < 0:
             return Subtrees(grow(growth, rows, share, penalties))
         seen, held_out = folds[number]
-        return _score_fold(grow(growth, seen, share, penalties), training, held_out, strengths)
+        return _score_fold(grow(in_folds, seen, share, penalties), training, held_out, strengths)
 
     threads = pool.threads_for(len(rows) * len(training.schema.features))
     subtrees, *scores = pool.map(fit, range(-1, len(folds)), threads)
