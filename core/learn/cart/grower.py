@@ -252,9 +252,11 @@ def prepare_tuning(training: TrainingSet, params: Parameters, rows: Ints) -> Par
 
     Shrinkage depends on the parent's size, so it cannot correct a tiny leaf of a large node. The
     minimum rises with the square root of the row count, and falls with the number of classes.
+    A regression's is lower: a few rows with a far-off target can hold much of its squared error.
     """
     bins_for(training)
-    by_size = math.isqrt(len(rows)) // max(len(training.classes or ()), 2)
+    root = math.isqrt(len(rows))
+    by_size = root // len(training.classes) if training.classes else root // 8 + 1
     leaf_rows = params.min_samples_leaf or max(min(by_size, _LARGEST_LEAF_MINIMUM), 1)
     return params.model_copy(update={"min_samples_leaf": leaf_rows})
 
