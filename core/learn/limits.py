@@ -14,6 +14,7 @@ from whytree.core.learn.training_set import TrainingSet
 
 _CRITERIA = {"gini": GINI, "squared_error": SQUARED_ERROR}  # gain ratio, too, is built on entropy
 _NO_LIMIT = 2**31 - 1
+_ENSEMBLE_STEP = 0.5  # an ensemble follows no one split all the way, so a weaker one still helps
 CHANCE_PER_CATEGORY = 2 / math.pi  # see `split_penalties`
 
 
@@ -35,6 +36,7 @@ def limits_for(params: Parameters, training: TrainingSet, rows: Ints) -> Limits:
         min_leaf_rows=min_leaf_rows,
         min_leaf_weight=params.min_weight_fraction_leaf * weight,
         min_gain=params.min_impurity_decrease * weight,
+        step=_ENSEMBLE_STEP if params.is_ensemble else 1.0,
     )
 
 

@@ -12,8 +12,9 @@ from whytree.core.kernels.compiling import kernel
 from whytree.core.kernels.search.best_split import begin_feature, begin_search
 from whytree.core.kernels.search.binned import search_edges
 from whytree.core.kernels.search.categorical import Groups, search_bins
+from whytree.core.kernels.search.held_out import must_earn_split, search_many_values
 from whytree.core.kernels.search.impurity import ROWS
-from whytree.core.kernels.search.state import Data, Limits, Search
+from whytree.core.kernels.search.state import Data, Limits, RowStats, Search
 from whytree.core.kernels.sorting import Sorter
 
 
@@ -42,6 +43,8 @@ def newton_stats(
 def search_histogram(
     search: Search,
     data: Data,
+    stats: RowStats,
+    rows: Ints,
     limits: Limits,
     histogram: Floats,
     dispersion: float,
@@ -51,7 +54,7 @@ def search_histogram(
 ) -> None:
     """Find a node's totals, and its best split among the bins' edges.
 
-    `dispersion` is what one random split would gain.
+    `dispersion` is what one random split would gain. Only many-valued categories read `rows`.
     """
     best, totals, first = search.best[0], search.totals, histogram[0, : data.bins_used[0]]
     # Each feature's bins cover all rows. An ordered feature's are cumulative, so take the last.
@@ -61,14 +64,19 @@ def search_histogram(
             totals[slot] += first[at, slot]
     begin_search(search, limits, dispersion * totals[ROWS])
     best.risk = math.inf  # the risk is only estimated, so it must not cap the gain
-    for feature in range(len(histogram) if totals[ROWS] >= limits.min_split_rows else 0):
+    features = range(len(histogram) if totals[ROWS] >= limits.min_split_rows else 0)
+    for feature in features:
         bins = histogram[feature][: data.bins_used[feature]]
         if data.categories[feature] < 0:
             begin_feature(best, feature, 0.0)
             search_edges(search, bins, data.edges[feature], feature, bounds)
-        else:
+        elif not must_earn_split(data, feature):
             best.per_category = data.penalties[feature]
             search_bins(search, bins, feature, groups, sorter)
+    for feature in features:
+        if must_earn_split(data, feature):
+            bins = histogram[feature][: data.bins_used[feature]]
+            search_many_values(search, data, stats, rows, bins, feature, groups, sorter)
 
 
 @kernel

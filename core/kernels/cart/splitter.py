@@ -10,6 +10,7 @@ from whytree.core.kernels.compiling import helper, spliced
 from whytree.core.kernels.search.best_split import begin_feature
 from whytree.core.kernels.search.binned import mark_promising_bins, search_edges, search_inside
 from whytree.core.kernels.search.categorical import Groups, search_bins, search_rows
+from whytree.core.kernels.search.held_out import must_earn_split, search_many_values
 from whytree.core.kernels.search.presorted import list_start, search_list
 from whytree.core.kernels.search.state import NOWHERE, Data, Limits, RowStats, Search, Struct
 from whytree.core.kernels.sorting import Sorter
@@ -73,6 +74,8 @@ def search_node(context: Context, node: Struct, rows: Ints, features: Array) -> 
     best, is_listed = search.best[0], node.first_entry != NOWHERE
     for feature in features:
         column, is_ordered = column_of(data.columns, feature), data.categories[feature] < 0
+        if must_earn_split(data, feature):
+            continue
         if not begin_feature(best, feature, data.penalties[feature] * is_ordered):
             continue
         best.per_category = data.penalties[feature]
@@ -87,10 +90,23 @@ def search_node(context: Context, node: Struct, rows: Ints, features: Array) -> 
                 search_edges(search, bins, data.edges[feature], feature, space.bounds[feature])
             else:
                 search_bins(search, bins, feature, space.groups, space.sorter)
-    if is_listed:
-        return
+    if not is_listed:
+        _refine(context, node, rows, features)
 
-    gathered = 0
+    # These come last, so that few of them lead and have to be validated.
+    for feature in features:
+        if must_earn_split(data, feature):
+            bins = space.groups.totals[:0]
+            if not is_listed:
+                bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]
+            search_many_values(search, data, stats, rows, bins, feature, space.groups, space.sorter)
+
+
+@spliced
+def _refine(context: Context, node: Struct, rows: Ints, features: Array) -> None:
+    """Search inside the bins that could still hold the best cut."""
+    data, stats, _, search, space, _ = context
+    best, gathered = search.best[0], 0
     for feature in features:
         if data.categories[feature] < 0 and begin_feature(best, feature, data.penalties[feature]):
             bins = space.histograms[node.histogram, feature][: data.bins_used[feature]]

@@ -115,7 +115,7 @@ def _restart(search: Search, totals: Floats, min_rows: int) -> None:
     for slot in range(len(totals)):
         search.totals[slot] = totals[slot]
     # `begin_search` reads only the criterion and the two leaf minimums.
-    limits = Limits(ENTROPY, 0, 0, 0, min_rows, _LIGHTEST_SIDE * totals[WEIGHT], 0.0, 0, 0, 0)
+    limits = Limits(ENTROPY, 0, 0, 0, min_rows, _LIGHTEST_SIDE * totals[WEIGHT], 0.0, 0, 0, 0, 1.0)
     begin_search(search, limits, risk(totals, limits.criterion))
     best.feature, best.score, best.route_count = feature, score, route_count
 

@@ -42,12 +42,16 @@ class Groups(NamedTuple):
     """[group]"""
     routes: Ints
     """The best split's (category, branch) pairs."""
+    rival_routes: Ints
+    sides: Floats
+    """[branch] totals. These two are for `held_out`."""
 
     @classmethod
     def of_size(cls, categories: int, width: int) -> Self:
         members, branches = np.empty((2, categories + 1), np.int32)
-        routes = np.empty((categories + 1, 2), np.int32)
-        return cls(np.zeros((categories + 1, width)), members, branches, routes)
+        routes, rival_routes = np.empty((2, categories + 1, 2), np.int32)
+        totals, sides = np.zeros((categories + 1, width)), np.empty((2, width))
+        return cls(totals, members, branches, routes, rival_routes, sides)
 
 
 @inlined

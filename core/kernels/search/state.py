@@ -66,6 +66,8 @@ class Limits(NamedTuple):
     max_features: int = 0
     """How many features a node draws at random to search. 0 for all."""
     seed: int = 0
+    step: float = 1.0
+    """The share of the way from a node's mean to its children's at which `held_out` judges."""
 
 
 NODE = record_type(
@@ -100,6 +102,7 @@ BEST_SPLIT = record_type(
     min_weight=np.float64,
     risk=np.float64,
     tolerance=np.float64,
+    step=np.float64,
     chance=np.float64,  # what one random split would gain
     # The best split so far. Its score is its gain less its penalty.
     feature=np.int64,

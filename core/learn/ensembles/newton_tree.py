@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.schema import Schema
 from whytree.core.kernels.boosting.newton import add_to_rows, partition_by_bin, search_histogram
 from whytree.core.kernels.search.categorical import Groups
+from whytree.core.kernels.search.held_out import MOST_FEW_VALUES
 from whytree.core.kernels.search.histograms import BINS, fill_histogram
 from whytree.core.kernels.search.impurity import MOMENT, ROWS, WEIGHT
 from whytree.core.kernels.search.state import NODE, NOWHERE, RIGHT, Data, Limits, RowStats, Search
@@ -31,7 +33,7 @@ from whytree.core.thread_pool import ForkJoin, ThreadPool
 _SAMPLE = 20_000
 _WIDTH = MOMENT + 1
 CELLS_WORTH_THREADS = 100_000
-_NO_LABELS = np.empty(0, np.int32)
+_NO_LABELS = _NO_ROWS = np.empty(0, np.int32)
 _NO_COUNTS = np.empty((0, 0, BINS), np.uint32)
 
 
@@ -41,6 +43,8 @@ class Binned(NamedTuple):
     data: Data
     category_bins: dict[int, Ints]
     """Each category's bin. Beyond 254 categories, the rarest share the last."""
+    table: EncodedTable
+    """What `data.columns` points to. A category's code there is its bin less 1."""
 
 
 def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, pool: ThreadPool) -> Binned:
@@ -50,7 +54,7 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, pool: ThreadPoo
         _edges(training, at, table.columns[at][sample]) if feature.is_ordered else None
         for at, feature in enumerate(features)
     ]
-    bins, category_bins = bin_by(table, edges, pool), {}
+    bins, category_bins, columns = bin_by(table, edges, pool), {}, list(table.columns)
     for at, feature in enumerate(features):
         if not feature.is_ordered:
             groups = np.nan_to_num(table.columns[at] + 1).astype(np.int64)
@@ -60,9 +64,12 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, pool: ThreadPoo
             )
             bins.of_rows[:, at] = bins.of_features[at] = np.r_[0, category_bins[at]][groups]
             bins.used[at] = min(len(sizes) + 1, BINS)
-    categories = np.array([-1 if f.is_ordered else BINS - 1 for f in features], np.int64)
+            if len(sizes) > MOST_FEW_VALUES:  # the rows of no other column are read
+                columns[at] = np.r_[np.nan, category_bins[at] - 1][groups]
+    categories = np.where([feature.is_ordered for feature in features], -1, bins.used - 1)
+    table = EncodedTable(columns, table.rows)
     penalties = np.full(len(features), CHANCE_PER_CATEGORY)
-    return Binned(Data(table.addresses, categories, *bins, penalties), category_bins)
+    return Binned(Data(table.addresses, categories, *bins, penalties), category_bins, table)
 
 
 def _edges(training: TrainingSet, position: int, sample: Floats) -> Floats:
@@ -154,8 +161,11 @@ class _Shard:
         middle = start + partition_by_bin(bins, branches, self.rows[start:stop], *self._scratch)
         self.spans += (start, middle), (middle, stop)
 
+    def rows_at(self, node: int) -> Ints:
+        return self.rows[slice(*self.spans[node])]
+
     def count(self, node: int) -> None:
-        rows, data = self.rows[slice(*self.spans[node])], self._binned.data
+        rows, data = self.rows_at(node), self._binned.data
         fill_histogram(data, self._stats, rows, self._features, self.histogram, _NO_COUNTS)
 
 
@@ -174,8 +184,9 @@ class NewtonGrower:
         self._schema, self._binned, self._limits, self._threads = (schema, binned, limits, threads)
         self._leaf_step = leaf_step
         self.quantised = np.empty((len(binned.data.bins), 2))
-        stats = RowStats(_NO_LABELS, self.quantised)
+        self._stats = stats = RowStats(_NO_LABELS, self.quantised)
         self._shards = [_Shard(part, binned, stats) for part in np.array_split(rows, threads.size)]
+        self._reads_rows = binned.data.categories.max() > MOST_FEW_VALUES
         self._search = Search.of_width(_WIDTH)
         self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
 
@@ -219,8 +230,11 @@ class NewtonGrower:
 
     def _open(self, growth: _Growth, histogram: Floats, depth: int) -> None:
         """Add a node, and queue its best split if it has one."""
-        search, data = self._search, self._binned.data
-        search_histogram(search, data, self._limits, histogram, growth.dispersion, *self._scratch)
+        search, rows = self._search, _NO_ROWS
+        if self._reads_rows:
+            rows = np.concatenate([shard.rows_at(len(growth.nodes)) for shard in self._shards])
+        given = self._binned.data, self._stats, rows, self._limits, histogram, growth.dispersion
+        search_histogram(search, *given, *self._scratch)
         best, totals = search.best[0], search.totals.tolist()
         step = self._leaf_step.step(totals[MOMENT], totals[WEIGHT])
         growth.nodes.append(_Node(totals[ROWS], totals[ROWS], step, depth))
