@@ -14,9 +14,11 @@ from sklearn.metrics import r2_score, roc_auc_score
 from benchmarks import tables
 from whytree import ForestClassifier, ForestRegressor, TreeClassifier, TreeRegressor, WhytreeWarning
 from whytree.core.model.bounds import exceeded
+from whytree.core.predict.table import score
 
 TARGET = {"roc_auc": 0.872, "log_loss": 0.345, "accuracy": 0.855, "r2": 0.610, "leaves": 32}
 MOST_OUT_OF_BOUNDS = 0.002
+MOST_AUC_MOVED, MOST_FALLBACKS = 0.003, 0.02
 Figures = dict[str, float]
 
 
@@ -40,7 +42,41 @@ def run(quick: bool) -> None:
     show("**target**", TARGET)
     for peer in peers["credit-g"]:
         show(peer, summarise([peers[name].get(peer, {}) for name in public]))
+    cluttered = {
+        name: cross_validate(DEFAULT_TREE, with_useless_columns(X), y, task)
+        for name, (X, y, task) in public.items()
+    }
+    show_robustness(ours, cluttered)
     show_out_of_bounds(public)
+
+
+def with_useless_columns(X: pl.DataFrame) -> pl.DataFrame:
+    """Add a category of about 25 rows a value, an id of about 4, and a serial number.
+
+    The serial number is shuffled, because some of the tables are sorted by their target.
+    """
+    random, rows = np.random.default_rng(0), len(X)
+    return X.with_columns(
+        noise=pl.Series([f"n{at}" for at in random.integers(max(rows // 25, 20), size=rows)]),
+        customer_id=pl.Series([f"C{at:06}" for at in random.integers(rows // 4, size=rows)]),
+        application_no=pl.Series(100_000 + random.permutation(rows)),
+    )
+
+
+def show_robustness(plain: dict[str, Figures], cluttered: dict[str, Figures]) -> None:
+    print("\n## With a noise category, a repeating id and a serial number added\n")
+    print("| | AUC or R² | With them | Fallbacks | With them |\n|---|---|---|---|---|")
+    for name in plain:
+        pair = plain[name], cluttered[name]
+        scores = [figures.get("roc_auc", figures.get("r2")) for figures in pair]
+        cells = ["" if value is None else f"{value:.4f}" for value in scores]
+        cells += [f"{figures['fallbacks']:.2%}" for figures in pair]
+        print(f"| {name} | {' | '.join(cells)} |")
+    before, after = (summarise(list(each.values()))["roc_auc"] for each in (plain, cluttered))
+    most = [max(f["fallbacks"] for f in each.values()) for each in (plain, cluttered)]
+    cells = [f"{before:.4f}", f"{after:.4f}", *(f"{share:.2%}" for share in most)]
+    print(f"| **mean AUC, most fallbacks** | {' | '.join(cells)} |")
+    print(f"| **target** | | within {MOST_AUC_MOVED} |{f' {MOST_FALLBACKS:.0%} |' * 2}")
 
 
 def show_out_of_bounds(public: dict[str, Any]) -> None:
@@ -86,6 +122,8 @@ def cross_validate(makers: Makers, X: pl.DataFrame, y: Any, task: str) -> Figure
 
 def measure(fitted: Any, X: pl.DataFrame, y: Any, task: str) -> Figures:
     figures = {"leaves": fitted.get_n_leaves()} if hasattr(fitted, "get_n_leaves") else {}
+    if hasattr(fitted, "model_"):
+        figures["fallbacks"] = score(fitted.model_, X).fallback.mean()
     if task == "regression":
         return figures | {"r2": r2_score(y, fitted.predict(X))}
     probabilities, actual = fitted.predict_proba(X), y[:, None] == fitted.classes_
