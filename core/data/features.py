@@ -69,6 +69,8 @@ class Feature:
     bounds: tuple[float, float] | None = None
     """The codes of the least and the greatest plausible value. A row beyond them is a fallback."""
     reading: Reading | None = None
+    has_pool: bool = False
+    """Whether all values outside `categories`, rare or new, share one more code: the *pool*."""
 
     @property
     def is_ordered(self) -> bool:
@@ -78,6 +80,15 @@ class Feature:
     def holds_numbers(self) -> bool:
         """Whether its values are numbers, either ordered or used as categories."""
         return self.kind == "number" or any(map(is_number, self.categories[:1]))
+
+    @property
+    def unknown_code(self) -> float:
+        """The code of a value that is not among `categories`."""
+        return float(len(self.categories)) if self.has_pool else UNSEEN
+
+    @property
+    def code_count(self) -> int:
+        return len(self.categories) + self.has_pool
 
     def clean(self, value: Any) -> Clean:
         """Read a value as sent, or refuse one whose meaning would have to be guessed."""
@@ -130,10 +141,11 @@ class Feature:
             moment = datetime.fromisoformat(str(value).removesuffix(_UTC))
             ticks = (moment - _EPOCH) // self._tick
             return float(ticks) if float(ticks) >= ticks else math.nextafter(ticks, math.inf)
-        return self.codes.get(value, UNSEEN)
+        code = self.codes.get(value)
+        return self.unknown_code if code is None else code
 
     def decode(self, code: float) -> Label:
-        """The clean value of a code that is neither missing nor unseen."""
+        """The clean value of a code that is not missing, unseen or pooled."""
         if self.kind == "number":
             return tidy(code)
         if self.kind == "date":

@@ -160,7 +160,7 @@ class _Search:
     def _within(self, state: _State, feature: Feature, span: Span) -> Iterator[_State]:
         """The state narrowed to a span, unless the row cannot or may not be moved into it."""
         known = state.region.get(feature.name, span)
-        self._spend(len(span.categories or ()) + len(known.categories or ()))
+        self._spend(sum(len(each.categories or each.excluded) for each in (span, known)))
         region, value = narrowed(state.region, span), self.values[feature.name]
         span = region[feature.name]
         if span.holds(value):

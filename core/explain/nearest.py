@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import count
 
 from whytree.core.data.features import Clean, Feature
 from whytree.core.model.regions import Span
@@ -36,6 +37,8 @@ def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
         return min(span.categories, key=lambda level: abs(feature.codes[level] - own))
     if span.categories:
         return span.categories[0]
+    if feature.has_pool:
+        return next(filter(span.holds, feature.categories), _pooled_value(feature))
     low, high = _range(feature)
     floor = low if span.above is None else feature.encode(span.above)
     ceiling = high if span.up_to is None else feature.encode(span.up_to)
@@ -57,6 +60,12 @@ def nearest_seen(feature: Feature, value: Clean) -> tuple[Clean, float]:
     low, high = map(feature.decode, _range(feature))
     span = Span(feature.name, low, high)
     return feature.decode(_limit(feature, span, value)), distance(feature, span, value)
+
+
+def _pooled_value(feature: Feature) -> Clean:
+    """A made-up value that stands for all those in the pool, whose names are not kept."""
+    made_up = count() if feature.holds_numbers else (f"(a rare value{'!' * at})" for at in count())
+    return next(v for v in made_up if feature.encode(feature.clean(v)) == feature.unknown_code)
 
 
 def _limit(feature: Feature, span: Span, value: Clean) -> float:

@@ -65,12 +65,13 @@ def conditions_under(nodes: Sequence[Node], split: Node) -> dict[int, Condition]
 def stops_at(nodes: Sequence[Node], split: Node) -> list[tuple[Condition, Terminal]]:
     """Tests for the values that have no branch at a split."""
     name = str(split.feature)
-    operands = [test.operand for test in conditions_under(nodes, split).values()]
+    tests = conditions_under(nodes, split).values()
+    operands = [test.operand for test in tests]
     seen = [label for operand in operands if isinstance(operand, list) for label in operand]
     stops = []
     if split.missing != "branch":
         stops.append((Condition(name, "missing"), Terminal(split, "missing")))
-    if seen:
+    if seen and not any(test.operator == "not in" for test in tests):
         stops.append((Condition(name, "unseen", seen), Terminal(split, "unseen")))
     return stops
 

@@ -161,8 +161,8 @@ def _test(condition: Condition) -> str:
     if not isinstance(operand, list):
         guard = "is None or" if or_missing else "is not None and"
         return f"{value} {guard} {value} {operator} {operand!r}"
-    if operator == "unseen":
-        return f"{value} not in {_set([*operand, None])}"
+    if operator != "in":
+        return f"{value} not in {_set([*operand, *[None] * (not or_missing)])}"
     return f"{value} in {_set([*operand, *[None] * or_missing])}"
 
 

@@ -26,12 +26,13 @@ class Terms:
         feature = self.schema.feature(name)
         column = self._column(name)
         missing = f"{column} IS NULL"
-        if not feature.is_ordered and isinstance(next(iter(feature.categories), 0), str):
+        first = next(iter(feature.categories), "" if feature.has_pool else 0)
+        if not feature.is_ordered and isinstance(first, str):
             missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"
         if operator == "missing":
             return missing
         if operand is None:
-            return f"{column} IS NOT NULL"
+            return f"NOT ({missing})" if feature.has_pool else f"{column} IS NOT NULL"
         if not isinstance(operand, list):
             test = _comparison(feature, column, operator, operand)
         elif operator == "in":

@@ -134,7 +134,11 @@ def label_lines(condition: Condition, width: float = _LABEL_WIDTH) -> list[str]:
         if len(operand) > _MOST_CATEGORIES:
             names[-1] = f"{len(operand) - _MOST_CATEGORIES + 1} more"
         *others, last = names
-        pieces += ["is", *_listed(others), f"or {last}" if others else last]
+        pieces.append("is")
+        if operator == "not in":
+            pieces += ["missing or"] * or_missing + ["other than"]
+            or_missing = False
+        pieces += [*_listed(others), f"or {last}" if others else last]
     else:
         pieces.append(f"is {operator}" if operand is None else f"{operator} {text_of(operand)}")
     return wrapped(pieces + ["or missing"] * or_missing, _BODY, width)

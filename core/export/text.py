@@ -67,7 +67,7 @@ def _stop(model: Model, node: Node) -> str | None:
     feature = model.schema.features[model.tree.feature[node.number]]
     has_both = feature.kind == "boolean" and model.tree.route_count[node.number] == 2
     values = ["missing"] if node.missing == "fallback" else []
-    if not (feature.is_ordered or has_both):
+    if not (feature.is_ordered or feature.has_pool or has_both):
         values.append("a category with no branch")
     return f"{feature.name} is {' or '.join(values)}" if values else None
 

@@ -94,7 +94,7 @@ def footnotes(model: Model) -> list[str]:
         notes.append("A missing value takes the branch that says missing.")
     if not (model.can.blends or has_branch.all()):
         stopped.append("a missing value")
-    if tree.route_count.any():
+    if any(not model.schema.features[at].has_pool for at in tree.feature[tree.route_count > 0]):
         stopped.append("a category")
     if stopped:
         subject = " or ".join(stopped).capitalize()

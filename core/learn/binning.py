@@ -43,7 +43,7 @@ def bin_table(schema: Schema, table: EncodedTable, digests: Array, pool: ThreadP
     def edges_of(feature: Feature, column: Floats) -> Floats | None:
         if feature.is_ordered:
             return _inner_edges(column[sample])
-        return np.arange(len(feature.categories) - 1.0) if len(feature.categories) < BINS else None
+        return np.arange(feature.code_count - 1.0) if feature.code_count < BINS else None
 
     return bin_by(table, list(map(edges_of, schema.features, table.columns)), pool)
 

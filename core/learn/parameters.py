@@ -173,6 +173,10 @@ class Parameters(CheckedParameters):
     def is_tuned(self) -> bool:
         return self.pruning_method in ("cv", "cv_1se")
 
+    @property
+    def pools_rare_values(self) -> bool:
+        return self.is_ensemble or (self.algorithm == "cart" and self.is_tuned)
+
     def criterion_for(self, regression: bool) -> Criterion:
         """The criterion in force, once the parameters are known to suit the task."""
         if not regression:

@@ -25,6 +25,7 @@ from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.ordinal import as_number
 from whytree.core.learn.parameters import Order, Parameters
+from whytree.core.learn.pooling import pool_rare_values
 from whytree.core.learn.row_keys import row_keys
 from whytree.core.learn.targets import Task
 from whytree.core.model.size import NO_LIMIT, SizeLimit
@@ -232,9 +233,12 @@ def _encode(
         if name not in declared and looks_like_id(feature, column):
             ids.append(name)
         else:
+            codes = encode_column(feature, column)
+            check_levels(feature, column, codes)
+            if params.pools_rare_values:
+                feature, codes = pool_rare_values(feature, codes)
             features.append(feature)
-            columns.append(encode_column(feature, column))
-            check_levels(feature, column, columns[-1])
+            columns.append(codes)
     advice = "It was left out; name it in categorical_features to use it."
     notices = [Notice("id_column", f"{name!r} looks like an id. {advice}", name) for name in ids]
     if not features:

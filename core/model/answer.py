@@ -6,7 +6,7 @@ from typing import Any, Literal
 from whytree.core.data.features import Clean, Label, text_of, value_text
 from whytree.core.notices import AttrDict, Notice
 
-Operator = Literal["<=", ">", "in", "missing", "present", "unseen"]
+Operator = Literal["<=", ">", "in", "not in", "missing", "present", "unseen"]
 
 MOST_LISTED = 20
 """An answer lists so many categories, blended leaves or warnings of a kind, and counts the rest."""

@@ -25,9 +25,16 @@ class Condition(NamedTuple):
             return f"{name} is {self.operator}"
         if not isinstance(self.operand, list):
             return f"{name} {self.operator} {text_of(self.operand)}{missing}"
-        negation = "not " if self.operator == "unseen" else ""
         either = joined(map(value_text, self.operand), "or")
+        if self.operator == "not in":
+            return self.other_than(either)
+        negation = "not " if self.operator == "unseen" else ""
         return f"{name} is {negation}{either}{missing}"
+
+    def other_than(self, listed: str) -> str:
+        """The text of "not in". Missing comes first, or it would read as a part of the list."""
+        missing = "missing or " if self.or_missing else ""
+        return f"{self.feature} is {missing}a value other than {listed}"
 
 
 def branch_conditions(schema: Schema, tree: Tree, node: int) -> list[Condition]:
@@ -45,7 +52,7 @@ def condition_of(schema: Schema, tree: Tree, child: int) -> Condition:
     """One child's condition, without the cost of its siblings', which may be thousands."""
     node = int(tree.parent[child])
     feature, branch = schema.features[tree.feature[node]], child - int(tree.first_child[node])
-    if feature.is_ordered:
+    if feature.is_ordered or feature.has_pool:
         return branch_conditions(schema, tree, node)[branch]
     routes = slice(tree.first_route[node], tree.first_route[node + 1])
     codes = tree.route_category[routes][tree.route_branch[routes] == branch].tolist()
@@ -68,9 +75,15 @@ def split_conditions(
         conditions[1] = Condition(feature.name, ">", operand, missing == 1)
     members: dict[int, list[Label]] = {}
     for code, branch in routes.items():
-        members.setdefault(branch, []).append(feature.categories[code])
+        if code != feature.unknown_code:
+            members.setdefault(branch, []).append(feature.categories[code])
     for branch, categories in members.items():
         conditions[branch] = Condition(feature.name, "in", categories, missing == branch)
+    if feature.has_pool:  # its branch takes every value that the other one does not list
+        pool = routes[len(feature.categories)]
+        conditions[pool] = Condition(feature.name, "present")
+        if others := members.get(1 - pool):
+            conditions[pool] = Condition(feature.name, "not in", others, missing == pool)
     return conditions
 
 

@@ -17,6 +17,8 @@ def check_schema(schema: Schema, classes: Sequence[Label] | None) -> None:
     for feature in schema.features:
         name = repr(feature.name)
         require(len(feature.codes) == len(feature.categories), f"a category of {name} repeats")
+        can_pool = feature.kind == "category" and not feature.is_ordinal
+        require(can_pool or not feature.has_pool, f"{name} cannot have a pool")
         for bound in (feature.low, feature.high, *(feature.bounds or ())):
             if bound is not None:
                 require(feature.is_ordered, f"{name} is not ordered, yet has a range")
@@ -33,11 +35,18 @@ def check_trees(schema: Schema, trees: Sequence[Tree], classes: int) -> None:
     """`classes` is how many the nodes count: 0 if they hold a number."""
     features = schema.features
     ranges = np.array([(f.low, f.high) for f in features], dtype=float).reshape(-1, 2)
-    categories = np.array([len(f.categories) for f in features], dtype=int)
+    categories = np.array([f.code_count for f in features], dtype=int)
+    pooled = [at for at, feature in enumerate(features) if feature.has_pool]
     for tree in trees:
         _check_shape(tree, classes)
         _check_splits(tree, ranges, categories)
         _check_statistics(tree, classes)
+        if pooled:
+            asks = np.isin(tree.feature, pooled)
+            routed = tree.route_count[asks] == categories[tree.feature[asks]]
+            require(routed, "a value of a pooled feature has no branch")
+            require(tree.child_count[asks] == 2, "a split on a pooled feature is not in two")
+            require(not tree.blends, "a tree that blends has a pooled feature")
 
 
 def _check_shape(tree: Tree, classes: int) -> None:

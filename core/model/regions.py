@@ -1,6 +1,7 @@
 """A node's region: the conditions on the way to it, merged into one span per feature."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from whytree.core.data.features import Clean, Label, text_of
@@ -20,6 +21,8 @@ class Span(NamedTuple):
     present: bool = True
     """Whether it holds any value that is not missing."""
     missing: bool = True
+    excluded: tuple[Label, ...] = ()
+    """In place of `categories`: it holds every category but these, new ones included."""
 
     @classmethod
     def of(cls, condition: Condition) -> "Span":
@@ -28,6 +31,8 @@ class Span(NamedTuple):
         if operator == "missing":
             return cls(name, present=False)
         if isinstance(operand, list):
+            if operator == "not in":
+                return cls(name, excluded=tuple(operand), missing=missing)
             return cls(name, categories=tuple(operand), missing=missing)
         if operator == ">":
             return cls(name, above=operand, missing=missing)
@@ -40,10 +45,13 @@ class Span(NamedTuple):
         categories = other.categories if self.categories is None else self.categories
         if categories and other.categories is not None:
             categories = tuple(filter(set(other.categories).__contains__, categories))
+        excluded = dict.fromkeys(self.excluded + other.excluded)
+        if categories and excluded:
+            categories, excluded = tuple(filterfalse(excluded.__contains__, categories)), {}
         crossed = above is not None and up_to is not None and above >= up_to
         if crossed or categories == () or not (self.present and other.present):
             return Span(self.feature, present=False, missing=missing)
-        return Span(self.feature, above, up_to, categories, missing=missing)
+        return Span(self.feature, above, up_to, categories, True, missing, tuple(excluded))
 
     def holds(self, value: Clean) -> bool:
         if value is None:
@@ -53,6 +61,7 @@ class Span(NamedTuple):
             and (self.above is None or value > self.above)
             and (self.up_to is None or value <= self.up_to)
             and (self.categories is None or value in self.categories)
+            and value not in self.excluded
         )
 
     @property
@@ -62,6 +71,8 @@ class Span(NamedTuple):
             return f"{name} is missing" if missing else f"{name} has no possible value"
         if self.categories:
             return Condition(name, "in", list(self.categories), missing).text
+        if self.excluded:
+            return Condition(name, "not in", list(self.excluded), missing).text
         if self.up_to is not None:
             lower = "" if self.above is None else f"{text_of(self.above)} < "
             return lower + Condition(name, "<=", self.up_to, missing).text
@@ -71,6 +82,9 @@ class Span(NamedTuple):
     @property
     def brief_text(self) -> str:
         """`text`, but a long list of categories is only counted."""
+        if len(self.excluded) > MOST_LISTED:
+            condition = Condition(self.feature, "not in", or_missing=self.missing)
+            return condition.other_than(f"{len(self.excluded):,} listed categories")
         if not self.categories or len(self.categories) <= MOST_LISTED:
             return self.text
         missing = " or missing" if self.missing else ""
@@ -78,10 +92,14 @@ class Span(NamedTuple):
 
     def brief_document(self) -> dict[str, Any]:
         """`document`, but a long list of categories is cut short, and `others` counts the rest."""
-        if not self.categories or len(self.categories) <= MOST_LISTED:
-            return self.document()
-        listed = self._replace(categories=self.categories[:MOST_LISTED]).document()
-        return listed | {"text": self.brief_text, "others": len(self.categories) - MOST_LISTED}
+        document, key = self.document(), "excluded" if self.excluded else "categories"
+        if (others := len(document[key] or ()) - MOST_LISTED) > 0:
+            document |= {
+                key: document[key][:MOST_LISTED],
+                "text": self.brief_text,
+                "others": others,
+            }
+        return document
 
     def document(self) -> dict[str, Any]:
         """The JSON form. A span of no values but the missing one has an empty `categories`."""
@@ -92,6 +110,7 @@ class Span(NamedTuple):
             "up_to": self.up_to,
             "categories": listed if self.present else [],
             "missing": self.missing,
+            **({"excluded": list(self.excluded)} if self.excluded else {}),
             "text": self.text,
         }
 

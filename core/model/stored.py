@@ -223,7 +223,7 @@ class StoredEnsemble(StoredModel):
         return {"learned": Ensemble(self.kind, trees, self.start, self.quality)}
 
 
-# Format 2 adds to each input how it is read, its order, and its plausible values.
+# Format 2 adds to each input how it is read, its order, its plausible values and its pool.
 
 
 class StoredReading(_Stored):
@@ -251,6 +251,7 @@ class StoredFeature2(StoredFeature):
     is_ordinal: bool = False
     bounds: tuple[float, float] | None = None
     reading: StoredReading | None = None
+    has_pool: bool = False
 
     def restore(self) -> Feature:
         reading = self.reading.restore() if self.reading else None

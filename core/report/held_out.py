@@ -8,7 +8,7 @@ import polars as pl
 
 from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.data.encoding import EncodedTable, encode_table
-from whytree.core.data.features import UNSEEN, text_of
+from whytree.core.data.features import text_of
 from whytree.core.data.sources import Column, as_coded, missing_rows, open_column, take
 from whytree.core.errors import DataError
 from whytree.core.learn import targets
@@ -131,7 +131,7 @@ def _score_held_out(model: Model, training: TrainingSet, seen: Ints, rows: Ints)
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):
         seen_codes, codes = column[seen], column[rows]
         if not (feature.is_ordered or feature.is_ordinal):
-            codes[~np.isnan(codes) & ~np.isin(codes, seen_codes)] = UNSEEN
+            codes[~np.isnan(codes) & ~np.isin(codes, seen_codes)] = feature.unknown_code
         features.append(replace(feature, has_missing=bool(np.isnan(seen_codes).any())))
         columns.append(codes)
     narrowed = replace(model, schema=replace(model.schema, features=tuple(features)))

@@ -67,6 +67,7 @@ def holds(step, value):
         "<=": operator.le,
         ">": operator.gt,
         "in": lambda value, operand: value in operand,
+        "not in": lambda value, operand: value not in operand,
         "unseen": lambda value, operand: value not in operand,
         "present": lambda value, operand: True,
         "missing": lambda value, operand: False,

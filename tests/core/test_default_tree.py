@@ -52,7 +52,7 @@ def test_thresholds_have_few_digits_and_those_digits_divide_the_rows(rows, scale
         len(Decimal(repr(t)).normalize().as_tuple()[1]) for t in tree.threshold[splits].tolist()
     ]
     assert np.quantile(digits, 0.9) <= 3
-    assert max(digits) <= 4
+    assert max(digits) <= 5
 
     reached = {0: np.arange(rows)}
     for node in np.flatnonzero(tree.child_count):

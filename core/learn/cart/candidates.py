@@ -14,6 +14,7 @@ from whytree.core.learn.cart.grower import Grower, Plan, make_plan, prepare_tuni
 from whytree.core.learn.cart.tree_builder import thresholds_of
 from whytree.core.learn.ordinal import level_routes
 from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.pooling import is_many_valued
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.conditions import split_conditions
 from whytree.core.model.model import Candidate, Model
@@ -114,6 +115,10 @@ def _read_stumps(model: Model, grower: Grower, nodes: Ints, position: int) -> di
         if stump["first_child"] == NOWHERE:
             continue
         routes = dict(grower.growth.routes[stump["first_route"] :][: stump["route_count"]].tolist())
+        if feature.has_pool or (model.tuning and is_many_valued(feature)):  # as `with_every_route`
+            heavier = int(grower.growth.nodes["weight"][stump["first_child"] :][:2].argmax())
+            otherwise = routes.get(int(feature.unknown_code), heavier)
+            routes = dict.fromkeys(range(feature.code_count), otherwise) | routes
         if feature.is_ordinal:
             routes = level_routes(model.schema, model.grown, node, feature, threshold)
         conditions = split_conditions(feature, 2, threshold, routes, int(stump["missing_branch"]))

@@ -22,6 +22,7 @@ from whytree.core.learn.binning import Bins
 from whytree.core.learn.cart.tree_builder import tree_from
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.pooling import with_every_route
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.size import SizeLimit, bytes_for
 from whytree.core.model.tree import Tree, offsets
@@ -227,12 +228,20 @@ def grow_cart(
     # A tuned tree has a leaf limit, and its folds already run in parallel.
     threads = pool.threads_for(len(rows) * len(training.schema.features))
     if threads == 1 or plan.limits.max_leaves:
-        return grow_alone(training.schema, plan, pool, share)
+        tree = grow_alone(training.schema, plan, pool, share)
+    else:
+        tree = _grow_together(training.schema, plan, pool, share, threads)
+    return with_every_route(training.schema, tree, only_pooled=penalties is None)
+
+
+def _grow_together(
+    schema: Schema, plan: Plan, pool: ThreadPool, share: float, threads: int
+) -> Tree:
     first = _with_root(plan)
     first.fill_root_histogram(pool)
     growers = [first, *(Grower(plan) for _ in range(threads - 1))]
     moves = _WorkSharing(growers, plan, pool, share).run()
-    return tree_from(training.schema, *_concatenated([grower.growth for grower in growers], moves))
+    return tree_from(schema, *_concatenated([grower.growth for grower in growers], moves))
 
 
 def grow_alone(schema: Schema, plan: Plan, pool: ThreadPool, share: float) -> Tree:
@@ -281,7 +290,7 @@ def make_plan(
     bins = bins_for(training)
     training = training if weights is None else replace(training, weights=weights)
     features = training.schema.features
-    categories = [-1 if f.is_ordered else len(f.categories) for f in features]
+    categories = [-1 if f.is_ordered else f.code_count for f in features]
     data = Data(
         training.table.addresses,
         np.array(categories, np.int64),

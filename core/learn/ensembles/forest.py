@@ -11,6 +11,7 @@ from whytree.core.learn.folds import shuffle
 from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.pooling import with_every_route
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.size import tree_bytes
@@ -54,6 +55,7 @@ def grow_forest(
         tree = grow_alone(
             training.schema, plan._replace(limits=limits), pool, 1 / params.n_estimators
         )
+        tree = with_every_route(training.schema, tree, only_pooled=True)
         sizes.append(tree_bytes(tree))
         training.size_limit.check(sum(sizes))
         return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, ThreadPool(1), True)[0]

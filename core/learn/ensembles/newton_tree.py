@@ -26,6 +26,7 @@ from whytree.core.learn.binning import bin_by
 from whytree.core.learn.cart.grower import empty_histograms
 from whytree.core.learn.cart.tree_builder import tree_from
 from whytree.core.learn.limits import CHANCE_PER_CATEGORY
+from whytree.core.learn.pooling import with_every_route
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.tree import Tree
 from whytree.core.thread_pool import ForkJoin, ThreadPool
@@ -58,7 +59,7 @@ def bin_for_boosting(training: TrainingSet, shuffled_rows: Ints, pool: ThreadPoo
     for at, feature in enumerate(features):
         if not feature.is_ordered:
             groups = np.nan_to_num(table.columns[at] + 1).astype(np.int64)
-            sizes = np.bincount(groups[shuffled_rows], minlength=len(feature.categories) + 1)[1:]
+            sizes = np.bincount(groups[shuffled_rows], minlength=feature.code_count + 1)[1:]
             category_bins[at] = np.minimum(
                 np.argsort(np.argsort(-sizes, stable=True)) + 1, BINS - 1
             )
@@ -208,7 +209,8 @@ class NewtonGrower:
 
         self._threads.run(add_steps)
         no_classes = np.empty((len(nodes), 2, 0))
-        return tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
+        tree = tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
+        return with_every_route(self._schema, tree, only_pooled=True)
 
     def _split(self, growth: _Growth, choice: _Choice) -> None:
         parent = growth.nodes[choice.node]

@@ -18,7 +18,7 @@ from whytree.core.model.predictor import Effects, Rationale, TableScores, Trace
 from whytree.core.model.tree import asked_features
 from whytree.core.notices import AttrDict, Notice
 from whytree.core.predict.ensembles.packed_trees import PackedTrees
-from whytree.core.predict.tree.traversal import Traversal, out_of_range
+from whytree.core.predict.tree.traversal import Traversal, out_of_range, rare_category
 from whytree.core.thread_pool import ThreadPool
 
 _ONLY_ROW = np.zeros(1, np.int32)
@@ -50,7 +50,7 @@ class EnsemblePredictor:
         return 0, _Basis(values, codes, self.packed.scores(columns.reshape(-1, 2), _ONLY_ROW))
 
     def trace(self, values: Sequence[Any], warnings: list[Notice], node: int, rest: Any) -> Trace:
-        """Warns of values that training never saw. All but those out of range are fallbacks."""
+        """Warns of values that training never saw. Some of them are fallbacks."""
         found, codes, unseen = [], rest.codes, self._unseen_codes
         for at in self._used:
             feature, value = self._schema.features[at], values[at]
@@ -58,6 +58,8 @@ class EnsemblePredictor:
                 if not feature.low <= codes[at] <= feature.high:
                     limits = feature.decode(feature.low), feature.decode(feature.high)
                     found.append(out_of_range(feature, value, *limits))
+            elif feature.has_pool and codes[at] == feature.unknown_code:
+                found.append(rare_category(feature, value))
             elif (value is None and not feature.has_missing) or codes[at] in unseen.get(at, ()):
                 message = f"No tree saw {feature.name} {value_text(value)}: this is a fallback."
                 found.append(Notice("fallback", message, feature.name))

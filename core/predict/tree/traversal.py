@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.data.features import Feature, Label, text_of
+from whytree.core.data.features import Feature, Label, text_of, value_text
 from whytree.core.data.schema import Schema
 from whytree.core.model.answer import MOST_CACHED_STEPS, MOST_LISTED, Operator, Step, category_step
 from whytree.core.model.conditions import Condition, branch_conditions
@@ -60,6 +60,7 @@ class _Question(NamedTuple):
     high: Any
     first_child: int
     steps: list[Step]
+    pool_branch: int
 
 
 class Traversal:
@@ -82,12 +83,14 @@ class Traversal:
         """
         questions = self._questions
         while question := questions[node]:
-            position, threshold, routes, branch, low, high, first_child, _ = question
+            position, threshold, routes, branch, low, high, first_child, _, _ = question
             value = values[position]
             if value is None:
                 pass
             elif routes is not None:
                 branch = routes.get(value, NO_BRANCH)
+                if branch == NO_BRANCH and (branch := question.pool_branch) != NO_BRANCH:
+                    warnings.append(rare_category(self._schema.features[position], value))
             else:
                 branch = 0 if value <= threshold else 1
                 if not low <= value <= high:
@@ -152,15 +155,19 @@ def _question(schema: Schema, tree: Tree, node: int) -> _Question | None:
     position = int(tree.feature[node])
     feature, conditions = schema.features[position], branch_conditions(schema, tree, node)
     threshold = low = high = routes = None
+    by_code = tree.routes(node)
+    pool_branch = by_code.pop(int(feature.unknown_code), NO_BRANCH)
     if feature.low is not None and feature.high is not None:
         low, high = feature.decode(feature.low), feature.decode(feature.high)
         beyond_all = math.inf if feature.kind == "number" else "after every date"  # as ISO text
         threshold = beyond_all if conditions[0].operand is None else conditions[0].operand
     else:
-        routes = {feature.decode(code): branch for code, branch in tree.routes(node).items()}
+        routes = {feature.decode(code): branch for code, branch in by_code.items()}
     steps = [_step(node, condition) for condition in conditions]
     missing_branch, first_child = int(tree.missing_branch[node]), int(tree.first_child[node])
-    return _Question(position, threshold, routes, missing_branch, low, high, first_child, steps)
+    return _Question(
+        position, threshold, routes, missing_branch, low, high, first_child, steps, pool_branch
+    )
 
 
 def _unmatched_step(schema: Schema, tree: Tree, operator: Operator, node: int) -> Step:
@@ -185,8 +192,16 @@ def _step(node: int, condition: Condition) -> Step:
     text = f"{name} is missing or one of {count:,} categories"
     if condition.operator == "unseen":
         text = f"{name} is none of the {count:,} categories that have a branch"
+    elif condition.operator == "not in":
+        text = condition.other_than(f"{count:,} listed categories")
     fields = condition._replace(operand=[])._asdict()
     return Step(node=node, **fields, value=None, text=text, others=count)
+
+
+def rare_category(feature: Feature, value: Label) -> Notice:
+    shown = f"{feature.name} is {value_text(value)}"
+    message = f"{shown}, which training saw rarely or never. All such values are treated alike."
+    return Notice("rare_category", message, feature.name)
 
 
 def out_of_range(feature: Feature, value: Label, low: Label, high: Label) -> Notice:

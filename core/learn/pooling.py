@@ -1,0 +1,64 @@
+"""Pooling the rare values of a many-valued category, and giving each of its values a branch.
+
+A handful of rows say little about their value, and its name may point to a person. Together, the
+rare values are the best guide to those that training never saw.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whytree.core.arrays import Floats
+from whytree.core.data.features import Feature
+from whytree.core.data.schema import Schema
+from whytree.core.kernels.search.held_out import MOST_FEW_VALUES
+from whytree.core.model.tree import Tree, offsets
+
+FEWEST_ROWS = 10
+"""A value with fewer rows is rare. The pool needs as many, or there is nothing to learn from."""
+
+
+def is_many_valued(feature: Feature) -> bool:
+    return feature.has_pool or (
+        len(feature.categories) > MOST_FEW_VALUES and not feature.is_ordinal
+    )
+
+
+def pool_rare_values(feature: Feature, codes: Floats) -> tuple[Feature, Floats]:
+    """The feature without its rare values' names, and its column in the new codes."""
+    if not is_many_valued(feature):
+        return feature, codes
+    places = np.nan_to_num(codes, nan=len(feature.categories)).astype(np.intp)
+    sizes = np.bincount(places, minlength=len(feature.categories) + 1)[:-1]
+    if sizes[sizes < FEWEST_ROWS].sum() < FEWEST_ROWS:
+        return feature, codes
+    common = tuple(feature.categories[at] for at in np.flatnonzero(sizes >= FEWEST_ROWS))
+    pooled = replace(feature, categories=common, has_pool=True)
+    # A rare spelling of a common value is read as that value, here as in every later row.
+    recoded = [pooled.encode(pooled.clean(category)) for category in feature.categories]
+    return pooled, np.array([*recoded, np.nan])[places]
+
+
+def with_every_route(schema: Schema, tree: Tree, only_pooled: bool = False) -> Tree:
+    """Route every value at each split on a many-valued category, since many miss any one node.
+
+    A value with no rows there follows the pool, or if that has none either, the heavier branch.
+    """
+    sizes = [
+        f.code_count * (f.has_pool if only_pooled else is_many_valued(f)) for f in schema.features
+    ]
+    if not any(sizes) or not len(nodes := np.flatnonzero(np.r_[sizes, 0][tree.feature])):
+        return tree
+    asked, last = tree.feature[nodes], tree.first_route[nodes + 1] - 1
+    pool_codes = np.array([feature.unknown_code for feature in schema.features])[asked]
+    counts, otherwise = tree.route_count.copy(), tree.heavier_branch.copy()
+    counts[nodes], has_pool = np.array(sizes)[asked], tree.route_category[last] == pool_codes
+    otherwise[nodes[has_pool]] = tree.route_branch[last[has_pool]]
+
+    # At a node that gains routes, a category's place is its code. At any other, places are kept.
+    first, owner = offsets(counts), np.arange(len(tree)).repeat(tree.route_count)
+    kept = np.arange(len(owner)) - tree.first_route[owner]
+    places = first[owner] + np.where((counts > tree.route_count)[owner], tree.route_category, kept)
+    category, branch = np.arange(first[-1]) - first[:-1].repeat(counts), otherwise.repeat(counts)
+    category[places], branch[places] = tree.route_category, tree.route_branch
+    return replace(tree, route_count=counts, route_category=category, route_branch=branch)
