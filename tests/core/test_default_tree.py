@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 from whytree import TreeClassifier, TreeRegressor
+from whytree.core.predict.table import score
 
 
 def noisy(seed, rows=400):
@@ -87,3 +88,13 @@ def test_a_regression_gives_a_few_far_off_rows_a_leaf(seed):
     truth = X[:, 0] + 10 * (X[:, 1] > np.sort(X[:1000, 1])[-8])
     tree = TreeRegressor().fit(X[:1000], (truth + random.normal(size=6000))[:1000])
     assert r2_score(truth[1000:], tree.predict(X[1000:])) > 0.68
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_table_of_uneven_categories_seldom_falls_back(seed):
+    random = np.random.default_rng(seed)
+    codes = random.geometric(0.5, (4000, 12)).clip(max=8)
+    y = 3 * (size := random.normal(size=4000)) + codes[:, :6] @ np.full(6, 0.3)
+    X = pl.DataFrame(codes.astype(str)).with_columns(size=size)
+    tree = TreeRegressor().fit(X[:600], (y + random.normal(size=4000))[:600])
+    assert score(tree.model_, X[600:]).fallback.mean() < 0.02

@@ -28,6 +28,7 @@ _GROWTH_BEYOND_THE_CAP = 4
 _MOST_ROUNDS = 4
 _ROWS_FOR_STEADY_FOLDS = 10_000
 _BLENDS_AT_ONCE = 64
+_MOST_FALLBACKS = 0.015  # of held-out rows
 _NO_BETTER = 1e-9  # losses this close are tied, and the smaller tree wins
 
 
@@ -38,6 +39,8 @@ class FoldScore(NamedTuple):
     losses: Floats
     """[entry, strength] summed over those rows."""
     weight: float
+    unmatched: Floats
+    """[entry] the weight of those that found no branch."""
 
 
 def tuned_tree(
@@ -73,6 +76,12 @@ def tuned_tree(
     # The smallest tree that ties with the best, or for cv_1se is within its standard error.
     first = subtrees.with_leaves(most_leaves)
     best = min(tuning[first:], key=lambda entry: entry.loss)
+    if params.algorithm == "cart":
+        # A fallback costs a review, so a tree with many gives way to one that is about as good.
+        calm = max(first, _first_with_few_fallbacks(subtrees, scores))
+        other = min(tuning[calm:], key=lambda entry: entry.loss)
+        if other.loss <= best.loss + best.standard_error:
+            first, best = calm, other
     slack = best.standard_error if params.pruning_method == "cv_1se" else 0.0
     limit = best.loss * (1 + _NO_BETTER) + slack
     entry = max(at for at in range(first, len(tuning)) if tuning[at].loss <= limit)
@@ -93,10 +102,23 @@ def _score_fold(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats
     # A row that found no branch is answered by the split where it stopped.
     losses += subtrees.over_splits(node_losses(tree, ended, strengths))
     weight = ended.sum() if training.classes else ended[:, 0].sum()
+    unmatched = subtrees.over_splits(ended.sum(axis=1) if training.classes else ended[:, 0])
     if len(blended):
-        more = _score_blends(subtrees, training, blended, strengths)
-        losses, weight = losses + more.losses, weight + more.weight
-    return FoldScore(subtrees, losses, float(weight))
+        more_losses, more_weight = _score_blends(subtrees, training, blended, strengths)
+        losses, weight = losses + more_losses, weight + more_weight
+    return FoldScore(subtrees, losses, float(weight), unmatched)
+
+
+def _typical_alphas(subtrees: Subtrees) -> Floats:
+    """Each entry is matched in the folds at the geometric middle of its range of alphas."""
+    return np.append(np.sqrt(subtrees.alphas[:-1]) * np.sqrt(subtrees.alphas[1:]), np.inf)
+
+
+def _first_with_few_fallbacks(subtrees: Subtrees, scores: Sequence[FoldScore]) -> int:
+    """A smaller subtree never has more fallbacks, and the root alone has none."""
+    typical = _typical_alphas(subtrees)
+    unmatched = sum(score.unmatched[score.subtrees.at_alpha(typical)] for score in scores)
+    return int(np.argmax(unmatched <= _MOST_FALLBACKS * sum(score.weight for score in scores)))
 
 
 def _tune(
@@ -106,13 +128,11 @@ def _tune(
 
     Further rounds of folds reuse the same rows, so they do not narrow the standard error.
     """
-    alphas = subtrees.alphas
-    # Each entry is matched in the folds at the geometric middle of its range of alphas.
-    typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
+    typical = _typical_alphas(subtrees)
     losses = np.array([score.losses[score.subtrees.at_alpha(typical)] for score in scores])
     weights = np.array([score.weight for score in scores])[:, None]
     best = losses.sum(axis=0).argmin(axis=1)
-    by_fold = losses[:, np.arange(len(alphas)), best] / weights
+    by_fold = losses[:, np.arange(len(typical)), best] / weights
     shares = weights / weights.sum()
     mean = (shares * by_fold).sum(axis=0)
     scale = np.where(mean > 0, mean, 1.0)  # or the square of a squared error could overflow
@@ -124,8 +144,8 @@ def _tune(
 
 def _score_blends(
     subtrees: Subtrees, training: TrainingSet, rows: Ints, strengths: Floats
-) -> FoldScore:
-    """Score rows that C4.5 sends down several branches, whose loss is not a sum over nodes."""
+) -> tuple[Floats, float]:
+    """The losses and weight of rows that C4.5 blends, whose loss is not a sum over nodes."""
     tree, traversal = subtrees.tree, Traversal(training.schema, subtrees.tree)
     weights = np.ones(len(training)) if training.weights is None else training.weights
     rows = training.in_fixed_order(rows)
@@ -140,7 +160,7 @@ def _score_blends(
         chances = subtrees.over_leaves(of_own_class * _totals_through(tree, ended)[:, None])
         chances += subtrees.over_splits(of_own_class * ended[:, None])
         losses -= (np.log(chances.clip(LEAST_PROBABILITY, 1.0)) * weights[some]).sum(axis=2)
-    return FoldScore(subtrees, losses, float(weights[rows].sum()))
+    return losses, float(weights[rows].sum())
 
 
 def _totals_at(tree: Tree, ends: Ints, outcomes: Floats, weights: Floats | None) -> Floats:
