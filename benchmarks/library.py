@@ -100,7 +100,7 @@ def tuned_on_adult() -> None:
     work, took = "default tuned tree on adult", best_time(partial(TreeClassifier().fit, X, y))
     if shutil.which("Rscript"):
         command = ["Rscript", "-e", RPART, str(tables.REFERENCE / "adult.csv.gz")]
-        faster(work, took, "rpart", float(subprocess.check_output(command)), 3)
+        faster(work, took, "rpart", float(subprocess.check_output(command)), 8)
         return
     one_hot = X.to_dummies([name for name in X.columns if not X[name].dtype.is_numeric()])
     grid = {"ccp_alpha": np.geomspace(1e-5, 1e-2, 20)}
