@@ -40,6 +40,12 @@ def fingerprints():
                 assert model.leaves > 1
                 with warnings.catch_warnings(action="ignore", category=whytree.WhytreeWarning):
                     lines.append(f"{artifact.model_hash(model)} {estimator.predict(X).tolist()}")
+        # A tuned tree rounds its cuts, and validates those on the many-valued category.
+        town, size = np.arange(3 * ROWS) % 15, np.sin(np.arange(3 * ROWS))
+        tuned = whytree.TreeRegressor(cv=2, max_depth=3, categorical_features=[0])
+        model = tuned.fit(np.column_stack([town, size]), town % 3 + size).model_
+        assert len(model.used_features) == 2
+        lines.append(artifact.model_hash(model))
     return lines
 
 
