@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from whytree.core.export import wording
 from whytree.core.export.nodes import Node, depth_first, read_nodes, within_limit
+from whytree.core.export.rules import Rule, merged_rules
 from whytree.core.model.model import Model
-from whytree.core.model.regions import Region, clauses, regions
+from whytree.core.model.regions import clauses, regions
 
 _DEEPEST_INDENT = 40
 
@@ -29,35 +30,36 @@ def to_text(model: Model) -> str:
 
 
 def to_rules(model: Model) -> str:
-    """A rule per leaf, and then the answers of the nodes at which a row can stop short of one."""
+    """The rules, and then the answers of the nodes at which a row can stop short of a leaf."""
     return _page(within_limit(_rule_lines(model), "rules"))
 
 
 def _rule_lines(model: Model) -> Iterator[str]:
     nodes, stops = read_nodes(model), []
     yield from (wording.headline(model), "")
+    for rule in merged_rules(model, nodes):
+        yield from _rule(model, rule)
     for number, region in regions(model.schema, model.tree):
-        if not nodes[number].children:
-            yield from _rule(model, nodes[number], region)
-        elif stop := _stop(model, nodes[number]):
+        if nodes[number].children and (stop := _stop(model, nodes[number])):
             stops.append((nodes[number], region, stop))
     yield from _notes(model)
     if stops:
-        yield from ("", "Where a row stops short of a rule:")
+        yield from ("", "Where a row stops short of a leaf, whatever rule it meets:")
     for node, region, stop in stops:
         conditions = " and ".join(clauses(region, stop))
         yield f"  node {node.number}: {conditions} → {wording.prediction(model, node)}"
 
 
-def _rule(model: Model, node: Node, region: Region) -> list[str]:
-    first, *others = clauses(region) or ["true"]
-    share = node.support.samples / model.tree.samples[0]
+def _rule(model: Model, rule: Rule) -> list[str]:
+    first, *others = clauses(rule.region) or ["true"]
+    share = rule.samples / model.tree.samples[0]
+    numbers = ", ".join(str(leaf.number) for leaf in rule.leaves)
     return [
-        f"Node {node.number}",
+        f"Nodes {numbers}" if rule.leaves[1:] else f"Node {numbers}",
         f"  IF   {first}",
         *(f"  AND  {clause}" for clause in others),
-        f"  THEN {model.target} = {wording.answer(model, node)}",
-        f"  support: {100 * share:.3g}% of training, {wording.evidence(node)}",
+        f"  THEN {model.target} = {wording.answer(model, *rule.leaves)}",
+        f"  support: {100 * share:.3g}% of training, {wording.evidence(*rule.leaves)}",
         "",
     ]
 

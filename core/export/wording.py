@@ -31,19 +31,26 @@ def headline(model: Model) -> str:
     return f"{model.target}: {leaves}, depth {model.tree.depth}, {rows}"
 
 
-def prediction(model: Model, node: Node) -> str:
+def prediction(model: Model, *nodes: Node) -> str:
+    """Here and below, several nodes are the leaves of one rule."""
     if model.classes is None:
-        return figure(float(node.prediction), 6, model.policy)
-    return text_of(node.prediction)
+        return _range(model, [float(node.prediction) for node in nodes], 6)
+    return " or ".join(dict.fromkeys(text_of(node.prediction) for node in nodes))
 
 
-def probability(model: Model, node: Node) -> str:
+def probability(model: Model, *nodes: Node) -> str:
     """Such as "p(bad) = 0.58", for the adverse class or else the predicted one."""
-    if node.probabilities is None:
+    if model.classes is None:
         return ""
     adverse = model.effective_policy.adverse_class
-    name = text_of(node.prediction if adverse is None else adverse)
-    return f"p({name}) = {figure(node.probabilities[name], 3, model.policy)}"
+    name = text_of(nodes[0].prediction if adverse is None else adverse)
+    values = [node.probabilities[name] for node in nodes if node.probabilities]
+    return f"p({name}) = {_range(model, values, 3)}"
+
+
+def _range(model: Model, values: list[float], digits: int) -> str:
+    ends = (figure(end, digits, model.policy) for end in (min(values), max(values)))
+    return " to ".join(dict.fromkeys(ends))
 
 
 def own_decision(model: Model, node: Node) -> str | None:
@@ -52,18 +59,22 @@ def own_decision(model: Model, node: Node) -> str | None:
     return node.decision if (policy.bands or policy.costs) and not node.children else None
 
 
-def answer(model: Model, node: Node) -> str:
-    decision = own_decision(model, node)
-    parts = prediction(model, node), probability(model, node), decision and f"decision {decision}"
-    return ", ".join(filter(None, parts))
+def answer(model: Model, *nodes: Node) -> str:
+    decision = own_decision(model, nodes[0])
+    parts = prediction(model, *nodes), probability(model, *nodes)
+    return ", ".join(filter(None, (*parts, decision and f"decision {decision}")))
 
 
-def mix(node: Node) -> list[str]:
-    """What a node's training rows held: each class's count, or the target's mean and spread."""
-    held = node.support
-    if node.probabilities is None:
-        return [f"mean {figure(held.mean, 4)}", f"spread {figure(held.spread, 3)}"]
-    return [tally(name, rows) for name, rows in held.counts.items() if rows]
+def mix(*nodes: Node) -> list[str]:
+    """What the training rows held: each class's count, or the target's mean and spread."""
+    held = [node.support for node in nodes]
+    if nodes[0].probabilities is not None:
+        counts = {name: sum(each.counts[name] for each in held) for name in held[0].counts}
+        return [tally(name, rows) for name, rows in counts.items() if rows]
+    rows = sum(each.samples for each in held)
+    mean = sum(each.samples / rows * each.mean for each in held)
+    variance = sum(e.samples / rows * (e.spread**2 + (e.mean - mean) ** 2) for e in held)
+    return [f"mean {figure(mean, 4)}", f"spread {figure(variance**0.5, 3)}"]
 
 
 def tally(name: str, rows: float) -> str:
@@ -71,8 +82,8 @@ def tally(name: str, rows: float) -> str:
     return f"{count(rows)} {name}" if name[:1].isalpha() else f"{count(rows)} of class {name}"
 
 
-def evidence(node: Node) -> str:
-    return f"{rows_text(node.support.samples)}: {', '.join(mix(node))}"
+def evidence(*nodes: Node) -> str:
+    return f"{rows_text(sum(node.support.samples for node in nodes))}: {', '.join(mix(*nodes))}"
 
 
 def summary(model: Model, node: Node) -> str:

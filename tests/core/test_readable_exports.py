@@ -16,7 +16,8 @@ from whytree import TreeClassifier
 from whytree.core.errors import ParameterError
 from whytree.core.explain.figures import figure
 from whytree.core.export import FORMATS, export
-from whytree.core.export.nodes import node_document, tree_document
+from whytree.core.export.nodes import node_document, read_nodes, tree_document
+from whytree.core.export.rules import merged_rules
 from whytree.core.model.model import Candidate
 from whytree.core.model.policy import Policy
 from whytree.core.model.regions import region_of, regions
@@ -92,6 +93,30 @@ def test_a_row_is_in_the_regions_of_the_nodes_it_passes_and_no_others(kind, seed
             if all(span.holds(values[name]) for name, span in region.items())
         ]
         assert inside == model.tree.lineage(model.decide(row).leaf.node)
+
+
+def test_neighbouring_leaves_with_one_decision_share_a_rule():
+    low = Split("y", 1, [(9, 1), (8, 2)])
+    high = Split("x", 70, [(7, 3), (1, 9)])
+    model = handmade([number("x"), number("y")], Split("x", 50, [low, high]))
+    first, second = export(model, "rules").split("\n\n")[1:3]
+    assert first.startswith("Nodes 3, 4, 5\n  IF   x <= 70\n  THEN")
+    assert "= 0.7 to 0.9\n  support: 75% of training, 30 rows: 24 " in first
+    assert second.startswith("Node 6\n  IF   x > 70\n")
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_that_reaches_a_leaf_meets_one_rule_which_has_its_decision(kind, seed):
+    model, rows = trained(kind, seed)
+    rules = list(merged_rules(model, read_nodes(model)))
+    assert sum(len(rule.leaves) for rule in rules) == model.leaves
+    for row in probes(model, rows):
+        values, answer = as_read(model, row), model.decide(row)
+        if not (model.tree.children(answer.leaf.node) or answer.fallback):
+            (met,) = (r for r in rules if all(s.holds(values[n]) for n, s in r.region.items()))
+            assert answer.leaf.node in [leaf.number for leaf in met.leaves]
+            assert answer.decision == met.decision
 
 
 @pytest.mark.parametrize("kind", KINDS)

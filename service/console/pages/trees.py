@@ -7,8 +7,9 @@ from fastapi import Query, Request, Response
 
 from whytree.core.export import FORMATS, export
 from whytree.core.export.nodes import node_document, read_nodes
+from whytree.core.export.rules import merged_rules
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
-from whytree.core.model.regions import clauses, regions
+from whytree.core.model.regions import clauses
 from whytree.core.report.types import Report
 from whytree.service.console import charts, drawing, slices
 from whytree.service.console.forms import Form, fields_of, filled, row_of
@@ -58,12 +59,10 @@ def download_tree(_caller: Reader, view: Viewed, format: str) -> Response:
 
 @router.get("/rules")
 def show_rules(request: Request, _caller: Reader, view: Viewed, start: Place = 0) -> Response:
-    model = view.model
-    at_leaves = (at for at in regions(model.schema, model.tree) if not model.tree.children(at[0]))
-    shown = dict(islice(at_leaves, start, start + RULES_PER_PAGE))
-    nodes = read_nodes(model, list(shown)) if shown else []
-    rules = [(node, clauses(shown[node.number])) for node in nodes]
-    following = start + RULES_PER_PAGE if start + RULES_PER_PAGE < model.leaves else None
+    found = merged_rules(view.model, read_nodes(view.model))
+    shown = list(islice(found, start, start + RULES_PER_PAGE))
+    rules = [(rule, clauses(rule.region)) for rule in shown]
+    following = start + RULES_PER_PAGE if next(found, None) else None
     return page(request, "rules", view=view, rules=rules, following=following)
 
 
