@@ -23,7 +23,7 @@ _LEAST_SIMILARITY = 0.55
 class Schema:
     features: tuple[Feature, ...]
     columns: tuple[str, ...]
-    """The training table's inputs in order: the features, and any that were left out as ids."""
+    """The training table's inputs in order: the features, and any ids, time and group."""
     other_columns: tuple[str, ...] = ()
     """Training columns that are not features. A row may hold them; they are never scored."""
     named: bool = True

@@ -26,9 +26,6 @@ from whytree.core.data.features import (
 from whytree.core.data.sources import Coded, Column, as_coded, nan_as_missing
 from whytree.core.errors import DataError
 
-_FEWEST_ROWS_FOR_AN_ID = 20
-_DISTINCT_SHARE_OF_AN_ID = 0.9
-
 
 def infer_feature(name: str, column: Column, categorical: bool) -> Feature:
     """A feature's kind and categories. Its range and missing values are noted after encoding."""
@@ -80,18 +77,6 @@ def check_levels(feature: Feature, column: Column, codes: Floats) -> None:
             f"{list(feature.categories[:20])}. Correct it, or give it a place in ordered."
         )
         raise DataError(message, "unknown_level", feature.name)
-
-
-def looks_like_id(feature: Feature, column: Column) -> bool:
-    """Whether a text column is nearly all different values, and so can only be memorised."""
-    if not isinstance(column, Coded) or feature.kind != "category":
-        return False
-    uses = np.bincount(column.positions, minlength=len(column.values))
-    rows = sum(
-        n for n, value in zip(uses.tolist(), column.values, strict=True) if not is_missing(value)
-    )
-    distinct = min(len(feature.categories), len(column.values))  # some levels may be unused
-    return bool(rows >= _FEWEST_ROWS_FOR_AN_ID and distinct >= _DISTINCT_SHARE_OF_AN_ID * rows)
 
 
 def _spelled_numbers(name: str, column: Coded, categorical: bool) -> Feature | None:

@@ -56,6 +56,13 @@ def check_mask(chosen: Any, columns: int) -> None:
         raise invalid_parameter(message, "categorical_features")
 
 
+def check_names(**given: Any) -> None:
+    for parameter, name in given.items():
+        if not isinstance(name, str | None):
+            message = f"{parameter} must be the name of a column of X; got a {type(name).__name__}."
+            raise invalid_parameter(message, parameter)
+
+
 def _is_mask(chosen: Any) -> bool:
     return isinstance(chosen, list | tuple) and set(map(type, map(plain_value, chosen))) == {bool}
 

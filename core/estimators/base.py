@@ -123,14 +123,23 @@ class BatchEstimator(ModelEstimator):
         defaults = {name: field.default for name, field in Parameters.model_fields.items()}
         return arguments.read_parameters({**defaults, **vars(self), **self._fixed})
 
-    def training_set(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[TrainingSet, int]:
+    def training_set(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        time: str | None = None,
+        group: str | None = None,
+    ) -> tuple[TrainingSet, int]:
         """The rows that `fit` learns from, and how many were given."""
         arguments.check_aligned(X=X, y=y, sample_weight=sample_weight)
         source, (target, outcomes) = open_table(X), arguments.read_outcomes(y)
         weights = arguments.read_sample_weight(sample_weight, source.rows)
         params = self.parameters()
         arguments.check_mask(self.categorical_features, source.width)
-        return TrainingSet.build(source, outcomes, weights, params, self._task, target), source.rows
+        arguments.check_names(time=time, group=group)
+        given = source, outcomes, weights, params, self._task, target, time, group
+        return TrainingSet.build(*given), source.rows
 
     def _learn(self, training: TrainingSet, folds: list[Fold] | None = None) -> None:
         for notice in training.notices:

@@ -12,8 +12,17 @@ from whytree.core.model.policy import Policy
 
 
 class EnsembleEstimator(BatchEstimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._learn(self.training_set(X, y, sample_weight)[0])
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        time: str | None = None,
+        group: str | None = None,
+    ) -> Self:
+        """`time` and `group` name columns of X that are for the folds, and are no features."""
+        self._learn(self.training_set(X, y, sample_weight, time, group)[0])
         return self
 
     def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
@@ -47,6 +56,7 @@ class ForestEstimator(EnsembleEstimator):
         min_impurity_decrease: float = 0.0,
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = None,
+        keep_features: Any = None,
         ordered: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
         random_state: int | None = 0,
@@ -82,6 +92,7 @@ class BoostingEstimator(EnsembleEstimator):
         min_samples_leaf: float | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = None,
+        keep_features: Any = None,
         ordered: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
         random_state: int | None = 0,

@@ -23,6 +23,7 @@ _TEXTS = {
     "early_stopping": "Whether to hold out a tenth of the rows, and stop after 10 rounds that do "
     'not lower their loss. "auto" does so above 10,000 rows.',
     "grace_period": "The fewest rows that a leaf receives between two searches for a split.",
+    "keep_features": "The names of columns to use as features although they look like ids.",
     "learning_rate": "The share of each Newton step that is taken: above 0, and at most 1.",
     "max_bytes": "The memory limit for the tree, its histograms and its window of recent rows.",
     "max_categories": "The most categories per feature. Later ones never get a branch.",

@@ -13,12 +13,20 @@ from whytree.core.report.types import Report
 
 
 def training_report(
-    estimator: BatchEstimator, X: Any, y: Any, sample_weight: Any = None, compare: bool = False
+    estimator: BatchEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    compare: bool = False,
+    *,
+    time: str | None = None,
+    group: str | None = None,
 ) -> Report:
     """How well `estimator.fit(X, y)` does on rows that it has not seen. The estimator is unchanged.
 
     The whole fit, tuning included, is repeated in outer folds. `compare` also scores a tree, a
-    forest and boosting on those folds.
+    forest and boosting on those folds. `time` and `group` name columns of X that are no features:
+    folds measure on rows that come later than those they grew on, and on other groups.
     """
     if not isinstance(estimator, BatchEstimator):
         message = (
@@ -30,16 +38,18 @@ def training_report(
     if arguments.is_splitter(given.get("cv")):
         message = (
             "The report deals its own folds at random, which would undo the splitter in cv. "
-            "Give cv a count, or measure with scikit-learn's cross_validate and that splitter."
+            "Give cv a count and the report a time or a group, or measure with scikit-learn's "
+            "cross_validate and that splitter."
         )
         raise ParameterError(message, "invalid_parameter", "cv")
-    fitted = clone(estimator).fit(X, y, sample_weight)
+    fitted = clone(estimator).fit(X, y, sample_weight, time=time, group=group)
     own_model = getattr(estimator, "model_", fitted.model_)
     if artifact.model_hash(own_model) != artifact.model_hash(fitted.model_):
         message = (
-            "This estimator was pruned by hand or fitted on other rows, so the report would be of "
-            "another tree. Pass an unfitted one, with ccp_alpha or max_leaf_nodes for its size."
+            "This estimator was pruned by hand, or fitted on other rows or with another time or "
+            "group, so the report would be of another tree. Pass an unfitted one, with ccp_alpha "
+            "or max_leaf_nodes for its size."
         )
         raise ParameterError(message, "invalid_parameter", "estimator")
-    training, _ = fitted.training_set(X, y, sample_weight)
+    training, _ = fitted.training_set(X, y, sample_weight, time, group)
     return assess(fitted.model_, training, fitted.parameters(), compare=compare).report

@@ -71,6 +71,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         class_weight: str | Mapping[Any, float] | None = None,
         cv: Any = 5,
         categorical_features: Any = None,
+        keep_features: Any = None,
         ordered: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
         confidence: float = 0.25,
@@ -81,8 +82,21 @@ class TreeEstimator(SingleTree, BatchEstimator):
     ) -> None:
         self._set_parameters(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn a tree. `groups` goes to a splitter in `cv`."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        time: str | None = None,
+        group: str | None = None,
+    ) -> Self:
+        """Learn a tree. `groups` goes to a splitter in `cv`.
+
+        `time` and `group` name columns of X that order and group the rows for tuning's own folds.
+        Neither is a feature.
+        """
         params, folds = self.parameters(), None
         if params.is_ensemble:
             message = (
@@ -90,7 +104,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
             )
             raise ParameterError(message, "invalid_parameter", "algorithm")
         arguments.check_aligned(X=X, groups=groups)
-        training, rows = self.training_set(X, y, sample_weight)
+        training, rows = self.training_set(X, y, sample_weight, time, group)
         if params.is_tuned and arguments.is_splitter(self.cv):
             folds = arguments.read_folds(self.cv, X, y, groups, training, rows)
         elif groups is not None:

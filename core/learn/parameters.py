@@ -114,6 +114,9 @@ class Parameters(CheckedParameters):
     categorical_features: tuple[str | Whole, ...] | None = Field(
         None, description="Names or positions of columns to treat as categories."
     )
+    keep_features: tuple[str, ...] | None = Field(
+        None, description="Names of columns to use although they look like ids."
+    )
     ordered: Order | None = Field(
         None, description="For columns of ordered categories: their levels, lowest first."
     )

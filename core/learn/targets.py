@@ -8,19 +8,24 @@ import numpy as np
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.encoding import encode_column
 from whytree.core.data.features import Feature, Label, is_missing, is_number, quoted, text_of
-from whytree.core.data.sources import Coded, Column, as_coded
+from whytree.core.data.sources import Coded, Column, as_coded, missing_rows
 from whytree.core.errors import DataError, ParameterError
 
 Task = Literal["classification", "regression"]
 
 _MOST_WHOLE_NUMBER_CLASSES = 10
+_MOST_CODES, _ROWS_PER_CODE, _GAP_BETWEEN_CODES = 50, 5, 10
 _LARGEST_TARGET = 1e100  # squares of it, summed over any table, still fit in a float
 _SMALLEST_SPREAD = 1e-100  # and squares of this do not round to 0
 _LEAST_WEIGHT = np.finfo(np.float64).tiny
 
 
-def infer_task(column: Column) -> Task:
-    """Numbers are a regression, unless they are a few whole ones such as 0 and 1."""
+def infer_task(name: str, column: Column) -> Task:
+    """Numbers are a regression, unless they are a few whole ones such as 0 and 1.
+
+    Some more that look like codes, such as queue numbers, could be either, and are refused.
+    """
+    rows = int((~missing_rows(column)).sum())
     if isinstance(column, Coded):
         values = [value for value in column.values if not is_missing(value)]
         if column.declared or not all(map(is_number, values)):
@@ -29,7 +34,22 @@ def infer_task(column: Column) -> Task:
     distinct = np.unique(column[column == column])
     few = len(distinct) <= _MOST_WHOLE_NUMBER_CLASSES
     whole = column.dtype.kind != "f" or bool((distinct == np.floor(distinct)).all())
+    if whole and not few and _look_like_codes(distinct.astype(np.float64), rows):
+        examples = ", ".join(map(text_of, distinct[:: len(distinct) // 3][:3].tolist()))
+        message = (
+            f"{name!r} holds only {len(distinct)} different numbers, such as {examples}. Give "
+            "task: classification if they are codes, or regression if they are amounts."
+        )
+        raise DataError(message, "ambiguous_task", name)
     return "classification" if few and whole else "regression"
+
+
+def _look_like_codes(distinct: Floats, rows: int) -> bool:
+    """Few, repeated and far apart. A measurement has one outlier, or gaps only in its long tail."""
+    if len(distinct) > min(_MOST_CODES, rows / _ROWS_PER_CODE):
+        return False
+    is_far = np.diff(distinct) >= _GAP_BETWEEN_CODES
+    return bool(is_far.sum() > 1 and is_far[: len(is_far) // 2 + 1].any())
 
 
 def read_classes(name: str, column: Column) -> tuple[tuple[Label, ...], Ints]:

@@ -13,16 +13,13 @@ from whytree.core.data.encoding import EncodedTable, encode_column
 from whytree.core.data.features import Clean, Feature, Label
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import Column, Source, missing_rows, open_column, open_table, take
-from whytree.core.data.type_inference import (
-    check_levels,
-    infer_feature,
-    looks_like_id,
-    ordinal_feature,
-)
+from whytree.core.data.type_inference import check_levels, infer_feature, ordinal_feature
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
 from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
+from whytree.core.learn.fold_columns import Groups, Times
+from whytree.core.learn.identifiers import grouping_id, is_identifier
 from whytree.core.learn.ordinal import as_number
 from whytree.core.learn.parameters import Order, Parameters
 from whytree.core.learn.pooling import pool_rare_values
@@ -57,6 +54,8 @@ class TrainingSet:
     n_jobs: int | None
     size_limit: SizeLimit = NO_LIMIT
     """For every model that is learned from it. Growing stops as soon as one passes it."""
+    times: Times | None = None
+    groups: Groups | None = None
 
     @classmethod
     def from_frame(
@@ -67,8 +66,11 @@ class TrainingSet:
         task: Task | None = None,
         ignore: Collection[str] = (),
         weight: str | None = None,
+        time: str | None = None,
+        group: str | None = None,
     ) -> Self:
         """From one table that holds the target too. Rows without a target are left out."""
+        ignore = [name for name in ignore if name not in (time, group)]
         others = tuple(dict.fromkeys([target, *ignore, *([weight] if weight else [])]))
         for name in others:
             if name not in frame.columns:
@@ -81,13 +83,13 @@ class TrainingSet:
         if unlabelled.any():
             frame = frame[labelled]
         outcomes = open_column(frame[target])
-        task = task or targets.infer_task(outcomes)
+        task = task or targets.infer_task(target, outcomes)
         weights = targets.read_weights(weight, open_column(frame[weight])) if weight else None
         inputs = frame[[name for name in frame.columns if name not in others]]
         if params.ordered:  # a client sends every order in its frame, the target's included
             ordered = {name: params.ordered[name] for name in params.ordered if name not in others}
             params = params.model_copy(update={"ordered": ordered})
-        found = cls.build(open_table(inputs), outcomes, weights, params, task, target)
+        found = cls.build(open_table(inputs), outcomes, weights, params, task, target, time, group)
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
             found.notices.append(Notice("missing_target", message, target))
@@ -103,8 +105,13 @@ class TrainingSet:
         params: Parameters,
         task: Task,
         target: str,
+        time: str | None = None,
+        group: str | None = None,
     ) -> Self:
-        """From inputs, and a column of outcomes with a value in every row."""
+        """From inputs, and a column of outcomes with a value in every row.
+
+        `time` and `group` name inputs that are for the folds. Without a `group`, a repeating id is.
+        """
         params.criterion_for(task == "regression")
         check_sizes(source, column, row_weights, target)
         classes, weights = None, row_weights
@@ -125,7 +132,21 @@ class TrainingSet:
             outcomes, weights = outcomes[kept], weights[kept]
             row_weights = None if row_weights is None else row_weights[kept]
 
-        schema, table, notices = _encode(source, kept, len(outcomes), params)
+        for_folds = {"time": time, "group": group}
+        schema, table, notices, repeating = _encode(source, kept, len(outcomes), params, for_folds)
+
+        def read(name: str) -> tuple[str, Column]:
+            return name, take(source.column(schema.columns.index(name)), kept)
+
+        times = None if time is None else Times.of(*read(time))
+        if times and (untimed := int(np.isnan(times.values).sum())):
+            message = f"{untimed} rows have no {time!r}. They train the model, but measure nothing."
+            notices.append(Notice("missing_time", message, time))
+        groups = None if group is None else Groups.of(*read(group))
+        if groups is None and repeating is not None:
+            groups = Groups.of_id(*read(repeating))
+            message = f"{repeating!r} repeats, so the rows that share one are kept in one fold."
+            notices.append(Notice("id_group", message, repeating))
         summary, digests = summarise_table(table, ThreadPool(params.n_jobs))
         features = tuple(map(with_summary, schema.features, summary.tolist()))
         return cls(
@@ -140,6 +161,8 @@ class TrainingSet:
             kept=kept,
             notices=notices,
             n_jobs=params.n_jobs,
+            times=times,
+            groups=groups,
         )
 
     def __len__(self) -> int:
@@ -220,40 +243,60 @@ def check_sizes(source: Source, column: Column, weights: Floats | None, target: 
 
 
 def _encode(
-    source: Source, kept: Ints | None, rows: int, params: Parameters
-) -> tuple[Schema, EncodedTable, list[Notice]]:
+    source: Source,
+    kept: Ints | None,
+    rows: int,
+    params: Parameters,
+    for_folds: Mapping[str, str | None],
+) -> tuple[Schema, EncodedTable, list[Notice], str | None]:
+    """The last item is the repeating id that should group the folds."""
     names = source.names or tuple(f"x{place}" for place in range(source.width))
-    declared = declared_categories(params.categorical_features, names)
+    declared = declared_columns(params.categorical_features, names)
     ordered = declared_order(params.ordered, names)
+    insisted = declared | declared_columns(params.keep_features, names, "keep_features")
+    unread: set[str] = set()
+    for role, name in for_folds.items():
+        unread |= declared_columns(None if name is None else [name], names, role)
     features, columns, ids = [], [], []
     for place, name in enumerate(names):
+        if name in unread:
+            continue
         column = take(source.column(place), kept)
         feature = ordinal_feature(name, column, ordered.get(name))
         feature = feature or infer_feature(name, column, name in declared)
-        if name not in declared and looks_like_id(feature, column):
-            ids.append(name)
+        codes = encode_column(feature, column)
+        if name not in insisted and is_identifier(feature, codes):
+            ids.append((feature, codes))
         else:
-            codes = encode_column(feature, column)
             check_levels(feature, column, codes)
             if params.pools_rare_values:
                 feature, codes = pool_rare_values(feature, codes)
             features.append(feature)
             columns.append(codes)
-    advice = "It was left out; name it in categorical_features to use it."
-    notices = [Notice("id_column", f"{name!r} looks like an id. {advice}", name) for name in ids]
+    advice = "It was left out; name it in keep_features to use it."
+    notices = [
+        Notice("id_column", f"{f.name!r} looks like an id. {advice}", f.name) for f, _ in ids
+    ]
     if not features:
-        raise DataError(f"No feature is left. {notices[0].message}", "no_features", ids[0])
-    schema = Schema(tuple(features), names, tuple(ids), named=source.names is not None)
-    return schema, EncodedTable(columns, rows), notices
+        reason = notices[0].message if notices else "Neither time nor group is one."
+        raise DataError(f"No feature is left. {reason}", "no_features", names[0])
+    used = {feature.name for feature in features}
+    others = tuple(name for name in names if name not in used)
+    schema = Schema(tuple(features), names, others, named=source.names is not None)
+    return schema, EncodedTable(columns, rows), notices, grouping_id(ids)
 
 
-def declared_categories(chosen: Collection[str | int] | None, names: tuple[str, ...]) -> set[str]:
+def declared_columns(
+    chosen: Collection[str | int] | None,
+    names: tuple[str, ...],
+    parameter: str = "categorical_features",
+) -> set[str]:
     known: Mapping[Any, str] = dict(enumerate(names)) | {name: name for name in names}
     for given in chosen or ():
         if given not in known:
             hint = suggestion(str(given), names)
-            message = f"categorical_features names {given!r}, which is not an input column.{hint}"
-            raise ParameterError(message, "invalid_parameter", "categorical_features")
+            message = f"{parameter} names {given!r:.200}, which is not an input column.{hint}"
+            raise ParameterError(message, "invalid_parameter", parameter)
     return {known[given] for given in chosen or ()}
 
 

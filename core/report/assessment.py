@@ -1,5 +1,7 @@
 """Makes the training report, from a model's answers on held-out rows."""
 
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,14 +9,30 @@ import polars as pl
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import text_of, tidy
+from whytree.core.learn.folds import Fold
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.kinds import kind_of
 from whytree.core.model.model import Model
+from whytree.core.notices import Notice
 from whytree.core.report import leakage, metrics
-from whytree.core.report.held_out import Answers, cross_validate, validate
-from whytree.core.report.types import AlgorithmQuality, ClassQuality, Method, Quality, Report
+from whytree.core.report.champion_challenger import FEWEST_ROWS
+from whytree.core.report.held_out import (
+    Answers,
+    cross_validate,
+    latest_fold,
+    report_folds,
+    validate,
+)
+from whytree.core.report.types import (
+    AlgorithmQuality,
+    ClassQuality,
+    LatestQuality,
+    Method,
+    Quality,
+    Report,
+)
 from whytree.core.thread_pool import Progress, ThreadPool
 
 _DESCRIPTIONS: dict[Method, str] = {
@@ -22,11 +40,17 @@ _DESCRIPTIONS: dict[Method, str] = {
     "in {folds} folds.",
     "holdout": "{rows:,} rows were answered by a model grown and tuned on all the others.",
     "validation": "The model itself answered {rows:,} rows of the validation table.",
-    "none": "Quality cannot be measured from a single row.",
+    "none": "Quality cannot be measured from so few rows.",
 }
+_IN_TIME = (
+    "Each of {rows:,} rows, among the latest by {time!r}, was answered by a model grown and tuned "
+    "only on earlier ones."
+)
+_BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])", re.IGNORECASE)
 _SHARED = {
     "class_weight",
     "categorical_features",
+    "keep_features",
     "ordered",
     "range_margin",
     "random_state",
@@ -60,29 +84,70 @@ def assess(
     if compare:
         return _compare(model, training, params, validation, progress, weight)
     notices = training.notices + leakage.check_columns(training)
-    new_classes: list[str] = []
-    method: Method = "none"
-    answers, folds = None, 0
+    answers, new_classes = None, list[str]()
     if validation is not None:
-        checked = validate(model, validation, weight, ThreadPool(params.n_jobs))
-        method, answers, new_classes = "validation", checked.answers, checked.new_classes
-        notices += checked.notices + leakage.check_overlap(training, checked.digests)
-    elif len(training) > 1:
-        answers = cross_validate(model, training, params, progress)
-        folds = int(answers.fold.max()) + 1
-        method = "cross_validation" if folds > 1 else "holdout"
+        answers, new_classes, remarks = _validated(model, training, params, validation, weight)
+        notices += remarks
+    method: Method = "validation" if answers else "none"
+    folds, latest = [] if answers else report_folds(training, params.random_state), None
+    if folds:
+        answers = cross_validate(model, training, params, folds, progress)
+        method = "cross_validation" if len(folds) > 1 else "holdout"
+        latest = None if training.times else _on_latest_rows(model, training, params)
     rows, values = (answers.rows, answers.values) if answers else (np.empty(0, int), np.empty(0))
     report = Report(
         task="regression" if model.classes is None else "classification",
         method=method,
-        description=_DESCRIPTIONS[method].format(rows=len(rows), folds=folds),
+        description=_description(method, training, len(rows), len(folds)),
         rows=len(rows),
-        folds=folds,
+        folds=len(folds),
+        time=training.times.name if training.times else None,
+        group=training.groups.name if training.groups else None,
+        latest=latest,
         importances=model.importances,
         notices=notices,
-        **(_figures(model, training, answers, new_classes) if answers else {}),
+        **(_figures(model, training, answers, new_classes, folds) if answers else {}),
     )
     return Assessment(report, rows, values)
+
+
+def _validated(
+    model: Model, training: TrainingSet, params: Parameters, frame: pl.DataFrame, weight: str | None
+) -> tuple[Answers | None, list[str], list[Notice]]:
+    """The answers for the rows that did not train, unless too few of those are left."""
+    checked = validate(model, frame, weight, ThreadPool(params.n_jobs))
+    is_unfair, notices = leakage.unfair_rows(training, frame[checked.answers.rows], checked.digests)
+    if (~is_unfair).sum() >= min(FEWEST_ROWS, len(is_unfair) / 2):
+        return checked.answers.take(~is_unfair), checked.new_classes, checked.notices + notices
+    message = (
+        "Too few validation rows are left, so the figures come from the training table's folds."
+    )
+    return None, [], [*notices, Notice("validation_unused", message)]
+
+
+def _on_latest_rows(
+    model: Model, training: TrainingSet, params: Parameters
+) -> LatestQuality | None:
+    """Random folds let a model look up each period's outcomes by its date. In use it cannot."""
+    shares = model.importances
+    dates = [f.name for f in model.schema.features if f.kind == "date" and shares[f.name]]
+    if not (dates := [name for name in dates if not _BIRTH.search(name)]):
+        return None
+    name = max(dates, key=shares.__getitem__)
+    if not (folds := latest_fold(training, training.table.columns[model.schema.positions[name]])):
+        return None
+    answers = cross_validate(model, training, params, folds)
+    figures = _figures(model, training, answers, [], folds)
+    return LatestQuality(**figures, feature=name, rows=len(answers.rows))
+
+
+def _description(method: Method, training: TrainingSet, rows: int, folds: int) -> str:
+    text = _DESCRIPTIONS[method].format(rows=rows, folds=folds)
+    if folds and training.times:
+        text = _IN_TIME.format(rows=rows, time=training.times.name)
+    if folds and training.groups:
+        text += f" No model grew on a {training.groups.name!r} that it answered."
+    return text
 
 
 def _compare(
@@ -114,20 +179,36 @@ def _compare(
 
 
 def _figures(
-    model: Model, training: TrainingSet, answers: Answers, new_classes: list[str]
+    model: Model,
+    training: TrainingSet,
+    answers: Answers,
+    new_classes: list[str],
+    folds: Sequence[Fold],
 ) -> dict[str, Any]:
     weights, decisions = answers.weights, answers.decisions
+    guesses = np.broadcast_to(_guess(training), answers.values.shape)
+    if training.times and folds:  # the guess knows no more of the future than the model does
+        guesses = np.array([_guess(training, seen) for seen, _ in folds])[answers.fold]
     if model.classes is None:
-        figures = _regression_figures(training, answers)
+        figures = _regression_figures(answers, guesses)
     else:
-        figures = _class_figures(model, training, answers, new_classes)
+        figures = _class_figures(model, training, answers, guesses, new_classes)
     # A regression without bands makes no decision, so the shares can sum to less than 1.
     names = sorted(set(decisions.tolist()) - {None})
     figures["decisions"] = {n: weights[decisions == n].sum() / weights.sum() for n in names}
     return figures | {"fallback_rate": np.average(answers.fallback, weights=weights)}
 
 
-def _regression_figures(training: TrainingSet, answers: Answers) -> dict[str, Any]:
+def _guess(training: TrainingSet, rows: Ints | slice = slice(None)) -> Floats:
+    """The constant guess: the classes' shares, or the mean."""
+    weights = None if training.row_weights is None else training.row_weights[rows]
+    if training.classes is None:
+        return np.asarray(np.average(training.outcomes[rows], weights=weights))
+    totals = np.bincount(training.outcomes[rows], weights, len(training.classes))
+    return np.asarray(totals / totals.sum())
+
+
+def _regression_figures(answers: Answers, guesses: Floats) -> dict[str, Any]:
     weights, truth = answers.weights, metrics.Moments.of(answers.outcomes, answers.weights)
 
     def measure(values: Floats) -> Quality:
@@ -135,16 +216,15 @@ def _regression_figures(training: TrainingSet, answers: Answers) -> dict[str, An
         squared, absolute = np.sum(weights * errors**2), np.sum(weights * errors)
         return metrics.regression_quality(squared, absolute, truth)
 
-    mean = np.average(training.outcomes, weights=training.row_weights)
-    return {**dict(measure(answers.values)), "baseline": measure(np.full(len(weights), mean))}
+    return {**dict(measure(answers.values)), "baseline": measure(guesses)}
 
 
 def _class_figures(
-    model: Model, training: TrainingSet, answers: Answers, new_classes: list[str]
+    model: Model, training: TrainingSet, answers: Answers, guesses: Floats, new_classes: list[str]
 ) -> dict[str, Any]:
     classes, policy = model.classes or (), model.effective_policy
     names = [*map(text_of, classes), *new_classes]
-    priors = np.bincount(training.outcomes, training.row_weights, len(classes))
+    priors = _guess(training)
     positive = None
     if len(classes) == 2:
         adverse = policy.adverse_position(classes)
@@ -155,9 +235,8 @@ def _class_figures(
         padded = np.pad(values, ((0, 0), (0, len(new_classes))))
         return _measure_classes(answers._replace(values=padded), picked, names, positive)
 
-    constant = np.broadcast_to(priors / priors.sum(), answers.values.shape)
     return measure(answers.values) | {
-        "baseline": Quality(**measure(constant)),
+        "baseline": Quality(**measure(guesses)),
         "positive_class": None if positive is None else names[positive],
     }
 

@@ -1,5 +1,6 @@
 """Held-out answers: by cross-validation, or on a validation table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from whytree.core.data.features import text_of
 from whytree.core.data.sources import Column, as_coded, missing_rows, open_column, take
 from whytree.core.errors import DataError
 from whytree.core.learn import targets
-from whytree.core.learn.folds import assign_folds
+from whytree.core.learn.folds import Fold, assign_folds, forward_folds
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet, summarise_table
@@ -38,6 +39,9 @@ class Answers(NamedTuple):
     fallback: Flags
     decisions: Array
 
+    def take(self, rows: Ints | Flags) -> "Answers":
+        return Answers._make(column[rows] for column in self)
+
 
 class Validation(NamedTuple):
     answers: Answers
@@ -48,29 +52,50 @@ class Validation(NamedTuple):
     notices: list[Notice]
 
 
-def cross_validate(
-    model: Model, training: TrainingSet, params: Parameters, progress: Progress | None
-) -> Answers:
-    """Repeat the whole of training, tuning included, without each fold in turn."""
+def report_folds(training: TrainingSet, seed: int) -> list[Fold]:
     everything = np.arange(len(training), dtype=np.int32)
-    count = min(FOLDS, len(training))
-    fold_of = assign_folds(training, everything, count, params.random_state)
-    used = count if len(training) <= MOST_ROWS_FOR_ALL_FOLDS else 1
+    is_large = len(training) > MOST_ROWS_FOR_ALL_FOLDS
+    if training.times:
+        times = training.times.values
+        if is_large:
+            return latest_fold(training, times)
+        return forward_folds(training, times, everything, FOLDS)
+    if len(training) == 1:
+        return []
+    fold_of = assign_folds(training, everything, min(FOLDS, len(training)), seed)
+    used = range(1 if is_large else int(fold_of.max()) + 1)
+    return [(everything[fold_of != fold], everything[fold_of == fold]) for fold in used]
+
+
+def latest_fold(training: TrainingSet, times: Floats) -> list[Fold]:
+    """The latest fifth of the rows, held out from the others, if their times can part them."""
+    start = np.nanquantile(times, 1 - 1 / FOLDS, method="higher")
+    return forward_folds(training, times, np.arange(len(training), dtype=np.int32), 1, float(start))
+
+
+def cross_validate(
+    model: Model,
+    training: TrainingSet,
+    params: Parameters,
+    folds: Sequence[Fold],
+    progress: Progress | None = None,
+) -> Answers:
+    """Repeat the whole of training, tuning included, for each fold in turn."""
 
     def answer_fold(fold: int) -> Answers:
         def report(fraction: float) -> object:
-            return progress and progress((fold + fraction) / used)
+            return progress and progress((fold + fraction) / len(folds))
 
-        seen, rows = everything[fold_of != fold], everything[fold_of == fold]
+        seen, rows = folds[fold]
         learned = learn(training, params, model.policy, report, seen)
         scores = _score_held_out(learned, training, seen, rows)
         weights = np.ones(len(rows)) if training.row_weights is None else training.row_weights[rows]
-        facts = training.source_rows[rows], fold_of[rows], training.outcomes[rows], weights
-        return Answers(*facts, scores.values, scores.fallback, scores.decisions)
+        facts = training.source_rows[rows], np.full(len(rows), fold), training.outcomes[rows]
+        return Answers(*facts, weights, scores.values, scores.fallback, scores.decisions)
 
-    whole = Answers(*map(np.concatenate, zip(*map(answer_fold, range(used)), strict=True)))
-    in_order = np.argsort(whole.rows)
-    return Answers._make(column[in_order] for column in whole)
+    parts = map(answer_fold, range(len(folds)))
+    whole = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+    return whole.take(np.argsort(whole.rows))
 
 
 def validate(model: Model, frame: pl.DataFrame, weight: str | None, pool: ThreadPool) -> Validation:

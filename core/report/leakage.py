@@ -1,25 +1,24 @@
 """Leakage checks: id columns, target leaks, and validation rows that were trained on."""
 
-import re
-
 import numpy as np
+import polars as pl
 
-from whytree.core.arrays import Array, Floats
+from whytree.core.arrays import Array, Flags, Floats
 from whytree.core.data.features import Feature
+from whytree.core.data.sources import open_column
+from whytree.core.learn.fold_columns import read_times
+from whytree.core.learn.identifiers import FEWEST_ROWS, is_serial
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.notices import Notice
 
-_FEWEST_ROWS = 20
 _SAMPLE = 20_000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|number|index)$|^id[\W_])|[a-z]I[dD]$")
-_FEWEST_EXPECTED_REPEATS = 8  # where chance predicts so many, none has odds of 1 in 3,000
 _FEWEST_EXPECTED_CHANGES = 9
 _LEAK = 0.95  # of the target's variation, explained by one feature
 _EXCESS_OVERLAP = 0.1
 
 
 def check_columns(training: TrainingSet) -> list[Notice]:
-    if len(training) < _FEWEST_ROWS:
+    if len(training) < FEWEST_ROWS:
         return []
     sample = np.random.default_rng(0).permutation(len(training))[:_SAMPLE]
     sample = np.argsort(training.digests)[sample]
@@ -29,7 +28,7 @@ def check_columns(training: TrainingSet) -> list[Notice]:
     notices = []
     for feature, column in zip(training.schema.features, training.table.columns, strict=True):
         name = feature.name
-        if _is_numeric_id(feature, column):
+        if is_serial(feature, column):
             message = (
                 f"{name!r} looks like an id: a different whole number in every row. "
                 "It was used as a feature; if it is an id, ignore it and train again."
@@ -44,28 +43,35 @@ def check_columns(training: TrainingSet) -> list[Notice]:
     return notices
 
 
-def check_overlap(training: TrainingSet, digests: Array) -> list[Notice]:
-    """Some tables repeat rows naturally, so only overlap above training's own rate counts."""
+def unfair_rows(
+    training: TrainingSet, frame: pl.DataFrame, digests: Array
+) -> tuple[Flags, list[Notice]]:
+    """The rows of a validation table that may not measure. `digests` hash their features."""
     distinct, counts = np.unique(training.digests, return_counts=True)
+    is_copy = np.isin(digests, distinct[counts <= training.max_duplicates])
+    reasons = {"are copies of training rows": is_copy & (training.max_duplicates > 1)}
+    if (times := training.times) and times.name in frame.columns:
+        later = read_times(times.name, open_column(frame[times.name]))
+        reasons[f"are earlier by {times.name!r} than training rows"] = later < np.nanmax(
+            times.values
+        )
+    if (groups := training.groups) and groups.is_given and groups.name in frame.columns:
+        is_known = groups.holds(open_column(frame[groups.name]))
+        reasons[f"share their {groups.name!r} with training rows"] = is_known
+    messages = [
+        f"{rows.sum():,} of the {len(frame):,} validation rows {reason}, and were left out."
+        for reason, rows in reasons.items()
+        if rows.any()
+    ]
+    is_unfair = np.logical_or.reduce(list(reasons.values()))
+    # Where rows repeat by chance, no one of them can be called a copy, but too many can be seen.
     natural, repeated = counts[counts > 1].sum() / len(training), np.isin(digests, distinct)
-    if repeated.mean() <= natural + _EXCESS_OVERLAP:
-        return []
-    message = (
-        f"{repeated.sum():,} of the {len(digests):,} validation rows have the very features of a "
-        "training row. If they are the same cases, these figures are too good."
-    )
-    return [Notice(code="validation_overlap", feature=None, message=message)]
-
-
-def _is_numeric_id(feature: Feature, column: Floats) -> bool:
-    """All different whole numbers, either named like an id or too dense to differ by chance."""
-    if feature.kind != "number" or feature.has_missing:
-        return False
-    if feature.low is None or feature.high is None or (column[:_SAMPLE] % 1).any():
-        return False
-    span, pairs = feature.high - feature.low + 1, len(column) * (len(column) - 1) / 2
-    is_suspect = pairs / span >= _FEWEST_EXPECTED_REPEATS or _ID_NAME.search(feature.name)
-    return bool(is_suspect and span >= len(column) and len(np.unique(column)) == len(column))
+    if (repeated := repeated & ~is_unfair).mean() > natural + _EXCESS_OVERLAP:
+        messages.append(
+            f"{repeated.sum():,} of the {len(frame):,} validation rows have the very features of a "
+            "training row. If they are the same cases, these figures are too good."
+        )
+    return is_unfair, [Notice("validation_overlap", message) for message in messages]
 
 
 def _explained(feature: Feature, codes: Floats, outcomes: Array, are_classes: bool) -> float:

@@ -17,6 +17,7 @@ from whytree.core.report.types import CalibrationBin, Quality
 
 CALIBRATION_EDGES = [tenths / 10 for tenths in range(1, 10)]
 """A probability on an edge belongs to the bin below it."""
+_ROUNDING = 1e-9
 
 
 class Moments(NamedTuple):
@@ -51,7 +52,7 @@ def log_losses(of_true_class: Floats) -> Floats:
 def regression_quality(squared_errors: float, absolute_errors: float, truth: Moments) -> Quality:
     """From the weighted sums of the errors."""
     return Quality(
-        r2=1 - squared_errors / truth.squares if truth.squares else None,
+        r2=_settled(1 - squared_errors / truth.squares) if truth.squares else None,
         rmse=math.sqrt(squared_errors / truth.weight),
         mae=absolute_errors / truth.weight,
     )
@@ -73,7 +74,9 @@ def classification_quality(
         accuracy=confusion.trace() / actual.sum(),
         auc=_mean(aucs),
         log_loss=log_loss,
-        calibration_error=sum(b.share * abs(b.predicted - b.observed) for b in calibration),
+        calibration_error=_settled(
+            sum(b.share * abs(b.predicted - b.observed) for b in calibration)
+        ),
     )
 
 
@@ -113,6 +116,11 @@ def calibration_bin(
         predicted=predicted / weight,
         observed=observed / weight,
     )
+
+
+def _settled(figure: float) -> float:
+    """0 for a figure that is only the rounding error of its sums."""
+    return 0.0 if abs(figure) < _ROUNDING else figure
 
 
 def _mean(figures: Iterable[float | None]) -> float | None:

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from whytree.core.notices import Notice
+from whytree.core.report.warnings import warnings_of
 
 Method = Literal["cross_validation", "holdout", "validation", "none"]
 
@@ -56,6 +57,13 @@ class AlgorithmQuality(Quality):
     leaves: int = Field(description="Of all its trees, when it is grown on all rows.")
 
 
+class LatestQuality(Quality):
+    """On the latest rows by a date that the model uses, when it is grown on the earlier ones."""
+
+    feature: str
+    rows: int
+
+
 class Report(Quality):
     """A model's quality on rows that neither grew its tree nor chose its size."""
 
@@ -64,6 +72,9 @@ class Report(Quality):
     description: str = Field(description="How the figures were measured, in a sentence.")
     rows: int = Field(description="How many rows they were measured on.")
     folds: int = 0
+    time: str | None = Field(None, description="The column that ordered the folds.")
+    group: str | None = Field(None, description="The column that grouped them.")
+    latest: LatestQuality | None = None
     baseline: Quality = Field(Quality(), description="The same figures for the constant guess.")
     positive_class: str | None = Field(
         None, description="Of two classes: the policy's adverse class, or else the rarer."
@@ -82,3 +93,9 @@ class Report(Quality):
     price_of_readability: list[AlgorithmQuality] = Field(
         [], description="On request: a tree, a forest and boosting, measured alike."
     )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[Notice]:
+        """Reasons to doubt the model. They follow from the figures."""
+        return list(warnings_of(self))

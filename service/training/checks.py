@@ -63,7 +63,7 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     if values.is_empty():
         raise DataError(f"The target {name!r} is empty in every row.", "missing_target", name)
     classes = None
-    if (recipe.task or targets.infer_task(open_column(values))) != "regression":
+    if (recipe.task or targets.infer_task(name, open_column(values))) != "regression":
         check_class_count(name, values.n_unique(), limits)
         classes = values.unique().sort().to_list()
     params = Parameters.of(recipe.params)

@@ -38,7 +38,7 @@ def passengers(seed, rows=2400):
     family = np.arange(rows).repeat(random.geometric(0.45, rows))[:rows]
     fare, female = random.normal(size=rows)[family], random.random(rows) < 0.4
     log_odds = fare + 2 * female - 1 + 2 * random.normal(size=rows)[family]
-    X = pl.DataFrame({"ticket": family.astype(str), "fare": fare, "female": female})
+    X = pl.DataFrame({"booking": family.astype(str), "fare": fare, "female": female})
     return X, log_odds > random.logistic(size=rows)
 
 
@@ -47,7 +47,7 @@ def passengers(seed, rows=2400):
 def test_a_ticket_that_families_share_does_no_harm(learner, seed):
     X, y = passengers(seed)
     auc, fallbacks = held_out(learner, X, y, 1000)
-    assert auc > held_out(learner, X.drop("ticket"), y, 1000)[0] - 0.015
+    assert auc > held_out(learner, X.drop("booking"), y, 1000)[0] - 0.015
     assert fallbacks < 0.01
 
 

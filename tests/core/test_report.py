@@ -193,9 +193,9 @@ def test_validating_on_training_rows_is_noticed():
 def test_ids_are_noticed_and_amounts_are_not():
     random = np.random.default_rng(0)
     sparse = random.choice(10**9, 100, replace=False)
-    columns = {"row": random.permutation(100), "customerId": sparse, "paid": sparse}
+    columns = {"x": random.permutation(100), "customerId": sparse, "paid": sparse}
     frame = noise(0, ["a", "b"] * 50).with_columns(**columns, ref=pl.Series(sparse).cast(pl.String))
-    expected = {("numeric_id", "row"), ("numeric_id", "customerId"), ("id_column", "ref")}
+    expected = {("numeric_id", "x"), ("id_column", "customerId"), ("id_column", "ref")}
     assert notices(frame, max_depth=1) == expected
 
 

@@ -93,7 +93,7 @@ def grow_boosting(
         stops_early = len(rows) > _STOP_EARLY_ABOVE
     held_out = order[:0]
     if stops_early and len(rows) >= _HOLD_OUT_ONE_IN:
-        is_held = folds == _HOLD_OUT_ONE_IN - 1
+        is_held = folds == folds.max()
         order, held_out = order[~is_held], order[is_held]
 
     objective, binned = _Objective(training, order), bin_for_boosting(training, order, pool)

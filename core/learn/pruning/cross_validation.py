@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.learn.folds import Fold, RepeatedFolds
+from whytree.core.learn.folds import Fold, RepeatedFolds, forward_folds
 from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY, node_losses
 from whytree.core.learn.parameters import Parameters
@@ -58,6 +58,8 @@ def tuned_tree(
     # Nobody reads the folds' trees, so they are spared the rounding of a tuned tree's cuts.
     in_folds = growth.model_copy(update={"pruning": "none"})
     strengths = STRENGTHS if params.shrinkage == "auto" else np.array([params.shrinkage])
+    if training.times and not folds:
+        folds = forward_folds(training, training.times.values, rows, params.cv)
     # On a small table one random assignment of folds is too noisy, so it is repeated.
     rounds = 1 if folds else max(min(_ROWS_FOR_STEADY_FOLDS // len(rows), _MOST_ROUNDS), 1)
     folds = folds or RepeatedFolds(training, rows, params.cv, rounds, params.random_state)

@@ -27,7 +27,7 @@ from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.targets import read_classes
 from whytree.core.learn.training_set import (
     check_sizes,
-    declared_categories,
+    declared_columns,
     declared_order,
     summarise_table,
     with_summary,
@@ -74,7 +74,7 @@ class Vocabulary:
             if (feature := ordinal_feature(name, source.column(place), ordered.get(name)))
         }
         features = tuple(Feature(name, "category") for name in names)
-        declared = declared_categories(params.categorical_features, names)
+        declared = declared_columns(params.categorical_features, names)
         schema = Schema(features, names, named=bool(source.names))
         return cls(schema, target, frozenset(declared), ordinals, (0,) * len(names))
 

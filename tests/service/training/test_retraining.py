@@ -71,7 +71,7 @@ def test_columns_keep_their_names_when_a_new_file_shouts_them(model):
     assert model.retrain(SHIFTED, promote="if_better")["code"] == "cannot_judge"  # no new rows
 
 
-def test_numbers_that_were_declared_categories_are_judged_as_such(shared_api, name):
+def test_numbers_that_were_declared_columns_are_judged_as_such(shared_api, name):
     def table(seed, bad):
         grades = loans(200, seed).select(grade=pl.col("income") % 4)
         return shared_api.upload(grades.with_columns(outcome=pl.col("grade").is_in(bad)))
