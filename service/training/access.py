@@ -20,7 +20,7 @@ from whytree.service.registry.tables import versions
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import Recipe, TrainingPlan
-from whytree.service.training.columns import names_as_ordered
+from whytree.service.training.columns import names_as_planned
 
 FEATURE, TARGET = "a feature", "the target"
 
@@ -49,18 +49,18 @@ def require_inputs(
 
 
 def confined(
-    conn: Connection, caller: Caller, model: str, order: TrainingPlan, columns: Sequence[str]
+    conn: Connection, caller: Caller, model: str, plan: TrainingPlan, columns: Sequence[str]
 ) -> TrainingPlan:
-    """The order for a table with these `columns`, if it keeps to the rule.
+    """The plan for a table with these `columns`, if it keeps to the rule.
 
     A column that training left out as an identifier is now ignored by name, since other parameters
     or added rows could make a feature of it.
     """
     if caller.models is None:
-        return order
-    recipe = order.recipe
-    names = names_as_ordered(columns, order)
-    for dataset_id in filter(None, (order.dataset_id, recipe.validation_dataset_id)):
+        return plan
+    recipe = plan.recipe
+    names = names_as_planned(columns, plan)
+    for dataset_id in filter(None, (plan.dataset_id, recipe.validation_dataset_id)):
         dataset = datasets.describe(conn, dataset_id)
         if _may_read(caller, dataset):
             continue
@@ -70,12 +70,12 @@ def confined(
         dropped = [name for name in features if Use(FEATURE, name_key(name)) in identifiers]
         kept = set(features).difference(dropped)
         _require(caller, _uses(dataset, _roles(recipe, kept)) - allowed)
-        if order.promote == "if_better" and order.expected_live:  # the live version reads it too
-            live = find_version(conn, model, order.expected_live).summary
+        if plan.promote == "if_better" and plan.expected_live:  # the live version reads it too
+            live = find_version(conn, model, plan.expected_live).summary
             roles = {FEATURE: [each["name"] for each in live["features"]], TARGET: [live["target"]]}
             _require(caller, _uses(dataset, roles) - allowed)
         recipe = recipe.model_copy(update={"ignore": [*recipe.ignore, *dropped]})
-    return order.model_copy(update={"recipe": recipe})
+    return plan.model_copy(update={"recipe": recipe})
 
 
 def _may_read(caller: Caller, dataset: Dataset) -> bool:

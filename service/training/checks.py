@@ -47,9 +47,9 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
         raise DataError("No column is left to learn from beside the target.", "no_features")
 
 
-def check_validation(order: TrainingPlan, validation: Dataset) -> None:
-    target = order.recipe.target
-    if validation.id == order.dataset_id:
+def check_validation(plan: TrainingPlan, validation: Dataset) -> None:
+    target = plan.recipe.target
+    if validation.id == plan.dataset_id:
         message = "validation_dataset_id is the training dataset. Give rows that it does not hold."
         raise ParameterError(message, "invalid_parameter", "validation_dataset_id")
     if match_name(target, [column.name for column in validation.columns]) is None:

@@ -34,17 +34,15 @@ def renamed(
     return frame.rename(new), {new.get(name, name): own for name, own in readings.items()}
 
 
-def inherited_readings(frame: pl.DataFrame, order: TrainingPlan) -> dict[str, Reading]:
+def inherited_readings(frame: pl.DataFrame, plan: TrainingPlan) -> dict[str, Reading]:
     """The parent's readings. With new inputs, only a column's missing values and spellings last."""
-    unscored, found = set(order.recipe.not_features), {}
-    for name in order.readings.keys() & set(frame.columns):
-        own = order.readings[name]
-        if kind_of(frame.schema[name]) != own.kind and (
-            order.accept_new_inputs or name in unscored
-        ):
+    unscored, found = set(plan.recipe.not_features), {}
+    for name in plan.readings.keys() & set(frame.columns):
+        own = plan.readings[name]
+        if kind_of(frame.schema[name]) != own.kind and (plan.accept_new_inputs or name in unscored):
             continue
         lasting = Reading(own.kind, own.missing, own.missing_codes, own.spellings)
-        found[name] = lasting if order.accept_new_inputs else own
+        found[name] = lasting if plan.accept_new_inputs else own
     return found
 
 
@@ -68,15 +66,15 @@ def with_categories(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     return frame
 
 
-def spelled_like(columns: Sequence[str], order: TrainingPlan) -> TrainingPlan:
-    """The order, naming columns as its parent version does, or else as the dataset's `columns` do.
+def spelled_like(columns: Sequence[str], plan: TrainingPlan) -> TrainingPlan:
+    """The plan, naming columns as its parent version does, or else as the dataset's `columns` do.
 
     Callers send rows with those names, whatever letter case the job was typed in.
     """
-    recipe = order.recipe
+    recipe = plan.recipe
     levels = recipe.params.get("ordered") or {}
     given = [recipe.target, recipe.weight or "", *recipe.not_features, *levels]
-    inherited = match_names(given, [*order.inputs, *order.other_columns])
+    inherited = match_names(given, [*plan.inputs, *plan.other_columns])
     found = match_names([*given, *inherited.values()], columns)
 
     def spelled(name: str) -> str:
@@ -92,33 +90,33 @@ def spelled_like(columns: Sequence[str], order: TrainingPlan) -> TrainingPlan:
         "ignore": list(map(spelled, recipe.ignore)),
         "monitor": list(map(spelled, recipe.monitor)),
     }
-    return order.model_copy(update={"recipe": recipe.model_copy(update=names)})
+    return plan.model_copy(update={"recipe": recipe.model_copy(update=names)})
 
 
-def ordered_names(order: TrainingPlan) -> list[str]:
-    recipe = order.recipe
-    return [recipe.target, *filter(None, [recipe.weight]), *recipe.not_features, *order.inputs]
+def planned_names(plan: TrainingPlan) -> list[str]:
+    recipe = plan.recipe
+    return [recipe.target, *filter(None, [recipe.weight]), *recipe.not_features, *plan.inputs]
 
 
-def as_ordered(frame: pl.DataFrame, order: TrainingPlan) -> pl.DataFrame:
+def as_planned(frame: pl.DataFrame, plan: TrainingPlan) -> pl.DataFrame:
     """A dataset with its columns under the names and types that a training job expects."""
-    recipe = order.recipe
+    recipe = plan.recipe
     weight = [] if recipe.weight is None else [recipe.weight]
-    frame = respelled(frame, ordered_names(order))
-    frame = read_like(frame, readings := inherited_readings(frame, order))
+    frame = respelled(frame, planned_names(plan))
+    frame = read_like(frame, readings := inherited_readings(frame, plan))
     unread = {recipe.target, *weight, *recipe.not_features, *readings}
-    frame = reading.conform(frame, {n: kind for n, kind in order.kinds.items() if n not in unread})
-    frame = with_labels(frame, recipe.target, order.classes)
+    frame = reading.conform(frame, {n: kind for n, kind in plan.kinds.items() if n not in unread})
+    frame = with_labels(frame, recipe.target, plan.classes)
     # They stay in the recipe, so that they are ignored again if they come back.
     present = set(frame.columns)
-    absent = [name for name in order.may_lack if name not in present]
+    absent = [name for name in plan.may_lack if name not in present]
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))
 
 
-def names_as_ordered(columns: Sequence[str], order: TrainingPlan) -> list[str]:
-    """The columns that `as_ordered` would give a dataset, without loading it."""
-    return as_ordered(
-        pl.DataFrame(schema=columns), order.model_copy(update={"kinds": {}, "readings": {}})
+def names_as_planned(columns: Sequence[str], plan: TrainingPlan) -> list[str]:
+    """The columns that `as_planned` would give a dataset, without loading it."""
+    return as_planned(
+        pl.DataFrame(schema=columns), plan.model_copy(update={"kinds": {}, "readings": {}})
     ).columns
 
 

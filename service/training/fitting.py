@@ -27,9 +27,9 @@ from whytree.service.schemas.registry import Lineage
 from whytree.service.schemas.training import Promotion, Recipe, TrainingPlan, TrainingResult
 from whytree.service.training import checks
 from whytree.service.training.columns import (
-    as_ordered,
+    as_planned,
     inherited_readings,
-    ordered_names,
+    planned_names,
     read_by,
     renamed,
     with_categories,
@@ -84,14 +84,14 @@ def train(run: Run) -> Finish:
     monitored = [frame[name] for name in dict.fromkeys(recipe.monitor)]
     as_of = extended.as_of if extended else None
     baseline = build_baseline(model, training, monitored, assessment.report.positive_class, as_of)
-    draft = NewVersion.of(
+    new_version = NewVersion.of(
         model, lineage, _by_name(recipe, model.schema), assessment.report, notices
     )
     challenger = Challenger(model, frame, validation, assessment, recipe.weight)
     verdict = promotion_verdict(run, plan, challenger)
 
     def finish(conn: Locked) -> JobResult:
-        version = publish(conn, run.model, draft)
+        version = publish(conn, run.model, new_version)
         baselines.save(conn, run.model, version, baseline)
         if extended:
             details = {"rows": extended.added, "as_of": extended.as_of}
@@ -100,7 +100,7 @@ def train(run: Run) -> Finish:
             )
         result = TrainingResult(
             version=version,
-            hash=draft.hash,
+            hash=new_version.hash,
             leaves=model.leaves,
             outcome_rows=extended.added if extended else 0,
             promotion=_promote(conn, run, plan, verdict, version, model.schema),
@@ -127,8 +127,8 @@ def _lineage(run: Run, plan: TrainingPlan) -> Lineage:
 
 def _dataset(run: Run, plan: TrainingPlan) -> tuple[pl.DataFrame, dict[str, Reading]]:
     """With categories spelled as in the parent version, so that their rules can be compared."""
-    uploaded, own = renamed(*datasets.load(run.db, plan.dataset_id), ordered_names(plan))
-    frame = as_ordered(uploaded, plan)
+    uploaded, own = renamed(*datasets.load(run.db, plan.dataset_id), planned_names(plan))
+    frame = as_planned(uploaded, plan)
     readings = combined(own, inherited_readings(uploaded, plan))
     readings = {n: r for n, r in readings.items() if r.kind == kind_of(frame.schema[n])}
     if (parent := _parent_schema(run, plan)) is None:

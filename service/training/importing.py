@@ -32,9 +32,9 @@ def import_version(
 ) -> Version:
     model = artifact.loads(file, size_limit(limits))
     _check_limits(model, limits)
-    draft = _draft(model, source, actor)
+    new_version = _new_version(model, source, actor)
     with audit_log.change(db) as conn:
-        return listing.describe_version(conn, name, publish_once(conn, name, draft))
+        return listing.describe_version(conn, name, publish_once(conn, name, new_version))
 
 
 def _check_limits(model: Model, limits: Limits) -> None:
@@ -50,7 +50,7 @@ def _check_limits(model: Model, limits: Limits) -> None:
     checks.check_categories(model.schema, limits)
 
 
-def _draft(model: Model, source: str | None, actor: str) -> NewVersion:
+def _new_version(model: Model, source: str | None, actor: str) -> NewVersion:
     lineage = Lineage(
         origin="import",
         parent=None,

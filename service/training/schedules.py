@@ -26,7 +26,7 @@ from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import RetrainingRequest, Schedule, ScheduleRequest
 from whytree.service.training import access
 from whytree.service.training.outcome_rows import has_outcomes_after
-from whytree.service.training.submission import live_order
+from whytree.service.training.submission import live_plan
 from whytree.service.training.tables import schedules
 
 RETRY_AFTER = timedelta(days=1)  # for a stored schedule that this machine cannot read
@@ -143,11 +143,11 @@ def _submit(conn: Locked, queue: JobQueue, schedule: Row[Any]) -> Job:
         is_same = last.status == "succeeded" and last.request["dataset_id"] == dataset.id
         if is_same and not (live.recipe.include_outcomes and _has_new_outcomes(conn, last)):
             raise Problem(409, "no_new_dataset", "The last run trained on the newest dataset.")
-    order = live_order(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
+    plan = live_plan(live, RetrainingRequest(dataset_id=dataset.id, promote=schedule.promote))
     if uploader:
         columns = [column.name for column in dataset.columns]
-        order = access.confined(conn, uploader, schedule.model, order, columns)
-    request = order.model_dump(mode="json") | {"schedule_seq": schedule.seq}
+        plan = access.confined(conn, uploader, schedule.model, plan, columns)
+    request = plan.model_dump(mode="json") | {"schedule_seq": schedule.seq}
     actor = SCHEDULE + schedule.name
     return queue.submit_within(conn, NewJob("train", request, actor, schedule.model))
 

@@ -32,7 +32,7 @@ from whytree.service.schemas.training import (
     TrainingRequest,
 )
 from whytree.service.training import access, checks
-from whytree.service.training.columns import as_ordered, names_as_ordered, spelled_like
+from whytree.service.training.columns import as_planned, names_as_planned, spelled_like
 from whytree.service.training.later_tables import combined
 
 Request = TrainingRequest | RetrainingRequest
@@ -41,7 +41,7 @@ CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its jo
 ABOUT_THE_DATA = ("categorical_features", "ordered", "range_margin", "class_weight", "random_state")
 
 
-def live_order(live: Version, changes: RetrainingRequest) -> TrainingPlan:
+def live_plan(live: Version, changes: RetrainingRequest) -> TrainingPlan:
     """The live version's recipe and dataset, with the fields that were sent laid over them."""
     if not (dataset_id := changes.dataset_id or live.dataset_id) and changes.rows is None:
         detail = f"Version {live.version} was trained elsewhere. Give a dataset_id or rows."
@@ -89,7 +89,7 @@ def _inherited(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
     return {name: params[name] for name in ABOUT_THE_DATA if name in params}
 
 
-def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> TrainingPlan:
+def _fresh_plan(conn: Connection, model: str, request: TrainingRequest) -> TrainingPlan:
     recipe = request.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
     return TrainingPlan(
         dataset_id=request.dataset_id or "",  # for rows, until they are stored
@@ -101,13 +101,13 @@ def _fresh_order(conn: Connection, model: str, request: TrainingRequest) -> Trai
     )
 
 
-def _readings(base: pl.DataFrame, stored: Dataset, order: TrainingPlan) -> dict[str, Reading]:
+def _readings(base: pl.DataFrame, stored: Dataset, plan: TrainingPlan) -> dict[str, Reading]:
     """How rows that are added to a dataset are read: like its own, and like requests."""
-    names = renaming(base.columns, {n: r.kind for n, r in order.readings.items()})
+    names = renaming(base.columns, {n: r.kind for n, r in plan.readings.items()})
     inherited = {
-        name: order.readings[known]
+        name: plan.readings[known]
         for name, known in names.items()
-        if order.readings[known].kind == kind_of(base.schema[name])
+        if plan.readings[known].kind == kind_of(base.schema[name])
     }
     return combined(stored.readings, inherited)
 
@@ -134,10 +134,10 @@ class Submission:
             return earlier
         with self.db.read() as conn:
             self.queue.require_room(conn)
-            order = self._order(conn, request)
+            plan = self._plan(conn, request)
         if request.rows is None:
-            return self._submit(self._checked_against_dataset(order), retry)
-        return self._submit_rows(order, request.rows, retry)
+            return self._submit(self._checked_against_dataset(plan), retry)
+        return self._submit_rows(plan, request.rows, retry)
 
     def compare(self, request: ComparisonRequest) -> Job:
         with self.db.read() as conn:
@@ -151,54 +151,54 @@ class Submission:
         retry = Retry.of(self.retry_key, request)
         return self.queue.submit(NewJob("compare", settled, self.caller.name, self.model, retry))
 
-    def _order(self, conn: Connection, request: Request) -> TrainingPlan:
+    def _plan(self, conn: Connection, request: Request) -> TrainingPlan:
         for dataset_id in filter(None, (request.dataset_id, request.validation_dataset_id)):
             access.require_known(conn, self.caller, self.model, dataset_id)
         if isinstance(request, TrainingRequest):
-            order = _fresh_order(conn, self.model, request)
+            plan = _fresh_plan(conn, self.model, request)
         else:
-            order = live_order(listing.describe_version(conn, self.model, registry.LIVE), request)
-        if order.recipe.validation_dataset_id is not None:
-            validation = datasets.describe(conn, order.recipe.validation_dataset_id)
-            checks.check_validation(order, validation)
-        return order
+            plan = live_plan(listing.describe_version(conn, self.model, registry.LIVE), request)
+        if plan.recipe.validation_dataset_id is not None:
+            validation = datasets.describe(conn, plan.recipe.validation_dataset_id)
+            checks.check_validation(plan, validation)
+        return plan
 
-    def _settled(self, order: TrainingPlan, columns: list[str]) -> TrainingPlan:
-        """The order as it will run on a table with these columns."""
-        order = spelled_like(columns, order)
+    def _settled(self, plan: TrainingPlan, columns: list[str]) -> TrainingPlan:
+        """The plan as it will run on a table with these columns."""
+        plan = spelled_like(columns, plan)
         with self.db.read() as conn:
-            return access.confined(conn, self.caller, self.model, order, columns)
+            return access.confined(conn, self.caller, self.model, plan, columns)
 
-    def _checked_against_dataset(self, order: TrainingPlan) -> TrainingPlan:
+    def _checked_against_dataset(self, plan: TrainingPlan) -> TrainingPlan:
         with self.db.read() as conn:
-            dataset = datasets.describe(conn, order.dataset_id)
+            dataset = datasets.describe(conn, plan.dataset_id)
         names = [column.name for column in dataset.columns]
-        order = self._settled(order, names)
+        plan = self._settled(plan, names)
         if dataset.rows * len(dataset.columns) <= CELLS_CHECKED_AT_ONCE:
-            frame = as_ordered(datasets.load_frame(self.db, dataset.id), order)
-            checks.check_frame(order.recipe, frame, self.limits)
+            frame = as_planned(datasets.load_frame(self.db, dataset.id), plan)
+            checks.check_frame(plan.recipe, frame, self.limits)
         else:
-            checks.check_columns(order.recipe, names_as_ordered(names, order))
-        return order
+            checks.check_columns(plan.recipe, names_as_planned(names, plan))
+        return plan
 
-    def _submit_rows(self, order: TrainingPlan, rows: Rows, retry: Retry | None) -> Job:
+    def _submit_rows(self, plan: TrainingPlan, rows: Rows, retry: Retry | None) -> Job:
         owner = self.caller.name
-        if order.dataset_id:
+        if plan.dataset_id:
             with self.db.read() as conn:
-                stored = datasets.describe(conn, order.dataset_id)
+                stored = datasets.describe(conn, plan.dataset_id)
             require_light(stored.rows * len(stored.columns) <= CELLS_CHECKED_AT_ONCE)
             if self.caller.models is not None:  # adding a row must not be a way to read the rest
                 owner = stored.created_by
-            base = datasets.load_frame(self.db, order.dataset_id)
-            table = reading.append_rows(base, rows, self.limits, _readings(base, stored, order))
+            base = datasets.load_frame(self.db, plan.dataset_id)
+            table = reading.append_rows(base, rows, self.limits, _readings(base, stored, plan))
             table = replace(table, readings=stored.readings)
         else:
             table = reading.frame_from_rows(rows, self.limits)
-        order = self._settled(order, table.frame.columns)
-        checks.check_frame(order.recipe, as_ordered(table.frame, order), self.limits)
+        plan = self._settled(plan, table.frame.columns)
+        checks.check_frame(plan.recipe, as_planned(table.frame, plan), self.limits)
         dataset = datasets.save(self.db, table, self.caller.name, owner)
         try:
-            job = self._submit(order.model_copy(update={"dataset_id": dataset.id}), retry)
+            job = self._submit(plan.model_copy(update={"dataset_id": dataset.id}), retry)
         except Problem:
             datasets.remove(self.db, dataset.id, self.caller.name)
             raise
@@ -206,6 +206,6 @@ class Submission:
             datasets.remove(self.db, dataset.id, self.caller.name)
         return job
 
-    def _submit(self, order: TrainingPlan, retry: Retry | None) -> Job:
-        request = order.model_dump(mode="json")
+    def _submit(self, plan: TrainingPlan, retry: Retry | None) -> Job:
+        request = plan.model_dump(mode="json")
         return self.queue.submit(NewJob("train", request, self.caller.name, self.model, retry))

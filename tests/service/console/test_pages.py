@@ -200,7 +200,7 @@ def test_promotion_rollback_and_suspension(visitor, desk):
     assert desk.post().status_code == 200
 
 
-def test_the_training_form_orders_what_was_chosen(api, visitor):
+def test_the_training_form_submits_what_was_chosen(api, visitor):
     page = upload(visitor, CSV)
     path = page.response.url.path
     chosen = {
