@@ -42,7 +42,7 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, name: str, column: Column) -> "Groups":
-        groups = cls(name, *_labelled(column))
+        groups = cls(name, *group_codes(column))
         if len(groups.labels) < FEWEST_GROUPS:
             message = (
                 f"group names {name!r}, which has {len(groups.labels)} different values. "
@@ -53,13 +53,13 @@ class Groups(NamedTuple):
 
     @classmethod
     def of_id(cls, name: str, column: Column) -> "Groups":
-        codes, labels = _labelled(column)
+        codes, labels = group_codes(column)
         is_placeholder = np.bincount(codes + 1)[codes + 1] > _PLACEHOLDER_SHARE * len(codes)
         return cls(name, np.where(is_placeholder, NO_GROUP, codes), labels, is_given=False)
 
     def holds(self, column: Column) -> Flags:
         """Which rows of another table's column belong to one of these groups."""
-        codes, labels = _labelled(column)
+        codes, labels = group_codes(column)
         known = set(self.labels)
         return np.array([*(label in known for label in labels), False])[codes]
 
@@ -85,7 +85,8 @@ def read_times(name: str, column: Column) -> Floats:
         raise DataError(message, "wrong_type", name) from None
 
 
-def _labelled(column: Column) -> tuple[Ints, list[str]]:
+def group_codes(column: Column) -> tuple[Ints, list[str]]:
+    """`Groups.codes` and `Groups.labels`."""
     coded = as_coded(column)
     texts = [None if is_missing(value) else text_of(value).strip() for value in coded.values]
     labels = sorted({text for text in texts if text is not None})

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from whytree.core.arrays import Floats
+from whytree.core.arrays import Floats, Ints
 from whytree.core.report.metrics import Moments
 
 FEWEST_ROWS = 30  # below this, a standard error says little
@@ -15,16 +15,33 @@ class PairedTest:
     """Rows are added in batches, and only their moments are kept."""
 
     def __init__(self) -> None:
-        self.rows = 0
+        self.rows = self.cases = 0
         self.champion = self.challenger = self._gains = self._gains_by_squared_weight = Moments()
 
-    def add(self, champion: Floats, challenger: Floats, weights: Floats | None = None) -> None:
-        """Add each row's loss under either model."""
+    def add(
+        self,
+        champion: Floats,
+        challenger: Floats,
+        weights: Floats | None = None,
+        groups: Ints | None = None,
+    ) -> None:
+        """Add each row's loss under either model.
+
+        The rows of a group are not independent, so they count as one case in the standard error.
+        A negative group is none.
+        """
         weights = np.ones(len(champion)) if weights is None else weights
         gains = champion - challenger
         self.rows += len(gains)
         self.champion = self.champion.plus(Moments.of(champion, weights))
         self.challenger = self.challenger.plus(Moments.of(challenger, weights))
+        if groups is not None:
+            alone = -1 - np.arange(len(groups))
+            cases = np.unique(np.where(groups < 0, alone, groups), return_inverse=True)[1]
+            totals = np.bincount(cases, weights * gains)
+            weights = np.bincount(cases, weights).astype(np.float64)
+            gains = totals / weights
+        self.cases += len(gains)
         self._gains = self._gains.plus(Moments.of(gains, weights))
         squared = Moments.of(gains, weights**2)
         self._gains_by_squared_weight = self._gains_by_squared_weight.plus(squared)
@@ -39,7 +56,7 @@ class PairedTest:
         """Of a weighted mean: the root of n / (n - 1) * sum((w * (row's gain - gain))^2) / W^2."""
         weight, mean, squares = self._gains_by_squared_weight
         about_gain = squares + weight * (mean - self.gain) * (mean - self.gain)
-        return math.sqrt(about_gain * self.rows / (self.rows - 1)) / self._gains.weight
+        return math.sqrt(about_gain * self.cases / (self.cases - 1)) / self._gains.weight
 
     def is_significant(self, standard_errors: float) -> bool:
         """Whether the gain, or the loss, exceeds so many standard errors."""

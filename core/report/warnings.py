@@ -21,7 +21,7 @@ NO_SPLIT = Notice(
 
 
 def warnings_of(report: "Report") -> Iterator[Notice]:
-    if not any(report.importances.values()):
+    if report.importances and not any(report.importances.values()):
         yield NO_SPLIT
     elif evidence := _evidence_of_guessing(report):
         message = f"This model is not measurably better than the constant guess: {evidence}."

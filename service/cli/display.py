@@ -52,6 +52,11 @@ def show_notices(notices: Iterable[Any]) -> None:
         print_err(f"Note: {about}{with_flags(notice.message)}")
 
 
+def show_warnings(warnings: Iterable[Any]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning.message}", bold=True)
+
+
 def show_json(value: Any, err: bool = False) -> None:
     from pydantic_core import to_jsonable_python
 

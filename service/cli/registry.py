@@ -46,13 +46,14 @@ def models(client: "Client", as_json: Json = False) -> None:
 @with_client
 def versions(client: "Client", model: ModelName, as_json: Json = False) -> None:
     """List a model's versions."""
-    columns = "version aliases algorithm leaves auc r2 origin author created_at"
+    columns = "version aliases algorithm leaves auc r2 origin author created_at warnings"
     display.show_list(
         client.versions(model),
         as_json,
         columns,
         auc=lambda version: getattr(version.metrics, "auc", None),
         r2=lambda version: getattr(version.metrics, "r2", None),
+        warnings=lambda version: [warning.code for warning in version.warnings],
     )
 
 
@@ -98,6 +99,7 @@ def compare(
     found = client.compare(model, candidate, base)
     if as_json:
         return display.show_json(found)
+    display.show_warnings(client.version(model, found.candidate).warnings)
     sides = {f"version {number}": number for number in (found.base, found.candidate)}
     rows = [[name, change.base, change.candidate] for name, change in found.changes.items()]
     if rows:
@@ -190,7 +192,10 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Make a version live, or point another alias at it."""
-    _show_move(client.promote(model, version, alias, **options), as_json)
+    move = client.promote(model, version, alias, **options)
+    if not as_json:
+        display.show_warnings(move.warnings)
+    _show_move(move, as_json)
 
 
 @with_client

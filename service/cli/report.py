@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from whytree.service.cli.display import say, show, show_notices, show_table
+from whytree.service.cli.display import say, show, show_notices, show_table, show_warnings
 
 if TYPE_CHECKING:
     from whytree.core.report.types import Report
@@ -18,6 +18,9 @@ MOST_FEATURES = 10
 def show_version(client: "Client", version: "Version") -> None:
     from whytree.core.report.types import Report
 
+    if version.warnings:
+        show_warnings(version.warnings)
+        say()
     say(_tree(client, version))
     say(version.metrics.description)
     if isinstance(version.metrics, Report):
@@ -41,6 +44,8 @@ def show_version(client: "Client", version: "Version") -> None:
 def announce(version: "Version", as_json: bool) -> None:
     made = f"Version {version.version} of {version.model} has {version.leaves:,} leaves"
     promote = f". To make it live: whytree promote {version.model} {version.version}"
+    if not as_json:
+        show_warnings(version.warnings)
     show(version, as_json, made + (", and is live." if "live" in version.aliases else promote))
 
 
@@ -67,7 +72,8 @@ def _tree(client: "Client", version: "Version") -> str:
 
 
 def _show_report(report: "Report") -> None:
-    show_quality({"this model": report, "constant guess": report.baseline})
+    latest = {f"latest by {report.latest.feature}": report.latest} if report.latest else {}
+    show_quality({"this model": report, **latest, "constant guess": report.baseline})
     if report.positive_class is not None:
         say(f"Precision, recall and f1 are of the class {report.positive_class}.")
     matrix = report.confusion_matrix

@@ -45,6 +45,10 @@ class JobOptions:
     params: Params = None
     policy: Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")] = None
     validation: Validation = None
+    time: Annotated[str | None, typer.Option(help="A column of times: measure on later rows.")] = (
+        None
+    )
+    group: Annotated[str | None, typer.Option(help="A column whose rows share a fold.")] = None
     promote: Annotated[str, typer.Option(help="never, always or if_better.")] = "never"
     accept_new_inputs: AcceptNewInputs = False
     dataset_name: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None
@@ -52,10 +56,12 @@ class JobOptions:
     def request(self, **fields: Any) -> dict[str, Any]:
         """A job's request, with only what was asked for."""
         fields |= {"promote": self.promote, "accept_new_inputs": self.accept_new_inputs}
+        fields |= {"time": self.time, "group": self.group}
         fields["params"] = dict(map(_parameter, self.params or ()))
         if self.algorithm:
             fields["params"]["algorithm"] = self.algorithm
         asked = {name: value for name, value in fields.items() if value or value == ""}
+        asked |= {name: None for name in ("time", "group") if asked.get(name) == ""}
         return asked | ({"policy": json_file(self.policy, "--policy")} if self.policy else {})
 
     def upload(self, client: "Client", reading: "ReadOptions", file: Path | None) -> dict[str, str]:
@@ -175,6 +181,7 @@ def _wait_and_show(client: "Client", model: str, job: "Job", as_json: bool) -> N
     except ApiError as error:
         if error.code != "missing_scope":
             raise
+        display.show_warnings(() if as_json else result.warnings)
         made = f"Made version {result.version} of {model}. To see it, use a key that may read."
         return display.show(result, as_json, f"{made} {result.promotion.message}")
     if as_json:

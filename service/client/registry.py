@@ -10,6 +10,7 @@ from whytree.core.model.policy import Policy
 from whytree.service.client.connection import Connection, Ref, given, route
 from whytree.service.schemas.registry import (
     AliasMove,
+    AliasSet,
     Comparison,
     PathEntry,
     PruningPath,
@@ -91,10 +92,10 @@ class RegistryCalls(Connection):
         params = {"base": base, "candidate": candidate}
         return self._call(Comparison, "GET", route("models", model, "compare"), params=params)
 
-    def promote(self, model: str, version: Ref, alias: str = LIVE, **options: Any) -> AliasMove:
+    def promote(self, model: str, version: Ref, alias: str = LIVE, **options: Any) -> AliasSet:
         """Point an alias at a version. It takes `expected`, `reason` and `accept_new_inputs`."""
         change = {"version": version, **options}
-        return self._call(AliasMove, "PUT", route("models", model, "aliases", alias), change)
+        return self._call(AliasSet, "PUT", route("models", model, "aliases", alias), change)
 
     def rollback(self, model: str, **options: Any) -> AliasMove:
         """Undo the last promotion. The options are those of `promote`."""

@@ -6,28 +6,30 @@ from whytree.core.data.schema import Schema
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log
 from whytree.service.log.kinds import EventKind
-from whytree.service.registry import aliases, store
+from whytree.service.registry import aliases, listing, store
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.inputs import new_inputs
 from whytree.service.registry.store import LIVE
 from whytree.service.registry.tables import models
 from whytree.service.schemas.problem import Problem
-from whytree.service.schemas.registry import AliasChange, AliasMove, Explanation, Rollback
+from whytree.service.schemas.registry import AliasChange, AliasMove, AliasSet, Explanation, Rollback
 
 
 def set_alias(
     db: Database, catalog: Catalog, model: str, alias: str, change: AliasChange, actor: str
-) -> AliasMove:
+) -> AliasSet:
     with db.read() as conn:  # opening a large model is slow, so not under the lock
         target = catalog.open(conn, model, change.version)
+        warnings = listing.describe_version(conn, model, target.version).warnings
     with audit_log.change(db) as conn:
         store.find_version(conn, model, target.version)
         _require_expected(conn, model, alias, change)
         if store.alias_target(conn, model, alias) == target.version:
-            return aliases.move_in_force(conn, model, alias)
+            return AliasSet(**dict(aliases.move_in_force(conn, model, alias)), warnings=warnings)
         if alias == LIVE and not change.accept_new_inputs:
             require_known_inputs(conn, model, target.model.schema)
-        return aliases.move(conn, model, alias, target.version, "request", actor, change.reason)
+        move = aliases.move(conn, model, alias, target.version, "request", actor, change.reason)
+        return AliasSet(**dict(move), warnings=warnings)
 
 
 def remove_alias(db: Database, model: str, alias: str, actor: str) -> None:

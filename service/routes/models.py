@@ -12,6 +12,7 @@ from whytree.service.schemas.common import PAGE_SIZE, AliasName, ModelName, Mome
 from whytree.service.schemas.registry import (
     AliasChange,
     AliasMove,
+    AliasSet,
     Explanation,
     RegisteredModel,
     Rollback,
@@ -43,7 +44,7 @@ def get_model(service: ServiceDep, _caller: Watcher, model: ModelName) -> Regist
 @router.put("/{model}/aliases/{alias}")
 def set_alias(
     service: ServiceDep, caller: Promoter, model: ModelName, alias: AliasName, change: AliasChange
-) -> AliasMove:
+) -> AliasSet:
     """Point an alias at a version. Moving `live` takes effect on every replica at once."""
     return promotion.set_alias(service.db, service.catalog, model, alias, change, caller.name)
 

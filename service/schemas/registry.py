@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, computed_field, model_validator
 
 from whytree.core.data.features import Kind
 from whytree.core.data.features import Label as ClassLabel
@@ -12,6 +12,7 @@ from whytree.core.model.kinds import KINDS, Capabilities, kind_of
 from whytree.core.model.policy import Policy
 from whytree.core.notices import Notice
 from whytree.core.report.types import Report
+from whytree.core.report.warnings import NO_SPLIT
 from whytree.service.schemas.common import (
     LARGEST_INTEGER,
     Label,
@@ -120,6 +121,14 @@ class Version(Lineage, Summary, _Identity):
     recipe: Recipe
     metrics: Metrics = Field(description="The training report.")
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[Notice]:
+        """Reasons not to use it, such as that it is no better than the constant guess."""
+        if isinstance(self.metrics, Report):
+            return self.metrics.warnings
+        return [NO_SPLIT] if self.leaves == 1 else []
+
 
 class PathEntry(BaseModel):
     alpha: float
@@ -185,6 +194,10 @@ class AliasMove(BaseModel):
     actor: str
     at: datetime
     seq: int = Field(description="Its place in the audit log.")
+
+
+class AliasSet(AliasMove):
+    warnings: list[Notice] = Field([], description="Those of the version that it now names.")
 
 
 class Change(BaseModel):

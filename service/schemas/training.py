@@ -42,6 +42,8 @@ class Recipe(BaseModel):
     ignore: list[str] = []
     monitor: list[str] = []
     weight: str | None = None
+    time: str | None = None
+    group: str | None = None
     validation_dataset_id: str | None = None
     policy: Policy | None = None
     include_outcomes: bool = False
@@ -49,7 +51,7 @@ class Recipe(BaseModel):
     @property
     def not_features(self) -> list[str]:
         """Beside the target and the weight."""
-        return [*self.ignore, *self.monitor]
+        return [*self.ignore, *self.monitor, *filter(None, (self.time, self.group))]
 
 
 class _Training(RequestBody):
@@ -63,6 +65,13 @@ class _Training(RequestBody):
         [], max_length=20, description="Columns that are never split on, for figures by group."
     )
     weight: str | None = Field(None, description="A column of row weights.")
+    time: str | None = Field(
+        None,
+        description="A column that orders the rows: the past trains, and what follows measures.",
+    )
+    group: str | None = Field(
+        None, description="A column, such as a customer's id, whose rows must share a fold."
+    )
     validation_dataset_id: Label | None = Field(None, description="Measure on this dataset.")
     policy: Policy | None = None
     promote: Promote = Field("never", description="Other values need the `promote` scope.")
@@ -152,6 +161,7 @@ class TrainingResult(BaseModel):
     leaves: int
     outcome_rows: int = Field(0, description="Recorded rows that joined the training data.")
     promotion: Promotion
+    warnings: list[Notice] = Field([], description="Reasons not to use the version.")
     notices: list[Notice]
 
 

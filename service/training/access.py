@@ -22,7 +22,7 @@ from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import Recipe, TrainingPlan
 from whytree.service.training.columns import names_as_planned
 
-FEATURE, TARGET = "a feature", "the target"
+FEATURE, TARGET, GROUP = "a feature", "the target", "the group"
 
 
 class Use(NamedTuple):
@@ -54,7 +54,7 @@ def confined(
     """The plan for a table with these `columns`, if it keeps to the rule.
 
     A column that training left out as an identifier is now ignored by name, since other parameters
-    or added rows could make a feature of it.
+    or added rows could make a feature of it. If it grouped the folds, it is now the group by name.
     """
     if caller.models is None:
         return plan
@@ -70,11 +70,17 @@ def confined(
         dropped = [name for name in features if Use(FEATURE, name_key(name)) in identifiers]
         kept = set(features).difference(dropped)
         _require(caller, _uses(dataset, _roles(recipe, kept)) - allowed)
+        grouped = (name for name in dropped if Use(GROUP, name_key(name)) in allowed)
         if plan.promote == "if_better" and plan.expected_live:  # the live version reads it too
             live = find_version(conn, model, plan.expected_live).summary
             roles = {FEATURE: [each["name"] for each in live["features"]], TARGET: [live["target"]]}
             _require(caller, _uses(dataset, roles) - allowed)
-        recipe = recipe.model_copy(update={"ignore": [*recipe.ignore, *dropped]})
+        recipe = recipe.model_copy(
+            update={
+                "ignore": [*recipe.ignore, *dropped],
+                "group": recipe.group or next(grouped, None),
+            }
+        )
     return plan.model_copy(update={"recipe": recipe})
 
 
@@ -86,6 +92,8 @@ def _roles(recipe: Recipe, features: Iterable[str]) -> dict[str, Iterable[str]]:
     return {
         TARGET: [recipe.target],
         "the weight": [recipe.weight] if recipe.weight else [],
+        "the time": [recipe.time] if recipe.time else [],
+        GROUP: [recipe.group] if recipe.group else [],
         "a monitored column": recipe.monitor,
         FEATURE: features,
     }
@@ -118,6 +126,8 @@ def _earlier_uses(conn: Connection, model: str, dataset_id: str) -> tuple[set[Us
             used |= _named(_roles(Recipe(**recipe), (f["name"] for f in summary["features"])))
             left_out = (n["feature"] for n in summary["notices"] if n["code"] == "id_column")
             identifiers |= _named({FEATURE: left_out})
+            repeating = (n["feature"] for n in summary["notices"] if n["code"] == "id_group")
+            used |= _named({GROUP: repeating})
     return used, identifiers - used
 
 

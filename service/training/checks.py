@@ -8,6 +8,7 @@ from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import missing_rows, open_column
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn import targets
+from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.parameters import Parameters
 from whytree.service.datasets.reading.header import match_name
 from whytree.service.infra.limits import Limits
@@ -21,14 +22,22 @@ def check_frame(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     if recipe.weight is not None:
         weights = frame[recipe.weight].filter(~missing_rows(open_column(frame[recipe.target])))
         targets.read_weights(recipe.weight, open_column(weights))
+    if recipe.time is not None:
+        Times.of(recipe.time, open_column(frame[recipe.time]))
+    if recipe.group is not None:
+        Groups.of(recipe.group, open_column(frame[recipe.group]))
 
 
 def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
     """Every column that the recipe names is there, and some column is left to learn from."""
-    categorical = Parameters.of(recipe.params).categorical_features or ()
+    params = Parameters.of(recipe.params)
+    categorical = params.categorical_features or ()
+    for_folds = {"time": recipe.time, "group": recipe.group}
     named = {
         "target": [recipe.target],
         "weight": [] if recipe.weight is None else [recipe.weight],
+        **{field: [name] for field, name in for_folds.items() if name is not None},
+        "keep_features": list(params.keep_features or ()),
         "ignore": recipe.ignore,
         "monitor": recipe.monitor,
         "categorical_features": [name for name in categorical if isinstance(name, str)],
@@ -41,6 +50,10 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
                 raise DataError(message, "unknown_column", name)
     if recipe.weight == recipe.target:
         raise ParameterError("The target cannot be the weight too.", "invalid_parameter", "weight")
+    for field, column in for_folds.items():
+        if column is not None and column in (recipe.target, recipe.weight):
+            message = f"The {field} cannot be the target or the weight too."
+            raise ParameterError(message, "invalid_parameter", field)
     if recipe.target in recipe.monitor:
         raise ParameterError("The target cannot be monitored.", "invalid_parameter", "monitor")
     if not set(columns) - {recipe.target, recipe.weight, *recipe.not_features}:

@@ -87,6 +87,8 @@ def spelled_like(columns: Sequence[str], plan: TrainingPlan) -> TrainingPlan:
         "params": recipe.params | ({"ordered": ordered} if ordered else {}),
         "target": spelled(recipe.target),
         "weight": recipe.weight and spelled(recipe.weight),
+        "time": recipe.time and spelled(recipe.time),
+        "group": recipe.group and spelled(recipe.group),
         "ignore": list(map(spelled, recipe.ignore)),
         "monitor": list(map(spelled, recipe.monitor)),
     }

@@ -87,7 +87,8 @@ def train(run: Run) -> Finish:
     new_version = NewVersion.of(
         model, lineage, _by_name(recipe, model.schema), assessment.report, notices
     )
-    challenger = Challenger(model, frame, validation, assessment, recipe.weight)
+    measured_on = validation if assessment.report.method == "validation" else None
+    challenger = Challenger(model, training, params, frame, measured_on, assessment, recipe.weight)
     verdict = promotion_verdict(run, plan, challenger)
 
     def finish(conn: Locked) -> JobResult:
@@ -104,6 +105,7 @@ def train(run: Run) -> Finish:
             leaves=model.leaves,
             outcome_rows=extended.added if extended else 0,
             promotion=_promote(conn, run, plan, verdict, version, model.schema),
+            warnings=assessment.report.warnings,
             notices=notices,
         )
         return JobResult(result.model_dump(mode="json"), version)
@@ -182,7 +184,14 @@ def _with_outcome_rows(
 
 def _encoded(frame: pl.DataFrame, recipe: Recipe, params: Parameters) -> TrainingSet:
     return TrainingSet.from_frame(
-        frame, recipe.target, params, recipe.task, recipe.not_features, recipe.weight
+        frame,
+        recipe.target,
+        params,
+        recipe.task,
+        recipe.not_features,
+        recipe.weight,
+        recipe.time,
+        recipe.group,
     )
 
 

@@ -154,6 +154,10 @@ class _Reader:
         ]
         self._needed = {recipe.target, *inputs.positions}
         self._weight = recipe.weight and base[recipe.weight].cast(pl.Float64, strict=False).mean()
+        times = base[recipe.time] if recipe.time else pl.Series()
+        last: Any = None if times.dtype.is_temporal() else times.max()
+        self._next_time = last + 1 if last is not None and times.dtype.is_numeric() else last
+        self._optional = {recipe.weight, recipe.time, recipe.group, *recipe.monitor}
         wide = {c.name: pl.Float64() if c.dtype.is_numeric() else c.dtype for c in base}
         own = {_SEQ: pl.Int64(), _OUTCOME_SEQ: pl.Int64(), _REFERENCE: pl.String()}
         self._schema = pl.Schema(own | wide)
@@ -166,6 +170,8 @@ class _Reader:
             readings = self._readings.get(case.record.version, {})
             if self._recipe.weight:
                 sent[self._recipe.weight] = self._weight
+            if (time := self._recipe.time) and sent.get(time) is None:
+                sent[time] = self._time_of(case)
             try:
                 cells = [self._cell(column, sent, readings) for column in self._columns]
             except DataError:
@@ -175,9 +181,15 @@ class _Reader:
                 rows.append([*seqs, case.content["reference"], *cells])
         return pl.DataFrame(rows, self._schema, orient="row")
 
+    def _time_of(self, case: Case) -> Any:
+        """For a row that was sent without one: its decision's, or else the dataset's end."""
+        if self._next_time is not None:
+            return self._next_time
+        return datetime.fromisoformat(case.record.at).replace(tzinfo=None)
+
     def _cell(self, column: Feature, sent: dict[str, Any], readings: Readings) -> Any:
         is_needed = column.name in self._needed
-        if not is_needed and column.name not in (self._recipe.weight, *self._recipe.monitor):
+        if not is_needed and column.name not in self._optional:
             return None
         if is_needed and column.name not in sent and not column.has_missing:
             raise DataError("The row lacks an input.", "missing_feature", column.name)

@@ -6,14 +6,19 @@ import numpy as np
 import polars as pl
 from sqlalchemy import Row
 
-from whytree.core.arrays import Flags, Floats
+from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.features import text_of
+from whytree.core.data.sources import open_column
 from whytree.core.errors import DataError
-from whytree.core.learn.training_set import max_duplicates
+from whytree.core.learn.fold_columns import Groups, group_codes, read_times
+from whytree.core.learn.folds import forward_folds
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet, max_duplicates
 from whytree.core.model.model import Model
 from whytree.core.predict.table import score
 from whytree.core.report.assessment import Assessment
 from whytree.core.report.champion_challenger import FEWEST_ROWS, PairedTest
+from whytree.core.report.held_out import cross_validate
 from whytree.core.report.metrics import log_losses
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading import labels
@@ -27,12 +32,15 @@ from whytree.service.training.later_tables import read_like, scored_readings
 from whytree.service.training.outcome_rows import with_outcomes
 
 STANDARD_ERRORS = 1  # that a gain must exceed for a promotion
+_PERIODS = 4
 
 
 class Challenger(NamedTuple):
     """A new model, with its held-out answers for rows of `validation`, or else of `frame`."""
 
     model: Model
+    training: TrainingSet
+    params: Parameters
     frame: pl.DataFrame
     validation: pl.DataFrame | None
     assessment: Assessment
@@ -74,19 +82,67 @@ def _paired_test(live: Model, live_frame: pl.DataFrame, new: Challenger) -> Pair
     if not _predict_alike(live, new.model):
         raise DataError("They do not predict the same thing.")
     source = new.frame if new.validation is None else new.validation
-    is_fair = unseen(source, live_frame, live)
+    is_fair = _new_to(live, live_frame, source, new.training)
     if new.validation is not None:
-        is_fair &= unseen(source, new.frame, new.model)
-    kept = is_fair[new.assessment.rows]
-    rows, answers = source[new.assessment.rows[kept]], new.assessment.answers[kept]
+        is_fair &= _new_to(new.model, new.frame, source, new.training)
+    measured, answers = _held_out(new, is_fair)
+    rows, answers = source[measured[is_fair[measured]]], answers[is_fair[measured]]
     if len(rows) < FEWEST_ROWS:
         raise DataError(f"Only {len(rows)} rows are new to it, and it takes {FEWEST_ROWS}.")
     truth, weights, test = rows[live.target], np.ones(len(rows)), PairedTest()
     if new.weight is not None and new.weight in rows.columns:
         weights = rows[new.weight].cast(pl.Float64).fill_null(0).to_numpy()
     live_losses = _losses(live, score(live, read_by(live.schema, rows)).values, truth)
-    test.add(live_losses, _losses(new.model, answers, truth), weights / weights.max())
+    groups = new.training.groups
+    codes = None
+    if groups and groups.name in rows.columns:
+        codes = group_codes(open_column(rows[groups.name]))[0]
+    test.add(live_losses, _losses(new.model, answers, truth), weights / weights.max(), codes)
+    if test.cases < 2:
+        raise DataError("The rows that are new to it are all of one group.")
     return test
+
+
+def _new_to(
+    model: Model, earlier: pl.DataFrame, frame: pl.DataFrame, training: TrainingSet
+) -> Flags:
+    """The rows of `frame` that can measure a model which learned `earlier`.
+
+    With a time they come after all of those, and with a group they are of other groups.
+    """
+    times, groups = training.times, training.groups
+    earlier = respelled(earlier, (each.name for each in (times, groups) if each))
+    shared = set(frame.columns) & set(earlier.columns)
+    if times and times.name in shared:
+        now, then = (read_times(times.name, open_column(t[times.name])) for t in (frame, earlier))
+        is_new = now > np.nanmax(then, initial=-np.inf)
+        if np.isnan(then).any():  # those rows may have their times by now
+            is_new &= unseen(frame, earlier, model)
+    else:
+        is_new = unseen(frame, earlier, model)
+    if groups and groups.is_given and groups.name in shared:
+        known = Groups(groups.name, *group_codes(open_column(earlier[groups.name])))
+        is_new &= ~known.holds(open_column(frame[groups.name]))
+    return is_new
+
+
+def _held_out(new: Challenger, is_fair: Flags) -> tuple[Ints, Floats]:
+    """Rows, and the challenger's answers for them.
+
+    With a time the report's periods will not do: the new rows may all lie in the last, and its
+    model would have learned none of them. So the new rows are cut into periods of their own.
+    """
+    training = new.training
+    if new.validation is None and training.times:
+        times, everything = training.times.values, np.arange(len(training), dtype=np.int32)
+        fair = times[is_fair[training.source_rows] & ~np.isnan(times)]
+        start = (
+            float(np.quantile(fair, 1 / (_PERIODS + 1), method="lower")) if len(fair) else np.inf
+        )
+        if folds := forward_folds(training, times, everything, _PERIODS, start):
+            answers = cross_validate(new.model, training, new.params, folds)
+            return answers.rows, answers.values
+    return new.assessment.rows, new.assessment.answers
 
 
 def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFrame:

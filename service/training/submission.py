@@ -38,7 +38,14 @@ from whytree.service.training.later_tables import combined
 Request = TrainingRequest | RetrainingRequest
 
 CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its job runs
-ABOUT_THE_DATA = ("categorical_features", "ordered", "range_margin", "class_weight", "random_state")
+ABOUT_THE_DATA = (
+    "categorical_features",
+    "keep_features",
+    "ordered",
+    "range_margin",
+    "class_weight",
+    "random_state",
+)
 
 
 def live_plan(live: Version, changes: RetrainingRequest) -> TrainingPlan:

@@ -141,9 +141,12 @@ def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:
     params = filled(form, "algorithm")
     for name in filled(form, "max_leaf_nodes", "max_depth"):
         params[name] = number_in(form, name)
+    if kept := having("keep"):
+        params["keep_features"] = kept
     fields = {"dataset_id": dataset.id, "target": target, "params": params, **filled(form, "task")}
     for role in ("ignore", "monitor"):
         fields[role] = [name for name in having(role) if name != target]
+    fields |= {role: names.get(str(at)) for role, at in filled(form, "time", "group").items()}
     fields["compare_ensembles"] = "compare_ensembles" in form
     return TrainingRequest.model_validate(fields | {"policy": _policy(form)})
 

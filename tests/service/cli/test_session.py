@@ -85,6 +85,17 @@ def test_training_names_the_flag_that_settles_a_file_and_passes_it_on(whytree, n
     assert "amount <= 2000" in whytree(*command, "--decimal", ",").out
 
 
+def test_a_version_that_only_guesses_says_so_first_and_when_it_is_promoted(whytree, name):
+    rows = "".join(f"{n},{n // 4},{n % 2},{'ab'[n // 2 % 2]}\n" for n in range(80))
+    Path("t.csv").write_text(f"week,holder,x,y\n{rows}")
+    warning = "Warning: This model is no better than the constant guess"
+    trained = whytree("train", name, "t.csv", "--target=y", "--time=week", "--group=holder")
+    assert (trained.out.startswith(warning), "latest by 'week'" in trained.out) == (True, True)
+    recipe = whytree("retrain", name, "--time=", "--json").json["recipe"]
+    assert (recipe["time"], recipe["group"]) == (None, "holder")
+    assert whytree("promote", name, 2, "--accept-new-inputs").out.startswith(warning)
+
+
 def test_users_text_is_neither_markup_nor_a_command_to_the_terminal(whytree, name):
     Path("t.csv").write_text("[b]kind,y\n" + f"{HOSTILE},[/]\nplain,{HOSTILE}\n" * 10)
     runs = [

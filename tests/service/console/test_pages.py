@@ -185,6 +185,14 @@ def test_a_subtree_is_compared_with_its_parent_by_the_loss_in_tuning(api, visito
     assert f"Loss in tuning {served['cv_loss']:.3g} {entries[-1]['cv_loss']:.3g}" in page.text
 
 
+def test_a_version_that_only_guesses_says_so_beside_every_way_to_promote_it(api, visitor, desk):
+    stump = api.post(f"{desk.path}/versions/1/prune", json={"leaves": 1}).json()["version"]
+    for ending in ("report", "compare", "versions"):
+        page = visitor.open(f"{home_of(desk)}/{ending}?version={stump}")
+        assert "no better than the constant guess" in page.text
+    assert "constant guess" not in visitor.open(f"{home_of(desk)}/report").text
+
+
 def test_promotion_rollback_and_suspension(visitor, desk):
     desk.publish(loan_model(50.5))
     desk.publish(loan_model(70.5))
@@ -221,6 +229,17 @@ def test_the_training_form_submits_what_was_chosen(api, visitor):
     assert recipe["params"] == {"algorithm": "cart", "max_leaf_nodes": 4}
     assert [band["up_to"] for band in recipe["policy"]["bands"]] == [0.2, None]
     assert "Cancelled" in visitor.submit(waiting, "cancel").text
+
+
+def test_the_form_takes_a_time_and_a_group(api, visitor):
+    page = upload(visitor, CSV)
+    chosen = {"model": "timed", "target": "20", "time": "1", "group": "3", "role4": "keep"}
+    waiting = visitor.submit(page, page.response.url.path, **chosen)
+    (job,) = body_of(api.get("/v1/jobs", params={"model": "timed"}))["items"]
+    recipe = job["request"]["recipe"]
+    assert (recipe["time"], recipe["group"]) == ("duration", "purpose")
+    assert recipe["params"]["keep_features"] == ["credit_amount"]
+    visitor.submit(waiting, "cancel")
 
 
 def test_a_new_version_keeps_the_policy_and_the_monitored_columns(api, visitor):

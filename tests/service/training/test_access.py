@@ -89,7 +89,7 @@ def test_nor_can_a_column_be_reached_through_validation_or_a_comparison(staff):
 def test_nor_through_a_live_version_that_is_judged_on_the_dataset(shared_api, name):
     staff = Staff(shared_api, name)
     staff.key = shared_api.key("train", "read", "promote", name=name, models=[name])
-    own = [{"ssn": n, "left": "yes" if n < 20 else "no"} for n in range(40)]
+    own = [{"ssn": n // 10, "left": "yes" if n < 20 else "no"} for n in range(40)]
     staff.features(
         staff.post("jobs", rows=own, target="left", promote="always", accept_new_inputs=True)
     )

@@ -57,7 +57,8 @@ def test_a_weighted_regression_is_measured_on_its_validation_dataset(api, name):
     api.train(name, dataset_id=table(300, 0), **request)
     version = body_of(api.get(f"/v1/models/{name}/versions/1"))
     assert (version["task"], version["classes"]) == ("regression", None)
-    assert (version["metrics"]["method"], version["metrics"]["rows"]) == ("validation", 77)
+    copies = loans(77, 1)["debt"].is_in(loans(300, 0)["debt"].implode()).sum()
+    assert (version["metrics"]["method"], version["metrics"]["rows"]) == ("validation", 77 - copies)
     assert version["metrics"]["r2"] > 0.95
 
 
