@@ -46,17 +46,18 @@ _PREFIXED = re.compile(r"([A-Za-z]+[-_ ]?)\d{4,}")
 
 def is_identifier(feature: Feature, codes: Floats) -> bool:
     """Whether a column with these codes is an id, be it unique or repeating."""
-    words = _words(feature.name)
-    if feature.kind not in ("number", "category") or _POSTCODE.search(words):
+    words, is_number = _words(feature.name), feature.kind == "number"
+    has_values = is_number or len(feature.categories) >= _NEARLY_ALL * FEWEST_ROWS
+    if not has_values or _POSTCODE.search(words):
         return False
-    is_number = feature.kind == "number"
-    is_id = bool(_ID.fullmatch(words))
-    may_be_id = bool(_MAYBE_ID.fullmatch(words)) and not _MEASURE.search(words)
+    ends_in_id, is_measure = words.endswith((" id", " uid")), bool(_MEASURE.search(words))
+    is_id = ends_in_id or (bool(_ID.fullmatch(words)) and not is_measure)
+    may_be_id = bool(_MAYBE_ID.fullmatch(words)) and not is_measure
     if is_number and not (is_id or may_be_id):
         is_named = not _SYMBOL.fullmatch(feature.name)
         return is_named and is_serial(feature, codes, _FEWEST_ROWS_OF_A_SERIAL)
     known = codes[~np.isnan(codes)]
-    if len(known) < FEWEST_ROWS or (is_number and not _are_whole(known)):
+    if len(known) < FEWEST_ROWS or (is_number and not (ends_in_id or _are_whole(known))):
         return False
     uses = _uses(known, is_number)
     if len(uses) >= _NEARLY_ALL * len(known):

@@ -42,7 +42,8 @@ def show_version(client: "Client", version: "Version") -> None:
 
 
 def announce(version: "Version", as_json: bool) -> None:
-    made = f"Version {version.version} of {version.model} has {version.leaves:,} leaves"
+    leaves = "1 leaf" if version.leaves == 1 else f"{version.leaves:,} leaves"
+    made = f"Version {version.version} of {version.model} has {leaves}"
     promote = f". To make it live: whytree promote {version.model} {version.version}"
     if not as_json:
         show_warnings(version.warnings)

@@ -67,6 +67,7 @@ def dated_loans(seed, rows=4000):
     [
         ("application_no", np.arange(ROWS) + 100_000, False),
         ("Antrag", RANDOM.permutation(ROWS), False),
+        ("claim_uid", SPARSE / 1000, False),
         ("policyNumber", SPARSE, False),
         ("remark", [f"seen on visit {n}" for n in SPARSE], False),
         ("customer_id", REPEATING, True),
@@ -98,6 +99,7 @@ def test_an_id_is_left_out_unless_it_is_insisted_on(name, values, repeats):
         ("followers_num", RANDOM.lognormal(3, 1.2, ROWS).astype(int)),
         ("platelet_number", RANDOM.normal(250, 40, ROWS).astype(int)),
         ("price_index", REPEATING),
+        ("id_card_age", REPEATING),
         ("branch_id", REPEATING % 12),
         ("zip", [f"Z{n}" for n in REPEATING]),
         ("postcode_id", REPEATING),
