@@ -8,14 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from whytree.core.arrays import Floats
+from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
 from whytree.core.kernels.search.held_out import MOST_FEW_VALUES
+from whytree.core.learn.fold_columns import NO_GROUP, Groups
 from whytree.core.model.tree import Tree, offsets
 
 FEWEST_ROWS = 10
 """A value with fewer rows is rare. The pool needs as many, or there is nothing to learn from."""
+
+_SHARE_OF_GROUPS = 0.04  # where groups are few, as hospitals are, no value can be in ten of them
 
 
 def is_many_valued(feature: Feature) -> bool:
@@ -24,19 +27,32 @@ def is_many_valued(feature: Feature) -> bool:
     )
 
 
-def pool_rare_values(feature: Feature, codes: Floats) -> tuple[Feature, Floats]:
+def pool_rare_values(
+    feature: Feature, codes: Floats, groups: Groups | None
+) -> tuple[Feature, Floats]:
     """The feature without its rare values' names, and its column in the new codes."""
     if not is_many_valued(feature):
         return feature, codes
     places = np.nan_to_num(codes, nan=len(feature.categories)).astype(np.intp)
     sizes = np.bincount(places, minlength=len(feature.categories) + 1)[:-1]
-    if sizes[sizes < FEWEST_ROWS].sum() < FEWEST_ROWS:
+    is_rare = sizes < FEWEST_ROWS
+    if groups is not None:  # twelve loans of one customer say no more of a postcode than one does
+        fewest = min(FEWEST_ROWS, _SHARE_OF_GROUPS * len(groups.labels))
+        is_rare |= _groups_by_value(places, groups.codes, len(sizes)) < fewest
+    if sizes[is_rare].sum() < FEWEST_ROWS:
         return feature, codes
-    common = tuple(feature.categories[at] for at in np.flatnonzero(sizes >= FEWEST_ROWS))
+    common = tuple(feature.categories[at] for at in np.flatnonzero(~is_rare))
     pooled = replace(feature, categories=common, has_pool=True)
     # A rare spelling of a common value is read as that value, here as in every later row.
     recoded = [pooled.encode(pooled.clean(category)) for category in feature.categories]
     return pooled, np.array([*recoded, np.nan])[places]
+
+
+def _groups_by_value(places: Ints, groups: Ints, values: int) -> Ints:
+    """How many groups hold each value. A row without a group is one of its own."""
+    cases = np.where(groups == NO_GROUP, -1 - np.arange(len(groups)), groups)
+    pairs = np.unique(cases * (values + 1) + places)
+    return np.bincount(pairs % (values + 1), minlength=values + 1)[:-1]
 
 
 def with_every_route(schema: Schema, tree: Tree, only_pooled: bool = False) -> Tree:

@@ -147,6 +147,8 @@ class TrainingSet:
             groups = Groups.of_id(*read(repeating))
             message = f"{repeating!r} repeats, so the rows that share one are kept in one fold."
             notices.append(Notice("id_group", message, repeating))
+        if params.pools_rare_values:
+            schema, table = _pooled(schema, table, groups)
         summary, digests = summarise_table(table, ThreadPool(params.n_jobs))
         features = tuple(map(with_summary, schema.features, summary.tolist()))
         return cls(
@@ -269,8 +271,6 @@ def _encode(
             ids.append((feature, codes))
         else:
             check_levels(feature, column, codes)
-            if params.pools_rare_values:
-                feature, codes = pool_rare_values(feature, codes)
             features.append(feature)
             columns.append(codes)
     advice = "It was left out; name it in keep_features to use it."
@@ -284,6 +284,14 @@ def _encode(
     others = tuple(name for name in names if name not in used)
     schema = Schema(tuple(features), names, others, named=source.names is not None)
     return schema, EncodedTable(columns, rows), notices, grouping_id(ids)
+
+
+def _pooled(
+    schema: Schema, table: EncodedTable, groups: Groups | None
+) -> tuple[Schema, EncodedTable]:
+    pairs = zip(schema.features, table.columns, strict=True)
+    features, columns = zip(*(pool_rare_values(*pair, groups) for pair in pairs), strict=True)
+    return replace(schema, features=features), EncodedTable(list(columns), table.rows)
 
 
 def declared_columns(

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from tests.core import contract
 from tests.core.oracle import holds
@@ -83,6 +84,32 @@ def test_a_feature_with_no_rare_values_falls_back_on_a_new_one(learner):
     common = X["complaint"].str.starts_with("pain").to_numpy()
     model = LEARNERS[learner]().fit(X.filter(common), y[common])
     assert model.decide({"complaint": "never seen", "age": 55}).fallback
+
+
+def repeat_loans(seed, customers=500):
+    """Twelve loans to each customer, whose postcode is noise."""
+    random, who = np.random.default_rng(seed), np.arange(customers).repeat(12)
+    debt, postcode = random.normal(size=len(who)), random.integers(400, size=customers)[who]
+    log_odds = 0.7 * debt + 1.5 * random.normal(size=customers)[who] - 1
+    X = pl.DataFrame({"holder": who, "zip": np.char.add("z", postcode.astype(str)), "debt": debt})
+    return X, log_odds > random.logistic(size=len(who))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_postcode_that_stands_for_a_customer_is_pooled_and_does_no_harm(seed):
+    (X, y), (later, truth) = repeat_loans(seed), repeat_loans(seed + 10)
+
+    def auc(*columns):
+        tree = TreeClassifier().fit(X.select("holder", *columns), y, group="holder")
+        return roc_auc_score(truth, tree.predict_proba(later.select(columns))[:, 1])
+
+    assert auc("zip", "debt") > auc("debt") - 0.01
+
+
+def test_a_few_large_groups_make_no_value_rare():
+    X, y = patients(0, 2000)
+    tree = TreeClassifier().fit(X.with_columns(ward=np.arange(2000) % 4), y, group="ward")
+    assert len(tree.model_.schema.feature("complaint").categories) == 20
 
 
 @pytest.mark.parametrize("given", [{"pruning": "none"}, {"algorithm": "c4.5", "pruning": "cv"}])
