@@ -39,6 +39,7 @@ from whytree.service.training.later_tables import (
     Readings,
     check_alike,
     combined,
+    with_reading,
     with_spellings,
     without_rare_spellings,
 )
@@ -158,7 +159,7 @@ def _parent_schema(run: Run, plan: TrainingPlan) -> Schema | None:
 
 
 def _with_readings(schema: Schema, readings: Readings, recipe: Recipe) -> Schema:
-    features = tuple(replace(f, reading=readings.get(f.name)) for f in schema.features)
+    features = tuple(with_reading(f, readings.get(f.name)) for f in schema.features)
     others = sorted(({recipe.target, *recipe.monitor} & readings.keys()) - schema.positions.keys())
     return replace(
         schema, features=features, other_readings=tuple((n, readings[n]) for n in others)

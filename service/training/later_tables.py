@@ -126,3 +126,11 @@ def without_rare_spellings(known: Reading, labels: pl.Series, fewest_rows: int) 
     counts = dict(labels.rename("label").value_counts().iter_rows()) if known.spellings else {}
     common = (pair for pair in known.spellings if counts.get(pair[1], 0) >= fewest_rows)
     return replace(known, spellings=tuple(common))
+
+
+def with_reading(feature: Feature, known: Reading | None) -> Feature:
+    """The spellings of a pooled value would name it, and it takes the pool's branch without."""
+    if known and feature.has_pool:
+        named = (pair for pair in known.spellings if pair[1] in feature.codes)
+        known = replace(known, spellings=tuple(named))
+    return replace(feature, reading=known)
