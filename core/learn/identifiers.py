@@ -34,6 +34,7 @@ _MAYBE_ID = re.compile(
     rf"(.* )?(no|nr|nbr|num|number|key|ref|reference|serial)|({_PERSON}|ticket)( name| code)?"
     rf"|({_PERSON}|{_CASE})(no|nr|num|number)|index|row|unnamed"
 )
+_PERSONAL_ID = re.compile(rf"(.* )?(({_PERSON}) ?(id|uid|uuid|name)|ssn|iban|mrn)")
 _POSTCODE = re.compile(r"\b(zip|zipcode|postcode|post code|postal|postalcode|plz|cep|pincode)\b")
 _MEASURE = re.compile(
     r"\b(year|yr|quarter|month|week|day|date|hour|minute|second|time|timestamp|period|step|age"
@@ -62,7 +63,8 @@ def is_identifier(feature: Feature, codes: Floats) -> bool:
     uses = _uses(known, is_number)
     if len(uses) >= _NEARLY_ALL * len(known):
         return True
-    if len(uses) < max(_FEWEST_VALUES, min(_MANY_VALUES, len(known) / _ROWS_PER_VALUE)):
+    many = 0 if _PERSONAL_ID.fullmatch(words) else min(_MANY_VALUES, len(known) / _ROWS_PER_VALUE)
+    if len(uses) < max(_FEWEST_VALUES, many):
         return False  # a few values, as of a branch_id, are categories
     if is_number:
         return is_id or _are_evenly_used(uses)

@@ -73,6 +73,7 @@ def dated_loans(seed, rows=4000):
         ("customer_id", REPEATING, True),
         ("CUSTOMERID", REPEATING.astype(float), True),
         ("account_no", REPEATING, True),
+        ("patient_id", [f"p{n % 25}" for n in range(ROWS)], True),
         ("customer_id", [f"c{n}" for n in REPEATING], True),
         ("Kunde", [f"K-{n:06}" for n in REPEATING], True),
         ("contact", [f"p{n}@example.com" for n in REPEATING], True),
