@@ -1,11 +1,12 @@
 """Names, values and conditions in SQL that SQLite and PostgreSQL both read as the model does."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from fractions import Fraction
 
-from whytree.core.data.features import Feature, Label, is_number, quoted, text_of, tidy
+from whytree.core.data.features import Feature, Label, is_number, quoted, spelling_of, text_of, tidy
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
 from whytree.core.model.bounds import Bound
@@ -29,12 +30,17 @@ class Terms:
         first = next(iter(feature.categories), "" if feature.has_pool else 0)
         if not feature.is_ordered and isinstance(first, str):
             missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"
+            if feature.has_pool and feature.reading and feature.reading.missing:
+                missing += f" OR {_folded(column)} IN ({literals(feature.reading.missing)})"
         if operator == "missing":
             return missing
         if operand is None:
             return f"NOT ({missing})" if feature.has_pool else f"{column} IS NOT NULL"
         if not isinstance(operand, list):
             test = _comparison(feature, column, operator, operand)
+        elif spellings := _other_spellings(feature, operand):
+            test = f"{column} IN ({literals(operand)}) OR {_folded(column)} IN ({spellings})"
+            test = test if operator == "in" else f"NOT ({test}) AND NOT ({missing})"
         elif operator == "in":
             test = f"{column} IN ({literals(operand)})"
         else:
@@ -62,6 +68,28 @@ class Terms:
         for code in reading.missing_codes if reading else ():
             column = f"NULLIF({column}, {literal(tidy(code))})"
         return column
+
+
+def _folded(column: str) -> str:
+    return f"LOWER(TRIM(CAST({column} AS VARCHAR)))"
+
+
+def _other_spellings(feature: Feature, labels: list[Label]) -> str:
+    """What `_folded` makes of the texts that the model reads as these labels.
+
+    Only a pool needs them: without one, a misspelt value is a fallback, and so is noticed.
+    """
+    if not feature.has_pool or feature.holds_numbers:
+        return ""
+    wanted = set(labels)
+    others = feature.reading.spellings if feature.reading else ()
+    texts = [*map(str, labels), *(text for text, label in others if label in wanted)]
+    # PostgreSQL lowers every letter, and SQLite only those of ASCII.
+    forms = {form for text in texts for form in (text.lower(), text.encode().lower().decode())}
+    # Beside `aa`, the label `AA` has no other spelling, and neither has `aa`.
+    uses = Counter(spelling_of(str(label)) for label in feature.categories)
+    clear = (form for form in forms if uses[spelling_of(form)] < 2)
+    return literals(sorted(form for form in clear if feature.clean(form) in wanted))
 
 
 def literal(value: Label | None) -> str:

@@ -132,7 +132,7 @@ def deep_tree(kind):
     labels = [None if each < 0 else label(each) for each in code.tolist()]
     tree = TreeClassifier(categorical_features=["c"]).fit(pl.DataFrame({"c": labels, "x": x}), y)
     values = [*map(label, [*range(min(common, 12)), 1000, 5000]), None]
-    values += [] if kind == "numbers" else [" "]
+    values += [] if kind == "numbers" else [" ", " V1", "v2 ", "V3", "V4"]
     return tree, [{"c": c, "x": x} for c in values for x in (-2.0, -0.5, 1.5, None)]
 
 
@@ -156,9 +156,10 @@ def test_every_route_gives_one_answer(kind):
 def test_rules_candidates_and_counterfactuals_are_true_of_pooled_values(kind):
     tree, rows = deep_tree(kind)
     model = tree.model_
+    clean = model.schema.feature("c").clean
     leaves = np.flatnonzero(model.tree.child_count == 0).tolist()
     regions = {leaf: region_of(model.schema, model.tree, leaf).values() for leaf in leaves}
-    for row in (row for row in rows if row["x"] is not None and row["c"] != " "):
+    for row in (row for row in rows if row["x"] is not None and row["c"] == clean(row["c"])):
         answer = model.decide(row)
         inside = [at for at in leaves if all(s.holds(row[s.feature]) for s in regions[at])]
         assert inside == [answer.leaf.node]
