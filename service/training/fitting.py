@@ -10,6 +10,8 @@ from whytree.core.data.schema import Schema
 from whytree.core.learn.learner import learn, with_candidates
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.model import Model
 from whytree.core.report.assessment import assess
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.packing import kind_of
@@ -38,6 +40,7 @@ from whytree.service.training.columns import (
 from whytree.service.training.later_tables import (
     Readings,
     check_alike,
+    check_target,
     combined,
     with_reading,
     with_spellings,
@@ -69,6 +72,9 @@ def train(run: Run) -> Finish:
     validation = None
     if recipe.validation_dataset_id is not None:
         validation, written = datasets.load(run.db, recipe.validation_dataset_id)
+        if training.classes is None:
+            mean = float(training.outcomes.mean())
+            check_target(validation, written, training.schema, recipe.target, mean)
         validation = read_by(training.schema, validation, written, recipe.target)
         validation = with_labels(validation, recipe.target, training.classes)
 
@@ -134,10 +140,13 @@ def _dataset(run: Run, plan: TrainingPlan) -> tuple[pl.DataFrame, dict[str, Read
     frame = as_planned(uploaded, plan)
     readings = combined(own, inherited_readings(uploaded, plan))
     readings = {n: r for n, r in readings.items() if r.kind == kind_of(frame.schema[n])}
-    if (parent := _parent_schema(run, plan)) is None:
+    if (model := _parent(run, plan)) is None:
         return frame, readings
+    parent = model.schema
     if not plan.accept_new_inputs:
         check_alike(uploaded, own, parent, plan.recipe.target)
+        if model.classes is None and model.target == plan.recipe.target:
+            check_target(uploaded, own, parent, model.target, _mean_target(model))
     frame = with_categories(frame, parent)
     for name in (*parent.positions, plan.recipe.target):
         if uploaded.schema.get(name) == frame.schema.get(name) == pl.String and (
@@ -147,7 +156,12 @@ def _dataset(run: Run, plan: TrainingPlan) -> tuple[pl.DataFrame, dict[str, Read
     return frame, readings
 
 
-def _parent_schema(run: Run, plan: TrainingPlan) -> Schema | None:
+def _mean_target(model: Model) -> float:
+    start = model.learned.start[0] if isinstance(model.learned, Ensemble) else 0.0
+    return start + float(model.trees[0].value[0, 0])
+
+
+def _parent(run: Run, plan: TrainingPlan) -> Model | None:
     if plan.parent is None:
         return None
     with run.db.read() as conn:
@@ -155,7 +169,7 @@ def _parent_schema(run: Run, plan: TrainingPlan) -> Schema | None:
             parent = find_version(conn, run.model, plan.parent)
         except Problem:  # it was deleted while the job waited
             return None
-        return load_model(conn, parent).schema
+        return load_model(conn, parent)
 
 
 def _with_readings(schema: Schema, readings: Readings, recipe: Recipe) -> Schema:
@@ -173,8 +187,9 @@ def _with_outcome_rows(
     checks.check_columns(recipe, frame.columns)
     alone = _encoded(frame, recipe, params)
     task = "regression" if alone.classes is None else "classification"
+    group = alone.groups.name if alone.groups else None  # so that a repeating id is read too
     recipe, inputs = (
-        recipe.model_copy(update={"task": task}),
+        recipe.model_copy(update={"task": task, "group": group}),
         _with_readings(alone.schema, readings, recipe),
     )
     del alone

@@ -14,6 +14,7 @@ from whytree.core.errors import DataError
 from whytree.service.datasets import reading
 from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading import numbers
+from whytree.service.datasets.reading.header import match_names
 from whytree.service.datasets.reading.missing import meant
 
 Readings = Mapping[str, Reading]
@@ -67,6 +68,17 @@ def check_alike(frame: pl.DataFrame, own: Readings, schema: Schema, target: str 
             if fault := _difference(frame[name], own.get(name, Reading()), known, feature):
                 message = f"The dataset's {name!r} is not written as in training: {fault}."
                 raise DataError(message, "written_differently", name)
+
+
+def check_target(
+    frame: pl.DataFrame, own: Readings, schema: Schema, name: str, mean: float
+) -> None:
+    """Refuse a regression's target in percent, if training had this `mean` without the sign."""
+    column = match_names([name], frame.columns).get(name, name)
+    is_percent = column in own and own[column].unit == "%"
+    if is_percent and not schema.readings.get(name, Reading()).unit:
+        here = frame[column].mean()
+        numbers.check_percentages(name, (here, here), (mean, mean))
 
 
 def _difference(

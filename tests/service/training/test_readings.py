@@ -177,6 +177,22 @@ def test_a_later_table_in_another_unit_is_refused(client, name, version, unit, w
         client.retrain(name, file_of(**loans(unit=unit)))
 
 
+@pytest.mark.parametrize("algorithm", ["cart", "forest", "boosting"])
+def test_a_target_that_gains_a_percent_sign_is_refused_unless_it_was_a_fraction(
+    client, name, algorithm
+):
+    def table(spell):
+        return client.upload(file_of(x=range(30), y=[spell(5.5 + at) for at in range(30)]))
+
+    in_percent = table("{}%".format)
+    client.train(name, table(str), target="y", params={"algorithm": algorithm})
+    for role in ({"table": in_percent}, {"validation_dataset_id": in_percent.id}):
+        with pytest.raises(JobError, match="'y' is not written as in training"):
+            client.retrain(name, **role)
+    client.train(f"{name}-fractions", table(lambda y: y / 100), target="y")
+    assert client.retrain(f"{name}-fractions", in_percent).version == 2
+
+
 def test_added_rows_in_another_unit_are_refused(client, name, version):
     with pytest.raises(ApiError, match="'rate' must be a number"):
         client.retrain(name, rows=[ROW | {"rate": "7 bp", "y": "bad"}])

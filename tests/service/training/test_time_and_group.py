@@ -105,6 +105,21 @@ def test_recorded_rows_follow_the_dataset_in_time(shared_api, name, time):
     assert (result["outcome_rows"], version["metrics"]["rows"]) == (1, 31)
 
 
+def test_the_recorded_rows_of_one_customer_share_a_fold(sqlite_api, name):
+    """They say the opposite of the dataset, so only each other's outcomes would get them right."""
+    frame = book(300, 0, noise=0).drop("opened")
+    trained(sqlite_api, name, frame)
+    path, outcomes = f"/v1/models/{name}", []
+    for n in range(60):
+        row = APPLICANT | {"debt": 0.01, "income": 9000 + n, "customer_id": "returning"}
+        answer = body_of(sqlite_api.post(f"{path}/predict", json={"row": row}))
+        outcomes.append({"decision_id": answer["id"], "value": "bad"})
+    body_of(sqlite_api.post(f"{path}/outcomes", json={"outcomes": outcomes}))
+    result, version = trained(sqlite_api, name, frame, "retrain", include_outcomes=True)
+    assert result["outcome_rows"] == 60
+    assert version["metrics"]["accuracy"] <= 300 / 360
+
+
 def test_a_limited_key_keeps_to_the_time_and_the_group_of_earlier_versions(shared_api, name):
     trained(shared_api, name, OLD, ignore=["opened"])
     key = shared_api.key("train", "read", name=name, models=[name])
