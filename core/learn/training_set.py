@@ -1,6 +1,7 @@
 """A table made ready for training: checked, encoded, and described by a schema."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -93,6 +94,12 @@ class TrainingSet:
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
             found.notices.append(Notice("missing_target", message, target))
+        if found.groups is None and (repeating := _repeating_id(frame[name] for name in ignore)):
+            message = (
+                f"{repeating!r} looks like an id that repeats. It is ignored, so its rows can "
+                "answer each other and the figures may be too good. Name it as the group."
+            )
+            found.notices.append(Notice("ignored_id", message, repeating))
         schema = replace(found.schema, other_columns=found.schema.other_columns + others)
         return replace(found, schema=schema, kept=labelled[found.source_rows])
 
@@ -284,6 +291,16 @@ def _encode(
     others = tuple(name for name in names if name not in used)
     schema = Schema(tuple(features), names, others, named=source.names is not None)
     return schema, EncodedTable(columns, rows), notices, grouping_id(ids)
+
+
+def _repeating_id(ignored: Iterable[pl.Series]) -> str | None:
+    ids = []
+    for cells in ignored:
+        with suppress(DataError):  # it may be ignored just because it cannot be read
+            feature = infer_feature(cells.name, column := open_column(cells), False)
+            if is_identifier(feature, codes := encode_column(feature, column)):
+                ids.append((feature, codes))
+    return grouping_id(ids)
 
 
 def _pooled(

@@ -89,6 +89,15 @@ def test_an_id_is_left_out_unless_it_is_insisted_on(name, values, repeats):
     assert (list(insisted.schema.positions), insisted.groups) == ([name, "debt"], None)
 
 
+def test_an_ignored_id_that_repeats_draws_a_notice():
+    frame = beside_a_feature("customer_id", REPEATING).with_columns(
+        tags=pl.Series([[1]] * ROWS), empty=None, loan_id=np.arange(ROWS)
+    )
+    assert codes(prepared(frame, ignore=["tags", "empty", "loan_id"]).notices)[-1] == "id_group"
+    (notice,) = prepared(frame, ignore=["tags", "empty", "loan_id", "customer_id"]).notices
+    assert (notice.code, notice.feature) == ("ignored_id", "customer_id")
+
+
 @pytest.mark.parametrize(
     ("name", "values"),
     [
