@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
 from whytree.core.kernels.search.held_out import MOST_FEW_VALUES
@@ -78,3 +79,19 @@ def with_every_route(schema: Schema, tree: Tree, only_pooled: bool = False) -> T
     category, branch = np.arange(first[-1]) - first[:-1].repeat(counts), otherwise.repeat(counts)
     category[places], branch[places] = tree.route_category, tree.route_branch
     return replace(tree, route_count=counts, route_category=category, route_branch=branch)
+
+
+def without_unseen_routes(schema: Schema, tree: Tree, table: EncodedTable, rows: Ints) -> Tree:
+    """Let a value that `rows` lack fall back, as a new one will in use, unless there is a pool."""
+    owner = np.arange(len(tree)).repeat(tree.route_count)
+    is_kept = np.ones(len(owner), bool)
+    for at, feature in enumerate(schema.features):
+        if is_many_valued(feature) and not feature.has_pool:
+            asks = tree.feature[owner] == at
+            is_kept[asks] = np.isin(tree.route_category[asks], table.columns[at][rows])
+    return replace(
+        tree,
+        route_count=np.bincount(owner[is_kept], minlength=len(tree)).astype(tree.route_count.dtype),
+        route_category=tree.route_category[is_kept],
+        route_branch=tree.route_branch[is_kept],
+    )

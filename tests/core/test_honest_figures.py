@@ -262,3 +262,15 @@ def test_a_model_that_often_falls_back_says_so():
     y = np.arange(200) % 2
     report = training_report(TreeClassifier(algorithm="id3"), pl.DataFrame({"kind": kinds}), y)
     assert codes(report.warnings) == ["frequent_fallbacks"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_with_a_time_the_report_falls_back_on_values_that_are_yet_to_come(seed):
+    """Twenty lasting products, and each month's own offer, which a quarter of its rows take."""
+    random, month = np.random.default_rng(seed), np.arange(3000) // 150
+    product = np.where(random.random(3000) < 0.25, 100 + month, random.integers(20, size=3000))
+    X = pl.DataFrame({"month": month, "product": product.astype(str)})
+    y = product % 2 * 4 - 2 > random.logistic(size=3000)
+    report = training_report(TreeClassifier(), X, y, time="month")
+    assert report.fallback_rate == pytest.approx(0.25, abs=0.04)
+    assert codes(report.warnings) == ["frequent_fallbacks"]

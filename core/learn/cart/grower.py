@@ -22,7 +22,7 @@ from whytree.core.learn.binning import Bins
 from whytree.core.learn.cart.tree_builder import tree_from
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.parameters import Parameters
-from whytree.core.learn.pooling import with_every_route
+from whytree.core.learn.pooling import with_every_route, without_unseen_routes
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.size import SizeLimit, bytes_for
 from whytree.core.model.tree import Tree, offsets
@@ -231,7 +231,10 @@ def grow_cart(
         tree = grow_alone(training.schema, plan, pool, share)
     else:
         tree = _grow_together(training.schema, plan, pool, share, threads)
-    return with_every_route(training.schema, tree, only_pooled=penalties is None)
+    tree = with_every_route(training.schema, tree, only_pooled=penalties is None)
+    if training.times or training.groups:  # such a fold can lack a common value altogether
+        tree = without_unseen_routes(training.schema, tree, training.table, rows)
+    return tree
 
 
 def _grow_together(
