@@ -46,7 +46,7 @@ class FastPath:
         # A redirect to the bare path would name http:// behind a proxy that speaks HTTPS.
         scope["path"] = scope["path"].rstrip("/") or "/"
         headers = dict(reversed(scope["headers"]))  # of two with one name the first counts
-        body = scope["body"] = Body(headers, receive)
+        body = Body(headers, receive)
         CAN_MOVE.set(self._background is not None)
         try:
             return await self._answer(scope, body, receive, send)
@@ -66,7 +66,8 @@ class FastPath:
             route = "infer_with_version" if found[2] else "infer"
             answering = self._infer(found[1], found[2], sent)
         else:
-            return await self._middleware.run(self.api, scope, receive, send)
+            # In a copy, since the body refers to the original and a cycle is freed late.
+            return await self._middleware.run(self.api, {**scope, "body": sent}, receive, send)
 
         identifier, status = self._middleware.begin(sent.headers.get(ID_HEADER)), ABANDONED
         try:

@@ -1,6 +1,5 @@
 """A request for decisions, whichever route it came by, and its records until they are durable."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,9 +19,6 @@ from whytree.service.registry.catalog import LoadedVersion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 from whytree.service.schemas.problem import Problem
-
-MOST_ROWS_PER_TURN = 50
-_SALT_DIGITS = 2 * chain.SALT_BYTES
 
 Refusal = dict[str, Any]  # code, feature, message
 
@@ -135,15 +131,13 @@ class PendingRecords:
     def decide(self, seconds: float) -> None:
         """Decide the next row, and more of them for about so long."""
         request, (caller, served, _) = self.request, self.authorised
-        until, first = perf_counter() + seconds, len(self.entries)
-        span = slice(first, first + MOST_ROWS_PER_TURN)
-        rows, decide = request.rows[span], served.model.pipeline.decide_json
+        schema, decide = served.model.schema, served.model.pipeline.decide_json
         header = _header(DECISION, caller.name, served.name, served.version, request.asked.ref)
-        schema = served.model.schema
-        salts = os.urandom(chain.SALT_BYTES * len(rows)).hex()
-        for place, (row, reference) in enumerate(zip(rows, request.references[span], strict=True)):
-            if place and perf_counter() > until:
+        until, first = perf_counter() + seconds, len(self.entries)
+        for at in range(first, len(request.rows)):
+            if at > first and perf_counter() > until:
                 return
+            row, reference = request.rows[at], request.references[at]
             try:
                 if type(row) is not dict:
                     row = _named(row, schema)
@@ -153,9 +147,8 @@ class PendingRecords:
                 self._refuse(row, reference, error)
                 continue
             content = self._content(reference, row, "answer", orjson.Fragment(answer))
-            salt = salts[place * _SALT_DIGITS : (place + 1) * _SALT_DIGITS]
             search = chain.search_columns(reference, decision)
-            self.entries.append((header, chain.personal_part(content, search, salt)))
+            self.entries.append((header, chain.personal_part(content, search)))
             self.answers.append(answer)
 
     def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:

@@ -41,19 +41,21 @@ class Body:
     async def read(self, limit: str, limits: Limits, light_bytes: int = LIGHT_BYTES) -> bytes:
         """All of it, unless it passes the limit of that name, declared or not."""
         room, declared, size = getattr(limits, limit), self.declared, 0
-        while (known := max(declared or 0, size)) <= room:
+        known = declared or 0
+        while known <= room:
             require_light(known <= light_bytes)
             if self._is_whole:
                 if declared is not None and size != declared:
                     raise cut_short()
-                self._parts = [b"".join(self._parts)]
-                return self._parts[0]
+                self._parts = [whole := b"".join(self._parts)]
+                return whole
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            self._parts.append(message.get("body", b""))
+            self._parts.append(part := message.get("body", b""))
             self._is_whole = not message.get("more_body")
-            size += len(self._parts[-1])
+            size += len(part)
+            known = size if size > known else known
         raise too_large(limit, limits)
 
     def replay(self) -> Receive:

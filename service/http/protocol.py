@@ -43,10 +43,11 @@ class GuardedProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.app_state = self.app_state | {SEND_WHOLE: self.send_whole}
         self._unparsed = bytearray()
-        self._is_refused = self._is_upgrade = self._is_in_body = False
+        self._is_refused = self._is_in_body = False
         self._head_bytes = self._body_bytes = 0
         self._ticks_left: int | None = TICKS  # None while the caller owes us nothing
         self._unsent = self._unread_ticks = 0
+        self._idle_seconds = 0.0
         self._timer = self.loop.call_later(self.limits.request_seconds / TICKS, self._tick)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -80,9 +81,8 @@ class GuardedProtocol(HttpToolsProtocol):
             self.transport.resume_reading()
 
     def _parse(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         if self._ticks_left is None:
-            self._ticks_left = TICKS
+            self._ticks_left, self._idle_seconds = TICKS, 0.0
         self._head_bytes += len(data)  # the callbacks reset it, so it counts what is not a body
         while data and not self._is_refused:
             try:
@@ -103,7 +103,7 @@ class GuardedProtocol(HttpToolsProtocol):
         """
         method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         kept = (b": ".join(header) for header in self.headers if header[0] != b"upgrade")
-        self.parser, self._is_upgrade = httptools.HttpRequestParser(self), False
+        self.parser = httptools.HttpRequestParser(self)
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
         return b"\r\n".join((b"%b %b HTTP/%b" % (method, self.url, version), *kept, b"", b""))
 
@@ -111,10 +111,10 @@ class GuardedProtocol(HttpToolsProtocol):
         most = self.limits.header_bytes
         if self._head_bytes > most and len(self.url) + sum(map(_size, self.headers)) > most:
             self._refuse(self._head_too_large())
-        elif self.parser.get_method() == b"CONNECT":
-            self._refuse(Problem(405, "method_not_allowed", "This server is not a proxy."))
-        self._is_upgrade = self.parser.should_upgrade()
-        if not (self._is_upgrade or self._is_refused):
+        if self.parser.should_upgrade():
+            if self.parser.get_method() == b"CONNECT":
+                self._refuse(Problem(405, "method_not_allowed", "This server is not a proxy."))
+        elif not self._is_refused:
             super().on_headers_complete()
             self._is_in_body, self._ticks_left = True, TICKS
             self._head_bytes = self._body_bytes = 0
@@ -128,9 +128,14 @@ class GuardedProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self._is_in_body:
             self._is_in_body, self._ticks_left, self._head_bytes = False, None, 0
-            if self.cycle.response_complete:  # it was refused early, and its body ended the timer
-                self._ticks_left = TICKS
             super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        """uvicorn would start a keep-alive timer here. `_tick` does that job."""
+        if self.pipeline:
+            super().on_response_complete()
+        elif self.flow.read_paused and not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def _tick(self) -> None:
         """One timer for the connection's life: one for each request would slow every decision."""
@@ -140,8 +145,12 @@ class GuardedProtocol(HttpToolsProtocol):
         self._unsent = unsent
         if self._unread_ticks >= UNREAD_TICKS:
             self.transport.abort()
-        elif self._ticks_left is None or self._is_waiting_for_us():
+        elif self._is_waiting_for_us():
             pass
+        elif self._ticks_left is None:
+            if self._idle_seconds >= self.timeout_keep_alive:
+                self.transport.close()
+            self._idle_seconds += self.limits.request_seconds / TICKS
         elif self._body_bytes >= PROGRESS_BYTES:
             self._ticks_left, self._body_bytes = TICKS - 1, 0
         elif self._ticks_left:

@@ -1,12 +1,12 @@
 """How records are hashed and named. This is a stored format: docs/audit.md specifies it."""
 
+import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from hashlib import sha256
-from secrets import token_hex
 from typing import Any, NamedTuple
 
 DECISION = "decision"
@@ -17,6 +17,9 @@ SALT_BYTES = 16
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7([0-9a-f]{3})-8([0-9a-f]{3})-([0-9a-f]{6})[0-9a-f]{6}")
+
+_unused_salts: list[str] = []
+os.register_at_fork(after_in_child=_unused_salts.clear)
 
 
 class Head(NamedTuple):
@@ -74,9 +77,18 @@ def link(previous: str, seq: int, at: str, header: Header, commitment: str | Non
     return sha256(text.encode()).hexdigest()
 
 
-def personal_part(content: bytes, search: SearchColumns, salt: str | None = None) -> Personal:
-    salt = salt or token_hex(SALT_BYTES)
+def personal_part(content: bytes, search: SearchColumns) -> Personal:
+    salt = _new_salt()
     return commit_to(salt, content), salt, content, search
+
+
+def _new_salt() -> str:
+    """Drawn many at a time, which spares each decision a system call. Any thread may call it."""
+    while True:
+        try:
+            return _unused_salts.pop()
+        except IndexError:
+            _unused_salts.extend(os.urandom(256 * SALT_BYTES).hex(" ", SALT_BYTES).split())
 
 
 def search_columns(reference: str | None, answer: Mapping[str, Any] | None) -> SearchColumns:

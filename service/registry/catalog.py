@@ -71,10 +71,11 @@ class Catalog:
 
     def held(self, key: VersionKey) -> LoadedVersion | None:
         """The version, if it is in memory."""
-        with self._lock:
-            if served := self._versions.get(key):
-                self._versions.move_to_end(key)
-            return served
+        try:  # each step is atomic, so a decision takes no lock
+            self._versions.move_to_end(key)
+            return self._versions[key]
+        except KeyError:
+            return None
 
     def _open(self, conn: Connection, version: Row[Any]) -> LoadedVersion:
         key = key_of(conn, version)

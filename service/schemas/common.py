@@ -36,10 +36,13 @@ Moment = Annotated[
 Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
 
-class RequestBody(BaseModel):
+class StrictModel(BaseModel):
     """A misspelt field is refused, never ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class RequestBody(StrictModel):
     bulk: ClassVar[tuple[str, ...]] = ()
     """The fields that hold the caller's data. Each must stop at its first fault, or find none."""
 

@@ -20,6 +20,7 @@ from whytree.service.schemas.common import (
     Label,
     ProblemDocument,
     RequestBody,
+    StrictModel,
     VersionNumber,
     VersionRef,
 )
@@ -69,16 +70,16 @@ Version = Annotated[
 ]
 
 
-class PredictRequest(RequestBody):
-    bulk = ("row", "metadata")
-
+class PredictRequest(StrictModel):  # `row_bytes` keeps it small, so its values need no counting
     row: Row
     reference: Reference | None = None
     metadata: Metadata | None = None
     version: Version = None
 
 
-class ExplainRequest(PredictRequest):
+class ExplainRequest(PredictRequest, RequestBody):
+    bulk = ("row", "metadata")
+
     tree_paths: bool = Field(False, description="Add the row's path in each tree of an ensemble.")
 
 

@@ -21,7 +21,7 @@ from whytree.service.worker.runner import run_job
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1  # a read, which holds up no decision
+POLL_SECONDS = 0.2  # a read, which holds up no decision
 RENEWALS_PER_LEASE = 6
 SWEEP_SECONDS = 60.0
 # A worker runs one job from each queue at a time, so a long training holds up no check.
