@@ -10,7 +10,8 @@ import numpy as np
 from whytree.core.arrays import Floats, Ints
 from whytree.core.learn.bounds import bounded_schema
 from whytree.core.learn.cart.candidates import cart_candidates
-from whytree.core.learn.cart.grower import grow_cart, prepare_tuning
+from whytree.core.learn.cart.grower import grow_cart
+from whytree.core.learn.cart.plan import prepare_tuning
 from whytree.core.learn.ensembles.boosting import grow_boosting
 from whytree.core.learn.ensembles.forest import grow_forest
 from whytree.core.learn.multiway.candidates import multiway_candidates

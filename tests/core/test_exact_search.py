@@ -8,7 +8,7 @@ from tests.core.oracle import best_split, branches_taken
 from whytree import ForestClassifier, TreeClassifier, TreeRegressor
 from whytree.core import thread_pool
 from whytree.core.learn import binning
-from whytree.core.learn.cart import grower
+from whytree.core.learn.cart import grower, plan
 from whytree.core.model import artifact
 
 TASKS = [("gini", 2), ("entropy", 2), ("gini", 4), ("entropy", 3), ("squared_error", 0)]
@@ -19,7 +19,7 @@ def search_path(request, monkeypatch):
     """Bend the grower's size rules so that a small table takes the paths of a large one."""
     path, make_plan = request.param, grower.make_plan
     if path != "lists":
-        monkeypatch.setattr(grower, "SORT_BELOW", 6)
+        monkeypatch.setattr(plan, "SORT_BELOW", 6)
     if path != "fine bins":
         monkeypatch.setattr(binning, "SAMPLE_ROWS", 5)
     if path.endswith(" bins"):
@@ -116,7 +116,7 @@ def test_histograms_and_threads_grow_the_tree_that_lists_do(monkeypatch, criteri
     monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 1000)
     monkeypatch.setattr(grower, "CELLS_PER_TURN", 1000)
     fast = estimator_for(criterion, **params).fit(*shuffled)
-    monkeypatch.setattr(grower, "SORT_BELOW", len(X))
+    monkeypatch.setattr(plan, "SORT_BELOW", len(X))
     plain = estimator_for(criterion, **params).set_params(n_jobs=1).fit(X, y, weights)
     assert artifact.model_hash(fast.model_) == artifact.model_hash(plain.model_)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import whytree
 from tests.core.tables import random_table
-from whytree.core.learn.cart import grower
+from whytree.core.learn.cart import plan
 from whytree.core.model import artifact
 
 ROWS = 60
@@ -31,7 +31,7 @@ def estimators(classes):
 def fingerprints():
     """A line for each learner. CART's size rule is bent, so that it uses histograms and lists."""
     lines = []
-    with mock.patch.object(grower, "SORT_BELOW", 12):
+    with mock.patch.object(plan, "SORT_BELOW", 12):
         for classes in (0, 2, 3):
             X, y = random_table(1, ROWS, "classification" if classes else "regression", classes)
             weights = np.arange(ROWS) % 3 + 0.5 if classes == 3 else None

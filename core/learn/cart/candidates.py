@@ -10,7 +10,8 @@ import numpy as np
 from whytree.core.arrays import Array, Ints
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.kernels.search.state import NOWHERE
-from whytree.core.learn.cart.grower import Grower, Plan, make_plan, prepare_tuning
+from whytree.core.learn.cart.grower import Grower
+from whytree.core.learn.cart.plan import Plan, make_plan, prepare_tuning
 from whytree.core.learn.cart.tree_builder import thresholds_of
 from whytree.core.learn.ordinal import level_routes
 from whytree.core.learn.parameters import Parameters

@@ -1,10 +1,8 @@
 """The CART grower: allocates each thread's arrays, runs the kernel, and shares out subtrees."""
 
-import math
 import queue
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,43 +14,23 @@ from whytree.core.kernels.cart.splitter import Context, Growth, Workspace
 from whytree.core.kernels.search.categorical import Groups
 from whytree.core.kernels.search.histograms import BINS, fill_histogram
 from whytree.core.kernels.search.impurity import FIRST_CLASS
-from whytree.core.kernels.search.state import NODE, NOWHERE, Data, Limits, RowStats, Search
+from whytree.core.kernels.search.state import NODE, NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
-from whytree.core.learn.binning import Bins
+from whytree.core.learn.cart.plan import Plan, make_plan
 from whytree.core.learn.cart.tree_builder import tree_from
-from whytree.core.learn.limits import limits_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import with_every_route, without_unseen_routes
 from whytree.core.learn.training_set import TrainingSet
-from whytree.core.model.size import SizeLimit, bytes_for
+from whytree.core.model.size import bytes_for
 from whytree.core.model.tree import Tree, offsets
 from whytree.core.thread_pool import ThreadPool
 
 _FIRST_NODES = 1024
 _HISTOGRAM_BYTES = 8 << 20
 _FEWEST_HISTOGRAMS = 4
-SORT_BELOW = 512
-"""A histogram costs the same for any node, and below this many rows sorted lists cost less."""
-
 CELLS_PER_TURN = 1 << 20  # work between checks for cancellation and for idle threads
 CELLS_WORTH_SHARING = 1 << 13
-_LARGEST_LEAF_MINIMUM = 30
-_LEAST_LIST_ENTRIES = 1 << 20
 _PATIENCE = 0.05  # seconds that an idle thread waits between checks for cancellation
-
-
-class Plan(NamedTuple):
-    """What all threads that grow one tree share."""
-
-    data: Data
-    stats: RowStats
-    limits: Limits
-    rows: Ints
-    """Partitioned in place. Threads hold different nodes, so their ranges never overlap."""
-    classes: int
-    table_rows: int
-    list_entries: int
-    size_limit: SizeLimit
 
 
 class Handoff(NamedTuple):
@@ -257,69 +235,6 @@ def _with_root(plan: Plan) -> Grower:
     grower = Grower(plan)
     grower.set_roots(np.array([0]), np.array([len(plan.rows)]))
     return grower
-
-
-def prepare_tuning(training: TrainingSet, params: Parameters, rows: Ints) -> Parameters:
-    """Bin the table on all threads before the folds start, and set the default leaf size.
-
-    Shrinkage depends on the parent's size, so it cannot correct a tiny leaf of a large node. The
-    minimum rises with the square root of the row count, and falls with the number of classes.
-    A regression's is lower: a few rows with a far-off target can hold much of its squared error.
-    """
-    bins_for(training)
-    root = math.isqrt(len(rows))
-    by_size = root // len(training.classes) if training.classes else root // 8 + 1
-    leaf_rows = params.min_samples_leaf or max(min(by_size, _LARGEST_LEAF_MINIMUM), 1)
-    return params.model_copy(update={"min_samples_leaf": leaf_rows})
-
-
-def bins_for(training: TrainingSet) -> Bins:
-    return training.bins if needs_bins(training) else Bins.none()
-
-
-def needs_bins(training: TrainingSet) -> bool:
-    return len(training) >= 4 * _sort_below(training)
-
-
-def make_plan(
-    training: TrainingSet,
-    params: Parameters,
-    rows: Ints,
-    penalties: Floats | None = None,
-    weights: Floats | None = None,
-) -> Plan:
-    """`weights`, if given, replace those of the training set."""
-    regression, nothing = training.classes is None, np.empty(0)
-    bins = bins_for(training)
-    training = training if weights is None else replace(training, weights=weights)
-    features = training.schema.features
-    categories = [-1 if f.is_ordered else f.code_count for f in features]
-    data = Data(
-        training.table.addresses,
-        np.array(categories, np.int64),
-        *bins,
-        penalties=np.zeros(len(categories)) if penalties is None else penalties,
-        targets=training.outcomes if regression else nothing,
-        weights=nothing if training.weights is None else training.weights,
-        rounded=np.array([params.is_tuned and f.kind == "number" for f in features]),
-    )
-    only_counted = not regression and training.weights is None
-    stats = RowStats(
-        labels=np.empty(0, np.int32) if regression else training.outcomes,
-        quantised=np.ones((0 if only_counted else len(training), 2)),
-    )
-    sort_below = _sort_below(training) if needs_bins(training) else len(training) + 1
-    limits = limits_for(params, training, rows)._replace(sort_below=sort_below)
-    # Where leaves are limited, several trees grow at once, so each gets less room for lists.
-    entries = len(rows) * len(categories)
-    if limits.max_leaves and needs_bins(training):
-        entries = min(entries, max(entries // 16, _LEAST_LIST_ENTRIES))
-    sizes = len(training.classes or ()), len(training), entries
-    return Plan(data, stats, limits, rows.astype(np.int32), *sizes, training.size_limit)
-
-
-def _sort_below(training: TrainingSet) -> int:
-    return SORT_BELOW * max(len(training.classes or ()) // 2, 1)
 
 
 def _work(

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.learn.cart.grower import bins_for, grow_alone, make_plan, needs_bins
+from whytree.core.learn.cart.grower import grow_alone
+from whytree.core.learn.cart.plan import bins_for, make_plan, needs_bins
 from whytree.core.learn.folds import shuffle
 from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY
