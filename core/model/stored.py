@@ -5,6 +5,7 @@ store something new, subclass these types as a new entry of `FORMATS`. A model i
 first format that holds all of it, so one that uses nothing new keeps its bytes and its hash.
 """
 
+from abc import abstractmethod
 from dataclasses import fields, replace
 from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple
@@ -158,8 +159,9 @@ class StoredModel(_Stored):
         own = self._own_fields(schema, _TreeReader(limit))
         return Model(schema, self.target, self.classes, params=self.params, policy=policy, **own)
 
+    @abstractmethod
     def _own_fields(self, schema: Schema, reader: "_TreeReader") -> dict[str, Any]:
-        raise NotImplementedError
+        """The fields of `Model` that depend on its kind."""
 
 
 class StoredSingleTree(StoredModel):
