@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
-from whytree.core.data.features import Feature
+from whytree.core.data.features import MICROSECONDS_A_DAY, Feature
 from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.data.sources import Column, Source, as_coded, nan_as_missing, open_table
 from whytree.core.errors import DataError, WhytreeWarning
 
-MICROSECONDS_A_DAY = 86_400_000_000
 _FIRST_MOMENT, _END_OF_TIME = np.array(["0001", "10000"], "M8[us]")
 
 
@@ -54,8 +53,9 @@ def encode_table(schema: Schema, table: Any, reader: str = "the model") -> Encod
         encode_column(feature, source.column(places[feature.name]))
         if feature.name in places
         else np.broadcast_to(np.nan, source.rows)
-        for feature in schema.features
+        for feature in schema.inputs
     ]
+    columns += [formula.of_table(columns) for formula in schema.formulas.values()]
     return EncodedTable(columns, source.rows)
 
 
@@ -102,7 +102,7 @@ def _encode_moments(feature: Feature, moments: Array) -> Floats:
 def column_places(schema: Schema, source: Source, reader: str) -> dict[str, int]:
     """Where each feature's column is: by name if both sides have names, and else by position."""
     names = source.names
-    if names is not None and (schema.named or set(schema.positions) <= set(names)):
+    if names is not None and (schema.named or set(schema.input_names) <= set(names)):
         schema.check_keys(dict.fromkeys(names))
         return {name: place for place, name in enumerate(names)}
     if names is not None and set(names) == set(map(str, range(len(schema.columns)))):

@@ -38,6 +38,8 @@ STORABLE_INTEGERS = range(-(2**63), 2**64)
 LONGEST_ECHO = 200
 """An answer repeats a caller's text whole up to this many characters."""
 
+MICROSECONDS_A_DAY = 86_400_000_000
+
 _EPOCH = datetime(1970, 1, 1)
 _UTC = "+00:00"  # unlike Z, it sorts before a fraction of a second
 _MOST_COMPOSED = 4  # characters that Unicode composes into one
@@ -71,6 +73,10 @@ class Feature:
     reading: Reading | None = None
     has_pool: bool = False
     """Whether all values outside `categories`, rare or new, share one more code: the *pool*."""
+    formula: str | None = None
+    """Of a derived feature, which callers do not send: how it follows from the inputs."""
+    only_in_formulas: bool = False
+    """Whether it is an input that formulas read, and that no split may ask about."""
 
     @property
     def is_ordered(self) -> bool:

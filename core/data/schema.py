@@ -1,13 +1,14 @@
 """A model's inputs, and the rules by which a row's keys are matched to them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, filterfalse, islice, product
+from itertools import accumulate, chain, filterfalse, islice, product
 from operator import add
 from typing import Any
 
 from whytree.core.data.features import LONGEST_ECHO, Clean, Feature, abridged, checked_text, quoted
+from whytree.core.data.formulas import Formula
 from whytree.core.data.nested import MOST_LEVELS, flatten
 from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
@@ -22,6 +23,7 @@ _LEAST_SIMILARITY = 0.55
 @dataclass(frozen=True)
 class Schema:
     features: tuple[Feature, ...]
+    """The inputs, and after them the derived features."""
     columns: tuple[str, ...]
     """The training table's inputs in order: the features, and any ids, time and group."""
     other_columns: tuple[str, ...] = ()
@@ -43,6 +45,26 @@ class Schema:
     def feature(self, name: str) -> Feature:
         return self.features[self.positions[name]]
 
+    @cached_property
+    def inputs(self) -> tuple[Feature, ...]:
+        """The features that callers send."""
+        return tuple(feature for feature in self.features if feature.formula is None)
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.inputs)
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        """Of each derived feature, in the order of `features`."""
+        derived = self.features[len(self.inputs) :]
+        return {f.name: Formula(f.name, str(f.formula), self.inputs) for f in derived}
+
+    def inputs_behind(self, names: Iterable[str]) -> list[str]:
+        """The inputs that these features are, or are derived from, each once."""
+        each = (self.formulas[n].operands if n in self.formulas else [n] for n in names)
+        return list(dict.fromkeys(chain.from_iterable(each)))
+
     def read(self, row: Mapping[str, Any]) -> tuple[list[Any], list[Notice]]:
         """A row's clean values in the order of `features`, and warnings about its keys.
 
@@ -50,9 +72,9 @@ class Schema:
         """
         row = self.flat(row)
         try:
-            values = [row[name] for name in self.positions]
+            values = [row[name] for name in self.input_names]
         except KeyError:
-            values = [row.get(name) for name in self.positions]
+            values = [row.get(name) for name in self.input_names]
             warnings = self._check_row(row)
         except (TypeError, IndexError):
             message = f"A row must map feature names to values; got a {type(row).__name__}."
@@ -74,12 +96,15 @@ class Schema:
                 value = values[position] = feature.clean(value)
                 if type(value) is str and len(value) > LONGEST_ECHO and value not in feature.codes:
                     values[position] = _still_unknown(feature, abridged(value))
+        if self.formulas:
+            values += [formula.of_row(values) for formula in self.formulas.values()]
         return values, warnings
 
     def as_request(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """Clean values, as a row that `read` takes in one way only."""
-        dates = (f for f in self.features if f.kind == "date" and row.get(f.name))
-        return {**row, **{f.name: f.write(row[f.name]) for f in dates}}
+        dates = (f for f in self.inputs if f.kind == "date" and row.get(f.name))
+        sent = {name: value for name, value in row.items() if name not in self.formulas}
+        return sent | {f.name: f.write(row[f.name]) for f in dates}
 
     def flat(self, row: Any) -> Any:
         """The row with its nested inputs under their dotted names. Other objects stay whole."""
@@ -97,7 +122,7 @@ class Schema:
     def check_keys(self, keys: Collection[str]) -> list[Notice]:
         """Refuse keys that leave a feature out by mistake, and warn of those that name nothing."""
         unknown = list(islice(filterfalse(self._known.__contains__, keys), _MOST_KEYS_NAMED))
-        absent = (feature for feature in self.features if feature.name not in keys)
+        absent = (feature for feature in self.inputs if feature.name not in keys)
         refused = (feature.name for feature in absent if unknown or not feature.has_missing)
         if names := list(islice(refused, _MOST_KEYS_NAMED)):
             raise _absence(names, unknown)
@@ -105,7 +130,7 @@ class Schema:
 
     @cached_property
     def _known(self) -> frozenset[str]:
-        return frozenset((*self.positions, *self.other_columns))
+        return frozenset((*self.input_names, *self.other_columns))
 
     @cached_property
     def parents(self) -> frozenset[str]:
@@ -115,7 +140,7 @@ class Schema:
 
     @cached_property
     def _numbers(self) -> list[int]:
-        return [at for at, feature in enumerate(self.features) if feature.kind == "number"]
+        return [at for at, feature in enumerate(self.inputs) if feature.kind == "number"]
 
     @cached_property
     def _missing_codes(self) -> list[tuple[int, tuple[float, ...]]]:

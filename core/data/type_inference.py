@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from whytree.core.arrays import Floats
-from whytree.core.data.encoding import MICROSECONDS_A_DAY
 from whytree.core.data.features import (
+    MICROSECONDS_A_DAY,
     STORABLE_INTEGERS,
     UNSEEN,
     Feature,

@@ -67,9 +67,16 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each input column's share of the impurity that the tree removes."""
-        importances = self._model.importances
-        return np.array([importances.get(name, 0.0) for name in self._model.schema.columns])
+        """Each column's share of the impurity that the tree removes.
+
+        A derived feature's is divided evenly among the columns that it is derived from.
+        """
+        schema = self._model.schema
+        shares = dict.fromkeys(schema.columns, 0.0)
+        for name, share in self._model.importances.items():
+            for column in (columns := schema.inputs_behind([name])):
+                shares[column] += share / len(columns)
+        return np.array(list(shares.values()))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)

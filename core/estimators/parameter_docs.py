@@ -20,6 +20,7 @@ _TEXTS = {
     "cv": "The folds that tune the tree: their number, a scikit-learn splitter, or pairs of row "
     "indices to grow on and to hold out.",
     "delta": "About how often a search of pure noise ends in a split. Lower gives a smaller tree.",
+    "derive": 'Features to compute from the columns, such as {"dti": "debt / income"}.',
     "early_stopping": "Whether to hold out a tenth of the rows, and stop after 10 rounds that do "
     'not lower their loss. "auto" does so above 10,000 rows.',
     "grace_period": "The fewest rows that a leaf receives between two searches for a split.",

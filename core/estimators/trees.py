@@ -73,6 +73,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         categorical_features: Any = None,
         keep_features: Any = None,
         ordered: Mapping[str, Any] | None = None,
+        derive: Mapping[str, str] | None = None,
         range_margin: float | None = RANGE_MARGIN,
         confidence: float = 0.25,
         random_state: int | None = 0,

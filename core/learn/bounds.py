@@ -14,8 +14,8 @@ from math import ceil, floor, inf
 import numpy as np
 
 from whytree.core.arrays import Ints
-from whytree.core.data.encoding import MICROSECONDS_A_DAY, EncodedTable
-from whytree.core.data.features import Feature
+from whytree.core.data.encoding import EncodedTable
+from whytree.core.data.features import MICROSECONDS_A_DAY, Feature
 from whytree.core.data.schema import Schema
 
 _FEW_VALUES = 100

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from whytree.core.data.features import is_missing, quoted, text_of
+from whytree.core.data.formulas import invalid_formula, parse
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
 
@@ -47,6 +48,17 @@ def _checked_order(ordered: dict[str, tuple[Any, ...]]) -> dict[str, tuple[Any, 
 Order = Annotated[
     dict[str, tuple[str | StrictInt | StrictFloat, ...]], AfterValidator(_checked_order)
 ]
+
+
+def _checked_formulas(derive: dict[str, str]) -> dict[str, str]:
+    for name, text in derive.items():
+        if not (0 < len(name) <= 100 and name.isprintable() and name == name.strip()):
+            raise invalid_formula(name, "needs a name of 1 to 100 printable characters.")
+        parse(name, text)
+    return derive
+
+
+Formulas = Annotated[dict[str, str], Field(max_length=100), AfterValidator(_checked_formulas)]
 
 _TREE = ("pruning", "ccp_alpha", "shrinkage", "cv", "confidence")
 _IMPURITY = ("criterion", "min_weight_fraction_leaf", "min_impurity_decrease")
@@ -119,6 +131,9 @@ class Parameters(CheckedParameters):
     )
     ordered: Order | None = Field(
         None, description="For columns of ordered categories: their levels, lowest first."
+    )
+    derive: Formulas | None = Field(
+        None, description="Features to compute from the inputs: a formula for each new name."
     )
     range_margin: Margin | None = Field(
         RANGE_MARGIN,

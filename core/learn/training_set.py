@@ -12,6 +12,7 @@ import polars as pl
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.encoding import EncodedTable, encode_column
 from whytree.core.data.features import Clean, Feature, Label
+from whytree.core.data.formulas import inputs_named
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import Column, Source, missing_rows, open_column, open_table, take
 from whytree.core.data.type_inference import check_levels, infer_feature, ordinal_feature
@@ -19,6 +20,7 @@ from whytree.core.errors import DataError, ParameterError
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
 from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
+from whytree.core.learn.derived import check_formulas, with_derived, without_operands
 from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.identifiers import grouping_id, is_identifier
 from whytree.core.learn.ordinal import as_number
@@ -71,7 +73,10 @@ class TrainingSet:
         group: str | None = None,
     ) -> Self:
         """From one table that holds the target too. Rows without a target are left out."""
-        ignore = [name for name in ignore if name not in (time, group)]
+        unscored = {target: "the target", weight: "the weight"}
+        check_formulas(params.derive or {}, frame.columns, unscored)
+        operands = inputs_named(params.derive).intersection(ignore)
+        ignore = [name for name in ignore if name not in (time, group, *operands)]
         others = tuple(dict.fromkeys([target, *ignore, *([weight] if weight else [])]))
         for name in others:
             if name not in frame.columns:
@@ -90,7 +95,8 @@ class TrainingSet:
         if params.ordered:  # a client sends every order in its frame, the target's included
             ordered = {name: params.ordered[name] for name in params.ordered if name not in others}
             params = params.model_copy(update={"ordered": ordered})
-        found = cls.build(open_table(inputs), outcomes, weights, params, task, target, time, group)
+        roles = target, time, group, operands
+        found = cls.build(open_table(inputs), outcomes, weights, params, task, *roles)
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
             found.notices.append(Notice("missing_target", message, target))
@@ -114,6 +120,7 @@ class TrainingSet:
         target: str,
         time: str | None = None,
         group: str | None = None,
+        only_in_formulas: Collection[str] = (),
     ) -> Self:
         """From inputs, and a column of outcomes with a value in every row.
 
@@ -140,7 +147,11 @@ class TrainingSet:
             row_weights = None if row_weights is None else row_weights[kept]
 
         for_folds = {"time": time, "group": group}
-        schema, table, notices, repeating = _encode(source, kept, len(outcomes), params, for_folds)
+        schema, table, notices, repeating = _encode(
+            source, kept, len(outcomes), params, for_folds, only_in_formulas
+        )
+        if params.derive:
+            schema, table = with_derived(schema, table, params.derive)
 
         def read(name: str) -> tuple[str, Column]:
             return name, take(source.column(schema.columns.index(name)), kept)
@@ -184,15 +195,16 @@ class TrainingSet:
 
     @property
     def for_learners(self) -> "TrainingSet":
-        """With the codes of ordered categories as numbers."""
-        return self._with_ordinals_as_numbers or self
+        """With ordered categories as numbers, and the inputs that only formulas read blank."""
+        return self._for_learners or self
 
     @cached_property
-    def _with_ordinals_as_numbers(self) -> "TrainingSet | None":
-        if not any(feature.is_ordinal for feature in self.schema.features):
+    def _for_learners(self) -> "TrainingSet | None":
+        if not any(each.is_ordinal or each.only_in_formulas for each in self.schema.features):
             return None
-        features = tuple(map(as_number, self.schema.features))
-        return replace(self, schema=replace(self.schema, features=features))
+        schema, table = without_operands(self.schema, self.table)
+        features = tuple(map(as_number, schema.features))
+        return replace(self, schema=replace(schema, features=features), table=table)
 
     @cached_property
     def bins(self) -> Bins:
@@ -257,6 +269,7 @@ def _encode(
     rows: int,
     params: Parameters,
     for_folds: Mapping[str, str | None],
+    only_in_formulas: Collection[str],
 ) -> tuple[Schema, EncodedTable, list[Notice], str | None]:
     """The last item is the repeating id that should group the folds."""
     names = source.names or tuple(f"x{place}" for place in range(source.width))
@@ -266,19 +279,25 @@ def _encode(
     unread: set[str] = set()
     for role, name in for_folds.items():
         unread |= declared_columns(None if name is None else [name], names, role)
+    check_formulas(params.derive or {}, names, {for_folds["group"]: "the group"})
+    operands = inputs_named(params.derive)
     features, columns, ids = [], [], []
     for place, name in enumerate(names):
-        if name in unread:
+        if name in unread and name not in operands:
             continue
         column = take(source.column(place), kept)
         feature = ordinal_feature(name, column, ordered.get(name))
         feature = feature or infer_feature(name, column, name in declared)
         codes = encode_column(feature, column)
-        if name not in insisted and is_identifier(feature, codes):
+        is_unscored = name in unread or name in only_in_formulas
+        is_id = not is_unscored and name not in insisted and is_identifier(feature, codes)
+        if is_id:
             ids.append((feature, codes))
-        else:
+        if name in operands or not is_id:
             check_levels(feature, column, codes)
-            features.append(feature)
+            features.append(
+                replace(feature, only_in_formulas=True) if is_id or is_unscored else feature
+            )
             columns.append(codes)
     advice = "It was left out; name it in keep_features to use it."
     notices = [

@@ -13,7 +13,11 @@ from whytree.core.model.tree import NO_BRANCH, Tree
 
 def check_schema(schema: Schema, classes: Sequence[Label] | None) -> None:
     require(len(schema.positions) == len(schema.features), "two features share a name")
-    require(set(schema.positions) <= set(schema.columns), "a feature has no column")
+    require(set(schema.input_names) <= set(schema.columns), "a feature has no column")
+    require(schema.features[: len(schema.inputs)] == schema.inputs, "an input follows a formula")
+    for derived in schema.formulas:
+        is_new = derived not in (*schema.columns, *schema.other_columns)
+        require(is_new and schema.feature(derived).kind == "number", "a formula has no place")
     for feature in schema.features:
         name = repr(feature.name)
         require(len(feature.codes) == len(feature.categories), f"a category of {name} repeats")

@@ -131,9 +131,15 @@ class Model:
         return tuple(self.schema.features[at].name for at in asked_features(self.trees))
 
     @cached_property
+    def needed_features(self) -> tuple[str, ...]:
+        """Those that it uses, and the inputs that they are derived from."""
+        needed = {*self.used_features, *self.schema.inputs_behind(self.used_features)}
+        return tuple(name for name in self.schema.positions if name in needed)
+
+    @cached_property
     def bounds(self) -> tuple[Bound, ...]:
-        """Of the features that it uses. A row beyond any is a fallback, whatever its path."""
-        return bounds_of(self.schema, self.used_features)
+        """Of the features that it needs. A row beyond any is a fallback, whatever its path."""
+        return bounds_of(self.schema, self.needed_features)
 
     @property
     def importances(self) -> dict[str, float]:
@@ -153,7 +159,7 @@ class Model:
 
     def prepare(self) -> None:
         """Do now what the first answer would otherwise wait for."""
-        self.decide(dict.fromkeys(self.schema.positions))
+        self.decide(dict.fromkeys(self.schema.input_names))
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         """Answer one row, with its path, or for an ensemble its contributions."""

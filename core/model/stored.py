@@ -225,7 +225,8 @@ class StoredEnsemble(StoredModel):
         return {"learned": Ensemble(self.kind, trees, self.start, self.quality)}
 
 
-# Format 2 adds to each input how it is read, its order, its plausible values and its pool.
+# Format 2 adds to each input how it is read, its order, its plausible values and its pool. It
+# also adds derived features.
 
 
 class StoredReading(_Stored):
@@ -254,6 +255,8 @@ class StoredFeature2(StoredFeature):
     bounds: tuple[float, float] | None = None
     reading: StoredReading | None = None
     has_pool: bool = False
+    formula: str | None = None
+    only_in_formulas: bool = False
 
     def restore(self) -> Feature:
         reading = self.reading.restore() if self.reading else None

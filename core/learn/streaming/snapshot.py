@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.data.encoding import MICROSECONDS_A_DAY
-from whytree.core.data.features import Feature
+from whytree.core.data.features import MICROSECONDS_A_DAY, Feature
 from whytree.core.kernels.hoeffding.state import StreamTree
 from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
 from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED
