@@ -1,0 +1,113 @@
+"""Monotone constraints: features that may move the model's score in one direction only.
+
+The promise is about two rows that differ in one constrained feature, and both have a value for it.
+A missing value has no place in the order. The other features may hold anything.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, model_validator
+
+from whytree.core.data.features import Label, quoted, text_of
+from whytree.core.data.schema import Schema, suggestion
+from whytree.core.errors import ParameterError
+
+EXAMPLE = '{"of_class": "bad", "raises": ["debt"], "lowers": ["income"]}'
+
+
+class Directions(NamedTuple):
+    """`Monotone`, by position."""
+
+    signs: tuple[int, ...]
+    """For each feature: 1 if it raises the score, -1 if it lowers it, and 0 if it is free."""
+    output: int = 0
+    """The column of a tree's values that is constrained: the class, or 0 for a regression."""
+
+    def of_score(self, score: int) -> "Directions":
+        """For a tree that adds to one class's log odds. With two classes, that is class 1.
+
+        A class's probability rises if its own score rises and every other class's score falls.
+        """
+        return Directions(tuple(sign if score == self.output else -sign for sign in self.signs))
+
+
+class Monotone(BaseModel):
+    """Features that may only raise, or only lower, a class's probability or a predicted number."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    of_class: str | StrictBool | StrictInt | StrictFloat | None = None
+    raises: tuple[str, ...] = ()
+    lowers: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if not self.signs:
+            raise _refusal(f"monotone names no feature. Leave it out, or write it as {EXAMPLE}.")
+        for name, uses in Counter(self.raises + self.lowers).items():
+            if uses > 1:
+                advice = "Name it once, in raises or in lowers."
+                raise _refusal(f"monotone names {quoted(name)} {uses} times. {advice}")
+        return self
+
+    @property
+    def signs(self) -> dict[str, int]:
+        return dict.fromkeys(self.raises, 1) | dict.fromkeys(self.lowers, -1)
+
+    def directions(self, schema: Schema, classes: Sequence[Label] | None) -> Directions:
+        """Refuses a feature or a class that the model lacks, and a feature with no order."""
+        signs = self.signs
+        for name in signs:
+            _check_feature(schema, name)
+        return Directions(tuple(signs.get(f.name, 0) for f in schema.features), self._of(classes))
+
+    def sentences(self, target: str) -> list[str]:
+        """What each constraint promises."""
+        score = f"the predicted {target}"
+        if self.of_class is not None:
+            score = f"the probability that {target} is {text_of(self.of_class)}"
+        return [
+            f"A higher {name} never {'lowers' if sign > 0 else 'raises'} {score}."
+            for name, sign in self.signs.items()
+        ]
+
+    def _of(self, classes: Sequence[Label] | None) -> int:
+        if classes is None:
+            if self.of_class is not None:
+                given = quoted(self.of_class)
+                raise _refusal(f"monotone has of_class {given}, but a regression has no classes.")
+            return 0
+        names = [text_of(label) for label in classes]
+        if self.of_class is None or text_of(self.of_class) not in names:
+            given = "" if self.of_class is None else f"; got {quoted(self.of_class)}"
+            raise _refusal(
+                "monotone needs of_class, the class whose probability its features raise or lower: "
+                f"one of {names[:20]}{given}."
+            )
+        return names.index(text_of(self.of_class))
+
+
+def monotone_of(params: Mapping[str, Any]) -> Monotone | None:
+    """The constraints among a model's recorded parameters."""
+    given = params.get("monotone")
+    return None if given is None else Monotone.model_validate(given)
+
+
+def _check_feature(schema: Schema, name: str) -> None:
+    if name not in schema.positions:
+        hint = suggestion(name, schema.positions)
+        if name in schema.other_columns:
+            hint = " That column is left out of the model."
+        raise _refusal(f"monotone names {quoted(name)}, which is not a feature.{hint}")
+    feature = schema.features[schema.positions[name]]
+    if feature.kind == "category" and not feature.is_ordinal:
+        raise _refusal(
+            f"monotone names {quoted(name)}, whose categories have no order. List its levels in "
+            "ordered, lowest first."
+        )
+
+
+def _refusal(message: str) -> ParameterError:
+    return ParameterError(message, "invalid_parameter", "monotone")
