@@ -7,7 +7,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -107,6 +107,19 @@ def parse(name: str, text: str) -> Term:
 def inputs_named(derive: Mapping[str, str] | None) -> set[str]:
     """The inputs that any of these formulas reads."""
     return {each for pair in (derive or {}).items() for each in operands_of(parse(*pair))}
+
+
+def named_formulas(lines: Iterable[str]) -> dict[str, str]:
+    """`derive`, from lines that a person typed, such as `dti = debt / income`."""
+    derive: dict[str, str] = {}
+    for line in lines:
+        name, equals, text = (part.strip() for part in line.partition("="))
+        if not equals:
+            raise invalid_formula(line, "needs a name, as in dti = debt / income.")
+        if name in derive:
+            raise invalid_formula(name, "is given twice.")
+        derive[name] = text
+    return derive
 
 
 def invalid_formula(name: str, fault: str) -> ParameterError:

@@ -100,6 +100,10 @@ class Schema:
             values += [formula.of_row(values) for formula in self.formulas.values()]
         return values, warnings
 
+    def derive(self, row: Mapping[str, Any]) -> dict[str, Clean]:
+        """The value of each derived feature."""
+        return dict(zip(self.formulas, self.read(row)[0][len(self.inputs) :], strict=True))
+
     def as_request(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """Clean values, as a row that `read` takes in one way only."""
         dates = (f for f in self.inputs if f.kind == "date" and row.get(f.name))

@@ -5,10 +5,11 @@ Users' text enters the source through `repr` alone: never in a name, a comment o
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from whytree.core.data import reading
-from whytree.core.data.features import Feature, Label, text_of
+from whytree.core.data.features import MICROSECONDS_A_DAY, Feature, Label, text_of
+from whytree.core.data.formulas import fold
 from whytree.core.export import standalone
 from whytree.core.export.branching import Block, Terminal, branching, conditions_under
 from whytree.core.export.nodes import Node, read_nodes
@@ -47,22 +48,34 @@ _DECIDE = '''def decide(row):
 
 _PROBABILITIES = "dict(zip(CLASS_NAMES, shares))"
 
+_OPERATIONS: dict[str, Callable[..., str]] = {
+    **{sign: f"({{}} {sign} {{}})".format for sign in "+-*/"},
+    "abs": "abs({})".format,
+    "days": f"(({{}} - {{}}) / {MICROSECONDS_A_DAY})".format,
+    "min": lambda *terms: f"_extreme(min, {', '.join(terms)})",
+    "max": lambda *terms: f"_extreme(max, {', '.join(terms)})",
+}
+
 
 def to_python(model: Model) -> str:
     nodes = read_nodes(model)
-    features = [model.schema.feature(name) for name in model.used_features]
+    features = [model.schema.feature(name) for name in model.needed_features]
     code, tables = (
         _blending(model, nodes, features) if model.can.blends else _branching(model, nodes)
     )
-    readers = {feature.name: _reader(feature) for feature in features}
-    inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in features)
+    sent = [feature for feature in features if not feature.formula]
+    readers = {feature.name: _reader(feature) for feature in sent}
+    inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in sent)
+    if derived := [_formula(model, feature.name) for feature in features if feature.formula]:
+        tables.append(_table("name: how it is derived from the inputs", "DERIVED", derived))
     helpers = {"_read", *(name for _, names in readers.values() for name in names)}
-    helpers |= set(re.findall(r"\b_(?:flat|blend|likeliest|band|cheapest)\b", code[0]))
+    helpers |= set(re.findall(r"\b_(?:flat|blend|likeliest|band|cheapest|derive)\b", code[0]))
+    helpers |= set(re.findall(r"\b_(?:extreme|microseconds)\b", "".join(derived)))
     bounds = (f"{bound.feature!r}: {(bound.low, bound.high)!r}" for bound in model.bounds)
     constants = [
         f"CLASS_NAMES = {[text_of(label) for label in model.classes or ()]!r}",
         f"ON_FALLBACK = {model.effective_policy.on_fallback!r}",
-        f"COLUMNS = frozenset({[*model.schema.positions, *model.schema.other_columns]!r})",
+        f"COLUMNS = frozenset({[*model.schema.input_names, *model.schema.other_columns]!r})",
         _table("name: (how to read it, whether training had missing values)", "INPUTS", inputs),
         _table("name: (the least plausible value, the greatest)", "BOUNDS", bounds),
         *[f"PARENTS = frozenset({sorted(model.schema.parents)!r})"] * bool(model.schema.parents),
@@ -130,7 +143,20 @@ def _blending(
 def _decide(model: Model, steps: list[str]) -> str:
     probabilities = "None" if model.classes is None else _PROBABILITIES
     row = "_flat(row, PARENTS, COLUMNS)" if model.schema.parents else "row"
+    if model.schema.formulas.keys() & set(model.needed_features):
+        steps = ["values |= {name: _derive(how, values) for name, how in DERIVED.items()}", *steps]
     return _DECIDE.format(row=row, steps="\n    ".join(steps), probabilities=probabilities)
+
+
+def _formula(model: Model, name: str) -> str:
+    def leaf(term: str | float) -> str:
+        if isinstance(term, float):
+            return repr(term)
+        is_date = model.schema.feature(term).kind == "date"
+        return f"_microseconds(row[{term!r}])" if is_date else f"row[{term!r}]"
+
+    source = fold(model.schema.formulas[name].term, leaf, _OPERATIONS)
+    return f"{name!r}: lambda row: {source}"
 
 
 def _statements(plan: Block | Terminal, indent: str) -> Iterator[str]:

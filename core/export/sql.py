@@ -37,7 +37,7 @@ def to_sql(
         message = f"output must be one of {', '.join(OUTPUTS)}; got {quoted(output)}."
         raise ParameterError(message, "invalid_parameter", "output")
     nodes = read_nodes(model)
-    if nesting(nodes)[0] > _DEEPEST_NESTING:
+    if nesting(nodes)[0] > _DEEPEST_NESTING - bool(model.schema.formulas):
         message = (
             f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
             "SQLite's parser. Prune it, or export as python."
@@ -54,7 +54,8 @@ def to_sql(
     if model.can.blends and output != "node":
         blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
         lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
-    if any(model.schema.feature(name).reading for name in model.used_features):
+    lines = writer.terms.with_formulas(lines)
+    if any(model.schema.feature(name).reading for name in model.needed_features):
         lines = [_EXPECTED, *lines]
     return "\n".join(lines) + "\n"
 

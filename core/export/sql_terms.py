@@ -7,8 +7,10 @@ from datetime import date, datetime, timedelta
 from fractions import Fraction
 
 from whytree.core.data.features import Feature, Label, is_number, quoted, spelling_of, text_of, tidy
+from whytree.core.data.formulas import fold
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
+from whytree.core.export import sql_formulas
 from whytree.core.model.bounds import Bound
 from whytree.core.model.conditions import Condition
 
@@ -20,6 +22,25 @@ class Terms:
 
     def __init__(self, schema: Schema, table: str | None) -> None:
         self.schema, self.table = schema, table
+        self._derived: set[str] = set()
+
+    def with_formulas(self, lines: list[str]) -> list[str]:
+        """An expression, within a query that computes the derived features it has asked about."""
+        if not self._derived:
+            return lines
+
+        def leaf(term: str | float) -> str:
+            if isinstance(term, float):
+                return _long(term)
+            return sql_formulas.operand(self.schema.feature(term), self._column(term))
+
+        computed = (
+            f"  {fold(formula.term, leaf, sql_formulas.OPERATIONS)} AS {self._column(name)}"
+            for name, formula in self.schema.formulas.items()
+            if name in self._derived
+        )
+        alias = _quote(f"derived {self.table or 'features'}", '"')
+        return ["(SELECT", *lines, "FROM (SELECT", ",\n".join(computed), f") AS {alias})"]
 
     def test(self, condition: Condition) -> str:
         """True just when the condition holds; otherwise false or null."""
@@ -63,6 +84,9 @@ class Terms:
 
     def _column(self, name: str) -> str:
         """With its missing codes as nulls."""
+        if name in self.schema.formulas:
+            self._derived.add(name)
+            return _quote(name, '"')
         column = ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
         reading = self.schema.feature(name).reading
         for code in reading.missing_codes if reading else ():

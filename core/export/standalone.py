@@ -127,6 +127,26 @@ def _date(value: Any, has_time: bool = False) -> str:
     return moment.isoformat() if has_time else moment.date().isoformat()
 
 
+def _derive(formula: Any, values: Any) -> float | None:
+    """None if an operand is, after a division by zero, or if the result is not finite."""
+    try:
+        result: float = formula(values)
+    except (TypeError, ZeroDivisionError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def _extreme(pick: Any, *terms: float) -> Any:
+    return math.nan if any(map(math.isnan, terms)) else pick(terms)
+
+
+def _microseconds(text: str) -> float:
+    """Since 1970, rounded up if a float cannot hold them."""
+    span = datetime.fromisoformat(text).replace(tzinfo=None) - datetime(1970, 1, 1)
+    ticks = span // datetime.resolution
+    return float(ticks) if float(ticks) >= ticks else math.nextafter(ticks, math.inf)
+
+
 def _blend(values: Any, splits: Any, answers: Any) -> tuple[int, list[float], bool]:
     """The node where the path ends, the probabilities, and whether they are a fallback.
 

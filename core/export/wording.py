@@ -93,12 +93,14 @@ def summary(model: Model, node: Node) -> str:
 
 
 def footnotes(model: Model) -> list[str]:
-    """Notes on values that no condition names. Only cases possible in this tree are listed."""
+    """The formulas, and what happens in this tree to values that no condition names."""
     tree, policy = model.tree, model.effective_policy
     if not tree.depth:
         return []
     has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH
-    notes, stopped = [], []
+    asked = map(model.schema.feature, model.used_features)
+    notes = [f"{each.name} is {each.formula}." for each in asked if each.formula]
+    stopped = []
     if model.can.blends:
         notes.append("A missing value takes every branch, weighted by its training rows.")
     elif has_branch.any():

@@ -138,7 +138,7 @@ class Pipeline:
             row = self._schema.flat(row)
             notices += [
                 Notice("absent_feature", f"{name} was not sent, and counted as missing.", name)
-                for name in (*asked, *[step["feature"] for step in path])
+                for name in self._schema.inputs_behind([*asked, *[s["feature"] for s in path]])
                 if name not in row
             ]
         notices += later

@@ -32,10 +32,14 @@ def show_version(client: "Client", version: "Version") -> None:
     if ranked := [pair for pair in ranked if pair[1] > 0]:
         say()
         show_table(["feature", "importance"], ranked)
+    if version.derived:
+        say()
+        show_table(["derived", "formula"], [(item.name, item.formula) for item in version.derived])
     if spellings := [(item.name, item.accepts) for item in version.features if item.accepts]:
         say()
         show_table(["input", "also takes"], spellings)
-    if bounds := [(item.name, *map(str, item.bounds)) for item in version.features if item.bounds]:
+    features = *version.features, *version.derived
+    if bounds := [(item.name, *map(str, item.bounds)) for item in features if item.bounds]:
         say()
         show_table(["input", "fallback below", "fallback above"], bounds)
     show_notices(version.notices)

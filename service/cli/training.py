@@ -34,6 +34,10 @@ Params = Annotated[
 ]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column that is not to be a feature.")]
 Monitor = Annotated[list[str] | None, typer.Option(help="A column to compare groups by.")]
+Derive = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FORMULA", help="A feature to compute, such as dti=debt/income."),
+]
 Validation = Annotated[Path | None, typer.Option(dir_okay=False, help="A table to measure on.")]
 
 
@@ -49,12 +53,16 @@ class JobOptions:
         None
     )
     group: Annotated[str | None, typer.Option(help="A column whose rows share a fold.")] = None
+    derive: Derive = None
     promote: Annotated[str, typer.Option(help="never, always or if_better.")] = "never"
     accept_new_inputs: AcceptNewInputs = False
     dataset_name: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None
 
     def request(self, **fields: Any) -> dict[str, Any]:
         """A job's request, with only what was asked for."""
+        from whytree.core.data.formulas import named_formulas
+
+        fields["derive"] = named_formulas(self.derive or ())
         fields |= {"promote": self.promote, "accept_new_inputs": self.accept_new_inputs}
         fields |= {"time": self.time, "group": self.group}
         fields["params"] = dict(map(_parameter, self.params or ()))
@@ -152,7 +160,7 @@ def _check_request(fields: dict[str, Any]) -> None:
     from whytree.core.learn.parameters import Parameters
     from whytree.core.model.policy import Policy
 
-    Parameters.of(fields.get("params", {}))
+    Parameters.of({"derive": fields.get("derive")} | fields.get("params", {}))
     Policy.of(fields.get("policy"))
 
 

@@ -49,7 +49,7 @@ def retry_key_in(form: FormData) -> str | None:
 
 def fields_of(schema: Schema, row: Mapping[str, Any]) -> dict[str, str]:
     """A row as form fields. They go by position, so that no column's name can clash with ours."""
-    return {f"f{at}": _field_of(f, row.get(f.name)) for at, f in enumerate(schema.features)}
+    return {f"f{at}": _field_of(f, row.get(f.name)) for at, f in enumerate(schema.inputs)}
 
 
 def _field_of(feature: Feature, value: Any) -> str:
@@ -66,7 +66,7 @@ def field_text(value: Any, reading: Reading | None = None) -> str:
 def row_of(schema: Schema, fields: Mapping[str, Any]) -> dict[str, Clean]:
     """The row that `fields_of` would give these fields for. A blank field is a missing value."""
     row = {}
-    for at, feature in enumerate(schema.features):
+    for at, feature in enumerate(schema.inputs):
         if f"f{at}" not in fields:
             detail = f"The form has no field for {feature.name!r}. Reload its page and retry."
             raise Problem(422, "missing_feature", detail, feature=feature.name)

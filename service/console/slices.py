@@ -1,6 +1,7 @@
 """Example rows, and the decision regions over two numeric features while the others are held."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from whytree.core.data.features import Clean, Feature, tidy
@@ -45,6 +46,18 @@ class Patch(NamedTuple):
     answer: Decision
     fill: int = 0
     opacity: float = 0.4
+
+
+def with_formulas_as_inputs(model: Model) -> Model:
+    """So that a derived feature can be an axis, or be held, like any other."""
+    if not model.schema.formulas:
+        return model
+    features = tuple(replace(feature, formula=None) for feature in model.schema.features)
+    return replace(model, schema=replace(model.schema, features=features))
+
+
+def can_be_axis(feature: Feature) -> bool:
+    return feature.kind == "number" and not feature.only_in_formulas
 
 
 def example_row(model: Model, node: int | None = None) -> Row:

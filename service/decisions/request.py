@@ -207,13 +207,13 @@ def _named(row: Any, schema: Schema) -> dict[str, Any]:
     """A row of a matrix, under the names that its values will be read and recorded by."""
     if type(row) is not tuple:
         raise DataError("A row must be an object of names and values.", "invalid_row")
-    if len(row) != len(schema.positions):
+    if len(row) != len(schema.input_names):
         message = (
-            f"The row has {len(row):,} values for {len(schema.positions):,} features. "
+            f"The row has {len(row):,} values for {len(schema.input_names):,} features. "
             "Send those that the model's metadata lists, in that order."
         )
         raise DataError(message, "invalid_row")
-    return dict(zip(schema.positions, row, strict=True))
+    return dict(zip(schema.input_names, row, strict=True))
 
 
 def describe(request: DecisionRequest) -> dict[str, Any]:

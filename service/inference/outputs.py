@@ -98,7 +98,7 @@ def response_body(
 def metadata_of(served: LoadedVersion) -> ModelMetadata:
     inputs = [
         TensorMetadata(name=feature.name, datatype=_INPUT_TYPES.get(feature.kind, "BYTES"))
-        for feature in served.model.schema.features
+        for feature in served.model.schema.inputs
     ]
     outputs = [
         TensorMetadata(name=name, datatype=output.datatype)

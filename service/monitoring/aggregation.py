@@ -100,6 +100,8 @@ class Aggregator:
 
     def add_decisions(self, tally: Tally, cases: Sequence[Case]) -> None:
         rows = [case.content["row"] for case in cases]
+        if self.model.schema.formulas:
+            rows = [row | self.model.schema.derive(row) for row in rows]
         for at, binner in enumerate(self.features):
             counts = tally[f"feature:{at}"]
             for place, count in enumerate(binner.count(binner.place(rows))):

@@ -68,7 +68,7 @@ def _usual_prediction(db: Database, version: Row[Any]) -> Any:
     """For a row of which nothing is known. It shows the size of the target in training."""
     with db.read() as conn:
         model = registry.load_model(conn, version)
-    return model.decide(dict.fromkeys(model.schema.positions)).prediction
+    return model.decide(dict.fromkeys(model.schema.input_names)).prediction
 
 
 def _has_only_decimal_points(values: pl.Series, options: ReadOptions) -> bool:

@@ -28,7 +28,7 @@ def new_inputs(conn: Connection, model: str, candidate: Schema) -> list[str]:
     readings = Summary(**live).readings
     rows = _recent_rows(conn, model)
     needed = {_refused_input(candidate, row) for row in rows}
-    for feature in candidate.features:
+    for feature in candidate.inputs:
         if feature.name in kinds:
             is_sent = kinds[feature.name] == feature.kind and _reads_alike(
                 feature, readings.get(feature.name), rows
@@ -37,7 +37,7 @@ def new_inputs(conn: Connection, model: str, candidate: Schema) -> list[str]:
             is_sent = bool(rows) and all(feature.name in row for row in rows)
         if not is_sent:
             needed.add(feature.name)
-    return [name for name in candidate.positions if name in needed]
+    return [name for name in candidate.input_names if name in needed]
 
 
 def _reads_alike(feature: Feature, live: Reading | None, rows: list[dict[str, Any]]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import orjson
 from sqlalchemy import Connection, delete, insert, select, update
 
+from whytree.core.data.features import Feature
 from whytree.core.data.reading_text import accepted_spellings
 from whytree.core.model import artifact
 from whytree.core.model.model import Model
@@ -21,7 +22,7 @@ from whytree.service.registry import aliases, baselines, store
 from whytree.service.registry.integrity import description_digest
 from whytree.service.registry.tables import models, version_chunks, versions
 from whytree.service.schemas.problem import Problem
-from whytree.service.schemas.registry import Input, Lineage, Metrics, Summary
+from whytree.service.schemas.registry import Derived, Input, Lineage, Metrics, Summary
 from whytree.service.schemas.training import Recipe
 
 CHUNK_BYTES = 1 << 20
@@ -62,26 +63,31 @@ def size_limit(limits: Limits) -> SizeLimit:
 
 
 def summarise(model: Model, notices: list[Notice]) -> Summary:
-    used = set(model.used_features)
+    used = set(model.needed_features)
     bounds = {bound.feature: (bound.low, bound.high) for bound in model.bounds}
+
+    def described(feature: Feature) -> dict[str, Any]:
+        ends = [feature.decode(end) for end in (feature.low, feature.high) if end is not None]
+        return {
+            "name": feature.name,
+            "type": feature.kind,
+            "required": not (feature.has_missing or feature.formula),
+            "used": feature.name in used,
+            "accepts": accepted_spellings(feature.reading),
+            "reading": feature.reading,
+            "range": tuple(ends) or None,
+            "bounds": bounds.get(feature.name),
+        }
+
     return Summary(
         target=model.target,
         task="regression" if model.classes is None else "classification",
         classes=None if model.classes is None else list(model.classes),
-        features=[
-            Input(
-                name=f.name,
-                type=f.kind,
-                required=not f.has_missing,
-                used=f.name in used,
-                accepts=accepted_spellings(f.reading),
-                reading=f.reading,
-                range=(f.decode(f.low), f.decode(f.high))
-                if f.low is not None and f.high is not None
-                else None,
-                bounds=bounds.get(f.name),
-            )
-            for f in model.schema.features
+        features=[Input(**described(each)) for each in model.schema.inputs],
+        derived=[
+            Derived(**described(each), formula=each.formula)
+            for each in model.schema.features
+            if each.formula
         ],
         params=dict(model.params),
         policy=model.policy,

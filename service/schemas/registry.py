@@ -41,11 +41,17 @@ class Input(BaseModel):
     name: str = Field(examples=["duration"])
     type: Kind
     required: bool = Field(description="False if a row may leave it out.")
-    used: bool = Field(description="Whether the tree asks about it.")
+    used: bool = Field(description="Whether the model asks about it, or derives from it.")
     accepts: str | None = Field(None, description="The spellings it takes beside plain values.")
     reading: Reading | None = Field(None, description="The same, as data.")
     range: tuple[Any, Any] | None = Field(None, description="Its least and greatest in training.")
     bounds: tuple[Any, Any] | None = Field(None, description="A value beyond them is a fallback.")
+
+
+class Derived(Input):
+    """A feature that the version computes. Callers do not send it."""
+
+    formula: str = Field(examples=["debt / income"])
 
 
 class Summary(BaseModel):
@@ -55,6 +61,7 @@ class Summary(BaseModel):
     task: Task
     classes: list[ClassLabel] | None = Field(examples=[["bad", "good"]])
     features: list[Input]
+    derived: list[Derived] = []
     params: dict[str, Any]
     policy: Policy | None
     leaves: int = Field(description="Of all its trees.", examples=[19])

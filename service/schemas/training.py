@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from whytree.core.data.features import Kind
+from whytree.core.data.formulas import inputs_named
 from whytree.core.data.reading import Reading
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.parameters import Formulas, Parameters
 from whytree.core.model.policy import Policy
 from whytree.core.notices import Notice
 from whytree.service.schemas.common import Label, RequestBody, example
@@ -53,6 +54,15 @@ class Recipe(BaseModel):
         """Beside the target and the weight."""
         return [*self.ignore, *self.monitor, *filter(None, (self.time, self.group))]
 
+    @property
+    def operands(self) -> set[str]:
+        """The columns that formulas read. They are inputs, even if they are ignored."""
+        return inputs_named(self.params.get("derive"))
+
+    @property
+    def not_inputs(self) -> set[str]:
+        return set(self.not_features) - self.operands
+
 
 class _Training(RequestBody):
     bulk = ("rows",)
@@ -72,6 +82,11 @@ class _Training(RequestBody):
     group: str | None = Field(
         None, description="A column, such as a customer's id, whose rows must share a fold."
     )
+    derive: Formulas | None = Field(
+        None,
+        description="Features to compute from the columns. Callers send only those columns.",
+        examples=[{"dti": "debt / income"}],
+    )
     validation_dataset_id: Label | None = Field(None, description="Measure on this dataset.")
     policy: Policy | None = None
     promote: Promote = Field("never", description="Other values need the `promote` scope.")
@@ -82,6 +97,10 @@ class _Training(RequestBody):
     compare_ensembles: bool = Field(
         False, description="Also measure a forest and boosting: the price of a readable tree."
     )
+
+    def with_formulas(self, params: dict[str, Any]) -> dict[str, Any]:
+        """A recipe keeps `derive` among its parameters, as an estimator does."""
+        return params | ({"derive": self.derive} if "derive" in self.model_fields_set else {})
 
     @field_validator("policy")
     @classmethod

@@ -65,10 +65,10 @@ def confined(
         if _may_read(caller, dataset):
             continue
         allowed, identifiers = _earlier_uses(conn, model, dataset_id)
-        unused = {recipe.target, recipe.weight, *recipe.not_features}
+        unused = {recipe.target, recipe.weight, *recipe.not_inputs}
         features = [name for name in names if name not in unused]
         dropped = [name for name in features if Use(FEATURE, name_key(name)) in identifiers]
-        kept = set(features).difference(dropped)
+        kept = set(features).difference(dropped) | recipe.operands
         _require(caller, _uses(dataset, _roles(recipe, kept)) - allowed)
         grouped = (name for name in dropped if Use(GROUP, name_key(name)) in allowed)
         if plan.promote == "if_better" and plan.expected_live:  # the live version reads it too

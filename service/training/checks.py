@@ -8,6 +8,7 @@ from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import missing_rows, open_column
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.learn import targets
+from whytree.core.learn.derived import check_formulas
 from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.parameters import Parameters
 from whytree.service.datasets.reading.header import match_name
@@ -56,7 +57,10 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
             raise ParameterError(message, "invalid_parameter", field)
     if recipe.target in recipe.monitor:
         raise ParameterError("The target cannot be monitored.", "invalid_parameter", "monitor")
-    if not set(columns) - {recipe.target, recipe.weight, *recipe.not_features}:
+    unscored = {recipe.target: "the target", recipe.weight: "the weight", recipe.group: "the group"}
+    unscored |= dict.fromkeys(recipe.monitor, "only monitored")
+    check_formulas(params.derive or {}, columns, unscored)
+    if not set(columns) - {recipe.target, recipe.weight, *recipe.not_inputs}:
         raise DataError("No column is left to learn from beside the target.", "no_features")
 
 
@@ -82,7 +86,9 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     params = Parameters.of(recipe.params)
     params.criterion_for(regression=classes is None)
     if recipe.policy:
-        columns = Schema(features=(), columns=(), other_columns=tuple(frame.columns))
+        columns = Schema(
+            features=(), columns=(), other_columns=(*frame.columns, *(params.derive or ()))
+        )
         recipe.policy.check(columns, classes, params.class_weight is not None)
 
 

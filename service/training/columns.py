@@ -36,7 +36,7 @@ def renamed(
 
 def inherited_readings(frame: pl.DataFrame, plan: TrainingPlan) -> dict[str, Reading]:
     """The parent's readings. With new inputs, only a column's missing values and spellings last."""
-    unscored, found = set(plan.recipe.not_features), {}
+    unscored, found = plan.recipe.not_inputs, {}
     for name in plan.readings.keys() & set(frame.columns):
         own = plan.readings[name]
         if kind_of(frame.schema[name]) != own.kind and (plan.accept_new_inputs or name in unscored):
@@ -106,11 +106,11 @@ def as_planned(frame: pl.DataFrame, plan: TrainingPlan) -> pl.DataFrame:
     weight = [] if recipe.weight is None else [recipe.weight]
     frame = respelled(frame, planned_names(plan))
     frame = read_like(frame, readings := inherited_readings(frame, plan))
-    unread = {recipe.target, *weight, *recipe.not_features, *readings}
+    unread = {recipe.target, *weight, *recipe.not_inputs, *readings}
     frame = reading.conform(frame, {n: kind for n, kind in plan.kinds.items() if n not in unread})
     frame = with_labels(frame, recipe.target, plan.classes)
     # They stay in the recipe, so that they are ignored again if they come back.
-    present = set(frame.columns)
+    present = {*frame.columns, *recipe.operands}
     absent = [name for name in plan.may_lack if name not in present]
     return frame.with_columns(pl.lit(None).alias(name) for name in dict.fromkeys(absent))
 
@@ -129,9 +129,9 @@ def read_by(
 
     With the dataset's own `readings`, one that cannot mean the same is refused.
     """
-    frame, own = renamed(frame, readings or {}, (*schema.positions, *schema.other_columns))
+    frame, own = renamed(frame, readings or {}, (*schema.input_names, *schema.other_columns))
     if readings is not None:
         check_alike(frame, own, schema, target)
-    kinds = {f.name: f.kind for f in schema.features if f.reading is None}
+    kinds = {f.name: f.kind for f in schema.inputs if f.reading is None}
     frame = reading.conform(read_like(frame, scored_readings(schema, target)), kinds)
     return with_zones(frame, {f.name: f.reading for f in schema.features if f.reading})

@@ -148,7 +148,7 @@ def _dataset(run: Run, plan: TrainingPlan) -> tuple[pl.DataFrame, dict[str, Read
         if model.classes is None and model.target == plan.recipe.target:
             check_target(uploaded, own, parent, model.target, _mean_target(model))
     frame = with_categories(frame, parent)
-    for name in (*parent.positions, plan.recipe.target):
+    for name in (*parent.input_names, plan.recipe.target):
         if uploaded.schema.get(name) == frame.schema.get(name) == pl.String and (
             spelled := with_spellings(readings.get(name), uploaded[name], frame[name])
         ):

@@ -89,7 +89,7 @@ def with_outcomes(
     ]
     rows = pl.concat(pages, rechunk=True).sort(_OUTCOME_SEQ)
     # A case that was sent twice, with the same reference and the same values, is one case.
-    same = pl.struct(_REFERENCE, *(name for name in inputs.positions if name in base.columns))
+    same = pl.struct(_REFERENCE, *(name for name in inputs.input_names if name in base.columns))
     rows = rows.filter(pl.col(_REFERENCE).is_null() | same.is_last_distinct()).sort(_SEQ)
     distinct = len(rows)
     rows = _without_unknown_levels(rows, inputs)
@@ -152,7 +152,7 @@ class _Reader:
             )
             for column in base
         ]
-        self._needed = {recipe.target, *inputs.positions}
+        self._needed = {recipe.target, *inputs.input_names}
         self._weight = recipe.weight and base[recipe.weight].cast(pl.Float64, strict=False).mean()
         times = base[recipe.time] if recipe.time else pl.Series()
         last: Any = None if times.dtype.is_temporal() else times.max()

@@ -168,7 +168,7 @@ def unseen(frame: pl.DataFrame, earlier: pl.DataFrame, model: Model) -> Flags:
     A duplicate of a row that it saw is not new, unless such rows repeat by chance: then, if
     `earlier` held a row twice, a third is a new observation.
     """
-    columns = (*model.schema.positions, model.target)
+    columns = (*model.schema.input_names, model.target)
     frame, earlier = respelled(frame, columns), respelled(earlier, columns)
     readings = scored_readings(model.schema, model.target)
     frame, earlier = read_like(frame, readings), read_like(earlier, readings)

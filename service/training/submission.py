@@ -40,6 +40,7 @@ Request = TrainingRequest | RetrainingRequest
 CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its job runs
 ABOUT_THE_DATA = (
     "categorical_features",
+    "derive",
     "keep_features",
     "ordered",
     "range_margin",
@@ -58,7 +59,8 @@ def live_plan(live: Version, changes: RetrainingRequest) -> TrainingPlan:
         for name in changes.model_fields_set & Recipe.model_fields.keys()
     }
     changed["target"] = changes.target or live.target
-    params = Parameters.of(_inherited(live.recipe.params, changes.params) | changes.params)
+    given = changes.with_formulas(changes.params)
+    params = Parameters.of(_inherited(live.recipe.params, given) | given)
     if params.ordered:  # a new order for one column leaves the others theirs
         ordered = (Parameters.of(live.recipe.params).ordered or {}) | params.ordered
         params = params.model_copy(update={"ordered": ordered})
@@ -98,6 +100,7 @@ def _inherited(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
 
 def _fresh_plan(conn: Connection, model: str, request: TrainingRequest) -> TrainingPlan:
     recipe = request.model_dump(include=set(Recipe.model_fields), exclude_unset=True)
+    recipe["params"] = request.with_formulas(recipe.get("params", {}))
     return TrainingPlan(
         dataset_id=request.dataset_id or "",  # for rows, until they are stored
         recipe=Recipe(**recipe),

@@ -13,12 +13,11 @@ import numpy as np
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data import sources
 from whytree.core.data.encoding import (
-    MICROSECONDS_A_DAY,
     EncodedTable,
     column_places,
     encode_column,
 )
-from whytree.core.data.features import Feature, Label, is_missing, text_of
+from whytree.core.data.features import MICROSECONDS_A_DAY, Feature, Label, is_missing, text_of
 from whytree.core.data.schema import Schema
 from whytree.core.data.type_inference import check_levels, infer_feature, ordinal_feature
 from whytree.core.errors import DataError

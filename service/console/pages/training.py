@@ -6,6 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import TypeAdapter
 from starlette.datastructures import FormData
 
+from whytree.core.data.formulas import named_formulas
 from whytree.service.auth.caller import Caller
 from whytree.service.console.forms import Form, filled, number_in, retry_key_in
 from whytree.service.console.gate import REFUSALS, closed_router, problem_of
@@ -147,6 +148,8 @@ def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:
     for role in ("ignore", "monitor"):
         fields[role] = [name for name in having(role) if name != target]
     fields |= {role: names.get(str(at)) for role, at in filled(form, "time", "group").items()}
+    if lines := [line for line in str(form.get("derive", "")).splitlines() if line.strip()]:
+        fields["derive"] = named_formulas(lines)
     fields["compare_ensembles"] = "compare_ensembles" in form
     return TrainingRequest.model_validate(fields | {"policy": _policy(form)})
 

@@ -71,10 +71,10 @@ def show_regions(
     request: Request, _caller: Reader, view: Viewed, x: Place | None = None, y: Place | None = None
 ) -> Response:
     """`x` and `y` are positions in the schema. By default, the top two numeric features."""
-    model, features = view.model, view.model.schema.features
-    weights = model.importances
+    model = slices.with_formulas_as_inputs(view.model)
+    features, weights = model.schema.features, model.importances
     ranked = sorted(enumerate(features), key=lambda pair: -weights[pair[1].name])
-    numeric = {at: feature.name for at, feature in ranked if feature.kind == "number"}
+    numeric = {at: feature.name for at, feature in ranked if slices.can_be_axis(feature)}
     if len(numeric) < 2:
         return page(request, "regions", view=view, numeric={})
     if not {x, y} <= {None, *numeric}:
