@@ -39,8 +39,7 @@ def check_formulas(
 def with_derived(
     schema: Schema, table: EncodedTable, derive: Mapping[str, str]
 ) -> tuple[Schema, EncodedTable]:
-    """They follow the inputs, in the order of their names, which a stored recipe cannot change."""
-    added = tuple(Feature(name, "number", formula=derive[name]) for name in sorted(derive))
+    added = tuple(Feature(name, "number", formula=text) for name, text in derive.items())
     schema = replace(schema, features=schema.features + added)
     columns = [formula.of_table(table.columns) for formula in schema.formulas.values()]
     for feature, column in zip(added, columns, strict=True):

@@ -55,7 +55,7 @@ def _checked_formulas(derive: dict[str, str]) -> dict[str, str]:
         if not (0 < len(name) <= 100 and name.isprintable() and name == name.strip()):
             raise invalid_formula(name, "needs a name of 1 to 100 printable characters.")
         parse(name, text)
-    return derive
+    return dict(sorted(derive.items()))  # so that their order changes no model
 
 
 Formulas = Annotated[dict[str, str], Field(max_length=100), AfterValidator(_checked_formulas)]

@@ -12,7 +12,7 @@ COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BO
 
 
 def store(database, model, rows, types=COLUMN_TYPES):
-    features = model.schema.features
+    features = model.schema.inputs
     columns = ", ".join(
         '"{}" {}'.format(
             feature.name.replace('"', '""'),
