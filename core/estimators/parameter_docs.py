@@ -23,6 +23,7 @@ _TEXTS = {
     "derive": 'Features to compute from the columns, such as {"dti": "debt / income"}.',
     "early_stopping": "Whether to hold out a tenth of the rows, and stop after 10 rounds that do "
     'not lower their loss. "auto" does so above 10,000 rows.',
+    "fixed_splits": "The top of the tree, which training keeps and grows below. `edit` sets it.",
     "grace_period": "The fewest rows that a leaf receives between two searches for a split.",
     "keep_features": "The names of columns to use as features although they look like ids.",
     "learning_rate": "The share of each Newton step that is taken: above 0, and at most 1.",

@@ -74,6 +74,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         keep_features: Any = None,
         ordered: Mapping[str, Any] | None = None,
         derive: Mapping[str, str] | None = None,
+        fixed_splits: Any = None,
         range_margin: float | None = RANGE_MARGIN,
         confidence: float = 0.25,
         random_state: int | None = 0,

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.learn.bounds import bounded_schema
 from whytree.core.learn.cart.candidates import cart_candidates
 from whytree.core.learn.cart.grower import grow_cart
 from whytree.core.learn.cart.plan import prepare_tuning
+from whytree.core.learn.editing.grafting import Grafter, Grow
 from whytree.core.learn.ensembles.boosting import grow_boosting
 from whytree.core.learn.ensembles.forest import grow_forest
 from whytree.core.learn.multiway.candidates import multiway_candidates
@@ -23,6 +24,7 @@ from whytree.core.learn.pruning.cross_validation import Folds, tuned_tree
 from whytree.core.learn.pruning.error_based import error_cuts
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
+from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
 from whytree.core.model.size import tree_bytes
@@ -39,8 +41,7 @@ MOST_ROWS_FOR_PRUNED_NODES = 100_000
 class TreeLearner(NamedTuple):
     """An algorithm that grows one tree, which `learn` then prunes."""
 
-    grow: Callable[[TrainingSet, Parameters, Ints, ThreadPool, float, Floats | None], Tree]
-    """Its last arguments are the tree's share of the progress, and the split penalties."""
+    grow: Grow
     candidates: Callable[..., dict[int, tuple[Candidate, ...]]]
     prepare_tuning: Callable[[TrainingSet, Parameters, Ints], Parameters] | None = None
     prunes_by_error: bool = False
@@ -71,6 +72,10 @@ def learn(
     pool = ThreadPool(params.n_jobs, progress)
     rows = np.arange(len(training), dtype=np.int32) if rows is None else rows
     schema = bounded_schema(training.schema, training.table, rows, params.range_margin)
+    learner, grafter = LEARNERS[params.algorithm], None
+    if params.fixed_splits and isinstance(learner, TreeLearner):
+        grafter = Grafter(learner.grow, training, pool)
+        params = grafter.fitted(params, rows, is_final=len(rows) == len(training))
     recorded, training = params.recorded(schema), training.for_learners
     model_of = partial(Model, schema, training.target, training.classes, params=recorded)
 
@@ -79,15 +84,19 @@ def learn(
         training.size_limit.check(sum(map(tree_bytes, routed)))
         return routed
 
-    learner = LEARNERS[params.algorithm]
     if not isinstance(learner, TreeLearner):
         ensemble = learner(training, params, rows, pool)
         return model_of(replace(ensemble, trees=stored(ensemble.trees)), policy=policy)
 
-    def grow(params: Parameters, rows: Ints, share: float, penalties: Floats | None) -> Tree:
-        tree = learner.grow(training, params, rows, pool, share, penalties)
+    def grow(
+        params: Parameters, rows: Ints, share: float, penalties: Floats | None
+    ) -> tuple[Tree, Flags | None]:
+        if grafter:
+            tree, is_fixed = grafter.around_fixed_splits(params, rows, share, penalties)
+        else:
+            tree, is_fixed = learner.grow(training, params, rows, pool, share, penalties), None
         training.size_limit.check(tree_bytes(tree))
-        return tree
+        return tree, is_fixed
 
     if params.is_tuned and len(rows) > 1:
         if learner.prepare_tuning:
@@ -96,12 +105,13 @@ def learn(
         return model_of(stored([tree])[0], **pruned).with_policy(policy)
 
     shrinkage = 0.0 if params.shrinkage == "auto" else params.shrinkage
-    (tree,) = stored([grow(params, rows, 1.0, None)])
+    (tree,) = stored([grow(params, rows, 1.0, None)[0]])
     model = model_of(tree, shrinkage=shrinkage, policy=policy)
     if params.ccp_alpha is not None:
         model = cost_complexity.prune(model, alpha=params.ccp_alpha)
     if params.pruning_method == "error" and not learner.prunes_by_error:
-        cuts = model.grown_nodes[list(error_cuts(model.tree, params.confidence))]
+        is_fixed = fixed_nodes(model.tree, model.params)
+        cuts = model.grown_nodes[list(error_cuts(model.tree, params.confidence, is_fixed))]
         model = replace(model, cuts=tuple(sorted({*model.cuts, *cuts.tolist()})))
     return model
 

@@ -20,6 +20,7 @@ from whytree.core.data.features import is_missing, quoted, text_of
 from whytree.core.data.formulas import invalid_formula, parse
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
+from whytree.core.model.fixed_splits import FixedSplits
 
 Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
@@ -60,7 +61,7 @@ def _checked_formulas(derive: dict[str, str]) -> dict[str, str]:
 
 Formulas = Annotated[dict[str, str], Field(max_length=100), AfterValidator(_checked_formulas)]
 
-_TREE = ("pruning", "ccp_alpha", "shrinkage", "cv", "confidence")
+_TREE = ("pruning", "ccp_alpha", "shrinkage", "cv", "confidence", "fixed_splits")
 _IMPURITY = ("criterion", "min_weight_fraction_leaf", "min_impurity_decrease")
 
 
@@ -134,6 +135,9 @@ class Parameters(CheckedParameters):
     )
     derive: Formulas | None = Field(
         None, description="Features to compute from the inputs: a formula for each new name."
+    )
+    fixed_splits: FixedSplits | None = Field(
+        None, description="The top of the tree, as edits left it. The rest is learned below it."
     )
     range_margin: Margin | None = Field(
         RANGE_MARGIN,
@@ -221,6 +225,8 @@ class Parameters(CheckedParameters):
         `ordered` is as the schema has it, so that training again keeps an order from a data frame.
         """
         kept = self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
+        if not self.fixed_splits:
+            kept.pop("fixed_splits", None)
         return kept | {"ordered": recorded_order(schema)}
 
 

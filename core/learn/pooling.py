@@ -4,13 +4,14 @@ A handful of rows say little about their value, and its name may point to a pers
 rare values are the best guide to those that training never saw.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.encoding import EncodedTable
-from whytree.core.data.features import Feature
+from whytree.core.data.features import Feature, Label
 from whytree.core.data.schema import Schema
 from whytree.core.kernels.search.held_out import MOST_FEW_VALUES
 from whytree.core.learn.fold_columns import NO_GROUP, Groups
@@ -29,9 +30,12 @@ def is_many_valued(feature: Feature) -> bool:
 
 
 def pool_rare_values(
-    feature: Feature, codes: Floats, groups: Groups | None
+    feature: Feature, codes: Floats, groups: Groups | None, named: Sequence[Label] = ()
 ) -> tuple[Feature, Floats]:
-    """The feature without its rare values' names, and its column in the new codes."""
+    """The feature without its rare values' names, and its column in the new codes.
+
+    The values that a fixed split has `named` keep their names, even if this table lacks them.
+    """
     if not is_many_valued(feature):
         return feature, codes
     places = np.nan_to_num(codes, nan=len(feature.categories)).astype(np.intp)
@@ -40,9 +44,13 @@ def pool_rare_values(
     if groups is not None:  # twelve loans of one customer say no more of a postcode than one does
         fewest = min(FEWEST_ROWS, _SHARE_OF_GROUPS * len(groups.labels))
         is_rare |= _groups_by_value(places, groups.codes, len(sizes)) < fewest
+    kept = dict.fromkeys(named)
+    is_rare &= np.array([category not in kept for category in feature.categories], dtype=bool)
     if sizes[is_rare].sum() < FEWEST_ROWS:
         return feature, codes
     common = tuple(feature.categories[at] for at in np.flatnonzero(~is_rare))
+    alike = (v for v in kept if isinstance(v, str) == isinstance(feature.categories[0], str))
+    common += tuple(value for value in alike if feature.clean(value) not in feature.codes)
     pooled = replace(feature, categories=common, has_pool=True)
     # A rare spelling of a common value is read as that value, here as in every later row.
     recoded = [pooled.encode(pooled.clean(category)) for category in feature.categories]

@@ -28,6 +28,7 @@ from whytree.core.learn.parameters import Order, Parameters
 from whytree.core.learn.pooling import pool_rare_values
 from whytree.core.learn.row_keys import row_keys
 from whytree.core.learn.targets import Task
+from whytree.core.model.fixed_splits import FixedSplit, named_values
 from whytree.core.model.size import NO_LIMIT, SizeLimit
 from whytree.core.notices import Notice
 from whytree.core.thread_pool import ThreadPool
@@ -166,7 +167,7 @@ class TrainingSet:
             message = f"{repeating!r} repeats, so the rows that share one are kept in one fold."
             notices.append(Notice("id_group", message, repeating))
         if params.pools_rare_values:
-            schema, table = _pooled(schema, table, groups)
+            schema, table = _pooled(schema, table, groups, params.fixed_splits or ())
         summary, digests = summarise_table(table, ThreadPool(params.n_jobs))
         features = tuple(map(with_summary, schema.features, summary.tolist()))
         return cls(
@@ -323,10 +324,11 @@ def _repeating_id(ignored: Iterable[pl.Series]) -> str | None:
 
 
 def _pooled(
-    schema: Schema, table: EncodedTable, groups: Groups | None
+    schema: Schema, table: EncodedTable, groups: Groups | None, fixed: Sequence[FixedSplit]
 ) -> tuple[Schema, EncodedTable]:
     pairs = zip(schema.features, table.columns, strict=True)
-    features, columns = zip(*(pool_rare_values(*pair, groups) for pair in pairs), strict=True)
+    pooled = (pool_rare_values(f, codes, groups, named_values(fixed, f.name)) for f, codes in pairs)
+    features, columns = zip(*pooled, strict=True)
     return replace(schema, features=features), EncodedTable(list(columns), table.rows)
 
 

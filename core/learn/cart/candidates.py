@@ -39,7 +39,9 @@ def cart_candidates(
     def search(position: int) -> dict[int, Candidate]:
         column = EncodedTable([training.table.columns[position][order]], len(order))
         alone = _of_one_feature(plan, position, column, order)
-        return _search_feature(model, alone, np.array(nodes), starts, pool, position)
+        return _search_feature(
+            model, alone, np.array(nodes), starts, pool, position, params.is_tuned
+        )
 
     positions = range(len(model.schema.features))
     threads = pool.threads_for(len(rows) * len(positions))
@@ -90,7 +92,13 @@ def _take(by_row: Array, order: Ints) -> Array:
 
 
 def _search_feature(
-    model: Model, plan: Plan, nodes: Ints, starts: Ints, pool: ThreadPool, position: int
+    model: Model,
+    plan: Plan,
+    nodes: Ints,
+    starts: Ints,
+    pool: ThreadPool,
+    position: int,
+    is_tuned: bool,
 ) -> dict[int, Candidate]:
     """Grow a stump at every node, a level at a time."""
     found: dict[int, Candidate] = {}
@@ -103,12 +111,14 @@ def _search_feature(
             grower.set_roots(starts[in_level], starts[in_level] + sizes)
             while grower.advance(len(plan.rows)):
                 pool.advance()
-            found.update(_read_stumps(model, grower, in_level, position))
+            found.update(_read_stumps(model, grower, in_level, position, is_tuned))
     pool.advance(1 / len(model.schema.features))
     return found
 
 
-def _read_stumps(model: Model, grower: Grower, nodes: Ints, position: int) -> dict[int, Candidate]:
+def _read_stumps(
+    model: Model, grower: Grower, nodes: Ints, position: int, is_tuned: bool
+) -> dict[int, Candidate]:
     feature, stumps = model.schema.features[position], grower.growth.nodes[: len(nodes)]
     stumps["feature"], found = position, {}
     thresholds = thresholds_of(model.schema, stumps).tolist()
@@ -116,7 +126,7 @@ def _read_stumps(model: Model, grower: Grower, nodes: Ints, position: int) -> di
         if stump["first_child"] == NOWHERE:
             continue
         routes = dict(grower.growth.routes[stump["first_route"] :][: stump["route_count"]].tolist())
-        if feature.has_pool or (model.tuning and is_many_valued(feature)):  # as `with_every_route`
+        if feature.has_pool or (is_tuned and is_many_valued(feature)):  # as `with_every_route`
             heavier = int(grower.growth.nodes["weight"][stump["first_child"] :][:2].argmax())
             otherwise = routes.get(int(feature.unknown_code), heavier)
             routes = dict.fromkeys(range(feature.code_count), otherwise) | routes

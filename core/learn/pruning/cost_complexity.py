@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.features import is_number
 from whytree.core.errors import ModelFileError, ParameterError
 from whytree.core.learn.losses import training_losses
+from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Model
 from whytree.core.model.tree import Tree
 
@@ -31,17 +32,23 @@ class PathEntry(NamedTuple):
 
 
 class Subtrees:
-    """The nested subtrees of one tree. Entry 0 has alpha 0, and the last is the root alone."""
+    """The nested subtrees of one tree. Entry 0 has alpha 0, and the last is the root alone.
 
-    def __init__(self, tree: Tree) -> None:
+    No entry cuts a split that `is_fixed`, so with any of those the last entry is they alone.
+    """
+
+    def __init__(self, tree: Tree, is_fixed: Flags | None = None) -> None:
         self.tree = tree
         links = _link_strengths(tree)
+        if is_fixed is not None:
+            links[is_fixed] = np.inf
         for level in tree.levels[1:]:
             links[level] = np.minimum(links[level], links[tree.parent[level]])
-        distinct = np.unique(links)
+        distinct = np.unique(links[np.isfinite(links)])
         self.alphas: Floats = distinct[np.r_[True, np.diff(distinct) > _SAME_ALPHA * distinct[1:]]]
         # A node is a leaf from the entry that cuts it until the entry that cuts its parent.
         self._leaf_from: Ints = np.searchsorted(self.alphas, links, side="right") - 1
+        self._leaf_from[np.isinf(links)] = len(self.alphas)
         self._leaf_until: Ints = np.r_[len(self.alphas), self._leaf_from[tree.parent[1:]]]
         self.leaves: Ints = self.over_leaves(np.ones(len(tree))).astype(np.int64)
 
@@ -63,7 +70,7 @@ class Subtrees:
         return np.asarray(np.searchsorted(self.alphas * (1 - _SAME_ALPHA), alpha, "right") - 1)
 
     def with_leaves(self, most: int) -> int:
-        return int(np.argmax(self.leaves <= most))
+        return int(np.argmax(self.leaves <= max(most, self.leaves[-1])))
 
     def cuts(self, entry: int) -> tuple[int, ...]:
         is_leaf = (self._leaf_from <= entry) & (entry < self._leaf_until)
@@ -71,7 +78,7 @@ class Subtrees:
 
 
 def pruning_path(model: Model) -> list[PathEntry]:
-    tree, subtrees = model.grown, Subtrees(model.grown)
+    tree, subtrees = model.grown, _subtrees_of(model)
     entries = np.arange(len(subtrees.alphas))
     impurity = subtrees.over_leaves(tree.impurity * tree.weight / tree.weight[0])
     shrinkage = np.array([_shrinkage_at(model, entry) for entry in entries.tolist()])
@@ -92,7 +99,7 @@ def pruning_path(model: Model) -> list[PathEntry]:
 
 def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -> Model:
     """The subtree that is best at `alpha`, or the largest on the path with at most `leaves`."""
-    subtrees = Subtrees(model.grown)
+    subtrees = _subtrees_of(model)
     if leaves is None and alpha is not None and is_number(alpha) and 0 <= alpha < math.inf:
         entry = int(subtrees.at_alpha(alpha))
     elif alpha is None and leaves is not None and is_number(leaves) and leaves >= 1:
@@ -101,6 +108,10 @@ def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -
         message = "Give either alpha (0 or more) or leaves (1 or more)."
         raise ParameterError(message, "invalid_parameter", "alpha" if leaves is None else "leaves")
     return replace(model, cuts=subtrees.cuts(entry), shrinkage=_shrinkage_at(model, entry))
+
+
+def _subtrees_of(model: Model) -> Subtrees:
+    return Subtrees(model.grown, fixed_nodes(model.grown, model.params))
 
 
 def _outermost_cuts(model: Model) -> tuple[int, ...]:

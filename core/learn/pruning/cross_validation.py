@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.learn.folds import Fold, RepeatedFolds, forward_folds
 from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY, node_losses
@@ -44,7 +44,7 @@ class FoldScore(NamedTuple):
 
 
 def tuned_tree(
-    grow: Callable[[Parameters, Ints, float, Floats], Tree],
+    grow: Callable[[Parameters, Ints, float, Floats], tuple[Tree, Flags | None]],
     training: TrainingSet,
     params: Parameters,
     rows: Ints,
@@ -67,9 +67,10 @@ def tuned_tree(
 
     def fit(number: int) -> Any:
         if number < 0:
-            return Subtrees(grow(growth, rows, share, penalties))
+            return Subtrees(*grow(growth, rows, share, penalties))
         seen, held_out = folds[number]
-        return _score_fold(grow(in_folds, seen, share, penalties), training, held_out, strengths)
+        subtrees = Subtrees(*grow(in_folds, seen, share, penalties))
+        return _score_fold(subtrees, training, held_out, strengths)
 
     threads = pool.threads_for(len(rows) * len(training.schema.features))
     subtrees, *scores = pool.map(fit, range(-1, len(folds)), threads)
@@ -91,10 +92,12 @@ def tuned_tree(
     return subtrees.tree, {"cuts": cuts, "shrinkage": shrinkage, "tuning": tuning}
 
 
-def _score_fold(tree: Tree, training: TrainingSet, rows: Ints, strengths: Floats) -> FoldScore:
-    """Score every subtree of `tree`, under every strength, with one walk of the held-out rows."""
+def _score_fold(
+    subtrees: Subtrees, training: TrainingSet, rows: Ints, strengths: Floats
+) -> FoldScore:
+    """Score every subtree, under every strength, with one walk of the held-out rows."""
+    tree, blended = subtrees.tree, rows[:0]
     ends, _ = end_nodes(tree, training.table, rows, ThreadPool(n_jobs=1))
-    subtrees, blended = Subtrees(tree), rows[:0]
     if tree.blends:
         is_stuck = tree.child_count[ends] > 0
         blended, rows, ends = rows[is_stuck], rows[~is_stuck], ends[~is_stuck]

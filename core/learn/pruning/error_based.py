@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from whytree.core.arrays import Flags
 from whytree.core.model.tree import Tree
 
 PRUNING_MARGIN = 0.1
@@ -33,7 +34,7 @@ def estimated_errors(rows: float, weight: float, wrong_weight: float, confidence
     return weight * (errors + added_errors(rows, errors, confidence)) / rows
 
 
-def error_cuts(tree: Tree, confidence: float) -> tuple[int, ...]:
+def error_cuts(tree: Tree, confidence: float, is_fixed: Flags | None = None) -> tuple[int, ...]:
     """The nodes that error-based pruning makes into leaves, without subtree raising."""
     weights = tree.weight * (tree.samples[0] / tree.weight[0])
     wrong = weights * (1 - tree.value.max(axis=1))
@@ -42,7 +43,8 @@ def error_cuts(tree: Tree, confidence: float) -> tuple[int, ...]:
     is_cut = np.zeros(len(tree), dtype=bool)
     for node in np.flatnonzero(tree.child_count)[::-1].tolist():
         as_subtree = sum(estimates[child] for child in tree.children(node))
-        if estimates[node] <= as_subtree + PRUNING_MARGIN:
+        may_cut = is_fixed is None or not is_fixed[node]
+        if may_cut and estimates[node] <= as_subtree + PRUNING_MARGIN:
             is_cut[node] = True
         else:
             estimates[node] = as_subtree

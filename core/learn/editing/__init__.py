@@ -1,0 +1,1 @@
+"""Editing a tree by hand, and training around the splits that people fixed."""
