@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import filterfalse, islice
 from tempfile import TemporaryFile
 from typing import IO
 from zlib import error as ZlibError
@@ -75,20 +76,30 @@ def decompressed(file: IO[bytes], limits: Limits) -> Iterator[IO[bytes]]:
         yield plain
 
 
-# Without the DOS, Mac and mainframe code pages, which it would often prefer to a Windows one.
-_detect = partial(chardet.detect, encoding_era=EncodingEra.MODERN_WEB, max_bytes=DETECTED_BYTES)
+# Without the DOS, Mac, mainframe and Baltic code pages, which it often prefers to the Western one.
+_detect = partial(
+    chardet.detect,
+    encoding_era=EncodingEra.MODERN_WEB,
+    exclude_encodings=("cp1257",),
+    max_bytes=DETECTED_BYTES,
+)
+_ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
 
 @contextmanager
 def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Iterator[IO[str]]:
     """The file as text, with every kind of line end as a newline."""
     file.seek(0)
-    encoding = declared or _detect(file.read(DETECTED_BYTES + 1))["encoding"]
+    head = b"" if declared else file.read(DETECTED_BYTES + 1)
+    encoding = declared or _detect(head)["encoding"]
     if encoding is None:
         raise _not_text("text")
     if not (declared or encoding.lower().startswith(("utf-8", "utf-16", "utf-32", "ascii"))):
+        lines = b" ".join(islice(filterfalse(bytes.isascii, io.BytesIO(head)), 20))[: MIB // 16]
+        words = dict.fromkeys(_ACCENTED_WORD.findall(lines.decode(encoding, "replace")))
+        shown = ", ".join(islice(words, 5)) or "no accents"
         message = (
-            f"The text was read as {encoding}. "
+            f"The text was read as {encoding}, which gives {shown}. "
             "If letters look wrong, give its `encoding`, such as cp1252, cp1250 or gbk."
         )
         notices.append(Notice(code="encoding", message=message))

@@ -128,6 +128,8 @@ def test_a_resaved_table_is_the_same_table(table, saving):
         ("cp1250", ["Łódź", "Kraków"]),
         ("cp1252", ["Zürich", "São Paulo"]),
         ("cp1252", ["Müller", "Straße"]),
+        ("cp1252", ["Malmö", "Tromsø"]),
+        ("cp1252", ["Noël", "Besançon"]),
     ],
 )
 def test_a_code_page_is_detected_and_named_in_a_notice(encoding, words):
@@ -135,6 +137,7 @@ def test_a_code_page_is_detected_and_named_in_a_notice(encoding, words):
     frame, (notice,) = read(plain(table).encode(encoding))
     assert_frame_equal(frame, table)
     assert encoding[2:] in notice.message.partition(". ")[0]
+    assert f"gives {words[0]}" in notice.message
     assert "give its `encoding`" in notice.message
 
 
