@@ -171,7 +171,7 @@ def test_an_absent_operand_is_named_and_an_implausible_one_falls_back():
     model = model_of("cart")
     answer = model.decide({})
     absent = {each.feature for each in answer.warnings if each.code == "absent_feature"}
-    assert absent and absent <= set(TABLE.columns)
+    assert set() < absent <= set(TABLE.columns)
     far = model.decide(FAR[0])
     assert far.fallback
     assert ("out_of_bounds", "income") in [(each.code, each.feature) for each in far.warnings]

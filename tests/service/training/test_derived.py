@@ -44,8 +44,8 @@ def test_callers_send_only_the_inputs(shared_api, name):
     assert refusal(lacking, 422, "missing_feature")["feature"] == "income"
 
     rows = book(300, 1).with_columns(pl.col("debt") // 10).drop("outcome").to_dicts()
-    body_of(api.post(f"{home}/predict-batch", json={"rows": rows}))
-    drift = {each["name"]: each for each in body_of(api.get(f"{home}/monitoring"))["features"]}
+    body_of(api.post(f"{home}/predict/batch", json={"rows": rows}))
+    drift = {each["feature"]: each for each in body_of(api.get(f"{home}/monitoring"))["drift"]}
     assert drift["dti"]["psi"] > 1 > drift["income"]["psi"]
 
 
