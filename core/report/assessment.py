@@ -18,13 +18,18 @@ from whytree.core.model.model import Model
 from whytree.core.notices import Notice
 from whytree.core.report import leakage, metrics
 from whytree.core.report.champion_challenger import FEWEST_ROWS
+from whytree.core.report.decision_figures import decision_figures
 from whytree.core.report.held_out import (
     Answers,
+    answer_folds,
     cross_validate,
     latest_fold,
+    learn_folds,
     report_folds,
     validate,
 )
+from whytree.core.report.summarising import Rescore, by_folds, by_validation, summaries_of
+from whytree.core.report.summary import Grouping, Monitored, Summary
 from whytree.core.report.types import (
     AlgorithmQuality,
     ClassQuality,
@@ -65,6 +70,8 @@ class Assessment(NamedTuple):
     """The rows that were measured, by their number in the training or the validation table."""
     answers: Floats
     """Their held-out [row, class] probabilities, or a regression's values."""
+    summaries: dict[int | None, Summary]
+    """Of the model, under None, and on request of its subtrees, by their leaves."""
 
 
 def assess(
@@ -75,26 +82,43 @@ def assess(
     progress: Progress | None = None,
     weight: str | None = None,
     compare: bool = False,
+    monitored: Sequence[Monitored] = (),
+    with_subtrees: bool = False,
 ) -> Assessment:
     """Measure a model that was learned from `training` with `params`.
 
     `weight` names the column of row weights, for a validation table that has it too.
     `compare` adds the figures of the other kinds of model, on the same folds or validation rows.
     """
+    with_subtrees = with_subtrees and model.can.pruning
     if compare:
-        return _compare(model, training, params, validation, progress, weight)
+        kept = {"monitored": monitored, "with_subtrees": with_subtrees}
+        return _compare(model, training, params, validation, progress, weight, kept)
     notices = training.notices + leakage.check_columns(training)
-    answers, new_classes = None, list[str]()
+    answers, new_classes, rescore = None, list[str](), None
     if validation is not None:
-        answers, new_classes, remarks = _validated(model, training, params, validation, weight)
+        answers, new_classes, rescore, remarks = _validated(
+            model, training, params, validation, weight
+        )
         notices += remarks
     method: Method = "validation" if answers else "none"
     folds, latest = [] if answers else report_folds(training, params.random_state), None
     if folds:
-        answers = cross_validate(model, training, params, folds, progress)
+        learning = learn_folds(model, training, params, folds, progress)
+        learned = list(learning) if with_subtrees else []
+        answers = answer_folds(learned or learning, training, folds)
+        rescore = by_folds(model, training, folds, learned, answers)
         method = "cross_validation" if len(folds) > 1 else "holdout"
         latest = None if training.times else _on_latest_rows(model, training, params)
     rows, values = (answers.rows, answers.values) if answers else (np.empty(0, int), np.empty(0))
+    figures, summaries = {}, {}
+    if answers and rescore:
+        figures = _figures(model, training, answers, new_classes, folds)
+        groups, remarks = _groups(monitored, method)
+        notices += remarks
+        about = new_classes, groups, figures.get("positive_class"), with_subtrees
+        summaries = summaries_of(model, answers, rescore, *about)
+    summary = summaries.get(None)
     report = Report(
         task="regression" if model.classes is None else "classification",
         method=method,
@@ -106,23 +130,40 @@ def assess(
         latest=latest,
         importances=model.importances,
         notices=notices,
-        **(_figures(model, training, answers, new_classes, folds) if answers else {}),
+        decision_figures=summary and decision_figures(summary, model.effective_policy),
+        **figures,
     )
-    return Assessment(report, rows, values)
+    return Assessment(report, rows, values, summaries)
+
+
+def _groups(
+    monitored: Sequence[Monitored], method: Method
+) -> tuple[list[tuple[Grouping, Ints]], list[Notice]]:
+    """Each grouping, with the group of each row of the table that was measured."""
+    groups, notices = [], []
+    for grouping, in_training, in_validation in monitored:
+        if (of_rows := in_validation if method == "validation" else in_training) is None:
+            message = f"The validation table lacks {grouping.column!r}, so it has no group figures."
+            notices.append(Notice("groups_unmeasured", message, grouping.column))
+        else:
+            groups.append((grouping, of_rows))
+    return groups, notices
 
 
 def _validated(
     model: Model, training: TrainingSet, params: Parameters, frame: pl.DataFrame, weight: str | None
-) -> tuple[Answers | None, list[str], list[Notice]]:
+) -> tuple[Answers | None, list[str], Rescore | None, list[Notice]]:
     """The answers for the rows that did not train, unless too few of those are left."""
-    checked = validate(model, frame, weight, ThreadPool(params.n_jobs))
+    checked = validate(model, frame, weight, pool := ThreadPool(params.n_jobs))
     is_unfair, notices = leakage.unfair_rows(training, frame[checked.answers.rows], checked.digests)
     if (~is_unfair).sum() >= min(FEWEST_ROWS, len(is_unfair) / 2):
-        return checked.answers.take(~is_unfair), checked.new_classes, checked.notices + notices
+        rows = np.flatnonzero(~is_unfair)
+        rescore = by_validation(model, checked.table, rows, pool)
+        return checked.answers.take(rows), checked.new_classes, rescore, checked.notices + notices
     message = (
         "Too few validation rows are left, so the figures come from the training table's folds."
     )
-    return None, [], [*notices, Notice("validation_unused", message)]
+    return None, [], None, [*notices, Notice("validation_unused", message)]
 
 
 def _on_latest_rows(
@@ -157,6 +198,7 @@ def _compare(
     validation: pl.DataFrame | None,
     progress: Progress | None,
     weight: str | None,
+    kept: dict[str, Any],
 ) -> Assessment:
     """Also learn and measure the first algorithm of each other kind."""
     by_kind = {kind_of(name): name for name in (*reversed(ALGORITHMS), params.algorithm)}
@@ -167,7 +209,7 @@ def _compare(
         step = next(done)
         return progress and (lambda fraction: progress((step + fraction) / steps))
 
-    own, figures = assess(model, training, params, validation, next_step(), weight), []
+    own, figures = assess(model, training, params, validation, next_step(), weight, **kept), []
     for name in sorted(by_kind.values(), key=ALGORITHMS.index):
         other, report = model, own.report
         if name != params.algorithm:

@@ -1,6 +1,6 @@
 """Held-out answers: by cross-validation, or on a validation table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ class Validation(NamedTuple):
     digests: Array
     """A hash of each row's features."""
     notices: list[Notice]
+    table: EncodedTable
 
 
 def report_folds(training: TrainingSet, seed: int) -> list[Fold]:
@@ -80,20 +81,38 @@ def cross_validate(
     folds: Sequence[Fold],
     progress: Progress | None = None,
 ) -> Answers:
+    return answer_folds(learn_folds(model, training, params, folds, progress), training, folds)
+
+
+def learn_folds(
+    model: Model,
+    training: TrainingSet,
+    params: Parameters,
+    folds: Sequence[Fold],
+    progress: Progress | None = None,
+) -> Iterator[Model]:
     """Repeat the whole of training, tuning included, for each fold in turn."""
 
-    def answer_fold(fold: int) -> Answers:
+    def learn_fold(fold: int) -> Model:
         def report(fraction: float) -> object:
             return progress and progress((fold + fraction) / len(folds))
 
+        return learn(training, params, model.policy, report, folds[fold][0])
+
+    return map(learn_fold, range(len(folds)))
+
+
+def answer_folds(learned: Iterable[Model], training: TrainingSet, folds: Sequence[Fold]) -> Answers:
+    """Each fold's model answers the rows that were held out from it."""
+
+    def answer_fold(fold: int, model: Model) -> Answers:
         seen, rows = folds[fold]
-        learned = learn(training, params, model.policy, report, seen)
-        scores = _score_held_out(learned, training, seen, rows)
+        scores = _score_held_out(model, training, seen, rows)
         weights = np.ones(len(rows)) if training.row_weights is None else training.row_weights[rows]
         facts = training.source_rows[rows], np.full(len(rows), fold), training.outcomes[rows]
         return Answers(*facts, weights, scores.values, scores.fallback, scores.decisions)
 
-    parts = map(answer_fold, range(len(folds)))
+    parts = map(answer_fold, range(len(folds)), learned)
     whole = Answers(*map(np.concatenate, zip(*parts, strict=True)))
     return whole.take(np.argsort(whole.rows))
 
@@ -125,7 +144,7 @@ def validate(model: Model, frame: pl.DataFrame, weight: str | None, pool: Thread
     if new_classes:
         message = f"Training never saw {new_classes[:20]}. Those rows count as wrong."
         notices.append(Notice(code="unknown_class", feature=target, message=message))
-    return Validation(answers, new_classes, digests, notices)
+    return Validation(answers, new_classes, digests, notices, table)
 
 
 def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:

@@ -2,19 +2,16 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import Field, computed_field
 
 from whytree.core.notices import Notice
+from whytree.core.report.decision_types import DecisionFigures, ReportPart
 from whytree.core.report.warnings import warnings_of
 
 Method = Literal["cross_validation", "holdout", "validation", "none"]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Quality(_Part):
+class Quality(ReportPart):
     """A figure is null if it does not suit the task, or if the rows cannot show it."""
 
     accuracy: float | None = None
@@ -31,7 +28,7 @@ class Quality(_Part):
     mae: float | None = None
 
 
-class ClassQuality(_Part):
+class ClassQuality(ReportPart):
     rows: int
     precision: float
     recall: float | None
@@ -39,7 +36,7 @@ class ClassQuality(_Part):
     auc: float | None
 
 
-class CalibrationBin(_Part):
+class CalibrationBin(ReportPart):
     """The rows whose probability was above `low` and at most `high`."""
 
     low: float
@@ -79,7 +76,7 @@ class Report(Quality):
     positive_class: str | None = Field(
         None, description="Of two classes: the policy's adverse class, or else the rarer."
     )
-    per_class: dict[str, ClassQuality] = {}
+    per_class: dict[str, ClassQuality] = Field({})
     confusion_matrix: dict[str, dict[str, int | float]] = Field(
         {}, description="{actual: {predicted: rows}}. Row weights are scaled to a mean of 1."
     )
@@ -88,6 +85,9 @@ class Report(Quality):
     )
     fallback_rate: float | None = None
     decisions: dict[str, float] = Field({}, description="Each decision's share of the rows.")
+    decision_figures: DecisionFigures | None = Field(
+        None, description="Null if no held-out scores were kept."
+    )
     importances: dict[str, float]
     notices: list[Notice]
     price_of_readability: list[AlgorithmQuality] = Field(

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 from whytree.core.model.policy import Policy
+from whytree.core.report.decision_types import Cutoffs
 from whytree.service.client.connection import Connection, Ref, given, route
 from whytree.service.schemas.registry import (
     AliasMove,
@@ -67,6 +68,11 @@ class RegistryCalls(Connection):
         return self._call(
             PruningPath, "GET", _version_route(model, version, "pruning-path")
         ).entries
+
+    def cutoffs(self, model: str, version: Ref = LIVE, **targets: float | str | None) -> Cutoffs:
+        """The cut-off table. With `approval_rate` or `adverse_rate`, also a policy for it."""
+        path = _version_route(model, version, "cutoffs")
+        return self._call(Cutoffs, "GET", path, params=given(**targets))
 
     def prune(
         self,

@@ -9,12 +9,13 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.encoding import encode_column
-from whytree.core.data.features import UNSEEN, Feature, text_of
+from whytree.core.data.features import UNSEEN, Feature, Label, text_of
 from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
+from whytree.core.report.decision_types import BinKind
 from whytree.service.registry.baselines import Histogram
-from whytree.service.schemas.monitoring import BinKind
 
+MOST_ROWS_FOR_EDGES = 100_000
 _UNREADABLE = np.inf  # a code that no value has
 _PLAIN_NUMBERS = {int, float, type(None)}
 
@@ -63,7 +64,9 @@ class Binner:
                 places[(codes < feature.low) | (codes > feature.high)] = self._unseen
         else:
             places = np.full(len(codes), self._other)
-            for place, category in enumerate(self.histogram.categories):
+            categories = self.histogram.categories
+            members = self.histogram.members or range(len(categories))
+            for place, category in zip(members, categories, strict=True):
                 places[codes == feature.codes[category]] = place
             if self._is_feature:
                 places[codes == UNSEEN] = self._unseen
@@ -82,6 +85,8 @@ class Binner:
             return _UNREADABLE
 
     def _labels(self) -> list[str]:
+        if self.histogram.labels:
+            return self.histogram.labels
         if not self.feature.is_ordered:
             return [text_of(category) for category in self.histogram.categories]
         edges = [text_of(self.feature.decode(edge)) for edge in self.histogram.edges]
@@ -89,3 +94,35 @@ class Binner:
             return ["any value"]
         between = [f"> {low} and <= {high}" for low, high in pairwise(edges)]
         return [f"<= {edges[0]}", *between, f"> {edges[-1]}"]
+
+
+def choose_bins(
+    feature: Feature, codes: Floats, ranges: int, most: int, fewest_rows: int
+) -> Histogram:
+    histogram = Histogram(name=feature.name, kind=feature.kind, has_time=feature.has_time)
+    present = codes[~np.isnan(codes)]
+    if feature.is_ordered:
+        histogram.edges = _edges(present, ranges)
+    else:
+        histogram.categories = _commonest(feature, present, most, fewest_rows)
+    return histogram
+
+
+def _edges(codes: Floats, ranges: int) -> list[float]:
+    """Quantiles. A value that would fill a range, such as a common 0, gets one to itself."""
+    if len(codes) > MOST_ROWS_FOR_EDGES:
+        codes = np.random.default_rng(0).choice(codes, MOST_ROWS_FOR_EDGES)
+    values, counts = np.unique(codes, return_counts=True)
+    is_edge = np.full(len(values), len(values) <= ranges)
+    if len(values) > ranges:
+        is_edge[np.searchsorted(counts.cumsum(), np.arange(1, ranges) * len(codes) / ranges)] = True
+        is_edge[:-1] |= counts[1:] > len(codes) / ranges
+    edges: list[float] = values[:-1][is_edge[:-1]].tolist()
+    return edges
+
+
+def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> list[Label]:
+    counts = np.bincount(codes.astype(np.int64), minlength=len(feature.categories))
+    counts = counts[: len(feature.categories)]  # without the pool, whose rows count as other
+    kept = np.sort(np.argsort(-counts, kind="stable")[:most])
+    return [feature.categories[code] for code in kept if counts[code] >= fewest_rows]

@@ -17,6 +17,12 @@ class Histogram(BaseModel):
     categories: list[Label] = []
     counts: list[int] = []
     """Training rows in each bin of values, and then the other, the missing and the unseen."""
+    labels: list[str] = []
+    """The names of groups that were given by hand."""
+    members: list[int] = []
+    """For those, the group of each category."""
+    reference: int | None = None
+    """The group that impact ratios compare with, if one was given."""
 
 
 class Baseline(BaseModel):

@@ -5,10 +5,11 @@ from typing import Any
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
+from whytree.core.report.decision_figures import decision_figures
 from whytree.core.report.types import Report
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log
-from whytree.service.registry import listing, store
+from whytree.service.registry import listing, store, summaries
 from whytree.service.registry.catalog import Catalog
 from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish_once
 from whytree.service.schemas.registry import (
@@ -47,10 +48,7 @@ def with_policy(
     db: Database, parent: Version, model: Model, policy: Policy | None, actor: str
 ) -> Version:
     recipe = parent.recipe.model_copy(update={"policy": policy})
-    metrics = parent.metrics
-    if isinstance(metrics, Report):  # its mix of decisions was measured under the old policy
-        metrics = metrics.model_copy(update={"decisions": {}})
-    return _derive(db, parent, model.with_policy(policy), "policy", recipe, metrics, actor)
+    return _derive(db, parent, model.with_policy(policy), "policy", recipe, parent.metrics, actor)
 
 
 def _derive(
@@ -72,7 +70,23 @@ def _derive(
         source=parent.source,
         library_version=LIBRARY_VERSION,
     )
-    new_version = NewVersion.of(model, lineage, recipe, metrics, parent.notices)
+    with db.read() as conn:
+        held_out = summaries.packed(conn, parent)
+    metrics = _measured_again(metrics, model, held_out)
+    new_version = NewVersion.of(model, lineage, recipe, metrics, parent.notices, held_out)
     with audit_log.change(db) as conn:
         number = publish_once(conn, parent.model, new_version)
         return listing.describe_version(conn, parent.model, number)
+
+
+def _measured_again(metrics: Metrics, model: Model, held_out: bytes | None) -> Metrics:
+    """The parent's figures on decisions were of another tree or policy."""
+    summary = summaries.summary_for(held_out, metrics, model.leaves)
+    figures = summary and decision_figures(summary, model.effective_policy)
+    changed: dict[str, Any] = {"decision_figures": figures}
+    if isinstance(metrics, Report):
+        shares = (
+            sorted((each.decision, each.share) for each in figures.decisions) if figures else ()
+        )
+        changed["decisions"] = {decision: share for decision, share in shares if share}
+    return metrics.model_copy(update=changed)

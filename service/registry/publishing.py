@@ -20,7 +20,7 @@ from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
 from whytree.service.registry import aliases, baselines, store
 from whytree.service.registry.integrity import description_digest
-from whytree.service.registry.tables import models, version_chunks, versions
+from whytree.service.registry.tables import held_out_summaries, models, version_chunks, versions
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Derived, Input, Lineage, Metrics, Summary
 from whytree.service.schemas.training import Recipe
@@ -38,6 +38,7 @@ class NewVersion:
     digest: str
     lineage: Lineage
     description: dict[str, Any]
+    held_out: bytes | None
 
     @classmethod
     def of(
@@ -47,14 +48,18 @@ class NewVersion:
         recipe: Recipe,
         metrics: Metrics,
         notices: list[Notice],
+        held_out: bytes | None = None,
     ) -> Self:
+        """`held_out` is the model's summaries, packed."""
         content, model_hash = artifact.dumps_with_hash(model)
+        summary = summarise(model, notices)
+        summary.held_out_digest = store.digest_of(held_out) if held_out else None
         description = {
             "recipe": recipe.model_dump(mode="json"),
-            "summary": summarise(model, notices).model_dump(mode="json"),
+            "summary": summary.model_dump(mode="json"),
             "metrics": metrics.model_dump(mode="json"),
         }
-        return cls(content, model_hash, store.digest_of(content), lineage, description)
+        return cls(content, model_hash, store.digest_of(content), lineage, description, held_out)
 
 
 def size_limit(limits: Limits) -> SizeLimit:
@@ -115,6 +120,8 @@ def publish(conn: Locked, name: str, new: NewVersion) -> int:
     for position, start in enumerate(range(0, len(new.content), CHUNK_BYTES)):
         content = new.content[start : start + CHUNK_BYTES]
         conn.execute(insert(version_chunks), {**key, "position": position, "content": content})
+    if new.held_out:
+        conn.execute(insert(held_out_summaries), {**key, "content": new.held_out})
     if new.lineage.parent and new.lineage.origin in ("pruning", "policy"):
         baselines.inherit(conn, name, new.lineage.parent, number)
     if number == 1:

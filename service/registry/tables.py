@@ -73,6 +73,15 @@ baselines = Table(
     of_a_version(),
 )
 
+held_out_summaries = Table(
+    "held_out_summaries",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+    of_a_version(),
+)
+
 aliases = Table(
     "aliases",
     metadata,

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.core.model.model import Model
+from whytree.core.report.decision_types import Cutoffs, Targets
 from whytree.service.http.authorisation import Admin, Reader, Trainer
 from whytree.service.http.context import ServiceDep
 from whytree.service.log import audit_log
-from whytree.service.registry import comparison, deriving, listing, publishing, store
+from whytree.service.registry import comparison, deriving, listing, publishing, store, summaries
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import (
     PAGE_SIZE,
@@ -112,6 +113,22 @@ def delete_version(
 def get_pruning_path(_caller: Reader, opened: Opened) -> PruningPath:
     """Every subtree that pruning can give, from the largest to the root alone."""
     return PruningPath(entries=[PathEntry(**entry._asdict()) for entry in pruning_path(opened[1])])
+
+
+@router.get("/versions/{version}/cutoffs")
+def get_cutoffs(
+    _caller: Reader,
+    service: ServiceDep,
+    model: ModelName,
+    version: VersionRef,
+    targets: Annotated[Targets, Query()],
+) -> Cutoffs:
+    """Of the held-out rows, the share at or below each cut, and their adverse rate.
+
+    With a target it also gives a policy whose bands meet it. Nothing is changed.
+    """
+    with service.db.read() as conn:
+        return summaries.cutoffs_of(conn, listing.describe_version(conn, model, version), targets)
 
 
 @router.post("/versions/{version}/prune", status_code=201)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from whytree.core.notices import Notice
+from whytree.core.report.decision_types import BinKind
 from whytree.core.report.types import CalibrationBin, Quality
 from whytree.service.schemas.audit import (
     LARGEST_SEQ,
@@ -19,7 +20,6 @@ from whytree.service.schemas.decisions import Scalar
 from whytree.service.schemas.registry import StrictNumber
 
 Sufficiency = Literal["measured", "not_enough_data"]
-BinKind = Literal["values", "other", "missing", "unseen"]
 DriftStatus = Literal["stable", "shifted", "not_enough_data"]
 Verdict = Literal["challenger_better", "recorded_better", "no_difference", "not_enough_data"]
 

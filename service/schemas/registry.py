@@ -11,6 +11,7 @@ from whytree.core.data.reading import Reading
 from whytree.core.model.kinds import KINDS, Capabilities, kind_of
 from whytree.core.model.policy import Policy
 from whytree.core.notices import Notice
+from whytree.core.report.decision_types import DecisionFigures
 from whytree.core.report.types import Report
 from whytree.core.report.warnings import NO_SPLIT
 from whytree.service.schemas.common import (
@@ -71,6 +72,9 @@ class Summary(BaseModel):
     other_readings: dict[str, Reading] = Field(
         {}, description="How values of the target and of monitored columns are read."
     )
+    held_out_digest: str | None = Field(
+        None, description="SHA-256 of the summary of held-out scores that it keeps, if any."
+    )
 
     @property
     def readings(self) -> dict[str, Reading]:
@@ -111,6 +115,9 @@ class TuningFigures(BaseModel):
     train_loss: float
     cv_loss: float | None
     cv_se: float | None
+    decision_figures: DecisionFigures | None = Field(
+        None, description="From the trees of the report's folds, pruned to this size."
+    )
 
 
 Metrics = Report | TuningFigures

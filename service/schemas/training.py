@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from whytree.core.data.features import Kind
+from whytree.core.data.features import Label as ClassLabel
 from whytree.core.data.formulas import inputs_named
 from whytree.core.data.reading import Reading
 from whytree.core.learn.parameters import Formulas, Parameters
@@ -34,6 +35,26 @@ def _explained(given: Any) -> Any:
     return Parameters.of(given) if isinstance(given, dict) else given
 
 
+class GivenGroups(RequestBody):
+    """The groups of one column, by hand. With neither `cuts` nor `values`, training finds them."""
+
+    cuts: list[float | Label] | None = Field(
+        None, max_length=49, description="Each starts a group.", examples=[[62]]
+    )
+    values: dict[Label, Annotated[list[ClassLabel], Field(max_length=1000)]] | None = Field(
+        None, max_length=50, description="{group: its values}."
+    )
+    reference: ClassLabel | None = Field(
+        None, description="The group that impact ratios compare with. By default the most favoured."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if self.cuts and self.values:
+            raise ValueError("give cuts or values, not both")
+        return self
+
+
 class Recipe(BaseModel):
     """How to get from a table to a model. A version keeps its own, and retraining reuses it."""
 
@@ -42,6 +63,7 @@ class Recipe(BaseModel):
     params: dict[str, Any] = Field({}, description="Only those that were given.")
     ignore: list[str] = []
     monitor: list[str] = []
+    monitor_groups: dict[str, GivenGroups] = {}
     weight: str | None = None
     time: str | None = None
     group: str | None = None
@@ -53,6 +75,11 @@ class Recipe(BaseModel):
     def not_features(self) -> list[str]:
         """Beside the target and the weight."""
         return [*self.ignore, *self.monitor, *filter(None, (self.time, self.group))]
+
+    @property
+    def grouped(self) -> list[str]:
+        """The columns that have figures by group. One that is not in `monitor` is a feature."""
+        return list(dict.fromkeys([*self.monitor, *self.monitor_groups]))
 
     @property
     def operands(self) -> set[str]:
@@ -73,6 +100,12 @@ class _Training(RequestBody):
     ignore: list[str] = Field([], description="Columns that are not to be features.")
     monitor: list[str] = Field(
         [], max_length=20, description="Columns that are never split on, for figures by group."
+    )
+    monitor_groups: dict[str, GivenGroups] = Field(
+        {},
+        max_length=20,
+        description="Groups given by hand, for a monitored column or for a feature.",
+        examples=[{"age": {"cuts": [62]}}],
     )
     weight: str | None = Field(None, description="A column of row weights.")
     time: str | None = Field(

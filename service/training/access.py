@@ -94,7 +94,7 @@ def _roles(recipe: Recipe, features: Iterable[str]) -> dict[str, Iterable[str]]:
         "the weight": [recipe.weight] if recipe.weight else [],
         "the time": [recipe.time] if recipe.time else [],
         GROUP: [recipe.group] if recipe.group else [],
-        "a monitored column": recipe.monitor,
+        "a monitored column": recipe.grouped,
         FEATURE: features,
     }
 

@@ -13,6 +13,7 @@ from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.parameters import Parameters
 from whytree.service.datasets.reading.header import match_name
 from whytree.service.infra.limits import Limits
+from whytree.service.monitoring.groups import group_histogram
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.training import Recipe, TrainingPlan
 
@@ -27,6 +28,8 @@ def check_frame(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
         Times.of(recipe.time, open_column(frame[recipe.time]))
     if recipe.group is not None:
         Groups.of(recipe.group, open_column(frame[recipe.group]))
+    for name, given in recipe.monitor_groups.items():
+        group_histogram(frame[name], given)
 
 
 def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
@@ -41,6 +44,7 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
         "keep_features": list(params.keep_features or ()),
         "ignore": recipe.ignore,
         "monitor": recipe.monitor,
+        "monitor_groups": list(recipe.monitor_groups),
         "categorical_features": [name for name in categorical if isinstance(name, str)],
     }
     for field, names in named.items():
@@ -57,6 +61,11 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
             raise ParameterError(message, "invalid_parameter", field)
     if recipe.target in recipe.monitor:
         raise ParameterError("The target cannot be monitored.", "invalid_parameter", "monitor")
+    unused = {recipe.target, recipe.weight, *recipe.not_features}.difference(recipe.monitor)
+    for name in recipe.monitor_groups:
+        if name in unused:
+            message = f"monitor_groups names {name!r:.200}, which is no feature. Add it to monitor."
+            raise ParameterError(message, "invalid_parameter", "monitor_groups")
     unscored = {recipe.target: "the target", recipe.weight: "the weight", recipe.group: "the group"}
     unscored |= dict.fromkeys(recipe.monitor, "only monitored")
     check_formulas(params.derive or {}, columns, unscored)

@@ -74,6 +74,7 @@ def spelled_like(columns: Sequence[str], plan: TrainingPlan) -> TrainingPlan:
     recipe = plan.recipe
     levels = recipe.params.get("ordered") or {}
     given = [recipe.target, recipe.weight or "", *recipe.not_features, *levels]
+    given += recipe.monitor_groups
     inherited = match_names(given, [*plan.inputs, *plan.other_columns])
     found = match_names([*given, *inherited.values()], columns)
 
@@ -91,6 +92,7 @@ def spelled_like(columns: Sequence[str], plan: TrainingPlan) -> TrainingPlan:
         "group": recipe.group and spelled(recipe.group),
         "ignore": list(map(spelled, recipe.ignore)),
         "monitor": list(map(spelled, recipe.monitor)),
+        "monitor_groups": {spelled(name): each for name, each in recipe.monitor_groups.items()},
     }
     return plan.model_copy(update={"recipe": recipe.model_copy(update=names)})
 

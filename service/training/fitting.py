@@ -13,6 +13,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.model import Model
 from whytree.core.report.assessment import assess
+from whytree.core.report.summary import pack
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.packing import kind_of
 from whytree.service.infra.limits import Limits
@@ -20,7 +21,8 @@ from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
-from whytree.service.monitoring.drift_baseline import SMALLEST_NAMED_GROUP, build_baseline
+from whytree.service.monitoring.drift_baseline import build_baseline
+from whytree.service.monitoring.groups import SMALLEST_NAMED_GROUP, group_histogram, monitored_rows
 from whytree.service.registry import aliases, baselines, promotion
 from whytree.service.registry.publishing import LIBRARY_VERSION, NewVersion, publish, size_limit
 from whytree.service.registry.store import LIVE, find_version, load_model
@@ -81,18 +83,21 @@ def train(run: Run) -> Finish:
     model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
     model = with_candidates(model, training, run.stage("surveying", 0.45, 0.55))
     progress = run.stage("assessing", 0.55, 0.95)
-    assessment = assess(
-        model, training, params, validation, progress, recipe.weight, plan.compare_ensembles
-    )
+    groups = [
+        group_histogram(frame[name][training.source_rows], recipe.monitor_groups.get(name))
+        for name in recipe.grouped
+    ]
+    options = recipe.weight, plan.compare_ensembles, monitored_rows(groups, frame, validation)
+    assessment = assess(model, training, params, validation, progress, *options, with_subtrees=True)
 
     run.stage("publishing", 0.95, 1.0)
     notices = list(assessment.report.notices)
     notices += extended.notices if extended else []
-    monitored = [frame[name] for name in dict.fromkeys(recipe.monitor)]
     as_of = extended.as_of if extended else None
-    baseline = build_baseline(model, training, monitored, assessment.report.positive_class, as_of)
+    baseline = build_baseline(model, training, groups, assessment.report.positive_class, as_of)
+    held_out = pack(assessment.summaries) if assessment.summaries else None
     new_version = NewVersion.of(
-        model, lineage, _by_name(recipe, model.schema), assessment.report, notices
+        model, lineage, _by_name(recipe, model.schema), assessment.report, notices, held_out
     )
     measured_on = validation if assessment.report.method == "validation" else None
     challenger = Challenger(model, training, params, frame, measured_on, assessment, recipe.weight)

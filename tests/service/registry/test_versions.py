@@ -104,7 +104,8 @@ def test_a_new_policy_changes_decisions_and_nothing_else(api, first):
     made = body_of(api.post(f"{URL}/versions/1/policy", json={"policy": STRICT}), 201)
     assert (made["origin"], made["job_id"], made["aliases"]) == ("policy", None, [])
     assert made["hash"] != first["hash"]
-    assert made["metrics"] == first["metrics"] | {"decisions": {}}
+    changed = {name for name, figure in made["metrics"].items() if figure != first["metrics"][name]}
+    assert changed == {"decisions", "decision_figures"}
     for old, new in zip(decisions(api, 1), decisions(api, made["version"]), strict=True):
         assert (new["path"], new["probabilities"]) == (old["path"], old["probabilities"])
         assert new["decision"] == ("yes" if old["probabilities"]["bad"] <= 0.15 else "no")

@@ -1,0 +1,278 @@
+"""Figures on decisions: what a policy does to the rows of a held-out summary."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Array, Flags, Floats
+from whytree.core.model.policy import Policy
+from whytree.core.notices import Notice
+from whytree.core.report.decision_types import (
+    ByDecision,
+    ColumnFigures,
+    DecisionFigures,
+    GroupFigures,
+)
+from whytree.core.report.impact import FEWEST_FOR_A_RATE, Rate, impacts, reference_group
+from whytree.core.report.summary import (
+    OUTCOMES,
+    ROWS,
+    SQUARED_WEIGHT,
+    WEIGHT,
+    Cells,
+    Summary,
+    adverse_positions,
+    risk_of,
+    separation,
+)
+
+_MOST_UNCERTAIN = 0.1  # of the rows; beyond it the figures would mislead
+_WIDE = 0.05  # a cell's scores that differ by this much in probability cannot be ranked together
+
+
+class Decided(NamedTuple):
+    """The totals of each decision, as [segment, total], and of all rows."""
+
+    by_decision: dict[str, Floats]
+    everything: Floats
+
+    @classmethod
+    def of(cls, cells: Cells, decisions: Array, names: Sequence[str]) -> "Decided":
+        totals = {name: cells.totals[decisions == name].sum(axis=0) for name in names}
+        return cls(totals, cells.totals.sum(axis=0))
+
+    def share(self, decision: str, segment: int = 0) -> float:
+        part, whole = self.by_decision[decision][segment], self.everything[segment]
+        return min(float(part[WEIGHT] / whole[WEIGHT]), 1.0)
+
+    def rate(self, decision: str, segment: int) -> Rate | None:
+        totals = self.everything[segment]
+        if totals[ROWS] < FEWEST_FOR_A_RATE:
+            return None
+        return Rate(self.share(decision, segment), _effective_rows(totals))
+
+
+def decide(summary: Summary, cells: Cells, policy: Policy, proposed: Array | None = None) -> Array:
+    """Each cell's decision. `proposed` stands in for what bands or costs would pick."""
+    if proposed is None:
+        proposed = policy.pick_decisions(cells.scores, summary.classes)
+    return np.where(cells.fallback, policy.on_fallback, proposed)
+
+
+def best_and_worst(policy: Policy, classes: Sequence[str] | None) -> tuple[str, str] | None:
+    """The most and the least favourable decision, if the policy says which they are."""
+    if classes is None:
+        if not (policy.bands and policy.adverse_direction):
+            return None
+        ends = policy.bands[0].decision, policy.bands[-1].decision
+        return ends if policy.adverse_direction == "high" else (ends[1], ends[0])
+    if (adverse := policy.adverse_position(classes)) is None:
+        return None
+    if policy.bands:
+        return policy.bands[0].decision, policy.bands[-1].decision
+    if len(classes) != 2:
+        return None
+    best, worst = policy.pick_decisions(np.eye(2)[[1 - adverse, adverse]], classes)
+    return best, worst
+
+
+def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None:
+    """None if the summary keeps together too many rows that this policy would tell apart."""
+    cells, classes = summary.held_out, summary.classes
+    adverse = adverse_positions(policy, classes, summary.positive_class)
+    uncertain = float(np.average(_is_uncertain(summary, policy), weights=cells.weights))
+    if uncertain > _MOST_UNCERTAIN:
+        return None
+    sides = [(side, decide(summary, side, policy)) for side in (cells, summary.own) if side]
+    made = {name for _, decisions in sides for name in decisions.tolist()} - {None}
+    names = list(dict.fromkeys([*policy.decisions(classes), *sorted(made)]))
+    held_out = Decided.of(*sides[0], names)
+    own = Decided.of(*sides[1], names) if summary.own else None
+    ends = best_and_worst(policy, classes)
+    cost, unpriced = _expected_cost(summary, policy, held_out)
+    ks, gini = _separation(summary, adverse)
+    return DecisionFigures(
+        rows=int(held_out.everything[0, ROWS]),
+        adverse_classes=[summary.outcomes[at] for at in adverse],
+        favourable=ends and ends[0],
+        decisions=[_by_decision(summary, name, held_out, own, adverse) for name in names],
+        fallback_rate=np.average(cells.fallback, weights=cells.weights),
+        expected_cost=cost,
+        unpriced_share=unpriced,
+        ks=ks,
+        gini=gini,
+        groups=list(_columns(summary, held_out, own, adverse, ends)),
+        notices=list(_notices(summary, policy, uncertain, unpriced, ends is not None)),
+    )
+
+
+def adverse_rate(totals: Floats, adverse: Sequence[int]) -> float | None:
+    if not (adverse and totals[ROWS]):
+        return None
+    return min(float(totals[OUTCOMES][adverse].sum() / totals[WEIGHT]), 1.0)
+
+
+def mean_outcome(summary: Summary, totals: Floats) -> float | None:
+    is_known = summary.classes is None and totals[ROWS]
+    return float(totals[OUTCOMES][0] / totals[WEIGHT]) if is_known else None
+
+
+def _effective_rows(totals: Floats) -> float:
+    """Kish's: so many rows of equal weight would give a share the same variance."""
+    return float(totals[WEIGHT] ** 2 / totals[SQUARED_WEIGHT])
+
+
+def _by_decision(
+    summary: Summary, name: str, held_out: Decided, own: Decided | None, adverse: list[int]
+) -> ByDecision:
+    totals = held_out.by_decision[name][0]
+    rate = adverse_rate(totals, adverse)
+    outcomes = zip(summary.outcomes, totals[OUTCOMES].tolist(), strict=False)
+    return ByDecision(
+        decision=name,
+        rows=int(totals[ROWS]),
+        share=held_out.share(name),
+        own_share=own and own.share(name),
+        adverse_rate=rate,
+        adverse_interval=None if rate is None else Rate(rate, _effective_rows(totals)).interval,
+        outcomes={name: weight / totals[WEIGHT] for name, weight in outcomes if weight},
+        mean_outcome=mean_outcome(summary, totals),
+    )
+
+
+def _expected_cost(
+    summary: Summary, policy: Policy, decided: Decided
+) -> tuple[float | None, float | None]:
+    """The mean cost of the rows that have one, and the share that have none."""
+    if not policy.costs:
+        return None, None
+    cost = priced = unpriced = 0.0
+    for decision, totals in decided.by_decision.items():
+        for actual, weight in zip(summary.outcomes, totals[0, OUTCOMES].tolist(), strict=True):
+            if (each := policy.costs.get(actual, {}).get(decision)) is None:
+                unpriced += weight
+            else:
+                cost, priced = cost + each * weight, priced + weight
+    return cost / priced if priced else None, unpriced / (priced + unpriced)
+
+
+def _separation(summary: Summary, adverse: list[int]) -> tuple[float | None, float | None]:
+    """Training measured them exactly. For other adverse classes the cells' scores are ranked."""
+    if not _ranks_otherwise(summary, adverse):
+        return summary.ks, summary.gini
+    cells = summary.held_out
+    if np.average(_is_wide(cells, adverse), weights=cells.weights) > _MOST_UNCERTAIN:
+        return None, None
+    weights = cells.totals[:, 0, OUTCOMES][:, adverse].sum(axis=1)
+    others = np.maximum(cells.weights - weights, 0)
+    return separation(risk_of(cells.scores, adverse), weights, others, np.zeros(len(others), int))
+
+
+def _ranks_otherwise(summary: Summary, adverse: list[int]) -> bool:
+    measured = adverse_positions(summary.policy, summary.classes, summary.positive_class)
+    return len(summary.classes or ()) > 2 and set(adverse) != set(measured)
+
+
+def _is_wide(cells: Cells, adverse: list[int]) -> Flags:
+    return np.asarray(risk_of(cells.highest, adverse) - risk_of(cells.lowest, adverse) > _WIDE)
+
+
+def _is_uncertain(summary: Summary, policy: Policy) -> Flags:
+    """The cells whose rows this policy may not all decide alike."""
+    cells, classes, measured = summary.held_out, summary.classes, summary.policy
+    basis = [
+        (each.bands, each.costs, adverse_positions(each, classes, None))
+        for each in (policy, measured)
+    ]
+    if basis[0] == basis[1]:
+        return np.full(len(cells.scores), False)
+    corners = [cells.lowest, cells.highest]
+    if not policy.bands:  # each class in turn at its likeliest
+        picks = np.eye(cells.scores.shape[1], dtype=bool)
+        corners = [np.where(pick, cells.highest, cells.lowest) for pick in picks]
+    usual = decide(summary, cells, policy)
+    others = (decide(summary, cells, policy, policy.pick_decisions(c, classes)) for c in corners)
+    return np.asarray(np.any([decisions != usual for decisions in others], axis=0))
+
+
+def _columns(
+    summary: Summary,
+    held_out: Decided,
+    own: Decided | None,
+    adverse: list[int],
+    ends: tuple[str, str] | None,
+) -> Iterator[ColumnFigures]:
+    start = 1
+    for grouping in summary.groupings:
+        segments = range(start, start := start + len(grouping.labels))
+        rates, own_rates = (
+            [side.rate(ends[0], at) if side and ends else None for at in segments]
+            for side in (held_out, own)
+        )
+        reference = reference_group(rates, grouping.kinds, grouping.reference)
+        ratios = impacts(rates, reference), impacts(own_rates, reference)
+        groups = [
+            GroupFigures(
+                group=label,
+                kind=kind,
+                impact=impact,
+                own_impact=own_impact,
+                **_group_rates(held_out, at, adverse, ends),
+            )
+            for at, label, kind, impact, own_impact in zip(
+                segments, grouping.labels, grouping.kinds, *ratios, strict=True
+            )
+            if kind == "values" or held_out.everything[at, ROWS]
+        ]
+        name = None if reference is None else grouping.labels[reference]
+        yield ColumnFigures(column=grouping.column, reference=name, groups=groups)
+
+
+def _group_rates(
+    decided: Decided, segment: int, adverse: list[int], ends: tuple[str, str] | None
+) -> dict[str, object]:
+    totals = decided.everything[segment]
+    is_enough = totals[ROWS] >= FEWEST_FOR_A_RATE
+
+    def error_rate(decision: str, classes: Flags) -> float | None:
+        """Of the rows of these classes, the share that got this decision."""
+        weight = totals[OUTCOMES][classes].sum()
+        if not (is_enough and round(weight / totals[WEIGHT] * totals[ROWS]) >= FEWEST_FOR_A_RATE):
+            return None
+        return float(decided.by_decision[decision][segment, OUTCOMES][classes].sum() / weight)
+
+    is_adverse = np.isin(np.arange(len(totals[OUTCOMES])), adverse)
+    return {
+        "rows": int(totals[ROWS]),
+        "decisions": {
+            name: decided.share(name, segment) if is_enough else None
+            for name in decided.by_decision
+        },
+        "adverse_rate": adverse_rate(totals, adverse) if is_enough else None,
+        "false_positives": error_rate(ends[1], ~is_adverse) if ends and adverse else None,
+        "false_negatives": error_rate(ends[0], is_adverse) if ends and adverse else None,
+    }
+
+
+def _notices(
+    summary: Summary, policy: Policy, uncertain: float, unpriced: float | None, is_ranked: bool
+) -> Iterator[Notice]:
+    if uncertain:
+        message = (
+            f"The shares may be off by {max(uncertain, 0.001):.1%} of the rows: the scores of so "
+            "many were kept together, and this policy parts them. Retrain for exact figures."
+        )
+        yield Notice("approximate", message)
+    if unpriced:
+        message = (
+            f"The expected cost leaves out {max(unpriced, 0.001):.1%} of the rows, whose decision "
+            "or class has no cost. Add it to the policy's costs to count them."
+        )
+        yield Notice("unpriced_decisions", message)
+    if summary.groupings and not is_ranked:
+        message = (
+            "Groups have no impact ratio, as the policy does not say which decision is the "
+            "favourable one. Give it an adverse class or direction, and bands or costs."
+        )
+        yield Notice("no_favourable_decision", message)

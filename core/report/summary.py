@@ -1,0 +1,264 @@
+"""The held-out summary: totals of the held-out rows by score, from which any policy's figures come.
+
+Rows with neighbouring scores share a *cell*, so a summary is small, and holds no row's inputs.
+It is a stored format.
+"""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import numpy as np
+from pydantic import BaseModel, PlainSerializer, PlainValidator
+
+from whytree.core.arrays import Array, Flags, Floats, Ints
+from whytree.core.model.policy import Policy
+from whytree.core.report import metrics
+from whytree.core.report.decision_types import BinKind
+
+FEWEST_IN_A_RANGE = 5  # rows; a score that fewer have is kept only as part of a range
+MOST_RANGES = 500
+ROWS, WEIGHT, SQUARED_WEIGHT = range(3)
+OUTCOMES = slice(3, None)
+"""The totals of a cell. `OUTCOMES` is each class's weight, or a regression's weighted sum."""
+
+_Stored = Annotated[Array, PlainValidator(np.asarray), PlainSerializer(lambda a: a.tolist())]
+
+
+class Grouping(BaseModel):
+    """The groups of one monitored column."""
+
+    column: str
+    labels: list[str]
+    kinds: list[BinKind]
+    reference: int | None
+
+
+class Monitored(NamedTuple):
+    """A monitored column, with the group of each row."""
+
+    grouping: Grouping
+    in_training: Ints
+    in_validation: Ints | None
+
+
+class Cells(BaseModel):
+    """Each array has an item per cell. The rows of a cell got the same decision."""
+
+    scores: _Stored
+    """[cell, class] the mean probabilities, or [cell, 1] a regression's mean value."""
+    lowest: _Stored
+    highest: _Stored
+    fallback: _Stored
+    totals: _Stored
+    """[cell, segment, total]. Segment 0 is all rows, and each group of each grouping follows."""
+
+    @property
+    def weights(self) -> Floats:
+        return self.totals[:, 0, WEIGHT]
+
+
+class Summary(BaseModel):
+    classes: list[str] | None
+    outcomes: list[str]
+    """The classes, and then any that only the validation table has."""
+    policy: Policy
+    """The one that the rows were decided by."""
+    positive_class: str | None
+    """The report's. It counts as adverse unless a policy names a class."""
+    groupings: list[Grouping]
+    held_out: Cells
+    own: Cells | None
+    """The same rows as a single tree itself answers them, if the folds' trees stood in for it.
+
+    It has few scores, and they have others, so a cut may take another share of the rows.
+    """
+    ks: float | None
+    gini: float | None
+
+
+class Scored(NamedTuple):
+    """A model's answers for the measured rows."""
+
+    values: Floats
+    fallback: Flags
+
+
+class Facts(NamedTuple):
+    """What is so of the measured rows, whichever model answers them."""
+
+    outcomes: Array
+    weights: Floats
+    fold: Ints
+    groups: Sequence[Ints]
+    """For each grouping, each row's group."""
+
+
+def adverse_positions(
+    policy: Policy, classes: Sequence[str] | None, positive: str | None
+) -> list[int]:
+    """The classes that count as adverse: the policy's, or else the report's positive class."""
+    if classes is None:
+        return []
+    named = policy.adverse_position(classes)
+    if named is not None:
+        return [named]
+    return [] if positive is None else [classes.index(positive)]
+
+
+def risk_of(scores: Floats, adverse: Sequence[int]) -> Floats:
+    """The number that bands cut. With no adverse class it is the largest score."""
+    return np.asarray(scores[:, adverse].sum(axis=1) if adverse else scores.max(axis=1))
+
+
+def separation(
+    risk: Floats, adverse: Floats, others: Floats, fold: Ints
+) -> tuple[float | None, float | None]:
+    """KS and Gini, from the weight of adverse and of other outcomes at each score.
+
+    Gini ranks rows within their fold, as the report's AUC does.
+    """
+    folds = (fold == number for number in np.unique(fold))
+    auc = metrics.auc((risk[rows], adverse[rows], others[rows]) for rows in folds)
+    if auc is None:
+        return None, None
+    ranks = np.unique(risk, return_inverse=True)[1]
+    below = [np.bincount(ranks, side).cumsum() / side.sum() for side in (others, adverse)]
+    return max(float(np.max(below[0] - below[1])), 0.0), 2 * auc - 1
+
+
+def summarise(
+    held_out: Scored, own: Scored | None, facts: Facts, most_totals: int, **about: Any
+) -> Summary | None:
+    """`about` has the fields of a `Summary` that do not come from the rows.
+
+    Ranges widen until the cells hold `most_totals` numbers. None if even one range is too much.
+    """
+    policy, classes = about["policy"], about["classes"]
+    adverse = adverse_positions(policy, classes, about["positive_class"])
+    sizes = [len(grouping.labels) for grouping in about["groupings"]]
+    width = OUTCOMES.start + max(len(about["outcomes"]), 1)
+    sides = [s._replace(values=s.values.reshape(len(s.values), -1)) for s in (held_out, own) if s]
+    risk = risk_of(sides[0].values, adverse)
+
+    fewest = max(FEWEST_IN_A_RANGE, len(risk) // MOST_RANGES)
+    while True:
+        edges = _edges(risk, fewest)
+        ranges = (np.searchsorted(edges, risk_of(side.values, adverse)) for side in sides)
+        numbers = [
+            _cell_numbers(*pair, fewest, policy, classes)
+            for pair in zip(sides, ranges, strict=True)
+        ]
+        if sum(int(cell.max()) + 1 for cell in numbers) * width * (1 + sum(sizes)) <= most_totals:
+            break
+        if fewest > len(risk):
+            return None
+        fewest *= 2
+    cells = [
+        _cells(*pair, facts, sizes, len(about["outcomes"]))
+        for pair in zip(sides, numbers, strict=True)
+    ]
+    weights = facts.weights * np.isin(facts.outcomes, adverse)
+    ks, gini = separation(risk, weights, facts.weights - weights, facts.fold)
+    return Summary(**about, held_out=cells[0], own=cells[1] if own else None, ks=ks, gini=gini)
+
+
+def pack(summaries: Mapping[int | None, Summary]) -> bytes:
+    """A zip file, from which one can be read alone.
+
+    The key None is for the version as it was trained, and a number for its subtree of that size.
+    """
+    file = io.BytesIO()
+    with ZipFile(file, "w") as archive:
+        for leaves, summary in summaries.items():
+            archive.writestr(ZipInfo(_member(leaves)), summary.model_dump_json(), ZIP_DEFLATED, 1)
+    return file.getvalue()
+
+
+def unpack(packed: bytes, leaves: int | None) -> Summary | None:
+    with ZipFile(io.BytesIO(packed)) as archive:
+        if _member(leaves) not in archive.namelist():
+            return None
+        return Summary.model_validate_json(archive.read(_member(leaves)))
+
+
+def _member(leaves: int | None) -> str:
+    return f"{leaves or 'trained'}.json"
+
+
+def round_number_in(low: float, high: float) -> float | None:
+    """The number with the fewest digits from `low` to just below `high`, if there is room."""
+    largest = max(abs(low), abs(high)) or 1.0
+    first = -int(np.floor(np.log10(largest)))
+    for digits in range(first, first + 10):
+        for number in (round(low, digits), round(round(low, digits) + 10.0**-digits, digits)):
+            if low <= number < high - 1e-10 * largest:
+                return number + 0.0  # never -0.0
+    return None
+
+
+def _edges(risk: Floats, fewest: int) -> Floats:
+    """Round numbers that cut the scores into ranges of at least `fewest` rows."""
+    scores, counts = np.unique(risk, return_counts=True)
+    up_to, edges = counts.cumsum(), []
+    at = int(np.searchsorted(up_to, fewest))
+    while at < len(scores) and up_to[at] + fewest <= len(risk):
+        if (edge := round_number_in(float(scores[at]), float(scores[at + 1]))) is None:
+            at += 1
+        else:
+            edges.append(edge)
+            at = int(np.searchsorted(up_to, up_to[at] + fewest))
+    return np.array(edges)
+
+
+def _cell_numbers(
+    scored: Scored, in_range: Ints, fewest: int, policy: Policy, classes: list[str] | None
+) -> Ints:
+    """Rows share a cell if they share a range and a decision. A common score has its own cell."""
+    values = scored.values
+    # Rows with equal scores have equal sums under any weights, and others all but never do.
+    mixed = (values * np.sqrt(np.arange(2, values.shape[1] + 2))).sum(axis=1)
+    _, first, score, counts = np.unique(mixed, True, True, True)
+    decisions = policy.pick_decisions(values[first], classes).astype(str)
+    keys = [
+        in_range,
+        np.where(counts[score] >= fewest, score + 1, 0),
+        np.unique(decisions, return_inverse=True)[1][score],
+        scored.fallback,
+    ]
+    cell = np.zeros(len(values), np.int64)
+    for key in keys:
+        cell = np.unique(cell * (int(key.max()) + 1) + key, return_inverse=True)[1]
+    return cell
+
+
+def _cells(scored: Scored, cell: Ints, facts: Facts, sizes: list[int], classes: int) -> Cells:
+    order = np.argsort(cell, kind="stable")
+    starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
+    values, weights = scored.values[order], facts.weights[order, None]
+    lowest, highest = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    means = np.add.reduceat(values * weights, starts) / np.add.reduceat(weights, starts)
+    segments = [(np.zeros(len(cell), np.int64), 1), *zip(facts.groups, sizes, strict=True)]
+    totals = [
+        _totals(cell * size + group, len(starts) * size, facts, classes).reshape(
+            len(starts), size, -1
+        )
+        for group, size in segments
+    ]
+    return Cells(
+        scores=means.clip(lowest, highest),
+        lowest=lowest,
+        highest=highest,
+        fallback=scored.fallback[order[starts]],
+        totals=np.concatenate(totals, axis=1),
+    )
+
+
+def _totals(place: Ints, places: int, facts: Facts, classes: int) -> Floats:
+    weights = facts.weights
+    sums = [np.bincount(place, amount, places) for amount in (None, weights, weights**2)]
+    if not classes:
+        return np.column_stack([*sums, np.bincount(place, weights * facts.outcomes, places)])
+    by_class = np.bincount(place * classes + facts.outcomes, weights, places * classes)
+    return np.column_stack([*sums, by_class.reshape(places, classes)])
