@@ -31,6 +31,8 @@ def read_parameters(given: Mapping[str, Any]) -> Parameters:
         }
     plain["categorical_features"] = unmasked(plain["categorical_features"])
     plain["ordered"] = plain_order(plain["ordered"])
+    if isinstance(monotone := plain["monotone"], Mapping):
+        plain["monotone"] = {key: plain_value(value) for key, value in monotone.items()}
     return Parameters.of(plain)
 
 

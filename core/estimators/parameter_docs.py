@@ -41,6 +41,9 @@ _TEXTS = {
     "forest and boosting it depends on the number of rows.",
     "min_samples_split": "The fewest rows that a node needs to split: a count or a fraction.",
     "min_weight_fraction_leaf": "The least share of the total weight in a leaf, up to 0.5.",
+    "monotone": "Features that may only raise, or only lower, the probability of one class or the "
+    'predicted number: {"of_class": "bad", "raises": ["debt"], "lowers": ["income"]}. A regression '
+    "has no of_class.",
     "n_estimators": "The number of trees in a forest, or the most rounds of boosting.",
     "n_jobs": "The number of threads; None is all cores. It never changes the result.",
     "ordered": "A mapping from the name of each column of ordered categories to its levels, lowest "

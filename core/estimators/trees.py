@@ -75,6 +75,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         ordered: Mapping[str, Any] | None = None,
         derive: Mapping[str, str] | None = None,
         fixed_splits: Any = None,
+        monotone: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
         confidence: float = 0.25,
         random_state: int | None = 0,

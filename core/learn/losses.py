@@ -13,7 +13,7 @@ def node_losses(tree: Tree, totals: Floats, strengths: Floats) -> Floats:
     """[node, strength] the summed loss of the rows that `totals` describes, if that node answers.
 
     `totals` is [node, class] weights. For a regression its columns are the rows' weight, and the
-    weighted sums of their distance from the node's mean and of its square.
+    weighted sums of their distance from the node's value and of its square.
     """
     values = tree.shrunk_by_each(strengths)
     if tree.counts.shape[1]:
@@ -27,7 +27,9 @@ def node_losses(tree: Tree, totals: Floats, strengths: Floats) -> Floats:
 def training_losses(tree: Tree, strengths: Floats) -> Floats:
     """`node_losses` of the rows that the tree was grown on."""
     if tree.counts.shape[1]:
-        totals = tree.value * tree.weight[:, None]
+        totals = tree.raw_value * tree.weight[:, None]
     else:
-        totals = np.column_stack([tree.weight, np.zeros(len(tree)), tree.weight * tree.impurity])
+        distance = (tree.raw_value - tree.value)[:, 0]
+        means = np.column_stack([np.ones(len(tree)), distance, tree.impurity + distance**2])
+        totals = means * tree.weight[:, None]
     return node_losses(tree, totals, strengths)

@@ -8,16 +8,26 @@ import numpy as np
 from whytree.core.arrays import Ints
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
+from whytree.core.model.monotone import Directions
 from whytree.core.model.regions import region_of
 from whytree.core.model.tree import Tree
 
 
 def as_number(feature: Feature) -> Feature:
-    """The feature as a learner sees it."""
-    if not feature.is_ordinal:
+    """The feature as a learner sees it. It stays `is_ordinal`, since a new level has no branch."""
+    if feature.is_ordered or not feature.is_ordinal:
         return feature
     last = len(feature.categories) - 1.0
-    return Feature(feature.name, "number", has_missing=feature.has_missing, low=0.0, high=last)
+    return Feature(feature.name, "number", (), feature.has_missing, 0.0, last, is_ordinal=True)
+
+
+def with_ordered_booleans(schema: Schema, directions: Directions) -> Schema:
+    """Under a monotone constraint, false and true are the two levels of an ordered category."""
+    features = tuple(
+        replace(feature, is_ordinal=True) if sign and feature.kind == "boolean" else feature
+        for feature, sign in zip(schema.features, directions.signs, strict=True)
+    )
+    return replace(schema, features=features)
 
 
 def with_level_routes(schema: Schema, tree: Tree) -> Tree:

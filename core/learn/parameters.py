@@ -21,6 +21,7 @@ from whytree.core.data.formulas import invalid_formula, parse
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
 from whytree.core.model.fixed_splits import FixedSplits
+from whytree.core.model.monotone import EXAMPLE, Monotone
 
 Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
@@ -76,11 +77,15 @@ class _Traits(NamedTuple):
 
 # Kept apart from `learner.LEARNERS`, so that the API checks parameters without importing numba.
 _TRAITS = {
-    "cart": _Traits((*_TREE, *_IMPURITY), ("gini", "entropy"), "cv"),
+    "cart": _Traits((*_TREE, *_IMPURITY, "monotone"), ("gini", "entropy"), "cv"),
     "id3": _Traits((*_TREE, *_IMPURITY), ("entropy", "gini"), needs_classes=True),
     "c4.5": _Traits((*_TREE, *_IMPURITY), ("gain_ratio",), "error", needs_classes=True),
-    "forest": _Traits((*_IMPURITY, "n_estimators", "max_features"), ("gini", "entropy")),
-    "boosting": _Traits(("n_estimators", "learning_rate", "early_stopping"), ("squared_error",)),
+    "forest": _Traits(
+        (*_IMPURITY, "n_estimators", "max_features", "monotone"), ("gini", "entropy")
+    ),
+    "boosting": _Traits(
+        ("n_estimators", "learning_rate", "early_stopping", "monotone"), ("squared_error",)
+    ),
 }
 _ONLY_FOR = {
     option: tuple(name for name in _TRAITS if option in _TRAITS[name].options)
@@ -138,6 +143,9 @@ class Parameters(CheckedParameters):
     )
     fixed_splits: FixedSplits | None = Field(
         None, description="The top of the tree, as edits left it. The rest is learned below it."
+    )
+    monotone: Monotone | None = Field(
+        None, description="Features that may only raise, or only lower, the score."
     )
     range_margin: Margin | None = Field(
         RANGE_MARGIN,
@@ -224,14 +232,14 @@ class Parameters(CheckedParameters):
 
         `ordered` is as the schema has it, so that training again keeps an order from a data frame.
         """
-        kept = self.model_dump(mode="json", exclude={"n_jobs", *self._unused()})
-        if not self.fixed_splits:
-            kept.pop("fixed_splits", None)
+        unset = [name for name in ("fixed_splits", "monotone") if not getattr(self, name)]
+        kept = self.model_dump(mode="json", exclude={"n_jobs", *self._unused(), *unset})
         return kept | {"ordered": recorded_order(schema)}
 
 
 def recorded_order(schema: Schema) -> dict[str, list[Any]] | None:
-    return {f.name: list(f.categories) for f in schema.features if f.is_ordinal} or None
+    ordered = [f for f in schema.features if f.is_ordinal and f.kind == "category"]
+    return {f.name: list(f.categories) for f in ordered} or None
 
 
 def _explained(error: ValidationError) -> ParameterError:
@@ -239,6 +247,10 @@ def _explained(error: ValidationError) -> ParameterError:
     if isinstance(cause := first.get("ctx", {}).get("error"), ParameterError):
         return cause
     name = str(first["loc"][0])
+    if name == "monotone" and len(first["loc"]) + (first["type"] == "model_type") > 1:
+        part = f"{first['loc'][1]} as " if len(first["loc"]) > 1 else ""
+        message = f"monotone is written as {EXAMPLE}; got {part}{quoted(first['input'])}."
+        return invalid_parameter(message, name)
     if first["type"] == "extra_forbidden":
         hint = suggestion(name, Parameters.model_fields)
         return invalid_parameter(f"{name!r} is not a parameter.{hint}", name)

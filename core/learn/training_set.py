@@ -23,7 +23,7 @@ from whytree.core.learn.binning import Bins, bin_table
 from whytree.core.learn.derived import check_formulas, with_derived, without_operands
 from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.identifiers import grouping_id, is_identifier
-from whytree.core.learn.ordinal import as_number
+from whytree.core.learn.ordinal import as_number, with_ordered_booleans
 from whytree.core.learn.parameters import Order, Parameters
 from whytree.core.learn.pooling import pool_rare_values
 from whytree.core.learn.row_keys import row_keys
@@ -153,6 +153,8 @@ class TrainingSet:
         )
         if params.derive:
             schema, table = with_derived(schema, table, params.derive)
+        if params.monotone:
+            schema = with_ordered_booleans(schema, params.monotone.directions(schema, classes))
 
         def read(name: str) -> tuple[str, Column]:
             return name, take(source.column(schema.columns.index(name)), kept)

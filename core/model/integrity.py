@@ -29,7 +29,7 @@ def check_schema(schema: Schema, classes: Sequence[Label] | None) -> None:
                 feature.decode(bound)
         if feature.bounds:
             require(feature.bounds[0] <= feature.bounds[1], f"the bounds of {name} are reversed")
-        require(feature.kind == "category" or not feature.is_ordinal, f"{name} has no levels")
+        require(not (feature.is_ordered and feature.is_ordinal), f"{name} has no levels")
     if classes is not None:
         require(len(set(map(text_of, classes))) == len(classes), "a class repeats")
         require(len(classes) > 1, "there are fewer than two classes")
@@ -59,7 +59,7 @@ def _check_shape(tree: Tree, classes: int) -> None:
         "route_category": (routes,),
         "route_branch": (routes,),
         "counts": (nodes, classes),
-        "value": (nodes, max(classes, 1)),
+        **dict.fromkeys(("value", "observed"), (nodes, max(classes, 1))),
     }
     require(nodes > 0, "the tree has no nodes")
     for name, array in tree.arrays().items():

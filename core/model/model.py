@@ -16,6 +16,7 @@ from whytree.core.model.answer import Decision, Step
 from whytree.core.model.bounds import Bound, bounds_of
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.kinds import KINDS, Capabilities
+from whytree.core.model.monotone import Directions, monotone_of
 from whytree.core.model.pipeline import Pipeline
 from whytree.core.model.policy import Policy
 from whytree.core.model.predictor import Predictor
@@ -102,6 +103,12 @@ class Model:
     def effective_policy(self) -> Policy:
         """Its policy, or the default one."""
         return self.policy or Policy()
+
+    @cached_property
+    def directions(self) -> Directions | None:
+        """Its monotone constraints, if it has any."""
+        monotone = monotone_of(self.params)
+        return monotone.directions(self.schema, self.classes) if monotone else None
 
     @cached_property
     def predictor(self) -> Predictor:

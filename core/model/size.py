@@ -28,7 +28,8 @@ NO_LIMIT = SizeLimit()
 
 
 def tree_bytes(tree: Tree) -> int:
-    return bytes_for(len(tree), len(tree.route_category), tree.counts.shape[1])
+    observed = 0 if tree.observed is None else tree.observed.nbytes
+    return bytes_for(len(tree), len(tree.route_category), tree.counts.shape[1]) + observed
 
 
 def bytes_for(nodes: int, routes: int, classes: int) -> int:

@@ -44,14 +44,15 @@ def _list_of(item: Any) -> TypeAdapter[list[Any]]:
 
 
 _WHOLE, _REAL = _list_of(int), _list_of(float)
+_ROWS = _list_of(Annotated[list[float], FailFast()])
 TREE_ARRAYS = {
     **dict.fromkeys(("child_count", "feature"), _WHOLE),
     "threshold": _list_of(float | Literal["present"] | None),
     **dict.fromkeys(("missing_branch", "route_count", "route_category", "route_branch"), _WHOLE),
     **dict.fromkeys(("gain", "impurity", "samples", "weight"), _REAL),
-    **dict.fromkeys(("counts", "value"), _list_of(Annotated[list[float], FailFast()])),
+    **dict.fromkeys(("counts", "value", "observed"), _ROWS),
 }
-"""A stored tree holds these, and `blends`."""
+"""A stored tree holds these, and `blends`. Only one under monotone constraints has `observed`."""
 
 
 class _Stored(BaseModel):
@@ -295,6 +296,7 @@ def _tree_document(tree: Tree) -> Members:
     arrays = {
         name: Chunks.of(getattr(tree, name), _thresholds if name == "threshold" else _numbers)
         for name in TREE_ARRAYS
+        if getattr(tree, name) is not None
     }
     return Members(arrays, blends=tree.blends)
 
@@ -322,7 +324,8 @@ class _TreeReader:
         if unknown := stored.keys() - {*TREE_ARRAYS, "blends"}:
             raise ValueError(f"a tree has the unknown field {min(unknown)}")
         self._size += TREE_BYTES
-        arrays = {name: self._array(name, stored.get(name)) for name in TREE_ARRAYS}
+        names = [name for name in TREE_ARRAYS if name != "observed" or name in stored]
+        arrays = {name: self._array(name, stored.get(name)) for name in names}
         return Tree(**arrays, blends=stored["blends"])
 
     def _array(self, name: str, chunks: Any) -> Array:

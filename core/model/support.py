@@ -14,7 +14,7 @@ def support(tree: Tree, node: int, class_names: Sequence[str], predicted: int) -
     """A node's raw counts, or for a regression (no class names) its mean and spread."""
     samples = tidy(tree.samples[node])
     if not class_names:
-        mean, variance = float(tree.value[node, 0]), float(tree.impurity[node])
+        mean, variance = float(tree.raw_value[node, 0]), float(tree.impurity[node])
         return Leaf(node=node, samples=samples, mean=mean, spread=math.sqrt(variance))
     counts = [tidy(count) for count in tree.counts[node].tolist()]
     return Leaf(

@@ -43,6 +43,8 @@ class Tree:
     """[node, class] shares of the weight, or [node, 1] the weighted mean."""
     blends: bool = False
     """Whether a missing value goes down every branch in proportion, as in C4.5."""
+    observed: Floats | None = None
+    """The rows' own values, if monotone constraints have moved any of `value`."""
     kind: ClassVar[str] = "tree"
 
     def __post_init__(self) -> None:
@@ -53,13 +55,19 @@ class Tree:
             object.__setattr__(self, name, frozen)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*self.arrays().values(), self.blends)
+        return type(self), tuple(getattr(self, f.name) for f in fields(self))
 
     def __len__(self) -> int:
         return len(self.child_count)
 
     def arrays(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "blends"}
+        held = ((f.name, getattr(self, f.name)) for f in fields(self) if f.name != "blends")
+        return {name: array for name, array in held if array is not None}
+
+    @property
+    def raw_value(self) -> Floats:
+        """`value` as the training rows have it, whatever the constraints."""
+        return self.value if self.observed is None else self.observed
 
     @cached_property
     def first_child(self) -> Ints:

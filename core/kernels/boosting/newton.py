@@ -9,7 +9,7 @@ import numpy as np
 from whytree.core.arrays import Bytes, Floats, Ints
 from whytree.core.kernels.cart.partition import partition_by_side
 from whytree.core.kernels.compiling import kernel
-from whytree.core.kernels.search.best_split import begin_feature, begin_search
+from whytree.core.kernels.search.best_split import begin_feature, begin_search, direction_of
 from whytree.core.kernels.search.binned import search_edges
 from whytree.core.kernels.search.categorical import Groups, search_bins
 from whytree.core.kernels.search.held_out import must_earn_split, search_many_values
@@ -67,6 +67,7 @@ def search_histogram(
     features = range(len(histogram) if totals[ROWS] >= limits.min_split_rows else 0)
     for feature in features:
         bins = histogram[feature][: data.bins_used[feature]]
+        best.direction = direction_of(data, feature)
         if data.categories[feature] < 0:
             begin_feature(best, feature, 0.0)
             search_edges(search, bins, data.edges[feature], feature, bounds)

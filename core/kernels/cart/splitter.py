@@ -7,7 +7,7 @@ import numpy as np
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.kernels.columns import column_of, mix
 from whytree.core.kernels.compiling import helper, spliced
-from whytree.core.kernels.search.best_split import begin_feature
+from whytree.core.kernels.search.best_split import begin_feature, direction_of
 from whytree.core.kernels.search.binned import mark_promising_bins, search_edges, search_inside
 from whytree.core.kernels.search.categorical import Groups, search_bins, search_rows
 from whytree.core.kernels.search.held_out import must_earn_split, search_many_values
@@ -78,7 +78,7 @@ def search_node(context: Context, node: Struct, rows: Ints, features: Array) -> 
             continue
         if not begin_feature(best, feature, data.penalties[feature] * is_ordered):
             continue
-        best.per_category = data.penalties[feature]
+        best.per_category, best.direction = data.penalties[feature], direction_of(data, feature)
         if is_listed and is_ordered:
             start = list_start(node, feature)
             search_list(search, stats, space.lists[start : start + len(rows)], column, feature)
@@ -113,6 +113,7 @@ def _refine(context: Context, node: Struct, rows: Ints, features: Array) -> None
             edges, bounds = data.edges[feature], space.bounds[feature]
             size = mark_promising_bins(search, bins, edges, bounds, space.promising)
             if size:
+                best.direction = direction_of(data, feature)
                 entries, promising = space.entries[:size], space.promising
                 search_inside(
                     search, data, stats, rows, feature, bins, promising, space.sorter, entries

@@ -29,7 +29,7 @@ from whytree.core.kernels.search.impurity import (
     WEIGHT,
     gain,
 )
-from whytree.core.kernels.search.state import NOWHERE, Limits, Search, Struct
+from whytree.core.kernels.search.state import NOWHERE, Data, Limits, Search, Struct
 
 SLACK = 1e-15
 """Added to each excess, times the node's weight, so that rounding cannot reject the best split."""
@@ -79,6 +79,11 @@ def begin_feature(best: Struct, feature: int, penalty: float) -> bool:
 
 
 @inlined
+def direction_of(data: Data, feature: int) -> int:
+    return int(data.directions[feature]) if len(data.directions) else 0
+
+
+@inlined
 def is_allowed(best: Struct, left: Floats, totals: Floats) -> bool:
     rows = min(left[ROWS], totals[ROWS] - left[ROWS])
     weight = min(left[WEIGHT], totals[WEIGHT] - left[WEIGHT])
@@ -92,6 +97,10 @@ def try_split(
     """Evaluate the split whose left side has the totals `left`. Returns whether it is now best."""
     if not is_allowed(best, left, totals):
         return False
+    if best.direction and cut < math.inf:  # whether a value is missing has no direction
+        excess = left[best.slot] * totals[WEIGHT] - totals[best.slot] * left[WEIGHT]
+        if best.direction * excess > 0:
+            return False
     found = gain(left, totals, best.criterion)
     found = found if found > best.tolerance else 0.0
     score = found - best.penalty

@@ -51,7 +51,7 @@ def search_many_values(
     best, column = search.best[0], column_of(data.columns, feature)
     rival = best.feature, best.cut, best.missing_branch, best.route_count, best.gain, best.score
     _copy_routes(groups.routes, groups.rival_routes, best.route_count)
-    best.per_category = data.penalties[feature]
+    best.per_category, best.direction = data.penalties[feature], 0
     if len(bins):
         search_bins(search, bins, feature, groups, sorter)
     else:

@@ -36,6 +36,8 @@ class Data(NamedTuple):
     """Empty if all are alike."""
     rounded: Flags = np.empty(0, np.bool_)
     """Which features' cuts are rounded; see `cart.rounding`. Only CART reads it."""
+    directions: Ints = np.empty(0, np.int64)
+    """Each feature's monotone constraint: 1, -1 or 0. Empty if there are none."""
 
 
 class RowStats(NamedTuple):
@@ -115,6 +117,9 @@ BEST_SPLIT = record_type(
     penalty=np.float64,
     per_category=np.float64,
     bar=np.float64,
+    # Its monotone constraint (1, -1 or 0), and the slot of the totals whose mean that binds.
+    direction=np.int64,
+    slot=np.int64,
 )
 
 

@@ -77,6 +77,7 @@ def _of_one_feature(plan: Plan, position: int, column: EncodedTable, order: Ints
         categories=data.categories[own],
         penalties=data.penalties[own],
         rounded=data.rounded[own],
+        directions=data.directions[own],
         bins=bins.reshape(-1, 1),
         bins_by_feature=bins,
         edges=data.edges[own],

@@ -18,6 +18,7 @@ from whytree.core.kernels.search.state import NODE, NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.learn.cart.plan import Plan, make_plan
 from whytree.core.learn.cart.tree_builder import tree_from
+from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import with_every_route, without_unseen_routes
 from whytree.core.learn.training_set import TrainingSet
@@ -77,6 +78,7 @@ class Grower:
         slots = max(_HISTOGRAM_BYTES // (features * BINS * width * 8), _FEWEST_HISTOGRAMS)
         groups = Groups.of_size(max(int(plan.data.categories.max()), 1), width)
         self._search = Search.of_width(width)
+        self._search.best["slot"] = plan.constrained_slot
         self._space = Workspace(
             features=np.arange(features, dtype=np.uint32),
             lists=np.empty(plan.list_entries, np.int64),
@@ -212,7 +214,7 @@ def grow_cart(
     tree = with_every_route(training.schema, tree, only_pooled=penalties is None)
     if training.times or training.groups:  # such a fold can lack a common value altogether
         tree = without_unseen_routes(training.schema, tree, training.table, rows)
-    return tree
+    return make_monotone(training.schema, tree, directions_for(training, params), params.criterion)
 
 
 def _grow_together(

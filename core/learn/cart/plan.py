@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.kernels.search.impurity import FIRST_CLASS, MOMENT
 from whytree.core.kernels.search.state import Data, Limits, RowStats
 from whytree.core.learn.binning import Bins
 from whytree.core.learn.limits import limits_for
+from whytree.core.learn.monotone import directions_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.size import SizeLimit
@@ -33,6 +35,8 @@ class Plan(NamedTuple):
     table_rows: int
     list_entries: int
     size_limit: SizeLimit
+    constrained_slot: int
+    """Where the totals hold what monotone constraints are about."""
 
 
 def prepare_tuning(training: TrainingSet, params: Parameters, rows: Ints) -> Parameters:
@@ -70,6 +74,7 @@ def make_plan(
     training = training if weights is None else replace(training, weights=weights)
     features = training.schema.features
     categories = [-1 if f.is_ordered else f.code_count for f in features]
+    directions = directions_for(training, params)
     data = Data(
         training.table.addresses,
         np.array(categories, np.int64),
@@ -78,6 +83,7 @@ def make_plan(
         targets=training.outcomes if regression else nothing,
         weights=nothing if training.weights is None else training.weights,
         rounded=np.array([params.is_tuned and f.kind == "number" for f in features]),
+        directions=np.array(directions.signs, np.int64),
     )
     only_counted = not regression and training.weights is None
     stats = RowStats(
@@ -91,7 +97,8 @@ def make_plan(
     if limits.max_leaves and needs_bins(training):
         entries = min(entries, max(entries // 16, _LEAST_LIST_ENTRIES))
     sizes = len(training.classes or ()), len(training), entries
-    return Plan(data, stats, limits, rows.astype(np.int32), *sizes, training.size_limit)
+    slot = MOMENT if regression else FIRST_CLASS + directions.output
+    return Plan(data, stats, limits, rows.astype(np.int32), *sizes, training.size_limit, slot)
 
 
 def _sort_below(training: TrainingSet) -> int:

@@ -12,9 +12,11 @@ from whytree.core.learn.ensembles.newton_tree import LeafStep, NewtonGrower, bin
 from whytree.core.learn.folds import shuffled_folds
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY
+from whytree.core.learn.monotone import directions_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
+from whytree.core.model.monotone import Directions
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
 from whytree.core.predict.tree.table import end_nodes
@@ -99,6 +101,8 @@ def grow_boosting(
     objective, binned = _Objective(training, order), bin_for_boosting(training, order, pool)
     start = objective.start(order)
     scores = np.repeat(start[:, None], len(training), axis=1)
+    constraints, first = directions_for(training, params), int(len(training.classes or ()) == 2)
+    directions = [constraints.of_score(first + output) for output in range(len(start))]
     rounds: list[list[Tree]] = []
     losses: list[float] = []
     size = 0
@@ -110,7 +114,7 @@ def grow_boosting(
         step = LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
         grower = NewtonGrower(training.schema, binned, limits, step, in_order, threads)
         for _ in range(params.n_estimators):
-            rounds.append(_one_round(grower, objective, scores, threads))
+            rounds.append(_one_round(grower, objective, scores, directions, threads))
             size += sum(map(tree_bytes, rounds[-1]))
             training.size_limit.check(size)
             pool.advance(1 / params.n_estimators)
@@ -132,7 +136,11 @@ def grow_boosting(
 
 
 def _one_round(
-    grower: NewtonGrower, objective: _Objective, scores: Floats, threads: ForkJoin
+    grower: NewtonGrower,
+    objective: _Objective,
+    scores: Floats,
+    directions: list[Directions],
+    threads: ForkJoin,
 ) -> list[Tree]:
     """A tree for each output, all from the scores as they were when the round began."""
     spans = [slice(*span) for span in row_ranges(scores.shape[1], threads.size)]
@@ -149,7 +157,7 @@ def _one_round(
                 *given, objective.is_logistic, objective.grid, grower.quantised[span]
             )
 
-        trees.append(grower.grow(sum(threads.run(fill)), scores[output]))
+        trees.append(grower.grow(sum(threads.run(fill)), scores[output], directions[output]))
     return trees
 
 

@@ -11,6 +11,7 @@ from whytree.core.learn.cart.plan import bins_for, make_plan, needs_bins
 from whytree.core.learn.folds import shuffle
 from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY
+from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import with_every_route
 from whytree.core.learn.training_set import TrainingSet
@@ -36,6 +37,7 @@ def grow_forest(
     penalties[[feature.is_ordered for feature in training.schema.features]] = 0.0
     max_features = _features_per_node(params, training)
     bins_for(training)  # now, on all threads, rather than in whichever tree asks first
+    directions = directions_for(training, params)
     sizes: list[int] = []
 
     def grow(number: int) -> tuple[Tree, Ints, Ints]:
@@ -57,6 +59,7 @@ def grow_forest(
             training.schema, plan._replace(limits=limits), pool, 1 / params.n_estimators
         )
         tree = with_every_route(training.schema, tree, only_pooled=True)
+        tree = make_monotone(training.schema, tree, directions, params.criterion, in_ensemble=True)
         sizes.append(tree_bytes(tree))
         training.size_limit.check(sum(sizes))
         return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, ThreadPool(1), True)[0]

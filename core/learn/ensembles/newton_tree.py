@@ -6,7 +6,7 @@ for any number of shards.
 
 import heapq
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +24,12 @@ from whytree.core.kernels.sorting import Sorter
 from whytree.core.kernels.thresholds import thresholds_between
 from whytree.core.learn.binning import bin_by
 from whytree.core.learn.cart.grower import empty_histograms
-from whytree.core.learn.cart.tree_builder import tree_from
+from whytree.core.learn.cart.tree_builder import breadth_first, tree_from
 from whytree.core.learn.limits import CHANCE_PER_CATEGORY
+from whytree.core.learn.monotone import monotone_scores
 from whytree.core.learn.pooling import with_every_route
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.monotone import Directions
 from whytree.core.model.tree import Tree
 from whytree.core.thread_pool import ForkJoin, ThreadPool
 
@@ -132,6 +134,8 @@ class _Growth:
 
     dispersion: float
     """What one random split would gain."""
+    data: Data
+    """With this tree's monotone constraints."""
     nodes: list[_Node] = field(default_factory=list)
     routes: list[Ints] = field(default_factory=lambda: [np.empty((0, 2), np.int32)])
     waiting: list[_Choice] = field(default_factory=list)
@@ -189,18 +193,27 @@ class NewtonGrower:
         self._shards = [_Shard(part, binned, stats) for part in np.array_split(rows, threads.size)]
         self._reads_rows = binned.data.categories.max() > MOST_FEW_VALUES
         self._search = Search.of_width(_WIDTH)
+        self._search.best["slot"] = MOMENT
         self._scratch = np.empty(BINS), Groups.of_size(BINS, _WIDTH), Sorter.of_size(BINS)
 
-    def grow(self, squares: float, scores: Floats) -> Tree:
+    def grow(self, squares: float, scores: Floats, directions: Directions) -> Tree:
         """Grow a tree, and add its steps to `scores`. `squares` is the sum of squared gradients."""
         self._threads.run(lambda own: self._shards[own].begin())
         histogram = self._sum_of_shards()
-        growth = _Growth(dispersion=squares / self._bin_sizes(histogram, 0, WEIGHT).sum())
+        data = self._binned.data._replace(directions=np.array(directions.signs, np.int64))
+        growth = _Growth(squares / self._bin_sizes(histogram, 0, WEIGHT).sum(), data)
         self._open(growth, histogram, depth=0)
         while growth.waiting and len(growth.nodes) < 2 * self._limits.max_leaves - 1:
             self._split(growth, heapq.heappop(growth.waiting))
 
         nodes = growth.records()
+        no_classes = np.empty((len(nodes), 2, 0))
+        tree = tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
+        tree = with_every_route(self._schema, tree, only_pooled=True)
+        if any(directions.signs):
+            steps = monotone_scores(self._schema, tree, directions, in_ensemble=True)
+            nodes["mean"][breadth_first(nodes["first_child"], np.arange(len(nodes)))] = steps
+            tree = replace(tree, value=steps[:, None])
         leaves = np.flatnonzero(nodes["first_child"] == NOWHERE)
 
         def add_steps(own: int) -> None:
@@ -208,9 +221,7 @@ class NewtonGrower:
             add_to_rows(scores, shard.rows, np.array(shard.spans)[leaves], nodes["mean"][leaves])
 
         self._threads.run(add_steps)
-        no_classes = np.empty((len(nodes), 2, 0))
-        tree = tree_from(self._schema, nodes, no_classes, np.concatenate(growth.routes))
-        return with_every_route(self._schema, tree, only_pooled=True)
+        return tree
 
     def _split(self, growth: _Growth, choice: _Choice) -> None:
         parent = growth.nodes[choice.node]
@@ -235,7 +246,7 @@ class NewtonGrower:
         search, rows = self._search, _NO_ROWS
         if self._reads_rows:
             rows = np.concatenate([shard.rows_at(len(growth.nodes)) for shard in self._shards])
-        given = self._binned.data, self._stats, rows, self._limits, histogram, growth.dispersion
+        given = growth.data, self._stats, rows, self._limits, histogram, growth.dispersion
         search_histogram(search, *given, *self._scratch)
         best, totals = search.best[0], search.totals.tolist()
         step = self._leaf_step.step(totals[MOMENT], totals[WEIGHT])

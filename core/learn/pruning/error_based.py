@@ -37,7 +37,7 @@ def estimated_errors(rows: float, weight: float, wrong_weight: float, confidence
 def error_cuts(tree: Tree, confidence: float, is_fixed: Flags | None = None) -> tuple[int, ...]:
     """The nodes that error-based pruning makes into leaves, without subtree raising."""
     weights = tree.weight * (tree.samples[0] / tree.weight[0])
-    wrong = weights * (1 - tree.value.max(axis=1))
+    wrong = weights * (1 - tree.raw_value[np.arange(len(tree)), tree.value.argmax(axis=1)])
     nodes = zip(tree.samples.tolist(), weights.tolist(), wrong.tolist(), strict=True)
     estimates = [estimated_errors(*node, confidence) for node in nodes]
     is_cut = np.zeros(len(tree), dtype=bool)

@@ -1,0 +1,147 @@
+"""Making a tree's values keep monotone constraints. The searches only avoid backward splits."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import rel_entr
+
+from whytree.core.arrays import Array, Flags, Floats
+from whytree.core.data.schema import Schema
+from whytree.core.kernels import monotone as kernels
+from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
+from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.monotone import Directions
+from whytree.core.model.tree import NO_BRANCH, Tree
+
+
+def directions_for(training: TrainingSet, params: Parameters) -> Directions:
+    """Every sign is 0 if there are no constraints."""
+    if params.monotone is None:
+        return Directions((0,) * len(training.schema.features))
+    return params.monotone.directions(training.schema, training.classes)
+
+
+def make_monotone(
+    schema: Schema,
+    tree: Tree,
+    directions: Directions,
+    criterion: str | None = None,
+    in_ensemble: bool = False,
+) -> Tree:
+    """The same binary tree, with values that keep the constraints under any pruning and shrinkage.
+
+    `tree` has its rows' own values, which become `observed` if any has to change. A split's gain
+    is then what its constrained values gain. A tree `in_ensemble` is neither pruned nor shrunk.
+    """
+    assert tree.observed is None, "its values are constrained already"
+    if not any(directions.signs):
+        return tree
+    scores = monotone_scores(schema, tree, directions, in_ensemble)
+    if np.array_equal(scores, tree.value[:, directions.output]):
+        return tree
+    value = _with_scores(tree, directions.output, scores)
+    gain = _gains(tree, value, criterion)
+    return replace(tree, value=value, gain=gain, observed=None if in_ensemble else tree.value)
+
+
+def monotone_scores(
+    schema: Schema, tree: Tree, directions: Directions, in_ensemble: bool
+) -> Floats:
+    """Each node's constrained value. Larger splits are settled first, being surer."""
+    assert tree.child_count.max() <= 2, "only binary trees can be constrained"
+    splits = np.flatnonzero(tree.child_count)
+    splits = splits[np.argsort(-tree.samples[splits], stable=True)]
+    branches = kernels.Branches(
+        tree.parent,
+        tree.first_child,
+        tree.feature[tree.parent],
+        _branch_values(schema, tree, in_ensemble),
+        _is_under(tree, directions),
+    )
+    state = kernels.Settled(
+        scores=np.empty(len(tree)),
+        is_split=np.zeros(len(tree), bool),
+        extremes=np.full((len(tree), 2), -np.inf),
+        region=np.empty(len(schema.features), kernels.VALUES),
+        stack=np.empty(tree.depth + 2, np.int64),
+    )
+    kernels.settle(branches, tree.value[:, directions.output].copy(), splits, in_ensemble, state)
+    return state.scores
+
+
+def _branch_values(schema: Schema, tree: Tree, in_ensemble: bool) -> Array:
+    """The values that lead to each node from its parent."""
+    parent = tree.parent
+    branch, threshold = np.arange(len(tree)) - tree.first_child[parent], tree.threshold[parent]
+    is_cut = ~np.isnan(threshold)
+    values = np.empty(len(tree), kernels.VALUES)
+    values["above"] = np.where(is_cut & (branch == 1), threshold, -np.inf)
+    values["up_to"] = np.where(is_cut & (branch == 0), threshold, np.inf)
+    bits = kernels.IN_RANGE * (is_cut & (values["above"] < np.inf))
+    bits |= kernels.MISSING * (tree.missing_branch[parent] == branch)
+    owner = np.repeat(np.arange(len(tree)), tree.route_count)
+    places = kernels.FIRST_CODE_BIT + tree.route_category.astype(np.int64) % kernels.CODE_BITS
+    np.bitwise_or.at(bits, tree.first_child[owner] + tree.route_branch, 1 << places)
+    if in_ensemble:  # the heavier branch also takes whatever has no branch
+        is_heavier = tree.heavier_branch[parent] == branch
+        bits |= kernels.MISSING * (is_heavier & (tree.missing_branch[parent] == NO_BRANCH))
+        is_ordinal = np.array([feature.is_ordinal for feature in schema.features])
+        bits |= kernels.UNSEEN * (is_heavier & is_ordinal[tree.feature[parent]])
+        nodes = np.flatnonzero(is_heavier & ~is_cut)
+        nodes = nodes[nodes > 0]
+        siblings, asked = nodes + 1 - 2 * branch[nodes], tree.feature[parent[nodes]]
+        shares_bits = np.array([f.code_count > kernels.CODE_BITS for f in schema.features])[asked]
+        bits[nodes] |= np.where(shares_bits, -1, ~bits[siblings]) & ~kernels.MISSING
+    values["bits"] = bits
+    return values
+
+
+def _is_under(tree: Tree, directions: Directions) -> Flags:
+    """Whether a constraint forbids each node to score more than its sibling."""
+    least, most = np.full(len(tree), np.inf), np.full(len(tree), -np.inf)
+    cuts = tree.first_child[np.isfinite(tree.threshold)]
+    least[cuts] = most[cuts] = 0
+    least[cuts + 1] = most[cuts + 1] = 1
+    ends = np.repeat(tree.first_child, tree.route_count) + tree.route_branch
+    np.minimum.at(least, ends, tree.route_category)
+    np.maximum.at(most, ends, tree.route_category)
+    nodes = np.arange(1, len(tree))
+    siblings = nodes + np.where(nodes % 2, 1, -1)
+    signs = np.array(directions.signs)[tree.feature[tree.parent[nodes]]]
+    rises, falls = least[nodes] < most[siblings], most[nodes] > least[siblings]
+    return np.concatenate([[False], (rises & (signs > 0)) | (falls & (signs < 0))])
+
+
+def _with_scores(tree: Tree, output: int, scores: Floats) -> Floats:
+    """The other classes share what is left as in the node's rows, or else as in its parent's."""
+    value, own = tree.value.copy(), tree.value[:, output]
+    if value.shape[1] == 1:
+        return scores[:, None]
+    if value.shape[1] == 2:  # each score is some node's own, and takes that node's other share
+        order = np.argsort(own, stable=True)
+        return np.where(
+            (scores == own)[:, None], value, value[order[np.searchsorted(own[order], scores)]]
+        )
+    others = value.copy()
+    others[:, output] = 0.0
+    for level in tree.levels[1:]:
+        has_none = ~others[level].any(axis=1, keepdims=True)
+        others[level] = np.where(has_none, others[tree.parent[level]], others[level])
+    moved = scores != own
+    value[moved] = others[moved] * ((1 - scores[moved]) / others[moved].sum(axis=1))[:, None]
+    value[:, output] = scores
+    return value
+
+
+def _gains(tree: Tree, value: Floats, criterion: str | None) -> Floats:
+    """Each split's gain, once it and its children answer with `value`."""
+    if criterion == "entropy":
+        added = rel_entr(tree.value, value).sum(axis=1) / LOG_2
+    else:
+        added = ((tree.value - value) ** 2).sum(axis=1)
+    parents = tree.parent[1:]
+    below = np.bincount(parents, added[1:] * (tree.weight[1:] / tree.weight[parents]), len(tree))
+    differs = np.bincount(parents, (value[1:] != value[parents]).any(axis=1), len(tree)) > 0
+    gain = tree.gain + added - below
+    return np.where(differs & (gain > ROUNDING * (tree.gain + added)), gain, 0.0)
