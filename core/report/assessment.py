@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.features import text_of, tidy
 from whytree.core.learn.folds import Fold
 from whytree.core.learn.learner import learn
@@ -70,6 +70,7 @@ class Assessment(NamedTuple):
     """The rows that were measured, by their number in the training or the validation table."""
     answers: Floats
     """Their held-out [row, class] probabilities, or a regression's values."""
+    decisions: Array
     summaries: dict[int | None, Summary]
     """Of the model, under None, and on request of its subtrees, by their leaves."""
 
@@ -133,7 +134,7 @@ def assess(
         decision_figures=summary and decision_figures(summary, model.effective_policy),
         **figures,
     )
-    return Assessment(report, rows, values, summaries)
+    return Assessment(report, rows, values, answers.decisions if answers else values, summaries)
 
 
 def _groups(

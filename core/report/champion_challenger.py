@@ -1,14 +1,36 @@
 """The champion and challenger test: a paired test of two models' losses on the same rows."""
 
 import math
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
+from whytree.core.data.features import Label
+from whytree.core.model.policy import Policy
 from whytree.core.report.metrics import Moments
 
 FEWEST_ROWS = 30  # below this, a standard error says little
 _ROUNDING = 1e-9  # a gain below this share of the champion's loss is rounding error
+
+
+Costs = Mapping[str, Mapping[str, float]]
+
+
+def prices(costs: Costs, policy: Policy, classes: Sequence[Label] | None) -> bool:
+    """Whether costs can judge this policy: they price all that its scores can lead to."""
+    return classes is not None and set(policy.decisions(classes)) <= set(next(iter(costs.values())))
+
+
+def costs_incurred(costs: Costs, actual: Iterable[str], decisions: Iterable[str | None]) -> Floats:
+    """Each decision's cost, given its row's class.
+
+    One that has no price, such as a fallback's, counts as the dearest for that class. So a model
+    never gains by leaving its hard rows to a person.
+    """
+    dearest = {name: max(row.values()) for name, row in costs.items()}
+    pairs = zip(actual, decisions, strict=True)
+    return np.array([costs[a].get(d or "", dearest[a]) if a in costs else 0.0 for a, d in pairs])
 
 
 class PairedTest:
@@ -60,5 +82,5 @@ class PairedTest:
 
     def is_significant(self, standard_errors: float) -> bool:
         """Whether the gain, or the loss, exceeds so many standard errors."""
-        margin = max(standard_errors * self.standard_error, _ROUNDING * self.champion.mean)
+        margin = max(standard_errors * self.standard_error, _ROUNDING * abs(self.champion.mean))
         return abs(self.gain) > margin

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from whytree.service.cli.display import say, show, show_notices, show_table, show_warnings
+from whytree.service.cli.figures import show_figures
 
 if TYPE_CHECKING:
     from whytree.core.report.types import Report
@@ -28,6 +29,7 @@ def show_version(client: "Client", version: "Version") -> None:
     else:
         figures = version.metrics.model_dump(include={"train_loss", "cv_loss", "cv_se"})
         show_table(["", version.metrics.loss], list(figures.items()))
+    show_figures(version)
     ranked = sorted(version.importances.items(), key=lambda pair: -pair[1])[:MOST_FEATURES]
     if ranked := [pair for pair in ranked if pair[1] > 0]:
         say()
@@ -51,6 +53,9 @@ def announce(version: "Version", as_json: bool) -> None:
     promote = f". To make it live: whytree promote {version.model} {version.version}"
     if not as_json:
         show_warnings(version.warnings)
+        if version.origin in ("policy", "pruning"):
+            show_figures(version)
+            say()
     show(version, as_json, made + (", and is live." if "live" in version.aliases else promote))
 
 

@@ -48,6 +48,9 @@ class JobOptions:
     algorithm: Algorithm = None
     params: Params = None
     policy: Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")] = None
+    monitor_groups: Annotated[
+        str | None, typer.Option(help='Groups by hand, as JSON: {"age": {"cuts": [62]}}.')
+    ] = None
     validation: Validation = None
     time: Annotated[str | None, typer.Option(help="A column of times: measure on later rows.")] = (
         None
@@ -70,6 +73,8 @@ class JobOptions:
             fields["params"]["algorithm"] = self.algorithm
         asked = {name: value for name, value in fields.items() if value or value == ""}
         asked |= {name: None for name in ("time", "group") if asked.get(name) == ""}
+        if self.monitor_groups:
+            asked["monitor_groups"] = _json_option(self.monitor_groups, "--monitor-groups")
         return asked | ({"policy": json_file(self.policy, "--policy")} if self.policy else {})
 
     def upload(self, client: "Client", reading: "ReadOptions", file: Path | None) -> dict[str, str]:
@@ -153,6 +158,13 @@ def _parameter(text: str) -> tuple[str, Any]:
         return name, json.loads(value)
     except ValueError:
         return name, value
+
+
+def _json_option(text: str, name: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"it is not JSON: {error}", param_hint=name) from None
 
 
 def _check_request(fields: dict[str, Any]) -> None:

@@ -32,16 +32,5 @@ def summary_for(content: bytes | None, metrics: Metrics, leaves: int) -> Summary
 def cutoffs_of(conn: Connection, version: Version, targets: Targets) -> Cutoffs:
     summary = summary_for(packed(conn, version), version.metrics, version.leaves)
     if summary is None:
-        raise Problem(409, "no_held_out_scores", why_unmeasured(version))
+        raise Problem(409, "no_held_out_scores", version.why_no_figures)
     return cutoffs(summary, version.policy or Policy(), targets)
-
-
-def why_unmeasured(version: Version) -> str:
-    """For a version that has no figures on decisions."""
-    if version.dataset_id is None:
-        cause = "it was fitted elsewhere, and a model file holds no held-out scores"
-    elif version.held_out_digest is None:
-        cause = "no held-out scores were kept when it was trained"
-    else:
-        cause = "the held-out scores that training kept do not cover its size or its policy"
-    return f"Version {version.version} has no figures on decisions: {cause}. Retrain to get them."

@@ -143,6 +143,17 @@ class Version(Lineage, Summary, _Identity):
             return self.metrics.warnings
         return [NO_SPLIT] if self.leaves == 1 else []
 
+    @property
+    def why_no_figures(self) -> str:
+        """For a version whose metrics have no `decision_figures`."""
+        if self.dataset_id is None:
+            cause = "it was fitted elsewhere, and a model file holds no held-out scores"
+        elif self.held_out_digest is None:
+            cause = "no held-out scores were kept when it was trained"
+        else:
+            cause = "the held-out scores that training kept do not cover its size or its policy"
+        return f"Version {self.version} has no figures on decisions: {cause}. Retrain to get them."
+
 
 class PathEntry(BaseModel):
     alpha: float

@@ -17,6 +17,7 @@ from whytree.service.schemas.cron import next_run, time_zone
 
 Task = Literal["classification", "regression"]
 Promote = Literal["never", "always", "if_better"]
+Loss = Literal["log_loss", "squared_error", "cost"]
 Rows = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True)]
 
 EXAMPLE_POLICY: dict[str, Any] = {
@@ -190,7 +191,7 @@ class TrainingPlan(BaseModel):
 class Judgement(BaseModel):
     """The new version against the live one, on rows that neither learned from."""
 
-    loss: Literal["log_loss", "squared_error"]
+    loss: Loss
     rows: int
     live_loss: float
     candidate_loss: float

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from sqlalchemy import Row
 
-from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.data.features import text_of
 from whytree.core.data.sources import open_column
 from whytree.core.errors import DataError
@@ -17,7 +17,13 @@ from whytree.core.learn.training_set import TrainingSet, max_duplicates
 from whytree.core.model.model import Model
 from whytree.core.predict.table import score
 from whytree.core.report.assessment import Assessment
-from whytree.core.report.champion_challenger import FEWEST_ROWS, PairedTest
+from whytree.core.report.champion_challenger import (
+    FEWEST_ROWS,
+    Costs,
+    PairedTest,
+    costs_incurred,
+    prices,
+)
 from whytree.core.report.held_out import cross_validate
 from whytree.core.report.metrics import log_losses
 from whytree.service.datasets import store as datasets
@@ -52,7 +58,10 @@ def decide_promotion(db: Database, name: str, live_version: int, new: Challenger
         with db.read() as conn:
             version = registry.find_version(conn, name, live_version)
             live = registry.load_model(conn, version)
-        test = _paired_test(live, _training_rows(db, version, live), new)
+        costs = new.model.effective_policy.costs
+        if costs and not prices(costs, live.effective_policy, live.classes):
+            costs = None
+        test = _paired_test(live, _training_rows(db, version, live), new, costs)
     except (Problem, DataError) as cause:
         reason = str(cause)
         if cause.code == "dataset_not_found":
@@ -60,7 +69,7 @@ def decide_promotion(db: Database, name: str, live_version: int, new: Challenger
         message = f"The new version cannot be judged against version {live_version}. {reason}"
         return Promotion(promoted=False, code="cannot_judge", message=message)
     figures = Judgement(
-        loss="squared_error" if live.classes is None else "log_loss",
+        loss="cost" if costs else "squared_error" if live.classes is None else "log_loss",
         rows=test.rows,
         live_loss=test.champion.mean,
         candidate_loss=test.challenger.mean,
@@ -77,27 +86,35 @@ def decide_promotion(db: Database, name: str, live_version: int, new: Challenger
     return Promotion(promoted=is_better, code=code, message=message, judgement=figures)
 
 
-def _paired_test(live: Model, live_frame: pl.DataFrame, new: Challenger) -> PairedTest:
-    """On the held-out rows that neither model learned from."""
+def _paired_test(
+    live: Model, live_frame: pl.DataFrame, new: Challenger, costs: Costs | None
+) -> PairedTest:
+    """On the held-out rows that neither model learned from. With `costs`, of their decisions."""
     if not _predict_alike(live, new.model):
         raise DataError("They do not predict the same thing.")
     source = new.frame if new.validation is None else new.validation
     is_fair = _new_to(live, live_frame, source, new.training)
     if new.validation is not None:
         is_fair &= _new_to(new.model, new.frame, source, new.training)
-    measured, answers = _held_out(new, is_fair)
-    rows, answers = source[measured[is_fair[measured]]], answers[is_fair[measured]]
+    measured, answers, decisions = _held_out(new, is_fair)
+    kept = is_fair[measured]
+    rows, answers, decisions = source[measured[kept]], answers[kept], decisions[kept]
     if len(rows) < FEWEST_ROWS:
         raise DataError(f"Only {len(rows)} rows are new to it, and it takes {FEWEST_ROWS}.")
     truth, weights, test = rows[live.target], np.ones(len(rows)), PairedTest()
     if new.weight is not None and new.weight in rows.columns:
         weights = rows[new.weight].cast(pl.Float64).fill_null(0).to_numpy()
-    live_losses = _losses(live, score(live, read_by(live.schema, rows)).values, truth)
+    scores = score(live, read_by(live.schema, rows))
+    if costs:
+        actual = [text_of(label) for label in truth]
+        losses = [costs_incurred(costs, actual, each) for each in (scores.decisions, decisions)]
+    else:
+        losses = [_losses(live, scores.values, truth), _losses(new.model, answers, truth)]
     groups = new.training.groups
     codes = None
     if groups and groups.name in rows.columns:
         codes = group_codes(open_column(rows[groups.name]))[0]
-    test.add(live_losses, _losses(new.model, answers, truth), weights / weights.max(), codes)
+    test.add(losses[0], losses[1], weights / weights.max(), codes)
     if test.cases < 2:
         raise DataError("The rows that are new to it are all of one group.")
     return test
@@ -126,8 +143,8 @@ def _new_to(
     return is_new
 
 
-def _held_out(new: Challenger, is_fair: Flags) -> tuple[Ints, Floats]:
-    """Rows, and the challenger's answers for them.
+def _held_out(new: Challenger, is_fair: Flags) -> tuple[Ints, Floats, Array]:
+    """Rows, and the challenger's scores and decisions for them.
 
     With a time the report's periods will not do: the new rows may all lie in the last, and its
     model would have learned none of them. So the new rows are cut into periods of their own.
@@ -141,8 +158,8 @@ def _held_out(new: Challenger, is_fair: Flags) -> tuple[Ints, Floats]:
         )
         if folds := forward_folds(training, times, everything, _PERIODS, start):
             answers = cross_validate(new.model, training, new.params, folds)
-            return answers.rows, answers.values
-    return new.assessment.rows, new.assessment.answers
+            return answers.rows, answers.values, answers.decisions
+    return new.assessment.rows, new.assessment.answers, new.assessment.decisions
 
 
 def _training_rows(db: Database, version: Row[Any], model: Model) -> pl.DataFrame:

@@ -45,7 +45,7 @@ def notices(frame, **given):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_validation_figures_are_scikit_learns(classes):
     frame = with_weights(random_frame(1, 600, classes), 0)
-    model, (report, rows, answers, _) = assessed(frame[:400], frame[400:], "weight")
+    model, (report, rows, answers, *_) = assessed(frame[:400], frame[400:], "weight")
     truth, weighted = frame["target"][400:], {"sample_weight": frame["weight"][400:].to_numpy()}
     scores = score(model, frame[400:])
     pair = truth.to_numpy(), scores.predictions
@@ -72,7 +72,7 @@ def test_validation_figures_are_scikit_learns(classes):
 def test_a_regression_is_measured_beside_its_mean():
     features, target = random_table(0, 400, "regression")
     frame = with_weights(features.with_columns(target), 0)
-    _, (report, rows, answers, _) = assessed(frame, weight="weight")
+    _, (report, rows, answers, *_) = assessed(frame, weight="weight")
     weights = frame["weight"].to_numpy()
     assert (report.method, report.folds, len(rows)) == ("cross_validation", 5, 400)
     assert report.r2 == pytest.approx(metrics.r2_score(target, answers, sample_weight=weights))
@@ -96,7 +96,7 @@ def test_the_baseline_and_the_calibration_of_a_known_table():
 
 def test_no_row_is_answered_by_a_tree_that_saw_it_and_progress_covers_every_fold():
     frame, seen = noise(0, ["a", "b"] * 150), []
-    model, (report, _, _, _) = assessed(frame, pruning="none", progress=seen.append)
+    model, (report, _, _, *_) = assessed(frame, pruning="none", progress=seen.append)
     assert (score(model, frame).predictions == frame["target"].to_numpy()).all()
     assert report.accuracy < 0.6
     assert seen == sorted(seen)
@@ -112,7 +112,7 @@ def test_on_noise_the_auc_is_a_half(members, rows):
 
 def test_folds_that_differ_in_their_share_of_a_class_do_not_bias_the_auc():
     frame = pl.DataFrame({"x": [0] * 100, "target": [1] * 7 + [0] * 93})
-    _, (report, _, answers, _) = assessed(frame)
+    _, (report, _, answers, *_) = assessed(frame)
     assert metrics.roc_auc_score(frame["target"], answers[:, 1]) < 0.45
     assert report.auc == 0.5
 
@@ -143,7 +143,7 @@ def test_figures_that_the_rows_cannot_show_are_null():
 def test_a_large_table_gets_one_fold_and_rows_keep_their_numbers(monkeypatch):
     monkeypatch.setattr(held_out, "MOST_ROWS_FOR_ALL_FOLDS", 50)
     frame = pl.DataFrame({"x": [0, 0, 1] * 50, "target": [None, "a", "b"] * 50})
-    _, (report, rows, answers, _) = assessed(frame, pruning="none")
+    _, (report, rows, answers, *_) = assessed(frame, pruning="none")
     assert (report.method, report.rows) == ("holdout", 20)
     assert answers[:, 1].tolist() == frame["x"][rows].to_list()
     assert ("missing_target", "target") in notices(frame)
@@ -163,7 +163,7 @@ def test_fallbacks_and_decisions_are_counted_under_the_policy(algorithm):
 def test_validation_rows_of_a_new_class_count_as_wrong():
     frame = pl.DataFrame({"x": [0, 1] * 10, "target": ["a", "b"] * 10})
     later = pl.DataFrame({"x": [0, 1, 1, 1, 0], "target": ["a", "b", "b", "new", None]})
-    _, (report, rows, answers, _) = assessed(frame, later)
+    _, (report, rows, answers, *_) = assessed(frame, later)
     assert (report.accuracy, rows.tolist(), answers.shape) == (0.75, [0, 1, 2, 3], (4, 2))
     assert report.confusion_matrix["new"] == {"a": 0, "b": 1, "new": 0}
     assert {"unknown_class", "missing_target"} <= {notice.code for notice in report.notices}
