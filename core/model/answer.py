@@ -66,6 +66,8 @@ class Decision(AttrDict):
     prediction: Label
     probabilities: dict[str, float] | None
     decision: str | None
+    rule: str | None
+    """The name of the rule that decided."""
     path: list[Step]
     leaf: Leaf
     fallback: bool
@@ -96,6 +98,8 @@ def describe(answer: Mapping[str, Any]) -> str:
         headline = f"{prediction} (probability {shares[prediction]:.3f})"
     if answer["decision"] not in (None, prediction):
         headline = f"{answer['decision']}: predicts {headline}"
+    if rule := answer.get("rule"):
+        headline += f"; the rule {rule} decided"
     lines = [headline]
     for number, step in enumerate(answer["path"], 1):
         lines.append(f"  {number}. {step['text']}  [{value_text(step['value'])}]")

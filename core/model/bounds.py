@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from whytree.core.data.features import text_of
 from whytree.core.data.schema import Schema
+from whytree.core.model.rules.predicates import Range
 from whytree.core.notices import Notice
 
 
@@ -28,12 +29,19 @@ class Bound(NamedTuple):
         return Notice("out_of_bounds", message, self.feature)
 
 
-def bounds_of(schema: Schema, names: Iterable[str]) -> tuple[Bound, ...]:
-    return tuple(
-        Bound(schema.positions[feature.name], feature.name, *map(feature.decode, feature.bounds))
-        for feature in map(schema.feature, names)
-        if feature.bounds
-    )
+def bounds_of(schema: Schema, names: Iterable[str], ranges: Sequence[Range]) -> tuple[Bound, ...]:
+    """A valid range replaces the learned bounds, on each side for which it has a limit."""
+    valid, bounds = {each.feature.name: each for each in ranges}, []
+    for feature in map(schema.feature, names):
+        if not feature.bounds:
+            continue
+        low, high = map(feature.decode, feature.bounds)
+        if given := valid.get(feature.name):
+            if (given.low is None) == (given.high is None):
+                continue
+            low, high = (low, given.high) if given.low is None else (given.low, high)
+        bounds.append(Bound(schema.positions[feature.name], feature.name, low, high))
+    return tuple(bounds)
 
 
 def exceeded(bounds: Iterable[Bound], values: Sequence[Any]) -> list[Bound]:

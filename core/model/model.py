@@ -20,6 +20,8 @@ from whytree.core.model.monotone import Directions, monotone_of
 from whytree.core.model.pipeline import Pipeline
 from whytree.core.model.policy import Policy
 from whytree.core.model.predictor import Predictor
+from whytree.core.model.rules.checks import check_rules
+from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.model.tree import Tree, asked_features
 
 
@@ -64,6 +66,7 @@ class Model:
     def __post_init__(self) -> None:
         if self.policy:
             self.policy.check(self.schema, self.classes, bool(self.params.get("class_weight")))
+            check_rules(self.rulebook, self.policy, self.target, self.classes)
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
@@ -111,13 +114,28 @@ class Model:
         return monotone.directions(self.schema, self.classes) if monotone else None
 
     @cached_property
+    def rulebook(self) -> Rulebook | None:
+        """None unless its policy has rules or valid ranges."""
+        return Rulebook.of(self.effective_policy, self.schema)
+
+    @property
+    def inputs(self) -> Schema:
+        """What a row may send: `schema`, with the inputs that only the policy reads."""
+        return self.rulebook.inputs if self.rulebook else self.schema
+
+    @cached_property
     def predictor(self) -> Predictor:
         return cast(Predictor, resolve_name(KINDS[self.learned.kind].predictor)(self))
 
     @cached_property
     def pipeline(self) -> Pipeline:
         return Pipeline(
-            self.schema, self.classes, self.predictor, self.effective_policy, self.bounds
+            self.schema,
+            self.classes,
+            self.predictor,
+            self.effective_policy,
+            self.bounds,
+            self.rulebook,
         )
 
     @cached_property
@@ -146,7 +164,8 @@ class Model:
     @cached_property
     def bounds(self) -> tuple[Bound, ...]:
         """Of the features that it needs. A row beyond any is a fallback, whatever its path."""
-        return bounds_of(self.schema, self.needed_features)
+        ranges = self.rulebook.ranges if self.rulebook else ()
+        return bounds_of(self.schema, self.needed_features, ranges)
 
     @property
     def importances(self) -> dict[str, float]:
@@ -172,9 +191,14 @@ class Model:
         """Answer one row, with its path, or for an ensemble its contributions."""
         return self.pipeline.decide(row)
 
+    def read(self, row: Mapping[str, Any]) -> list[Any]:
+        """A row's clean values in the order of `schema.features`. An invalid row is refused."""
+        values = self.pipeline.read(row)[0]
+        return self.rulebook.for_model(values) if self.rulebook else values
+
     def paths(self, row: Mapping[str, Any]) -> list[list[Step]]:
         """Each tree's path."""
-        return self.predictor.paths(self.schema.read(row)[0])
+        return self.predictor.paths(self.read(row))
 
     def with_policy(self, policy: Policy | None) -> Self:
         return replace(self, policy=policy)

@@ -1,4 +1,4 @@
-"""The decision pipeline for one row: inputs, predictor, policy, reasons, bounds.
+"""The decision pipeline for one row: inputs, predictor, policy, reasons, bounds, rules.
 
 `core/predict/table.py` is the same pipeline for a table, and tests hold the two equal.
 """
@@ -24,6 +24,7 @@ from whytree.core.model.answer import (
 from whytree.core.model.bounds import Bound, exceeded
 from whytree.core.model.policy import ROUNDING, Policy
 from whytree.core.model.predictor import Effects, Predictor
+from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.notices import Notice
 
 _SLOT = orjson.Fragment(b"\0")  # JSON never holds a NUL
@@ -38,7 +39,11 @@ class Pipeline:
         predictor: Predictor,
         policy: Policy,
         bounds: Sequence[Bound],
+        rulebook: Rulebook | None,
     ) -> None:
+        self._rulebook = rulebook
+        self.read = rulebook.read if rulebook else schema.read
+        """A row's clean values in the order of `Model.inputs`, and warnings about its keys."""
         self._bounds = bounds
         self._limits = [(bound.position, bound.low, bound.high) for bound in bounds]
         self._schema, self._classes, self._policy = schema, classes, policy
@@ -48,16 +53,31 @@ class Pipeline:
         self._templates: dict[int, _Template] = {}
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
-        values, warnings = self._schema.read(row)
+        return self._decide(row, *self.read(row))
+
+    def _decide(
+        self, row: Mapping[str, Any], inputs: list[Any], warnings: list[Notice]
+    ) -> Decision:
+        values = self._rulebook.for_model(inputs) if self._rulebook else inputs
         answer = self._answer(row, values, warnings, *self._locate(values, warnings))
-        return answer if self._is_plausible(values) else self._implausible(answer, values)
+        if not self._is_plausible(values):
+            answer = self._implausible(answer, values)
+        if self._rulebook and self._rulebook.concerns(inputs):
+            self._rulebook.apply(answer, inputs)
+            answer["warnings"] = _condensed(answer["warnings"])
+        return answer
 
     def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
         """The answer as JSON, and a shared answer whose decision, leaf and fallback are the same.
 
         Most answers from one leaf differ only in their values, so the rest is serialised once.
         """
-        values, warnings = self._schema.read(row)
+        values, warnings = self.read(row)
+        if self._rulebook:
+            if self._rulebook.concerns(values):
+                answer = self._decide(row, values, warnings)
+                return orjson.dumps(answer), answer
+            del values[self._rulebook.own_places]
         node, rest = self._locate(values, warnings)
         is_plausible = self._is_plausible(values)
         if is_plausible and rest is None and not warnings:
@@ -163,6 +183,7 @@ class Pipeline:
             prediction=classes[picked] if classes else float(score[0]),
             probabilities=dict(shares) or None,
             decision=self._policy.pick_decisions(score[None], classes)[0],
+            rule=None,
             path=[],
             leaf=found.leaf,
             fallback=False,
@@ -184,8 +205,12 @@ class Pipeline:
         return reasons
 
     def _tie(self, picked: int) -> Notice:
-        rule = "is the adverse class" if picked == self._adverse else "comes first in sorted order"
-        winner = text_of((self._classes or ())[picked])
+        winner, adverse = text_of((self._classes or ())[picked]), self._policy.adverse_names
+        rule = "comes first in sorted order"
+        if [winner] == adverse:
+            rule = "is the adverse class"
+        elif self._policy.class_order or winner in adverse:
+            rule = "is the more adverse"
         return Notice("tie", f"Classes are equally likely here. {winner} {rule}, and wins.")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -16,15 +17,33 @@ from pydantic import (
 )
 
 from whytree.core.arrays import Array, Flags, Floats
-from whytree.core.data.features import Label, text_of
+from whytree.core.data.features import STORABLE_INTEGERS, Kind, Label, text_of
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import PolicyError
 
 ROUNDING = 1e-12
 """Probabilities and costs closer than this, relative to their size, are equal."""
 
+MOST_RULES, MOST_CONDITIONS, MOST_INPUTS = 100, 20, 200
+MOST_OPERANDS, LONGEST_OPERAND = 10_000, 200
+"""In all of a policy's rules and valid ranges, and the characters of one."""
+
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 Amount = Annotated[float, Field(strict=True)]
+InputName = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
+
+
+def _storable(value: Label) -> Label:
+    if isinstance(value, str) and len(value) > LONGEST_OPERAND:
+        raise refusal(
+            f"{value[:20]!r}... is longer than an operand's {LONGEST_OPERAND} characters."
+        )
+    if isinstance(value, int) and value not in STORABLE_INTEGERS:
+        raise refusal("An operand is too large for a whole number. Write it like 1e20.")
+    return value
+
+
+Operand = Annotated[Label, AfterValidator(_storable)]
 
 
 class _Part(BaseModel):
@@ -46,10 +65,79 @@ class ReasonCode(_Part):
     text: str | None = Field(None, max_length=1000)
 
 
+class RuleCondition(_Part):
+    feature: InputName = Field(description="A feature, or an input that only the policy reads.")
+    operator: Literal["<", "<=", ">", ">=", "in", "not in", "missing", "present"]
+    operand: Operand | tuple[Operand, ...] | None = Field(
+        None, description="A list for `in` and `not in`, and none for `missing` and `present`."
+    )
+
+    @property
+    def operands(self) -> tuple[Label, ...]:
+        if isinstance(self.operand, tuple):
+            return self.operand
+        return () if self.operand is None else (self.operand,)
+
+    @model_validator(mode="after")
+    def _check_operand(self) -> Self:
+        if self.operator in ("missing", "present"):
+            fits, wanted = self.operand is None, "no operand"
+        elif self.operator in ("in", "not in"):
+            fits, wanted = bool(self.operands), "a list of one or more values as its operand"
+        else:
+            fits, wanted = self.operands == (self.operand,), "one value as its operand"
+        if not fits:
+            message = f"In the condition on {self.feature!r}, {self.operator} takes {wanted}."
+            raise refusal(message, self.feature)
+        return self
+
+
+class Rule(_Part):
+    name: Name
+    when: tuple[RuleCondition, ...] = Field(
+        min_length=1, max_length=MOST_CONDITIONS, description="All must hold."
+    )
+    if_decision: tuple[Name, ...] | None = Field(
+        None, min_length=1, max_length=100, description="Only where the model decides one of these."
+    )
+    decision: Name
+    code: Name | None = None
+    text: str | None = Field(None, max_length=1000)
+    on_missing: Literal["fallback", "apply", "skip"] = Field(
+        "fallback", description="What happens when the rule needs a value that is missing."
+    )
+
+
+class ValidRange(_Part):
+    """Inclusive limits of a number or a date, or else a list. Missing is always valid."""
+
+    min: Operand | None = None
+    max: Operand | None = None
+    values: tuple[Operand, ...] | None = Field(None, min_length=1)
+
+    @property
+    def operands(self) -> tuple[Label, ...]:
+        return self.values or tuple(limit for limit in (self.min, self.max) if limit is not None)
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if (self.values is None) == (self.min is None and self.max is None):
+            raise refusal("A valid range has a min, a max or both, or else a list of values.")
+        return self
+
+
 class Policy(_Part):
-    """Bands or costs pick the decision. With neither, it is the predicted class."""
+    """Rules decide first, and then bands or costs. With none, it is the predicted class."""
 
     adverse_class: Label | None = Field(None, description="The class that reasons explain.")
+    adverse_classes: tuple[Label, ...] | None = Field(
+        None,
+        min_length=1,
+        description="In place of `adverse_class`: their probabilities are added.",
+    )
+    class_order: tuple[Label, ...] | None = Field(
+        None, description="Every class, from the least adverse or urgent to the most."
+    )
     adverse_direction: Literal["high", "low"] | None = Field(
         None, description="For a regression: the direction that reasons explain."
     )
@@ -62,6 +150,15 @@ class Policy(_Part):
     on_fallback: Name = Field("review", description="The decision for a fallback or a cost tie.")
     reason_codes: dict[str, ReasonCode] = {}
     fixed_features: tuple[str, ...] = Field((), description="Counterfactuals never change these.")
+    rules: tuple[Rule, ...] = Field(
+        (), max_length=MOST_RULES, description="The first that holds decides."
+    )
+    valid: dict[InputName, ValidRange] = Field(
+        {}, description="By input. A row with a value outside its range is refused."
+    )
+    inputs: dict[InputName, Kind] = Field(
+        {}, description="The types of inputs that are no features, where operands do not say."
+    )
 
     @classmethod
     def of(cls, given: "Policy | Mapping[str, Any] | None") -> "Policy | None":
@@ -71,63 +168,136 @@ class Policy(_Part):
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, ("policy", *first["loc"])))
-            raise first.get("ctx", {}).get("error") or _refusal(
+            raise first.get("ctx", {}).get("error") or refusal(
                 f"{place}: {first['msg']}."
             ) from None
 
     @model_validator(mode="after")
     def _check_alone(self) -> Self:
         if self.bands is not None and self.costs is not None:
-            raise _refusal("Give bands or costs, not both.")
+            raise refusal("Give bands or costs, not both.")
         if self.bands is not None:
             limits = [band.up_to for band in self.bands[:-1] if band.up_to is not None]
             if not self.bands or self.bands[-1].up_to is not None:
-                raise _refusal("The bands leave a gap at the top: end with one without up_to.")
+                raise refusal("The bands leave a gap at the top: end with one without up_to.")
             if len(limits) < len(self.bands) - 1 or any(a >= b for a, b in pairwise(limits)):
-                raise _refusal("Every band but the last needs an up_to above the one before.")
+                raise refusal("Every band but the last needs an up_to above the one before.")
         if self.costs is not None:
             decisions = {frozenset(row) for row in self.costs.values()}
             if len(decisions) != 1 or len(next(iter(decisions))) < 2:
-                raise _refusal("Costs must price the same two or more decisions for every class.")
+                raise refusal("Costs must price the same two or more decisions for every class.")
+        if self.adverse_class is not None and self.adverse_classes:
+            raise refusal("Give adverse_class or adverse_classes, not both.")
+        self._check_rules()
         return self
+
+    def _check_rules(self) -> None:
+        names = [rule.name for rule in self.rules]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise refusal(f"Two rules are named {repeated[0]!r}. Give each a name of its own.")
+        conditions = [condition for rule in self.rules for condition in rule.when]
+        parts: list[RuleCondition | ValidRange] = [*conditions, *self.valid.values()]
+        for count, most, things in (
+            (len(self.named_inputs), MOST_INPUTS, "inputs"),
+            (sum(len(part.operands) for part in parts), MOST_OPERANDS, "values"),
+        ):
+            if count > most:
+                raise refusal(f"Rules and valid ranges name {count:,} {things}; {most:,} at most.")
+
+    @property
+    def named_inputs(self) -> list[str]:
+        """What its rules and valid ranges read."""
+        names = (condition.feature for rule in self.rules for condition in rule.when)
+        return list(dict.fromkeys((*names, *self.valid, *self.inputs)))
 
     def check(self, schema: Schema, classes: Sequence[Label] | None, class_weighted: bool) -> None:
         """Refuse a policy that does not fit a model with these inputs and classes."""
         for name in (*self.reason_codes, *self.fixed_features):
             if name not in schema.positions and name not in schema.other_columns:
                 hint = suggestion(name, schema.positions)
-                raise _refusal(f"The policy names {name!r}, which is not a feature.{hint}", name)
+                raise refusal(f"The policy names {name!r}, which is not a feature.{hint}", name)
         if classes is not None:
             self._check_classes([text_of(label) for label in classes])
-        elif self.adverse_class is not None or self.costs is not None:
-            raise _refusal("A regression has no classes: use bands and adverse_direction.")
+        elif self.adverse_names or self.class_order is not None or self.costs is not None:
+            raise refusal("A regression has no classes: use bands and adverse_direction.")
+        made = self.model_decisions(classes)
+        for rule in self.rules:
+            if never := [name for name in rule.if_decision or () if name not in made]:
+                raise refusal(
+                    f"Rule {rule.name!r} has {never[0]!r} in if_decision, which the model never "
+                    f"decides.{suggestion(never[0], made) or f' It decides {made[:20]}.'}"
+                )
         if class_weighted and (self.bands or self.costs):
-            raise _refusal(
+            raise refusal(
                 "class_weight distorts the probabilities that bands and costs rely on. "
                 "Train without it, and state what each mistake costs in the policy's costs."
             )
 
     def _check_classes(self, names: list[str]) -> None:
-        adverse = [] if self.adverse_class is None else [text_of(self.adverse_class)]
-        for name in (*adverse, *(self.costs or ())):
+        adverse, order = self.adverse_names, list(map(text_of, self.class_order or ()))
+        for name in (*adverse, *order, *(self.costs or ())):
             if name not in names:
-                raise _refusal(f"{name!r} is not a class. The classes are {names[:20]}.")
+                raise refusal(f"{name!r} is not a class. The classes are {names[:20]}.")
+        if self.class_order is not None and sorted(order) != sorted(names):
+            raise refusal(f"class_order must list each class once. They are {names[:20]}.")
+        if len(set(adverse)) < len(adverse) or (
+            self.adverse_classes and len(adverse) == len(names)
+        ):
+            raise refusal("adverse_classes must list some of the classes, each once, and not all.")
+        if order and adverse and set(order[-len(adverse) :]) != set(adverse):
+            raise refusal(
+                "class_order goes from the least adverse class to the most, so it must end with "
+                f"{adverse[:20]}."
+            )
         if self.costs and (unpriced := [name for name in names if name not in self.costs]):
-            raise _refusal(f"Costs has no entry for the class {unpriced[0]!r}.")
+            raise refusal(f"Costs has no entry for the class {unpriced[0]!r}.")
         if self.adverse_direction:
-            raise _refusal("adverse_direction is for a regression: name an adverse_class.")
+            raise refusal("adverse_direction is for a regression: name an adverse_class.")
         if self.bands and not adverse:
-            raise _refusal("Bands cut the probability of adverse_class: name that class.")
+            raise refusal("Bands cut the probability of adverse_class: name that class.")
         if any(not 0 <= (band.up_to or 0) < 1 for band in self.bands or ()):
-            raise _refusal("Bands cut a probability: each up_to must be from 0 to below 1.")
+            raise refusal("Bands cut a probability: each up_to must be from 0 to below 1.")
+
+    @property
+    def adverse_names(self) -> list[str]:
+        """The classes that count as adverse, as text."""
+        one = () if self.adverse_class is None else (self.adverse_class,)
+        return [text_of(label) for label in self.adverse_classes or one]
+
+    def adverse_positions(self, classes: Sequence[Label] | None) -> list[int]:
+        names = self.adverse_names
+        return [at for at, label in enumerate(classes or ()) if text_of(label) in names]
 
     def adverse_position(self, classes: Sequence[Label] | None) -> int | None:
-        if classes is None or self.adverse_class is None:
-            return None
-        return [text_of(label) for label in classes].index(text_of(self.adverse_class))
+        """Of the most adverse class, if any counts as adverse."""
+        return self.tie_order(classes)[0] if classes and self.adverse_names else None
+
+    def adverse_score(self, values: Floats, classes: Sequence[Label] | None) -> Floats:
+        """What bands cut, for each row: the adverse classes' probability, or a regression's value.
+
+        The exports add the probabilities in the same order, so that they round alike.
+        """
+        first, *others = self.adverse_positions(classes) or [0]
+        return sum((values[:, at] for at in others), values[:, first])
+
+    def tie_order(self, classes: Sequence[Label]) -> list[int]:
+        """The classes' positions, in the order in which they win a tie: the most adverse first."""
+        positions = {text_of(label): at for at, label in enumerate(classes)}
+        first = [*map(text_of, reversed(self.class_order or ())), *self.adverse_names]
+        return [positions[name] for name in dict.fromkeys([*first, *positions])]
+
+    def all_decisions(self, classes: Sequence[Label] | None) -> list[str]:
+        """`decisions`, then those that only rules make."""
+        return list(dict.fromkeys([*self.decisions(classes), *(r.decision for r in self.rules)]))
+
+    def model_decisions(self, classes: Sequence[Label] | None) -> list[str]:
+        """What `if_decision` can name: `decisions`, and that for a tie of costs."""
+        return list(
+            dict.fromkeys([*self.decisions(classes), *[self.on_fallback] * bool(self.costs)])
+        )
 
     def decisions(self, classes: Sequence[Label] | None) -> list[str]:
-        """What it can decide, `on_fallback` apart. A regression without bands decides nothing."""
+        """What a score can lead to, `on_fallback` apart. A regression without bands has none."""
         if self.bands:
             return list(dict.fromkeys(band.decision for band in self.bands))
         if self.costs:
@@ -143,15 +313,13 @@ class Policy(_Part):
     def pick_classes(self, values: Floats, classes: Sequence[Label]) -> tuple[Array, Flags]:
         """The likeliest class's position for each row of probabilities, and whether it tied."""
         leading = values >= values.max(axis=1, keepdims=True) * (1 - ROUNDING)
-        picked = leading.argmax(axis=1)
-        if (adverse := self.adverse_position(classes)) is not None:
-            picked[leading[:, adverse]] = adverse
-        return picked, leading.sum(axis=1) > 1
+        order = np.array(self.tie_order(classes) or [0])
+        return order[leading[:, order].argmax(axis=1)], leading.sum(axis=1) > 1
 
     def pick_decisions(self, values: Floats, classes: Sequence[Label] | None) -> Array:
         """The decision, as text or None, for each row of probabilities or values."""
         if self.bands:
-            cut = values[:, self.adverse_position(classes) or 0]
+            cut = self.adverse_score(values, classes)
             bands = np.searchsorted([band.top for band in self.bands[:-1]], cut)
             return np.array([band.decision for band in self.bands], dtype=object)[bands]
         if classes is None:
@@ -167,5 +335,5 @@ class Policy(_Part):
         return np.array([*decisions, self.on_fallback], dtype=object)[picked]
 
 
-def _refusal(message: str, feature: str | None = None) -> PolicyError:
+def refusal(message: str, feature: str | None = None) -> PolicyError:
     return PolicyError(message, "invalid_policy", feature)

@@ -8,7 +8,7 @@ first format that holds all of it, so one that uses nothing new keeps its bytes 
 from abc import abstractmethod
 from dataclasses import fields, replace
 from operator import attrgetter
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from pydantic import (
@@ -142,7 +142,8 @@ class StoredModel(_Stored):
         features = list(map(_set_fields, model.schema.features))
         form: Any = cls.model_fields["inputs"].annotation
         inputs = form.model_validate(_set_fields(model.schema) | {"features": features})
-        policy = StoredPolicy(**model.effective_policy.model_dump(exclude_defaults=True))
+        policy_form = get_args(cls.model_fields["policy"].annotation)[0]
+        policy = policy_form(**model.effective_policy.model_dump(exclude_defaults=True))
         return {
             "kind": model.learned.kind,
             "inputs": inputs.model_dump(),
@@ -156,7 +157,7 @@ class StoredModel(_Stored):
         """The model, or a ValueError that names the first thing wrong with it."""
         schema = self.inputs.restore()
         check_schema(schema, self.classes)
-        policy = Policy.of(self.policy.model_dump()) if self.policy else None
+        policy = Policy.of(self.policy.model_dump(exclude_none=True)) if self.policy else None
         own = self._own_fields(schema, _TreeReader(limit))
         return Model(schema, self.target, self.classes, params=self.params, policy=policy, **own)
 
@@ -273,12 +274,47 @@ class StoredInputs2(StoredInputs):
         return replace(super().restore(), other_readings=readings)
 
 
+# To the policy it adds rules, valid ranges and ordered classes.
+
+
+class StoredCondition(_Stored):
+    feature: str
+    operator: str
+    operand: Scalar | tuple[Scalar, ...] | None = None
+
+
+class StoredRule(_Stored):
+    name: str
+    when: tuple[StoredCondition, ...]
+    if_decision: tuple[str, ...] | None = None
+    decision: str
+    code: str | None = None
+    text: str | None = None
+    on_missing: str = "fallback"
+
+
+class StoredRange(_Stored):
+    min: Scalar | None = None
+    max: Scalar | None = None
+    values: tuple[Scalar, ...] | None = None
+
+
+class StoredPolicy2(StoredPolicy):
+    adverse_classes: tuple[Scalar, ...] | None = None
+    class_order: tuple[Scalar, ...] | None = None
+    rules: tuple[StoredRule, ...] | None = None
+    valid: dict[str, StoredRange] | None = None
+    inputs: dict[str, str] | None = None
+
+
 class StoredSingleTree2(StoredSingleTree):
     inputs: StoredInputs2
+    policy: StoredPolicy2 | None
 
 
 class StoredEnsemble2(StoredEnsemble):
     inputs: StoredInputs2
+    policy: StoredPolicy2 | None
 
 
 FORMATS: dict[int, dict[str, type[StoredModel]]] = {

@@ -179,6 +179,7 @@ class Answer(BaseModel):
     prediction: Scalar = Field(examples=["bad"])
     probabilities: dict[str, float] | None = Field(examples=[{"bad": 0.58, "good": 0.42}])
     decision: str | None = Field(examples=["decline"])
+    rule: str | None = Field(None, description="The name of the rule that decided.")
     path: list[Step] = Field(description="Empty for an ensemble.")
     leaf: Leaf | None = Field(description="Null for an ensemble.")
     fallback: bool

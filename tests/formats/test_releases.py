@@ -64,17 +64,17 @@ def test_a_new_runtime_field_changes_no_hash_and_is_never_dropped():
         unit: str | None = None
 
     class LaterPolicy(Policy):
-        rules: tuple[str, ...] = ()
+        quotas: tuple[str, ...] = ()
 
     model = load(HERE / "0.2.0" / "cart.json").model_
 
-    def later(unit=None, rules=()):
+    def later(unit=None, quotas=()):
         features = tuple(LaterFeature(*astuple(each), unit) for each in model.schema.features)
-        policy = LaterPolicy(**dict(model.policy), rules=rules)
+        policy = LaterPolicy(**dict(model.policy), quotas=quotas)
         return replace(model, schema=replace(model.schema, features=features), policy=policy)
 
     assert artifact.dumps(later()) == artifact.dumps(model)
-    for uses_it in (later(unit="kg"), later(rules=("minor",))):
+    for uses_it in (later(unit="kg"), later(quotas=("minor",))):
         with pytest.raises(TypeError, match="No format"):
             artifact.dumps(uses_it)
 
