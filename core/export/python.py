@@ -16,6 +16,8 @@ from whytree.core.export.nodes import Node, read_nodes
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 from whytree.core.model.policy import ROUNDING
+from whytree.core.model.rules.predicates import Predicate, Range
+from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.predict.tree.traversal import Fork
 
 _HEADER = '''"""A decision tree exported by whytree. It needs only Python, 3.11 or later.
@@ -38,13 +40,14 @@ _DECIDE = '''def decide(row):
     {steps}
     for name, (low, high) in BOUNDS.items():
         fallback |= values[name] is not None and not low <= values[name] <= high
-    return {{
+    answer = {{
         "prediction": prediction,
         "probabilities": {probabilities},
         "decision": ON_FALLBACK if fallback else decision,
         "node": node,
         "fallback": fallback,
-    }}'''
+    }}
+    return {answer}'''
 
 _PROBABILITIES = "dict(zip(CLASS_NAMES, shares))"
 
@@ -63,22 +66,24 @@ def to_python(model: Model) -> str:
     code, tables = (
         _blending(model, nodes, features) if model.can.blends else _branching(model, nodes)
     )
+    tables += _policy_tables(model.rulebook) if model.rulebook else []
+    features = _features_read(model)
     sent = [feature for feature in features if not feature.formula]
     readers = {feature.name: _reader(feature) for feature in sent}
     inputs = (f"{f.name!r}: ({readers[f.name][0]}, {f.has_missing})" for f in sent)
     if derived := [_formula(model, feature.name) for feature in features if feature.formula]:
         tables.append(_table("name: how it is derived from the inputs", "DERIVED", derived))
     helpers = {"_read", *(name for _, names in readers.values() for name in names)}
-    helpers |= set(re.findall(r"\b_(?:flat|blend|likeliest|band|cheapest|derive)\b", code[0]))
+    helpers |= set(re.findall(r"\b_\w+", code[0])) & vars(standalone).keys()
     helpers |= set(re.findall(r"\b_(?:extreme|microseconds)\b", "".join(derived)))
     bounds = (f"{bound.feature!r}: {(bound.low, bound.high)!r}" for bound in model.bounds)
     constants = [
         f"CLASS_NAMES = {[text_of(label) for label in model.classes or ()]!r}",
         f"ON_FALLBACK = {model.effective_policy.on_fallback!r}",
-        f"COLUMNS = frozenset({[*model.schema.input_names, *model.schema.other_columns]!r})",
+        f"COLUMNS = frozenset({[*model.inputs.input_names, *model.inputs.other_columns]!r})",
         _table("name: (how to read it, whether training had missing values)", "INPUTS", inputs),
         _table("name: (the least plausible value, the greatest)", "BOUNDS", bounds),
-        *[f"PARENTS = frozenset({sorted(model.schema.parents)!r})"] * bool(model.schema.parents),
+        *[f"PARENTS = frozenset({sorted(model.inputs.parents)!r})"] * bool(model.inputs.parents),
         *tables,
     ]
     imports = re.findall(r"^(?:import|from) .*", inspect.getsource(standalone), re.MULTILINE)
@@ -115,7 +120,8 @@ def _blending(
     policy = model.effective_policy
     decision, tables = "CLASS_NAMES[picked]", []
     if policy.bands:
-        decision = "_band(shares[ADVERSE], BANDS, ROUNDING)"
+        score = " + ".join(f"shares[{at}]" for at in policy.adverse_positions(model.classes))
+        decision = f"_band({score}, BANDS, ROUNDING)"
         tables.append(f"BANDS = {[(band.up_to, band.decision) for band in policy.bands]!r}")
     elif policy.costs:
         choices, costs = policy.cost_matrix(model.classes or ())
@@ -123,7 +129,7 @@ def _blending(
         tables.append(f"COSTS = {dict(zip(choices, costs.T.tolist(), strict=True))!r}")
     steps = [
         "node, shares, fallback = _blend(values, SPLITS, SHARES)",
-        "picked = _likeliest(shares, ADVERSE, ROUNDING)",
+        "picked = _likeliest(shares, TIE_ORDER, ROUNDING)",
         f"prediction, decision = CLASSES[picked], {decision}",
     ]
     seen = (f"{f.name!r}: {_set([*f.categories, *[None] * f.has_missing])}" for f in features)
@@ -131,7 +137,7 @@ def _blending(
     shares = (f"{node}: {value!r}" for node, value in enumerate(model.values.tolist()))
     tables += [
         f"CLASSES = {list(model.classes or ())!r}",
-        f"ADVERSE = {policy.adverse_position(model.classes)}",
+        f"TIE_ORDER = {policy.tie_order(model.classes or ())}",
         f"ROUNDING = {ROUNDING}",
         _table("name: the categories that training saw, and None if it saw that", "SEEN", seen),
         _table("node: (feature, seen, weight, [(child, weight, test)])", "SPLITS", splits),
@@ -142,10 +148,57 @@ def _blending(
 
 def _decide(model: Model, steps: list[str]) -> str:
     probabilities = "None" if model.classes is None else _PROBABILITIES
-    row = "_flat(row, PARENTS, COLUMNS)" if model.schema.parents else "row"
-    if model.schema.formulas.keys() & set(model.needed_features):
+    row = "_flat(row, PARENTS, COLUMNS)" if model.inputs.parents else "row"
+    policy, answer = model.effective_policy, "answer"
+    if policy.rules:
+        answer = "_apply_rules(answer, values, RULES, ON_FALLBACK)"
+    if policy.valid:
+        steps = ["_check_ranges(values, VALID)", *steps]
+    if any(feature.formula for feature in _features_read(model)):
         steps = ["values |= {name: _derive(how, values) for name, how in DERIVED.items()}", *steps]
-    return _DECIDE.format(row=row, steps="\n    ".join(steps), probabilities=probabilities)
+    body = "\n    ".join(steps)
+    return _DECIDE.format(row=row, steps=body, probabilities=probabilities, answer=answer)
+
+
+def _features_read(model: Model) -> list[Feature]:
+    """Those that the tree or the policy needs."""
+    named = [*model.needed_features, *model.effective_policy.named_inputs]
+    needed = {*named, *model.inputs.inputs_behind(named)}
+    return [feature for feature in model.inputs.features if feature.name in needed]
+
+
+def _policy_tables(book: Rulebook) -> list[str]:
+    ranges = (
+        f"{r.feature.name!r}: (lambda value: {_is_valid(r)}, {r.text!r})" for r in book.ranges
+    )
+    rules = []
+    for rule, when in book.rules:
+        facts = rule.decision, rule.if_decision, {"apply": True, "skip": False}.get(rule.on_missing)
+        truths = "".join(f"        {_truth(predicate)},\n" for predicate in when)
+        rules.append(f"{rule.name!r}: ({repr(facts)[1:-1]}, lambda row: [\n{truths}    ])")
+    about_rules = "name: (decision, if_decision, what an unknown condition counts as, conditions)"
+    return [
+        _table("name: (whether a value is valid, and which are)", "VALID", ranges),
+        _table(about_rules, "RULES", rules),
+    ]
+
+
+def _is_valid(valid: Range) -> str:
+    if valid.values is not None:
+        return f"value in {_set(valid.values)}"
+    low = "" if valid.low is None else f"{valid.low!r} <= "
+    return f"{low}value" + ("" if valid.high is None else f" <= {valid.high!r}")
+
+
+def _truth(predicate: Predicate) -> str:
+    """An expression that is True, False, or None for unknown."""
+    _, feature, operator, operand, _, others = predicate
+    value = f"row[{feature.name!r}]"
+    if operand is None:
+        return f"{value} is None" if operator == "missing" else f"{value} is not None"
+    test = f"{value} {operator} {_set(operand) if isinstance(operand, tuple) else repr(operand)}"
+    unknown = "is None" if others is None else f"not in {_set([*operand, *others])}"
+    return f"None if {value} {unknown} else {test}"
 
 
 def _formula(model: Model, name: str) -> str:

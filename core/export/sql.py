@@ -1,17 +1,20 @@
 """A model as one SQL expression over the columns of a row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
 
 from whytree.core.data.features import Label, quoted, text_of
 from whytree.core.errors import ParameterError
 from whytree.core.export.branching import Block, Terminal, branching, nesting
-from whytree.core.export.nodes import read_nodes, within_limit
+from whytree.core.export.nodes import Node, read_nodes, within_limit
 from whytree.core.export.sql_blend import blend_query
+from whytree.core.export.sql_policy import with_policy
 from whytree.core.export.sql_terms import Terms, literal
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 
-OUTPUTS = ("prediction", "decision", "fallback", "probability", "node")
+OUTPUTS = ("prediction", "decision", "fallback", "probability", "node", "rule")
 
 _EXPECTED = """\
 /* The model reads text as its training file wrote it, and SQL does not. Columns must hold numbers
@@ -30,39 +33,51 @@ def to_sql(
 ) -> str:
     """A CASE expression that gives one of `OUTPUTS`.
 
-    A probability is that of `of_class`, by default the policy's adverse class. `table` qualifies
-    every column.
+    A probability is that of `of_class`, by default the policy's adverse classes. `table` qualifies
+    every column. A row with a value outside its valid range gets NULL.
     """
     if output not in OUTPUTS:
         message = f"output must be one of {', '.join(OUTPUTS)}; got {quoted(output)}."
         raise ParameterError(message, "invalid_parameter", "output")
     nodes = read_nodes(model)
-    if nesting(nodes)[0] > _DEEPEST_NESTING - bool(model.schema.formulas):
+    if nesting(nodes)[0] > _DEEPEST_NESTING - bool(model.schema.formulas) - bool(model.rulebook):
         message = (
             f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
             "SQLite's parser. Prune it, or export as python."
         )
         raise ParameterError(message, "not_exportable", "format")
-    writer = _Writer(model, Terms(model.schema, table), output, _class(model, output, of_class))
-    plan = branching(nodes)
-    if isinstance(plan, Terminal):
-        return f"CASE WHEN 1 = 1 THEN {writer.result(plan)} END\n"
-    lines = within_limit(writer.lines(plan), "SQL")
-    if output in ("decision", "fallback"):
-        result = literal(output == "fallback" or model.effective_policy.on_fallback)
-        lines[1:1] = [f"  WHEN {writer.terms.beyond(b)} THEN {result}" for b in model.bounds]
-    if model.can.blends and output != "node":
-        blend = blend_query(model, nodes, writer.terms, output, writer.class_name)
-        lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
-    lines = writer.terms.with_formulas(lines)
-    if any(model.schema.feature(name).reading for name in model.needed_features):
+    terms, class_names = Terms(model.inputs, table), _classes(model, output, of_class)
+
+    def own(output: str) -> list[str]:
+        return _Writer(model, terms, output, class_names).expression(nodes)
+
+    lines = with_policy(model.rulebook, terms, output, own) if model.rulebook else own(output)
+    lines = terms.with_formulas(lines)
+    read = (*model.needed_features, *model.effective_policy.named_inputs)
+    if any(model.inputs.feature(name).reading for name in read):
         lines = [_EXPECTED, *lines]
     return "\n".join(lines) + "\n"
 
 
 class _Writer:
-    def __init__(self, model: Model, terms: Terms, output: str, class_name: str) -> None:
-        self.model, self.terms, self.output, self.class_name = model, terms, output, class_name
+    def __init__(self, model: Model, terms: Terms, output: str, names: list[str]) -> None:
+        self.model, self.terms, self.output, self.class_names = model, terms, output, names
+
+    def expression(self, nodes: Sequence[Node]) -> list[str]:
+        """The model's own answer, before rules and valid ranges."""
+        model, output, plan = self.model, self.output, branching(nodes)
+        if output == "rule":
+            return ["CAST(NULL AS VARCHAR)"]
+        if isinstance(plan, Terminal):
+            return [f"CASE WHEN 1 = 1 THEN {self.result(plan)} END"]
+        lines = within_limit(self.lines(plan), "SQL")
+        if output in ("decision", "fallback"):
+            result = literal(output == "fallback" or model.effective_policy.on_fallback)
+            lines[1:1] = [f"  WHEN {self.terms.beyond(b)} THEN {result}" for b in model.bounds]
+        if model.can.blends and output != "node":
+            blend = blend_query(model, nodes, self.terms, output, self.class_names)
+            lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
+        return lines
 
     def lines(self, block: Block, indent: str = "") -> Iterator[str]:
         yield f"{indent}CASE"
@@ -86,7 +101,7 @@ class _Writer:
         if self.output == "prediction":
             return literal(node.prediction)
         if self.output == "probability":
-            return literal((node.probabilities or {})[self.class_name])
+            return literal(reduce(add, ((node.probabilities or {})[n] for n in self.class_names)))
         usual, on_fallback = (
             literal(node.decision),
             literal(self.model.effective_policy.on_fallback),
@@ -100,18 +115,18 @@ class _Writer:
         return usual if reason == "leaf" else on_fallback
 
 
-def _class(model: Model, output: str, given: Label | None) -> str:
-    """The name of the class whose probability is wanted, if one is."""
+def _classes(model: Model, output: str, given: Label | None) -> list[str]:
+    """The names of the classes whose summed probability is wanted, if one is."""
     names = [text_of(label) for label in model.classes or ()]
-    label = model.effective_policy.adverse_class if given is None else given
+    wanted = model.effective_policy.adverse_names if given is None else [text_of(given)]
     if output != "probability":
         if given is None:
-            return ""
+            return []
         message = "of_class goes with output='probability'."
     elif not names:
         message = "A regression has no probabilities. Use output='prediction'."
-    elif label is None or text_of(label) not in names:
+    elif not wanted or wanted[0] not in names:
         message = f"Name the class whose probability you want: of_class is one of {names[:20]}."
     else:
-        return text_of(label)
+        return [name for name in names if name in wanted]
     raise ParameterError(message, "invalid_parameter", "of_class")

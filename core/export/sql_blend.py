@@ -15,7 +15,7 @@ from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, text_of
 from whytree.core.export.branching import conditions_under
 from whytree.core.export.nodes import Node, within_limit
-from whytree.core.export.sql_terms import Terms, literal, literals
+from whytree.core.export.sql_terms import Terms, literal, literals, own_prefix
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 from whytree.core.model.policy import ROUNDING
@@ -26,10 +26,10 @@ _SPREAD, _SPREAD_NEW, _STOP, _STOP_NEW = -1, -2, -3, -4
 
 
 def blend_query(
-    model: Model, nodes: Sequence[Node], terms: Terms, output: str, class_name: str
+    model: Model, nodes: Sequence[Node], terms: Terms, output: str, class_names: list[str]
 ) -> list[str]:
-    my = _prefix([*model.schema.positions, terms.table or ""])
-    prices, scales, choice = _options(model, output, class_name, my)
+    my = own_prefix([*model.inputs.positions, terms.table or ""])
+    prices, scales, choice = _options(model, output, class_names, my)
     if output == "decision":
         fallback = literal(model.effective_policy.on_fallback)
         choice = f"CASE WHEN MAX({my}new) = 1 THEN {fallback} ELSE {choice} END"
@@ -76,15 +76,16 @@ def blend_query(
     ]
 
 
-def _options(model: Model, output: str, class_name: str, my: str) -> tuple[Floats, Floats, str]:
+def _options(
+    model: Model, output: str, class_names: list[str], my: str
+) -> tuple[Floats, Floats, str]:
     """[node, option] prices, their scale for telling a tie, and the SQL that reads the sums."""
     policy, values, classes = model.effective_policy, model.values, model.classes or ()
     names = [text_of(label) for label in classes]
-    adverse = policy.adverse_position(classes)
     if output == "fallback":
         return values[:, :1], values[:, :1], f"MAX({my}new) = 1"
     if output == "probability":
-        column = values[:, [names.index(class_name)]]
+        column = values[:, list(map(names.index, class_names))].sum(axis=1, keepdims=True)
         return column, column, f"MAX({my}sum)"
     if output == "decision" and policy.bands:
         # The last band has no limit, and no probability reaches 2.
@@ -92,14 +93,14 @@ def _options(model: Model, output: str, class_name: str, my: str) -> tuple[Float
             f"WHEN MAX({my}sum) <= {literal(min(band.top, 2.0))} THEN {literal(band.decision)}"
             for band in policy.bands
         )
-        column = values[:, [adverse or 0]]
+        column = policy.adverse_score(values, classes)[:, None]
         return column, column, f"CASE {cases} END"
     if output == "decision" and policy.costs:
         decisions, costs = policy.cost_matrix(classes)
         is_tie = f"COUNT(CASE WHEN {my}sum <= {my}least THEN 1 END) > 1"
         choice = f"CASE WHEN {is_tie} THEN {literal(policy.on_fallback)}"
         return values @ costs, values @ np.abs(costs), f"{choice} ELSE {_first(decisions, my)} END"
-    order = sorted(range(len(classes)), key=lambda position: position != adverse)
+    order = policy.tie_order(classes)
     labels = [(names if output == "decision" else classes)[position] for position in order]
     return -values[:, order], values[:, order], _first(labels, my)
 
@@ -132,11 +133,3 @@ def _shares(model: Model, nodes: Sequence[Node]) -> Iterable[tuple[Label, ...]]:
 
 def _rows(rows: Iterable[tuple[Label, ...]]) -> str:
     return ",\n".join(f"    ({literals(row)})" for row in rows)
-
-
-def _prefix(taken: Sequence[str]) -> str:
-    """A start for the subquery's own names, so that none of them hides one of the row's."""
-    prefix = "w_"
-    while any(name.lower().startswith(prefix) for name in taken):
-        prefix += "_"
-    return prefix

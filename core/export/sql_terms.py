@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from fractions import Fraction
 
@@ -42,10 +42,10 @@ class Terms:
         alias = _quote(f"derived {self.table or 'features'}", '"')
         return ["(SELECT", *lines, "FROM (SELECT", ",\n".join(computed), f") AS {alias})"]
 
-    def test(self, condition: Condition) -> str:
+    def test(self, condition: Condition, feature: Feature | None = None) -> str:
         """True just when the condition holds; otherwise false or null."""
         name, operator, operand, or_missing = condition
-        feature = self.schema.feature(name)
+        feature = feature or self.schema.feature(name)
         column = self._column(name)
         missing = f"{column} IS NULL"
         first = next(iter(feature.categories), "" if feature.has_pool else 0)
@@ -92,6 +92,14 @@ class Terms:
         for code in reading.missing_codes if reading else ():
             column = f"NULLIF({column}, {literal(tidy(code))})"
         return column
+
+
+def own_prefix(taken: Sequence[str]) -> str:
+    """A start for a subquery's own names, so that none of them hides one of the row's."""
+    prefix = "w_"
+    while any(name.lower().startswith(prefix) for name in taken):
+        prefix += "_"
+    return prefix
 
 
 def _folded(column: str) -> str:

@@ -1,6 +1,6 @@
 """The functions whose source goes into a Python export. They may use the standard library only.
 
-They repeat what `Feature`, `Schema`, `Traversal` and `Policy` do, and tests hold the two together.
+They repeat what `Feature`, `Schema`, `Traversal`, `Policy` and `Rulebook` do. Tests compare them.
 """
 
 import math
@@ -172,10 +172,36 @@ def _blend(values: Any, splits: Any, answers: Any) -> tuple[int, list[float], bo
     return stops[0], shares, fallback
 
 
-def _likeliest(shares: list[float], adverse: int | None, rounding: float) -> int:
-    """The position of the likeliest class. A tie goes to the adverse class, else to the first."""
-    leading = [at for at, share in enumerate(shares) if share >= max(shares) * (1 - rounding)]
-    return adverse if adverse in leading else leading[0]
+def _likeliest(shares: list[float], tie_order: list[int], rounding: float) -> int:
+    """The position of the likeliest class. Of several, the first in `tie_order` wins."""
+    return next(at for at in tie_order if shares[at] >= max(shares) * (1 - rounding))
+
+
+def _check_ranges(values: Any, ranges: Any) -> None:
+    for name, (is_valid, expected) in ranges.items():
+        if values[name] is not None and not is_valid(values[name]):
+            raise ValueError(f"{name!r} must be {expected}, or None; got {values[name]!r:.60}.")
+
+
+def _apply_rules(answer: Any, values: Any, rules: Any, on_fallback: str) -> Any:
+    """The first rule that holds decides, unless an open one before it might decide otherwise.
+
+    A rule is open if none of its conditions is false, and some is unknown (None). An open rule
+    otherwise makes the answer a fallback.
+    """
+    undecided: set[str] = set()
+    for name, (decision, if_decision, if_unknown, conditions) in rules.items():
+        truths = [if_unknown if truth is None else truth for truth in conditions(values)]
+        if if_decision:
+            truths.append(None if answer["fallback"] else answer["decision"] in if_decision)
+        if all(truths):
+            if undecided <= {decision}:
+                return answer | {"decision": decision, "fallback": False, "rule": name}
+            break
+        if False not in truths:
+            undecided.add(decision)
+    changed = {"decision": on_fallback, "fallback": True} if undecided else {}
+    return answer | changed | {"rule": None}
 
 
 def _band(share: float, bands: Any, rounding: float) -> Any:

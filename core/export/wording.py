@@ -39,13 +39,12 @@ def prediction(model: Model, *nodes: Node) -> str:
 
 
 def probability(model: Model, *nodes: Node) -> str:
-    """Such as "p(bad) = 0.58", for the adverse class or else the predicted one."""
+    """Such as "p(bad) = 0.58", for the adverse classes or else the predicted one."""
     if model.classes is None:
         return ""
-    adverse = model.effective_policy.adverse_class
-    name = text_of(nodes[0].prediction if adverse is None else adverse)
-    values = [node.probabilities[name] for node in nodes if node.probabilities]
-    return f"p({name}) = {_range(model, values, 3)}"
+    names = model.effective_policy.adverse_names or [text_of(nodes[0].prediction)]
+    values = [sum(n.probabilities[name] for name in names) for n in nodes if n.probabilities]
+    return f"p({' or '.join(names)}) = {_range(model, values, 3)}"
 
 
 def _range(model: Model, values: list[float], digits: int) -> str:
@@ -93,6 +92,23 @@ def summary(model: Model, node: Node) -> str:
 
 
 def footnotes(model: Model) -> list[str]:
+    return [*_policy_notes(model), *_tree_notes(model)]
+
+
+def _policy_notes(model: Model) -> list[str]:
+    if not (book := model.rulebook):
+        return []
+    notes = [
+        f"A row is refused unless {r.feature.name} is {r.text} or missing." for r in book.ranges
+    ]
+    if book.rules:
+        notes.append("The policy's rules come before the tree. The first that holds decides:")
+        notes += [f"{at}. {rule.given.name}: {rule.text}." for at, rule in enumerate(book.rules, 1)]
+        notes.append(f"A row that lacks a value which a rule needs gets {book.on_fallback}.")
+    return notes
+
+
+def _tree_notes(model: Model) -> list[str]:
     """The formulas, and what happens in this tree to values that no condition names."""
     tree, policy = model.tree, model.effective_policy
     if not tree.depth:

@@ -28,6 +28,7 @@ def a_row_alone_gets_the_answer_that_it_gets_in_a_batch(model, rows):
     assert scores.nodes.tolist() == [answer.leaf.node for answer in answers]
     assert scores.predictions.tolist() == [answer.prediction for answer in answers]
     assert scores.decisions.tolist() == [answer.decision for answer in answers]
+    assert scores.rules.tolist() == [answer.rule for answer in answers]
     assert scores.fallback.tolist() == [answer.fallback for answer in answers]
     assert scores.fallback_count == scores.fallback.sum() > 0
     if model.classes:

@@ -12,7 +12,7 @@ COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BO
 
 
 def store(database, model, rows, types=COLUMN_TYPES):
-    features = model.schema.inputs
+    features = model.inputs.inputs
     columns = ", ".join(
         '"{}" {}'.format(
             feature.name.replace('"', '""'),
@@ -35,7 +35,7 @@ def select(database, model, **options):
 def assert_sql_agrees(database, model, rows, types=COLUMN_TYPES):
     store(database, model, rows, types)
     answers = [model.decide(row) for row in rows]
-    for output in ("prediction", "decision", "fallback"):
+    for output in ("prediction", "decision", "fallback", "rule"):
         assert select(database, model, output=output) == [answer[output] for answer in answers]
     nodes = select(database, model, output="node", table="asked")
     assert nodes == [answer.leaf.node for answer in answers]
@@ -57,5 +57,6 @@ def assert_python_agrees(model, rows):
         answer = model.decide(row)
         expected = {key: answer[key] for key in ("prediction", "probabilities", "decision")}
         expected |= {"fallback": answer.fallback, "node": answer.leaf.node}
+        expected |= {"rule": answer.rule} if model.effective_policy.rules else {}
         assert module["decide"](row) == expected
         assert repr(module["predict"](row)) == repr(answer.prediction)

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from tests.core.contract import CLAUSES
+from tests.core.ruled import ruled
 from tests.core.trained import KINDS, probes, trained
 from whytree.core.predict.table import score
 from whytree.core.predict.tree import table
@@ -15,6 +16,13 @@ from whytree.core.predict.tree import table
 def test_a_tree_keeps_the_contract(kind, seed, clause):
     model, rows = trained(kind, seed)
     clause(model, probes(model, rows))
+
+
+@pytest.mark.parametrize("clause", CLAUSES)
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_tree_with_rules_and_valid_ranges_keeps_the_contract(kind, seed, clause):
+    clause(*ruled(kind, seed)[:2])
 
 
 def test_blends_are_the_same_in_batches_of_any_size(monkeypatch):

@@ -16,6 +16,7 @@ import psycopg
 import pytest
 
 from tests.core.handmade import Split, category, chain, handmade, number
+from tests.core.ruled import ruled
 from tests.core.runnable import (
     assert_python_agrees,
     assert_sql_agrees,
@@ -55,6 +56,28 @@ def test_sql_agrees_with_the_model(database, kind, seed):
 def test_python_agrees_with_the_model(kind, seed):
     model, rows = trained(kind, seed)
     assert_python_agrees(model, rows + probes(model, rows))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("kind", KINDS)
+def test_sql_applies_rules_and_gives_null_for_an_invalid_row(database, kind, seed):
+    model, rows, invalid = ruled(kind, seed)
+    assert_sql_agrees(database, model, rows)
+    database.execute("DROP TABLE asked")
+    store(database, model, invalid)
+    for output in ("prediction", "decision", "fallback", "node", "rule"):
+        assert select(database, model, output=output) == [None] * len(invalid)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("kind", KINDS)
+def test_python_applies_rules_and_refuses_an_invalid_row(kind, seed):
+    model, rows, invalid = ruled(kind, seed)
+    assert_python_agrees(model, rows)
+    decide = python_export(model)["decide"]
+    for row in invalid:
+        with pytest.raises(ValueError, match=r"must be (from|at least|KP)"):
+            decide(row)
 
 
 @pytest.mark.parametrize("blends", [False, True])

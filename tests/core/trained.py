@@ -34,7 +34,7 @@ def trained(kind, seed, columns=None, rows=120):
 
 def as_read(model, row):
     """The row's values as the model understands them, by feature."""
-    return dict(zip(model.schema.positions, model.schema.read(row)[0], strict=True))
+    return dict(zip(model.schema.positions, model.read(row), strict=True))
 
 
 def probes(model, rows):
