@@ -7,6 +7,7 @@ from sklearn.base import clone
 from whytree.core.errors import ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator
+from whytree.core.learn.editing import editor
 from whytree.core.model import artifact
 from whytree.core.report.assessment import assess
 from whytree.core.report.types import Report
@@ -44,12 +45,18 @@ def training_report(
         raise ParameterError(message, "invalid_parameter", "cv")
     fitted = clone(estimator).fit(X, y, sample_weight, time=time, group=group)
     own_model = getattr(estimator, "model_", fitted.model_)
-    if artifact.model_hash(own_model) != artifact.model_hash(fitted.model_):
+    training, _ = fitted.training_set(X, y, sample_weight, time, group)
+    model, params = fitted.model_, fitted.parameters()
+    is_same = artifact.model_hash(own_model) == artifact.model_hash(model)
+    if not is_same and own_model.params.get("fixed_splits"):  # it was edited since it was fitted
+        model, training = own_model, editor.as_read_by(own_model, training, X)
+        params = editor.with_every_split_fixed(model, params.n_jobs)
+        is_same = editor.was_grown_on(model, training)
+    if not is_same:
         message = (
             "This estimator was pruned by hand, or fitted on other rows or with another time or "
             "group, so the report would be of another tree. Pass an unfitted one, with ccp_alpha "
             "or max_leaf_nodes for its size."
         )
         raise ParameterError(message, "invalid_parameter", "estimator")
-    training, _ = fitted.training_set(X, y, sample_weight, time, group)
-    return assess(fitted.model_, training, fitted.parameters(), compare=compare).report
+    return assess(model, training, params, compare=compare).report

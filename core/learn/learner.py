@@ -23,6 +23,7 @@ from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.pruning.cross_validation import Folds, tuned_tree
 from whytree.core.learn.pruning.error_based import error_cuts
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.conditions import branch_conditions
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Candidate, Model
@@ -135,4 +136,17 @@ def candidates_at(
     """Each feature's best split at these nodes of the grown tree, given in rising order."""
     learner = LEARNERS[model.params["algorithm"]]
     assert isinstance(learner, TreeLearner)
-    return learner.candidates(model, training.for_learners, nodes, pool)
+    found = learner.candidates(model, training.for_learners, nodes, pool)
+    if not model.params.get("fixed_splits"):
+        return found
+    return {node: _chosen_if_made(model, node, found[node]) for node in found}
+
+
+def _chosen_if_made(
+    model: Model, node: int, candidates: Sequence[Candidate]
+) -> tuple[Candidate, ...]:
+    """In an edited tree, a node's split need not be the best that its feature offers."""
+    if not model.grown.child_count[node]:
+        return tuple(candidates)
+    made = {condition.text for condition in branch_conditions(model.schema, model.grown, node)}
+    return tuple(each._replace(chosen=set(each.branches) == made) for each in candidates)

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from whytree.core.data.features import Feature, Label, quoted, text_of
 from whytree.core.data.schema import suggestion
 from whytree.core.errors import ParameterError
+from whytree.core.model.conditions import joined
 from whytree.core.model.fixed_splits import Value
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Span, region_of
@@ -66,27 +67,28 @@ class Edit(BaseModel):
 
 def read_edits(given: Iterable[Edit | Mapping[str, Any]]) -> list[Edit]:
     try:
-        return [Edit.model_validate(each) for each in given]
+        return TypeAdapter(list[Edit]).validate_python(given)
     except ValidationError as error:
         first = error.errors()[0]
-        field = "".join(f"{name}: " for name in first["loc"][:1])
-        message = f"An edit is not valid. {field}{first['msg'].removeprefix('Value error, ')}"
+        field = "".join(f"{name}: " for name in first["loc"][1:2])
+        message = (
+            f"The list of edits is not valid. {field}{first['msg'].removeprefix('Value error, ')}"
+        )
         raise ParameterError(message, "invalid_edit", "edits") from None
 
 
-def why_not_editable(model: Model) -> str | None:
-    algorithm = model.params.get("algorithm")
-    if not model.can.pruning:
-        return f"Only one tree can be edited, and this is a {algorithm} model. Train with cart."
-    if algorithm not in EDITABLE:
-        return f"This tree was not grown from a table by {', '.join(EDITABLE)}. Train with cart."
-    return None
+def require_editable(model: Model) -> None:
+    if (algorithm := model.params.get("algorithm")) not in EDITABLE:
+        message = (
+            f"Only one tree that {joined(EDITABLE, 'or')} grew can be edited, and this model was "
+            f"made by {algorithm}. Train a version with cart, and edit that."
+        )
+        raise ParameterError(message, "not_a_single_tree")
 
 
 def checked_edits(model: Model, edits: Sequence[Edit]) -> list[Edit]:
     """The edits from the root down, with clean values and the defaults that the tree decides."""
-    if cause := why_not_editable(model):
-        raise ParameterError(cause, "not_a_single_tree")
+    require_editable(model)
     if not edits:
         raise ParameterError("Give at least one edit.", "invalid_edit", "edits")
     done: dict[int, Edit] = {}
@@ -108,7 +110,7 @@ def checked_edits(model: Model, edits: Sequence[Edit]) -> list[Edit]:
 
 
 def refusal(edit: Edit, cause: str, code: str = "invalid_edit") -> ParameterError:
-    return ParameterError(f"Node {edit.node} cannot be edited so: {cause}", code, edit.feature)
+    return ParameterError(f"The edit of node {edit.node} is refused: {cause}", code, edit.feature)
 
 
 def _checked_split(model: Model, edit: Edit, has_moved: bool) -> Edit:
@@ -212,9 +214,9 @@ def reachable(feature: Feature, span: Span) -> list[Label]:
 
 
 def _category(edit: Edit, feature: Feature, value: Any) -> Label:
-    clean = feature.clean(value)
-    if clean is not None and clean in feature.codes:
-        return clean
+    clean = value if value in feature.codes else feature.clean(value)
+    if clean in feature.codes:
+        return feature.decode(feature.codes[clean])
     hint = suggestion(text_of(value), list(map(text_of, feature.categories)))
     pooled = " Rare values have no name, and take the second branch." if feature.has_pool else ""
     cause = (

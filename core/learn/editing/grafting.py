@@ -79,6 +79,10 @@ class Grafter:
             if own := self._limited(params, all_rows, whole, depth, room):
                 tree = self._grow(self.for_growers, own, whole, self._pool, 0.0, penalties)
                 nodes = nodes_of(self.for_growers.schema, tree)
+                for node in nodes:
+                    node.number = None
+                if not nodes[0].children:
+                    continue
                 leaf.become(nodes[0])
                 grown[at] = tree, [leaf, *nodes[1:]]
                 offer(at, 0)
