@@ -1,20 +1,24 @@
 """The single-tree estimators."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from whytree.core.arrays import Ints
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, ParameterError, WhytreeWarning
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator, Classifying, ModelEstimator, Regressing
 from whytree.core.estimators.parameter_docs import documented
 from whytree.core.export import export
+from whytree.core.learn.editing import editor
 from whytree.core.learn.learner import candidates_at, with_candidates
 from whytree.core.learn.parameters import RANGE_MARGIN
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.edits import Edit, checked_edits, read_edits
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
 from whytree.core.thread_pool import ThreadPool
@@ -53,6 +57,7 @@ class SingleTree(ModelEstimator):
 
 class TreeEstimator(SingleTree, BatchEstimator):
     _training: TrainingSet | None = None
+    fixed_splits: Any
 
     def __init__(
         self,
@@ -130,6 +135,39 @@ class TreeEstimator(SingleTree, BatchEstimator):
             raise DataError(message, "no_candidates")
         pool, grown_node = ThreadPool(self._training.n_jobs), int(model.grown_nodes[int(node)])
         return list(candidates_at(model, self._training, [grown_node], pool)[grown_node])
+
+    def edit(
+        self,
+        edits: Iterable[Edit | Mapping[str, Any]],
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        time: str | None = None,
+        group: str | None = None,
+    ) -> Self:
+        """A new fitted estimator with these edits. Fitting it again keeps the edited splits.
+
+        Counts and values are computed again from the training rows. An estimator that was loaded
+        or unpickled no longer has those, and needs what `fit` was given.
+        """
+        model, training, wanted = self._model, self._training, read_edits(edits)
+        checked_edits(model, wanted)
+        if X is not None:
+            training, _ = self.training_set(X, y, sample_weight, time, group)
+            training = editor.as_read_by(model, training, X)
+            if not editor.was_grown_on(model, training):
+                raise editor.other_rows()
+        elif not (training and training.is_intact()):
+            message = "The training rows are gone or were changed in place. Give edit X and y."
+            raise DataError(message, "no_rows")
+        training = replace(training, schema=model.schema)
+        edited = editor.edit_tree(model, training, wanted)
+        for notice in edited.notices:
+            warnings.warn(notice.message, WhytreeWarning, stacklevel=2)
+        copy = self._with_model(edited.model)
+        copy.fixed_splits, copy._training = edited.model.params["fixed_splits"], training
+        return copy
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no training rows."""

@@ -13,6 +13,7 @@ from whytree.core.learn.folds import Fold
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, Parameters
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.fixed_splits import FixedSplit
 from whytree.core.model.kinds import kind_of
 from whytree.core.model.model import Model
 from whytree.core.notices import Notice
@@ -123,7 +124,8 @@ def assess(
     report = Report(
         task="regression" if model.classes is None else "classification",
         method=method,
-        description=_description(method, training, len(rows), len(folds)),
+        description=_description(method, training, len(rows), len(folds), params),
+        optimistic=bool(folds and params.fixed_splits),
         rows=len(rows),
         folds=len(folds),
         time=training.times.name if training.times else None,
@@ -183,13 +185,26 @@ def _on_latest_rows(
     return LatestQuality(**figures, feature=name, rows=len(answers.rows))
 
 
-def _description(method: Method, training: TrainingSet, rows: int, folds: int) -> str:
+def _description(
+    method: Method, training: TrainingSet, rows: int, folds: int, params: Parameters
+) -> str:
     text = _DESCRIPTIONS[method].format(rows=rows, folds=folds)
     if folds and training.times:
         text = _IN_TIME.format(rows=rows, time=training.times.name)
     if folds and training.groups:
         text += f" No model grew on a {training.groups.name!r} that it answered."
+    if folds and params.fixed_splits:
+        text = _with_fixed_splits(text, params.fixed_splits)
     return text
+
+
+def _with_fixed_splits(text: str, splits: Sequence[FixedSplit]) -> str:
+    if sum(split.branch_count for split in splits) >= len(splits):  # some branch is left to learn
+        kept = "Every fold kept the fixed splits, which were chosen by people who saw the data"
+    else:
+        text = text.replace("a model grown and tuned", "this tree, with its leaves counted")
+        kept = "Its splits were chosen on all rows, some by people who saw the data"
+    return f"{text} {kept}, so the figures are optimistic. A validation table gives honest ones."
 
 
 def _compare(

@@ -68,6 +68,10 @@ class Report(Quality):
     method: Method
     description: str = Field(description="How the figures were measured, in a sentence.")
     rows: int = Field(description="How many rows they were measured on.")
+    optimistic: bool = Field(False, description="Whether those rows had a part in fixing splits.")
+    before_edit: Quality | None = Field(
+        None, description="The tree that was edited, measured in the same optimistic way."
+    )
     folds: int = 0
     time: str | None = Field(None, description="The column that ordered the folds.")
     group: str | None = Field(None, description="The column that grouped them.")

@@ -90,7 +90,12 @@ def edit_tree(
 def with_every_split_fixed(model: Model, n_jobs: int | None) -> Parameters:
     """Parameters that learn this very tree from any rows: only its counts and values."""
     whole = as_fixed(model.schema, nodes_of(model.schema, model.tree)[0], whole=True)
-    own = {"fixed_splits": whole, "pruning": "none", "ccp_alpha": None, "n_jobs": n_jobs}
+    own: dict[str, Any] = {
+        "fixed_splits": whole,
+        "pruning": "none",
+        "ccp_alpha": None,
+        "n_jobs": n_jobs,
+    }
     own |= {"shrinkage": model.shrinkage, "range_margin": model.params.get("range_margin")}
     return Parameters.of(model.params).model_copy(update=own)
 
