@@ -52,7 +52,7 @@ def without_operands(schema: Schema, table: EncodedTable) -> tuple[Schema, Encod
     """With a constant in place of each input that only formulas read, so that none splits on it."""
     blank = np.broadcast_to(0.0, table.rows)
     pairs = [
-        (Feature(feature.name, "number", low=0.0, high=0.0), blank)
+        (Feature(feature.name, feature.kind, low=0.0, high=0.0), blank)
         if feature.only_in_formulas
         else (feature, column)
         for feature, column in zip(schema.features, table.columns, strict=True)

@@ -172,8 +172,11 @@ class TrainingSet:
             schema, table = _pooled(schema, table, groups, params.fixed_splits or ())
         summary, digests = summarise_table(table, ThreadPool(params.n_jobs))
         features = tuple(map(with_summary, schema.features, summary.tolist()))
+        schema = replace(schema, features=features)
+        if params.monotone and params.derive:  # a formula's direction depends on its inputs' ranges
+            params.monotone.directions(schema, classes)
         return cls(
-            schema=replace(schema, features=features),
+            schema=schema,
             table=table,
             target=target,
             classes=classes,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, model_validator
 
 from whytree.core.data.features import Label, quoted, text_of
+from whytree.core.data.formula_signs import slopes
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
 
@@ -61,6 +62,7 @@ class Monotone(BaseModel):
         signs = self.signs
         for name in signs:
             _check_feature(schema, name)
+        signs |= _through_formulas(schema, signs)
         return Directions(tuple(signs.get(f.name, 0) for f in schema.features), self._of(classes))
 
     def sentences(self, target: str) -> list[str]:
@@ -93,6 +95,22 @@ def monotone_of(params: Mapping[str, Any]) -> Monotone | None:
     """The constraints among a model's recorded parameters."""
     given = params.get("monotone")
     return None if given is None else Monotone.model_validate(given)
+
+
+def _through_formulas(schema: Schema, signs: Mapping[str, int]) -> dict[str, int]:
+    """What constraints on inputs ask of the features that are derived from them."""
+    implied = {}
+    for derived, formula in schema.formulas.items():
+        inputs = [name for name in formula.operands if name in signs]
+        asked = {signs[name] * slope for name in inputs for slope in slopes(schema, derived, name)}
+        if len(asked | {signs[name] for name in signs if name == derived}) > 1:
+            raise _refusal(
+                f"No one direction of {derived!r} keeps the constraints on {inputs}: it moves both "
+                "ways with one of them, or the constraints disagree. Constrain the derived feature "
+                "alone, or change its formula."
+            )
+        implied |= {derived: sign for sign in asked}
+    return implied
 
 
 def _check_feature(schema: Schema, name: str) -> None:

@@ -25,6 +25,7 @@ from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import artifact
 from whytree.core.model.conditions import Condition
+from whytree.core.predict.table import score
 
 DAY = timedelta(days=1)
 MEANINGS = {
@@ -82,6 +83,7 @@ BAD = [
     sum((meant(n, row) or 0) > at for n, at in [("dti", 0.6), ("age", 70), ("wait", 6)]) > 1
     for row in ROWS
 ]
+NOISE = np.random.default_rng(0).random(len(ROWS)) < 0.5
 FAR = [ROWS[0] | {"income": 10**9}, ROWS[1] | {"income": 1e-3}]
 NEW = applicants(80, 1) + FAR
 
@@ -239,3 +241,35 @@ def test_a_name_stays_text_in_the_exports(database):
     assert fitted.model_.used_features == (f"{name}2",)
     assert_sql_agrees(database, fitted.model_, table.to_dicts())
     assert python_export(fitted.model_)["predict"]({name: 5000}) is True
+
+
+@pytest.mark.parametrize("kind", [TreeClassifier, ForestClassifier, BoostingClassifier])
+def test_a_constraint_on_an_input_holds_through_its_formulas(kind):
+    derive = {name: DERIVE[name] for name in ("dti", "spare", "capped", "age")}
+    options = {"pruning": "none"} if kind is TreeClassifier else {"n_estimators": 10}
+    ladder = pl.concat([TABLE.with_columns(income=float(pay)) for pay in range(250, 6000, 250)])
+
+    def worst_rise(monotone):
+        fitted = kind(derive=derive, monotone=monotone, **options).fit(TABLE, NOISE)
+        risk = score(fitted.model_, ladder).values[:, 1].reshape(-1, len(TABLE))
+        return np.diff(risk, axis=0).max()
+
+    assert worst_rise({"of_class": True, "lowers": ["income"]}) <= 1e-12 < worst_rise(None)
+
+
+@pytest.mark.parametrize(
+    ("formula", "raises"),
+    [
+        ("abs(income - 3000)", []),
+        ("class / (income - 3000)", []),
+        ("income * balance", []),
+        ("income + class", ["class"]),
+        ("2 * income", ["made"]),
+    ],
+)
+def test_a_constraint_that_a_formula_could_break_is_refused(formula, raises):
+    monotone = {"of_class": True, "lowers": ["income"], "raises": raises}
+    with pytest.raises(ParameterError, match="No one direction of 'made'"):
+        TreeClassifier(derive={"made": formula}, monotone=monotone).fit(
+            TABLE.with_columns(balance=pl.col("class") - 2), BAD
+        )
