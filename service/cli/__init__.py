@@ -32,7 +32,7 @@ PANELS: dict[str, tuple[Command, ...]] = {
     "Train and decide": (training.train, training.retrain, training.publish, predict.predict),
     "Look at models": (
         *(registry.models, registry.versions, registry.show, registry.pruning_path),
-        *(registry.compare, registry.export, registry.download, figures.cutoffs),
+        *(registry.compare, registry.export, registry.download, figures.cutoffs, figures.dossier),
     ),
     "Change models": (
         *(registry.prune, registry.policy, registry.promote, registry.rollback),

@@ -1,4 +1,4 @@
-"""Figures on a version's decisions, and the command that chooses a cut-off."""
+"""Figures on a version's decisions, and the commands for its cut-offs and its dossier."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.options import Json, ModelName, VersionRef, with_client
+from whytree.service.cli.options import Json, ModelName, Output, VersionRef, with_client
+from whytree.service.cli.output import write_atomically
 
 if TYPE_CHECKING:
     from whytree.core.report.decision_types import ColumnFigures, DecisionFigures, Impact
@@ -55,6 +56,14 @@ def cutoffs(
         promote = f"To make it live: whytree promote {model} {saved.version}"
         return display.say(f"\nVersion {saved.version} of {model} has these bands. {promote}")
     return display.say("\nNothing was changed. To make a version with these bands, add --save.")
+
+
+@with_client
+def dossier(
+    client: "Client", model: ModelName, version: VersionRef = "live", output: Output = None
+) -> None:
+    """Write one printable HTML file about a version, for a validator."""
+    write_atomically(output, [client.dossier(model, version).encode()])
 
 
 def show_figures(version: "Version") -> None:

@@ -74,6 +74,10 @@ class RegistryCalls(Connection):
         path = _version_route(model, version, "cutoffs")
         return self._call(Cutoffs, "GET", path, params=given(**targets))
 
+    def dossier(self, model: str, version: Ref = LIVE) -> str:
+        """One self-contained HTML file about the version, for a validator."""
+        return self.request("GET", _version_route(model, version, "dossier")).text
+
     def prune(
         self,
         model: str,

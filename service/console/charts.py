@@ -13,6 +13,7 @@ from pygal.style import Style
 from whytree.core.export.layout import fitted
 from whytree.core.export.wording import printable
 from whytree.core.learn.pruning.cost_complexity import PathEntry
+from whytree.core.report.decision_types import Cutoffs
 from whytree.core.report.types import CalibrationBin
 from whytree.service.console.rendering import grouped, percent
 
@@ -52,6 +53,25 @@ def calibration(bins: Sequence[CalibrationBin]) -> Markup:
     chart.add("Observed", [(each.predicted, each.observed) for each in bins])
     chart.add("Ideal", [(0, 0), (1, 1)], show_dots=False)
     return _drawn(chart, "Observed share against predicted probability")
+
+
+def cutoffs(table: Cutoffs) -> Markup:
+    """What the rows at or below a cut come to, against their share. A line marks the chosen cut."""
+    is_rate = bool(table.adverse_classes)
+    measure = "Adverse rate" if is_rate else "Mean outcome"
+    points = [
+        (e.share, (e.adverse_rate if is_rate else e.mean_outcome) or 0) for e in table.entries
+    ]
+    low, high = min(0, *(y for _, y in points)), max(0, *(y for _, y in points))
+    axes = {"x_title": "Share at or below the cut", "y_title": measure, "xrange": (0, 1)}
+    written = {"x_value_formatter": percent, "value_formatter": percent if is_rate else grouped}
+    chart = _chart(pygal.XY, height=280, width=640, range=(low, high or 1), **axes, **written)
+    chart.x_labels = [step / 5 for step in range(6)]
+    chart.add(measure, points, show_dots=len(points) <= 40)
+    chart.add("All rows", [(0, points[-1][1]), (1, points[-1][1])], show_dots=False)
+    if table.chosen:
+        chart.add("Chosen", [(table.chosen.share, y) for y in (low, high)], show_dots=False)
+    return _drawn(chart, f"{measure} against the share of rows at or below a cut")
 
 
 def bars(title: str, labels: Sequence[str], series: Series, **options: Any) -> Markup:

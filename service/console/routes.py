@@ -1,8 +1,10 @@
-"""Every page of the console."""
+"""Every page of the console, and the one route of the API that is made from its templates."""
 
 from fastapi import APIRouter
 
+from whytree.service.console import dossier
 from whytree.service.console.pages import (
+    cutoffs,
     decisions,
     entry,
     home,
@@ -13,6 +15,18 @@ from whytree.service.console.pages import (
     versions,
 )
 
-router = APIRouter(include_in_schema=False)
-for part in (entry, home, training, trees, trying, decisions, versions, monitoring):
-    router.include_router(part.router)
+router = APIRouter()
+router.include_router(dossier.api)
+for part in (
+    entry,
+    home,
+    training,
+    trees,
+    trying,
+    decisions,
+    versions,
+    monitoring,
+    cutoffs,
+    dossier,
+):
+    router.include_router(part.router, include_in_schema=False)

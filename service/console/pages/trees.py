@@ -94,11 +94,14 @@ def show_regions(
 
 @router.get("/report")
 def show_report(request: Request, _caller: Reader, view: Viewed) -> Response:
+    return page(request, "report", view=view, **report_data(view))
+
+
+def report_data(view: View) -> dict[str, Any]:
     report = view.version.metrics
     bins = report.calibration if isinstance(report, Report) else []
     calibration = charts.calibration(bins) if bins else None
-    data = {"report": report, "calibration": calibration, "importances": _importances(view)}
-    return page(request, "report", view=view, **data)
+    return {"report": report, "calibration": calibration, "importances": _importances(view)}
 
 
 @router.get("/pruning")

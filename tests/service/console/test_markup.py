@@ -87,14 +87,15 @@ def test_markup_shows_as_text_on_every_page_and_in_every_drawing(visitor, decisi
     pages = list(crawl(visitor, [*(f"/console/decisions/{each}" for each in decisions), "/"]))
     for page in pages:
         url = page.response.url
-        assert not [tag for tag, _ in page.elements if tag in ("xss", "style")], url
+        strays = [tag for tag, _ in page.elements if tag in ("xss", "style")]
+        assert strays == (["style"] if url.path.endswith("dossier") else []), url
         assert not page.having("onx"), url
         assert not page.having("style"), url
         assert all("src" in given for tag, given in page.elements if tag == "script"), url
 
     paths = {page.response.url.path for page in pages}
     for route in iter_route_contexts(router.routes):
-        if "GET" in route.methods and not route.name.endswith(("asset", "sign_in")):
+        if "GET" in route.methods and not route.name.endswith(("asset", "sign_in", "get_dossier")):
             assert any(map(route.path_regex.fullmatch, paths)), f"no link led to {route.path}"
 
     for shown in ("x", "c", "ref", "because", "actor", "why", "group", "name", "unseen", "stray"):
