@@ -14,6 +14,7 @@ from whytree.core.report.decision_figures import (
     best_and_worst,
     decide,
     decision_figures,
+    left_out,
     mean_outcome,
 )
 from whytree.core.report.decision_types import Cutoff, Cutoffs, Targets
@@ -40,7 +41,7 @@ def cutoffs(summary: Summary, policy: Policy, targets: Targets) -> Cutoffs:
     table = Cutoffs(
         adverse_classes=[summary.outcomes[at] for at in adverse],
         entries=_thinned(entries),
-        notices=[],
+        notices=left_out(summary, policy),
     )
     if (targets.approval_rate, targets.adverse_rate, targets.review_rate) == (None, None, None):
         return table
@@ -69,7 +70,7 @@ def _with_adverse(summary: Summary, policy: Policy, named: str | None) -> Policy
     if (named := named or summary.positive_class) is None or named not in (classes or ()):
         choices = f"one of {classes[:20]}" if classes else "none for a regression"
         raise _refusal(f"Cut-offs need an adverse class. Give {choices}.", "adverse_class")
-    return _changed(policy, adverse_class=named)
+    return _changed(policy, adverse_class=named, adverse_classes=None)
 
 
 def _ends(summary: Summary, policy: Policy) -> tuple[str, str]:
@@ -91,7 +92,9 @@ def _entries(summary: Summary, policy: Policy, adverse: list[int]) -> list[Cutof
         """[cut, total] of the rows at or below each cut, and of those that it would approve."""
         is_below = risk_of(cells.scores, adverse) <= cuts[:, None]
         proposals = (np.full(len(cells.scores), name, object) for name in ends)
-        if_best, if_worst = (decide(summary, cells, policy, each) == ends[0] for each in proposals)
+        if_best, if_worst = (
+            decide(summary, cells, policy, each).decisions == ends[0] for each in proposals
+        )
         is_approved: Flags = np.where(is_below != is_high_best, if_best, if_worst)
         return np.dot(is_below, cells.totals[:, 0]), np.dot(is_approved, cells.totals[:, 0])
 

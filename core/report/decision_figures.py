@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Array, Flags, Floats
+from whytree.core.arrays import Array, Flags, Floats, Ints
+from whytree.core.data.features import quoted
 from whytree.core.model.policy import Policy
+from whytree.core.model.rules.table import FAILS, apply_rules
 from whytree.core.notices import Notice
 from whytree.core.report.decision_types import (
     ByDecision,
     ColumnFigures,
     DecisionFigures,
     GroupFigures,
+    RuleHits,
 )
 from whytree.core.report.impact import FEWEST_FOR_A_RATE, Rate, impacts, reference_group
 from whytree.core.report.summary import (
@@ -53,11 +56,63 @@ class Decided(NamedTuple):
         return Rate(self.share(decision, segment), _effective_rows(totals))
 
 
-def decide(summary: Summary, cells: Cells, policy: Policy, proposed: Array | None = None) -> Array:
-    """Each cell's decision. `proposed` stands in for what bands or costs would pick."""
+class Ruled(NamedTuple):
+    """For each cell."""
+
+    decisions: Array
+    rules: Ints
+    fallback: Flags
+
+
+def decide(summary: Summary, cells: Cells, policy: Policy, proposed: Array | None = None) -> Ruled:
+    """`proposed` stands in for what bands or costs would pick.
+
+    A rule whose conditions the summary does not know never holds: see `left_out`.
+    """
     if proposed is None:
         proposed = policy.pick_decisions(cells.scores, summary.classes)
-    return np.where(cells.fallback, policy.on_fallback, proposed)
+    states = np.full((len(proposed), len(policy.rules)), FAILS, np.int8)
+    for at, measured in enumerate(_measured_rules(summary, policy)):
+        if measured is not None:
+            states[:, at] = cells.rule_states[:, measured]
+    decisions = np.where(cells.fallback, policy.on_fallback, proposed)
+    return Ruled(*apply_rules(policy, decisions, cells.fallback, states))
+
+
+def _measured_rules(summary: Summary, policy: Policy) -> list[int | None]:
+    """For each rule, the number of one in the summary that has the same conditions."""
+
+    def conditions(of: Policy) -> list[frozenset[tuple[str, str | None]]]:
+        return [
+            frozenset((each.model_dump_json(), of.inputs.get(each.feature)) for each in rule.when)
+            for rule in of.rules
+        ]
+
+    known = {when: at for at, when in enumerate(conditions(summary.policy))}
+    return [known.get(when) for when in conditions(policy)]
+
+
+def left_out(summary: Summary, policy: Policy) -> list[Notice]:
+    """The parts of a policy that depend on values which the summary does not hold."""
+    notices, measured = [], _measured_rules(summary, policy)
+    if rules := [rule.name for rule, at in zip(policy.rules, measured, strict=True) if at is None]:
+        message = (
+            f"These figures leave out the rule{'s' * (len(rules) > 1)} {_listed(rules)}, which "
+            "training did not measure. Retrain with this policy to have them counted."
+        )
+        notices.append(Notice("rules_left_out", message))
+    old, new = summary.policy.valid, policy.valid
+    if inputs := [name for name in new | old if old.get(name) != new.get(name)]:
+        message = (
+            f"These figures leave out the change in what is valid for {_listed(inputs)}, which "
+            "training did not measure. Retrain with this policy to have it counted."
+        )
+        notices.append(Notice("ranges_left_out", message))
+    return notices
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(quoted, names[:10])) + " and others" * (len(names) > 10)
 
 
 def best_and_worst(policy: Policy, classes: Sequence[str] | None) -> tuple[str, str] | None:
@@ -84,9 +139,12 @@ def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None
     uncertain = float(np.average(_is_uncertain(summary, policy), weights=cells.weights))
     if uncertain > _MOST_UNCERTAIN:
         return None
-    sides = [(side, decide(summary, side, policy)) for side in (cells, summary.own) if side]
+    ruled = decide(summary, cells, policy)
+    sides = [(cells, ruled.decisions)]
+    if summary.own:
+        sides.append((summary.own, decide(summary, summary.own, policy).decisions))
     made = {name for _, decisions in sides for name in decisions.tolist()} - {None}
-    names = list(dict.fromkeys([*policy.decisions(classes), *sorted(made)]))
+    names = list(dict.fromkeys([*policy.all_decisions(classes), *sorted(made)]))
     held_out = Decided.of(*sides[0], names)
     own = Decided.of(*sides[1], names) if summary.own else None
     ends = best_and_worst(policy, classes)
@@ -95,9 +153,11 @@ def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None
     return DecisionFigures(
         rows=int(held_out.everything[0, ROWS]),
         adverse_classes=[summary.outcomes[at] for at in adverse],
-        favourable=ends and ends[0],
+        favourable=[ends[0]] if ends else [],
         decisions=[_by_decision(summary, name, held_out, own, adverse) for name in names],
-        fallback_rate=np.average(cells.fallback, weights=cells.weights),
+        fallback_rate=np.average(ruled.fallback, weights=cells.weights),
+        rules=list(_rule_hits(summary, policy, ruled, adverse)),
+        refused_share=summary.refused_share,
         expected_cost=cost,
         unpriced_share=unpriced,
         ks=ks,
@@ -139,6 +199,21 @@ def _by_decision(
         outcomes={name: weight / totals[WEIGHT] for name, weight in outcomes if weight},
         mean_outcome=mean_outcome(summary, totals),
     )
+
+
+def _rule_hits(
+    summary: Summary, policy: Policy, ruled: Ruled, adverse: list[int]
+) -> Iterator[RuleHits]:
+    cells = summary.held_out
+    for at, measured in enumerate(_measured_rules(summary, policy)):
+        if measured is not None:
+            totals = cells.totals[ruled.rules == at, 0].sum(axis=0)
+            yield RuleHits(
+                rule=policy.rules[at].name,
+                rows=int(totals[ROWS]),
+                share=totals[WEIGHT] / cells.weights.sum(),
+                adverse_rate=adverse_rate(totals, adverse),
+            )
 
 
 def _expected_cost(
@@ -191,9 +266,9 @@ def _is_uncertain(summary: Summary, policy: Policy) -> Flags:
     if not policy.bands:  # each class in turn at its likeliest
         picks = np.eye(cells.scores.shape[1], dtype=bool)
         corners = [np.where(pick, cells.highest, cells.lowest) for pick in picks]
-    usual = decide(summary, cells, policy)
+    usual = decide(summary, cells, policy).decisions
     others = (decide(summary, cells, policy, policy.pick_decisions(c, classes)) for c in corners)
-    return np.asarray(np.any([decisions != usual for decisions in others], axis=0))
+    return np.asarray(np.any([other.decisions != usual for other in others], axis=0))
 
 
 def _columns(
@@ -258,6 +333,7 @@ def _group_rates(
 def _notices(
     summary: Summary, policy: Policy, uncertain: float, unpriced: float | None, is_ranked: bool
 ) -> Iterator[Notice]:
+    yield from left_out(summary, policy)
     if uncertain:
         message = (
             f"The shares may be off by {max(uncertain, 0.001):.1%} of the rows: the scores of so "

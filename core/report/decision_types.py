@@ -28,6 +28,15 @@ class ByDecision(ReportPart):
     mean_outcome: float | None = Field(description="For a regression.")
 
 
+class RuleHits(ReportPart):
+    """The held-out rows that one rule decided."""
+
+    rule: str
+    rows: int
+    share: float
+    adverse_rate: float | None
+
+
 class Impact(ReportPart):
     """A group's rate of the favourable decision over the reference group's, and a 95% interval."""
 
@@ -61,9 +70,11 @@ class DecisionFigures(ReportPart):
 
     rows: int
     adverse_classes: list[str] = Field(description="Those that an adverse rate counts.")
-    favourable: str | None = Field(description="The best decision, if the policy ranks them.")
+    favourable: list[str] = Field(description="The best decisions, if the policy ranks them.")
     decisions: list[ByDecision]
     fallback_rate: float
+    rules: list[RuleHits]
+    refused_share: float = Field(description="Outside a valid range, and so in no other figure.")
     expected_cost: float | None = Field(description="The mean cost of a decision that has one.")
     unpriced_share: float | None = Field(description="Of decisions that the costs do not price.")
     ks: float | None = Field(description="The Kolmogorov-Smirnov statistic of the adverse score.")

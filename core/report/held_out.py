@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -38,6 +38,14 @@ class Answers(NamedTuple):
     values: Floats
     fallback: Flags
     decisions: Array
+    model_fallback: Flags
+    rule_states: Array
+    refused: Flags
+
+    @classmethod
+    def of(cls, scores: Scores, rows: Ints, fold: Ints, outcomes: Array, weights: Floats) -> Self:
+        given = (getattr(scores, name) for name in cls._fields[4:])
+        return cls(rows, fold, outcomes, weights, *given)
 
     def take(self, rows: Ints | Flags) -> "Answers":
         return Answers._make(column[rows] for column in self)
@@ -110,7 +118,7 @@ def answer_folds(learned: Iterable[Model], training: TrainingSet, folds: Sequenc
         scores = _score_held_out(model, training, seen, rows)
         weights = np.ones(len(rows)) if training.row_weights is None else training.row_weights[rows]
         facts = training.source_rows[rows], np.full(len(rows), fold), training.outcomes[rows]
-        return Answers(*facts, weights, scores.values, scores.fallback, scores.decisions)
+        return Answers.of(scores, *facts, weights)
 
     parts = map(answer_fold, range(len(folds)), learned)
     whole = Answers(*map(np.concatenate, zip(*parts, strict=True)))
@@ -135,7 +143,7 @@ def validate(model: Model, frame: pl.DataFrame, weight: str | None, pool: Thread
     table = encode_table(model.schema, frame[rows])
     scores = Scores(model, table, None, pool)
     facts = rows, np.zeros(len(rows), np.int16), outcomes, weights / weights.max()
-    answers = Answers(*facts, scores.values, scores.fallback, scores.decisions)
+    answers = Answers.of(scores, *facts)
     digests = summarise_table(table, pool)[1]
     target, notices = model.target, []
     if unlabelled := len(frame) - len(labelled):

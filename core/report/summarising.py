@@ -60,23 +60,35 @@ def summaries_of(
 ) -> dict[int | None, Summary]:
     """Keyed as `summary.pack` takes them."""
     classes = None if model.classes is None else [text_of(label) for label in model.classes]
-    measured = [of_rows[answers.rows].astype(np.int64) for _, of_rows in groups]
+    kept = np.flatnonzero(~answers.refused)
+    if not len(kept):
+        return {}
+    decided = answers.take(kept)
     facts = Facts(
-        answers.outcomes, answers.weights / answers.weights.mean(), answers.fold, measured
+        decided.outcomes,
+        decided.weights / decided.weights.mean(),
+        decided.fold,
+        decided.rule_states,
+        [of_rows[decided.rows].astype(np.int64) for _, of_rows in groups],
     )
     about: dict[str, Any] = {
         "classes": classes,
         "outcomes": [*(classes or ()), *new_classes],
         "policy": model.effective_policy,
         "positive_class": positive_class,
+        "refused_share": np.average(answers.refused, weights=answers.weights),
         "groupings": [grouping for grouping, _ in groups],
     }
     limits: dict[int | None, int] = {None: MOST_TOTALS}
     if with_subtrees:
         sizes = [entry.leaves for entry in pruning_path(model)[-MOST_SUBTREES:]]
         limits |= dict.fromkeys(sizes, MOST_TOTALS_OF_A_SUBTREE)
-    found = {size: summarise(*rescore(size), facts, most, **about) for size, most in limits.items()}
-    return {size: summary for size, summary in found.items() if summary}
+    found = {}
+    for size, most in limits.items():
+        held_out, own = rescore(size)
+        if summary := summarise(held_out.take(kept), own and own.take(kept), facts, most, **about):
+            found[size] = summary
+    return found
 
 
 def _pruned(model: Model, leaves: int | None) -> Model:
@@ -84,4 +96,4 @@ def _pruned(model: Model, leaves: int | None) -> Model:
 
 
 def _scored(answers: Answers | Scores) -> Scored:
-    return Scored(answers.values, answers.fallback)
+    return Scored(answers.values, answers.model_fallback)

@@ -51,6 +51,9 @@ class Cells(BaseModel):
     lowest: _Stored
     highest: _Stored
     fallback: _Stored
+    """Before rules."""
+    rule_states: _Stored
+    """[cell, rule] whether the conditions of the summary's policy hold."""
     totals: _Stored
     """[cell, segment, total]. Segment 0 is all rows, and each group of each grouping follows."""
 
@@ -67,6 +70,8 @@ class Summary(BaseModel):
     """The one that the rows were decided by."""
     positive_class: str | None
     """The report's. It counts as adverse unless a policy names a class."""
+    refused_share: float
+    """Of the rows that were outside a valid range. They are in no cell."""
     groupings: list[Grouping]
     held_out: Cells
     own: Cells | None
@@ -84,6 +89,9 @@ class Scored(NamedTuple):
     values: Floats
     fallback: Flags
 
+    def take(self, rows: Ints) -> "Scored":
+        return Scored(self.values[rows], self.fallback[rows])
+
 
 class Facts(NamedTuple):
     """What is so of the measured rows, whichever model answers them."""
@@ -91,6 +99,7 @@ class Facts(NamedTuple):
     outcomes: Array
     weights: Floats
     fold: Ints
+    rule_states: Array
     groups: Sequence[Ints]
     """For each grouping, each row's group."""
 
@@ -101,9 +110,8 @@ def adverse_positions(
     """The classes that count as adverse: the policy's, or else the report's positive class."""
     if classes is None:
         return []
-    named = policy.adverse_position(classes)
-    if named is not None:
-        return [named]
+    if named := policy.adverse_positions(classes):
+        return named
     return [] if positive is None else [classes.index(positive)]
 
 
@@ -147,7 +155,7 @@ def summarise(
         edges = _edges(risk, fewest)
         ranges = (np.searchsorted(edges, risk_of(side.values, adverse)) for side in sides)
         numbers = [
-            _cell_numbers(*pair, fewest, policy, classes)
+            _cell_numbers(*pair, facts, fewest, policy, classes)
             for pair in zip(sides, ranges, strict=True)
         ]
         if sum(int(cell.max()) + 1 for cell in numbers) * width * (1 + sum(sizes)) <= most_totals:
@@ -213,9 +221,14 @@ def _edges(risk: Floats, fewest: int) -> Floats:
 
 
 def _cell_numbers(
-    scored: Scored, in_range: Ints, fewest: int, policy: Policy, classes: list[str] | None
+    scored: Scored,
+    in_range: Ints,
+    facts: Facts,
+    fewest: int,
+    policy: Policy,
+    classes: list[str] | None,
 ) -> Ints:
-    """Rows share a cell if they share a range and a decision. A common score has its own cell."""
+    """Rows share a cell if they share a range and all that decides. A common score has its own cell."""
     values = scored.values
     # Rows with equal scores have equal sums under any weights, and others all but never do.
     mixed = (values * np.sqrt(np.arange(2, values.shape[1] + 2))).sum(axis=1)
@@ -226,6 +239,7 @@ def _cell_numbers(
         np.where(counts[score] >= fewest, score + 1, 0),
         np.unique(decisions, return_inverse=True)[1][score],
         scored.fallback,
+        *facts.rule_states.T,
     ]
     cell = np.zeros(len(values), np.int64)
     for key in keys:
@@ -251,6 +265,7 @@ def _cells(scored: Scored, cell: Ints, facts: Facts, sizes: list[int], classes: 
         lowest=lowest,
         highest=highest,
         fallback=scored.fallback[order[starts]],
+        rule_states=facts.rule_states[order[starts]],
         totals=np.concatenate(totals, axis=1),
     )
 

@@ -85,7 +85,12 @@ def _show(figures: "DecisionFigures") -> None:
         columns = ["decision", "rows", "share", "own_share", "adverse_rate", "mean_outcome"]
         display.say()
         _show_known(columns, [[getattr(d, name) for name in columns] for d in figures.decisions])
+    if figures.rules:
+        columns = ["rule", "rows", "share", "adverse_rate"]
+        display.say()
+        _show_known(columns, [[getattr(hits, name) for name in columns] for hits in figures.rules])
     measures = {"KS": figures.ks, "Gini": figures.gini, "Expected cost": figures.expected_cost}
+    measures["Share refused as invalid"] = figures.refused_share or None
     said = [f"{name}: {display.shown(n)}." for name, n in measures.items() if n is not None]
     if figures.adverse_classes:
         said.insert(0, f"Adverse: {', '.join(figures.adverse_classes)}.")

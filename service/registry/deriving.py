@@ -5,7 +5,7 @@ from typing import Any
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
-from whytree.core.report.decision_figures import decision_figures
+from whytree.core.report.decision_figures import decision_figures, left_out
 from whytree.core.report.types import Report
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log
@@ -85,8 +85,8 @@ def _measured_again(metrics: Metrics, model: Model, held_out: bytes | None) -> M
     figures = summary and decision_figures(summary, model.effective_policy)
     changed: dict[str, Any] = {"decision_figures": figures}
     if isinstance(metrics, Report):
-        shares = (
-            sorted((each.decision, each.share) for each in figures.decisions) if figures else ()
-        )
-        changed["decisions"] = {decision: share for decision, share in shares if share}
+        changed["decisions"] = {}
+        if summary and figures and not left_out(summary, model.effective_policy):
+            shares = {each.decision: each.share for each in figures.decisions if each.share}
+            changed |= {"decisions": shares, "fallback_rate": figures.fallback_rate}
     return metrics.model_copy(update=changed)
