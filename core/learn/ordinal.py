@@ -55,7 +55,7 @@ def with_level_routes(schema: Schema, tree: Tree) -> Tree:
 
 def threshold_at(schema: Schema, tree: Tree, node: int) -> float:
     """A stored node's threshold, or for an ordered category one that makes the same cut."""
-    if not (tree.child_count[node] and schema.features[tree.feature[node]].is_ordinal):
+    if not (tree.route_count[node] and schema.features[tree.feature[node]].is_ordinal):
         return float(tree.threshold[node])
     routes = tree.routes(node)
     if not any(routes.values()):

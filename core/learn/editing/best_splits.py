@@ -27,14 +27,15 @@ def best_split(
 def _of_cart(
     training: TrainingSet, params: Parameters, position: int, rows: Rows, pool: ThreadPool
 ) -> Node | None:
-    """A stump on that feature alone, with no penalty."""
-    schema = replace(training.schema, features=(training.schema.features[position],))
-    table = EncodedTable([training.table.columns[position]], len(training))
-    grafter, node = Grafter(grow_cart, replace(training, schema=schema, table=table), pool), Node()
+    """A stump with no penalty, on a table in which every other feature is constant."""
+    columns = [np.broadcast_to(0.0, len(training))] * len(training.schema.features)
+    columns[position] = training.table.columns[position]
+    table = EncodedTable(columns, len(training))
+    grafter, node = Grafter(grow_cart, replace(training, table=table), pool), Node()
     stump = params.model_copy(update={"max_depth": 1, "min_impurity_decrease": 0.0})
-    penalties = np.zeros(1) if params.is_tuned else None
+    penalties = np.zeros(len(columns)) if params.is_tuned else None
     grafter.graft([(node, rows, 0)], stump, np.arange(len(training)), penalties)
-    return replace(node, feature=position) if node.children else None
+    return node if node.children else None
 
 
 def _of_multiway(

@@ -16,6 +16,7 @@ from whytree.core.learn.editing.nodes import Node, as_fixed, nodes_of
 from whytree.core.learn.editing.recounting import Recounter, Rows
 from whytree.core.learn.learner import LEARNERS, TreeLearner
 from whytree.core.learn.limits import limits_for, split_penalties
+from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.ordinal import with_level_routes
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet, summarise_table
@@ -23,6 +24,7 @@ from whytree.core.model.conditions import branch_conditions, joined
 from whytree.core.model.edits import Edit, checked_edits, no_candidate, reachable, refusal
 from whytree.core.model.fixed_splits import located
 from whytree.core.model.model import Model
+from whytree.core.model.monotone_proof import find_violation
 from whytree.core.model.regions import Span, clauses, region_of
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import NO_BRANCH, Tree
@@ -64,7 +66,9 @@ def was_grown_on(model: Model, training: TrainingSet) -> bool:
             np.allclose(getattr(stored, name), getattr(found, name), rtol=1e-6, atol=1e-9)
             for name in ("samples", "weight", "counts")
         )
-        and np.allclose(stored.value[0], found.value[0], 1e-6, 1e-6 * math.sqrt(found.impurity[0]))
+        and np.allclose(
+            stored.raw_value[0], found.value[0], 1e-6, 1e-6 * math.sqrt(found.impurity[0])
+        )
     )
 
 
@@ -129,7 +133,12 @@ class _Editor:
 
     def finish(self, edits: Sequence[Edit]) -> Edited:
         schema, old = self._model.schema, self._model.tree
-        tree = with_level_routes(schema, self._recounter.tree(self._root, self._rows))
+        training, criterion = self._grafter.for_growers, self._params.criterion
+        tree = self._recounter.tree(self._root, self._rows)
+        tree = make_monotone(
+            training.schema, tree, directions_for(training, self._params), criterion
+        )
+        tree = with_level_routes(schema, tree)
         for lost in self._recounter.removed:
             if lost.by_hand:
                 above = [e for e in edits if e.node in old.lineage(lost.number or 0)] or edits
@@ -142,12 +151,19 @@ class _Editor:
         fixed = [split.model_dump(mode="json") for split in as_fixed(schema, self._root)]
         params = {**self._model.params, "fixed_splits": fixed}
         model = replace(self._model, learned=tree, params=params, cuts=(), tuning=(), candidates={})
+        if model.directions and (
+            fault := find_violation(schema, tree, model.values, model.directions)
+        ):
+            cause = (
+                f"the new tree would break a monotone constraint. {fault.text} Try another split."
+            )
+            raise refusal(edits[0], cause, "not_monotone")
         places = {node.number: at for at, node in enumerate(self._root.breadth_first())}
         for edit in edits:
             if edit.node not in places:
                 raise _unreached(edit)
         described = [(edit, self._sentence(edit, tree, places[edit.node])) for edit in edits]
-        return Edited(model, described, list(self._notices(tree)))
+        return Edited(model, described, [*self._notices(tree), *_overruled(tree, edits, places)])
 
     def _find(self, edit: Edit) -> tuple[Node, Rows, int]:
         """The node with its rows and depth, now that the edits above it are made."""
@@ -283,6 +299,19 @@ class _Editor:
                 f"training rows, where training allows no leaf fewer than {fewest}."
             )
             yield Notice("small_leaf", message)
+
+
+def _overruled(
+    tree: Tree, edits: Sequence[Edit], places: dict[int | None, int]
+) -> Iterator[Notice]:
+    for edit in edits:
+        branches = list(tree.children(places[edit.node]))
+        if not np.array_equal(tree.value[branches], tree.raw_value[branches]):
+            message = (
+                f"The rows on the branches of node {edit.node} go against a monotone constraint. "
+                "The constraint holds, so their answers differ from their counts."
+            )
+            yield Notice("edit_constrained", message)
 
 
 def _unreached(edit: Edit) -> Exception:
