@@ -1,15 +1,19 @@
-"""The training report, for users of the estimators."""
+"""The training report and the cut-off table, for users of the estimators."""
 
 from typing import Any
 
+from pydantic import ValidationError
 from sklearn.base import clone
 
-from whytree.core.errors import ParameterError
+from whytree.core.data.features import Label, text_of
+from whytree.core.errors import DataError, ParameterError
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator
 from whytree.core.learn.editing import editor
 from whytree.core.model import artifact
-from whytree.core.report.assessment import assess
+from whytree.core.report.assessment import Assessment, assess
+from whytree.core.report.cutoffs import cutoffs
+from whytree.core.report.decision_types import Cutoffs, Targets
 from whytree.core.report.types import Report
 
 
@@ -29,6 +33,50 @@ def training_report(
     forest and boosting on those folds. `time` and `group` name columns of X that are no features:
     folds measure on rows that come later than those they grew on, and on other groups.
     """
+    return _assessed(estimator, X, y, sample_weight, compare, time, group).report
+
+
+def cutoff_table(
+    estimator: BatchEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    approval_rate: float | None = None,
+    adverse_rate: float | None = None,
+    review_rate: float | None = None,
+    adverse_class: Label | None = None,
+    time: str | None = None,
+    group: str | None = None,
+) -> Cutoffs:
+    """Of the rows of `training_report`, the share at or below each cut, and their adverse rate.
+
+    With `approval_rate` or `adverse_rate`, it also has a `policy` whose bands meet that target,
+    and the `figures` of that policy. `review_rate` adds a middle band.
+    """
+    rates = {"approval_rate": approval_rate, "adverse_rate": adverse_rate}
+    named = None if adverse_class is None else text_of(adverse_class)
+    try:
+        targets = Targets(**rates, review_rate=review_rate, adverse_class=named)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        raise ParameterError(f"{name}: {first['msg']}.", "invalid_parameter", name) from None
+    summary = _assessed(estimator, X, y, sample_weight, False, time, group).summaries.get(None)
+    if summary is None:
+        raise DataError("These rows give no held-out scores to cut.", "no_held_out_scores")
+    return cutoffs(summary, summary.policy, targets)
+
+
+def _assessed(
+    estimator: BatchEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    compare: bool,
+    time: str | None,
+    group: str | None,
+) -> Assessment:
     if not isinstance(estimator, BatchEstimator):
         message = (
             "Only a tree, forest or boosting that learns from a whole table has a training report. "
@@ -59,4 +107,4 @@ def training_report(
             "or max_leaf_nodes for its size."
         )
         raise ParameterError(message, "invalid_parameter", "estimator")
-    return assess(model, training, params, compare=compare).report
+    return assess(model, training, params, compare=compare)

@@ -113,19 +113,19 @@ def assess(
         method = "cross_validation" if len(folds) > 1 else "holdout"
         latest = None if training.times else _on_latest_rows(model, training, params)
     rows, values = (answers.rows, answers.values) if answers else (np.empty(0, int), np.empty(0))
-    figures, summaries = {}, {}
+    figures, summaries, optimistic = {}, {}, bool(folds and params.fixed_splits)
     if answers and rescore:
         figures = _figures(model, training, answers, new_classes, folds)
         groups, remarks = _groups(monitored, method)
         notices += remarks
-        about = new_classes, groups, figures.get("positive_class"), with_subtrees
+        about = new_classes, groups, figures.get("positive_class"), optimistic, with_subtrees
         summaries = summaries_of(model, answers, rescore, *about)
     summary = summaries.get(None)
     report = Report(
         task="regression" if model.classes is None else "classification",
         method=method,
         description=_description(method, training, len(rows), len(folds), params),
-        optimistic=bool(folds and params.fixed_splits),
+        optimistic=optimistic,
         rows=len(rows),
         folds=len(folds),
         time=training.times.name if training.times else None,

@@ -12,9 +12,9 @@ from whytree.core.model.policy import Band, Policy
 from whytree.core.report.decision_figures import (
     adverse_rate,
     best_and_worst,
+    caveats,
     decide,
     decision_figures,
-    left_out,
     mean_outcome,
 )
 from whytree.core.report.decision_types import Cutoff, Cutoffs, Targets
@@ -41,7 +41,7 @@ def cutoffs(summary: Summary, policy: Policy, targets: Targets) -> Cutoffs:
     table = Cutoffs(
         adverse_classes=[summary.outcomes[at] for at in adverse],
         entries=_thinned(entries),
-        notices=left_out(summary, policy),
+        notices=caveats(summary, policy),
     )
     if (targets.approval_rate, targets.adverse_rate, targets.review_rate) == (None, None, None):
         return table

@@ -111,6 +111,12 @@ def left_out(summary: Summary, policy: Policy) -> list[Notice]:
     return notices
 
 
+def caveats(summary: Summary, policy: Policy) -> list[Notice]:
+    """What must be said beside any figure from the summary."""
+    message = "These figures are optimistic: the rows had a part in fixing the tree's splits."
+    return [Notice("optimistic", message)] * summary.optimistic + left_out(summary, policy)
+
+
 def _listed(names: list[str]) -> str:
     return ", ".join(map(quoted, names[:10])) + " and others" * (len(names) > 10)
 
@@ -333,7 +339,7 @@ def _group_rates(
 def _notices(
     summary: Summary, policy: Policy, uncertain: float, unpriced: float | None, is_ranked: bool
 ) -> Iterator[Notice]:
-    yield from left_out(summary, policy)
+    yield from caveats(summary, policy)
     if uncertain:
         message = (
             f"The shares may be off by {max(uncertain, 0.001):.1%} of the rows: the scores of so "

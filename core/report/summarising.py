@@ -56,6 +56,7 @@ def summaries_of(
     new_classes: Sequence[str],
     groups: Sequence[tuple[Grouping, Ints]],
     positive_class: str | None,
+    optimistic: bool,
     with_subtrees: bool,
 ) -> dict[int | None, Summary]:
     """Keyed as `summary.pack` takes them."""
@@ -77,6 +78,7 @@ def summaries_of(
         "policy": model.effective_policy,
         "positive_class": positive_class,
         "refused_share": np.average(answers.refused, weights=answers.weights),
+        "optimistic": optimistic,
         "groupings": [grouping for grouping, _ in groups],
     }
     limits: dict[int | None, int] = {None: MOST_TOTALS}

@@ -70,6 +70,8 @@ class Summary(BaseModel):
     """The one that the rows were decided by."""
     positive_class: str | None
     """The report's. It counts as adverse unless a policy names a class."""
+    optimistic: bool
+    """As in the report."""
     refused_share: float
     """Of the rows that were outside a valid range. They are in no cell."""
     groupings: list[Grouping]
@@ -228,7 +230,7 @@ def _cell_numbers(
     policy: Policy,
     classes: list[str] | None,
 ) -> Ints:
-    """Rows share a cell if they share a range and all that decides. A common score has its own cell."""
+    """Rows share a cell if they share a range and all that decides. A common score has its own."""
     values = scored.values
     # Rows with equal scores have equal sums under any weights, and others all but never do.
     mixed = (values * np.sqrt(np.arange(2, values.shape[1] + 2))).sum(axis=1)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from whytree.core.estimators.ensembles import ForestClassifier as ForestClassifier
     from whytree.core.estimators.ensembles import ForestRegressor as ForestRegressor
     from whytree.core.estimators.loading import load as load
+    from whytree.core.estimators.reporting import cutoff_table as cutoff_table
     from whytree.core.estimators.reporting import training_report as training_report
     from whytree.core.estimators.streaming import HoeffdingClassifier as HoeffdingClassifier
     from whytree.core.estimators.trees import TreeClassifier as TreeClassifier
@@ -37,7 +38,7 @@ _EXPORTS = {
     "core.estimators.ensembles": "BoostingClassifier BoostingRegressor"
     " ForestClassifier ForestRegressor",
     "core.estimators.loading": "load",
-    "core.estimators.reporting": "training_report",
+    "core.estimators.reporting": "cutoff_table training_report",
     "core.estimators.streaming": "HoeffdingClassifier",
     "core.estimators.trees": "TreeClassifier TreeRegressor",
     "core.model.answer": "Decision",
