@@ -101,8 +101,9 @@ class ModelEstimator(BaseEstimator):  # type: ignore[misc]
         scores = score(self._model, X, self.n_jobs, type(self).__name__)
         if count := scores.fallback_count:
             message = (
-                f"{count} of {len(scores)} rows hold a value that the model has no branch for, or "
-                "one far outside training, so their answers are fallbacks. decide(row) shows which."
+                f"{count} of {len(scores)} rows hold a value that the model has no branch for or "
+                "one far outside training, or lack one that a rule needs, so their answers are "
+                "fallbacks. decide(row) shows which."
             )
             warnings.warn(message, FallbackWarning, stacklevel=3)
         return scores

@@ -60,6 +60,8 @@ class TrainingSet:
     """For every model that is learned from it. Growing stops as soon as one passes it."""
     times: Times | None = None
     groups: Groups | None = None
+    source: Source | None = None
+    """The table as it was given, for the columns that only a policy reads."""
 
     @classmethod
     def from_frame(
@@ -83,7 +85,7 @@ class TrainingSet:
             if name not in frame.columns:
                 message = f"The table has no column {name!r}.{suggestion(name, frame.columns)}"
                 raise DataError(message, "unknown_column", name)
-        unlabelled = missing_rows(open_column(frame[target]))
+        whole, unlabelled = open_table(frame), missing_rows(open_column(frame[target]))
         labelled = np.flatnonzero(~unlabelled)
         if not len(labelled):
             raise DataError(f"No row has a value for {target!r}.", "missing_target", target)
@@ -108,7 +110,7 @@ class TrainingSet:
             )
             found.notices.append(Notice("ignored_id", message, repeating))
         schema = replace(found.schema, other_columns=found.schema.other_columns + others)
-        return replace(found, schema=schema, kept=labelled[found.source_rows])
+        return replace(found, schema=schema, kept=labelled[found.source_rows], source=whole)
 
     @classmethod
     def build(
@@ -189,6 +191,7 @@ class TrainingSet:
             n_jobs=params.n_jobs,
             times=times,
             groups=groups,
+            source=source,
         )
 
     def __len__(self) -> int:

@@ -178,9 +178,19 @@ def _with_fallbacks(scores: TableScores, rows: Ints) -> TableScores:
     )
 
 
-def score(model: Model, table: Any, n_jobs: int | None = None, reader: str = "the model") -> Scores:
-    """Score a polars, pandas, Arrow or numpy table. One invalid row refuses all of it."""
+def score(
+    model: Model,
+    table: Any,
+    n_jobs: int | None = None,
+    reader: str = "the model",
+    *,
+    strict: bool = True,
+) -> Scores:
+    """Score a polars, pandas, Arrow or numpy table.
+
+    A value outside its valid range is an error or, unless `strict`, marks its row as `refused`.
+    """
     inputs = encode_table(model.inputs, table, reader)
-    if model.rulebook:
+    if model.rulebook and strict:
         refuse_invalid(model.rulebook, inputs)
     return Scores.of_inputs(model, inputs, ThreadPool(n_jobs))

@@ -39,8 +39,7 @@ def result_writer(output: Path | None, as_json: bool, version: Version) -> Itera
 class ResultWriter:
     def __init__(self, file: IO[bytes], file_format: str, version: Version, folder: Path) -> None:
         self._file, self._format, self._folder = file, file_format, folder
-        adverse = version.policy.adverse_class if version.policy else None
-        self._adverse = None if adverse is None else text_of(adverse)
+        self._adverse = version.policy.adverse_names if version.policy else []
         self._types = _answer_types(version)
         self._names: dict[str, str] = {}
         self._separator, self._decimal_comma = ",", False
@@ -82,6 +81,7 @@ class ResultWriter:
             return {"error": answer["error"]["detail"] if answer else None}
         fields = {
             "decision": answer["decision"],
+            "rule": answer.get("rule"),
             "prediction": answer["prediction"],
             "reasons": "; ".join(map(_reason, answer["reasons"])),
             "path": "; ".join([step["text"] for step in answer["path"]]),
@@ -94,8 +94,10 @@ class ResultWriter:
             fields["contributions"] = _largest(contributions["features"])
         if (shares := answer["probabilities"]) is not None:
             predicted = fields["prediction"] = text_of(answer["prediction"])
-            of_class = predicted if self._adverse is None else self._adverse
-            fields["probability"], fields["probability_of"] = shares.get(of_class), of_class
+            names = self._adverse or [predicted]
+            known = [share for name, share in shares.items() if name in names]
+            fields["probability"] = sum(known) if known else None
+            fields["probability_of"] = " or ".join(names)
         return fields
 
     def _write_delimited(self, frame: pl.DataFrame) -> None:
@@ -145,7 +147,7 @@ class Summary:
         if self.refused:
             lines.append(f"Refused: {self.refused:,}. The output gives each row's error.")
         if self._fallbacks:
-            lines.append(f"Fallbacks: {self._fallbacks:,}. They hold a value new to the model.")
+            lines.append(f"Fallbacks: {self._fallbacks:,}. The output's warnings say why.")
         if len(self._versions) > 1:
             lines.append(f"The alias moved meanwhile. Versions {list(self._versions)} answered.")
         return display.print_err("\n".join(lines))
@@ -157,6 +159,7 @@ def _answer_types(version: Version) -> dict[str, Any]:
         answer = {"prediction": pl.String, "probability": pl.Float64, "probability_of": pl.String}
     return {
         "decision": pl.String,
+        **({"rule": pl.String} if version.policy and version.policy.rules else {}),
         **answer,
         "reasons": pl.String,
         "path": pl.String,

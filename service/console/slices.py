@@ -9,6 +9,7 @@ from whytree.core.explain.nearest import nearest_value
 from whytree.core.model.answer import Decision
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Region, Span, branch_spans, clauses, region_of, regions
+from whytree.core.model.rules.inputs import with_rules_on
 from whytree.service.console.viewing import decision_fills
 from whytree.service.schemas.problem import Problem
 
@@ -81,7 +82,10 @@ def most_relevant_node(model: Model, names: Iterable[str]) -> int:
 
 
 def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> list[Patch]:
+    """Of the tree's own decisions. Rules and valid ranges would cut across its regions."""
     names = across.feature.name, up.feature.name
+    if model.rulebook:
+        model = model.with_policy(with_rules_on(model.effective_policy, model.inputs, ()))
     if model.can.blends and any(held[name] is None for name in held.keys() - names):
         detail = "C4.5 blends leaves at a missing value, which has no regions. Fill in each field."
         raise Problem(422, "blended_regions", detail)

@@ -43,8 +43,14 @@ class View:
     def monitored(self) -> dict[str, str]:
         """The columns that are monitored but not scored, by the names of their form fields."""
         names = dict.fromkeys(self.version.recipe.monitor)
-        unscored = (name for name in names if name not in self.model.schema.positions)
+        unscored = (name for name in names if name not in self.model.inputs.positions)
         return {f"m{at}": name for at, name in enumerate(unscored)}
+
+    @property
+    def asked(self) -> list[str]:
+        """The inputs that the model or its policy reads."""
+        names = *self.model.needed_features, *self.model.effective_policy.named_inputs
+        return self.model.inputs.inputs_behind(names)
 
     def link(self, tab: str = "", **query: Any) -> str:
         """The address of another page about this same version."""

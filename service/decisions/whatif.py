@@ -60,6 +60,7 @@ def _decided(answer: Mapping[str, Any]) -> dict[str, Any]:
     """What a version must decide the same for ever. The wording around it may improve."""
     fields = ("prediction", "probabilities", "decision", "fallback")
     return {name: answer[name] for name in fields} | {
+        "rule": answer.get("rule"),  # a record from before rules has no such field
         "path": [(step["node"], step["feature"], step["operator"]) for step in answer["path"]],
         "leaf": answer["leaf"] and answer["leaf"]["node"],
     }

@@ -21,7 +21,7 @@ COMPARED = {"target", "task", "classes", "policy", "leaves", "depth", "dataset_h
 
 def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Comparison:
     (old, old_model), (new, new_model) = base, candidate
-    before, after = _facts(old), _facts(new)
+    before, after = _facts(old, old_model), _facts(new, new_model)
     have_rules = old_model.can.regions and new_model.can.regions
     return Comparison(
         base=old.version,
@@ -48,9 +48,14 @@ def rules_of(model: Model) -> list[str]:
     return rules
 
 
-def _facts(version: Version) -> dict[str, Any]:
-    params = {f"params.{name}": value for name, value in version.params.items()}
-    return version.model_dump(mode="json", include=COMPARED) | params
+def _facts(version: Version, model: Model) -> dict[str, Any]:
+    facts = version.model_dump(mode="json", include=COMPARED)
+    facts |= {f"params.{name}": value for name, value in version.params.items()}
+    if book := model.rulebook:
+        facts |= {f"rules.{rule.given.name}": rule.text for rule in book.rules}
+        facts |= {f"valid.{valid.feature.name}": valid.text for valid in book.ranges}
+        facts["rule_order"] = [rule.given.name for rule in book.rules] or None
+    return facts
 
 
 def _inputs(base: Version, candidate: Version) -> InputDifference:

@@ -48,10 +48,13 @@ def compare(run: Run) -> Finish:
 
 
 def _actions(model: Model, frame: pl.DataFrame, readings: Readings) -> Array:
-    """Each row's decision. A regression without bands has none, so its prediction stands in."""
-    scores = score(model, read_by(model.schema, frame, readings))
+    """Each row's decision. A regression without bands has none, so its prediction stands in.
+
+    A row that its valid ranges refuse has None.
+    """
+    scores = score(model, read_by(model.inputs, frame, readings), strict=False)
     decisions = scores.decisions
     if model.classes is None:
-        undecided = np.equal(decisions, np.array(None))
+        undecided = np.equal(decisions, np.array(None)) & ~scores.refused
         decisions[undecided] = scores.values[undecided]
     return decisions

@@ -104,7 +104,7 @@ def _paired_test(
     truth, weights, test = rows[live.target], np.ones(len(rows)), PairedTest()
     if new.weight is not None and new.weight in rows.columns:
         weights = rows[new.weight].cast(pl.Float64).fill_null(0).to_numpy()
-    scores = score(live, read_by(live.schema, rows))
+    scores = score(live, read_by(live.inputs, rows), strict=False)
     if costs:
         actual = [text_of(label) for label in truth]
         losses = [costs_incurred(costs, actual, each) for each in (scores.decisions, decisions)]

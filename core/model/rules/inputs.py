@@ -1,10 +1,9 @@
 """The inputs that a policy's rules and valid ranges read, each with its type."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any
 
 from whytree.core.data.features import Feature, Kind, Label, is_number, quoted
 from whytree.core.data.schema import Schema, suggestion
@@ -48,12 +47,20 @@ def policy_inputs(policy: Policy, schema: Schema) -> Schema:
         if name not in features:
             features[name] = _new_input(name, policy.inputs.get(name), given, schema)
         if (feature := features[name]).kind == "category":
-            is_open = feature.has_pool or name not in schema.positions
             listed = policy.valid[name].operands if name in policy.valid else ()
-            features[name] = _with_categories(feature, given if is_open else listed)
+            features[name] = _with_categories(feature, given if feature.has_pool else listed)
     others = tuple(name for name in schema.other_columns if name not in features)
     derived_last = sorted(features.values(), key=lambda feature: feature.formula is not None)
     return replace(schema, features=tuple(derived_last), other_columns=others)
+
+
+def with_rules_on(policy: Policy, inputs: Schema, names: Container[str]) -> Policy:
+    """The policy with only the rules and valid ranges that read nothing but these of `inputs`."""
+    rules = tuple(rule for rule in policy.rules if all(c.feature in names for c in rule.when))
+    valid = {name: limits for name, limits in policy.valid.items() if name in names}
+    kept = policy.model_copy(update={"rules": rules, "valid": valid, "inputs": {}})
+    kinds = {name: inputs.feature(name).kind for name in kept.named_inputs}
+    return kept.model_copy(update={"inputs": kinds})
 
 
 def clean_operand(feature: Feature, operand: Label, place: str) -> Label:
@@ -70,7 +77,7 @@ def clean_operand(feature: Feature, operand: Label, place: str) -> Label:
     raise refusal(f"{place} gives {quoted(operand)}, but {message}.", feature.name)
 
 
-def _refuse_misspelling(name: str, schema: Schema, more: Any = ()) -> None:
+def _refuse_misspelling(name: str, schema: Schema, more: Iterable[str] = ()) -> None:
     known = [*schema.positions, *schema.other_columns, *more]
     if name in known:
         return
@@ -93,14 +100,15 @@ def _kind_of(operand: Label) -> Kind:
 
 
 def _new_input(name: str, kind: Kind | None, operands: Sequence[Label], schema: Schema) -> Feature:
-    """An input that is no feature. Unless the policy gives its type, its first operand does."""
+    """An input that is no feature. Its type is as declared, as training read it, or its operand's."""
     reading = schema.readings.get(name)
-    kind = kind or (_kind_of(operands[0]) if operands else reading.kind if reading else "category")
+    kind = kind or (reading.kind if reading else _kind_of(operands[0]) if operands else "category")
     return Feature(
         name,
         kind,
         categories=(False, True) if kind == "boolean" else (),
         has_missing=True,
+        has_pool=kind == "category",
         has_time=kind == "date" and any(":" in str(operand) for operand in operands),
         reading=reading if reading and reading.kind == kind else None,
     )

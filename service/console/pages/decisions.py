@@ -51,7 +51,7 @@ def show_decision(
     with service.db.read() as conn:
         data["answer"] = whatif.explain_decision(conn, service.catalog, caller, decision_id)
     data["picture"] = illustrated(view.model, decision)
-    choices = view.model.effective_policy.decisions(view.model.classes)
+    choices = view.model.effective_policy.all_decisions(view.model.classes)
     return page(request, "decision", view=view, choices=choices, **data)
 
 

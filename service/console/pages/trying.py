@@ -44,12 +44,12 @@ def show_row_form(
         if node is not None:
             node_document(view.model, node)  # refuses a node that the tree lacks
         row = slices.example_row(view.model, node)
-    readings = view.model.schema.readings
+    readings = view.model.inputs.readings
     monitored = {
         field: field_text(row.get(name), readings.get(name))
         for field, name in view.monitored.items()
     }
-    return _form(request, view, fields_of(view.model.schema, row) | monitored)
+    return _form(request, view, fields_of(view.model.inputs, row) | monitored)
 
 
 @router.post("/try")
@@ -57,7 +57,7 @@ def try_row(
     request: Request, _caller: Reader, form: Form, view: Viewed, service: ServiceDep
 ) -> Response:
     try:
-        row = row_of(view.model.schema, form)
+        row = row_of(view.model.inputs, form)
         asked = PredictRequest(row=row, version=str(view.version.version))
         with service.db.read() as conn:
             answer = whatif.explain_row(conn, service.catalog, view.version.model, asked)
@@ -75,7 +75,7 @@ async def record_decision(
     if not view.is_live:
         detail = f"Version {view.version.version} is not live, so nothing was recorded."
         raise Problem(409, "not_live", f"{detail} Try the row on the live version.")
-    row = row_of(view.model.schema, form)
+    row = row_of(view.model.inputs, form)
     row |= {
         name: str(form.get(field, "")).strip() or None for field, name in view.monitored.items()
     }
