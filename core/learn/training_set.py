@@ -198,6 +198,11 @@ class TrainingSet:
         return self.table.rows
 
     @property
+    def column_names(self) -> tuple[str, ...]:
+        """Of `source`."""
+        return (self.source and self.source.names) or self.schema.columns
+
+    @property
     def source_rows(self) -> Ints:
         """Each row's number in the table that was given."""
         return np.arange(len(self)) if self.kept is None else self.kept

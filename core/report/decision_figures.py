@@ -98,7 +98,8 @@ def left_out(summary: Summary, policy: Policy) -> list[Notice]:
     if rules := [rule.name for rule, at in zip(policy.rules, measured, strict=True) if at is None]:
         message = (
             f"These figures leave out the rule{'s' * (len(rules) > 1)} {_listed(rules)}, which "
-            "training did not measure. Retrain with this policy to have them counted."
+            "training did not measure. To have them counted, retrain with this policy on a table "
+            "that has their inputs."
         )
         notices.append(Notice("rules_left_out", message))
     old, new = summary.policy.valid, policy.valid

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from whytree.core.arrays import Array, Flags, Floats, Ints
-from whytree.core.data.encoding import EncodedTable, encode_table
+from whytree.core.data.encoding import EncodedTable, encode_column, encode_table
 from whytree.core.data.features import text_of
 from whytree.core.data.sources import Column, as_coded, missing_rows, open_column, take
 from whytree.core.errors import DataError
@@ -18,7 +18,9 @@ from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet, summarise_table
 from whytree.core.model.model import Model
+from whytree.core.model.rules.inputs import with_rules_on
 from whytree.core.notices import Notice
+from whytree.core.predict.policy_inputs import feature_table, input_table
 from whytree.core.predict.table import Scores
 from whytree.core.thread_pool import Progress, ThreadPool
 
@@ -61,6 +63,17 @@ class Validation(NamedTuple):
     table: EncodedTable
 
 
+def measurable(model: Model, columns: Iterable[str]) -> Model:
+    """Without the rules and valid ranges on inputs that a table with these columns lacks.
+
+    Such a rule would make a fallback of every row, and the figures would say nothing.
+    """
+    present = {*columns, *model.schema.positions}
+    if present.issuperset(model.effective_policy.named_inputs):
+        return model
+    return model.with_policy(with_rules_on(model.effective_policy, present))
+
+
 def report_folds(training: TrainingSet, seed: int) -> list[Fold]:
     everything = np.arange(len(training), dtype=np.int32)
     is_large = len(training) > MOST_ROWS_FOR_ALL_FOLDS
@@ -101,11 +114,13 @@ def learn_folds(
 ) -> Iterator[Model]:
     """Repeat the whole of training, tuning included, for each fold in turn."""
 
+    policy = measurable(model, training.column_names).policy
+
     def learn_fold(fold: int) -> Model:
         def report(fraction: float) -> object:
             return progress and progress((fold + fraction) / len(folds))
 
-        return learn(training, params, model.policy, report, folds[fold][0])
+        return learn(training, params, policy, report, folds[fold][0])
 
     return map(learn_fold, range(len(folds)))
 
@@ -140,8 +155,8 @@ def validate(model: Model, frame: pl.DataFrame, weight: str | None, pool: Thread
         message = f"The validation table has no row with a {model.target!r} and a weight above 0."
         raise DataError(message, "missing_target", model.target)
     outcomes, new_classes = _outcomes(model, take(column, rows))
-    table = encode_table(model.schema, frame[rows])
-    scores = Scores(model, table, None, pool)
+    inputs = encode_table(model.inputs, frame[rows])
+    table, scores = feature_table(model, inputs), Scores.of_inputs(model, inputs, pool)
     facts = rows, np.zeros(len(rows), np.int16), outcomes, weights / weights.max()
     answers = Answers.of(scores, *facts)
     digests = summarise_table(table, pool)[1]
@@ -176,9 +191,11 @@ def _score_held_out(model: Model, training: TrainingSet, seen: Ints, rows: Ints)
 
     That matters to a model which falls back only on values that its schema lacks.
     """
-    pool = ThreadPool(training.n_jobs)
+    pool, inputs = ThreadPool(training.n_jobs), _policy_inputs(model, training)
     if not model.can.schema_fallbacks:
-        return Scores(model, training.table, rows, pool)
+        return Scores(model, training.table, rows, pool, inputs)
+    if inputs:
+        inputs = EncodedTable([column[rows] for column in inputs.columns], len(rows))
     features, columns = [], []
     for feature, column in zip(model.schema.features, training.table.columns, strict=True):
         seen_codes, codes = column[seen], column[rows]
@@ -187,4 +204,17 @@ def _score_held_out(model: Model, training: TrainingSet, seen: Ints, rows: Ints)
         features.append(replace(feature, has_missing=bool(np.isnan(seen_codes).any())))
         columns.append(codes)
     narrowed = replace(model, schema=replace(model.schema, features=tuple(features)))
-    return Scores(narrowed, EncodedTable(columns, len(rows)), None, pool)
+    return Scores(narrowed, EncodedTable(columns, len(rows)), None, pool, inputs)
+
+
+def _policy_inputs(model: Model, training: TrainingSet) -> EncodedTable | None:
+    """The training rows by `model.inputs`. What only the policy tells apart is read again."""
+    if not (model.rulebook and training.source):
+        return None
+    columns, names = list(input_table(model, training.table).columns), training.column_names
+    as_trained = {feature.name: feature.categories for feature in model.schema.features}
+    for at, feature in enumerate(model.inputs.inputs):
+        if feature.categories != as_trained.get(feature.name):
+            column = training.source.column(names.index(feature.name))
+            columns[at] = encode_column(feature, take(column, training.kept))
+    return EncodedTable(columns, len(training))

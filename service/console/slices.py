@@ -85,7 +85,7 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
     """Of the tree's own decisions. Rules and valid ranges would cut across its regions."""
     names = across.feature.name, up.feature.name
     if model.rulebook:
-        model = model.with_policy(with_rules_on(model.effective_policy, model.inputs, ()))
+        model = model.with_policy(with_rules_on(model.effective_policy, ()))
     if model.can.blends and any(held[name] is None for name in held.keys() - names):
         detail = "C4.5 blends leaves at a missing value, which has no regions. Fill in each field."
         raise Problem(422, "blended_regions", detail)

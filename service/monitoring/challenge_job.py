@@ -133,10 +133,10 @@ class _OutcomeTest:
 
 def _answer_again(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, Answer]]:
     """The model's answer for each row that it accepts, with the fields that monitoring reads."""
-    features, accepted, codes = model.schema.features, [], []
+    features, accepted, codes = model.inputs.features, [], []
     for case in cases:
         try:
-            values, _ = model.schema.read(case.content["row"])
+            values, _ = model.pipeline.read(case.content["row"])
         except DataError:
             continue
         accepted.append(case)
@@ -144,7 +144,7 @@ def _answer_again(model: Model, cases: Sequence[Case]) -> Iterator[tuple[Case, A
     if not accepted:
         return
     table = EncodedTable(list(np.array(codes).T.copy()), len(accepted))
-    scores = Scores(model, table, None, ThreadPool(1))
+    scores = Scores.of_inputs(model, table, ThreadPool(1))
     names = [text_of(label) for label in model.classes or ()]
     columns = scores.decisions.tolist(), scores.predictions.tolist(), scores.values.tolist()
     leaves = [None] * len(accepted) if scores.nodes is None else scores.nodes.tolist()

@@ -24,7 +24,7 @@ from whytree.core.report.champion_challenger import (
     costs_incurred,
     prices,
 )
-from whytree.core.report.held_out import cross_validate
+from whytree.core.report.held_out import cross_validate, measurable
 from whytree.core.report.metrics import log_losses
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.reading import labels
@@ -104,6 +104,7 @@ def _paired_test(
     truth, weights, test = rows[live.target], np.ones(len(rows)), PairedTest()
     if new.weight is not None and new.weight in rows.columns:
         weights = rows[new.weight].cast(pl.Float64).fill_null(0).to_numpy()
+    live = measurable(live, rows.columns)
     scores = score(live, read_by(live.inputs, rows), strict=False)
     if costs:
         actual = [text_of(label) for label in truth]

@@ -54,12 +54,12 @@ def policy_inputs(policy: Policy, schema: Schema) -> Schema:
     return replace(schema, features=tuple(derived_last), other_columns=others)
 
 
-def with_rules_on(policy: Policy, inputs: Schema, names: Container[str]) -> Policy:
-    """The policy with only the rules and valid ranges that read nothing but these of `inputs`."""
+def with_rules_on(policy: Policy, names: Container[str]) -> Policy:
+    """The policy with only the rules and valid ranges that read nothing but these inputs."""
     rules = tuple(rule for rule in policy.rules if all(c.feature in names for c in rule.when))
     valid = {name: limits for name, limits in policy.valid.items() if name in names}
     kept = policy.model_copy(update={"rules": rules, "valid": valid, "inputs": {}})
-    kinds = {name: inputs.feature(name).kind for name in kept.named_inputs}
+    kinds = {name: policy.inputs[name] for name in kept.named_inputs if name in policy.inputs}
     return kept.model_copy(update={"inputs": kinds})
 
 
