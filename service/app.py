@@ -25,6 +25,7 @@ from whytree.service.routes.keys import router as keys
 from whytree.service.routes.metrics import router as metrics
 from whytree.service.routes.models import router as models
 from whytree.service.routes.monitoring import router as monitoring
+from whytree.service.routes.reviews import router as reviews
 from whytree.service.routes.training import router as training
 from whytree.service.routes.trees import router as trees
 from whytree.service.routes.versions import router as versions
@@ -35,6 +36,7 @@ ROUTERS = (
     training,
     jobs,
     decisions,
+    reviews,
     models,
     versions,
     trees,

@@ -112,7 +112,7 @@ def check_search_columns(record: Stored) -> None:
     """For a record that `ChainCheck` has passed: a search must find it by what it holds."""
     try:
         content = orjson.loads(record["content"] or "{}")
-        expected = chain.search_columns(content.get("reference"), content.get("answer"))
+        expected = chain.search_columns_of(content)
     except MALFORMED:
         expected = None
     if tuple([record[name] for name in chain.SEARCH_COLUMNS]) != expected:

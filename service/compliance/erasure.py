@@ -9,6 +9,7 @@ from whytree.core.notices import Notice
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
 from whytree.service.compliance.holds import Holds
+from whytree.service.decisions import queue
 from whytree.service.infra.database import Database
 from whytree.service.infra.paging import count_fitting
 from whytree.service.log import audit_log, chain, lookup
@@ -91,6 +92,8 @@ def blank(
     emptied = update(records).values(**_BLANK, erased_by=receipt.seq)
     conn.execute(emptied.where(records.c.seq.in_(list(ids))))
     aggregate_cache.forget(conn, [record.seq for record in targets])
+    for name in {record.model for record in targets if record.model}:
+        queue.remove(conn, name, list(ids))
     return list(ids.values()), receipt
 
 

@@ -1,5 +1,7 @@
 """The log's records, opened for reading."""
 
+from dataclasses import replace
+
 import orjson
 from sqlalchemy import Connection
 
@@ -13,6 +15,10 @@ from whytree.service.schemas.common import Page
 
 def list_events(conn: Connection, caller: Caller, query: EventQuery) -> Page[Event]:
     criteria = criteria_for(caller, query, query.order == "newest", kind=query.kind)
+    if query.reference is not None:  # a case's whole history, its decisions included
+        equal = dict(criteria.equal)
+        key = equal.pop("reference_key")
+        criteria = replace(criteria, equal=equal, history_of=key, events_only=False)
     return search.listing(
         conn, criteria, query.cursor, query.limit, lambda _, found: list(map(_event, found))
     )

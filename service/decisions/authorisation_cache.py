@@ -15,6 +15,7 @@ from whytree.service.auth.keyring import authenticate
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log
+from whytree.service.registry import rollouts
 from whytree.service.registry.catalog import (
     Catalog,
     LoadedVersion,
@@ -22,7 +23,8 @@ from whytree.service.registry.catalog import (
     deciding_version,
     key_of,
 )
-from whytree.service.registry.store import LIVE
+from whytree.service.registry.store import LIVE, find_version
+from whytree.service.schemas.release import Rollout
 
 CAPACITY = 4096
 
@@ -39,6 +41,13 @@ class Authorisation(NamedTuple):
     caller: Caller
     served: LoadedVersion
     changes: int
+    rollout: Rollout | None = None
+    rolled_out: LoadedVersion | None = None
+    """The version that decides the rows which `rollout` takes."""
+
+    @property
+    def is_quick(self) -> bool:
+        return self.served.is_quick and (self.rolled_out is None or self.rolled_out.is_quick)
 
 
 class _Entry(NamedTuple):
@@ -47,6 +56,8 @@ class _Entry(NamedTuple):
     caller: Caller
     version: VersionKey
     changes: int
+    rollout: Rollout | None
+    rolled_out: VersionKey | None
 
 
 class AuthorisationCache:
@@ -71,7 +82,11 @@ class AuthorisationCache:
         entry = self._current(asked)
         if entry is None or (served := self._catalog.held(entry.version)) is None:
             return None
-        return Authorisation(entry.caller, served, entry.changes)
+        if entry.rolled_out is None:
+            return Authorisation(entry.caller, served, entry.changes)
+        if (other := self._catalog.held(entry.rolled_out)) is None:
+            return None
+        return Authorisation(entry.caller, served, entry.changes, entry.rollout, other)
 
     def forget(self, asked: Asked) -> None:
         self._entries.pop(asked, None)
@@ -80,7 +95,11 @@ class AuthorisationCache:
         with self._db.read() as conn:
             entry = self._read(conn, asked)
             served = self._catalog.open(conn, asked.model, entry.version.number)
-        return Authorisation(entry.caller, served, entry.changes)
+            rollout = entry.rollout
+            other = (
+                self._catalog.open_beside(conn, asked.model, rollout.version) if rollout else None
+            )
+        return Authorisation(entry.caller, served, entry.changes, rollout, other)
 
     def still_holds(self, asked: Asked, authorised: Authorisation, changes: int) -> bool:
         """For one who holds the chain's lock. It loads no model, or every replica would wait."""
@@ -88,7 +107,8 @@ class AuthorisationCache:
         if entry is None or entry.changes != changes:
             with self._db.read() as conn:
                 entry = self._read(conn, asked)
-        return entry == (authorised.caller, authorised.served.key, changes)
+        caller, served, _, rollout, other = authorised
+        return entry == (caller, served.key, changes, rollout, other and other.key)
 
     def _current(self, asked: Asked) -> _Entry | None:
         entry = self._entries.get(asked)
@@ -102,7 +122,9 @@ class AuthorisationCache:
         if asked.ref != LIVE:
             caller.require("read")
         version = key_of(conn, deciding_version(conn, asked.model, asked.ref))
-        entry = _Entry(caller, version, audit_log.head(conn).changes)
+        rollout = rollouts.in_force(conn, asked.model) if asked.ref == LIVE else None
+        other = key_of(conn, find_version(conn, asked.model, rollout.version)) if rollout else None
+        entry = _Entry(caller, version, audit_log.head(conn).changes, rollout, other)
         if len(self._entries) >= CAPACITY:
             self._entries.clear()
         self._entries[asked] = entry

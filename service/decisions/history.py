@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import criteria_for, find_decision
 from whytree.service.log import chain, lookup, search
-from whytree.service.log.cases import Case, cases_of
+from whytree.service.log.cases import Case, cases_of, traffic_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.schemas.common import Page
@@ -43,15 +43,17 @@ def criteria(caller: Caller, wanted: DecisionFilter, newest_first: bool) -> sear
     )
     follow_ups = {EventKind.OVERRIDE: wanted.overridden, EventKind.OUTCOME: wanted.has_outcome}
     return replace(
-        columns, followed_by={k: has for k, has in follow_ups.items() if has is not None}
+        columns,
+        standing=wanted.standing and chain.decision_key(wanted.standing),
+        followed_by={k: has for k, has in follow_ups.items() if has is not None},
     )
 
 
 def documents(conn: Connection, decisions: Sequence[Record]) -> list[Document]:
-    return [_decision(case) for case in cases_of(conn, decisions)]
+    return [document(case) for case in cases_of(conn, decisions)]
 
 
-def _decision(case: Case) -> Document:
+def document(case: Case) -> Document:
     record, outcomes = case.record, [follow_up(outcome) for outcome in case.outcomes]
     content = _ERASED if record.content is None else case.content
     return {
@@ -65,6 +67,9 @@ def _decision(case: Case) -> Document:
         "metadata": content.get("metadata"),
         "actor": record.actor,
         "created_at": record.at,
+        "traffic": traffic_of(record),
+        "standing": case.standing,
+        "last_change": case.latest.seq,
         "overrides": [follow_up(override) for override in case.overrides],
         "outcome": outcomes[-1] if outcomes else None,
         "superseded_outcomes": outcomes[:-1],

@@ -129,7 +129,7 @@ class Recorder:
         for _ in range(MOST_ATTEMPTS):
             authorised = self.authorisations.cached(request.asked) or await self._load(request)
             pending = PendingRecords(request, authorised)
-            if authorised.served.is_quick:
+            if authorised.is_quick:
                 pending.decide(TURN_SECONDS)
             if not pending.is_complete:
                 await self._complete(pending)
@@ -167,7 +167,7 @@ class Recorder:
         """Decide the remaining rows a few at a time, so that other requests get their turn."""
         seconds = 0.0
         while not pending.is_complete:
-            if pending.authorised.served.is_quick:
+            if pending.authorised.is_quick:
                 await asyncio.sleep(0)
                 seconds += _take_turn(pending, TURN_SECONDS)
             else:

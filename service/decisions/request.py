@@ -12,15 +12,19 @@ import orjson
 from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
 from whytree.service.decisions.authorisation_cache import Asked, Authorisation
+from whytree.service.decisions.queue import REVIEW, risk_of
 from whytree.service.infra.limits import Limits
 from whytree.service.log import chain
 from whytree.service.log.chain import DECISION, REFUSAL, Entry, Header, Sealed
+from whytree.service.registry import rollouts
 from whytree.service.registry.catalog import LoadedVersion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.decisions import BatchRequest, PredictRequest
 from whytree.service.schemas.problem import Problem
 
 Refusal = dict[str, Any]  # code, feature, message
+
+_VERSION = chain.COLUMNS.index("version")
 
 
 @dataclass(slots=True)
@@ -71,7 +75,7 @@ class Results(NamedTuple):
     rows: list[bytes | Problem]
     is_repeat: bool = False
     served: LoadedVersion | None = None
-    """The version that decided, unless this is a repeat."""
+    """The version that was asked for, unless this is a repeat. A rollout may have taken rows."""
 
 
 def stored_key(actor: str, about: str, idempotency_key: str | None) -> str | None:
@@ -114,7 +118,7 @@ def check_batch_cost(
 class PendingRecords:
     """One request's entries for the log. An answer is serialised once, for log and caller."""
 
-    __slots__ = ("answers", "authorised", "entries", "request", "size")
+    __slots__ = ("answers", "authorised", "entries", "request", "size", "waiting")
 
     def __init__(self, request: DecisionRequest, authorised: Authorisation) -> None:
         self.request = request
@@ -123,6 +127,8 @@ class PendingRecords:
         self.answers: list[bytes | Refusal] = []
         self.size = 0
         """The bytes of its entries' contents."""
+        self.waiting: list[tuple[int, float]] = []
+        """The place and the priority of each entry that joins the review queue."""
 
     @property
     def is_complete(self) -> bool:
@@ -130,30 +136,36 @@ class PendingRecords:
 
     def decide(self, seconds: float) -> None:
         """Decide the next row, and more of them for about so long."""
-        request, (caller, served, _) = self.request, self.authorised
-        schema, decide = served.model.schema, served.model.pipeline.decide_json
-        header = _header(DECISION, caller.name, served.name, served.version, request.asked.ref)
+        request, (caller, asked, _, rollout, rolled_out) = self.request, self.authorised
+        ref, model = request.asked.ref, asked.model
+        header = usual = _header(caller.name, asked.name, asked.version, ref)
         until, first = perf_counter() + seconds, len(self.entries)
         for at in range(first, len(request.rows)):
             if at > first and perf_counter() > until:
                 return
             row, reference = request.rows[at], request.references[at]
+            if rollout and rolled_out:
+                model, header = asked.model, usual
+                if rollouts.takes(rollout, reference):
+                    model = rolled_out.model
+                    header = _header(caller.name, asked.name, rollout.version, ref, rollout.seq)
             try:
                 if type(row) is not dict:
-                    row = _named(row, schema)
-                row = schema.flat(row)
-                answer, decision = decide(row)
+                    row = _named(row, asked.model.schema)
+                row = model.schema.flat(row)
+                answer, decision = model.pipeline.decide_json(row)
             except DataError as error:
-                self._refuse(row, reference, error)
+                self._refuse(header, row, reference, error)
                 continue
+            if decision["decision"] == REVIEW and ref == LIVE:
+                self.waiting.append((at, -risk_of(model.policy, decision)))
             content = self._content(reference, row, "answer", orjson.Fragment(answer))
             search = chain.search_columns(reference, decision)
             self.entries.append((header, chain.personal_part(content, search)))
             self.answers.append(answer)
 
-    def _refuse(self, row: Any, reference: str | None, error: DataError) -> None:
-        caller, served, _ = self.authorised
-        header = _header(REFUSAL, caller.name, served.name, served.version, self.request.asked.ref)
+    def _refuse(self, decided: Header, row: Any, reference: str | None, error: DataError) -> None:
+        header = _as_refusal(decided)
         refusal = {"code": error.code, "feature": error.feature, "message": error.message}
         content = self._content(reference, row, "error", refusal)
         search = chain.search_columns(reference, None)
@@ -173,7 +185,7 @@ class PendingRecords:
         """If there are any: a decision that the caller will never get does not belong on record."""
         refused = {at: answer for at, answer in enumerate(self.answers) if isinstance(answer, dict)}
         if refused:
-            self.entries = [self.entries[at] for at in refused]
+            self.entries, self.waiting = [self.entries[at] for at in refused], []
             summary = f"No row was decided: {len(refused):,} of {len(self.answers):,} refused."
             self.answers = [
                 refusal | {"message": f"{summary} Row {at}: {refusal['message']}"}
@@ -185,7 +197,7 @@ class PendingRecords:
         if not any(isinstance(answer, bytes) for answer in self.answers):
             return False
         header, personal = self.entries[0]
-        details = orjson.dumps(describe(self.request)).decode()
+        details = orjson.dumps(orjson.loads(header.columns[-1]) | describe(self.request)).decode()
         kind, actor, model, version = header.columns[:4]
         self.entries[0] = Header(kind, actor, model, version, None, retry_key, details), personal
         return True
@@ -195,7 +207,7 @@ class PendingRecords:
         served = self.authorised.served
         return Results(
             [
-                result(answer, served.name, served.version, row[0], row[1], row[2])
+                result(answer, served.name, row[_VERSION], row[0], row[1], row[2])
                 for answer, row in zip(self.answers, rows, strict=True)
             ],
             False,
@@ -241,5 +253,12 @@ def result(
 
 
 @lru_cache(maxsize=1024)
-def _header(kind: str, actor: str, model: str, version: int, ref: str) -> Header:
-    return Header(kind, actor, model, version, details=orjson.dumps({"asked": ref}).decode())
+def _header(actor: str, model: str, version: int, ref: str, rollout: int | None = None) -> Header:
+    """`rollout` is the seq of the event that gave the version its share."""
+    details = {"asked": ref, "rollout": rollout} if rollout else {"asked": ref}
+    return Header(DECISION, actor, model, version, details=orjson.dumps(details).decode())
+
+
+@lru_cache(maxsize=1024)
+def _as_refusal(header: Header) -> Header:
+    return Header(REFUSAL, *header.columns[1:])

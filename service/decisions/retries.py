@@ -25,7 +25,7 @@ def recall(conn: Connection, request: DecisionRequest, actor: str) -> Results | 
     first = conn.execute(select(records).where(records.c.retry_key == key)).first()
     if first is None:
         return None
-    if orjson.loads(first.details) != describe(request):
+    if not describe(request).items() <= orjson.loads(first.details).items():
         raise key_reused()
     span = records.c.seq.between(first.seq, first.seq + len(request.rows) - 1)
     found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()

@@ -13,7 +13,7 @@ from whytree.service.decisions.request import PendingRecords, Results
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES, without_rows
 from whytree.service.log import audit_log, chain
-from whytree.service.log.appender import Appender
+from whytree.service.log.appender import Appender, Waiting
 from whytree.service.metrics.meter import Meter
 from whytree.service.schemas.problem import Problem
 
@@ -88,7 +88,7 @@ class Writer:
                 kept = [fate for fate in fates if isinstance(fate, PendingRecords)]
                 entries = [entry for pending in kept for entry in pending.entries]
                 if rows := chain.seal(head, entries):
-                    self._appender.commit(rows)
+                    self._appender.commit(rows, _waiting(kept, head.seq + 1))
                 else:
                     self._appender.release()
             except Exception:
@@ -125,6 +125,18 @@ class Writer:
                 fates[place] = AlreadyAnswered()
             elif pending.claim(key):
                 taken.add(key)
+
+
+def _waiting(kept: list[PendingRecords], first_seq: int) -> Waiting:
+    """The cases among these records that join the review queue."""
+    waiting: dict[str, list[tuple[int, float]]] = {}
+    for pending in kept:
+        for place, priority in pending.waiting:
+            waiting.setdefault(pending.request.asked.model, []).append(
+                (first_seq + place, priority)
+            )
+        first_seq += len(pending.entries)
+    return waiting
 
 
 def _results(fates: list[Fate], rows: list[chain.Sealed]) -> list[Results | Exception]:

@@ -37,6 +37,7 @@ Reader = Annotated[Caller, Depends(needs("read"))]
 Trainer = Annotated[Caller, Depends(needs("train"))]
 Promoter = Annotated[Caller, Depends(needs("promote"))]
 Reviewer = Annotated[Caller, Depends(needs("review"))]
+CaseReader = Annotated[Caller, Depends(needs("read", "review"))]
 Auditor = Annotated[Caller, Depends(needs("audit"))]
 Admin = Annotated[Caller, Depends(needs("admin"))]
 

@@ -91,7 +91,10 @@ def response_body(
         }
         for name, output in chosen_outputs(served.model, names).items()
     ]
-    about = {"model_name": served.name, "model_version": str(served.version), "id": request_id}
+    about = {"model_name": served.name, "id": request_id}
+    versions = {answer["version"] for answer in answers} or {served.version}
+    if len(versions) == 1:  # during a rollout, two may have shared the rows
+        about["model_version"] = str(*versions)
     return orjson.dumps({**about, "parameters": {"content_type": "pd"}, "outputs": tensors})
 
 

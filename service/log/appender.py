@@ -8,7 +8,7 @@ import itertools
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -20,9 +20,15 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.postgres import NoAnswer, TimedConnection
 from whytree.service.infra.sqlite_checkpoints import take_write_lock
 from whytree.service.log.chain import COLUMNS, Head, Sealed
+from whytree.service.log.tables import ADD_WAITING
+
+Waiting = Mapping[str, Sequence[tuple[int, float]]]
+"""New rows of the review queue, by model: a seq and a priority each."""
 
 _READ_HEAD = f"SELECT {', '.join(Head._fields)} FROM audit_head"
 _TARGET = f"audit_log ({', '.join(COLUMNS)})"
+_QUEUE = "review_queue (model, seq, priority)"
+_ADD_WAITING = ADD_WAITING.format("?", "?")
 _ROWS_PER_INSERT = 64
 _POLL_SECONDS = 0.0003
 
@@ -43,7 +49,7 @@ class Appender(ABC):
         """Those of `retry_keys` that are on record."""
 
     @abstractmethod
-    def commit(self, rows: Sequence[Sealed]) -> None:
+    def commit(self, rows: Sequence[Sealed], waiting: Waiting) -> None:
         """Store `rows`, move the head to the last of them, and return once that is durable."""
 
     def release(self) -> None:
@@ -87,20 +93,27 @@ class SqliteAppender(Appender):
         query = "SELECT 1 FROM audit_log WHERE retry_key = ?"
         return {key for key in retry_keys if self._driver.execute(query, (key,)).fetchone()}
 
-    def commit(self, rows: Sequence[Sealed]) -> None:
-        # Not `executemany`, which gives up the GIL at every row and must queue to get it back.
-        for start in range(0, len(rows), _ROWS_PER_INSERT):
-            some = rows[start : start + _ROWS_PER_INSERT]
-            self._driver.execute(_insert(len(some)), list(itertools.chain.from_iterable(some)))
+    def commit(self, rows: Sequence[Sealed], waiting: Waiting) -> None:
+        self._insert(_TARGET, rows)
+        for model, cases in waiting.items():
+            self._insert(_QUEUE, [(model, *case) for case in cases])
+            self._driver.execute(_ADD_WAITING, (model, len(cases)))
         self._driver.execute("UPDATE audit_head SET seq = ?, at = ?, hash = ?", rows[-1][:3])
         self._driver.execute("COMMIT")
 
+    def _insert(self, target: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Not `executemany`, which gives up the GIL at every row and must queue to get it back."""
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            some = rows[start : start + _ROWS_PER_INSERT]
+            statement = _insertion(target, len(some), len(some[0]))
+            self._driver.execute(statement, list(itertools.chain.from_iterable(some)))
+
 
 @cache
-def _insert(count: int) -> str:
+def _insertion(target: str, count: int, width: int) -> str:
     """OR FAIL spares SQLite a statement journal; any failure ends the transaction anyway."""
-    row = f"({', '.join('?' * len(COLUMNS))})"
-    return f"INSERT OR FAIL INTO {_TARGET} VALUES {', '.join([row] * count)}"
+    row = f"({', '.join('?' * width)})"
+    return f"INSERT OR FAIL INTO {target} VALUES {', '.join([row] * count)}"
 
 
 class PostgresAppender(Appender):
@@ -136,14 +149,22 @@ class PostgresAppender(Appender):
         query = "SELECT retry_key FROM audit_log WHERE retry_key = ANY(%s)"
         return {key for (key,) in self._driver.execute(query, (retry_keys,), prepare=False)}
 
-    def commit(self, rows: Sequence[Sealed]) -> None:
+    def commit(self, rows: Sequence[Sealed], waiting: Waiting) -> None:
         cursor = self._driver.cursor()
         with cursor.copy(f"COPY {_TARGET} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(self.TYPES)
             for row in rows:
                 copy.write_row(row)
         finish = sql.SQL("UPDATE audit_head SET seq = {}, at = {}, hash = {}; COMMIT")
-        cursor.execute(finish.format(*rows[-1][:3]), prepare=False)
+        queued = "".join(_enqueuing(model, cases) for model, cases in waiting.items())
+        cursor.execute(sql.SQL(queued) + finish.format(*rows[-1][:3]), prepare=False)
+
+
+def _enqueuing(model: str, cases: Sequence[tuple[int, float]]) -> str:
+    """Statements without parameters, so that they can share the commit's round trip."""
+    name = sql.quote(model)
+    values = ", ".join([f"({name}, {seq:d}, {priority:.17g})" for seq, priority in cases])
+    return f"INSERT INTO {_QUEUE} VALUES {values}; {ADD_WAITING.format(name, len(cases))}; "
 
 
 def appender_for(db: Database) -> Appender:

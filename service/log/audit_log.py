@@ -125,8 +125,7 @@ def has_decisions(conn: Connection, model: str, version: int) -> bool:
 def _entry(header: Header, content: Mapping[str, Any] | None) -> Entry:
     if content is None:
         return header, chain.NOTHING_PERSONAL
-    search = chain.search_columns(content.get("reference"), None)
-    return header, chain.personal_part(orjson.dumps(content), search)
+    return header, chain.personal_part(orjson.dumps(content), chain.search_columns_of(content))
 
 
 def _json(details: Mapping[str, Any]) -> str:

@@ -13,6 +13,15 @@ from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.search import first_records
 from whytree.service.log.tables import records
+from whytree.service.schemas.decisions import Traffic
+
+
+def traffic_of(record: Record) -> Traffic:
+    """Of a decision or a refusal. A trial is not a case: its request named a version but `live`."""
+    details = orjson.loads(record.details)
+    if details["asked"] != "live":
+        return "trial"
+    return "rollout" if "rollout" in details else "live"
 
 
 @dataclass
@@ -25,6 +34,20 @@ class Case:
     @cached_property
     def content(self) -> dict[str, Any]:
         return lookup.content_of(self.record)
+
+    @property
+    def latest(self) -> Record:
+        """The record that gave the decision that stands."""
+        return self.overrides[-1] if self.overrides else self.record
+
+    @property
+    def standing(self) -> str | None:
+        """The decision that stands. None if it was erased, or if the version only predicts."""
+        if self.record.content is None:
+            return None
+        said = lookup.content_of(self.latest) if self.overrides else self.content["answer"]
+        decision: str | None = said["decision"]
+        return decision
 
     @property
     def outcome(self) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
@@ -17,6 +18,7 @@ SALT_BYTES = 16
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7([0-9a-f]{3})-8([0-9a-f]{3})-([0-9a-f]{6})[0-9a-f]{6}")
+_BLANK_ENDS = re.compile(r"\A[\s\u200b\ufeff]+|[\s\u200b\ufeff]+\Z")
 
 _unused_salts: list[str] = []
 os.register_at_fork(after_in_child=_unused_salts.clear)
@@ -100,13 +102,27 @@ def search_columns(reference: str | None, answer: Mapping[str, Any] | None) -> S
     return key, decision and decision_key(decision), leaf and leaf["node"], int(answer["fallback"])
 
 
+def search_columns_of(content: Mapping[str, Any]) -> SearchColumns:
+    """The same for a content of any kind. An override is found by the decision that it gives."""
+    if "decision" in content:
+        return None, decision_key(content["decision"]), None, None
+    return search_columns(content.get("reference"), content.get("answer"))
+
+
+def tidy_reference(reference: str) -> str:
+    """References that look alike are one: blanks at the ends and forms of accents do not count."""
+    if reference.isascii():
+        return reference.strip()
+    return _BLANK_ENDS.sub("", unicodedata.normalize("NFC", reference))
+
+
 def reference_key(reference: str) -> str:
     """A digest, because an index may keep a stale copy of an entry after it is erased.
 
     References that differ only in their last two characters get neighbouring keys, so a run of
     serial numbers dirties a few pages of the index and not one page each.
     """
-    text = reference.encode()
+    text = tidy_reference(reference).encode()
     return f"{zlib.crc32(text[:-2]):08x}{sha256(text).hexdigest()[:32]}"
 
 

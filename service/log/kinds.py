@@ -10,6 +10,8 @@ class EventKind(StrEnum):
     OUTCOME = "outcome"
     ERASURE = "erasure"
     ALIAS_MOVED = "alias.moved"
+    APPROVAL_LIFTED = "approval.lifted"
+    APPROVAL_REQUIRED = "approval.required"
     CLOCK_CORRECTED = "clock.corrected"
     DATASET_DELETED = "dataset.deleted"
     DATASET_UPLOADED = "dataset.uploaded"
@@ -25,12 +27,15 @@ class EventKind(StrEnum):
     MODEL_SUSPENDED = "model.suspended"
     OUTCOMES_INCLUDED = "outcomes.included"
     RETENTION_SET = "retention.set"
+    ROLLOUT_ENDED = "rollout.ended"
+    ROLLOUT_SET = "rollout.set"
     SCHEDULE_DELETED = "schedule.deleted"
     SCHEDULE_SAVED = "schedule.saved"
+    VERSION_APPROVED = "version.approved"
     VERSION_CREATED = "version.created"
     VERSION_DELETED = "version.deleted"
 
     @property
     def outdates_caches(self) -> bool:
         """Of keys, versions and aliases. Also if it only adds one, since a failover can lose it."""
-        return self.startswith(("key.", "version.", "alias.", "model."))
+        return self.startswith(("key.", "version.", "alias.", "model.", "rollout."))

@@ -7,7 +7,7 @@ last.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -30,7 +30,7 @@ from whytree.service.infra.paging import count_fitting
 from whytree.service.log import audit_log, chain
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
-from whytree.service.log.tables import IS_EVENT, IS_FALLBACK, is_only, records
+from whytree.service.log.tables import IS_EVENT, IS_FALLBACK, IS_OVERRIDE, is_only, records
 from whytree.service.schemas.common import Page
 
 Read = TypeVar("Read")
@@ -64,6 +64,10 @@ class Criteria:
     newest_first: bool = False
     followed_by: Mapping[str, bool] = field(default_factory=dict)
     """By kind, whether a record of that kind must be about the match, or must not."""
+    standing: str | None = None
+    """The decision key of a decision's latest override, or else its own."""
+    history_of: str | None = None
+    """A reference key. It matches the records that have it, and those about them."""
 
 
 def page(conn: Connection, criteria: Criteria, cursor: int | None, limit: int) -> Sequence[Record]:
@@ -105,12 +109,27 @@ def first_records(conn: Connection, seqs: Query, limit: int) -> tuple[Sequence[R
 
     Both databases know the length of a content without reading it.
     """
-    size = func.length(_column("details")) + func.coalesce(func.length(_column("content")), 0)
-    sized = conn.execute(seqs.add_columns(size).limit(limit + 1)).all()
-    wanted = [seq for seq, _ in sized[: count_fitting([size for _, size in sized[:limit]])]]
+    sized = conn.execute(seqs.add_columns(_size()).limit(limit + 1)).all()
+    found = _fitting(conn, sized[:limit])
+    return found, len(sized) > len(found)
+
+
+def records_at(conn: Connection, seqs: Sequence[int]) -> list[Record]:
+    """As many of the first of these records as fit a page, in the order given."""
+    query = select(records.c.seq, _size()).where(records.c.seq.in_(seqs))
+    sized = {row.seq: row for row in conn.execute(query)}
+    return _fitting(conn, [sized[seq] for seq in seqs])
+
+
+def _size() -> ColumnElement[Any]:
+    return func.length(_column("details")) + func.coalesce(func.length(_column("content")), 0)
+
+
+def _fitting(conn: Connection, sized: Sequence[Record]) -> list[Record]:
+    wanted = [seq for seq, _ in sized[: count_fitting([size for _, size in sized])]]
     query = select(records).where(records.c.seq.in_(wanted))
     found = {record.seq: record for record in conn.execute(query).all()}
-    return [found[seq] for seq in wanted], len(sized) > len(wanted)
+    return [found[seq] for seq in wanted]
 
 
 def last_correction_before(conn: Connection, moment: datetime) -> int:
@@ -160,8 +179,12 @@ def _beyond(span: range, cursor: int | None, criteria: Criteria) -> range:
 def _fetch(
     conn: Connection, criteria: Criteria, span: range, limit: int
 ) -> tuple[Sequence[Record], bool]:
-    scan = _Scan(conn, criteria, span)
-    return first_records(conn, scan.along(scan.best_index(), scan.conditions), limit)
+    queries = _Scan(conn, criteria, span).queries()
+    if criteria.standing is None and criteria.history_of is None:
+        return first_records(conn, queries[0], limit)
+    merged = {seq for query in queries for seq in conn.scalars(query.limit(limit + 1))}
+    found = records_at(conn, sorted(merged, reverse=criteria.newest_first)[:limit])
+    return found, len(merged) > len(found)
 
 
 class _Scan:
@@ -182,6 +205,42 @@ class _Scan:
             self.conditions["model"] = _column("model").in_(sorted(criteria.models))
         for kind, is_wanted in criteria.followed_by.items():
             self.conditions[f"followed_by_{kind}"] = _is_followed_by(kind) == is_wanted
+
+    def queries(self) -> list[Query]:
+        """Ordered queries for seqs, which between them find every match."""
+        criteria = self._criteria
+        if criteria.history_of is not None:
+            named = select(records.c.seq).where(records.c.reference_key == criteria.history_of)
+            about = _about(named)
+            return [self._among(seqs) for seqs in (named, about, _about(about))]
+        if criteria.standing is None:
+            return [self.along(self.best_index(), self.conditions)]
+        unchanged = replace(
+            criteria,
+            standing=None,
+            equal={**criteria.equal, "decision": criteria.standing},
+            followed_by={**criteria.followed_by, EventKind.OVERRIDE: False},
+        )
+        queries = [self._among(_overridden_to(criteria.standing, self._few()))]
+        is_own = criteria.equal.get("decision", criteria.standing) == criteria.standing
+        if is_own and not criteria.followed_by.get(EventKind.OVERRIDE):
+            queries += _Scan(self._conn, unchanged, self._span).queries()
+        return queries
+
+    def _few(self) -> Query | None:
+        """The few records that can match, if a reference narrows them."""
+        key = self._criteria.equal.get("reference_key")
+        return None if key is None else select(records.c.seq).filter_by(reference_key=key)
+
+    def _among(self, seqs: Query) -> Query:
+        """Those of `seqs` that meet the conditions. They are read in order, and then looked up."""
+        given = seqs.with_only_columns(seqs.selected_columns[0].label("given")).subquery().c.given
+        hint = " NOT INDEXED" if self._conn.dialect.name == "sqlite" else ""
+        is_match = exists().select_from(text(records.name + hint))
+        is_match = is_match.where(_column("seq") == given, *self.conditions.values())
+        is_in_span = given.between(self._span.start, self._span.stop - 1)
+        direction = desc if self._criteria.newest_first else asc
+        return select(given).where(is_in_span, is_match).order_by(direction(given))
 
     def best_index(self) -> str | None:
         """Of those that apply, the sparsest: its first entries reach farthest into the span."""
@@ -208,6 +267,24 @@ class _Scan:
         if seq is None:
             return len(self._span) + 1
         return self._span.stop - seq if self._criteria.newest_first else seq - self._span.start
+
+
+def _about(seqs: Query) -> Query:
+    later = records.alias()
+    return select(later.c.seq).where(later.c.subject.in_(seqs))
+
+
+def _overridden_to(decision: str, among: Query | None) -> Query:
+    """The decisions whose latest override gives this one."""
+    own, later = records.alias("own"), records.alias("later")
+    # Spelt so that a planner looks for the later ones by their subject.
+    is_later = later.c.kind + "" == EventKind.OVERRIDE, later.c.seq + 0 > own.c.seq
+    query = select(own.c.subject).where(
+        literal_column(f"own.{IS_OVERRIDE}"),
+        own.c.decision == decision,
+        ~exists().where(later.c.subject == own.c.subject, *is_later),
+    )
+    return query if among is None else query.where(own.c.subject.in_(among))
 
 
 def _is_followed_by(kind: str) -> ColumnElement[bool]:

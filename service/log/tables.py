@@ -1,10 +1,11 @@
-"""The log, and the row that locks it."""
+"""The log, the row that locks it, and the review queue, which commits with it."""
 
 from typing import Any
 
 from sqlalchemy import (
     Column,
     ColumnElement,
+    Double,
     Index,
     Integer,
     LargeBinary,
@@ -14,11 +15,12 @@ from sqlalchemy import (
     text,
 )
 
-from whytree.service.infra.columns import BigInt, metadata
+from whytree.service.infra.columns import BigInt, Timestamp, metadata
 
 # SQLite uses a partial index only for a query that repeats its condition, literals included.
 IS_EVENT = "kind <> 'decision'"
 IS_FALLBACK = "fallback = 1"
+IS_OVERRIDE = "kind = 'override'"
 
 
 def is_only(column: ColumnElement[Any], value: Any) -> ColumnElement[bool]:
@@ -67,6 +69,8 @@ records = Table(
     _partial_index("ix_audit_log_fallback", "seq", where=IS_FALLBACK),
     _partial_index("ix_audit_log_event", "seq", where=IS_EVENT),
     _partial_index("ix_audit_log_kind", "kind", "seq", where=IS_EVENT),
+    _partial_index("ix_audit_log_state", "model", "kind", "seq", where=IS_EVENT),
+    _partial_index("ix_audit_log_override", "decision", "subject", where=IS_OVERRIDE),
     _partial_index(
         "ix_audit_log_reference", "reference_key", "seq", where="reference_key IS NOT NULL"
     ),
@@ -84,4 +88,30 @@ chain_head = Table(
     Column("at", Text, nullable=False),
     # 60 bits of the hash of the latest event that outdated cached keys, versions and aliases.
     Column("changes", BigInt, nullable=False),
+)
+
+# The cases that wait for a person. Apart from its claims, it can be rebuilt from the log.
+review_queue = Table(
+    "review_queue",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("seq", BigInt, primary_key=True),  # the decision or override that sent it to review
+    Column("priority", Double, nullable=False),  # its risk negated, so that the index ascends
+    Column("claimed_by", Text),
+    Column("claimed_until", Timestamp),
+    Index("ix_review_queue_priority", "model", "priority", "seq"),
+    sqlite_with_rowid=False,
+)
+
+# A queue that nobody works grows with the log, and counting it would slow every scrape.
+review_counts = Table(
+    "review_counts",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("waiting", BigInt, nullable=False),
+    sqlite_with_rowid=False,
+)
+ADD_WAITING = (
+    "INSERT INTO review_counts VALUES ({}, {}) "
+    "ON CONFLICT (model) DO UPDATE SET waiting = review_counts.waiting + excluded.waiting"
 )

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, delete, insert, or_, select
 from whytree.service.log import audit_log, search
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
-from whytree.service.registry import store
+from whytree.service.registry import approvals, rollouts, store
 from whytree.service.registry.tables import alias_moves, aliases, versions
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.problem import Problem
@@ -24,7 +24,13 @@ def move(
     actor: str,
     reason: str | None = None,
 ) -> AliasMove:
-    """Point an alias at a version, or remove it. No later decision uses the old target."""
+    """Point an alias at a version, or remove it. No later decision uses the old target.
+
+    Whoever moves `live`, the version must pass the gate, and any rollout ends.
+    """
+    if alias == store.LIVE and version is not None:
+        approvals.require_cleared(conn, model, version)
+        rollouts.end(conn, model, "rollback" if cause == "rollback" else "promotion", actor, reason)
     previous = store.alias_target(conn, model, alias)
     conn.execute(delete(aliases).filter_by(model=model, alias=alias))
     if version is not None:
@@ -63,23 +69,13 @@ def history(
     return page_of(found, limit, lambda item: item.seq)
 
 
-def version_before(conn: Connection, model: str) -> int:
-    """Where a rollback goes. It undoes a promotion, so a second one goes further back."""
+def version_before(conn: Connection, model: str) -> int | None:
+    """Where a rollback goes, if anywhere. It undoes a promotion, so a second goes further back."""
     store.find_model(conn, model)
-    trail: list[int] = []  # the versions that were live, less those that rollbacks undid
-    for step in reversed(conn.execute(_newest_first(model, store.LIVE)).all()):
-        if step.cause == "rollback":
-            trail.pop()
-            while trail[-1] != step.version:
-                trail.pop()
-        else:
-            trail.append(step.version)
+    trail = store.live_trail(conn, model)
     kept = set(conn.scalars(select(versions.c.version).where(versions.c.model == model)))
     earlier = [number for number in trail if number in kept and number != trail[-1]]
-    if not earlier:
-        detail = f"No version of {model!r} was live before this one. Suspend the model instead."
-        raise Problem(409, "nothing_to_roll_back", detail)
-    return earlier[-1]
+    return earlier[-1] if earlier else None
 
 
 def rolled_back_since(conn: Connection, model: str, seq: int) -> bool:

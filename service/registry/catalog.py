@@ -69,6 +69,10 @@ class Catalog:
         """The version that `ref` stands for, to look at, even while the model is suspended."""
         return self._open(conn, store.find_version(conn, model, ref))
 
+    def open_beside(self, conn: Connection, model: str, version: int) -> LoadedVersion:
+        """A rollout's version. It decides with the one just opened, so there is room for both."""
+        return self._open(conn, store.find_version(conn, model, version), fewest_kept=2)
+
     def held(self, key: VersionKey) -> LoadedVersion | None:
         """The version, if it is in memory."""
         try:  # each step is atomic, so a decision takes no lock
@@ -77,7 +81,7 @@ class Catalog:
         except KeyError:
             return None
 
-    def _open(self, conn: Connection, version: Row[Any]) -> LoadedVersion:
+    def _open(self, conn: Connection, version: Row[Any], fewest_kept: int = 1) -> LoadedVersion:
         key = key_of(conn, version)
         with self._lock:
             loading = self._loading.setdefault(key, threading.Lock())
@@ -100,6 +104,6 @@ class Catalog:
             )
             with self._lock:
                 self._versions[key] = served
-                if len(self._versions) > self._capacity:
+                while len(self._versions) > max(self._capacity, fewest_kept):
                     self._versions.popitem(last=False)
             return served

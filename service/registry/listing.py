@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.infra.paging import sized_page
-from whytree.service.registry import store
+from whytree.service.registry import approvals, changes, rollouts, store
 from whytree.service.registry.tables import models, versions
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.registry import RegisteredModel, Version
@@ -17,6 +17,9 @@ def describe_model(conn: Connection, name: str) -> RegisteredModel:
     return RegisteredModel(
         **store.find_model(conn, name)._asdict(),
         aliases=store.aliases_of(conn, name),
+        rollout=rollouts.in_force(conn, name),
+        approval_required=approvals.is_required(conn, name),
+        last_change=changes.last(conn, name),
         latest_version=conn.execute(
             select(func.max(versions.c.version)).where(versions.c.model == name)
         ).scalar_one(),

@@ -18,7 +18,7 @@ from whytree.service.infra.limits import Limits
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
 from whytree.service.log.kinds import EventKind
-from whytree.service.registry import aliases, baselines, store
+from whytree.service.registry import aliases, baselines, rollouts, store
 from whytree.service.registry.integrity import description_digest
 from whytree.service.registry.tables import held_out_summaries, models, version_chunks, versions
 from whytree.service.schemas.problem import Problem
@@ -146,6 +146,10 @@ def withdraw(conn: Locked, name: str, ref: str, actor: str) -> None:
     if held_by:
         detail = f"The alias {held_by[0]!r} points at version {number}. Move it first."
         raise Problem(409, "version_in_use", detail)
+    if (rollout := rollouts.in_force(conn, name)) and rollout.version == number:
+        raise Problem(
+            409, "version_in_use", f"Version {number} is being rolled out. End that first."
+        )
     if audit_log.has_decisions(conn, name, number):
         detail = f"Version {number} has decisions on record. It is kept so that they can be shown."
         raise Problem(409, "version_has_decisions", detail)

@@ -12,7 +12,7 @@ from whytree.core.model import artifact
 from whytree.core.model.model import Model
 from whytree.service.infra.weight import require_light
 from whytree.service.log.tables import records
-from whytree.service.registry.tables import aliases, models, version_chunks, versions
+from whytree.service.registry.tables import alias_moves, aliases, models, version_chunks, versions
 from whytree.service.schemas.problem import Problem
 
 LIVE = "live"
@@ -35,6 +35,20 @@ def alias_target(conn: Connection, model: str, alias: str) -> int | None:
 def aliases_of(conn: Connection, model: str) -> dict[str, int]:
     query = select(aliases).where(aliases.c.model == model).order_by(aliases.c.alias)
     return {row.alias: row.version for row in conn.execute(query)}
+
+
+def live_trail(conn: Connection, model: str) -> list[int]:
+    """The versions that have been live, in order, less those that rollbacks undid."""
+    moves = select(*alias_moves.c["version", "cause"]).filter_by(model=model, alias=LIVE)
+    trail: list[int] = []
+    for version, cause in conn.execute(moves.order_by(alias_moves.c.seq)):
+        if cause == "rollback":
+            trail.pop()
+            while trail[-1] != version:
+                trail.pop()
+        else:
+            trail.append(version)
+    return trail
 
 
 def find_version(conn: Connection, model: str, ref: int | str) -> Row[Any]:

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import Connection
-
-from whytree.core.data.features import quoted
+from whytree.core.data.features import Label, quoted
 from whytree.core.model.policy import Policy
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
-from whytree.service.decisions import retries
+from whytree.service.decisions import queue, retries
 from whytree.service.decisions.history import Document, follow_up
 from whytree.service.decisions.request import stored_key
 from whytree.service.infra.database import Database
@@ -18,8 +16,12 @@ from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.monitoring import aggregate_cache
 from whytree.service.registry.store import find_version
+from whytree.service.review import claims
 from whytree.service.schemas.decisions import OverrideRequest
 from whytree.service.schemas.problem import Problem
+from whytree.service.schemas.release import ChangeSince, stale_view
+
+MOST_LISTED = 20
 
 
 def override(
@@ -30,26 +32,45 @@ def override(
     idempotency_key: str | None = None,
 ) -> Document:
     """Append a person's decision, unless this is a retry. The original stays as it is."""
-    content = request.model_dump()
+    content = {"decision": request.decision, "reason": request.reason}
     with audit_log.change(db) as conn:
         decision = find_decision(conn, caller, identifier)
         lookup.content_of(decision)  # nothing personal may be added to what has been erased
-        _require_known_decision(conn, decision, request.decision)
+        summary = find_version(conn, decision.model, decision.version).summary
+        policy = Policy.of(summary["policy"]) or Policy()
+        _require_known_decision(policy, summary["classes"], request.decision)
         (case,) = cases_of(conn, [decision])
         retry_key = stored_key(caller.name, f"override:{decision.seq}", idempotency_key)
         if earlier := _repeated(case, caller.name, content, retry_key):
             return follow_up(earlier)
+        _require_as_seen(case, request)
+        claims.require_free(conn, case, caller.name)
         entry = audit_log.follow_up(decision, EventKind.OVERRIDE, caller.name, content, retry_key)
         receipt = audit_log.append(conn, [entry])
         aggregate_cache.mark_behind(conn, decision.model, [decision.seq])
-        return follow_up(lookup.at_seq(conn, receipt.seq))
+        case.overrides.append(lookup.at_seq(conn, receipt.seq))
+        queue.follow_override(conn, case, policy)
+        return follow_up(case.latest)
 
 
-def _require_known_decision(conn: Connection, record: Record, wanted: str) -> None:
+def _require_as_seen(case: Case, request: OverrideRequest) -> None:
+    seen, latest = request.last_change, case.latest.seq
+    if seen in (None, latest) and request.expected in (None, case.standing):
+        return
+    changes = [_described(each) for each in case.overrides[-MOST_LISTED:] if each.seq > (seen or 0)]
+    subject = f"This case, which stands at {case.standing!r},"
+    raise stale_view(subject, latest, changes, standing=case.standing)
+
+
+def _described(override: Record) -> ChangeSince:
+    said = content_of(override)
+    text = f"overrode it to {said['decision']!r}"
+    return ChangeSince(**override._asdict(), text=text, reason=said["reason"])
+
+
+def _require_known_decision(policy: Policy, classes: list[Label] | None, wanted: str) -> None:
     """Any text passes if the version has one final decision: its opposite then has no name."""
-    summary = find_version(conn, record.model, record.version).summary
-    policy = Policy.of(summary["policy"]) or Policy()
-    final = [name for name in policy.decisions(summary["classes"]) if name != policy.on_fallback]
+    final = [name for name in policy.decisions(classes) if name != policy.on_fallback]
     known = [*final, policy.on_fallback]
     if len(final) > 1 and wanted not in known:
         detail = f"decision must be one of this version's: {known[:20]}; got {quoted(wanted)}."

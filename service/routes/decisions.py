@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from whytree.service.auth.caller import Caller
 from whytree.service.decisions import export, history, whatif
-from whytree.service.http.authorisation import Reader, Reviewer, needs
+from whytree.service.http.authorisation import CaseReader, Reader, Reviewer, needs
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.predict import (
     KEY_PATTERN,
@@ -19,7 +19,7 @@ from whytree.service.http.predict import (
 from whytree.service.http.responses import JsonLines, json_response
 from whytree.service.infra.weight import LIGHT_RECORDS, require_light
 from whytree.service.log import search
-from whytree.service.review import overrides
+from whytree.service.review import overrides, worklist
 from whytree.service.schemas.common import ModelName, Page
 from whytree.service.schemas.decisions import (
     BatchAnswer,
@@ -110,18 +110,20 @@ def export_decisions(
 
 
 @router.get("/decisions/{decision_id}", response_model=RecordedDecision)
-def get_decision(decision_id: str, caller: Reader, service: ServiceDep) -> Response:
+def get_decision(decision_id: str, caller: CaseReader, service: ServiceDep) -> Response:
     """The answer as it was given, with its row and what has happened to it since."""
     with service.db.read() as conn:
+        worklist.require_visible(conn, caller, decision_id)
         return json_response(history.get(conn, caller, decision_id))
 
 
 @router.get("/decisions/{decision_id}/explain", response_model=ExplainedAnswer)
 def explain_decision(
-    decision_id: str, caller: Reader, service: ServiceDep, tree_paths: bool = False
+    decision_id: str, caller: CaseReader, service: ServiceDep, tree_paths: bool = False
 ) -> Response:
     """A past decision in plain language, and what would have changed it."""
     with service.db.read() as conn:
+        worklist.require_visible(conn, caller, decision_id)
         return json_response(
             whatif.explain_decision(conn, service.catalog, caller, decision_id, tree_paths)
         )

@@ -1,4 +1,4 @@
-"""Routes for models and their aliases."""
+"""Routes for models, their aliases, and the release of their versions."""
 
 from typing import Annotated
 
@@ -7,15 +7,31 @@ from fastapi import APIRouter, Depends, Query
 from whytree.service.auth.caller import Caller
 from whytree.service.http.authorisation import Promoter, needs
 from whytree.service.http.context import ServiceDep
-from whytree.service.registry import aliases, listing, promotion
-from whytree.service.schemas.common import PAGE_SIZE, AliasName, ModelName, Moment, Page, PageSize
+from whytree.service.registry import aliases, approvals, listing, promotion, store
+from whytree.service.schemas.common import (
+    PAGE_SIZE,
+    AliasName,
+    ModelName,
+    Moment,
+    Page,
+    PageSize,
+    VersionRef,
+)
 from whytree.service.schemas.registry import (
     AliasChange,
     AliasMove,
     AliasSet,
-    Explanation,
     RegisteredModel,
     Rollback,
+)
+from whytree.service.schemas.release import (
+    Approval,
+    ApprovalRequest,
+    ApprovalRequirement,
+    Explanation,
+    LastChange,
+    Rollout,
+    RolloutRequest,
 )
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
@@ -63,8 +79,14 @@ def get_alias(
 
 
 @router.delete("/{model}/aliases/{alias}", status_code=204)
-def delete_alias(service: ServiceDep, caller: Promoter, model: ModelName, alias: AliasName) -> None:
-    promotion.remove_alias(service.db, model, alias, caller.name)
+def delete_alias(
+    service: ServiceDep,
+    caller: Promoter,
+    model: ModelName,
+    alias: AliasName,
+    last_change: LastChange = None,
+) -> None:
+    promotion.remove_alias(service.db, model, alias, last_change, caller.name)
 
 
 @router.get("/{model}/aliases/{alias}/history")
@@ -85,7 +107,7 @@ def list_alias_moves(
 def roll_back_model(
     service: ServiceDep, caller: Promoter, model: ModelName, request: Rollback | None = None
 ) -> AliasMove:
-    """Undo the last promotion, and pause the promotions of the model's schedules."""
+    """Undo the last promotion, end any rollout, and pause the promotions of schedules."""
     request = request or Rollback()
     return promotion.roll_back(service.db, service.catalog, model, request, caller.name)
 
@@ -105,3 +127,53 @@ def resume_model(
 ) -> RegisteredModel:
     promotion.set_suspended(service.db, model, False, request or Explanation(), caller.name)
     return get_model(service, caller, model)
+
+
+@router.put("/{model}/rollout")
+def set_rollout(
+    service: ServiceDep, caller: Promoter, model: ModelName, request: RolloutRequest
+) -> Rollout:
+    """Give a version a share of live traffic. A reference goes the same way on every replica."""
+    return promotion.roll_out(service.db, service.catalog, model, request, caller.name)
+
+
+@router.delete("/{model}/rollout", status_code=204)
+def end_rollout(
+    service: ServiceDep,
+    caller: Promoter,
+    model: ModelName,
+    request: Annotated[Explanation, Query()],
+) -> None:
+    """Give all live traffic back to the live version."""
+    promotion.end_rollout(service.db, model, request, caller.name)
+
+
+@router.put("/{model}/approval")
+def require_approval(
+    service: ServiceDep, caller: Promoter, model: ModelName, request: ApprovalRequirement
+) -> RegisteredModel:
+    """Require a second person's approval before any version takes live traffic, or lift that."""
+    approvals.set_required(service.db, caller, model, request)
+    return get_model(service, caller, model)
+
+
+@router.post("/{model}/versions/{version}/approvals", status_code=201)
+def approve_version(
+    service: ServiceDep,
+    caller: Promoter,
+    model: ModelName,
+    version: VersionRef,
+    request: ApprovalRequest,
+) -> Approval:
+    """Approve a version that someone else made. It is not promoted."""
+    return approvals.approve(service.db, model, version, request.reason, caller.name)
+
+
+@router.get("/{model}/versions/{version}/approvals")
+def list_approvals(
+    service: ServiceDep, _caller: Watcher, model: ModelName, version: VersionRef
+) -> Page[Approval]:
+    """Oldest first."""
+    with service.db.read() as conn:
+        number = store.find_version(conn, model, version).version
+        return Page(items=approvals.of_model(conn, model, number), next=None)

@@ -23,7 +23,9 @@ from whytree.service.schemas.common import (
     StrictModel,
     VersionNumber,
     VersionRef,
+    example,
 )
+from whytree.service.schemas.release import LastChange
 
 # An applicant for the demo's model.
 EXAMPLE_ROW = {
@@ -50,6 +52,7 @@ EXAMPLE_ROW = {
 }
 
 Scalar = bool | int | float | str
+Traffic = Literal["live", "rollout", "trial"]
 Row = Annotated[
     dict[str, Any],
     Field(
@@ -233,8 +236,14 @@ class ExplainedAnswer(VersionAnswer):
 
 
 class OverrideRequest(RequestBody):
+    model_config = example({"decision": "approve", "reason": "Payslips confirm the income."})
+
     decision: Label = Field(examples=["approve"])
     reason: Reason = Field(examples=["Payslips confirm the income."])
+    expected: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="Only if this decision stands now.", examples=["review"]
+    )
+    last_change: LastChange = None
 
 
 class Override(BaseModel):
@@ -278,6 +287,9 @@ class RecordedDecision(BaseModel):
     metadata: dict[str, Any] | None
     actor: str
     created_at: datetime
+    traffic: Traffic = Field(description="A trial's request named another version than `live`.")
+    standing: str | None = Field(description="The latest override's decision, or else its own.")
+    last_change: int = Field(description="The seq of the record that gave `standing`.")
     overrides: list[Override] = Field(description="Oldest first.")
     outcome: RecordedOutcome | None
     superseded_outcomes: list[RecordedOutcome] = Field(description="Oldest first.")
@@ -287,6 +299,9 @@ class RecordedDecision(BaseModel):
 class DecisionFilter(LogFilter):
     decision: Annotated[str, Field(min_length=1)] | None = Field(
         None, description="As first given: an override does not change it."
+    )
+    standing: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="The decision that stands: the latest override's, or else its own."
     )
     leaf: Annotated[int, Field(ge=0, le=LARGEST_INTEGER)] | None = None
     fallback: bool | None = None

@@ -17,7 +17,7 @@ from whytree.service.schemas.audit import (
 )
 from whytree.service.schemas.common import RequestBody, VersionRef, example
 from whytree.service.schemas.decisions import Scalar
-from whytree.service.schemas.registry import StrictNumber
+from whytree.service.schemas.release import StrictNumber
 
 Sufficiency = Literal["measured", "not_enough_data"]
 DriftStatus = Literal["stable", "shifted", "not_enough_data"]

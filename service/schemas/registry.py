@@ -1,7 +1,7 @@
 """Wire types for models, versions and aliases."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
@@ -18,13 +18,12 @@ from whytree.service.schemas.common import (
     LARGEST_INTEGER,
     Label,
     RequestBody,
-    VersionNumber,
     VersionRef,
     example,
 )
+from whytree.service.schemas.release import Explanation, Rollout, StrictNumber
 from whytree.service.schemas.training import EXAMPLE_ID, EXAMPLE_POLICY, Recipe, Task
 
-StrictNumber = Annotated[VersionNumber, Field(strict=True)]  # or `true` would be version 1
 Origin = Literal["training", "pruning", "policy", "import"]
 Cause = Literal["first_version", "request", "job", "rollback"]
 
@@ -35,6 +34,9 @@ class RegisteredModel(BaseModel):
     latest_version: int = Field(examples=[4])
     suspended: bool
     suspension_reason: str | None
+    rollout: Rollout | None
+    approval_required: bool
+    last_change: int = Field(description="Send it with an act, to have it refused if outdated.")
     created_at: datetime
 
 
@@ -188,10 +190,6 @@ class PruneRequest(Subtree):
 
 class PolicyChange(RequestBody):
     policy: Policy | None = Field(description="Null for no policy.", examples=[EXAMPLE_POLICY])
-
-
-class Explanation(RequestBody):
-    reason: Label | None = Field(None, description="Kept on the log for good.")
 
 
 class Rollback(Explanation):

@@ -264,7 +264,7 @@ def _promote(
         promotion.require_alias_at(conn, run.model, LIVE, plan.expected_live)
         if not plan.accept_new_inputs:
             promotion.require_known_inputs(conn, run.model, schema)
+        aliases.move(conn, run.model, LIVE, version, "job", run.job.actor, verdict.message)
     except Problem as problem:
         return refused(code=problem.code, message=problem.detail)
-    aliases.move(conn, run.model, LIVE, version, "job", run.job.actor, verdict.message)
     return verdict

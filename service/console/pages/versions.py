@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
-from sqlalchemy import Connection
 from starlette.datastructures import FormData
 
 from whytree.core.learn.pruning.cost_complexity import pruning_path
@@ -16,8 +15,8 @@ from whytree.service.http.context import ServiceDep
 from whytree.service.registry import aliases, comparison, deriving, listing, promotion
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import LARGEST_INTEGER, ModelName, VersionRef
-from whytree.service.schemas.problem import Problem
-from whytree.service.schemas.registry import AliasChange, Explanation, Rollback
+from whytree.service.schemas.registry import AliasChange, Rollback
+from whytree.service.schemas.release import Explanation
 
 router = closed_router("/console/models/{model}")
 
@@ -37,7 +36,7 @@ def show_versions(
     with service.db.read() as conn:
         found = listing.page_of_versions(conn, name, before, RECENT_VERSIONS).items
         moves = aliases.history(conn, name, LIVE, None, RECENT_MOVES).items
-        earlier = _rollback_target(conn, name)
+        earlier = aliases.version_before(conn, name)
     versions = [version for version in reversed(found) if version.version <= last]
     data = {"versions": versions, "moves": moves, "before": before, "earlier": earlier}
     return page(request, "versions", view=view, **data)
@@ -78,13 +77,6 @@ def set_suspension(
     why = Explanation(**filled(form, "reason"))
     promotion.set_suspended(service.db, model, suspended, why, caller.name)
     return _to_versions(model)
-
-
-def _rollback_target(conn: Connection, model: str) -> int | None:
-    try:
-        return aliases.version_before(conn, model)
-    except Problem:
-        return None
 
 
 def _move(form: FormData) -> dict[str, Any]:

@@ -30,7 +30,7 @@ ADMITS = {
     "read": """
         list_dataset_rows list_versions get_version get_pruning_path get_tree get_node export_tree
         compare_versions compare_decisions explain_row search_decisions export_decisions
-        get_decision explain_decision replay_decision""",
+        replay_decision""",
     "train": """
         upload_dataset train_model retrain_model prune_version change_policy save_schedule
         delete_schedule""",

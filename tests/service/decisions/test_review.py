@@ -65,7 +65,8 @@ def test_overrides_are_appended_with_who_and_why(desk):
     second = body_of(desk.override(decision, "Seen again"), 201)
 
     assert (first["actor"], first["decision"], first["reason"]) == ("senior", "approve", "Seen")
-    assert desk.get(decision) == original | {"overrides": [first, second]}
+    since = {"standing": "approve", "last_change": second["audit"]["seq"]}
+    assert desk.get(decision) == original | since | {"overrides": [first, second]}
     assert [event["actor"] for event in desk.events(kind="override")] == ["senior", "admin"]
     refusal(desk.override(decision, reason=" "), 422, "invalid_request")
     refusal(desk.override(first), 404, "decision_not_found")

@@ -6,6 +6,7 @@ from itertools import cycle, islice
 import orjson
 
 from tests.support.credit import ROWS
+from whytree.service.decisions import queue
 from whytree.service.log import chain
 from whytree.service.log.appender import appender_for
 from whytree.service.log.kinds import EventKind
@@ -22,11 +23,11 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
     """
     with db.read() as conn:
         version = store.find_version(conn, name, store.LIVE)
-        pipeline = store.load_model(conn, version).pipeline
+        model = store.load_model(conn, version)
     header = chain.Header(
         chain.DECISION, "tests", name, version.version, details='{"asked":"live"}'
     )
-    decided = [(orjson.dumps(row), *pipeline.decide_json(row)) for row in rows[:n]]
+    decided = [(orjson.dumps(row), *model.pipeline.decide_json(row)) for row in rows[:n]]
     endless = zip(cycle(decided), cycle(outcomes or [None]))
     with closing(appender_for(db)) as appender:
         for done in range(0, n, PER_COMMIT):
@@ -41,7 +42,13 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
                     for row, value in zip(sealed, results, strict=True)
                     if value is not None
                 ]
-                appender.commit(sealed + chain.seal(chain.Head(seq, last_hash, at, 0), follow_ups))
+                waiting = [
+                    (row[0], -queue.risk_of(model.policy, answer))
+                    for row, (_, _, answer) in zip(sealed, some, strict=True)
+                    if answer["decision"] == queue.REVIEW
+                ]
+                sealed += chain.seal(chain.Head(seq, last_hash, at, 0), follow_ups)
+                appender.commit(sealed, {name: waiting} if waiting else {})
 
 
 def _decision(seq, decided):
