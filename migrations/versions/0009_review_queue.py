@@ -16,8 +16,8 @@ from alembic import op
 
 from whytree.core.data.features import text_of
 
-revision = "0008"
-down_revision = "0007"
+revision = "0009"
+down_revision = "0008"
 
 BIG_INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 PAGE = 500
