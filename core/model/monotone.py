@@ -63,7 +63,7 @@ class Monotone(BaseModel):
         for name in signs:
             _check_feature(schema, name)
         signs |= _through_formulas(schema, signs)
-        return Directions(tuple(signs.get(f.name, 0) for f in schema.features), self._of(classes))
+        return Directions(tuple(signs.get(f.name, 0) for f in schema.features), self.output(classes))
 
     def sentences(self, target: str) -> list[str]:
         """What each constraint promises."""
@@ -75,7 +75,7 @@ class Monotone(BaseModel):
             for name, sign in self.signs.items()
         ]
 
-    def _of(self, classes: Sequence[Label] | None) -> int:
+    def output(self, classes: Sequence[Label] | None) -> int:
         if classes is None:
             if self.of_class is not None:
                 given = quoted(self.of_class)
