@@ -19,6 +19,7 @@ from whytree.service.schemas.problem import Problem
 # For each kind: the scopes that may see a job. The first one submits and cancels it.
 SCOPES: dict[JobKind, tuple[str, ...]] = {
     "train": ("train", "read"),
+    "edit": ("train", "read"),
     "compare": ("read",),
     "challenge": ("read",),
     "verify": ("audit",),

@@ -10,6 +10,7 @@ from whytree.core.model.regions import clauses, regions
 from whytree.service.schemas.registry import (
     Change,
     Comparison,
+    EditDifference,
     InputDifference,
     RuleDifference,
     Version,
@@ -33,6 +34,10 @@ def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Co
             if before.get(name) != after.get(name)
         },
         inputs=_inputs(old, new),
+        edits=EditDifference(
+            added=[edit for edit in new.edits if edit not in old.edits],
+            removed=[edit for edit in old.edits if edit not in new.edits],
+        ),
         rules=_rules(rules_of(old_model), rules_of(new_model)) if have_rules else None,
     )
 
@@ -51,6 +56,8 @@ def rules_of(model: Model) -> list[str]:
 def _facts(version: Version, model: Model) -> dict[str, Any]:
     facts = version.model_dump(mode="json", include=COMPARED)
     facts |= {f"params.{name}": value for name, value in version.params.items()}
+    if version.edits:  # which say the same more plainly
+        facts.pop("params.fixed_splits", None)
     if book := model.rulebook:
         facts |= {f"rules.{rule.given.name}": rule.text for rule in book.rules}
         facts |= {f"valid.{valid.feature.name}": valid.text for valid in book.ranges}

@@ -111,6 +111,9 @@ def publish(conn: Locked, name: str, new: NewVersion) -> int:
     facts = {"hash": new.hash, "digest": new.digest, **new.lineage.model_dump()}
     description = description_digest(*map(orjson.dumps, new.description.values()))
     details = {**facts, "description_digest": description}
+    if new.lineage.origin == "edit":
+        edits = Recipe(**new.description["recipe"]).edits
+        details["edits"] = [e.for_the_log() for e in edits if e.version == new.lineage.parent]
     event = audit_log.append_event(conn, EventKind.VERSION_CREATED, author, details, name, number)
     key = {"model": name, "version": number}
     conn.execute(

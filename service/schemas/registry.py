@@ -21,10 +21,11 @@ from whytree.service.schemas.common import (
     VersionRef,
     example,
 )
+from whytree.service.schemas.edits import MadeEdit
 from whytree.service.schemas.release import Explanation, Rollout, StrictNumber
 from whytree.service.schemas.training import EXAMPLE_ID, EXAMPLE_POLICY, Recipe, Task
 
-Origin = Literal["training", "pruning", "policy", "import"]
+Origin = Literal["training", "pruning", "policy", "edit", "import"]
 Cause = Literal["first_version", "request", "job", "rollback"]
 
 
@@ -139,6 +140,12 @@ class Version(Lineage, Summary, _Identity):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def edits(self) -> list[MadeEdit]:
+        """What people changed in its tree and in those that it came from, oldest first."""
+        return self.recipe.edits
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def warnings(self) -> list[Notice]:
         """Reasons not to use it, such as that it is no better than the constant guess."""
         if isinstance(self.metrics, Report):
@@ -245,12 +252,18 @@ class RuleDifference(Difference):
     truncated: bool = Field(description="Whether a list was cut short at 1,000 rules.")
 
 
+class EditDifference(BaseModel):
+    added: list[MadeEdit] = []
+    removed: list[MadeEdit] = []
+
+
 class Comparison(BaseModel):
     base: int
     candidate: int
     metrics: Change
     changes: dict[str, Change] = Field(description="Parameters, policy, size and so on.")
     inputs: InputDifference
+    edits: EditDifference = EditDifference()
     rules: RuleDifference | None = Field(description="Null unless both are single trees.")
 
 

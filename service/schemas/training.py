@@ -14,6 +14,7 @@ from whytree.core.model.policy import Policy
 from whytree.core.notices import Notice
 from whytree.service.schemas.common import Label, RequestBody, example
 from whytree.service.schemas.cron import next_run, time_zone
+from whytree.service.schemas.edits import EditRequest, MadeEdit
 
 Task = Literal["classification", "regression"]
 Promote = Literal["never", "always", "if_better"]
@@ -71,6 +72,7 @@ class Recipe(BaseModel):
     validation_dataset_id: str | None = None
     policy: Policy | None = None
     include_outcomes: bool = False
+    edits: list[MadeEdit] = Field([], description="What `params.fixed_splits` came from.")
 
     @property
     def not_features(self) -> list[str]:
@@ -167,6 +169,7 @@ class RetrainingRequest(_Training):
     include_outcomes: bool = Field(
         False, description="Add the recorded rows that have an outcome. Later retrainings keep it."
     )
+    keep_edits: bool = Field(True, description="Keep edited splits fixed, and learn the rest.")
 
 
 class TrainingPlan(BaseModel):
@@ -175,6 +178,7 @@ class TrainingPlan(BaseModel):
     dataset_id: str
     recipe: Recipe
     parent: int | None = None
+    edit: EditRequest | None = None  # of the parent's tree, in place of learning one
     inputs: list[str] = []  # the parent's, so that the new version spells them alike
     other_columns: list[str] = []  # and its target, weight and the like
     kinds: dict[str, Kind] = {}  # so that it reads them alike, whatever an upload guessed

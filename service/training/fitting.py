@@ -39,6 +39,7 @@ from whytree.service.training.columns import (
     with_categories,
     with_labels,
 )
+from whytree.service.training.editing import Editing
 from whytree.service.training.later_tables import (
     Readings,
     check_alike,
@@ -57,10 +58,10 @@ def train(run: Run) -> Finish:
     recipe, params = plan.recipe, Parameters.of(plan.recipe.params)
 
     run.stage("reading", 0.0, 0.1)
-    lineage = _lineage(run, plan)
+    lineage, editing = _lineage(run, plan), Editing.of(run, plan)
     frame, readings = _dataset(run, plan)
     extended = (
-        _with_outcome_rows(run, frame, readings, recipe, params)
+        _with_outcome_rows(run, frame, readings, recipe, params, editing)
         if recipe.include_outcomes
         else None
     )
@@ -71,6 +72,7 @@ def train(run: Run) -> Finish:
         fewest_rows = SMALLEST_NAMED_GROUP if is_monitored else 1
         readings[name] = without_rare_spellings(own, frame[name], fewest_rows)
     training = replace(training, schema=_with_readings(training.schema, readings, recipe))
+    training = editing.rows(training, frame) if editing else training
     validation = None
     if recipe.validation_dataset_id is not None:
         validation, written = datasets.load(run.db, recipe.validation_dataset_id)
@@ -80,7 +82,11 @@ def train(run: Run) -> Finish:
         validation = read_by(training.schema, validation, written, recipe.target)
         validation = with_labels(validation, recipe.target, training.classes)
 
-    model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
+    if editing:
+        progress = run.stage("editing", 0.1, 0.45)
+        model, training, params, recipe = editing.apply(training, recipe, progress)
+    else:
+        model = learn(training, params, recipe.policy, run.stage("growing", 0.1, 0.45))
     model = with_candidates(model, training, run.stage("surveying", 0.45, 0.55))
     progress = run.stage("assessing", 0.55, 0.95)
     groups = [
@@ -88,7 +94,10 @@ def train(run: Run) -> Finish:
         for name in recipe.grouped
     ]
     options = recipe.weight, plan.compare_ensembles, monitored_rows(groups, frame, validation)
-    assessment = assess(model, training, params, validation, progress, *options, with_subtrees=True)
+    assessment = assess(
+        model, training, params, validation, progress, *options, with_subtrees=not editing
+    )
+    assessment = editing.beside_parent(assessment, training) if editing else assessment
 
     run.stage("publishing", 0.95, 1.0)
     notices = list(assessment.report.notices)
@@ -129,7 +138,7 @@ def _lineage(run: Run, plan: TrainingPlan) -> Lineage:
     with run.db.read() as conn:
         dataset = datasets.describe(conn, plan.dataset_id)
     return Lineage(
-        origin="training",
+        origin="edit" if plan.edit else "training",
         parent=plan.parent,
         author=run.job.actor,
         job_id=run.job.id,
@@ -186,7 +195,12 @@ def _with_readings(schema: Schema, readings: Readings, recipe: Recipe) -> Schema
 
 
 def _with_outcome_rows(
-    run: Run, frame: pl.DataFrame, readings: Readings, recipe: Recipe, params: Parameters
+    run: Run,
+    frame: pl.DataFrame,
+    readings: Readings,
+    recipe: Recipe,
+    params: Parameters,
+    editing: Editing | None,
 ) -> ExtendedFrame:
     """Append the rows with outcomes. The dataset alone decides the task and the inputs."""
     checks.check_columns(recipe, frame.columns)
@@ -199,7 +213,7 @@ def _with_outcome_rows(
     )
     del alone
     with run.db.read() as conn:
-        as_of = audit_log.head(conn).seq
+        as_of = editing.outcomes_as_of if editing else audit_log.head(conn).seq
     return with_outcomes(run.db, run.model, frame, recipe, inputs, as_of)
 
 

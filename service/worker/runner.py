@@ -40,6 +40,7 @@ def verify(run: Run) -> Finish:
 # By name, so that compiled code is loaded only by a job that needs it.
 HANDLERS: dict[JobKind, str] = {
     "train": "whytree.service.training.fitting:train",
+    "edit": "whytree.service.training.fitting:train",
     "compare": "whytree.service.training.comparison_job:compare",
     "challenge": "whytree.service.monitoring.challenge_job:challenge",
     "verify": f"{__name__}:verify",

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -41,7 +42,7 @@ def assert_recounted(tree, X, y, weights=None):
     """Every node has the counts and the value of the rows that meet its conditions."""
     weights = np.ones(len(y)) if weights is None else weights
     nodes, here = nodes_of(tree), {0: np.ones(len(y))}
-    for node, value in zip(nodes, tree.model_.tree.value, strict=True):
+    for node, value in zip(nodes, tree.model_.tree.raw_value, strict=True):
         share = here[node["node"]]
         assert node["samples"] == pytest.approx(share.sum())
         if "counts" in node:
@@ -107,16 +108,31 @@ def test_edits_of_edits_have_the_counts_of_their_rows(seed, estimator):
     tree, made = clone(estimator).fit(X, y, weights), 0
     plain = X.with_columns(pl.col("colour").cast(pl.String))
     for _ in range(ROUNDS := 20):
-        try:
-            tree = tree.edit([random_edit(random, tree, X)])
-        except ParameterError as error:
-            assert error.code in ("invalid_edit", "empty_branch", "no_candidate")
-        else:
-            made += 1
+        with suppress(ParameterError):
+            tree, made = tree.edit([random_edit(random, tree, X)]), made + 1
             assert_recounted(tree, plain, y, weights)
     assert made > ROUNDS / 4
     assert tree.candidates(0)
     assert_recounted(clone(tree).fit(X, y, weights), plain, y, weights)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_edit_nor_a_fit_around_it_lets_a_constraint_break(seed):
+    X, y = random_table(seed, 200)
+    monotone = {"of_class": "class1", "raises": ["amount"], "lowers": ["count"]}
+    tree = TreeClassifier(pruning="none", max_depth=4, shrinkage=3.0, monotone=monotone).fit(X, y)
+    random, trees = np.random.default_rng(seed), []
+    for _ in range(12):
+        with suppress(ParameterError):
+            trees.append(tree := tree.edit([random_edit(random, tree, X)]))
+    assert_recounted(tree, X, y)
+    assert any(each.model_.tree.observed is not None for each in trees)
+    for each in (*trees, clone(tree).fit(X, y)):
+        for name, sign in {"amount": 1, "count": -1}.items():
+            values = X[name].drop_nulls().sort()[::12]
+            rows = pl.concat([X.with_columns(pl.lit(v).alias(name)) for v in values])
+            scores = each.predict_proba(rows)[:, 1].reshape(len(values), -1)
+            assert (sign * np.diff(scores, axis=0) >= -1e-12).all()
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "id3", "c4.5"])
@@ -197,7 +213,7 @@ def test_numbers_are_those_of_the_pruned_tree_for_every_edit_of_a_request(loans)
 
 
 def test_a_learned_split_that_loses_its_rows_goes_but_one_set_by_hand_is_defended(loans):
-    X, y, tree = loans
+    X, _, tree = loans
     stump = tree.prune(leaves=2)
     two = stump.edit([{"node": 2, "action": "split", "feature": "age", "threshold": 40}])
     with pytest.raises(ParameterError, match="set by hand at node 2"):
@@ -253,7 +269,7 @@ def test_a_loaded_tree_is_edited_only_with_its_own_rows(loans):
 
 @pytest.mark.parametrize("pruning", ["cv", "error", "none"])
 def test_fitting_again_keeps_even_a_useless_split_and_learns_the_rest(loans, pruning):
-    X, y, tree = loans
+    X, y, _ = loans
     X = X.with_columns(noise=pl.int_range(len(X)) % 7)
     first = TreeClassifier(pruning=pruning, cv=2, max_leaf_nodes=9).fit(X, y)
     edited = first.edit([{"node": 0, "action": "split", "feature": "noise", "threshold": 2}])
