@@ -1,11 +1,16 @@
 """The phrases that the exports for people share."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from whytree.core.data.features import text_of
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export.nodes import Node
 from whytree.core.model.model import Model
+from whytree.core.model.monotone import monotone_of
 from whytree.core.model.tree import NO_BRANCH
 
 # Control codes, line separators, overrides of the writing direction, and what XML forbids.
@@ -91,6 +96,12 @@ def summary(model: Model, node: Node) -> str:
     return f"{condition} → {answer(model, node)} ({evidence(node)})"
 
 
+def promises_of(params: Mapping[str, Any], target: str) -> list[str]:
+    """A sentence for each monotone constraint among a model's parameters."""
+    monotone = monotone_of(params)
+    return monotone.sentences(target) if monotone else []
+
+
 def footnotes(model: Model) -> list[str]:
     return [*_policy_notes(model), *_tree_notes(model)]
 
@@ -116,6 +127,9 @@ def _tree_notes(model: Model) -> list[str]:
     has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH
     asked = map(model.schema.feature, model.used_features)
     notes = [f"{each.name} is {each.formula}." for each in asked if each.formula]
+    notes += promises_of(model.params, model.target)
+    if not np.array_equal(tree.value, tree.raw_value):
+        notes.append("To keep to that, some nodes answer otherwise than their own rows would.")
     stopped = []
     if model.can.blends:
         notes.append("A missing value takes every branch, weighted by its training rows.")

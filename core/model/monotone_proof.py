@@ -4,7 +4,7 @@ Two rows that differ in one feature part ways at a split on that feature. So it 
 every pair of branches of such splits, for as long as some row can still fit both.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
@@ -127,17 +127,27 @@ def _ways_on(
         return []
     spans, feature = branch_spans(schema, tree, node), schema.features[tree.feature[node]]
     ways = [(span, child, not tree.child_count[child]) for child, span in spans.items()]
-    unmatched = Span(
-        feature.name, present=False, missing=bool(tree.missing_branch[node] == NO_BRANCH)
+    routes, missing = tree.routes(node), bool(tree.missing_branch[node] == NO_BRANCH)
+    routes_all = feature.is_ordered or feature.has_pool
+    if not in_ensemble:
+        nothing = Span(feature.name, present=False, missing=missing)
+        return [*ways, (nothing if routes_all else _all_but(feature, routes, missing), node, True)]
+    heavier = int(tree.heavier_branch[node])
+    span, child, has_ended = ways[heavier]
+    span = span._replace(missing=span.missing or missing)
+    if not routes_all:
+        elsewhere = [code for code, branch in routes.items() if branch != heavier]
+        span = _all_but(feature, elsewhere, span.missing)
+    ways[heavier] = span, child, has_ended
+    return ways
+
+
+def _all_but(feature: Feature, codes: Iterable[int], missing: bool) -> Span:
+    possible = feature.categories if feature.kind == "boolean" else None
+    excluded = tuple(feature.categories[code] for code in codes)
+    return Span(feature.name, categories=possible) & Span(
+        feature.name, excluded=excluded, missing=missing
     )
-    if not (feature.is_ordered or feature.has_pool):
-        routed = tuple(feature.categories[code] for code in tree.routes(node))
-        possible = (False, True) if feature.kind == "boolean" else None
-        unmatched = Span(feature.name, categories=possible) & Span(
-            feature.name, excluded=routed, missing=unmatched.missing
-        )
-    onward = ways[int(tree.heavier_branch[node])][1:] if in_ensemble else (node, True)
-    return [*ways, (unmatched, *onward)]
 
 
 def _is_possible(span: Span) -> bool:

@@ -57,6 +57,7 @@ _SHARED = {
     "class_weight",
     "categorical_features",
     "keep_features",
+    "monotone",
     "ordered",
     "range_margin",
     "random_state",
@@ -86,6 +87,7 @@ def assess(
     compare: bool = False,
     monitored: Sequence[Monitored] = (),
     with_subtrees: bool = False,
+    with_unconstrained: bool = True,
 ) -> Assessment:
     """Measure a model that was learned from `training` with `params`.
 
@@ -97,6 +99,8 @@ def assess(
         kept = {"monitored": monitored, "with_subtrees": with_subtrees}
         return _compare(model, training, params, validation, progress, weight, kept)
     notices = training.notices + leakage.check_columns(training)
+    with_unconstrained = with_unconstrained and params.monotone is not None
+    progress, later = _halves(progress) if with_unconstrained else (progress, None)
     answers, new_classes, rescore = None, list[str](), None
     if validation is not None:
         answers, new_classes, rescore, remarks = _validated(
@@ -116,6 +120,9 @@ def assess(
     figures, summaries, optimistic = {}, {}, bool(folds and params.fixed_splits)
     if answers and rescore:
         figures = _figures(model, training, answers, new_classes, folds)
+        if with_unconstrained:
+            measured_on = folds, validation, weight
+            figures["unconstrained"] = _unconstrained(model, training, params, *measured_on, later)
         groups, remarks = _groups(monitored, method)
         notices += remarks
         about = new_classes, groups, figures.get("positive_class"), optimistic, with_subtrees
@@ -137,6 +144,33 @@ def assess(
         **figures,
     )
     return Assessment(report, rows, values, answers.decisions if answers else values, summaries)
+
+
+def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None]:
+    if progress is None:
+        return None, None
+    return lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
+
+
+def _unconstrained(
+    model: Model,
+    training: TrainingSet,
+    params: Parameters,
+    folds: Sequence[Fold],
+    validation: pl.DataFrame | None,
+    weight: str | None,
+    progress: Progress | None,
+) -> Quality:
+    """The figures without monotone constraints: in the same folds, or else on the same table."""
+    free, new_classes = params.model_copy(update={"monotone": None}), list[str]()
+    answers: Answers | None
+    if folds or validation is None:
+        answers = cross_validate(model, training, free, folds, progress)
+    else:
+        model = learn(training, free, model.policy, progress)
+        answers, new_classes, *_ = _validated(model, training, free, validation, weight)
+    assert answers is not None, "which validation rows count does not depend on the model"
+    return Quality(**_figures(model, training, answers, new_classes, folds))
 
 
 def _groups(
@@ -231,7 +265,8 @@ def _compare(
         if name != params.algorithm:
             theirs = Parameters.of(params.model_dump(include=_SHARED) | {"algorithm": name})
             other = learn(training, theirs, model.policy, next_step())
-            report = assess(other, training, theirs, validation, next_step(), weight).report
+            given = other, training, theirs, validation, next_step(), weight
+            report = assess(*given, with_unconstrained=False).report
         figures.append(AlgorithmQuality(**dict(report), algorithm=name, leaves=other.leaves))
     return own._replace(report=own.report.model_copy(update={"price_of_readability": figures}))
 

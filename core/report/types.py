@@ -76,6 +76,9 @@ class Report(Quality):
     time: str | None = Field(None, description="The column that ordered the folds.")
     group: str | None = Field(None, description="The column that grouped them.")
     latest: LatestQuality | None = None
+    unconstrained: Quality | None = Field(
+        None, description="On the same rows, of a model trained without its monotone constraints."
+    )
     baseline: Quality = Field(Quality(), description="The same figures for the constant guess.")
     positive_class: str | None = Field(
         None, description="Of two classes: the policy's adverse class, or else the rarer."

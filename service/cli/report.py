@@ -73,17 +73,21 @@ def show_quality(columns: Mapping[str, Any]) -> None:
 
 
 def _tree(client: "Client", version: "Version") -> str:
+    from whytree.core.export.wording import promises_of
+
+    promises = "".join(f"{line}\n" for line in promises_of(version.params, version.target))
     if not version.can.exports:
-        return f"Many trees ({version.algorithm}) predict {version.target} together.\n"
+        return f"Many trees ({version.algorithm}) predict {version.target} together.\n{promises}"
     if version.leaves > MOST_LEAVES:
         command = f"whytree export {version.model} --version {version.version}"
-        return f"The tree has {version.leaves:,} leaves. To see them all: {command}\n"
+        return f"The tree has {version.leaves:,} leaves. To see them all: {command}\n{promises}"
     return client.export(version.model, "text", version.version)
 
 
 def _show_report(report: "Report") -> None:
     latest = {f"latest by {report.latest.feature}": report.latest} if report.latest else {}
-    show_quality({"this model": report, **latest, "constant guess": report.baseline})
+    free = {"without constraints": report.unconstrained} if report.unconstrained else {}
+    show_quality({"this model": report, **free, **latest, "constant guess": report.baseline})
     if report.positive_class is not None:
         say(f"Precision, recall and f1 are of the class {report.positive_class}.")
     matrix = report.confusion_matrix

@@ -38,6 +38,9 @@ Derive = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=FORMULA", help="A feature to compute, such as dti=debt/income."),
 ]
+Raises = Annotated[list[str] | None, typer.Option(help="A feature that may only raise the score.")]
+Lowers = Annotated[list[str] | None, typer.Option(help="A feature that may only lower the score.")]
+OfClass = Annotated[str | None, typer.Option(help="The class whose probability is that score.")]
 Validation = Annotated[Path | None, typer.Option(dir_okay=False, help="A table to measure on.")]
 
 
@@ -57,6 +60,9 @@ class JobOptions:
     )
     group: Annotated[str | None, typer.Option(help="A column whose rows share a fold.")] = None
     derive: Derive = None
+    raises: Raises = None
+    lowers: Lowers = None
+    of_class: OfClass = None
     promote: Annotated[str, typer.Option(help="never, always or if_better.")] = "never"
     accept_new_inputs: AcceptNewInputs = False
     dataset_name: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None
@@ -71,6 +77,9 @@ class JobOptions:
         fields["params"] = dict(map(_parameter, self.params or ()))
         if self.algorithm:
             fields["params"]["algorithm"] = self.algorithm
+        monotone = {"of_class": self.of_class, "raises": self.raises, "lowers": self.lowers}
+        if monotone := {name: value for name, value in monotone.items() if value}:
+            fields["params"]["monotone"] = monotone
         asked = {name: value for name, value in fields.items() if value or value == ""}
         asked |= {name: None for name in ("time", "group") if asked.get(name) == ""}
         if self.monitor_groups:

@@ -16,7 +16,6 @@ from whytree.core.errors import ParameterError
 from whytree.core.export import export
 from whytree.core.export.nodes import read_nodes
 from whytree.core.export.rules import merged_rules
-from whytree.core.model.monotone import monotone_of
 from whytree.core.model.regions import clauses
 from whytree.core.report.decision_types import Cutoffs, Targets
 from whytree.service.auth.caller import Caller
@@ -95,7 +94,6 @@ def _written(service: Service, caller: Caller, view: View) -> bytes:
         data["rules"] = [(rule, clauses(rule.region)) for rule in rules]
         if model.leaves <= MOST_LEAVES_DRAWN:
             data["drawing"] = Markup(export(model, "svg"))
-    monotone = monotone_of(model.params)
     static = files("whytree.service.console") / "static"
     text = templates.get_template("report.html").render(
         data | report_data(view) | _cutoffs(data["cutoffs"]),
@@ -103,7 +101,6 @@ def _written(service: Service, caller: Caller, view: View) -> bytes:
         view=_Offline(**vars(view)),
         who=None,
         style=Markup("\n".join((static / name).read_text("utf-8") for name in _STYLE_SHEETS)),
-        constraints=monotone.sentences(model.target) if monotone else [],
         most_rules=MOST_RULES,
         made={"at": now(), "by": caller.name, "release": LIBRARY_VERSION},
     )

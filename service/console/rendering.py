@@ -103,6 +103,7 @@ templates.filters |= {
 templates.globals |= {
     "link": link,
     "zip": zip,
+    "promises_of": wording.promises_of,
     "wording": wording,
     "nothing": NOTHING,
     "status_phrase": lambda status: HTTPStatus(status).phrase,

@@ -47,6 +47,8 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
         "monitor_groups": list(recipe.monitor_groups),
         "categorical_features": [name for name in categorical if isinstance(name, str)],
     }
+    if params.monotone:
+        named["monotone"] = [n for n in params.monotone.signs if n not in (params.derive or ())]
     for field, names in named.items():
         for name in names:
             if name not in columns:
@@ -94,6 +96,8 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
         classes = values.unique().sort().to_list()
     params = Parameters.of(recipe.params)
     params.criterion_for(regression=classes is None)
+    if params.monotone:
+        params.monotone.output(classes)
     if recipe.policy:
         columns = Schema(
             features=(), columns=(), other_columns=(*frame.columns, *(params.derive or ()))

@@ -74,6 +74,9 @@ def spelled_like(columns: Sequence[str], plan: TrainingPlan) -> TrainingPlan:
     recipe = plan.recipe
     levels = recipe.params.get("ordered") or {}
     given = [recipe.target, recipe.weight or "", *recipe.not_features, *levels]
+    monotone = recipe.params.get("monotone") or {}
+    constrained = {way: monotone[way] for way in ("raises", "lowers") if way in monotone}
+    given += [name for names in constrained.values() for name in names]
     given += recipe.monitor_groups
     inherited = match_names(given, [*plan.inputs, *plan.other_columns])
     found = match_names([*given, *inherited.values()], columns)
@@ -83,9 +86,12 @@ def spelled_like(columns: Sequence[str], plan: TrainingPlan) -> TrainingPlan:
             return inherited[name]
         return found.get(name, name)
 
-    ordered = {spelled(name): levels[name] for name in levels}
+    respelled = {
+        "ordered": {spelled(name): levels[name] for name in levels},
+        "monotone": monotone | {way: list(map(spelled, constrained[way])) for way in constrained},
+    }
     names = {
-        "params": recipe.params | ({"ordered": ordered} if ordered else {}),
+        "params": recipe.params | {name: value for name, value in respelled.items() if value},
         "target": spelled(recipe.target),
         "weight": recipe.weight and spelled(recipe.weight),
         "time": recipe.time and spelled(recipe.time),

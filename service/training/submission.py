@@ -42,6 +42,7 @@ ABOUT_THE_DATA = (
     "categorical_features",
     "derive",
     "keep_features",
+    "monotone",
     "ordered",
     "range_margin",
     "class_weight",

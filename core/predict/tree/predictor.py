@@ -113,6 +113,8 @@ class TreePredictor:
         cause = "the row or class weights outweigh them"
         if shares[picked] < shares.max():
             cause = "they are few, so shrinkage leans on the larger groups above them"
+        elif (raw := self._tree.raw_value[node])[picked] < raw.max():
+            cause = "a monotone constraint keeps them in line with the groups beside them"
         majority = self._names[counts.argmax()]
         return [Notice("against_majority", f"Most rows here were {majority}, but {cause}.")]
 

@@ -144,14 +144,29 @@ def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:
         params[name] = number_in(form, name)
     if kept := having("keep"):
         params["keep_features"] = kept
+    if monotone := _monotone(form):
+        params["monotone"] = monotone
     fields = {"dataset_id": dataset.id, "target": target, "params": params, **filled(form, "task")}
     for role in ("ignore", "monitor"):
         fields[role] = [name for name in having(role) if name != target]
     fields |= {role: names.get(str(at)) for role, at in filled(form, "time", "group").items()}
-    if lines := [line for line in str(form.get("derive", "")).splitlines() if line.strip()]:
+    if lines := _lines(form, "derive"):
         fields["derive"] = named_formulas(lines)
     fields["compare_ensembles"] = "compare_ensembles" in form
     return TrainingRequest.model_validate(fields | {"policy": _policy(form)})
+
+
+def _lines(form: FormData, name: str) -> list[str]:
+    return [line.strip() for line in str(form.get(name, "")).splitlines() if line.strip()]
+
+
+def _monotone(form: FormData) -> dict[str, Any]:
+    """Its class is the adverse one, unless another is named."""
+    ways = {way: _lines(form, way) for way in ("raises", "lowers")}
+    monotone: dict[str, Any] = {way: names for way, names in ways.items() if names}
+    if monotone and (named := filled(form, "of_class", "adverse_class")):
+        monotone["of_class"] = named.get("of_class") or named["adverse_class"]
+    return monotone
 
 
 def _policy(form: FormData) -> dict[str, Any] | None:

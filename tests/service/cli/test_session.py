@@ -162,6 +162,15 @@ def test_a_key_that_may_only_train_is_told_what_it_made(whytree, name):
     assert (run.status, run.out.startswith("Made version 1")) == (0, True)
 
 
+def test_constraints_are_printed_with_their_cost(whytree, name):
+    FRAME.select("duration", "age", "class").head(150).write_csv("t.csv")
+    options = "--of-class=bad", "--raises=duration", "--lowers=age", "-p", "pruning=none"
+    out = whytree("train", name, "t.csv", "--target=class", "-p", "max_depth=3", *options).out
+    assert "A higher duration never lowers the probability that class is bad." in out
+    assert "A higher age never raises" in out
+    assert re.search("this model +without constraints", out)
+
+
 def test_a_forest_regression_is_trained_and_scored_with_its_monitored_column(whytree, name):
     rows = "".join(f"{at % 7};{at % 7 * 3},5;1.{at:03},5\n" for at in range(60))
     Path("t.csv").write_text(f"size;price;income\n{rows}")

@@ -242,6 +242,19 @@ def test_the_form_takes_a_time_and_a_group(api, visitor):
     visitor.submit(waiting, "cancel")
 
 
+def test_the_form_takes_constraints_and_the_report_shows_their_cost(api, visitor):
+    page = upload(visitor, FRAME.select("duration", "age", "class").head(150).write_csv().encode())
+    chosen = {"model": "held", "target": "2", "raises": " duration\r\n", "lowers": "age"}
+    refused = visitor.submit(page, page.response.url.path, 422, **chosen)
+    assert "needs of_class" in refused.text
+    visitor.submit(page, page.response.url.path, **chosen, adverse_class="bad")
+    api.run_jobs()
+    text = visitor.open("/console/models/held/report").text
+    assert "A higher duration never lowers the probability that class is bad." in text
+    assert "A higher age never raises" in text
+    assert "With them Without them" in text
+
+
 def test_a_new_version_keeps_the_policy_and_the_monitored_columns(api, visitor):
     dataset = api.upload(FRAME.select("duration", "age", "housing", "class").head(100))
     kept = {"ignore": ["age"], "monitor": ["housing"], "policy": {"adverse_class": "bad"}}
