@@ -99,7 +99,7 @@ def monotone_of(params: Mapping[str, Any]) -> Monotone | None:
 
 def _through_formulas(schema: Schema, signs: Mapping[str, int]) -> dict[str, int]:
     """What constraints on inputs ask of the features that are derived from them."""
-    implied = {}
+    implied: dict[str, int] = {}
     for derived, formula in schema.formulas.items():
         inputs = [name for name in formula.operands if name in signs]
         asked = {signs[name] * slope for name in inputs for slope in slopes(schema, derived, name)}
@@ -109,7 +109,8 @@ def _through_formulas(schema: Schema, signs: Mapping[str, int]) -> dict[str, int
                 "ways with one of them, or the constraints disagree. Constrain the derived feature "
                 "alone, or change its formula."
             )
-        implied |= {derived: sign for sign in asked}
+        if asked:
+            implied[derived] = asked.pop()
     return implied
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import islice
 from tempfile import TemporaryFile
 from typing import IO
 from zlib import error as ZlibError
@@ -95,7 +95,8 @@ def decoded(file: IO[bytes], declared: str | None, notices: list[Notice]) -> Ite
     if encoding is None:
         raise _not_text("text")
     if not (declared or encoding.lower().startswith(("utf-8", "utf-16", "utf-32", "ascii"))):
-        lines = b" ".join(islice(filterfalse(bytes.isascii, io.BytesIO(head)), 20))[: MIB // 16]
+        accented = (line for line in io.BytesIO(head) if not line.isascii())
+        lines = b" ".join(islice(accented, 20))[: MIB // 16]
         words = dict.fromkeys(_ACCENTED_WORD.findall(lines.decode(encoding, "replace")))
         shown = ", ".join(islice(words, 5)) or "no accents"
         message = (
