@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from random import Random
 
-from tests.core.trained import edge_values, probes, trained
+from tests.core.trained import as_read, edge_values, probes, trained
 from whytree.core.errors import PolicyError
 from whytree.core.model.policy import Policy
 
@@ -79,15 +79,12 @@ def with_rules(model, rows, seed):
 
 
 def expected(model, row):
-    """(decision, rule, fallback), by trying both answers to each question that is left open.
-
-    The row must hold clean values.
-    """
-    policy = model.policy
+    """(decision, rule, fallback), by trying both answers to each open question."""
+    policy, values = model.policy, row | as_read(model, row)
     plain = model.with_policy(policy.model_copy(update={"rules": ()})).decide(row)
 
     def answers(rule):
-        found = [_truth(model, each, row[each.feature]) for each in rule.when]
+        found = [_truth(model, each, values[each.feature]) for each in rule.when]
         stated = {"apply": [True], "skip": [False], "fallback": [True, False]}[rule.on_missing]
         options = [stated if each is None else [each] for each in found]
         if rule.if_decision:

@@ -100,7 +100,7 @@ def _kind_of(operand: Label) -> Kind:
 
 
 def _new_input(name: str, kind: Kind | None, operands: Sequence[Label], schema: Schema) -> Feature:
-    """An input that is no feature. Its type is as declared, as training read it, or its operand's."""
+    """An input that is no feature. Its type is as declared, as trained, or its operand's."""
     reading = schema.readings.get(name)
     kind = kind or (reading.kind if reading else _kind_of(operands[0]) if operands else "category")
     return Feature(
