@@ -63,7 +63,9 @@ class Monotone(BaseModel):
         for name in signs:
             _check_feature(schema, name)
         signs |= _through_formulas(schema, signs)
-        return Directions(tuple(signs.get(f.name, 0) for f in schema.features), self.output(classes))
+        return Directions(
+            tuple(signs.get(f.name, 0) for f in schema.features), self.output(classes)
+        )
 
     def sentences(self, target: str) -> list[str]:
         """What each constraint promises."""

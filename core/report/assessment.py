@@ -26,6 +26,7 @@ from whytree.core.report.held_out import (
     cross_validate,
     latest_fold,
     learn_folds,
+    measurable,
     report_folds,
     validate,
 )
@@ -102,7 +103,9 @@ def assess(
     with_unconstrained = with_unconstrained and params.monotone is not None
     progress, later = _halves(progress) if with_unconstrained else (progress, None)
     answers, new_classes, rescore = None, list[str](), None
+    whole, policy = model, model.effective_policy
     if validation is not None:
+        model = measurable(whole, validation.columns)
         answers, new_classes, rescore, remarks = _validated(
             model, training, params, validation, weight
         )
@@ -110,6 +113,7 @@ def assess(
     method: Method = "validation" if answers else "none"
     folds, latest = [] if answers else report_folds(training, params.random_state), None
     if folds:
+        model = measurable(whole, training.column_names)
         learning = learn_folds(model, training, params, folds, progress)
         learned = list(learning) if with_subtrees else []
         answers = answer_folds(learned or learning, training, folds)
@@ -140,7 +144,7 @@ def assess(
         latest=latest,
         importances=model.importances,
         notices=notices,
-        decision_figures=summary and decision_figures(summary, model.effective_policy),
+        decision_figures=summary and decision_figures(summary, policy),
         **figures,
     )
     return Assessment(report, rows, values, answers.decisions if answers else values, summaries)

@@ -151,8 +151,8 @@ class PendingRecords:
                     header = _header(caller.name, asked.name, rollout.version, ref, rollout.seq)
             try:
                 if type(row) is not dict:
-                    row = _named(row, asked.model.schema)
-                row = model.schema.flat(row)
+                    row = _named(row, asked.model.inputs)
+                row = model.inputs.flat(row)
                 answer, decision = model.pipeline.decide_json(row)
             except DataError as error:
                 self._refuse(header, row, reference, error)

@@ -32,16 +32,19 @@ def outputs_of(model: Model) -> Mapping[str, Output]:
     if model.can.blends:
         parts += ("blend", "blend_rest")
     kinds = frozenset(map(type, model.classes or [0.0]))
-    return _outputs(tuple(map(text_of, model.classes or ())), kinds, parts)
+    classes = tuple(map(text_of, model.classes or ()))
+    return _outputs(classes, kinds, parts, bool(model.effective_policy.rules))
 
 
 @lru_cache(maxsize=256)
 def _outputs(
-    classes: tuple[str, ...], kinds: frozenset[type], parts: tuple[str, ...]
+    classes: tuple[str, ...], kinds: frozenset[type], parts: tuple[str, ...], has_rules: bool
 ) -> Mapping[str, Output]:
+    rule = Output("BYTES", lambda answer: answer.get("rule") or "")
     return {
         "prediction": _prediction(kinds),
         "decision": Output("BYTES", lambda answer: answer["decision"] or ""),
+        **({"rule": rule} if has_rules else {}),
         "decision_id": Output("BYTES", itemgetter("id")),
         **{
             f"probability_{label}": Output("FP64", partial(_probability, label))
@@ -101,7 +104,7 @@ def response_body(
 def metadata_of(served: LoadedVersion) -> ModelMetadata:
     inputs = [
         TensorMetadata(name=feature.name, datatype=_INPUT_TYPES.get(feature.kind, "BYTES"))
-        for feature in served.model.schema.inputs
+        for feature in served.model.inputs.inputs
     ]
     outputs = [
         TensorMetadata(name=name, datatype=output.datatype)

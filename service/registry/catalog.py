@@ -92,7 +92,7 @@ class Catalog:
             model.prepare()
             if len(sys.modules) > modules:  # numba, which would add 80 ms to each full collection
                 gc.freeze()
-            is_reordered = store.is_reordered(conn, version, list(model.schema.input_names))
+            is_reordered = store.is_reordered(conn, version, list(model.inputs.input_names))
             served = LoadedVersion(
                 version.model,
                 version.version,

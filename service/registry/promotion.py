@@ -31,7 +31,7 @@ def set_alias(
         if store.alias_target(conn, model, alias) == target.version:
             return AliasSet(**dict(aliases.move_in_force(conn, model, alias)), warnings=warnings)
         if alias == LIVE and not change.accept_new_inputs:
-            require_known_inputs(conn, model, target.model.schema)
+            require_known_inputs(conn, model, target.model.inputs)
         move = aliases.move(conn, model, alias, target.version, "request", actor, change.reason)
         return AliasSet(**dict(move), warnings=warnings)
 
@@ -57,7 +57,7 @@ def roll_out(
         _require_fit_beside_live(conn, model, number, target.model)
         running = rollouts.in_force(conn, model)
         if not (request.accept_new_inputs or (running and running.version == number)):
-            require_known_inputs(conn, model, target.model.schema)
+            require_known_inputs(conn, model, target.model.inputs)
         return rollouts.set_share(conn, model, number, request.share, actor, request.reason)
 
 
@@ -89,7 +89,7 @@ def roll_back(
                 rollouts.end(conn, model, "rollback", actor, request.reason)
                 return aliases.move_in_force(conn, model, LIVE)
             if not request.accept_new_inputs:
-                require_known_inputs(conn, model, target.model.schema)
+                require_known_inputs(conn, model, target.model.inputs)
             number, reason = target.version, request.reason
             return aliases.move(conn, model, LIVE, number, "rollback", actor, reason)
 

@@ -68,7 +68,9 @@ def size_limit(limits: Limits) -> SizeLimit:
 
 
 def summarise(model: Model, notices: list[Notice]) -> Summary:
-    used = set(model.needed_features)
+    policy = model.effective_policy
+    named = [*model.needed_features, *policy.named_inputs]
+    used = {*named, *model.inputs.inputs_behind(named)}
     bounds = {bound.feature: (bound.low, bound.high) for bound in model.bounds}
 
     def described(feature: Feature) -> dict[str, Any]:
@@ -82,13 +84,15 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
             "reading": feature.reading,
             "range": tuple(ends) or None,
             "bounds": bounds.get(feature.name),
+            "valid": policy.valid.get(feature.name),
+            "is_feature": feature.name in model.schema.positions,
         }
 
     return Summary(
         target=model.target,
         task="regression" if model.classes is None else "classification",
         classes=None if model.classes is None else list(model.classes),
-        features=[Input(**described(each)) for each in model.schema.inputs],
+        features=[Input(**described(each)) for each in model.inputs.inputs],
         derived=[
             Derived(**described(each), formula=each.formula)
             for each in model.schema.features

@@ -9,7 +9,7 @@ from whytree.core.data.features import Kind
 from whytree.core.data.features import Label as ClassLabel
 from whytree.core.data.reading import Reading
 from whytree.core.model.kinds import KINDS, Capabilities, kind_of
-from whytree.core.model.policy import Policy
+from whytree.core.model.policy import Policy, ValidRange
 from whytree.core.notices import Notice
 from whytree.core.report.decision_types import DecisionFigures
 from whytree.core.report.types import Report
@@ -45,11 +45,13 @@ class Input(BaseModel):
     name: str = Field(examples=["duration"])
     type: Kind
     required: bool = Field(description="False if a row may leave it out.")
-    used: bool = Field(description="Whether the model asks about it, or derives from it.")
+    used: bool = Field(description="Whether the model or its policy needs it.")
     accepts: str | None = Field(None, description="The spellings it takes beside plain values.")
     reading: Reading | None = Field(None, description="The same, as data.")
     range: tuple[Any, Any] | None = Field(None, description="Its least and greatest in training.")
     bounds: tuple[Any, Any] | None = Field(None, description="A value beyond them is a fallback.")
+    valid: ValidRange | None = Field(None, description="A value outside it is refused.")
+    is_feature: bool = Field(True, description="False if only the policy reads it.")
 
 
 class Derived(Input):
@@ -278,15 +280,17 @@ class ComparisonRequest(RequestBody):
 
 
 class Transition(BaseModel):
-    base: str | float
-    candidate: str | float
+    """Null stands for a refusal, by a valid range."""
+
+    base: str | float | None
+    candidate: str | float | None
     rows: int
 
 
 class ChangedRow(BaseModel):
     row: int = Field(description="Its place in the dataset, from 0.")
-    base: str | float
-    candidate: str | float
+    base: str | float | None
+    candidate: str | float | None
 
 
 class ChangedDecisions(BaseModel):

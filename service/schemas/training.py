@@ -141,8 +141,10 @@ class _Training(RequestBody):
     @field_validator("policy")
     @classmethod
     def _can_be_stored(cls, policy: Policy | None) -> Policy | None:
-        if policy and isinstance(policy.adverse_class, int) and abs(policy.adverse_class) >= 2**63:
-            raise ValueError("adverse_class is too large a number to be a class.")
+        for field in ("adverse_class", "adverse_classes", "class_order") if policy else ():
+            labels = given if isinstance(given := getattr(policy, field), tuple) else [given]
+            if any(isinstance(label, int) and abs(label) >= 2**63 for label in labels):
+                raise ValueError(f"{field} has too large a number to be a class.")
         return policy
 
 

@@ -7,7 +7,7 @@ version of the model has used already, each in the same role.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -23,6 +23,7 @@ from whytree.service.schemas.training import Recipe, TrainingPlan
 from whytree.service.training.columns import names_as_planned
 
 FEATURE, TARGET, GROUP = "a feature", "the target", "the group"
+RULED = "read by the policy"
 
 
 class Use(NamedTuple):
@@ -39,13 +40,13 @@ def require_known(conn: Connection, caller: Caller, model: str, dataset_id: str)
 
 
 def require_inputs(
-    conn: Connection, caller: Caller, model: str, dataset_id: str, inputs: Iterable[str]
+    conn: Connection, caller: Caller, model: str, dataset_id: str, summary: Mapping[str, Any]
 ) -> None:
-    """For a job in which a version reads these `inputs` from the dataset."""
+    """For a job in which the version with this `summary` reads its inputs from the dataset."""
     dataset = datasets.describe(conn, dataset_id)
     if not _may_read(caller, dataset):
         allowed, _ = _earlier_uses(conn, model, dataset_id)
-        _require(caller, _uses(dataset, {FEATURE: inputs}) - allowed)
+        _require(caller, _uses(dataset, _input_roles(summary)) - allowed)
 
 
 def confined(
@@ -69,11 +70,12 @@ def confined(
         features = [name for name in names if name not in unused]
         dropped = [name for name in features if Use(FEATURE, name_key(name)) in identifiers]
         kept = set(features).difference(dropped) | recipe.operands
-        _require(caller, _uses(dataset, _roles(recipe, kept)) - allowed)
+        ruled = set(recipe.policy.named_inputs if recipe.policy else ()) - kept
+        _require(caller, _uses(dataset, _roles(recipe, kept) | {RULED: ruled}) - allowed)
         grouped = (name for name in dropped if Use(GROUP, name_key(name)) in allowed)
         if plan.promote == "if_better" and plan.expected_live:  # the live version reads it too
             live = find_version(conn, model, plan.expected_live).summary
-            roles = {FEATURE: [each["name"] for each in live["features"]], TARGET: [live["target"]]}
+            roles = {**_input_roles(live), TARGET: [live["target"]]}
             _require(caller, _uses(dataset, roles) - allowed)
         recipe = recipe.model_copy(
             update={
@@ -99,6 +101,13 @@ def _roles(recipe: Recipe, features: Iterable[str]) -> dict[str, Iterable[str]]:
     }
 
 
+def _input_roles(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+    roles: dict[str, list[str]] = {FEATURE: [], RULED: []}
+    for each in summary["features"]:
+        roles[FEATURE if each.get("is_feature", True) else RULED].append(each["name"])
+    return roles
+
+
 def _uses(dataset: Dataset, roles: Mapping[str, Iterable[str]]) -> set[Use]:
     """Of the dataset's columns. One that shares its loose name with another matches no earlier use.
 
@@ -120,10 +129,13 @@ def _earlier_uses(conn: Connection, model: str, dataset_id: str) -> tuple[set[Us
     """What the model's versions used of the dataset, and the identifiers that they left out."""
     used: set[Use] = set()
     identifiers: set[Use] = set()
-    query = select(*versions.c["dataset_id", "recipe", "summary"]).filter_by(model=model)
-    for trained_on, recipe, summary in conn.execute(query):
+    query = select(*versions.c["dataset_id", "recipe", "summary", "job_id"]).filter_by(model=model)
+    for trained_on, recipe, summary, job_id in conn.execute(query):
         if dataset_id in (trained_on, recipe["validation_dataset_id"]):
-            used |= _named(_roles(Recipe(**recipe), (f["name"] for f in summary["features"])))
+            inputs = _input_roles(summary)
+            # A policy that was changed without a job has read nothing, whatever it names.
+            ruled = [*inputs[FEATURE], *(inputs[RULED] if job_id else ())]
+            used |= _named(_roles(Recipe(**recipe), inputs[FEATURE]) | {RULED: ruled})
             left_out = (n["feature"] for n in summary["notices"] if n["code"] == "id_column")
             identifiers |= _named({FEATURE: left_out})
             repeating = (n["feature"] for n in summary["notices"] if n["code"] == "id_group")

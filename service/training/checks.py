@@ -1,9 +1,10 @@
 """What can be found wrong with a training job before it is queued."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from whytree.core.data.features import Feature, Label
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import missing_rows, open_column
 from whytree.core.errors import DataError, ParameterError
@@ -11,6 +12,11 @@ from whytree.core.learn import targets
 from whytree.core.learn.derived import check_formulas
 from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.parameters import Parameters
+from whytree.core.model.policy import Policy
+from whytree.core.model.rules.checks import check_rules
+from whytree.core.model.rules.inputs import with_rules_on
+from whytree.core.model.rules.rulebook import Rulebook
+from whytree.service.datasets.packing import kind_of
 from whytree.service.datasets.reading.header import match_name
 from whytree.service.infra.limits import Limits
 from whytree.service.monitoring.groups import group_histogram
@@ -103,6 +109,27 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
             features=(), columns=(), other_columns=(*frame.columns, *(params.derive or ()))
         )
         recipe.policy.check(columns, classes, params.class_weight is not None)
+        _check_rules(recipe.policy, name, classes, _plain_schema(frame, params, recipe.policy))
+
+
+def _plain_schema(frame: pl.DataFrame, params: Parameters, policy: Policy) -> Schema:
+    """The columns that are sure to be read as numbers. The others are `other_columns`."""
+    declared = {*(params.categorical_features or ()), *(params.ordered or ()), *policy.inputs}
+    kinds = {column.name: kind_of(column.dtype) for column in frame}
+    if any(isinstance(each, int) for each in declared):
+        declared = set(kinds)
+    numbers = [name for name in kinds if kinds[name] == "number" and name not in declared]
+    numbers += [name for name in params.derive or () if name not in kinds]
+    features = tuple(Feature(name, "number") for name in numbers)
+    return Schema(features, (), tuple(name for name in kinds if name not in numbers))
+
+
+def _check_rules(
+    policy: Policy, target: str, classes: Sequence[Label] | None, schema: Schema
+) -> None:
+    """Of the rules on numbers and on new inputs. Training checks the rest when it starts."""
+    known = with_rules_on(policy, set(policy.named_inputs).difference(schema.other_columns))
+    check_rules(Rulebook.of(known, schema), known, target, classes)
 
 
 def check_class_count(target: str, count: int, limits: Limits) -> None:

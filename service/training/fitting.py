@@ -12,6 +12,8 @@ from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
+from whytree.core.model.rules.inputs import policy_inputs
 from whytree.core.report.assessment import assess
 from whytree.core.report.summary import pack
 from whytree.service.datasets import store as datasets
@@ -79,7 +81,8 @@ def train(run: Run) -> Finish:
         if training.classes is None:
             mean = float(training.outcomes.mean())
             check_target(validation, written, training.schema, recipe.target, mean)
-        validation = read_by(training.schema, validation, written, recipe.target)
+        inputs = policy_inputs(recipe.policy or Policy(), training.schema)
+        validation = read_by(inputs, validation, written, recipe.target)
         validation = with_labels(validation, recipe.target, training.classes)
 
     if editing:
@@ -125,7 +128,7 @@ def train(run: Run) -> Finish:
             hash=new_version.hash,
             leaves=model.leaves,
             outcome_rows=extended.added if extended else 0,
-            promotion=_promote(conn, run, plan, verdict, version, model.schema),
+            promotion=_promote(conn, run, plan, verdict, version, model.inputs),
             warnings=assessment.report.warnings,
             notices=notices,
         )
@@ -188,7 +191,8 @@ def _parent(run: Run, plan: TrainingPlan) -> Model | None:
 
 def _with_readings(schema: Schema, readings: Readings, recipe: Recipe) -> Schema:
     features = tuple(with_reading(f, readings.get(f.name)) for f in schema.features)
-    others = sorted(({recipe.target, *recipe.monitor} & readings.keys()) - schema.positions.keys())
+    read = {recipe.target, *recipe.monitor, *(recipe.policy.named_inputs if recipe.policy else ())}
+    others = sorted((read & readings.keys()) - schema.positions.keys())
     return replace(
         schema, features=features, other_readings=tuple((n, readings[n]) for n in others)
     )

@@ -158,6 +158,7 @@ class _Reader:
         last: Any = None if times.dtype.is_temporal() else times.max()
         self._next_time = last + 1 if last is not None and times.dtype.is_numeric() else last
         self._optional = {recipe.weight, recipe.time, recipe.group, *recipe.monitor}
+        self._optional.update(recipe.policy.named_inputs if recipe.policy else ())
         wide = {c.name: pl.Float64() if c.dtype.is_numeric() else c.dtype for c in base}
         own = {_SEQ: pl.Int64(), _OUTCOME_SEQ: pl.Int64(), _REFERENCE: pl.String()}
         self._schema = pl.Schema(own | wide)

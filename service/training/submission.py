@@ -72,13 +72,14 @@ def live_plan(live: Version, changes: RetrainingRequest) -> TrainingPlan:
         *(live.recipe.params.get("categorical_features") or ()),
         *(params.categorical_features or ()),
     }
-    kinds = {item.name: item.type for item in live.features if item.name not in declared}
+    features = [item for item in live.features if item.is_feature]
+    kinds = {item.name: item.type for item in features if item.name not in declared}
     others = live.target, live.recipe.weight, *live.recipe.not_features
     return TrainingPlan(
         dataset_id=dataset_id or "",
         recipe=live.recipe.model_copy(update={"task": task, **changed}),
         parent=live.version,
-        inputs=[feature.name for feature in live.features],
+        inputs=[feature.name for feature in features],
         other_columns=list(dict.fromkeys(filter(None, others))),
         kinds={} if changes.accept_new_inputs else kinds,
         readings=live.readings,
@@ -156,8 +157,9 @@ class Submission:
             settled = request.model_dump()
             for side in ("base", "candidate"):
                 version = registry.find_version(conn, self.model, settled[side])
-                inputs = (feature["name"] for feature in version.summary["features"])
-                access.require_inputs(conn, self.caller, self.model, request.dataset_id, inputs)
+                access.require_inputs(
+                    conn, self.caller, self.model, request.dataset_id, version.summary
+                )
                 settled[side] = version.version
         retry = Retry.of(self.retry_key, request)
         return self.queue.submit(NewJob("compare", settled, self.caller.name, self.model, retry))
