@@ -1,7 +1,11 @@
-"""A decision in a few plain sentences."""
+"""A decision in a few plain sentences: in full for a reviewer, and in short for the applicant."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from whytree.core.data.features import text_of, value_text
 from whytree.core.explain.figures import count, figure, rows_text
@@ -15,25 +19,67 @@ Answer = Mapping[str, Any]
 _FALLBACK_CAUSES = {
     "fallback": "The model had no branch for this row's {}",
     "out_of_bounds": "This row's {} was implausible",
+    "undecided_rule": "A rule could not be checked against this row's {}",
 }
 _UNREPORTED_WARNINGS = ("fallback", "unknown_key")
+_NOTICEABLE = 5e-4  # a smaller share of a figure does not show in three digits
 
 
 def account(model: Model, decision: Answer) -> str:
-    """What was decided and why, from a `Decision` or its JSON form and the model that gave it."""
+    """What was decided and why, from a `Decision` or its JSON form and the model that gave it.
+
+    A recorded decision's `overrides` are told too.
+    """
     sentences = [
         _outcome(model, decision),
-        _rule(model, decision),
+        _fallback(decision) if decision["fallback"] else _policy(model, decision),
         _path(decision) if decision["leaf"] else _contributions(decision["contributions"]),
         _support(model, decision) if decision["leaf"] else "",
-        _reasons(decision),
+        _in_favour(model, decision)
+        if _is_favourable(model, decision["decision"])
+        else _against(decision),
         *(
             item["message"]
             for item in decision["warnings"]
             if item["code"] not in _UNREPORTED_WARNINGS
         ),
+        *(
+            f"Then {each['actor']} overrode it to {each['decision']}: {_sentence(each['reason'])}"
+            for each in decision.get("overrides") or ()
+        ),
     ]
     return " ".join(filter(None, sentences))
+
+
+def applicant_account(model: Model, decision: Answer) -> str:
+    """The decision that stands, and its reasons. It has no probability, and names nothing else.
+
+    A reviewer's name and note are for the record, so it only says that a person decided.
+    """
+    overrides = decision.get("overrides")
+    standing = overrides[-1]["decision"] if overrides else decision["decision"]
+    sentences = [f"The decision is {standing}."]
+    if standing is None:
+        sentences = [f"The estimate of {model.target} is {figure(decision['prediction'], 6)}."]
+    if overrides:
+        sentences.append("A person reviewed the case, and made this decision.")
+    elif decision["fallback"]:
+        sentences.append("The case could not be assessed automatically.")
+    texts = list(dict.fromkeys(reason["text"].rstrip(".") for reason in decision["reasons"]))
+    if texts and not any(_is_favourable(model, each) for each in (standing, decision["decision"])):
+        lead = "The main reasons, most important first" if texts[1:] else "The main reason"
+        if overrides:
+            lead = "Before that review, this had counted against it"
+        sentences.append(f"{lead}: {'; '.join(texts)}.")
+    return " ".join(sentences)
+
+
+def _is_favourable(model: Model, decision: str | None) -> bool:
+    return model.adversity is not None and model.adversity.rank(decision) == 0
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def _outcome(model: Model, answer: Answer) -> str:
@@ -46,31 +92,50 @@ def _outcome(model: Model, answer: Answer) -> str:
     return f"{decided}The model predicted that {model.target} is {predicted}."
 
 
-def _rule(model: Model, answer: Answer) -> str:
-    """How the prediction became the decision."""
-    policy, decision, shares = model.effective_policy, answer["decision"], answer["probabilities"]
-    if answer["fallback"]:
-        first = next(item for item in answer["warnings"] if item["code"] in _FALLBACK_CAUSES)
+def _fallback(answer: Answer) -> str:
+    first = next((item for item in answer["warnings"] if item["code"] in _FALLBACK_CAUSES), None)
+    cause = "A rule could not be checked"
+    if first:
         cause = _FALLBACK_CAUSES[first["code"]].format(first["feature"])
-        return (
-            f"{cause}, so that prediction is a fallback, "
-            f"and every fallback gets the decision {decision}."
-        )
+    return (
+        f"{cause}, so that prediction is a fallback, "
+        f"and every fallback gets the decision {answer['decision']}."
+    )
+
+
+def _policy(model: Model, answer: Answer) -> str:
+    """How the prediction became a decision, and any rule that took precedence."""
+    scored = _score_to_decision(model, answer)
+    if not (model.rulebook and (name := answer.get("rule"))):
+        return scored
+    rule = next(rule for rule in model.rulebook.rules if rule.given.name == name)
+    return f"{scored} The rule {name} decided, as rules come before the score: {rule.text}.".strip()
+
+
+def _score_to_decision(model: Model, answer: Answer) -> str:
+    policy, shares = model.effective_policy, answer["probabilities"]
+    values = np.array([_score(model, answer)])
+    decision = policy.pick_decisions(values, model.classes)[0]
     if policy.costs:
-        choices, costs = policy.cost_matrix(list(shares))
-        expected = zip(choices, (list(shares.values()) @ costs).tolist(), strict=True)
+        choices, costs = policy.cost_matrix(model.classes or ())
+        expected = zip(choices, (values[0] @ costs).tolist(), strict=True)
         listed = joined(f"{figure(cost, 4)} for {choice}" for choice, cost in expected)
         tie = f", and a tie gets {decision}" if decision == policy.on_fallback else ""
         return f"The expected cost was {listed}; the lowest wins{tie}."
     if not policy.bands:
         return ""
-    subject, value = "That", answer["prediction"]
+    subject, value = "That", float(policy.adverse_score(values, model.classes)[0])
     if shares:
-        value = shares[adverse := text_of(policy.adverse_class)]
+        adverse = joined(policy.adverse_names, "or")
         subject = f"The probability of {adverse}, {figure(value, 3, policy)},"
     at = next(at for at, band in enumerate(policy.bands) if value <= band.top)
     limits = Span("", policy.bands[at - 1].up_to if at else None, policy.bands[at].up_to)
     return f"{subject} is in the policy's band for {decision}: {_bounds(limits) or 'any value'}."
+
+
+def _score(model: Model, answer: Answer) -> list[float]:
+    shares = answer["probabilities"]
+    return [shares[text_of(label)] for label in model.classes or ()] or [answer["prediction"]]
 
 
 def _path(answer: Answer) -> str:
@@ -114,18 +179,66 @@ def _support(model: Model, answer: Answer) -> str:
     if blend := answer.get("blend"):
         groups = len(blend) + answer.get("blend_rest", {}).get("leaves", 0)
         return f"For want of that value, it blended {groups:,} groups made from {rows}."
+    policy, node = model.effective_policy, leaf["node"]
     if model.classes is None:
         mean, spread = figure(leaf["mean"], 4), figure(leaf["spread"], 3)
-        return f"The {rows} that came the same way had a mean of {mean} and a spread of {spread}."
-    name = text_of(answer["prediction"])
-    hits = leaf["counts"][name]
+        told = f"The {rows} that came the same way had a mean of {mean} and a spread of {spread}."
+        causes = _adjustments(model, node, [0], leaf["mean"])
+        return f"{told} The prediction differs from that because {causes}." if causes else told
+    names = policy.adverse_names if policy.bands else [text_of(answer["prediction"])]
+    hits, either = sum(leaf["counts"][name] for name in names), joined(names, "or")
     verb = "was" if hits == 1 else "were"
-    return f"Of the {rows} that came the same way, {count(hits)} {verb} {name}."
+    told = f"Of the {rows} that came the same way, {count(hits)} {verb} {either}."
+    outputs = [at for at, label in enumerate(model.classes) if text_of(label) in names]
+    if causes := _adjustments(model, node, outputs, share := hits / leaf["samples"]):
+        given = figure(sum(answer["probabilities"][name] for name in names), 3, policy)
+        told += f" The probability is {given} and not {figure(share, 3)} because {causes}."
+    return told
 
 
-def _reasons(answer: Answer) -> str:
+def _adjustments(model: Model, node: int, outputs: list[int], observed: float) -> str:
+    """Why a node's value is not what its rows show. Nothing if the two look the same."""
+    stages = (model.tree.raw_value, model.tree.value, model.values)
+    figures = [observed, *(float(stage[node, outputs].sum()) for stage in stages)]
+    causes = (
+        "the rows have different weights",
+        "a monotone constraint keeps it in order with its neighbours",
+        "a group's own rows are limited evidence, so shrinkage pulls it toward the larger groups "
+        "that it is part of",
+    )
+    if math.isclose(figures[0], figures[-1], rel_tol=_NOTICEABLE):
+        return ""
+    steps = zip(causes, figures, figures[1:], strict=False)
+    return ", and ".join(cause for cause, a, b in steps if not math.isclose(a, b, rel_tol=1e-9))
+
+
+def _against(answer: Answer) -> str:
     texts = []
     for reason in answer["reasons"]:
-        notes = [note for note in (reason["code"], reason["missing"] and "not given") if note]
+        is_unsaid = reason["missing"] and "not given" not in reason["text"]
+        notes = [note for note in (reason["code"], is_unsaid and "not given") if note]
         texts.append(f"{reason['text']} ({', '.join(notes)})" if notes else reason["text"])
     return f"What counted against it, most first: {'; '.join(texts)}." if texts else ""
+
+
+def _in_favour(model: Model, answer: Answer) -> str:
+    """The facts that made the score less adverse. Where a rule decided, they did not count."""
+    if answer.get("rule") or answer["fallback"] or model.adversity is None:
+        return ""
+    weights, gains, values = model.adversity.weights, defaultdict[str, float](float), {}
+    if answer["leaf"]:
+        nodes = [*(step["node"] for step in answer["path"]), answer["leaf"]["node"]]
+        changes = np.diff(model.values[nodes] @ weights).tolist()
+        for step, change in zip(answer["path"], changes, strict=True):
+            gains[step["feature"]] -= change
+            values[step["feature"]] = step["value"]
+    else:
+        parts, sign = answer["contributions"], weights[0]
+        if model.classes:
+            names = [text_of(label) for label in model.classes]
+            sign = weights[names.index(text_of(parts["of_class"]))] - weights.mean()
+        for item in parts["features"]:
+            gains[item["feature"]], values[item["feature"]] = -sign * item["effect"], item["value"]
+    best = [name for name in sorted(gains, key=lambda name: -gains[name]) if gains[name] > 0]
+    facts = [f"{name} was {value_text(values[name])}" for name in best[:MOST_REASONS]]
+    return f"What counted for it, most first: {'; '.join(facts)}." if facts else ""

@@ -1,200 +1,207 @@
-"""Counterfactuals: for each other decision, the smallest change to a row that would give it.
+"""Counterfactuals: for each better decision, the smallest change to a row that would give it.
 
-The search goes down the tree, cheapest region first. A region only narrows on the way, so its cost
-only rises, and the first region to give a decision is the nearest that does.
+A kind's search proposes regions, cheapest first. Each is turned into a change of the inputs, and
+replayed through the whole pipeline. One that a rule stops is tried again outside that rule.
 """
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
+import math
+from collections.abc import Iterator, Mapping
 from itertools import count
-from typing import Any, NamedTuple
+from pkgutil import resolve_name
+from typing import Any
 
-from whytree.core.data.features import Clean, Feature, value_text
+from whytree.core.data.features import text_of, value_text
 from whytree.core.errors import ParameterError
-from whytree.core.explain.nearest import distance, nearest_seen, nearest_value
-from whytree.core.model.bounds import exceeded
+from whytree.core.explain.moves import Change, Cost, Moves, between
+from whytree.core.explain.nearest import just_below
+from whytree.core.explain.tree_search import Budget, Reach
+from whytree.core.model.answer import Decision
+from whytree.core.model.conditions import joined
+from whytree.core.model.kinds import KINDS
 from whytree.core.model.model import Model
-from whytree.core.model.regions import Region, Span, branch_spans, narrowed
-from whytree.core.predict.tree.traversal import Fork, mixtures
-
-_MOST_BLENDED_STEPS = 5000
-"""Under C4.5 a missing value leads to many leaves at once, whose combinations are too many to
-always try. After so many steps, the search goes on among changes that lead to a single node."""
+from whytree.core.model.regions import Region, Span, merged, narrowed
+from whytree.core.model.rules.predicates import Predicate
+from whytree.core.model.rules.rulebook import TypedRule
 
 MOST_SEARCH_STEPS = 1_000_000
 """Past this much work the search is refused. Blends may use a quarter of it."""
 
-_ITEMS_PER_STEP = 50  # copying so many spans, nodes or categories counts as one more step
-
-
-class Cost(NamedTuple):
-    """How large a change is. The fields count in this order."""
-
-    blanked: int = 0
-    features: int = 0
-    distance: float = 0.0
-
-
-class _State(NamedTuple):
-    """A search state: a region, and the weighted nodes that it must visit or has reached."""
-
-    region: Region
-    changes: Mapping[str, float]
-    """The distance to go in each feature whose value is outside the region."""
-    pending: tuple[tuple[int, float], ...]
-    reached: tuple[tuple[int, float], ...] = ()
-
-    @property
-    def cost(self) -> Cost:
-        blanked = sum(not self.region[name].present for name in self.changes)
-        return Cost(blanked, len(self.changes), sum(self.changes.values()))
-
-    @property
-    def is_blend(self) -> bool:
-        return len(self.pending) + len(self.reached) > 1
+_STEPS_PER_REPLAY, _STEPS_PER_OPERAND = 20, 200
+_OPPOSITES = {"<": ">=", "<=": ">", "in": "not in", "missing": "present"}
+_OPPOSITES |= {opposite: operator for operator, opposite in _OPPOSITES.items()}
 
 
 def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """One entry for each other decision within reach, the smallest change first.
+    """One entry for each better decision within reach, the smallest change first.
 
     Smallest means the fewest features, and then the least distance (see `nearest.distance`).
-    A value is made missing only if nothing else gives the decision. No entry changes one of the
-    policy's fixed features, or leads to a fallback. So each one corrects any implausible value.
+    `moves` says which changes are allowed. If the policy names nothing adverse, every other
+    decision counts as better.
     """
-    current = model.decide(row).decision
-    search = _Search(model, model.schema.read(row)[0])
-    if not search.corrected.keys().isdisjoint(search.policy.fixed_features):
+    if (search := KINDS[model.learned.kind].search) is None:
+        message = (
+            f"A search for counterfactuals needs a single tree, and the model is an ensemble "
+            f"({model.learned.kind}). Its answers are explained by their contributions."
+        )
+        raise ParameterError(message, "not_a_single_tree")
+    wanted, moves = _better_decisions(model, model.decide(row).decision), Moves(model, row)
+    if moves.cost(moves.start) is None:
         return []
-    wanted = search.possible_decisions() - {current}
-    found = []
-    states = search.finished_states()
-    while wanted and (state := next(states, None)):
-        if (decision := search.decision(state)) in wanted:
-            wanted.remove(decision)
-            found.append(_entry(search, state))
+    budget, found = Budget(MOST_SEARCH_STEPS, model.leaves), []
+    rules = _Rules(model)
+    inputs = dict(zip(model.inputs.positions, model.pipeline.read(row)[0], strict=True))
+    queue = _Queue(resolve_name(search)(model, moves, budget), moves)
+    for rule in rules.typed:
+        if rule.given.decision in wanted:
+            queue.push(rules.inside(rule, moves.start), rule.given.decision)
+    operands = sum(len(formula.operands) for formula in model.schema.formulas.values())
+    while wanted and (reach := queue.pop()):
+        if reach.decision not in wanted:
+            continue
+        budget.spend(_STEPS_PER_REPLAY + _STEPS_PER_OPERAND * operands + len(rules.typed))
+        if (changes := moves.changes(reach.region)) is None:
+            continue
+        changed = model.inputs.as_request(inputs | {n: each.to for n, each in changes.items()})
+        answer = model.decide(changed)
+        if answer.decision in wanted and not answer.fallback:
+            wanted.remove(answer.decision)
+            changes = rules.tightened(changes, changed, answer)
+            found.append(_entry(moves, changes, reach.cost, answer))
+        if answer.decision != reach.decision or answer.fallback:
+            for span in rules.ways_out(changed, reach.decision):
+                if (region := narrowed(reach.region, span)) != reach.region:
+                    queue.push(region, reach.decision)
     return found
 
 
-class _Search:
-    def __init__(self, model: Model, values: Sequence[Clean]) -> None:
-        self.model, self.policy = model, model.effective_policy
-        self.given = dict(zip(model.schema.positions, values, strict=True))
-        # The search starts with each implausible value moved to the nearest that training saw.
-        self.values, self.corrected = dict(self.given), dict[str, float]()
-        for position, name, *_ in exceeded(model.bounds, values):
-            feature = model.schema.features[position]
-            self.values[name], self.corrected[name] = nearest_seen(feature, values[position])
-        self.branches = cache(partial(branch_spans, model.schema, model.tree))
-        self.work = 0.0
-        self.decisions = self.policy.pick_decisions(model.values, model.classes)
+def _better_decisions(model: Model, current: str | None) -> set[str]:
+    policy, adversity = model.effective_policy, model.adversity
+    possible = {*policy.all_decisions(model.classes), *policy.model_decisions(model.classes)}
+    if adversity is None:
+        return possible - {current}
+    return {each for each in possible if adversity.rank(each) < adversity.rank(current)}
 
-    def possible_decisions(self) -> set[str]:
-        """Those of the nodes, and where leaves can be blended, any that lies between them."""
-        possible = set(self.decisions) - {None}
-        if self.model.can.blends and None in self.values.values():
-            possible.update(self.policy.decisions(self.model.classes))
-        return possible
 
-    def decision(self, state: _State) -> Any:
-        if not state.is_blend:
-            return self.decisions[state.reached[0][0]]
-        mixed = mixtures(self.model.values, [dict(sorted(state.reached))])
-        return self.policy.pick_decisions(mixed, self.model.classes)[0]
+class _Queue:
+    """The search's regions and those that rules add, merged by cost."""
 
-    def finished_states(self) -> Iterator[_State]:
-        """Every way through the tree, the cheapest first."""
-        order, blended_steps = count(), 0
-        region = {name: Span(name) for name in self.corrected}
-        queue = [(Cost(), next(order), _State(region, dict.fromkeys(region, 0.0), ((0, 1.0),)))]
-        while queue:
-            state = heapq.heappop(queue)[2]
-            blended_steps += state.is_blend
-            is_over_budget = (
-                blended_steps > _MOST_BLENDED_STEPS or self.work > MOST_SEARCH_STEPS / 4
-            )
-            if state.is_blend and is_over_budget:
-                continue
-            if not state.pending:
-                yield state
-                continue
-            for onward in self._steps(state):
-                heapq.heappush(queue, (onward.cost, next(order), onward))
-                self._spend(len(onward.region) + len(onward.pending) + len(onward.reached), 1)
+    def __init__(self, reaches: Iterator[Reach], moves: Moves) -> None:
+        self._reaches, self._moves, self._order = reaches, moves, count()
+        self._heap: list[tuple[Cost, int, bool, Reach]] = []
+        self._needs_next = True
 
-    def _spend(self, items: int, steps: int = 0) -> None:
-        self.work += steps + items / _ITEMS_PER_STEP
-        if self.work > MOST_SEARCH_STEPS:
-            message = (
-                f"The search for counterfactuals passed its limit of {MOST_SEARCH_STEPS:,} steps, "
-                f"on a tree of {self.model.tree.leaves:,} leaves. Prune the tree."
-            )
-            raise ParameterError(message, "tree_too_large")
+    def push(self, region: Region, decision: str | None) -> None:
+        if (cost := self._moves.cost(region)) is not None:
+            reach = Reach(cost, region, decision)
+            heapq.heappush(self._heap, (cost, next(self._order), False, reach))
 
-    def _steps(self, state: _State) -> Iterator[_State]:
-        """The states that one more question makes of this one."""
-        tree = self.model.tree
-        (node, weight), rest = state.pending[0], state.pending[1:]
-        stopped = state._replace(pending=rest, reached=(*state.reached, (node, weight)))
-        if not (branches := self.branches(node)):
-            yield stopped
+    def pop(self) -> Reach | None:
+        if self._needs_next and (reach := next(self._reaches, None)):
+            heapq.heappush(self._heap, (reach.cost, next(self._order), True, reach))
+        if not self._heap:
+            return None
+        *_, self._needs_next, reach = heapq.heappop(self._heap)
+        return reach
+
+
+class _Rules:
+    """The policy's rules as spans. An input that only the policy reads is never changed."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._book = model, model.rulebook
+        self.typed = self._book.rules if self._book else ()
+
+    def inside(self, rule: TypedRule, start: Region) -> Region:
+        return merged([*start.values(), *(_span(p, p.operator) for p in self._on_features(rule))])
+
+    def ways_out(self, row: Mapping[str, Any], decision: str | None) -> Iterator[Span]:
+        """Spans that each settle the first rule that keeps a row from the model's `decision`."""
+        if not self._book:
             return
-        feature = self.model.schema.features[tree.feature[node]]
-        for child, span in branches.items():
-            yield from self._within(state._replace(pending=((child, weight), *rest)), feature, span)
-        if not self.model.can.blends:
-            return
+        values = self._book.read(row)[0]
+        rule, undecided = self._book.ruling(values, decision, False)
+        for each in [rule] if rule else undecided[:1]:
+            yield from (_span(p, _OPPOSITES[p.operator]) for p in self._on_features(each))
 
-        # Under C4.5 a value with no branch is no fallback if training saw it at some other node.
-        routed = tree.routes(node)
-        self._spend(len(feature.categories))
-        if others := tuple(
-            label for at, label in enumerate(feature.categories) if at not in routed
-        ):
-            span = Span(feature.name, categories=others, missing=False)
-            yield from self._within(stopped, feature, span)
-        if feature.has_missing and self.values[feature.name] is None:
-            spread = state._replace(pending=(*Fork.at(tree, node).spread(weight), *rest))
-            yield from self._within(spread, feature, Span(feature.name, present=False))
+    def tightened(
+        self, changes: Mapping[str, Change], row: Mapping[str, Any], answer: Decision
+    ) -> dict[str, Change]:
+        """With spans that leave out the values at which another rule would step in."""
+        spans = {change.span.feature: change.span for change in changes.values()}
+        values = self._model.pipeline.read(row)[0]
+        for rule in self.typed:
+            if rule.given.name == answer.rule:
+                break
+            false = [each for each in rule.when if each.truth(values[each.position]) is False]
+            asked = rule.given.if_decision
+            matters = answer.rule or not asked or answer.decision in asked
+            if matters and false and all(each.feature.name in spans for each in false):
+                spans[false[0].feature.name] &= _span(false[0], _OPPOSITES[false[0].operator])
+        return {name: c._replace(span=spans[c.span.feature]) for name, c in changes.items()}
 
-    def _within(self, state: _State, feature: Feature, span: Span) -> Iterator[_State]:
-        """The state narrowed to a span, unless the row cannot or may not be moved into it."""
-        known = state.region.get(feature.name, span)
-        self._spend(sum(len(each.categories or each.excluded) for each in (span, known)))
-        region, value = narrowed(state.region, span), self.values[feature.name]
-        span = region[feature.name]
-        if span.holds(value):
-            yield state._replace(region=region)
-        elif (span.present or span.missing) and feature.name not in self.policy.fixed_features:
-            changes = {**state.changes, feature.name: distance(feature, span, value)}
-            yield state._replace(region=region, changes=changes)
+    def _on_features(self, rule: TypedRule) -> list[Predicate]:
+        return [each for each in rule.when if each.feature.name in self._model.schema.positions]
 
 
-def _entry(search: _Search, state: _State) -> dict[str, Any]:
-    model, values = search.model, search.given
-    changes: list[dict[str, Any]] = []
-    for name in state.changes:
-        feature, span = model.schema.feature(name), state.region[name]
-        start = search.values[name]
-        to = start if span.holds(start) else nearest_value(feature, span, start)
-        condition = span._replace(missing=not span.present).brief_document()
-        if name in search.corrected and span.present:
-            bound = next(bound for bound in model.bounds if bound.feature == name)
-            condition["text"] += f", within {bound.text}"
-        changes.append({"feature": name, "value": values[name], "to": to, "condition": condition})
-    changed = {**values, **{change["feature"]: change["to"] for change in changes}}
-    answer = model.decide(model.schema.as_request(changed))
-    phrases = [
-        f"{change['feature']} were {value_text(change['to'])} "
-        f"instead of {value_text(change['value'])}"
-        for change in changes
-    ]
+def _span(predicate: Predicate, operator: str) -> Span:
+    """The values for which the predicate's operand and this operator hold."""
+    feature, operand = predicate.feature, predicate.operand
+    given = Span(feature.name, missing=False)
+    match operator:
+        case "missing":
+            return Span(feature.name, present=False)
+        case "in":
+            return given._replace(categories=operand)
+        case "not in":
+            return given._replace(excluded=operand)
+        case ">=":
+            return between(feature, operand, None)
+        case ">":
+            return given._replace(above=operand)
+        case "<" | "<=":
+            return given._replace(
+                up_to=just_below(feature, operand) if operator == "<" else operand
+            )
+    return given
+
+
+def _entry(
+    moves: Moves, changes: Mapping[str, Change], cost: Cost, answer: Decision
+) -> dict[str, Any]:
+    listed, phrases = [], []
+    for name, (to, span) in changes.items():
+        value = moves.values[name]
+        listed.append({"feature": name, "value": value, "to": to, "condition": _condition(span)})
+        instead = f"{value_text(to)} instead of {value_text(value)}"
+        phrases.append(f"{name} were {f'given as {value_text(to)}' if value is None else instead}")
     return {
         "decision": answer.decision,
         "prediction": answer.prediction,
         "probabilities": answer.probabilities,
-        "node": answer.leaf.node,
-        "distance": state.cost.distance + sum(search.corrected.values()),
-        "changes": changes,
-        "text": f"The decision would be {answer.decision} if {' and '.join(phrases)}.",
+        "node": answer.leaf and answer.leaf.node,
+        "distance": cost.distance,
+        "changes": listed,
+        "text": f"The decision would be {answer.decision} if {joined(phrases)}.",
     }
+
+
+def _condition(span: Span) -> dict[str, Any]:
+    """Its text says "at least 18" where the span has "above" the last float below 18."""
+    span = span._replace(missing=not span.present)
+    document = span.brief_document()
+    low, high = (_just_above(limit) for limit in (span.above, span.up_to))
+    if (low or high) and not (span.categories or span.excluded):
+        lower = f"{low} <= " if low else "" if span.above is None else f"{text_of(span.above)} < "
+        upper = f"< {high}" if high else f"<= {text_of(span.up_to)}"
+        open_ended = f"{span.feature} >= {low}"
+        document["text"] = open_ended if span.up_to is None else f"{lower}{span.feature} {upper}"
+    return document
+
+
+def _just_above(limit: Any) -> str | None:
+    """The next number, as text, if that is much shorter."""
+    if not isinstance(limit, float):
+        return None
+    following = text_of(math.nextafter(limit, math.inf))
+    return following if len(following) + 4 < len(text_of(limit)) else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from itertools import count
 
@@ -13,36 +14,31 @@ _DATE_STEPS = (60_000_000, 1_000_000, 1)
 
 
 def distance(feature: Feature, span: Span, value: Clean) -> float:
-    """From a value outside a span to its nearer limit, as a share of the training range.
+    """From a number or a date outside a span to its nearer limit, as a share of the training range.
 
-    Between ordered categories it is a share of their levels. Any other change counts as 1: to
-    another category, or from or to missing.
+    A change from missing counts as 1.
     """
-    if feature.is_ordinal and span.categories and value in feature.codes:
-        steps = feature.encode(nearest_value(feature, span, value)) - feature.encode(value)
-        return abs(steps) / (len(feature.categories) - 1)
-    if value is None or not (span.present and feature.is_ordered):
+    if value is None:
         return 1.0
-    low, high = _range(feature)
+    low, high = training_range(feature)
     gap = abs(Fraction(feature.encode(value)) - Fraction(_limit(feature, span, value)))
     return float(min(gap / (Fraction(high) - Fraction(low) or 1), Fraction(1e300)))
 
 
 def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
-    """A round value just inside the span, on the side of `value`, or central if that is missing."""
+    """Some value in the span: for a number or a date, a round one on the side of `value`."""
     if not span.present:
         return None
-    if feature.is_ordinal and span.categories and value in feature.codes:
-        own = feature.encode(value)
-        return min(span.categories, key=lambda level: abs(feature.codes[level] - own))
-    if span.categories:
-        return span.categories[0]
-    if feature.has_pool:
-        return next(filter(span.holds, feature.categories), _pooled_value(feature))
-    low, high = _range(feature)
-    floor = low if span.above is None else feature.encode(span.above)
-    ceiling = high if span.up_to is None else feature.encode(span.up_to)
-    aim = floor / 2 + ceiling / 2 if value is None else _limit(feature, span, value)
+    if not feature.is_ordered:
+        listed = filter(span.holds, span.categories or feature.categories)
+        return next(listed, pooled_value(feature) if feature.has_pool else None)
+    aim = training_range(feature)[0] if value is None else _limit(feature, span, value)
+    return round_value(feature, span, aim, value)
+
+
+def round_value(feature: Feature, span: Span, aim: float, value: Clean) -> Clean:
+    """A round value in the span and the training range, next to the code `aim`, if there is one."""
+    low, high = training_range(feature)
     exact = Fraction(repr(aim))
     missing_codes = feature.reading.missing_codes if feature.reading else ()
     for step in _steps(feature, aim, value):
@@ -52,17 +48,21 @@ def nearest_value(feature: Feature, span: Span, value: Clean) -> Clean:
             is_usable = low <= code <= high and float(code) not in missing_codes
             if is_usable and span.holds(candidate := feature.decode(float(code))):
                 return candidate
-    return feature.decode(ceiling if ceiling > floor else math.nextafter(floor, math.inf))
+    unrounded = map(feature.decode, (aim, math.nextafter(aim, math.inf)))
+    return next(filter(span.holds, unrounded), None)
 
 
-def nearest_seen(feature: Feature, value: Clean) -> tuple[Clean, float]:
-    """For a value outside the training range: its nearer end, and the `distance` to that."""
-    low, high = map(feature.decode, _range(feature))
-    span = Span(feature.name, low, high)
-    return feature.decode(_limit(feature, span, value)), distance(feature, span, value)
+def just_below(feature: Feature, value: Clean) -> Clean:
+    """So that "above" it means "at least `value`", and "up to" it "under `value`"."""
+    code = math.nextafter(feature.encode(value), -math.inf)
+    if feature.kind == "date":
+        with suppress(OverflowError):
+            return feature.decode(math.floor(code))
+        return ""  # as ISO text, it is before every date
+    return feature.decode(code) if math.isfinite(code) else value
 
 
-def _pooled_value(feature: Feature) -> Clean:
+def pooled_value(feature: Feature) -> Clean:
     """A made-up value that stands for all those in the pool, whose names are not kept."""
     made_up = count() if feature.holds_numbers else (f"(a rare value{'!' * at})" for at in count())
     return next(v for v in made_up if feature.encode(feature.clean(v)) == feature.unknown_code)
@@ -78,7 +78,7 @@ def _steps(feature: Feature, aim: float, value: Clean) -> Iterator[Fraction]:
     if feature.kind == "date":
         yield from map(Fraction, _DATE_STEPS if feature.has_time else (1,))
         return
-    low, high = _range(feature)
+    low, high = training_range(feature)
     reach = high / 2 - low / 2
     is_whole = value is None or float(value).is_integer()
     # Whole numbers have whole ends to their range, and thresholds on or midway between them.
@@ -90,5 +90,5 @@ def _steps(feature: Feature, aim: float, value: Clean) -> Iterator[Fraction]:
     yield from (Fraction(10) ** (coarsest - finer) for finer in range(17))
 
 
-def _range(feature: Feature) -> tuple[float, float]:
+def training_range(feature: Feature) -> tuple[float, float]:
     return float(feature.low or 0), float(feature.high or 0)

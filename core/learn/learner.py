@@ -19,6 +19,7 @@ from whytree.core.learn.multiway.candidates import multiway_candidates
 from whytree.core.learn.multiway.grower import grow_multiway
 from whytree.core.learn.ordinal import with_level_routes
 from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.profiles import profiles_of
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.pruning.cross_validation import Folds, tuned_tree
 from whytree.core.learn.pruning.error_based import error_cuts
@@ -29,7 +30,7 @@ from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
 from whytree.core.model.size import tree_bytes
-from whytree.core.model.tree import Tree
+from whytree.core.model.tree import Tree, asked_features
 from whytree.core.thread_pool import Progress, ThreadPool
 
 MOST_STORED = 20_000
@@ -68,6 +69,23 @@ def learn(
     folds: Folds | None = None,
 ) -> Model:
     """Fit a model on `rows` (all by default). `folds` replaces the random folds of tuning."""
+    model = _fitted(training, params, policy, progress, rows, folds)
+    if rows is not None:  # a fold's model explains nothing
+        return model
+    trees = [model.grown] if model.can.pruning else model.trees
+    asked = [model.schema.features[at].name for at in asked_features(trees)]
+    names = sorted({*asked, *model.schema.inputs_behind(asked)})
+    return replace(model, profiles=profiles_of(training, names))
+
+
+def _fitted(
+    training: TrainingSet,
+    params: Parameters,
+    policy: Policy | None,
+    progress: Progress | None,
+    rows: Ints | None,
+    folds: Folds | None,
+) -> Model:
     if policy:
         policy.check(training.schema, training.classes, bool(params.class_weight))
     pool = ThreadPool(params.n_jobs, progress)

@@ -7,6 +7,7 @@ from whytree.core.data.features import Clean, Label, text_of, value_text
 from whytree.core.notices import AttrDict, Notice
 
 Operator = Literal["<=", ">", "in", "not in", "missing", "present", "unseen"]
+Direction = Literal["high", "low", "category", "missing"]
 
 MOST_LISTED = 20
 """An answer lists so many categories, blended leaves or warnings of a kind, and counts the rest."""
@@ -45,14 +46,19 @@ class Leaf(AttrDict):
 
 
 class Reason(AttrDict):
-    """A feature that moved the answer toward the adverse outcome, and by how much."""
+    """A fact about the row that counted against it, or the rule that decided."""
 
     __slots__ = ()
-    feature: str
+    feature: str | None
+    """None only where no row could have done better."""
     code: str | None
     text: str
     effect: float
     missing: bool
+    value: Clean
+    direction: Direction | None
+    against_trend: bool
+    """Only where no ordinary reason exists: the fact counted only together with the others."""
 
 
 class Decision(AttrDict):

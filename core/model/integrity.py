@@ -1,6 +1,6 @@
 """Checks on a loaded model, so that every traversal ends, in bounds, at a sensible answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import Label, text_of
 from whytree.core.data.schema import Schema
+from whytree.core.model.profiles import Profile
 from whytree.core.model.tree import NO_BRANCH, Tree
 
 
@@ -33,6 +34,19 @@ def check_schema(schema: Schema, classes: Sequence[Label] | None) -> None:
     if classes is not None:
         require(len(set(map(text_of, classes))) == len(classes), "a class repeats")
         require(len(classes) > 1, "there are fewer than two classes")
+
+
+def check_profiles(schema: Schema, profiles: Mapping[str, Profile], classes: int) -> None:
+    for name, profile in profiles.items():
+        require(name in schema.positions, f"there is a profile of {name!r}, which is no feature")
+        feature, fault = schema.feature(name), f"the profile of {name!r} does not fit it"
+        bins = len(profile.starts) if feature.is_ordered else feature.code_count
+        require(len(profile.rows) == len(profile.means) == bins > 0, fault)
+        require(min(profile.rows) >= 0 and {*map(len, profile.means)} == {max(classes, 1)}, fault)
+        require(bool(profile.stretches) == feature.is_ordered, fault)
+        for codes in (profile.starts, [end for stretch in profile.stretches for end in stretch]):
+            within = [feature.low or 0.0, *codes, feature.high or 0.0]
+            require(within == sorted(within), fault)
 
 
 def check_trees(schema: Schema, trees: Sequence[Tree], classes: int) -> None:

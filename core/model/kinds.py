@@ -30,12 +30,15 @@ class PredictorKind(NamedTuple):
     A `screen` comes only with all of a table's rows, and the function must run it over them.
     """
     can: Capabilities
+    search: str | None = None
+    """With `can.regions`: a function `(model, moves, budget)` that yields each `Reach` in order."""
 
 
 _TREE = PredictorKind(
     "whytree.core.predict.tree.predictor:TreePredictor",
     "whytree.core.predict.tree.table:score_table",
     Capabilities(paths=True, regions=True, pruning=True, exports=True),
+    "whytree.core.explain.tree_search:search",
 )
 _ENSEMBLE = PredictorKind(
     "whytree.core.predict.ensembles.predictor:EnsemblePredictor",

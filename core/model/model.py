@@ -12,6 +12,7 @@ from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.features import Label
 from whytree.core.data.schema import Schema
 from whytree.core.errors import ParameterError
+from whytree.core.model.adversity import Adversity, adversity_of
 from whytree.core.model.answer import Decision, Step
 from whytree.core.model.bounds import Bound, bounds_of
 from whytree.core.model.ensemble import Ensemble
@@ -20,9 +21,12 @@ from whytree.core.model.monotone import Directions, monotone_of
 from whytree.core.model.pipeline import Pipeline
 from whytree.core.model.policy import Policy
 from whytree.core.model.predictor import Predictor
+from whytree.core.model.profiles import Profile
+from whytree.core.model.reasons import Reasons
 from whytree.core.model.rules.checks import check_rules
 from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.model.tree import Tree, asked_features
+from whytree.core.model.trends import Stated, Trends
 
 
 class Tuning(NamedTuple):
@@ -62,6 +66,8 @@ class Model:
     policy: Policy | None = None
     candidates: Mapping[int, tuple[Candidate, ...]] = field(default_factory=dict)
     """By node of `grown`. They change no answer, and are no part of the model's hash."""
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    """By feature. Only training from a table leaves them."""
 
     def __post_init__(self) -> None:
         if self.policy:
@@ -128,6 +134,26 @@ class Model:
         return cast(Predictor, resolve_name(KINDS[self.learned.kind].predictor)(self))
 
     @cached_property
+    def adversity(self) -> Adversity | None:
+        """None if its policy does not say what is adverse."""
+        return adversity_of(self.effective_policy, self.classes)
+
+    @cached_property
+    def trends(self) -> Trends:
+        """Toward what is adverse. If nothing is, toward the last class, or a higher prediction."""
+        outputs = len(self.classes) if self.classes else 1
+        weights = self.adversity.weights if self.adversity else np.eye(1, outputs, outputs - 1)[0]
+        stated: dict[str, Stated] = {}
+        if constraints := self.directions:
+            adverse = weights[constraints.output] - (weights.mean() if self.classes else 0)
+            for feature, sign in zip(self.schema.features, constraints.signs, strict=True):
+                if sign * adverse:
+                    stated[feature.name] = "high" if sign * adverse > 0 else "low"
+        trees = self.predictor.weighted_trees(weights)
+        stated |= self.effective_policy.directions
+        return Trends(self.schema, trees, self.profiles, weights, stated)
+
+    @cached_property
     def pipeline(self) -> Pipeline:
         return Pipeline(
             self.schema,
@@ -136,6 +162,7 @@ class Model:
             self.effective_policy,
             self.bounds,
             self.rulebook,
+            self.adversity and Reasons(self.schema, self.adversity, self.trends),
         )
 
     @cached_property

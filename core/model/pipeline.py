@@ -1,4 +1,4 @@
-"""The decision pipeline for one row: inputs, predictor, policy, reasons, bounds, rules.
+"""The decision pipeline for one row: inputs, predictor, policy, bounds, rules, reasons.
 
 `core/predict/table.py` is the same pipeline for a table, and tests hold the two equal.
 """
@@ -14,21 +14,20 @@ from whytree.core.data.schema import Schema
 from whytree.core.model.answer import (
     MOST_CACHED_STEPS,
     MOST_LISTED,
-    MOST_REASONS,
     Decision,
     Leaf,
-    Reason,
     Step,
     category_step,
 )
 from whytree.core.model.bounds import Bound, exceeded
-from whytree.core.model.policy import ROUNDING, Policy
-from whytree.core.model.predictor import Effects, Predictor
+from whytree.core.model.policy import Policy
+from whytree.core.model.predictor import Predictor
+from whytree.core.model.reasons import Candidates, Reasons
 from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.notices import Notice
 
 _SLOT = orjson.Fragment(b"\0")  # JSON never holds a NUL
-_Template = tuple[bytes, list[int], list[tuple[int, Step]], Decision]
+_Template = tuple[bytes, list[int], list[tuple[int, Step]], Candidates | None, Decision]
 
 
 class Pipeline:
@@ -40,8 +39,9 @@ class Pipeline:
         policy: Policy,
         bounds: Sequence[Bound],
         rulebook: Rulebook | None,
+        reasons: Reasons | None,
     ) -> None:
-        self._rulebook = rulebook
+        self._rulebook, self._reasons = rulebook, reasons
         self.read = rulebook.read if rulebook else schema.read
         """A row's clean values in the order of `Model.inputs`, and warnings about its keys."""
         self._bounds = bounds
@@ -50,6 +50,7 @@ class Pipeline:
         self._predictor, self._locate = predictor, predictor.locate
         self._adverse = 0 if policy.adverse_direction else policy.adverse_position(classes)
         self._node_answers: dict[int, Decision] = {}
+        self._node_candidates: dict[int, Candidates | None] = {}
         self._templates: dict[int, _Template] = {}
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
@@ -65,7 +66,7 @@ class Pipeline:
         if self._rulebook and self._rulebook.concerns(inputs):
             self._rulebook.apply(answer, inputs)
             answer["warnings"] = _condensed(answer["warnings"])
-        return answer
+        return self._settled(answer, inputs)
 
     def decide_json(self, row: Mapping[str, Any]) -> tuple[bytes, Mapping[str, Any]]:
         """The answer as JSON, and a shared answer whose decision, leaf and fallback are the same.
@@ -81,20 +82,30 @@ class Pipeline:
         node, rest = self._locate(values, warnings)
         is_plausible = self._is_plausible(values)
         if is_plausible and rest is None and not warnings:
-            text, positions, long_steps, answer = self._templates.get(node) or self._template(node)
+            template = self._templates.get(node) or self._template(node)
+            text, positions, long_steps, candidates, answer = template
             if long_steps:
                 values += [
                     None if values[at] is None else category_step(step, values[at])
                     for at, step in long_steps
                 ]
-            asked = tuple([orjson.dumps(values[at]) for at in positions])
+            asked = [orjson.dumps(values[at]) for at in positions]
             if b"null" not in asked:
-                return text % asked, answer
+                if candidates:
+                    asked.append(orjson.dumps(candidates.reasons(values)))
+                return text % tuple(asked), answer
             del values[len(self._schema.features) :]
         answer = self._answer(row, values, warnings, node, rest)
         if not is_plausible:
             answer = self._implausible(answer, values)
-        return orjson.dumps(answer), answer
+        return orjson.dumps(self._settled(answer, values)), answer
+
+    def _settled(self, answer: Decision, inputs: list[Any]) -> Decision:
+        """Where a fallback or a rule took the score's place, it does so in the reasons too."""
+        if self._reasons and (answer["fallback"] or answer["rule"]):
+            schema = self._rulebook.inputs if self._rulebook else self._schema
+            answer["reasons"] = self._reasons.in_place_of_score(answer, schema, inputs)
+        return answer
 
     def _is_plausible(self, values: list[Any]) -> bool:
         """`not exceeded(...)`, in the form that costs least."""
@@ -111,15 +122,17 @@ class Pipeline:
         warnings = _condensed([bound.notice(values[bound.position]) for bound in beyond])
         warnings += [each for each in answer.warnings if (each.code, each.feature) not in milder]
         answer.update(decision=self._policy.on_fallback, fallback=True, warnings=warnings)
+        answer["reasons"] = []
         return answer
 
     def _template(self, node: int) -> _Template:
         """A leaf's answer as JSON with a slot for each value, and the positions of those values.
 
         A step on a long list of categories is a slot as a whole. Those go after the row's values.
+        The reasons are the last slot.
         """
         width = len(self._schema.features)
-        answer = self._answer({}, [_SLOT] * width, [], node, None)
+        answer = self._answer({}, [_SLOT] * width, [], node, None, with_reasons=False)
         positions: list[int] = []
         long_steps: list[tuple[int, Step]] = []
         for at, step in enumerate(self._predictor.trace([None] * width, [], node, None).path):
@@ -128,14 +141,22 @@ class Pipeline:
             if "others" in step:
                 answer["path"][at] = _SLOT
                 long_steps.append((position, step))
-        text = orjson.dumps(answer).replace(b"%", b"%%").replace(b"\0", b"%b")
-        template = text, positions, long_steps, answer
+        candidates = self._candidates(node, answer["decision"])
+        slotted = {**answer, "reasons": _SLOT} if candidates else answer
+        text = orjson.dumps(slotted).replace(b"%", b"%%").replace(b"\0", b"%b")
+        template = text, positions, long_steps, candidates, answer
         if len(positions) <= MOST_CACHED_STEPS:
             self._templates[node] = template
         return template
 
     def _answer(
-        self, row: Mapping[str, Any], values: list[Any], notices: list[Notice], node: int, rest: Any
+        self,
+        row: Mapping[str, Any],
+        values: list[Any],
+        notices: list[Notice],
+        node: int,
+        rest: Any,
+        with_reasons: bool = True,
     ) -> Decision:
         """The parts that depend on the row itself, around a copy of those that may be shared."""
         basis, path, fallback, later, asked = self._predictor.trace(values, notices, node, rest)
@@ -149,9 +170,8 @@ class Pipeline:
                 leaf["observed_interval"] = leaf["observed_interval"].copy()
         if fallback:
             answer.update(decision=self._policy.on_fallback, fallback=True)
-        for reason in shared["reasons"]:
-            value = values[self._schema.positions[reason["feature"]]]
-            answer["reasons"].append(Reason(reason, missing=value is None))
+        elif with_reasons and (candidates := self._candidates(basis, shared["decision"])):
+            answer["reasons"] = candidates.reasons(values)
         for notice in shared["warnings"]:
             notices.append(Notice(**notice))
         if None in values:
@@ -172,7 +192,7 @@ class Pipeline:
         return answer
 
     def _apply_policy(self, basis: Any) -> Decision:
-        """From a score to a prediction, a decision and its reasons."""
+        """From a score to a prediction and a decision."""
         classes, score = self._classes, self._predictor.score(basis)
         (picked,), (tied,) = (
             self._policy.pick_classes(score[None], classes) if classes else ([0], [False])
@@ -187,22 +207,22 @@ class Pipeline:
             path=[],
             leaf=found.leaf,
             fallback=False,
-            reasons=self._reasons(found.effects) if found.effects else [],
+            reasons=[],
             warnings=[self._tie(picked), *found.warnings] if tied else found.warnings,
             **found.fields,
         )
 
-    def _reasons(self, effects: Effects) -> list[Reason]:
-        """The features that moved the answer most toward the adverse outcome."""
-        sign = -1.0 if self._policy.adverse_direction == "low" else 1.0
-        adverse = {name: sign * effect for name, effect in effects.by_feature.items()}
-        reasons = []
-        for name in sorted(adverse, key=lambda name: -adverse[name])[:MOST_REASONS]:
-            if adverse[name] > ROUNDING * effects.scale:
-                given = self._policy.reason_codes.get(name)
-                code, text = given and given.code, (given and given.text) or effects.describe(name)
-                reasons.append(Reason(feature=name, code=code, text=text, effect=adverse[name]))
-        return reasons
+    def _candidates(self, basis: Any, decision: str | None) -> Candidates | None:
+        """What a score's reasons are chosen from, if its decision needs any."""
+        if type(basis) is int and basis in self._node_candidates:
+            return self._node_candidates[basis]
+        candidates = None
+        if (reasons := self._reasons) and reasons.adversity.rank(decision):
+            effects = self._predictor.effects(basis, reasons.adversity)
+            candidates = Candidates(reasons, effects)
+        if type(basis) is int:
+            self._node_candidates[basis] = candidates
+        return candidates
 
     def _tie(self, picked: int) -> Notice:
         winner, adverse = text_of((self._classes or ())[picked]), self._policy.adverse_names

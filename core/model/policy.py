@@ -10,14 +10,16 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
     StringConstraints,
+    Tag,
     ValidationError,
     model_validator,
 )
 
 from whytree.core.arrays import Array, Flags, Floats
-from whytree.core.data.features import STORABLE_INTEGERS, Kind, Label, text_of
+from whytree.core.data.features import STORABLE_INTEGERS, Feature, Kind, Label, text_of
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import PolicyError
 
@@ -63,6 +65,27 @@ class Band(_Part):
 class ReasonCode(_Part):
     code: Name
     text: str | None = Field(None, max_length=1000)
+
+
+class DirectedCodes(_Part):
+    """A feature's code for each way in which it can be adverse."""
+
+    high: ReasonCode | None = None
+    low: ReasonCode | None = None
+    category: ReasonCode | None = None
+    missing: ReasonCode | None = None
+
+
+FeatureCodes = Annotated[
+    Annotated[ReasonCode, Tag("one")] | Annotated[DirectedCodes, Tag("by direction")],
+    Discriminator(lambda given: "one" if _is_one_code(given) else "by direction"),
+]
+
+
+def _is_one_code(given: Any) -> bool:
+    if isinstance(given, Mapping):
+        return given.keys().isdisjoint(DirectedCodes.model_fields)
+    return not isinstance(given, DirectedCodes)
 
 
 class RuleCondition(_Part):
@@ -148,7 +171,12 @@ class Policy(_Part):
         None, description="{actual class: {decision: cost}}. The lowest expected cost wins."
     )
     on_fallback: Name = Field("review", description="The decision for a fallback or a cost tie.")
-    reason_codes: dict[str, ReasonCode] = {}
+    reason_codes: dict[str, FeatureCodes] = Field(
+        {}, description="By feature: one code, or one for each of high, low, category and missing."
+    )
+    directions: dict[str, Literal["high", "low", "both"]] = Field(
+        {}, description="By feature: which way is adverse, in place of the trend in training."
+    )
     fixed_features: tuple[str, ...] = Field((), description="Counterfactuals never change these.")
     rules: tuple[Rule, ...] = Field(
         (), max_length=MOST_RULES, description="The first that holds decides."
@@ -212,10 +240,12 @@ class Policy(_Part):
 
     def check(self, schema: Schema, classes: Sequence[Label] | None, class_weighted: bool) -> None:
         """Refuse a policy that does not fit a model with these inputs and classes."""
-        for name in (*self.reason_codes, *self.fixed_features):
+        for name in (*self.reason_codes, *self.directions, *self.fixed_features):
             if name not in schema.positions and name not in schema.other_columns:
                 hint = suggestion(name, schema.positions)
                 raise refusal(f"The policy names {name!r}, which is not a feature.{hint}", name)
+        for feature in schema.features:
+            self._check_directions(feature)
         if classes is not None:
             self._check_classes([text_of(label) for label in classes])
         elif self.adverse_names or self.class_order is not None or self.costs is not None:
@@ -232,6 +262,23 @@ class Policy(_Part):
                 "class_weight distorts the probabilities that bands and costs rely on. "
                 "Train without it, and state what each mistake costs in the policy's costs."
             )
+
+    def _check_directions(self, feature: Feature) -> None:
+        name, given = feature.name, self.reason_codes.get(feature.name)
+        is_unordered = feature.kind == "category" and not feature.is_ordinal
+        if is_unordered and self.directions.get(name, "both") != "both":
+            message = (
+                f"The categories of {name!r} have no order, so its direction can only be both."
+            )
+            raise refusal(message, name)
+        if isinstance(given, DirectedCodes):
+            fitting = ("high", "low", "missing") if feature.is_ordered else ("category", "missing")
+            if wrong := [key for key, code in given if code and key not in fitting]:
+                raise refusal(
+                    f"{name!r} is a {feature.kind}, so its reason code for {wrong[0]} would never "
+                    f"be used. It can have codes for {', '.join(fitting)}.",
+                    name,
+                )
 
     def _check_classes(self, names: list[str]) -> None:
         adverse, order = self.adverse_names, list(map(text_of, self.class_order or ()))

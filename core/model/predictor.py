@@ -1,13 +1,16 @@
 """The predictor protocol: all that the decision pipeline asks of a kind of model.
 
-A predictor scores clean values and says how the score came about. It knows nothing of the policy.
+A predictor scores clean values and says how the score came about. Of the policy it knows only
+what is adverse.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from whytree.core.arrays import Flags, Floats, Ints
-from whytree.core.model.answer import Decision, Leaf, Step
+from whytree.core.model.adversity import Adversity
+from whytree.core.model.answer import Decision, Direction, Leaf, Step
+from whytree.core.model.tree import Tree
 from whytree.core.notices import Notice
 
 
@@ -23,18 +26,32 @@ class Trace(NamedTuple):
     """The features that were consulted, besides those in `path`."""
 
 
+class Finding(NamedTuple):
+    """A way in which a feature made a row's score more adverse than another value would have.
+
+    It names no value, since a leaf's rows share it. For a row that lacks one, it means "missing".
+    """
+
+    feature: str
+    direction: Direction | None
+    """None if no other value would have done better, but only a missing one."""
+    size: float
+    better: Sequence[int] = ()
+    """For a category: the codes of some that would have done better."""
+
+
 class Effects(NamedTuple):
-    """How far each feature raised one output."""
+    """What reasons are chosen from, on the scale of `Adversity.weights` or of the raw scores."""
 
     by_feature: Mapping[str, float]
-    scale: float
-    """The size of the numbers that they are differences of, which bounds their rounding error."""
-    describe: Callable[[str], str]
+    """Each feature's part of the score, less its mean part among the rows that just pass."""
+    findings: Sequence[Finding]
+    rounding: float
+    """An effect of no more than this is rounding error."""
 
 
 class Rationale(NamedTuple):
     leaf: Leaf | None
-    effects: Effects | None
     warnings: Sequence[Notice]
     fields: Mapping[str, Any]
     """Fields that only this kind adds to an answer."""
@@ -73,7 +90,13 @@ class Predictor(Protocol):
     def explain(
         self, basis: Any, picked: int, adverse: int | None, answer_at: Callable[[int], Decision]
     ) -> Rationale:
-        """`picked` is the predicted class, and `adverse` the output whose effects are wanted."""
+        """`picked` is the predicted class, and `adverse` the output to explain in its place."""
+
+    def effects(self, basis: Any, adversity: Adversity) -> Effects:
+        """Asked for only if the decision needs reasons, and always with the same `adversity`."""
+
+    def weighted_trees(self, weights: Floats) -> list[tuple[Tree, Floats]]:
+        """Its trees, each with how adverse its own values are, given how adverse each output is."""
 
     def paths(self, values: Sequence[Any]) -> list[list[Step]]:
         """Each tree's path."""

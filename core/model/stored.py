@@ -28,9 +28,10 @@ from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.model.chunked_json import Chunks, Members
 from whytree.core.model.ensemble import Ensemble
-from whytree.core.model.integrity import check_schema, check_trees, require
+from whytree.core.model.integrity import check_profiles, check_schema, check_trees, require
 from whytree.core.model.model import Candidate, Model, Tuning
 from whytree.core.model.policy import Policy
+from whytree.core.model.profiles import Profile
 from whytree.core.model.size import TREE_BYTES, SizeLimit
 from whytree.core.model.tree import Tree
 
@@ -81,6 +82,9 @@ class StoredInputs(_Stored):
     def restore(self) -> Schema:
         features = tuple(feature.restore() for feature in self.features)
         return Schema(features, self.columns, self.other_columns, self.named)
+
+    def restore_profiles(self) -> dict[str, Profile]:
+        return {}
 
 
 class StoredBand(_Stored):
@@ -141,7 +145,10 @@ class StoredModel(_Stored):
         """
         features = list(map(_set_fields, model.schema.features))
         form: Any = cls.model_fields["inputs"].annotation
-        inputs = form.model_validate(_set_fields(model.schema) | {"features": features})
+        own: dict[str, Any] = {"features": features}
+        if model.profiles:
+            own["profiles"] = {name: each._asdict() for name, each in model.profiles.items()}
+        inputs = form.model_validate(_set_fields(model.schema) | own)
         policy_form = get_args(cls.model_fields["policy"].annotation)[0]
         policy = policy_form(**model.effective_policy.model_dump(exclude_defaults=True))
         return {
@@ -159,6 +166,8 @@ class StoredModel(_Stored):
         check_schema(schema, self.classes)
         policy = Policy.of(self.policy.model_dump(exclude_none=True)) if self.policy else None
         own = self._own_fields(schema, _TreeReader(limit))
+        own["profiles"] = self.inputs.restore_profiles()
+        check_profiles(schema, own["profiles"], len(self.classes or ()))
         return Model(schema, self.target, self.classes, params=self.params, policy=policy, **own)
 
     @abstractmethod
@@ -265,7 +274,15 @@ class StoredFeature2(StoredFeature):
         return replace(super().restore(), reading=reading)
 
 
+class StoredProfile(_Stored):
+    rows: tuple[FiniteFloat, ...]
+    means: tuple[tuple[FiniteFloat, ...], ...]
+    starts: tuple[FiniteFloat, ...]
+    stretches: tuple[tuple[FiniteFloat, FiniteFloat], ...]
+
+
 class StoredInputs2(StoredInputs):
+    profiles: dict[str, StoredProfile] = {}
     features: tuple[StoredFeature2, ...]
     other_readings: tuple[tuple[str, StoredReading], ...] = ()
 
@@ -273,8 +290,11 @@ class StoredInputs2(StoredInputs):
         readings = tuple((name, reading.restore()) for name, reading in self.other_readings)
         return replace(super().restore(), other_readings=readings)
 
+    def restore_profiles(self) -> dict[str, Profile]:
+        return {name: Profile(**dict(each)) for name, each in self.profiles.items()}
 
-# To the policy it adds rules, valid ranges and ordered classes.
+
+# To the policy it adds rules, valid ranges, ordered classes and directions.
 
 
 class StoredCondition(_Stored):
@@ -299,7 +319,16 @@ class StoredRange(_Stored):
     values: tuple[Scalar, ...] | None = None
 
 
+class StoredDirectedCodes(_Stored):
+    high: StoredReasonCode | None = None
+    low: StoredReasonCode | None = None
+    category: StoredReasonCode | None = None
+    missing: StoredReasonCode | None = None
+
+
 class StoredPolicy2(StoredPolicy):
+    reason_codes: dict[str, StoredReasonCode | StoredDirectedCodes] = {}  # type: ignore[assignment]
+    directions: dict[str, str] | None = None
     adverse_classes: tuple[Scalar, ...] | None = None
     class_order: tuple[Scalar, ...] | None = None
     rules: tuple[StoredRule, ...] | None = None

@@ -62,9 +62,9 @@ def test_a_short_list_is_whole_and_so_is_a_long_one_at_its_node():
     assert node_document(by_zip(), 1)["condition"]["operand"] == ZIPS[::2]
 
 
-def test_a_reason_and_a_counterfactual_count_a_long_list():
+def test_a_reason_names_one_category_and_a_counterfactual_counts_a_long_list():
     model, row = by_zip(), {"zip": "zip0", "x": 1}
-    assert model.decide(row).reasons[0].text == "zip is one of 4,500 categories"
+    assert model.decide(row).reasons[0].text == f"zip is {row['zip']}"
     condition = counterfactuals(model, row)[0]["changes"][0]["condition"]
     assert (condition["categories"], condition["others"]) == (ZIPS[1:40:2], 4480)
 

@@ -160,6 +160,8 @@ def test_a_held_out_row_does_not_widen_the_bounds_that_judge_it(name):
 
 
 def test_counterfactuals_correct_every_implausible_value(tree):
+    assert counterfactuals(tree.model_, ABSURD) == []  # age is left alone by default
+    tree = tree.with_policy({"directions": {"age": "both"}})
     entries = counterfactuals(tree.model_, ABSURD)
     assert [entry["decision"] for entry in entries] == ["approve", "decline"]
     assert entries[0]["text"] == (
@@ -169,4 +171,7 @@ def test_counterfactuals_correct_every_implausible_value(tree):
     for entry in entries:
         changed = ABSURD | {change["feature"]: change["to"] for change in entry["changes"]}
         assert tree.decide(changed).decision == entry["decision"]
-    assert counterfactuals(tree.with_policy({"fixed_features": ["age"]}).model_, ABSURD) == []
+    assert (
+        counterfactuals(tree.with_policy({"fixed_features": ["debt"]}).model_, RICH | {"debt": 1e9})
+        == []
+    )

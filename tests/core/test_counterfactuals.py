@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -30,20 +31,23 @@ def size(model, row, changed):
 
 
 def smallest_by_brute_force(model, row):
-    choices = []
+    choices, policy = [], model.policy
     for position, feature in enumerate(model.schema.features):
         thresholds = sorted(set(model.tree.threshold[model.tree.feature == position]))
-        values = [*edge_values(feature, thresholds), *([] if model.tree.blends else [None])]
-        is_fixed = feature.name in model.policy.fixed_features
-        choices.append({row[feature.name], *([] if is_fixed else values)})
+        values, own = edge_values(feature, thresholds), row[feature.name]
+        if (side := policy.directions[feature.name]) != "both":
+            values = [value for value in values if (value < own) == (side == "high")]
+        choices.append({own, *([] if feature.name in policy.fixed_features else values)})
     smallest = {}
     for values in product(*choices):
         changed = dict(zip(row, values, strict=True))
         if not (answer := model.decide(changed)).fallback:
             found = size(model, row, changed)
             smallest[answer.decision] = min(found, smallest.get(answer.decision, found))
-    smallest.pop(model.decide(row).decision, None)
-    return smallest
+    order = ["pass", "ask", "stop"] if policy.costs else ["approve", "it's <close>", "review"]
+    current = model.decide(row).decision
+    better = order[: order.index(current)] if current in order else order
+    return {decision: smallest[decision] for decision in smallest if decision in better}
 
 
 def applied(row, entry):
@@ -56,7 +60,9 @@ def applied(row, entry):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_gives_its_decision_and_brute_force_finds_none_smaller(kind, seed, columns):
     model, rows = trained(kind, seed, columns, rows=50)
+    model = replace(model, profiles={})  # so that any value in the training range will do
     names = list(model.schema.positions)
+    rows.sort(key=lambda row: model.decide(row).decision in ("approve", "pass"))
     rows = [as_read(model, row) for row in rows[:6]]
     rows += [{**row, name: None} for row, name in zip(rows, names, strict=False)]
     # A date that must pass a threshold goes a whole day past it.
@@ -64,7 +70,12 @@ def test_each_gives_its_decision_and_brute_force_finds_none_smaller(kind, seed, 
     checked = 0
     for at, row in enumerate(rows):
         fixed = names[at % 3 : at % 3 + 1] if at % 2 else []
-        model = model.with_policy(Policy(**{**dict(model.policy), "fixed_features": fixed}))
+        directions = dict.fromkeys(names, "both")
+        for feature in model.schema.features:
+            if feature.is_ordered and row[feature.name] is not None:
+                directions[feature.name] = ("both", "high", "low")[at % 3]
+        changes = {"fixed_features": fixed, "directions": directions}
+        model = model.with_policy(Policy(**dict(model.policy) | changes))
         entries, smallest = counterfactuals(model, row), smallest_by_brute_force(model, row)
         assert sorted(entry["decision"] for entry in entries) == sorted(smallest)
         for entry in entries:

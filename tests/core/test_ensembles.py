@@ -15,6 +15,7 @@ from sklearn.metrics import log_loss
 from tests.core.contract import assert_passes_scikit_learns_checks
 from tests.core.oracle import branches_taken, holds
 from tests.core.tables import random_table
+from tests.core.truth import assert_reasons_are_true
 from whytree import (
     DataError,
     FallbackWarning,
@@ -141,15 +142,14 @@ def test_alone_equals_batch_and_a_saved_model_loads_equal(kind, classes, tmp_pat
 
 
 @each_kind
-def test_reasons_are_the_largest_adverse_contributions(kind, classes):
+def test_reasons_are_true_and_in_order(kind, classes):
     estimator, rows = fitted(kind, classes)
-    for answer in map(estimator.decide, rows):
-        adverse = [
-            (item.effect * (1 if classes else -1), item.feature)
-            for item in answer.contributions.features
-        ]
-        expected = sorted((pair for pair in adverse if pair[0] > 0), reverse=True)[:4]
-        assert [(reason.effect, reason.feature) for reason in answer.reasons] == expected
+    answers = list(map(estimator.decide, rows))
+    assert any(answer.reasons for answer in answers)
+    for row, answer in zip(rows, answers, strict=True):
+        assert_reasons_are_true(estimator.model_, row, answer)
+        effects = [reason.effect for reason in answer.reasons]
+        assert effects == sorted(effects, reverse=True)
         assert (answer.path, answer.leaf) == ([], None)
 
 

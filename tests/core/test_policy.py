@@ -36,33 +36,6 @@ def one_leaf(counts, classes=("bad", "good"), **policy):
     return handmade([number("x")], counts, classes, policy or None)
 
 
-def test_reasons_are_not_the_path():
-    answer = applicants().decide(APPLICANT)
-    assert [step.feature for step in answer.path] == ["debt", "income", "late"]
-    assert [(reason.feature, reason.effect) for reason in answer.reasons] == [
-        ("late", pytest.approx(0.4)),
-        ("debt", pytest.approx(0.2)),
-    ]
-
-
-def test_reasons_carry_the_codes_and_mark_missing_values():
-    codes = {"late": {"code": "R07", "text": "Late payments"}, "debt": {"code": "R02"}}
-    reasons = applicants(reason_codes=codes).decide({**APPLICANT, "late": None}).reasons
-    assert [(reason.code, reason.text, reason.missing) for reason in reasons] == [
-        ("R07", "Late payments", True),
-        ("R02", "debt > 0.4", False),
-    ]
-
-
-def test_a_features_steps_make_one_reason():
-    root = Split("x", 60, [Split("x", 20, [(1, 9), (9, 1)], missing=0), (0, 20)], missing=0)
-    model = handmade([number("x", has_missing=True)], root, policy={"adverse_class": "bad"})
-    (reason,) = model.decide({"x": 30}).reasons
-    assert (reason.text, reason.effect) == ("20 < x <= 60", pytest.approx(0.9 - 0.25))
-    # One step raises the risk, but the next lowers it by more.
-    assert model.decide({"x": 10}).reasons == []
-
-
 def test_there_are_at_most_four_reasons_and_none_without_an_adverse_class():
     node = (1, 0)
     for name in "fedcba":
@@ -176,13 +149,14 @@ def test_the_interval_is_scipys(hits, trials):
 
 
 def test_the_account_of_a_decline():
-    model = applicants(bands=BANDS, reason_codes={"late": {"code": "R07", "text": "Late payments"}})
+    model = applicants(bands=BANDS, reason_codes={"late": {"missing": {"code": "R07"}}})
     assert account(model, model.decide({**APPLICANT, "late": None})) == (
         "The decision was decline. The model predicted that risk is bad, with probability 0.7. "
         "The probability of bad, 0.7, is in the policy's band for decline: above 0.5. "
         "The tree found that debt was 0.6 (above 0.4), income was 80 (above 50) and late was "
         "missing. Of the 10 training rows that came the same way, 7 were bad. "
-        "What counted against it, most first: Late payments (R07, not given); debt > 0.4."
+        "What counted against it, most first: late was not given (R07); "
+        "debt is 0.6, which is too high."
     )
 
 

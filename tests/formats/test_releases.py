@@ -14,6 +14,7 @@ import pytest
 from alembic import command
 from sqlalchemy import DateTime, MetaData, delete, insert, select
 
+from tests.core.truth import assert_reasons_are_true
 from tests.support.api import bearer, body_of, serving
 from tests.support.databases import alembic_config, prepare
 from whytree import Policy, load
@@ -47,7 +48,10 @@ def assert_same(found, stored):
 @each_file
 def test_a_model_file_opens_and_answers_the_same(folder, kind):
     estimator, stored = load(HERE / folder / f"{kind}.json"), ANSWERS[folder]
-    assert_same([estimator.decide(row).to_dict() for row in stored["rows"]], stored["files"][kind])
+    for row, then in zip(stored["rows"], stored["files"][kind], strict=True):
+        now = estimator.decide(row).to_dict()
+        assert_same(now, {name: then[name] for name in then if name != "reasons"})  # these improve
+        assert_reasons_are_true(estimator.model_, row, now)
 
 
 @each_file

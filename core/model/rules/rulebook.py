@@ -22,6 +22,15 @@ _IS_FALLBACK, _IS_OVERRULED = (
     "the model cannot judge this, but a rule decided",
 )
 
+_DIRECTIONS = {
+    "<": "low",
+    "<=": "low",
+    ">": "high",
+    ">=": "high",
+    "in": "category",
+    "not in": "category",
+}
+
 
 class TypedRule(NamedTuple):
     given: Rule
@@ -61,7 +70,13 @@ class TypedRule(NamedTuple):
             text = f"{_lack(first, values)}, so this could not be ruled out: {text}"
         name, value = first.feature.name, values[first.position]
         return Reason(
-            feature=name, code=rule.code, text=text, effect=0.0, missing=value is None, value=value
+            feature=name,
+            code=rule.code,
+            text=text,
+            effect=0.0,
+            missing=value is None,
+            value=value,
+            direction="missing" if value is None else _DIRECTIONS.get(first.operator),
         )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,12 +11,14 @@ from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import UNSEEN, text_of, value_text
 from whytree.core.kernels.predict.screening import Screen, flag_rows
+from whytree.core.model.adversity import Adversity
 from whytree.core.model.answer import Step
 from whytree.core.model.ensemble import Ensemble, probabilities_from
 from whytree.core.model.model import Model
 from whytree.core.model.predictor import Effects, Rationale, TableScores, Trace
-from whytree.core.model.tree import asked_features
+from whytree.core.model.tree import Tree, asked_features
 from whytree.core.notices import AttrDict, Notice
+from whytree.core.predict.ensembles.effects import EnsembleEffects
 from whytree.core.predict.ensembles.packed_trees import PackedTrees
 from whytree.core.predict.tree.traversal import Traversal, out_of_range, rare_category
 from whytree.core.thread_pool import ThreadPool
@@ -30,6 +32,8 @@ class _Basis(NamedTuple):
     codes: Floats
     scores: Floats
     """[1, output] raw scores."""
+    shapley: dict[int, Floats]
+    """By output, as they are worked out."""
 
 
 class EnsemblePredictor:
@@ -41,13 +45,14 @@ class EnsemblePredictor:
         self._asked, self._used = model.used_features, asked_features(model.trees)
         self._in_log_odds = model.classes is not None and model.learned.kind == "boosting"
         self.packed = PackedTrees(model.learned)
+        self._effects: EnsembleEffects | None = None
 
     def locate(self, values: Sequence[Any], warnings: list[Notice]) -> tuple[int, _Basis]:
         features = self._schema.features
         codes = np.array([f.encode(value) for f, value in zip(features, values, strict=True)])
         # The kernels read a column as (address, stride). Here each is one cell of `codes`.
         columns = np.array([(codes[at:].ctypes.data, 0) for at in range(len(codes))], np.int64)
-        return 0, _Basis(values, codes, self.packed.scores(columns.reshape(-1, 2), _ONLY_ROW))
+        return 0, _Basis(values, codes, self.packed.scores(columns.reshape(-1, 2), _ONLY_ROW), {})
 
     def trace(self, values: Sequence[Any], warnings: list[Notice], node: int, rest: Any) -> Trace:
         """Warns of values that training never saw. Some of them are fallbacks."""
@@ -76,7 +81,7 @@ class EnsemblePredictor:
         sign = 1.0
         if self._in_log_odds and basis.scores.size == 1:  # two classes share the second's log odds
             output, sign = 0, 1.0 if explained else -1.0
-        shapley = (sign * self.packed.effects(basis.codes, output)).tolist()
+        shapley = (sign * self._shapley(basis, output)).tolist()
         base, score = sign * float(self.packed.base[output]), sign * float(basis.scores[0, output])
         values = dict(zip(self._schema.positions, basis.values, strict=True))
         ranked = sorted(self._used, key=lambda at: -abs(shapley[at]))
@@ -91,10 +96,30 @@ class EnsemblePredictor:
         )
         if others := [item["effect"] for item in items[_MOST_CONTRIBUTIONS:]]:
             contributions["rest"] = AttrDict(features=len(others), effect=math.fsum(others))
-        scale = max(abs(base), abs(score))
-        effects = Effects(by_feature, scale, lambda name: f"{name} is {value_text(values[name])}")
-        fields = {"contributions": contributions}
-        return Rationale(None, None if adverse is None else effects, [], fields)
+        return Rationale(None, [], {"contributions": contributions})
+
+    def effects(self, basis: _Basis, adversity: Adversity) -> Effects:
+        if self._effects is None:
+            ensemble = self._schema, self._trees, self.packed, self._in_log_odds
+            self._effects = EnsembleEffects(*ensemble, adversity, self._raw(adversity.weights))
+        return self._effects.of(basis.codes, basis.scores[0], partial(self._shapley, basis))
+
+    def weighted_trees(self, weights: Floats) -> list[tuple[Tree, Floats]]:
+        raw = self._raw(weights)
+        if not self._in_log_odds:
+            return [(tree, raw) for tree in self._trees]
+        return [(tree, raw[[at % len(raw)]]) for at, tree in enumerate(self._trees)]
+
+    def _raw(self, weights: Floats) -> Floats:
+        """How adverse each raw score is. Log odds count only against each other."""
+        if not self._in_log_odds:
+            return weights
+        return np.diff(weights) if len(weights) == 2 else weights - weights.mean()
+
+    def _shapley(self, basis: _Basis, output: int) -> Floats:
+        if output not in basis.shapley:
+            basis.shapley[output] = self.packed.effects(basis.codes, output)
+        return basis.shapley[output]
 
     def paths(self, values: Sequence[Any]) -> list[list[Step]]:
         """After a step with no matching branch, a path goes on down the heavier one."""

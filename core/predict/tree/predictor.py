@@ -2,18 +2,19 @@
 
 import heapq
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from whytree.core.arrays import Floats
 from whytree.core.data.features import text_of, value_text
+from whytree.core.model.adversity import Adversity
 from whytree.core.model.answer import MOST_LISTED, Decision, Leaf, Step
 from whytree.core.model.model import Model
 from whytree.core.model.predictor import Effects, Rationale, Trace
-from whytree.core.model.regions import region_of
 from whytree.core.model.support import support
+from whytree.core.model.tree import Tree
 from whytree.core.notices import AttrDict, Notice
+from whytree.core.predict.tree.effects import TreeEffects
 from whytree.core.predict.tree.traversal import Traversal, mixtures
 
 QUICK_NODES = 500  # that one row may visit
@@ -28,6 +29,8 @@ class TreePredictor:
         self._schema, self._tree, self._values = model.schema, model.tree, model.values
         self._names = [text_of(label) for label in model.classes or ()]
         self._traversal = Traversal(model.schema, model.tree)
+        self._grown = model.grown
+        self._effects: TreeEffects | None = None
         self.locate = self._traversal.descend
         self.is_quick = (len(model.tree) if model.tree.blends else model.depth) <= QUICK_NODES
 
@@ -58,10 +61,19 @@ class TreePredictor:
     ) -> Rationale:
         node, weights = (basis, {basis: 1.0}) if isinstance(basis, int) else basis
         leaf = support(self._tree, node, self._names, picked)
-        effects = None if adverse is None else self._effects(weights, self._values[:, adverse])
         if isinstance(basis, int):
-            return Rationale(leaf, effects, self._against_majority(node, picked), {})
-        return Rationale(leaf, effects, [], self._blend(weights, answer_at))
+            return Rationale(leaf, self._against_majority(node, picked), {})
+        return Rationale(leaf, [], self._blend(weights, answer_at))
+
+    def effects(self, basis: Basis, adversity: Adversity) -> Effects:
+        if self._effects is None:
+            passes = adversity.passes(self._values) if adversity.ranks else None
+            scores = self._values @ adversity.weights
+            self._effects = TreeEffects(self._schema, self._tree, scores, passes)
+        return self._effects.of({basis: 1.0} if isinstance(basis, int) else basis[1])
+
+    def weighted_trees(self, weights: Floats) -> list[tuple[Tree, Floats]]:
+        return [(self._grown, weights)]
 
     def paths(self, values: Sequence[Any]) -> list[list[Step]]:
         return [self.trace(values, [], *self.locate(values, [])).path]
@@ -74,23 +86,6 @@ class TreePredictor:
         """Whether training never saw this value in this feature, at any node."""
         feature, value = self._schema.feature(step["feature"]), step["value"]
         return not feature.has_missing if value is None else value not in feature.codes
-
-    def _effects(self, ends: LeafWeights, output: Floats) -> Effects:
-        """A feature's effect is the weighted sum of its steps' changes in `output`."""
-        tree, parents = self._tree, {}
-        for node in ends:
-            while node and node not in parents:
-                parents[node] = int(tree.parent[node])
-                node = parents[node]
-        weights, effects = defaultdict(float, ends), defaultdict[str, float](float)
-        for node in sorted(parents, reverse=True):
-            weights[parents[node]] += weights[node]
-        for node, parent in sorted(parents.items()):
-            name = self._schema.features[tree.feature[parent]].name
-            effects[name] += weights[node] * float(output[node] - output[parent])
-        region = region_of(self._schema, tree, *ends) if len(ends) == 1 else {}
-        scale = max(abs(float(output[node])) for node in (0, *ends))
-        return Effects(effects, scale, lambda name: region[name].brief_text if region else name)
 
     def _blend(self, weights: LeafWeights, answer_at: Callable[[int], Decision]) -> dict[str, Any]:
         """The heaviest leaves in the order of the tree, and the sum of any others."""

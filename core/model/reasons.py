@@ -1,0 +1,207 @@
+"""The last stage of the pipeline: the reasons for a decision that is not the most favourable.
+
+A predictor says what about a row made its score adverse. This chooses among those findings, and
+words each as a fact about the row.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from whytree.core.data.features import Feature, value_text
+from whytree.core.data.schema import Schema
+from whytree.core.model.adversity import Adversity
+from whytree.core.model.answer import MOST_REASONS, Decision, Direction, Reason
+from whytree.core.model.conditions import joined
+from whytree.core.model.names import words_of
+from whytree.core.model.policy import ReasonCode
+from whytree.core.model.predictor import Effects, Finding
+from whytree.core.model.trends import Side, Trend
+
+_FALLBACKS = ("fallback", "out_of_bounds", "undecided_rule")  # the warnings that give the cause
+_NO_FACT = "No one detail counted against it, but the result as a whole fell short"
+_TOO = re.compile(r"\btoo (?:(?P<high>high|large|big|long|great)|low|small|little|short)\b", re.I)
+
+
+class Reasons:
+    """Words the facts about a model's rows."""
+
+    def __init__(self, schema: Schema, adversity: Adversity, trends: Mapping[str, Trend]) -> None:
+        self.schema, self.adversity, self.trends = schema, adversity, trends
+
+    def in_place_of_score(
+        self, answer: Decision, inputs: Schema, values: Sequence[Any]
+    ) -> list[Reason]:
+        """For an answer that a rule decided, or that is a fallback. `values` follow `inputs`."""
+        is_favourable = not self.adversity.rank(answer["decision"])
+        if answer["rule"]:
+            first, *others = answer["reasons"]
+            adverse = (each for each in others if each.direction and "against_trend" not in each)
+            told = [] if is_favourable else [each for each in adverse if each.text != first.text]
+            return [first, *told]
+        causes = {w.feature: w.code for w in answer.warnings if w.code in _FALLBACKS and w.feature}
+        named = [] if is_favourable else list(causes.items())[:MOST_REASONS]
+        return [self._unjudged(name, code, inputs, values) for name, code in named]
+
+    def _unjudged(self, name: str, cause: str, inputs: Schema, values: Sequence[Any]) -> Reason:
+        if (value := values[inputs.positions[name]]) is None:
+            return self.missing(name, 0.0, values)
+        direction: Direction = "category"
+        text = f"{name} is {value_text(value)}, which could not be assessed"
+        if cause == "out_of_bounds":
+            feature = inputs.feature(name)
+            direction = "high" if feature.encode(value) > (feature.high or 0) else "low"
+            text = f"{name} is {value_text(value)}, which is outside the expected range"
+        return _reason(name, None, text, 0.0, direction, value)
+
+    def candidate(self, finding: Finding, effect: float) -> "_Candidate":
+        name, direction = finding.feature, finding.direction
+        feature, trend, after = self.schema.feature(name), self.trends[name], ""
+        if direction in ("high", "low"):
+            dated = "late" if direction == "high" else "early"
+            after = f", which is too {dated if feature.kind == 'date' else direction}"
+        given = self._code(name, direction) or self._only_code(feature, direction)
+        blank = _reason(name, given, "", effect, direction, None)
+        before = None if blank["text"] else f"{name} is "
+        fits = _trend_test(feature, trend, finding)
+        return _Candidate(self.schema.positions[name], fits, blank, before, after)
+
+    def missing(self, name: str, effect: float, values: Sequence[Any]) -> Reason:
+        text, schema = f"{name} was not given", self.schema
+        if formula := schema.formulas.get(name):
+            text = f"{name} could not be calculated"
+            if absent := [n for n in formula.operands if values[schema.positions[n]] is None]:
+                text += f", since {joined(absent)} {'were' if absent[1:] else 'was'} not given"
+        return _reason(name, self._code(name, "missing"), text, effect, "missing", None)
+
+    def last_resort(self, findings: Sequence[Finding], values: Sequence[Any]) -> Reason:
+        """Whatever decided went against its feature's trend. So the value is not faulted."""
+        if not findings:
+            return _reason(None, None, _NO_FACT, 0.0, None, None)
+        name, direction, size, _ = next((each for each in findings if each.direction), findings[0])
+        value = values[self.schema.positions[name]]
+        text = f"{name} is {value_text(value)}, which counted only together with the other details"
+        given = self._code(name, direction)
+        reason = _reason(name, given, text if direction else _NO_FACT, size, direction, value)
+        return Reason(reason, missing=value is None, against_trend=True)
+
+    def _code(self, name: str, direction: Direction | None) -> ReasonCode | None:
+        """The one that the policy wrote for this direction."""
+        given = self.adversity.policy.reason_codes.get(name)
+        if given is None or direction is None or isinstance(given, ReasonCode):
+            return None
+        code: ReasonCode | None = getattr(given, direction)
+        return code
+
+    def _only_code(self, feature: Feature, direction: Direction | None) -> ReasonCode | None:
+        """A feature's one code stands for the direction that is adverse on the whole."""
+        given = self.adversity.policy.reason_codes.get(feature.name)
+        if not isinstance(given, ReasonCode) or direction is None:
+            return None
+        if not feature.is_ordered:
+            return given if direction == "category" else None
+        side = _side_named(feature.name, given.text) or self.trends[feature.name].side
+        return given if direction == side else None
+
+
+class _Candidate(NamedTuple):
+    """A reason that lacks only the row's value."""
+
+    position: int
+    fits: Callable[[Any], bool] | None
+    """Whether a value that is given follows the trend. None if all do."""
+    blank: Reason
+    before: str | None
+    """The text on each side of the value. None if the policy gave the text."""
+    after: str
+
+
+class Candidates:
+    """What a score's reasons are chosen from. It holds no value, so a leaf's rows can share it."""
+
+    __slots__ = ("_findings", "_principal", "_wording")
+
+    def __init__(self, wording: Reasons, effects: Effects) -> None:
+        self._wording = wording
+        self._findings = sorted(effects.findings, key=lambda finding: -finding.size)
+        principal, seen = [], set()
+        for finding in self._findings:
+            effect = effects.by_feature.get(finding.feature, 0.0) if finding.size else 0.0
+            if finding.feature in seen:  # most of the feature's effect has another cause
+                effect = min(effect, finding.size)
+            seen.add(finding.feature)
+            if effect > effects.rounding:
+                principal.append(wording.candidate(finding, effect))
+        self._principal = sorted(principal, key=lambda each: -each.blank["effect"])
+
+    def reasons(self, values: Sequence[Any]) -> list[Reason]:
+        """The features that did worse than for those who just pass, or else any adverse step.
+
+        There is at least one, if the policy makes decisions.
+        """
+        wording = self._wording
+        if (reasons := self._filled(self._principal, values)) or not wording.adversity.ranks:
+            return reasons
+        others = (wording.candidate(each, each.size) for each in self._findings if each.size)
+        return self._filled(others, values) or [wording.last_resort(self._findings, values)]
+
+    def _filled(self, candidates: Iterable[_Candidate], values: Sequence[Any]) -> list[Reason]:
+        reasons: dict[int, Reason] = {}
+        for position, fits, blank, before, after in candidates:
+            if position in reasons:
+                continue
+            if (value := values[position]) is None:
+                reasons[position] = self._wording.missing(blank["feature"], blank["effect"], values)
+            elif fits is None or fits(value):
+                reason = reasons[position] = Reason(blank)
+                reason["value"] = value
+                if before is not None:
+                    reason["text"] = f"{before}{value_text(value)}{after}"
+            if len(reasons) == MOST_REASONS:
+                break
+        return [*reasons.values()]
+
+
+def _trend_test(feature: Feature, trend: Trend, finding: Finding) -> Callable[[Any], bool] | None:
+    """A number must be on the adverse side, and a category no better overall than its rivals."""
+    direction, levels = finding.direction, trend.levels
+    if direction == "high" or direction == "low":
+        if math.isfinite(trend.turn):
+            return lambda value: trend.agrees(direction, feature.encode(value))
+        return None if trend.agrees(direction, 0.0) else _never
+    if direction is None or levels is None:
+        return _never if direction is None else None
+    rivals = trend.level_of(finding.better)
+    return lambda value: (code := int(feature.encode(value))) < 0 or not levels[code] < rivals
+
+
+def _never(value: Any) -> bool:
+    return False
+
+
+def _side_named(name: str, text: str | None) -> Side | None:
+    """The direction that a text such as "Amount too high" spells out for its own feature."""
+    match = _TOO.search(text or "")
+    if not match or set(words_of(name)).isdisjoint(words_of(match.string[: match.start()])):
+        return None
+    return "high" if match["high"] else "low"
+
+
+def _reason(
+    name: str | None,
+    given: ReasonCode | None,
+    text: str,
+    effect: float,
+    direction: Direction | None,
+    value: Any,
+) -> Reason:
+    return Reason(
+        feature=name,
+        code=given and given.code,
+        text=(given and given.text) or text,
+        effect=effect,
+        missing=direction == "missing",
+        value=value,
+        direction=direction,
+    )

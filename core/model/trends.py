@@ -1,0 +1,155 @@
+"""Each feature's overall trend: which of its values are adverse on the whole.
+
+The policy's `directions` come first, then monotone constraints, then the training rows' profile.
+A model without profiles, such as an imported one, has only its trees' splits to go by.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Floats
+from whytree.core.data.features import Feature
+from whytree.core.data.schema import Schema
+from whytree.core.model.profiles import Profile
+from whytree.core.model.tree import Tree
+
+Side = Literal["high", "low"]
+Stated = Literal["high", "low", "both"]
+
+_CLEAR = 3.0  # standard errors
+_TURNS: dict[Stated, float] = {"high": -math.inf, "low": math.inf, "both": math.nan}
+_PRIOR_ROWS = 5.0  # of the average, added to each category, so that a rare one has no strong level
+
+
+class Trend(NamedTuple):
+    """The default has no trend, so nothing goes against it."""
+
+    turn: float = math.nan
+    """From this code up, higher is adverse, and below it lower is. Finite for a U shape."""
+    side: Side | None = None
+    """The one adverse direction, if the evidence agrees on one."""
+    is_clear: bool = False
+    """Whether the training rows put a steady trend in that direction beyond doubt."""
+    levels: Floats | None = None
+    """How adverse each category is. NaN if unknown."""
+    rows: Floats | None = None
+
+    def agrees(self, side: Side, code: float) -> bool:
+        """Whether it fits the trend to call this number too high, or too low."""
+        return not (code < self.turn if side == "high" else code >= self.turn)
+
+    def level_of(self, codes: Sequence[int]) -> float:
+        """Of some categories together."""
+        if self.levels is None:
+            return math.nan
+        at = [code for code in codes if 0 <= code < len(self.levels)]
+        rows = np.ones(len(at)) if self.rows is None else self.rows[at]
+        rows = rows * ~np.isnan(self.levels[at])
+        return float(np.nansum(self.levels[at] * rows) / rows.sum()) if rows.any() else math.nan
+
+
+class Trends(dict[str, Trend]):
+    """By feature, each worked out on first use. `weights` say how adverse each output is."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        trees: Sequence[tuple[Tree, Floats]],
+        profiles: Mapping[str, Profile],
+        weights: Floats,
+        stated: Mapping[str, Stated],
+    ) -> None:
+        """Each tree comes with the weights of its own outputs."""
+        self._schema, self._trees, self._profiles = schema, trees, profiles
+        self.weights, self._stated = weights, stated
+
+    def __missing__(self, name: str) -> Trend:
+        feature = self._schema.feature(name)
+        if stated := self._stated.get(name):
+            trend = _stated(feature, stated)
+        elif (profile := self._profiles.get(name)) is None:
+            trend = self._of_splits(feature)
+        elif feature.is_ordered:
+            trend = _of_bins(profile, self.weights, self._of_splits(feature).side)
+        else:
+            rows, means = np.array(profile.rows), np.array(profile.means) @ self.weights
+            excess = (means - rows @ means / (rows.sum() or 1)) * rows / (rows + _PRIOR_ROWS)
+            trend = Trend(levels=excess, rows=rows)
+        self[name] = trend
+        return trend
+
+    def _of_splits(self, feature: Feature) -> Trend:
+        position = self._schema.positions[feature.name]
+        if feature.is_ordered:
+            slope = self._slopes[position]
+            return _stated(feature, "high" if slope > 0 else "low") if slope else Trend()
+        totals, rows = np.zeros((2, feature.code_count))
+        for tree, weights in self._trees:
+            splits = np.flatnonzero(tree.feature == position)
+            owner = np.repeat(splits, tree.route_count[splits])
+            routes = np.flatnonzero(np.repeat(tree.feature == position, tree.route_count))
+            child = tree.first_child[owner] + tree.route_branch[routes]
+            steps = (tree.value[child] - tree.value[owner]) @ weights
+            totals += np.bincount(
+                tree.route_category[routes], steps * tree.weight[owner], len(rows)
+            )
+            rows += np.bincount(tree.route_category[routes], tree.weight[owner], len(rows))
+        return Trend(levels=totals / np.where(rows > 0, rows, np.nan))
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        """For each feature, the covariance of adversity with the higher branch, over its splits."""
+        slopes = np.zeros(len(self._schema.features))
+        for tree, weights in self._trees:
+            splits = np.flatnonzero(np.isfinite(tree.threshold) & (tree.child_count > 0))
+            low, high = tree.first_child[splits], tree.first_child[splits] + 1
+            size = tree.weight[low] / tree.weight[splits] * tree.weight[high]
+            rises = (tree.value[high] - tree.value[low]) @ weights
+            slopes += np.bincount(tree.feature[splits], size * rises, len(slopes))
+        return slopes
+
+
+def _stated(feature: Feature, stated: Stated) -> Trend:
+    if stated == "both":
+        return Trend()
+    if feature.is_ordered:
+        return Trend(_TURNS[stated], stated)
+    return Trend(
+        levels=np.arange(feature.code_count, dtype=float) * (1 if stated == "high" else -1)
+    )
+
+
+def _of_bins(profile: Profile, weights: Floats, by_splits: Side | None) -> Trend:
+    """A U shape needs clear evidence on both arms. Otherwise the slope's sign decides."""
+    rows, shares = np.array(profile.rows), np.array(profile.means)
+    means = shares @ weights
+    variance = 1 / 12  # of a regression's ranks
+    if len(weights) > 1:
+        overall = rows @ shares / (rows.sum() or 1)
+        variance = float(overall @ weights**2 - (overall @ weights) ** 2)
+    slope = _standard_slope(rows, means, variance)
+    side: Side | None = "high" if slope > 0 else "low" if slope < 0 else by_splits
+    is_clear = abs(slope) >= _CLEAR
+    agreed = side if is_clear or by_splits in (side, None) else None
+    arms = [
+        min(
+            -_standard_slope(rows[: at + 1], means[: at + 1], variance),
+            _standard_slope(rows[at:], means[at:], variance),
+        )
+        for at in range(1, len(rows) - 1)
+    ]
+    if max(arms, default=0) >= _CLEAR:
+        return Trend(profile.starts[1 + int(np.argmax(arms))], side if is_clear else None)
+    return Trend(_TURNS[side or "both"], agreed, is_clear)
+
+
+def _standard_slope(rows: Floats, means: Floats, variance: float) -> float:
+    """The Cochran-Armitage statistic of a trend over bins, scored by their middle ranks."""
+    scores = np.cumsum(rows) - rows / 2 - rows.sum() / 2
+    spread = variance * float(rows @ scores**2)
+    slope = float((rows * scores) @ means) / math.sqrt(spread) if spread > 0 else 0.0
+    return round(slope, 6)
