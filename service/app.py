@@ -29,6 +29,7 @@ from whytree.service.routes.reviews import router as reviews
 from whytree.service.routes.training import router as training
 from whytree.service.routes.trees import router as trees
 from whytree.service.routes.versions import router as versions
+from whytree.service.routes.webhooks import router as webhooks
 
 ROUTERS = (
     health,
@@ -43,6 +44,7 @@ ROUTERS = (
     monitoring,
     audit,
     keys,
+    webhooks,
     inference,
     metrics,
     docs,

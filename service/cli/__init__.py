@@ -16,6 +16,7 @@ from whytree.service.cli import (
     registry,
     serving,
     training,
+    webhooks,
 )
 from whytree.service.cli.display import print_err, show_json, with_flags
 from whytree.service.cli.errors import ExitStatus, explain, status_of
@@ -40,7 +41,13 @@ PANELS: dict[str, tuple[Command, ...]] = {
     ),
     "Learn from outcomes": (monitoring.outcomes, monitoring.monitor, monitoring.challenge),
 }
-GROUPS = {"decisions": decisions.app, "audit": audit.app, "jobs": jobs.app, "keys": keys.app}
+GROUPS = {
+    "decisions": decisions.app,
+    "audit": audit.app,
+    "jobs": jobs.app,
+    "keys": keys.app,
+    "webhooks": webhooks.app,
+}
 
 app = typer.Typer(
     help="Learns decision trees, and serves decisions that it can explain.",

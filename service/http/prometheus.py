@@ -17,7 +17,9 @@ from whytree.service.jobs import leases
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.metrics.meter import ROWS, SECONDS, Reading
+from whytree.service.monitoring import watch
 from whytree.service.schemas.jobs import JobKind, JobStatus
+from whytree.service.webhooks.tables import deliveries
 
 Totals = dict[tuple[str, ...], list[float]]  # by the values of the labels
 
@@ -79,6 +81,11 @@ def _counted(readings: Iterable[Reading]) -> Iterator[Metric]:
 def _state(conn: Connection) -> Iterator[Metric]:
     """Read from the database, so it holds for workers on any machine."""
     yield _jobs(conn)
+    yield from _drift(conn)
+    failed = conn.scalar(select(func.count(deliveries.c.error)))
+    yield GaugeMetricFamily(
+        "whytree_webhook_failed_deliveries", "Deliveries whose last attempt failed.", failed
+    )
     oldest = conn.scalar(select(func.min(jobs.c.created_at)).filter_by(status="queued"))
     waited = max((now() - oldest).total_seconds(), 0) if oldest else 0
     yield GaugeMetricFamily("whytree_job_wait_seconds", "Age of the oldest queued job.", waited)
@@ -91,6 +98,20 @@ def _state(conn: Connection) -> Iterator[Metric]:
         "How far the log's time is ahead of the clock.",
         clock.read(conn).seconds_ahead,
     )
+
+
+def _drift(conn: Connection) -> list[Metric]:
+    labels = ("model", "version")
+    alerts = GaugeMetricFamily("whytree_drift_alerts", "Shifts and surges now.", labels=labels)
+    psi = GaugeMetricFamily(
+        "whytree_drift_psi", "A feature's drift in the latest rows.", labels=(*labels, "feature")
+    )
+    for model, version in watch.serving(conn):
+        if found := watch.latest(conn, model, version):
+            alerts.add_metric((model, str(version)), len(found.shifted) + len(found.surges))
+            for feature, index in found.psi.items():
+                psi.add_metric((model, str(version), feature), index)
+    return [alerts, psi]
 
 
 def _jobs(conn: Connection) -> Metric:

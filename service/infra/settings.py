@@ -61,6 +61,7 @@ class Settings(BaseSettings):
 
     worker_niceness: int = Field(default=10, ge=0, le=19)
     worker_timeout_seconds: float = Field(default=15, gt=0)
+    watch_seconds: float = Field(default=60, gt=0)
 
     @field_validator("database_url")
     @classmethod

@@ -15,6 +15,8 @@ class EventKind(StrEnum):
     CLOCK_CORRECTED = "clock.corrected"
     DATASET_DELETED = "dataset.deleted"
     DATASET_UPLOADED = "dataset.uploaded"
+    DRIFT_CLEARED = "drift.cleared"
+    DRIFT_DETECTED = "drift.detected"
     HOLD_PLACED = "hold.placed"
     HOLD_RELEASED = "hold.released"
     JOB_CANCELLED = "job.cancelled"
@@ -34,6 +36,8 @@ class EventKind(StrEnum):
     VERSION_APPROVED = "version.approved"
     VERSION_CREATED = "version.created"
     VERSION_DELETED = "version.deleted"
+    WEBHOOK_CREATED = "webhook.created"
+    WEBHOOK_DELETED = "webhook.deleted"
 
     @property
     def outdates_caches(self) -> bool:

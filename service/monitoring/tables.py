@@ -18,6 +18,16 @@ tallies = Table(
     of_a_version(),
 )
 
+# What the drift watch found when it last looked at a version's latest rows.
+watches = Table(
+    "watches",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("findings", Json, nullable=False),
+    of_a_version(),
+)
+
 # The decisions that a challenger would change. Erasing a decision deletes its rows.
 challenge_changes = Table(
     "challenge_changes",

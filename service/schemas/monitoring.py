@@ -151,6 +151,20 @@ class LiveQuality(BaseModel):
     calibration: list[CalibrationBin]
 
 
+class Watch(BaseModel):
+    """What a worker found when it last looked at a version's latest rows."""
+
+    checked_at: datetime
+    first_seq: int
+    last_seq: int
+    rows: int
+    psi: dict[str, float] = Field(description="By feature. Empty if there were too few rows.")
+    refusals: float = Field(description="Their share of the rows.")
+    fallbacks: float = Field(description="Their share of the decisions.")
+    shifted: list[str]
+    surges: list[str] = Field(description="Any of `refusals` and `fallbacks`.")
+
+
 class Monitoring(BaseModel):
     model: str = Field(examples=["credit"])
     version: int
@@ -167,6 +181,7 @@ class Monitoring(BaseModel):
         description="The largest first. Empty for a version that was trained elsewhere."
     )
     shifted: list[str] = Field(description="The features in `drift` whose status is `shifted`.")
+    watch: Watch | None = Field(None, description="It does not depend on `since` or `until`.")
     leaf_drift: Stability | None = Field(
         description="Null for an ensemble, and for a published C4.5 tree with fractional counts."
     )

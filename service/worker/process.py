@@ -1,4 +1,4 @@
-"""The worker process: it runs jobs, requeues those of dead workers, and fires schedules."""
+"""The worker process: it runs jobs, schedules, webhooks and the drift watch."""
 
 import logging
 import threading
@@ -14,8 +14,10 @@ from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.settings import Settings
 from whytree.service.jobs import leases
 from whytree.service.jobs.queue import JobQueue, next_waiting
+from whytree.service.monitoring.watch import Watcher
 from whytree.service.schemas.jobs import JobKind
 from whytree.service.training import schedules
+from whytree.service.webhooks.dispatcher import Dispatcher
 from whytree.service.worker.jit_warmup import warm_up
 from whytree.service.worker.runner import run_job
 
@@ -34,6 +36,7 @@ class Worker:
         self._db = Database(settings)
         self._limits = settings.limits
         self._lease = settings.worker_timeout_seconds
+        self._watch_seconds = settings.watch_seconds
         self._stopping = threading.Event()
         self._trust_leases_from = 0.0
 
@@ -45,6 +48,8 @@ class Worker:
         for kinds in QUEUES:
             self._every(POLL_SECONDS, partial(self._run_jobs, kinds))
         self._every(1.0, partial(schedules.fire_due, self._db, JobQueue(self._db, self._limits)))
+        self._every(POLL_SECONDS * 2, Dispatcher(self._db).poll)
+        self._every(self._watch_seconds, Watcher(self._db).poll)
         for sweep in (retention.sweep, datasets.sweep, leases.drop_expired):
             self._every(SWEEP_SECONDS, partial(sweep, self._db))
         logger.info("Worker %s is ready.", self._id)
