@@ -9,6 +9,7 @@ from whytree.core.data.features import Label, text_of
 from whytree.core.errors import ParameterError
 from whytree.core.model.answer import Leaf
 from whytree.core.model.conditions import Condition, branch_conditions
+from whytree.core.model.fixed_splits import located
 from whytree.core.model.model import Model
 from whytree.core.model.regions import clauses, region_of
 from whytree.core.model.support import support
@@ -105,6 +106,9 @@ def node_document(model: Model, node: int) -> dict[str, Any]:
     }
     candidates = [{**each._asdict(), "branches": list(each.branches)} for each in stored or ()]
     document = _document(model, read_nodes(model, [int(node)])[0])
+    document["by_hand"] = any(
+        at == node and s.by_hand for at, s in located(model.tree, model.params)
+    )
     return {**document, "rule": rule, "candidates": None if stored is None else candidates}
 
 

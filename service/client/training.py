@@ -1,8 +1,9 @@
 """Datasets, training and schedules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from whytree.core.model.edits import Edit, read_edits
 from whytree.service.client.connection import OnProgress, Ref, key_or_new, route
 from whytree.service.client.registry import LIVE, RegistryCalls
 from whytree.service.client.serialization import json_rows, orders_of, upload_of
@@ -78,6 +79,34 @@ class TrainingCalls(RegistryCalls):
 
     def start_retraining(self, model: str, table: Any = None, **fields: Any) -> Job:
         return self._submit(route("models", model, "retrain"), table, **_with_orders(table, fields))
+
+    def edit(
+        self,
+        model: str,
+        version: int,
+        edits: Iterable[Edit | Mapping[str, Any]],
+        validation: Any = None,
+        *,
+        on_progress: OnProgress | None = None,
+        **fields: Any,
+    ) -> Version:
+        """Make a version with these edits of a tree, and wait. `validation` is a table."""
+        job = self.start_editing(model, version, edits, validation, **fields)
+        return self._trained(model, job, on_progress)
+
+    def start_editing(
+        self,
+        model: str,
+        version: int,
+        edits: Iterable[Edit | Mapping[str, Any]],
+        validation: Any = None,
+        **fields: Any,
+    ) -> Job:
+        fields["edits"] = [edit.model_dump(exclude_none=True) for edit in read_edits(edits)]
+        if validation is not None:
+            stored = validation if isinstance(validation, Dataset) else self.upload(validation)
+            fields["validation_dataset_id"] = stored.id
+        return self._submit(route("models", model, "versions", version, "edits"), None, **fields)
 
     def changed_decisions(
         self, model: str, candidate: Ref, table: Any, base: Ref = LIVE, **fields: Any

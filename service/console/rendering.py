@@ -16,6 +16,7 @@ from whytree.core.data.features import text_of, value_text
 from whytree.core.data.reading_text import accepted_spellings
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export import svg, wording
+from whytree.core.model.edits import EDITABLE
 from whytree.core.model.policy import Policy
 
 NOTHING = "\N{EN DASH}"
@@ -103,6 +104,7 @@ templates.filters |= {
 templates.globals |= {
     "link": link,
     "zip": zip,
+    "EDITABLE": EDITABLE,
     "promises_of": wording.promises_of,
     "wording": wording,
     "nothing": NOTHING,

@@ -6,6 +6,7 @@ from whytree.service.console import dossier
 from whytree.service.console.pages import (
     cutoffs,
     decisions,
+    editing,
     entry,
     home,
     monitoring,
@@ -22,6 +23,7 @@ for part in (
     home,
     training,
     trees,
+    editing,
     trying,
     decisions,
     versions,

@@ -27,10 +27,11 @@ class Retry(NamedTuple):
     fingerprint: str
 
     @classmethod
-    def of(cls, key: str | None, body: BaseModel) -> Self | None:
+    def of(cls, key: str | None, body: BaseModel, *path: int) -> Self | None:
+        """`path` is what the route's address adds to the body and the model."""
         if key is None:
             return None
-        sent = [type(body).__name__, body.model_dump(mode="json", exclude_unset=True)]
+        sent = [type(body).__name__, body.model_dump(mode="json", exclude_unset=True), *path]
         return cls(key, hashlib.sha256(json.dumps(sent, sort_keys=True).encode()).hexdigest())
 
 

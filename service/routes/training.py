@@ -2,14 +2,24 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Path
 
 from whytree.service.auth.caller import Caller
 from whytree.service.http.authorisation import Reader, Trainer, needs
 from whytree.service.http.context import Service, ServiceDep
+from whytree.service.registry import deriving
 from whytree.service.routes.jobs import RetryKey
-from whytree.service.schemas.common import PAGE_SIZE, ModelName, Page, PageSize, ScheduleName
+from whytree.service.schemas.common import (
+    PAGE_SIZE,
+    ModelName,
+    Page,
+    PageSize,
+    ScheduleName,
+    VersionRef,
+)
+from whytree.service.schemas.edits import EditRequest
 from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import ComparisonRequest
 from whytree.service.schemas.training import (
     RetrainingRequest,
@@ -51,6 +61,27 @@ def retrain_model(
 ) -> Job:
     """Train with the live version's recipe, on a new dataset or on its own plus new rows."""
     return _submission(service, caller, model, retry_key).train(request or RetrainingRequest())
+
+
+@router.post("/versions/{version}/edits", status_code=202)
+def edit_tree(
+    service: ServiceDep,
+    caller: Trainer,
+    model: ModelName,
+    version: Annotated[VersionRef, Path(description="A number.", examples=["1"])],
+    request: EditRequest,
+    retry_key: RetryKey = None,
+) -> Job:
+    """Make a version with these edits of the tree. It is not promoted. It also needs `read`."""
+    caller.require("read")  # a refusal, and an edit's sentence, quote the tree
+    opened = deriving.open_version(service.db, service.catalog, model, version)
+    if not version.isdecimal():
+        detail = (
+            f"Nodes are numbered anew in each version, and {version!r} may have moved. Name the "
+            f"version that you looked at by its number. It is now {opened[0].version}."
+        )
+        raise Problem(422, "version_not_a_number", detail)
+    return _submission(service, caller, model, retry_key).edit(*opened, request)
 
 
 @router.post("/compare", status_code=202)

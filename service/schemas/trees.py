@@ -63,6 +63,7 @@ class CandidateSplit(BaseModel):
 
 
 class NodeDocument(TreeNode):
+    by_hand: bool = Field(False, description="Whether an edit set its split, or made it a leaf.")
     rule: dict[str, Any] = Field(description="The merged conditions that lead here.")
     candidates: list[CandidateSplit] | None = Field(description="Each feature's best split here.")
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from whytree.core.data.reading import Reading
 from whytree.core.learn.parameters import ENSEMBLES, Parameters
+from whytree.core.model.model import Model
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
 from whytree.service.datasets import store as datasets
@@ -21,7 +22,8 @@ from whytree.service.log import audit_log
 from whytree.service.registry import listing
 from whytree.service.registry import store as registry
 from whytree.service.schemas.datasets import Dataset
-from whytree.service.schemas.jobs import Job
+from whytree.service.schemas.edits import EditRequest
+from whytree.service.schemas.jobs import Job, JobKind
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import ComparisonRequest, Version
 from whytree.service.schemas.training import (
@@ -31,7 +33,7 @@ from whytree.service.schemas.training import (
     TrainingPlan,
     TrainingRequest,
 )
-from whytree.service.training import access, checks
+from whytree.service.training import access, checks, edit_plans
 from whytree.service.training.columns import as_planned, names_as_planned, spelled_like
 from whytree.service.training.later_tables import combined
 
@@ -52,6 +54,7 @@ ABOUT_THE_DATA = (
 
 def live_plan(live: Version, changes: RetrainingRequest) -> TrainingPlan:
     """The live version's recipe and dataset, with the fields that were sent laid over them."""
+    live = edit_plans.to_retrain(live, changes)
     if not (dataset_id := changes.dataset_id or live.dataset_id) and changes.rows is None:
         detail = f"Version {live.version} was trained elsewhere. Give a dataset_id or rows."
         raise Problem(422, "no_dataset", detail)
@@ -139,10 +142,7 @@ class Submission:
         if request.promote != "never":
             self.caller.require("promote")
         retry = Retry.of(self.retry_key, request)
-        with self.db.read() as conn:
-            earlier = self.queue.earlier(conn, self.caller.name, self.model, retry)
-        if earlier:
-            audit_log.check_writable(self.db)  # or a standby might not have the job yet
+        if earlier := self._earlier(retry):
             return earlier
         with self.db.read() as conn:
             self.queue.require_room(conn)
@@ -150,6 +150,17 @@ class Submission:
         if request.rows is None:
             return self._submit(self._checked_against_dataset(plan), retry)
         return self._submit_rows(plan, request.rows, retry)
+
+    def edit(self, version: Version, model: Model, request: EditRequest) -> Job:
+        retry = Retry.of(self.retry_key, request, version.version)
+        if earlier := self._earlier(retry):
+            return earlier
+        with self.db.read() as conn:
+            self.queue.require_room(conn)
+            reading_alike = edit_plans.as_retraining(conn, version, model, request)
+            plan = self._plan(conn, reading_alike, version)
+        plan = self._checked_against_dataset(plan)
+        return self._submit(plan.model_copy(update={"edit": request}), retry)
 
     def compare(self, request: ComparisonRequest) -> Job:
         with self.db.read() as conn:
@@ -164,13 +175,23 @@ class Submission:
         retry = Retry.of(self.retry_key, request)
         return self.queue.submit(NewJob("compare", settled, self.caller.name, self.model, retry))
 
-    def _plan(self, conn: Connection, request: Request) -> TrainingPlan:
+    def _earlier(self, retry: Retry | None) -> Job | None:
+        with self.db.read() as conn:
+            earlier = self.queue.earlier(conn, self.caller.name, self.model, retry)
+        if earlier:
+            audit_log.check_writable(self.db)  # or a standby might not have the job yet
+        return earlier
+
+    def _plan(
+        self, conn: Connection, request: Request, parent: Version | None = None
+    ) -> TrainingPlan:
         for dataset_id in filter(None, (request.dataset_id, request.validation_dataset_id)):
             access.require_known(conn, self.caller, self.model, dataset_id)
         if isinstance(request, TrainingRequest):
             plan = _fresh_plan(conn, self.model, request)
         else:
-            plan = live_plan(listing.describe_version(conn, self.model, registry.LIVE), request)
+            parent = parent or listing.describe_version(conn, self.model, registry.LIVE)
+            plan = live_plan(parent, request)
         if plan.recipe.validation_dataset_id is not None:
             validation = datasets.describe(conn, plan.recipe.validation_dataset_id)
             checks.check_validation(plan, validation)
@@ -221,4 +242,5 @@ class Submission:
 
     def _submit(self, plan: TrainingPlan, retry: Retry | None) -> Job:
         request = plan.model_dump(mode="json")
-        return self.queue.submit(NewJob("train", request, self.caller.name, self.model, retry))
+        kind: JobKind = "edit" if plan.edit else "train"
+        return self.queue.submit(NewJob(kind, request, self.caller.name, self.model, retry))
