@@ -15,6 +15,7 @@ from whytree.core.learn.cart.plan import prepare_tuning
 from whytree.core.learn.editing.grafting import Grafter, Grow
 from whytree.core.learn.ensembles.boosting import grow_boosting
 from whytree.core.learn.ensembles.forest import grow_forest
+from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.multiway.candidates import multiway_candidates
 from whytree.core.learn.multiway.grower import grow_multiway
 from whytree.core.learn.ordinal import with_level_routes
@@ -114,6 +115,9 @@ def _fitted(
             tree, is_fixed = grafter.around_fixed_splits(params, rows, share, penalties)
         else:
             tree, is_fixed = learner.grow(training, params, rows, pool, share, penalties), None
+        tree = make_monotone(
+            training.schema, tree, directions_for(training, params), params.criterion
+        )
         training.size_limit.check(tree_bytes(tree))
         return tree, is_fixed
 

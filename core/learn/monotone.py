@@ -9,7 +9,7 @@ from whytree.core.arrays import Array, Flags, Floats
 from whytree.core.data.schema import Schema
 from whytree.core.kernels import monotone as kernels
 from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
-from whytree.core.learn.parameters import Parameters
+from whytree.core.learn.parameters import Parameters, invalid_parameter
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.monotone import Directions
 from whytree.core.model.tree import NO_BRANCH, Tree
@@ -19,6 +19,12 @@ def directions_for(training: TrainingSet, params: Parameters) -> Directions:
     """Every sign is 0 if there are no constraints."""
     if params.monotone is None:
         return Directions((0,) * len(training.schema.features))
+    if params.shrinkage != "auto" and params.shrinkage and not 1e-3 <= params.shrinkage <= 1e9:
+        message = (
+            f"With monotone, shrinkage must be 0, or from 0.001 to 1e9; got {params.shrinkage}. "
+            "Beyond those, rounding could break a constraint."
+        )
+        raise invalid_parameter(message, "shrinkage")
     return params.monotone.directions(training.schema, training.classes)
 
 

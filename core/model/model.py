@@ -70,6 +70,7 @@ class Model:
     """By feature. Only training from a table leaves them."""
 
     def __post_init__(self) -> None:
+        _ = self.directions  # refuses constraints that do not fit the schema
         if self.policy:
             self.policy.check(self.schema, self.classes, bool(self.params.get("class_weight")))
             check_rules(self.rulebook, self.policy, self.target, self.classes)

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.base import clone
 
 import whytree
 from whytree.core.errors import ParameterError
@@ -125,7 +126,7 @@ def test_every_pruned_and_shrunk_tree_is_proved(task):
     assert len(path) > 5
     for entry in path:
         model = fitted.prune(leaves=entry.leaves).model_
-        for strength in STRENGTHS:
+        for strength in (*STRENGTHS, 1e-3, 1e9):
             values = model.tree.shrunk(strength)
             assert find_violation(model.schema, model.tree, values, model.directions) is None
 
@@ -233,6 +234,41 @@ def test_a_model_is_the_same_in_any_row_order_and_from_its_file(kind, params, tm
     assert loaded.model_.directions == fitted.model_.directions
 
 
+@pytest.mark.parametrize("task", ["two", "number"])
+def test_fixed_splits_that_go_the_wrong_way_cannot_break_a_constraint(task):
+    X, y, _ = table(task)
+    fitted = estimator("Tree", task, pruning="none", max_depth=4, shrinkage=3).fit(X, y)
+    edited = fitted.edit(
+        [{"node": 0, "action": "split", "feature": "opened", "threshold": "2020-01-03"}]
+    )
+    tuned = clone(edited).set_params(pruning="cv", cv=2, shrinkage="auto")
+    for each in (edited, clone(edited).fit(*table(task, seed=1)[:2]), tuned.fit(X, y)):
+        assert each.model_.grown.observed is not None
+        for entry in each.pruning_path():
+            assert violation(each.prune(leaves=entry.leaves).model_) is None
+
+
+def test_exports_state_the_constraints_and_answer_with_the_constrained_values():
+    X, y, _ = table("number")
+    fitted = estimator("Tree", "number", pruning="none", max_depth=5).fit(X, y)
+    text = fitted.export("text")
+    assert "A higher income never raises the predicted target." in text
+    assert "answer otherwise than their own rows" in text
+    exec(fitted.export("python"), module := {})
+    assert [module["predict"](row) for row in X.to_dicts()] == fitted.predict(X).tolist()
+
+
+def test_an_answer_says_when_a_constraint_overrules_its_rows():
+    rows = [(0, 0, "bad")] * 8 + [(0, 0, "good")] * 2 + [(0, 1, "good")] * 10
+    rows += [(1, 0, "good")] * 3 + [(1, 0, "bad")] + [(1, 1, "bad")] * 12
+    X, y = [row[:2] for row in rows], [row[2] for row in rows]
+    monotone = {"of_class": "bad", "raises": ["x0"]}
+    fitted = whytree.TreeClassifier(pruning="none", monotone=monotone).fit(X, y)
+    answer = fitted.decide({"x0": 1, "x1": 0})
+    assert (answer.prediction, answer.leaf.counts) == ("bad", {"bad": 1, "good": 3})
+    assert "a monotone constraint" in answer.warnings[0].message
+
+
 def test_a_model_without_constraints_does_not_mention_them():
     fitted = estimator("Tree", "two", False, pruning="none").fit(*table("two"))
     file = artifact.dumps(fitted.model_)
@@ -244,6 +280,7 @@ def test_a_model_without_constraints_does_not_mention_them():
     ("task", "params", "message"),
     [
         ("two", {"algorithm": "c4.5"}, "monotone is for cart or .*, not for c4.5"),
+        ("two", {"shrinkage": 1e-14}, "rounding could break a constraint"),
         ("two", {"algorithm": "id3"}, "not for id3"),
         ("two", {"monotone": {"raises": ["debt"]}}, r"needs of_class.*\['bad', 'good'\]"),
         ("two", {"monotone": SIGNS | {"of_class": "worse"}}, "got 'worse'"),

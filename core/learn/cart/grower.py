@@ -18,7 +18,6 @@ from whytree.core.kernels.search.state import NODE, NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.learn.cart.plan import Plan, make_plan
 from whytree.core.learn.cart.tree_builder import tree_from
-from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import with_every_route, without_unseen_routes
 from whytree.core.learn.training_set import TrainingSet
@@ -214,7 +213,7 @@ def grow_cart(
     tree = with_every_route(training.schema, tree, only_pooled=penalties is None)
     if training.times or training.groups:  # such a fold can lack a common value altogether
         tree = without_unseen_routes(training.schema, tree, training.table, rows)
-    return make_monotone(training.schema, tree, directions_for(training, params), params.criterion)
+    return tree
 
 
 def _grow_together(
