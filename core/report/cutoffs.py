@@ -11,7 +11,6 @@ from whytree.core.errors import ParameterError
 from whytree.core.model.policy import Band, Policy
 from whytree.core.report.decision_figures import (
     adverse_rate,
-    best_and_worst,
     caveats,
     decide,
     decision_figures,
@@ -24,7 +23,6 @@ from whytree.core.report.summary import (
     WEIGHT,
     Cells,
     Summary,
-    adverse_positions,
     risk_of,
     round_number_in,
 )
@@ -36,7 +34,7 @@ _REVIEW = "review"
 def cutoffs(summary: Summary, policy: Policy, targets: Targets) -> Cutoffs:
     """`policy` is the version's. Its rules and `on_fallback` apply, whatever the cut."""
     policy = _with_adverse(summary, policy, targets.adverse_class)
-    adverse = adverse_positions(policy, summary.classes, None)
+    adverse = policy.adverse_positions(summary.classes)
     entries = _entries(summary, policy, adverse)
     table = Cutoffs(
         adverse_classes=[summary.outcomes[at] for at in adverse],
@@ -65,9 +63,11 @@ def _with_adverse(summary: Summary, policy: Policy, named: str | None) -> Policy
     classes = summary.classes
     if classes is None and named is None:
         return _changed(policy, adverse_direction=policy.adverse_direction or "high")
-    if named is None and adverse_positions(policy, classes, None):
+    if named is None and policy.adverse_names:
         return policy
-    if (named := named or summary.positive_class) is None or named not in (classes or ()):
+    if named is None and (implied := summary.ranking(policy).adverse):
+        named = summary.outcomes[implied[0]]
+    if named not in (classes or ()):
         choices = f"one of {classes[:20]}" if classes else "none for a regression"
         raise _refusal(f"Cut-offs need an adverse class. Give {choices}.", "adverse_class")
     return _changed(policy, adverse_class=named, adverse_classes=None)
@@ -75,8 +75,10 @@ def _with_adverse(summary: Summary, policy: Policy, named: str | None) -> Policy
 
 def _ends(summary: Summary, policy: Policy) -> tuple[str, str]:
     """The decisions on the favourable and on the other side of a cut."""
-    ends = best_and_worst(policy, summary.classes) if policy.bands or policy.costs else None
-    return ends if ends and ends[0] != ends[1] else ("approve", "decline")
+    ranking = summary.ranking(policy)
+    if (policy.bands or policy.costs) and ranking.worst:
+        return ranking.best[0], ranking.worst[0]
+    return "approve", "decline"
 
 
 def _entries(summary: Summary, policy: Policy, adverse: list[int]) -> list[Cutoff]:

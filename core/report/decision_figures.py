@@ -18,6 +18,7 @@ from whytree.core.report.decision_types import (
     RuleHits,
 )
 from whytree.core.report.impact import FEWEST_FOR_A_RATE, Rate, impacts, reference_group
+from whytree.core.report.ranking import Ranking
 from whytree.core.report.summary import (
     OUTCOMES,
     ROWS,
@@ -25,7 +26,6 @@ from whytree.core.report.summary import (
     WEIGHT,
     Cells,
     Summary,
-    adverse_positions,
     risk_of,
     separation,
 )
@@ -49,11 +49,13 @@ class Decided(NamedTuple):
         part, whole = self.by_decision[decision][segment], self.everything[segment]
         return min(float(part[WEIGHT] / whole[WEIGHT]), 1.0)
 
-    def rate(self, decision: str, segment: int) -> Rate | None:
+    def rate(self, decisions: list[str], segment: int) -> Rate | None:
         totals = self.everything[segment]
         if totals[ROWS] < FEWEST_FOR_A_RATE:
             return None
-        return Rate(self.share(decision, segment), _effective_rows(totals))
+        return Rate(
+            min(sum(self.share(name, segment) for name in decisions), 1), _effective_rows(totals)
+        )
 
 
 class Ruled(NamedTuple):
@@ -122,27 +124,11 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(quoted, names[:10])) + " and others" * (len(names) > 10)
 
 
-def best_and_worst(policy: Policy, classes: Sequence[str] | None) -> tuple[str, str] | None:
-    """The most and the least favourable decision, if the policy says which they are."""
-    if classes is None:
-        if not (policy.bands and policy.adverse_direction):
-            return None
-        ends = policy.bands[0].decision, policy.bands[-1].decision
-        return ends if policy.adverse_direction == "high" else (ends[1], ends[0])
-    if (adverse := policy.adverse_position(classes)) is None:
-        return None
-    if policy.bands:
-        return policy.bands[0].decision, policy.bands[-1].decision
-    if len(classes) != 2:
-        return None
-    best, worst = policy.pick_decisions(np.eye(2)[[1 - adverse, adverse]], classes)
-    return best, worst
-
-
 def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None:
     """None if the summary keeps together too many rows that this policy would tell apart."""
     cells, classes = summary.held_out, summary.classes
-    adverse = adverse_positions(policy, classes, summary.positive_class)
+    ranking = summary.ranking(policy)
+    adverse = ranking.adverse
     uncertain = float(np.average(_is_uncertain(summary, policy), weights=cells.weights))
     if uncertain > _MOST_UNCERTAIN:
         return None
@@ -154,13 +140,12 @@ def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None
     names = list(dict.fromkeys([*policy.all_decisions(classes), *sorted(made)]))
     held_out = Decided.of(*sides[0], names)
     own = Decided.of(*sides[1], names) if summary.own else None
-    ends = best_and_worst(policy, classes)
     cost, unpriced = _expected_cost(summary, policy, held_out)
     ks, gini = _separation(summary, adverse)
     return DecisionFigures(
         rows=int(held_out.everything[0, ROWS]),
         adverse_classes=[summary.outcomes[at] for at in adverse],
-        favourable=[ends[0]] if ends else [],
+        favourable=ranking.favourable,
         decisions=[_by_decision(summary, name, held_out, own, adverse) for name in names],
         fallback_rate=np.average(ruled.fallback, weights=cells.weights),
         rules=list(_rule_hits(summary, policy, ruled, adverse)),
@@ -169,8 +154,8 @@ def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None
         unpriced_share=unpriced,
         ks=ks,
         gini=gini,
-        groups=list(_columns(summary, held_out, own, adverse, ends)),
-        notices=list(_notices(summary, policy, uncertain, unpriced, ends is not None)),
+        groups=list(_columns(summary, held_out, own, ranking)),
+        notices=list(_notices(summary, policy, uncertain, unpriced, bool(ranking.favourable))),
     )
 
 
@@ -252,7 +237,7 @@ def _separation(summary: Summary, adverse: list[int]) -> tuple[float | None, flo
 
 
 def _ranks_otherwise(summary: Summary, adverse: list[int]) -> bool:
-    measured = adverse_positions(summary.policy, summary.classes, summary.positive_class)
+    measured = summary.ranking(summary.policy).adverse
     return len(summary.classes or ()) > 2 and set(adverse) != set(measured)
 
 
@@ -264,7 +249,7 @@ def _is_uncertain(summary: Summary, policy: Policy) -> Flags:
     """The cells whose rows this policy may not all decide alike."""
     cells, classes, measured = summary.held_out, summary.classes, summary.policy
     basis = [
-        (each.bands, each.costs, adverse_positions(each, classes, None))
+        (each.bands, each.costs, each.adverse_names, each.class_order)
         for each in (policy, measured)
     ]
     if basis[0] == basis[1]:
@@ -282,14 +267,16 @@ def _columns(
     summary: Summary,
     held_out: Decided,
     own: Decided | None,
-    adverse: list[int],
-    ends: tuple[str, str] | None,
+    ranking: Ranking,
 ) -> Iterator[ColumnFigures]:
     start = 1
     for grouping in summary.groupings:
         segments = range(start, start := start + len(grouping.labels))
         rates, own_rates = (
-            [side.rate(ends[0], at) if side and ends else None for at in segments]
+            [
+                side.rate(ranking.best, at) if side and ranking.favourable else None
+                for at in segments
+            ]
             for side in (held_out, own)
         )
         reference = reference_group(rates, grouping.kinds, grouping.reference)
@@ -300,7 +287,7 @@ def _columns(
                 kind=kind,
                 impact=impact,
                 own_impact=own_impact,
-                **_group_rates(held_out, at, adverse, ends),
+                **_group_rates(held_out, at, ranking),
             )
             for at, label, kind, impact, own_impact in zip(
                 segments, grouping.labels, grouping.kinds, *ratios, strict=True
@@ -311,18 +298,19 @@ def _columns(
         yield ColumnFigures(column=grouping.column, reference=name, groups=groups)
 
 
-def _group_rates(
-    decided: Decided, segment: int, adverse: list[int], ends: tuple[str, str] | None
-) -> dict[str, object]:
-    totals = decided.everything[segment]
+def _group_rates(decided: Decided, segment: int, ranking: Ranking) -> dict[str, object]:
+    totals, adverse = decided.everything[segment], ranking.adverse
     is_enough = totals[ROWS] >= FEWEST_FOR_A_RATE
 
-    def error_rate(decision: str, classes: Flags) -> float | None:
-        """Of the rows of these classes, the share that got this decision."""
+    def error_rate(decisions: list[str], classes: Flags) -> float | None:
+        """Of the rows of these classes, the share that got one of these decisions."""
+        if not (adverse and decisions):
+            return None
         weight = totals[OUTCOMES][classes].sum()
         if not (is_enough and round(weight / totals[WEIGHT] * totals[ROWS]) >= FEWEST_FOR_A_RATE):
             return None
-        return float(decided.by_decision[decision][segment, OUTCOMES][classes].sum() / weight)
+        got = (decided.by_decision[name][segment, OUTCOMES][classes].sum() for name in decisions)
+        return float(sum(got) / weight)
 
     is_adverse = np.isin(np.arange(len(totals[OUTCOMES])), adverse)
     return {
@@ -332,8 +320,8 @@ def _group_rates(
             for name in decided.by_decision
         },
         "adverse_rate": adverse_rate(totals, adverse) if is_enough else None,
-        "false_positives": error_rate(ends[1], ~is_adverse) if ends and adverse else None,
-        "false_negatives": error_rate(ends[0], is_adverse) if ends and adverse else None,
+        "false_positives": error_rate(ranking.worst, ~is_adverse),
+        "false_negatives": error_rate(ranking.best, is_adverse),
     }
 
 
@@ -356,6 +344,6 @@ def _notices(
     if summary.groupings and not is_ranked:
         message = (
             "Groups have no impact ratio, as the policy does not say which decision is the "
-            "favourable one. Give it an adverse class or direction, and bands or costs."
+            "favourable one. Give it an adverse class, or bands and an adverse direction."
         )
         yield Notice("no_favourable_decision", message)

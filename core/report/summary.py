@@ -16,6 +16,7 @@ from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.model.policy import Policy
 from whytree.core.report import metrics
 from whytree.core.report.decision_types import BinKind
+from whytree.core.report.ranking import Ranking, ranking_of
 
 FEWEST_IN_A_RANGE = 5  # rows; a score that fewer have is kept only as part of a range
 MOST_RANGES = 500
@@ -69,7 +70,6 @@ class Summary(BaseModel):
     policy: Policy
     """The one that the rows were decided by."""
     positive_class: str | None
-    """The report's. It counts as adverse unless a policy names a class."""
     optimistic: bool
     """As in the report."""
     refused_share: float
@@ -83,6 +83,9 @@ class Summary(BaseModel):
     """
     ks: float | None
     gini: float | None
+
+    def ranking(self, policy: Policy) -> Ranking:
+        return ranking_of(policy, self.classes, self.positive_class)
 
 
 class Scored(NamedTuple):
@@ -104,17 +107,6 @@ class Facts(NamedTuple):
     rule_states: Array
     groups: Sequence[Ints]
     """For each grouping, each row's group."""
-
-
-def adverse_positions(
-    policy: Policy, classes: Sequence[str] | None, positive: str | None
-) -> list[int]:
-    """The classes that count as adverse: the policy's, or else the report's positive class."""
-    if classes is None:
-        return []
-    if named := policy.adverse_positions(classes):
-        return named
-    return [] if positive is None else [classes.index(positive)]
 
 
 def risk_of(scores: Floats, adverse: Sequence[int]) -> Floats:
@@ -146,7 +138,7 @@ def summarise(
     Ranges widen until the cells hold `most_totals` numbers. None if even one range is too much.
     """
     policy, classes = about["policy"], about["classes"]
-    adverse = adverse_positions(policy, classes, about["positive_class"])
+    adverse = ranking_of(policy, classes, about["positive_class"]).adverse
     sizes = [len(grouping.labels) for grouping in about["groupings"]]
     width = OUTCOMES.start + max(len(about["outcomes"]), 1)
     sides = [s._replace(values=s.values.reshape(len(s.values), -1)) for s in (held_out, own) if s]

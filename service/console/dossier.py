@@ -39,7 +39,8 @@ from whytree.service.schemas.common import ModelName, VersionRef
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Version
 
-MOST_LEAVES_DRAWN, MOST_RULES, MOST_CUTOFFS, MOST_ANCESTORS, MOST_EVENTS = 12, 500, 20, 50, 1000
+MOST_DEPTH_DRAWN, MOST_LEAVES_DRAWN = 3, 12  # a larger drawing is too small to read on a page
+MOST_RULES, MOST_CUTOFFS, MOST_ANCESTORS, MOST_EVENTS = 500, 20, 50, 1000
 MOST_LIGHT_LEAVES = 200
 _STYLE_SHEETS = ("console.css", "figures.css", "dossier.css")
 _RELEASE_EVENTS = ("version.", "alias.", "model.", "approval.", "rollout.", "outcomes.")
@@ -80,7 +81,8 @@ class _Offline(View):
 def _written(service: Service, caller: Caller, view: View) -> bytes:
     version, model = view.version, view.model
     require_light(not model.can.regions or model.leaves <= MOST_LIGHT_LEAVES)
-    data: dict[str, Any] = {"dataset": None, "cutoffs": None, "drawing": None, "rules": []}
+    data: dict[str, Any] = {"dataset": None, "cutoffs": None, "drawing": None, "outline": None}
+    data["rules"] = []
     with service.db.read() as conn:
         data["ancestors"] = _ancestors(conn, version)
         data["events"], data["is_history_cut"] = _history(conn, version)
@@ -92,8 +94,10 @@ def _written(service: Service, caller: Caller, view: View) -> bytes:
     if model.can.paths:
         rules = islice(merged_rules(model, read_nodes(model)), MOST_RULES + 1)
         data["rules"] = [(rule, clauses(rule.region)) for rule in rules]
-        if model.leaves <= MOST_LEAVES_DRAWN:
-            data["drawing"] = Markup(export(model, "svg"))
+    if model.can.paths and model.depth <= MOST_DEPTH_DRAWN and model.leaves <= MOST_LEAVES_DRAWN:
+        data["drawing"] = Markup(export(model, "svg"))
+    elif model.can.exports and model.leaves <= MOST_LIGHT_LEAVES:
+        data["outline"] = export(model, "text")
     static = files("whytree.service.console") / "static"
     text = templates.get_template("report.html").render(
         data | report_data(view) | _cutoffs(data["cutoffs"]),

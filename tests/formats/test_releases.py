@@ -136,6 +136,12 @@ def test_its_decisions_replay_and_its_chain_verifies_and_goes_on(api, release):
     assert result["checked"] > stored["head"]["seq"]
 
 
+def test_its_versions_have_dossiers_that_say_what_was_not_kept(api):
+    for model in body_of(api.get("/v1/models"))["items"]:
+        dossier = api.get(f"/v1/models/{model['name']}/versions/live/dossier")
+        assert "has no figures on decisions" in dossier.text
+
+
 @pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
 def test_a_job_that_was_queued_still_runs(api, release):
     api.run_jobs()

@@ -152,6 +152,8 @@ def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:
     fields |= {role: names.get(str(at)) for role, at in filled(form, "time", "group").items()}
     if lines := _lines(form, "derive"):
         fields["derive"] = named_formulas(lines)
+    cuts = (line.rpartition("=") for line in _lines(form, "cuts"))
+    fields["monitor_groups"] = {name.strip(): {"cuts": text.split()} for name, _, text in cuts}
     fields["compare_ensembles"] = "compare_ensembles" in form
     return TrainingRequest.model_validate(fields | {"policy": _policy(form)})
 
