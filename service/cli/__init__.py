@@ -8,6 +8,7 @@ import typer
 from whytree.service.cli import (
     audit,
     decisions,
+    editing,
     figures,
     jobs,
     keys,
@@ -32,11 +33,11 @@ PANELS: dict[str, tuple[Command, ...]] = {
     ),
     "Train and decide": (training.train, training.retrain, training.publish, predict.predict),
     "Look at models": (
-        *(registry.models, registry.versions, registry.show, registry.pruning_path),
+        *(registry.models, registry.versions, registry.show, registry.pruning_path, editing.nodes),
         *(registry.compare, registry.export, registry.download, figures.cutoffs, figures.dossier),
     ),
     "Change models": (
-        *(registry.prune, registry.policy, registry.promote, registry.rollback),
+        *(editing.edit, registry.prune, registry.policy, registry.promote, registry.rollback),
         *(registry.suspend, registry.resume),
     ),
     "Learn from outcomes": (monitoring.outcomes, monitoring.monitor, monitoring.challenge),

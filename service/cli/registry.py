@@ -104,8 +104,16 @@ def compare(
     rows = [[name, change.base, change.candidate] for name, change in found.changes.items()]
     if rows:
         display.show_table(["", *sides], [[str(cell) for cell in row] for row in rows])
-    show_quality({name: client.version(model, at).metrics for name, at in sides.items()})
+    figures = {name: client.version(model, at).metrics for name, at in sides.items()}
+    before = getattr(figures[f"version {found.candidate}"], "before_edit", None)
+    show_quality(figures | ({"before its edit, measured alike": before} if before else {}))
+    for name, report in figures.items():
+        if getattr(report, "optimistic", False):
+            display.say(f"{name.capitalize()}: {report.description}")
     display.say()
+    for change, edits in found.edits:
+        for edit in edits:
+            display.say(f"Edit {change}: {edit.text}")
     for change, names in found.inputs:
         if names:
             display.say(f"Inputs {change.replace('_', ' ')}: {', '.join(names)}")

@@ -23,6 +23,8 @@ def show_version(client: "Client", version: "Version") -> None:
         show_warnings(version.warnings)
         say()
     say(_tree(client, version))
+    for edit in version.edits:
+        say(f"{edit.author} edited version {edit.version}. {edit.text}\n")
     say(version.metrics.description)
     if isinstance(version.metrics, Report):
         _show_report(version.metrics)
@@ -87,7 +89,9 @@ def _tree(client: "Client", version: "Version") -> str:
 def _show_report(report: "Report") -> None:
     latest = {f"latest by {report.latest.feature}": report.latest} if report.latest else {}
     free = {"without constraints": report.unconstrained} if report.unconstrained else {}
-    show_quality({"this model": report, **free, **latest, "constant guess": report.baseline})
+    before = {"before the edit": report.before_edit} if report.before_edit else {}
+    others = before | free | latest | {"constant guess": report.baseline}
+    show_quality({"this model": report, **others})
     if report.positive_class is not None:
         say(f"Precision, recall and f1 are of the class {report.positive_class}.")
     matrix = report.confusion_matrix

@@ -122,7 +122,7 @@ def train(
     fields = job.request(**columns, task=task, compare_ensembles=compare_ensembles)
     _check_request(fields)
     fields |= job.upload(client, reading, file)
-    _wait_and_show(client, model, client.start_training(model, **fields), as_json)
+    wait_and_show(client, model, client.start_training(model, **fields), as_json)
 
 
 @with_client
@@ -137,14 +137,17 @@ def retrain(
     include_outcomes: Annotated[
         bool | None, typer.Option(help="Add the decided rows that have an outcome.")
     ] = None,
+    keep_edits: Annotated[bool, typer.Option(help="Keep the splits that were edited.")] = True,
     as_json: Json = False,
 ) -> None:
     """Train by the live version's recipe, on a new table or else on its own."""
     fields = job.request()
+    if not keep_edits:
+        fields["keep_edits"] = False
     if include_outcomes is not None:
         fields["include_outcomes"] = include_outcomes
     fields |= job.upload(client, reading, file)
-    _wait_and_show(client, model, client.start_retraining(model, **fields), as_json)
+    wait_and_show(client, model, client.start_retraining(model, **fields), as_json)
 
 
 @with_client
@@ -199,7 +202,7 @@ def _upload(client: "Client", file: Path, name: str | None, reading: "ReadOption
     return dataset.id
 
 
-def _wait_and_show(client: "Client", model: str, job: "Job", as_json: bool) -> None:
+def wait_and_show(client: "Client", model: str, job: "Job", as_json: bool) -> None:
     from whytree.service.client import ApiError
     from whytree.service.schemas.training import TrainingResult
 

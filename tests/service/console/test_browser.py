@@ -117,9 +117,24 @@ def decide_and_override(page, api):
     assert [each["decision"] for each in decision["overrides"]] == ["approve"]
 
 
+def edit_a_node(page, api):
+    page.goto("/console/models/credit")
+    page.locator("#node-0").click()
+    follow(page, "Edit this node")
+    page.get_by_role("combobox", name="About").select_option(label="age")
+    page.get_by_label("First branch: age up to").fill("25")
+    page.locator("#own").get_by_label("Why, for the log").fill("Young borrowers")
+    press(page, "Save this question")
+    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    api.run_jobs()
+    follow(page, "See what changed")
+    expect(page.get_by_text("now asks whether age <= 25")).to_be_visible()
+    expect(page.get_by_text("Young borrowers")).to_be_visible()
+
+
 def fit_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
-    tabs = ("", "/regions", "/report", "/pruning", "/versions", "/monitoring")
+    tabs = ("", "/regions", "/report", "/pruning", "/edit", "/versions", "/monitoring")
     for address in (page.url, *(f"/console/models/credit{tab}" for tab in tabs), "/"):
         page.goto(address)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
@@ -132,6 +147,7 @@ def test_from_sign_in_to_an_override(page, api):
     open_a_node_by_keyboard(page)
     prune_and_promote(page, api)
     decide_and_override(page, api)
+    edit_a_node(page, api)
     fit_a_phone(page)
     press(page, "Sign out")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
