@@ -44,7 +44,7 @@ def account(model: Model, decision: Answer) -> str:
             if item["code"] not in _UNREPORTED_WARNINGS
         ),
         *(
-            f"Then {each['actor']} overrode it to {each['decision']}: {_sentence(each['reason'])}"
+            f"Overridden to {each['decision']} by {each['actor']}: {_sentence(each['reason'])}"
             for each in decision.get("overrides") or ()
         ),
     ]
@@ -188,6 +188,8 @@ def _support(model: Model, answer: Answer) -> str:
     names = policy.adverse_names if policy.bands else [text_of(answer["prediction"])]
     hits, either = sum(leaf["counts"][name] for name in names), joined(names, "or")
     verb = "was" if hits == 1 else "were"
+    if not isinstance(model.classes[0], str):  # "3 were 1" would read as a count
+        verb = f"had {model.target}"
     told = f"Of the {rows} that came the same way, {count(hits)} {verb} {either}."
     outputs = [at for at, label in enumerate(model.classes) if text_of(label) in names]
     if causes := _adjustments(model, node, outputs, share := hits / leaf["samples"]):

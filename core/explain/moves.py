@@ -173,9 +173,10 @@ class Moves:
         start = self._typical(feature, trend) if value is None else feature.encode(value)
         start = min(max(start, stretches[0][0]), stretches[-1][1])
         aim = min((min(max(start, a), b) for a, b in parts), key=lambda code: abs(code - start))
-        if floor < start <= ceiling or trend.agrees("high" if start > ceiling else "low", start):
+        if floor < start <= ceiling:
             return aim
-        return None
+        end = aim if start > ceiling else max(aim, math.nextafter(floor, math.inf))
+        return aim if trend.improves(start, end) else None
 
     def _stretches(self, feature: Feature) -> tuple[tuple[float, float], ...]:
         if profile := self._model.profiles.get(feature.name):

@@ -41,7 +41,11 @@ def round_value(feature: Feature, span: Span, aim: float, value: Clean) -> Clean
     low, high = training_range(feature)
     exact = Fraction(repr(aim))
     missing_codes = feature.reading.missing_codes if feature.reading else ()
-    for step in _steps(feature, aim, value):
+    steps, reach = list(_steps(feature, aim, value)), high / 2 - low / 2
+    if feature.kind == "number" and aim not in (span.above, span.up_to) and reach > 1e4:
+        # It may be one training row's own value, so it gets fewer digits than a limit does.
+        steps.insert(0, Fraction(10) ** (math.floor(math.log10(reach)) - 3))
+    for step in steps:
         below = exact // step * step
         beside_a_code = (below - step, below + 2 * step) if missing_codes else ()
         for code in (below, below + step, *beside_a_code):

@@ -63,7 +63,7 @@ def _against_trend(model: Model) -> Iterator[Notice]:
         splits = sorted(set(tree.parent[nodes].tolist()))
         message = (
             f"The tree goes against the overall trend of {name!r} at {_listed('node', splits)}, "
-            f"for {-share:.1%} of the training rows."
+            f"for {max(-share, 0.001):.1%} of the training rows."
         )
         if leaves:
             message += (

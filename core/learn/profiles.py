@@ -81,7 +81,7 @@ def _bin_starts(ordered: Floats, firsts: Ints) -> Floats:
     """Deciles. A value goes by its middle rank, so a flag that is rarely set keeps two bins."""
     middles = firsts + np.append(firsts[1:], len(ordered))
     deciles = middles * _BINS // (2 * len(ordered))
-    return ordered.take(firsts[np.concatenate([[True], deciles[1:] != deciles[:-1]])])
+    return np.asarray(ordered[firsts[np.concatenate([[True], deciles[1:] != deciles[:-1]])]])
 
 
 def _stretches(feature: Feature, ordered: Floats, firsts: Ints) -> list[tuple[float, float]]:

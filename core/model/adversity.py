@@ -54,9 +54,9 @@ def _stated_weights(policy: Policy, classes: Sequence[Label] | None) -> Floats |
     names = [text_of(label) for label in classes or ()]
     if policy.class_order and not policy.bands:
         order = [text_of(label) for label in policy.class_order]
-        return np.array([order.index(name) for name in names]) / (len(names) - 1)
-    adverse = policy.adverse_names
-    return np.array([float(name in adverse) for name in names]) if adverse else None
+        return np.linspace(0, 1, len(names)).take([order.index(name) for name in names])
+    weights: Floats = np.isin(names, policy.adverse_names).astype(float)
+    return weights if policy.adverse_names else None
 
 
 def _by_costs(policy: Policy, classes: Sequence[Label], stated: Floats | None) -> Adversity | None:

@@ -7,6 +7,7 @@ words each as a fact about the row.
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from whytree.core.data.features import Feature, value_text
@@ -20,6 +21,7 @@ from whytree.core.model.predictor import Effects, Finding
 from whytree.core.model.trends import Side, Trend
 
 _FALLBACKS = ("fallback", "out_of_bounds", "undecided_rule")  # the warnings that give the cause
+_LEAST_SHARE = 0.05  # of the first reason's effect. A smaller one is no principal reason
 _NO_FACT = "No one detail counted against it, but the result as a whole fell short"
 _TOO = re.compile(r"\btoo (?:(?P<high>high|large|big|long|great)|low|small|little|short)\b", re.I)
 
@@ -148,7 +150,10 @@ class Candidates:
 
     def _filled(self, candidates: Iterable[_Candidate], values: Sequence[Any]) -> list[Reason]:
         reasons: dict[int, Reason] = {}
+        least = 0.0
         for position, fits, blank, before, after in candidates:
+            if blank["effect"] < least:
+                break
             if position in reasons:
                 continue
             if (value := values[position]) is None:
@@ -160,20 +165,21 @@ class Candidates:
                     reason["text"] = f"{before}{value_text(value)}{after}"
             if len(reasons) == MOST_REASONS:
                 break
+            if reasons and not least:
+                least = _LEAST_SHARE * blank["effect"]
         return [*reasons.values()]
 
 
 def _trend_test(feature: Feature, trend: Trend, finding: Finding) -> Callable[[Any], bool] | None:
-    """A number must be on the adverse side, and a category no better overall than its rivals."""
-    direction, levels = finding.direction, trend.levels
+    direction = finding.direction
     if direction == "high" or direction == "low":
         if math.isfinite(trend.turn):
             return lambda value: trend.agrees(direction, feature.encode(value))
         return None if trend.agrees(direction, 0.0) else _never
-    if direction is None or levels is None:
-        return _never if direction is None else None
-    rivals = trend.level_of(finding.better)
-    return lambda value: (code := int(feature.encode(value))) < 0 or not levels[code] < rivals
+    if direction is None:
+        return _never
+    is_worse, codes = cache(partial(trend.is_worse, others=finding.better)), feature.codes
+    return lambda value: is_worse(int(codes.get(value, feature.unknown_code)))
 
 
 def _never(value: Any) -> bool:

@@ -5,6 +5,7 @@ A model without profiles, such as an imported one, has only its trees' splits to
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -20,8 +21,9 @@ from whytree.core.model.tree import Tree
 Side = Literal["high", "low"]
 Stated = Literal["high", "low", "both"]
 
-_CLEAR = 3.0  # standard errors
+_LIKELY, _CLEAR = 2.0, 3.0  # standard errors
 _TURNS: dict[Stated, float] = {"high": -math.inf, "low": math.inf, "both": math.nan}
+_DOUBTFUL = 0.01
 _PRIOR_ROWS = 5.0  # of the average, added to each category, so that a rare one has no strong level
 
 
@@ -35,12 +37,38 @@ class Trend(NamedTuple):
     is_clear: bool = False
     """Whether the training rows put a steady trend in that direction beyond doubt."""
     levels: Floats | None = None
-    """How adverse each category is. NaN if unknown."""
+    """How much more adverse than the average each category is, or each bin of a U shape."""
     rows: Floats | None = None
+    variance: float = 0.0
+    """Of one row's adversity."""
+    starts: Sequence[float] = ()
 
     def agrees(self, side: Side, code: float) -> bool:
         """Whether it fits the trend to call this number too high, or too low."""
         return not (code < self.turn if side == "high" else code >= self.turn)
+
+    def improves(self, start: float, end: float) -> bool:
+        """Whether moving a number is no worse on the whole. It may not climb a U's other arm."""
+        side: Side = "high" if start > end else "low"
+        if not self.agrees(side, start) or self.levels is None or self.agrees(side, end):
+            return self.agrees(side, start)
+        before, after = (max(bisect_right(self.starts, code) - 1, 0) for code in (start, end))
+        return bool(self.levels[after] <= self.levels[before])
+
+    def is_worse(self, code: int, others: Sequence[int]) -> bool:
+        """Whether it fits the trend to call a category worse than some others.
+
+        One that is better than the average must be worse than those by more than chance.
+        """
+        if self.levels is None or code < 0:
+            return True
+        own, theirs = float(self.levels[code]), self.level_of(others)
+        if not own < 0:
+            return not own < theirs
+        if self.rows is None:
+            return False
+        sizes = np.array([self.rows[code], self.rows[list(others)].sum()]).clip(1)
+        return own - theirs > _LIKELY * math.sqrt(self.variance * float((1 / sizes).sum()))
 
     def level_of(self, codes: Sequence[int]) -> float:
         """Of some categories together."""
@@ -78,7 +106,7 @@ class Trends(dict[str, Trend]):
         else:
             rows, means = np.array(profile.rows), np.array(profile.means) @ self.weights
             excess = (means - rows @ means / (rows.sum() or 1)) * rows / (rows + _PRIOR_ROWS)
-            trend = Trend(levels=excess, rows=rows)
+            trend = Trend(levels=excess, rows=rows, variance=_variance(profile, self.weights))
         self[name] = trend
         return trend
 
@@ -108,6 +136,8 @@ class Trends(dict[str, Trend]):
             splits = np.flatnonzero(np.isfinite(tree.threshold) & (tree.child_count > 0))
             low, high = tree.first_child[splits], tree.first_child[splits] + 1
             size = tree.weight[low] / tree.weight[splits] * tree.weight[high]
+            # Where missing values go with the lighter branch, they may be what sets it apart.
+            size[tree.missing_branch[splits] == 1 - tree.heavier_branch[splits]] *= _DOUBTFUL
             rises = (tree.value[high] - tree.value[low]) @ weights
             slopes += np.bincount(tree.feature[splits], size * rises, len(slopes))
         return slopes
@@ -118,19 +148,14 @@ def _stated(feature: Feature, stated: Stated) -> Trend:
         return Trend()
     if feature.is_ordered:
         return Trend(_TURNS[stated], stated)
-    return Trend(
-        levels=np.arange(feature.code_count, dtype=float) * (1 if stated == "high" else -1)
-    )
+    levels = np.arange(feature.code_count, dtype=float)
+    return Trend(levels=levels if stated == "high" else levels[::-1])
 
 
 def _of_bins(profile: Profile, weights: Floats, by_splits: Side | None) -> Trend:
     """A U shape needs clear evidence on both arms. Otherwise the slope's sign decides."""
-    rows, shares = np.array(profile.rows), np.array(profile.means)
-    means = shares @ weights
-    variance = 1 / 12  # of a regression's ranks
-    if len(weights) > 1:
-        overall = rows @ shares / (rows.sum() or 1)
-        variance = float(overall @ weights**2 - (overall @ weights) ** 2)
+    rows, means = np.array(profile.rows), np.array(profile.means) @ weights
+    variance = _variance(profile, weights)
     slope = _standard_slope(rows, means, variance)
     side: Side | None = "high" if slope > 0 else "low" if slope < 0 else by_splits
     is_clear = abs(slope) >= _CLEAR
@@ -143,8 +168,16 @@ def _of_bins(profile: Profile, weights: Floats, by_splits: Side | None) -> Trend
         for at in range(1, len(rows) - 1)
     ]
     if max(arms, default=0) >= _CLEAR:
-        return Trend(profile.starts[1 + int(np.argmax(arms))], side if is_clear else None)
+        turn = profile.starts[1 + int(np.argmax(arms))]
+        return Trend(turn, side if is_clear else None, levels=means, starts=profile.starts)
     return Trend(_TURNS[side or "both"], agreed, is_clear)
+
+
+def _variance(profile: Profile, weights: Floats) -> float:
+    if len(weights) == 1:
+        return 1 / 12  # of a regression's ranks
+    shares = np.array(profile.rows) @ np.array(profile.means) / (sum(profile.rows) or 1)
+    return max(float(shares @ weights**2 - (shares @ weights) ** 2), 0.0)
 
 
 def _standard_slope(rows: Floats, means: Floats, variance: float) -> float:

@@ -9,6 +9,7 @@ import polars as pl
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.features import text_of, tidy
+from whytree.core.explain.notices import with_explanation_notices
 from whytree.core.learn.folds import Fold
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import ALGORITHMS, Parameters
@@ -143,7 +144,7 @@ def assess(
         group=training.groups.name if training.groups else None,
         latest=latest,
         importances=model.importances,
-        notices=notices,
+        notices=with_explanation_notices(model, notices),
         decision_figures=summary and decision_figures(summary, policy),
         **figures,
     )

@@ -87,13 +87,18 @@ def show(client: "Client", decision_id: DecisionId, as_json: Json = False) -> No
 
 @app.command()
 @with_client
-def explain(client: "Client", decision_id: DecisionId, as_json: Json = False) -> None:
-    """Put a decision in plain language, with what would have changed it."""
+def explain(
+    client: "Client",
+    decision_id: DecisionId,
+    applicant: Annotated[
+        bool, typer.Option("--applicant", help="Only the short form, to send to the applicant.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Put a decision in plain language, with what would have made it better."""
     found = client.explain_decision(decision_id)
-    others = [change.text for change in found.counterfactuals or ()]
-    lines = [found.account, *(text for text in others if text not in found.account)]
-    lines += map(_override_text, client.decision(decision_id).overrides)
-    display.show(found, as_json, "\n".join(lines))
+    lines = [found.account, *(change.text for change in found.counterfactuals or ())]
+    display.show(found, as_json, found.applicant_account if applicant else "\n".join(lines))
 
 
 def _override_text(change: "Override") -> str:

@@ -1,16 +1,16 @@
 """Explanations and replays. They are questions, not decisions, and nothing is recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection
 
-from whytree.core.explain.account import account
+from whytree.core.explain.account import account, applicant_account
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.model.model import Model
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
-from whytree.service.decisions.history import Document
+from whytree.service.decisions.history import Document, documents
 from whytree.service.log import lookup
 from whytree.service.registry.catalog import Catalog, LoadedVersion
 from whytree.service.registry.store import LIVE
@@ -34,7 +34,8 @@ def explain_decision(
     record = find_decision(conn, caller, identifier)
     content = lookup.content_of(record)
     served = catalog.open(conn, record.model, record.version)
-    return _explanation(served, content["row"], content["answer"], tree_paths)
+    overrides = documents(conn, [record])[0]["overrides"]
+    return _explanation(served, content["row"], content["answer"], tree_paths, overrides)
 
 
 def replay(
@@ -77,15 +78,23 @@ def _check_tree_paths(model: Model) -> None:
 
 
 def _explanation(
-    served: LoadedVersion, row: Mapping[str, Any], answer: Mapping[str, Any], tree_paths: bool
+    served: LoadedVersion,
+    row: Mapping[str, Any],
+    answer: Mapping[str, Any],
+    tree_paths: bool,
+    overrides: Sequence[Document] = (),
 ) -> Document:
-    model = served.model
+    model, case = served.model, {**answer, "overrides": overrides}
+    # Reasons on record from before they had values could be untrue, and are not for sending.
+    is_current = bool(answer["reasons"]) and all("value" in each for each in answer["reasons"])
+    reasons = answer["reasons"] if is_current else model.decide(row).reasons
     explanation = {
         "model": served.name,
         "version": served.version,
         **answer,
         "counterfactuals": counterfactuals(model, row) if model.can.regions else None,
-        "account": account(model, answer),
+        "account": account(model, case),
+        "applicant_account": applicant_account(model, case | {"reasons": reasons}),
     }
     if tree_paths:
         _check_tree_paths(model)

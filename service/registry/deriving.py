@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from whytree.core.explain.notices import with_explanation_notices
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
@@ -73,7 +74,8 @@ def _derive(
     with db.read() as conn:
         held_out = summaries.packed(conn, parent)
     metrics = _measured_again(metrics, model, held_out)
-    new_version = NewVersion.of(model, lineage, recipe, metrics, parent.notices, held_out)
+    notices = with_explanation_notices(model, parent.notices)
+    new_version = NewVersion.of(model, lineage, recipe, metrics, notices, held_out)
     with audit_log.change(db) as conn:
         number = publish_once(conn, parent.model, new_version)
         return listing.describe_version(conn, parent.model, number)
@@ -85,7 +87,7 @@ def _measured_again(metrics: Metrics, model: Model, held_out: bytes | None) -> M
     figures = summary and decision_figures(summary, model.effective_policy)
     changed: dict[str, Any] = {"decision_figures": figures}
     if isinstance(metrics, Report):
-        changed["decisions"] = {}
+        changed |= {"decisions": {}, "notices": with_explanation_notices(model, metrics.notices)}
         if summary and figures and not left_out(summary, model.effective_policy):
             shares = {each.decision: each.share for each in figures.decisions if each.share}
             changed |= {"decisions": shares, "fallback_rate": figures.fallback_rate}

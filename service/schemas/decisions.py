@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from whytree.core.model.answer import Operator
+from whytree.core.model.answer import Direction, Operator
 from whytree.core.notices import Notice
 from whytree.service.schemas.audit import (
     LogFilter,
@@ -139,11 +139,18 @@ class Leaf(BaseModel):
 
 
 class AdverseReason(BaseModel):
-    feature: str
+    """A fact about the row that counted against it, or the rule that decided."""
+
+    feature: str | None = Field(description="Null only where no row could have done better.")
     code: str | None
     text: str
     effect: float
     missing: bool
+    value: Scalar | None = Field(None, description="The row's own value.")
+    direction: Direction | None = None
+    against_trend: bool = Field(
+        False, description="No ordinary reason exists: this counted only with the other facts."
+    )
 
 
 class Contribution(BaseModel):
@@ -229,10 +236,11 @@ class Counterfactual(BaseModel):
 
 class ExplainedAnswer(VersionAnswer):
     counterfactuals: list[Counterfactual] | None = Field(
-        description="One for each other decision. Null for an ensemble, which has no exact ones."
+        description="One for each better decision. Null for an ensemble, which has no exact ones."
     )
     tree_paths: list[list[Step]] | None = Field(None, description="Only on request.")
     account: str = Field(description="The decision in plain language.")
+    applicant_account: str = Field(description="Its short form: the decision and its reasons.")
 
 
 class OverrideRequest(RequestBody):
