@@ -147,3 +147,16 @@ def test_a_job_that_was_queued_still_runs(api, release):
     api.run_jobs()
     job = body_of(api.get(f"/v1/jobs/{ANSWERS[release]['queued_job']}"))
     assert (job["status"], job["result"]["version"]) == ("succeeded", 2)
+
+
+def test_its_trees_can_be_edited_without_a_change_elsewhere(api):
+    path = "/v1/models/cart/versions"
+    before = body_of(api.get(f"{path}/1/tree"))
+    last = max(node["node"] for node in before["nodes"] if node["children"])
+    edits = [{"node": last, "action": "collapse"}]
+    job = api.finish(api.post(f"{path}/1/edits", json={"edits": edits}))
+    after = body_of(api.get(f"{path}/{job['version']}/tree"))
+    assert after["leaves"] == before["leaves"] - 1
+    for old, new in zip(before["nodes"][:-2], after["nodes"], strict=True):
+        assert (old["condition"], old["counts"]) == (new["condition"], new["counts"])
+        assert old["probabilities"] == pytest.approx(new["probabilities"])

@@ -61,7 +61,7 @@ def upload_and_train(page, api):
     page.get_by_label("Model name").fill("credit")
     page.locator("[name=target]").select_option(label="class")
     page.get_by_text("Policy", exact=True).click()
-    page.get_by_label("Adverse class").fill("bad")
+    page.get_by_role("textbox", name="Adverse class The").fill("bad")
     page.get_by_label("Approve up to").fill("0.2")
     page.get_by_label("Review up to").fill("0.5")
     press(page, "Train")
