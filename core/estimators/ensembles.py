@@ -11,7 +11,9 @@ from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.policy import Policy
 
 
-class EnsembleEstimator(BatchEstimator):
+class ManyTrees(BatchEstimator):
+    """The methods of any estimator whose model is several trees."""
+
     def fit(
         self,
         X: Any,
@@ -33,6 +35,8 @@ class EnsembleEstimator(BatchEstimator):
         """Of all trees together."""
         return self._model.leaves
 
+
+class EnsembleEstimator(ManyTrees):
     @property
     def _ensemble(self) -> Ensemble:
         assert isinstance(self._model.learned, Ensemble)

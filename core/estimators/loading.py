@@ -5,13 +5,14 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from whytree.core.estimators import ensembles, streaming, trees
+from whytree.core.estimators import ensembles, scorecards, streaming, trees
 from whytree.core.estimators.base import ModelEstimator
 from whytree.core.model import artifact
 from whytree.core.model.model import Model
 
 _CLASSIFIER_AND_REGRESSOR: dict[str, tuple[type[ModelEstimator], type[ModelEstimator]]] = {
     "tree": (trees.TreeClassifier, trees.TreeRegressor),
+    "scorecard": (scorecards.ScorecardClassifier, scorecards.ScorecardRegressor),
     "forest": (ensembles.ForestClassifier, ensembles.ForestRegressor),
     "boosting": (ensembles.BoostingClassifier, ensembles.BoostingRegressor),
 }

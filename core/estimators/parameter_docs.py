@@ -29,11 +29,12 @@ _TEXTS = {
     "learning_rate": "The share of each Newton step that is taken: above 0, and at most 1.",
     "max_bytes": "The memory limit for the tree, its histograms and its window of recent rows.",
     "max_categories": "The most categories per feature. Later ones never get a branch.",
-    "max_depth": "The most splits from the root to a leaf. None is no limit.",
+    "max_depth": "The most splits from the root to a leaf. None is no limit, or for a scorecard 3.",
     "max_features": 'How many random features each node searches: a count, a fraction, "sqrt" or '
     '"log2". None is "sqrt" for classes, and 0.5 for numbers.',
     "max_leaf_nodes": "The most leaves in a tree. None is 31 for boosting, 64 for a tuned tree of "
     "classes, 256 for a tuned tree of numbers, and otherwise no limit.",
+    "max_splits": "The most splits of a scorecard, in all its trees together.",
     "min_impurity_decrease": "The least fall in impurity that a split must bring, weighted by "
     "its node's share of the total weight.",
     "min_samples_leaf": "The fewest rows in a leaf: a count, or except in a stream a fraction of "
@@ -55,6 +56,8 @@ _TEXTS = {
     "random_state": "The seed of the folds, the held-out rows and a forest's samples. None is 0.",
     "range_margin": "How far beyond training a number or a date may be, in multiples of its "
     "column's scale, before the row is a fallback. None is no limit.",
+    "scale": "For classes: a mapping of `points` (600), `odds` (50) and `to_double` (20). A total "
+    "of `points` means odds of `odds` to 1, and `to_double` more points double the odds.",
     "shrinkage": "The strength of hierarchical shrinkage, in rows: how far each node's value is "
     'pulled toward its ancestors. "auto" is tuned under cross-validation, and is otherwise 0.',
     "tau": "Features count as tied once Hoeffding's epsilon, as a share of the range of gain, is "

@@ -19,6 +19,7 @@ from whytree.core.learn.parameters import RANGE_MARGIN
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.edits import Edit, checked_edits, read_edits
+from whytree.core.model.kinds import kind_of
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
 from whytree.core.thread_pool import ThreadPool
@@ -106,7 +107,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         Neither is a feature.
         """
         params, folds = self.parameters(), None
-        if params.is_ensemble:
+        if kind_of(params.algorithm) != "tree":
             message = (
                 f"For {params.algorithm}, use {params.algorithm.title()}Classifier or Regressor."
             )

@@ -24,12 +24,14 @@ from whytree.core.learn.profiles import profiles_of
 from whytree.core.learn.pruning import cost_complexity
 from whytree.core.learn.pruning.cross_validation import Folds, tuned_tree
 from whytree.core.learn.pruning.error_based import error_cuts
+from whytree.core.learn.scorecard.learner import grow_scorecard
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.conditions import branch_conditions
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
+from whytree.core.model.scorecard import Scorecard
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree, asked_features
 from whytree.core.thread_pool import Progress, ThreadPool
@@ -51,11 +53,18 @@ class TreeLearner(NamedTuple):
     """Whether `grow` does its own error-based pruning."""
 
 
-Learner = TreeLearner | Callable[[TrainingSet, Parameters, Ints, ThreadPool], Ensemble]
+class CardLearner(NamedTuple):
+    grow: Callable[[TrainingSet, Parameters, Ints, ThreadPool, Policy | None], Scorecard]
+    """The policy says which class the points count against."""
+
+
+EnsembleLearner = Callable[[TrainingSet, Parameters, Ints, ThreadPool], Ensemble]
+Learner = TreeLearner | CardLearner | EnsembleLearner
 LEARNERS: dict[str, Learner] = {
     "cart": TreeLearner(grow_cart, cart_candidates, prepare_tuning),
     "id3": TreeLearner(grow_multiway, multiway_candidates),
     "c4.5": TreeLearner(grow_multiway, multiway_candidates, prunes_by_error=True),
+    "scorecard": CardLearner(grow_scorecard),
     "forest": grow_forest,
     "boosting": grow_boosting,
 }
@@ -73,8 +82,7 @@ def learn(
     model = _fitted(training, params, policy, progress, rows, folds)
     if rows is not None:  # a fold's model explains nothing
         return model
-    trees = [model.grown] if model.can.pruning else model.trees
-    asked = [model.schema.features[at].name for at in asked_features(trees)]
+    asked = [model.schema.features[at].name for at in asked_features(model.grown_trees)]
     names = sorted({*asked, *model.schema.inputs_behind(asked)})
     return replace(model, profiles=profiles_of(training, names))
 
@@ -104,6 +112,9 @@ def _fitted(
         training.size_limit.check(sum(map(tree_bytes, routed)))
         return routed
 
+    if isinstance(learner, CardLearner):
+        card = learner.grow(training, params, rows, pool, policy)
+        return model_of(replace(card, grown=stored(card.grown)), policy=policy)
     if not isinstance(learner, TreeLearner):
         ensemble = learner(training, params, rows, pool)
         return model_of(replace(ensemble, trees=stored(ensemble.trees)), policy=policy)

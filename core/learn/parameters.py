@@ -21,9 +21,11 @@ from whytree.core.data.formulas import invalid_formula, parse
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
 from whytree.core.model.fixed_splits import FixedSplits
+from whytree.core.model.kinds import kind_of
 from whytree.core.model.monotone import EXAMPLE, Monotone
+from whytree.core.model.scorecard import MOST_SPLITS
 
-Algorithm = Literal["cart", "id3", "c4.5", "forest", "boosting"]
+Algorithm = Literal["cart", "id3", "c4.5", "scorecard", "forest", "boosting"]
 ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
 Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
 Pruning = Literal["cv", "cv_1se", "error", "none"]
@@ -33,6 +35,7 @@ Amount = Annotated[float, Field(strict=True, ge=0)]
 Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
 Margin = Annotated[float, Field(strict=True, gt=0)]
 RANGE_MARGIN = 10.0
+CARD_SPLITS, CARD_DEPTH = 31, 3
 
 
 def _checked_order(ordered: dict[str, tuple[Any, ...]]) -> dict[str, tuple[Any, ...]]:
@@ -80,6 +83,7 @@ _TRAITS = {
     "cart": _Traits((*_TREE, *_IMPURITY, "monotone"), ("gini", "entropy"), "cv"),
     "id3": _Traits((*_TREE, *_IMPURITY), ("entropy", "gini"), needs_classes=True),
     "c4.5": _Traits((*_TREE, *_IMPURITY), ("gain_ratio",), "error", needs_classes=True),
+    "scorecard": _Traits(("max_splits", "scale", "pruning", "monotone"), ("squared_error",), "cv"),
     "forest": _Traits(
         (*_IMPURITY, "n_estimators", "max_features", "monotone"), ("gini", "entropy")
     ),
@@ -105,6 +109,14 @@ class CheckedParameters(BaseModel):
             return cls(**given)
         except ValidationError as error:
             raise _explained(error) from None
+
+
+class PointsScale(CheckedParameters):
+    """A total of `points` means odds of `odds` to 1, and `to_double` more points double them."""
+
+    points: Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)] = 600
+    odds: Annotated[Amount, Field(ge=1e-6, le=1e6)] = 50.0
+    to_double: Annotated[int, Field(strict=True, ge=1, le=10**4)] = 20
 
 
 class Parameters(CheckedParameters):
@@ -164,6 +176,10 @@ class Parameters(CheckedParameters):
         | Annotated[Amount, Field(gt=0, le=1)]
         | None
     ) = Field(None, description="How many features each node of a forest searches.")
+    max_splits: Annotated[Whole, Field(ge=1, le=MOST_SPLITS)] = Field(
+        CARD_SPLITS, description="The most splits of a scorecard, in all its trees together."
+    )
+    scale: PointsScale | None = Field(None, description="What a scorecard's points mean.")
     learning_rate: Annotated[Amount, Field(gt=0, le=1)] = 0.1
     early_stopping: Literal["auto"] | StrictBool = Field(
         "auto", description="auto stops boosting early on tables of over 10,000 rows."
@@ -183,9 +199,20 @@ class Parameters(CheckedParameters):
         if self.criterion not in (None, "squared_error", *allowed):
             message = f"{self.algorithm} takes a criterion from {allowed}, not {self.criterion!r}."
             raise invalid_parameter(message, "criterion")
+        if self.algorithm == "scorecard":
+            self._check_scorecard()
         if self.n_jobs == 0:
             raise invalid_parameter("n_jobs cannot be 0. Leave it out to use all cores.", "n_jobs")
         return self
+
+    def _check_scorecard(self) -> None:
+        for name in ("max_leaf_nodes", "min_samples_split"):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                message = f"{name} is not for a scorecard. Use max_splits or min_samples_leaf."
+                raise invalid_parameter(message, name)
+        if self.pruning == "error":
+            message = "A scorecard's pruning is auto, cv, cv_1se or none; got 'error'."
+            raise invalid_parameter(message, "pruning")
 
     def _unused(self) -> list[str]:
         return [name for name, users in _ONLY_FOR.items() if self.algorithm not in users]
@@ -205,7 +232,7 @@ class Parameters(CheckedParameters):
 
     @property
     def pools_rare_values(self) -> bool:
-        return self.is_ensemble or (self.algorithm == "cart" and self.is_tuned)
+        return self.is_tuned if self.algorithm == "cart" else kind_of(self.algorithm) != "tree"
 
     def criterion_for(self, regression: bool) -> Criterion:
         """The criterion in force, once the parameters are known to suit the task."""
@@ -220,6 +247,7 @@ class Parameters(CheckedParameters):
             "criterion": self.criterion not in (None, "squared_error"),
             "pruning": self.pruning == "error",
             "class_weight": self.class_weight is not None,
+            "scale": self.scale is not None,
         }
         for name, is_unsuited in unsuited.items():
             if is_unsuited:

@@ -45,6 +45,29 @@ class Leaf(AttrDict):
     """With `mean`, in place of counts for a regression: the targets' standard deviation."""
 
 
+class Item(AttrDict):
+    """What one tree of a scorecard adds, and why."""
+
+    __slots__ = ()
+    tree: int
+    points: int
+    path: list[Step]
+
+
+class Points(AttrDict):
+    """A scorecard's sum: `base` plus the points of `["items"]` is `total`."""
+
+    __slots__ = ()
+    base: int
+    total: int
+    of_class: str
+    """The class that more points make likelier."""
+    totals: dict[str, int]
+    """Only for more than two classes: each one's total."""
+    unit: float
+    """In place of `of_class` for a regression: the prediction is `total` times this."""
+
+
 class Reason(AttrDict):
     """A fact about the row that counted against it, or the rule that decided."""
 
@@ -65,7 +88,7 @@ class Decision(AttrDict):
     """An answer, with all that explains it.
 
     A C4.5 answer that mixes leaves adds `blend`, and `blend_rest` if they are too many to list.
-    An ensemble's has `contributions`, and neither a path nor a leaf.
+    An ensemble's has `contributions` and a scorecard's `points`, in place of a path and a leaf.
     """
 
     __slots__ = ()

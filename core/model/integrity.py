@@ -9,6 +9,7 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import Label, text_of
 from whytree.core.data.schema import Schema
 from whytree.core.model.profiles import Profile
+from whytree.core.model.scorecard import OddsScale, Scorecard
 from whytree.core.model.tree import NO_BRANCH, Tree
 
 
@@ -65,6 +66,32 @@ def check_trees(schema: Schema, trees: Sequence[Tree], classes: int) -> None:
             require(routed, "a value of a pooled feature has no branch")
             require(tree.child_count[asks] == 2, "a split on a pooled feature is not in two")
             require(not tree.blends, "a tree that blends has a pooled feature")
+
+
+def check_scorecard(schema: Schema, card: Scorecard, classes: int) -> None:
+    require(len(card.grown) > 0, "the scorecard has no tree")
+    check_trees(schema, card.grown, classes)
+    require(not any(tree.blends for tree in card.grown), "a tree of a scorecard blends")
+    require([tree.child_count.max() <= 2 for tree in card.grown], "a split is not in two")
+    splits = [
+        (at, node)
+        for at, tree in enumerate(card.grown)
+        for node in np.flatnonzero(tree.child_count).tolist()
+    ]
+    require(sorted(card.order) == splits, "the order does not list each split once")
+    for made, (at, node) in enumerate(card.order):
+        above = at, card.grown[at].parent[node]
+        require(node == 0 or above in card.order[:made], "a split comes before the one above it")
+    require(0 <= card.splits < len(card.path) == len(splits) + 1, "the path has the wrong length")
+    outputs = classes if classes > 2 else 1
+    for size, entry in enumerate(card.path):
+        require(len(entry.points) == size + card.leaves_at(size), "a node has no points")
+        require(set(map(len, (entry.base, *entry.points))) == {outputs}, "a class has no points")
+    if isinstance(card.scale, OddsScale):
+        fits = card.scale.of_class in (0, 1) if classes == 2 else card.scale.of_class is None
+        require(classes > 0 and fits, "the scale does not fit the classes")
+    else:
+        require(classes == 0, "the scale does not fit the classes")
 
 
 def _check_shape(tree: Tree, classes: int) -> None:

@@ -13,6 +13,8 @@ class Capabilities(NamedTuple):
     exports: bool = False
     contributions: bool = False
     """An answer has each feature's contribution to its score."""
+    points: bool = False
+    """An answer has `points`: an item from each tree of `model.scorecard`, and their total."""
     blends: bool = False
     """An answer may mix several leaves, as C4.5's does for a missing value."""
     schema_fallbacks: bool = False
@@ -45,7 +47,12 @@ _ENSEMBLE = PredictorKind(
     "whytree.core.predict.ensembles.predictor:score_table",
     Capabilities(contributions=True, schema_fallbacks=True),
 )
-KINDS = {"tree": _TREE, "forest": _ENSEMBLE, "boosting": _ENSEMBLE}
+_SCORECARD = PredictorKind(
+    "whytree.core.predict.scorecard.predictor:ScorecardPredictor",
+    "whytree.core.predict.scorecard.table:score_table",
+    Capabilities(points=True),
+)
+KINDS = {"tree": _TREE, "scorecard": _SCORECARD, "forest": _ENSEMBLE, "boosting": _ENSEMBLE}
 
 
 def kind_of(algorithm: str) -> str:

@@ -25,6 +25,7 @@ from whytree.core.model.profiles import Profile
 from whytree.core.model.reasons import Reasons
 from whytree.core.model.rules.checks import check_rules
 from whytree.core.model.rules.rulebook import Rulebook
+from whytree.core.model.scorecard import Scorecard
 from whytree.core.model.tree import Tree, asked_features
 from whytree.core.model.trends import Stated, Trends
 
@@ -56,7 +57,7 @@ class Model:
     schema: Schema
     target: str
     classes: tuple[Label, ...] | None
-    learned: Tree | Ensemble
+    learned: Tree | Scorecard | Ensemble
     params: Mapping[str, Any]
     cuts: tuple[int, ...] = ()
     """The nodes of `grown` that pruning made into leaves."""
@@ -93,7 +94,16 @@ class Model:
             f"This needs a single tree, and the model is an ensemble ({self.learned.kind}) of "
             f"{len(self.learned.trees)}. Its answers are explained by their contributions."
         )
+        if isinstance(self.learned, Scorecard):
+            message = "This needs a single tree, and the model is a scorecard, which has several."
         raise ParameterError(message, "not_a_single_tree")
+
+    @property
+    def scorecard(self) -> Scorecard:
+        if isinstance(self.learned, Scorecard):
+            return self.learned
+        message = f"This needs a scorecard, and the model is of the kind {self.learned.kind}."
+        raise ParameterError(message, "not_a_scorecard")
 
     @cached_property
     def tree(self) -> Tree:
@@ -103,6 +113,13 @@ class Model:
     @property
     def trees(self) -> tuple[Tree, ...]:
         return (self.tree,) if isinstance(self.learned, Tree) else self.learned.trees
+
+    @property
+    def grown_trees(self) -> tuple[Tree, ...]:
+        """Its trees before any pruning."""
+        if isinstance(self.learned, Scorecard):
+            return self.learned.grown
+        return (self.learned,) if isinstance(self.learned, Tree) else self.learned.trees
 
     @cached_property
     def grown_nodes(self) -> Ints:

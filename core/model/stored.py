@@ -28,10 +28,25 @@ from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.model.chunked_json import Chunks, Members
 from whytree.core.model.ensemble import Ensemble
-from whytree.core.model.integrity import check_profiles, check_schema, check_trees, require
+from whytree.core.model.integrity import (
+    check_profiles,
+    check_schema,
+    check_scorecard,
+    check_trees,
+    require,
+)
 from whytree.core.model.model import Candidate, Model, Tuning
 from whytree.core.model.policy import Policy
 from whytree.core.model.profiles import Profile
+from whytree.core.model.scorecard import (
+    MOST_EXPONENT,
+    MOST_POINTS,
+    MOST_SPLITS,
+    CardSize,
+    OddsScale,
+    Scorecard,
+    UnitScale,
+)
 from whytree.core.model.size import TREE_BYTES, SizeLimit
 from whytree.core.model.tree import Tree
 
@@ -346,9 +361,72 @@ class StoredEnsemble2(StoredEnsemble):
     policy: StoredPolicy2 | None
 
 
+# It also adds the scorecard.
+
+_Points = Annotated[int, Field(strict=True, ge=-MOST_POINTS, le=MOST_POINTS)]
+
+
+class StoredOddsScale(_Stored):
+    points: _Points
+    odds: Annotated[FiniteFloat, Field(gt=0)]
+    to_double: Annotated[_Points, Field(gt=0)]
+    of_class: int | None
+
+    def restore(self) -> OddsScale:
+        return OddsScale(**dict(self))
+
+
+class StoredUnitScale(_Stored):
+    exponent: Annotated[int, Field(ge=-MOST_EXPONENT, le=MOST_EXPONENT)]
+
+    def restore(self) -> UnitScale:
+        return UnitScale(self.exponent)
+
+
+class StoredCardSize(_Stored):
+    base: Annotated[tuple[_Points, ...], FailFast()]
+    points: Annotated[tuple[Annotated[tuple[_Points, ...], FailFast()], ...], FailFast()]
+    train_loss: FiniteFloat
+    cv_loss: FiniteFloat | None
+    cv_se: FiniteFloat | None
+
+
+class StoredScorecard(StoredModel):
+    inputs: StoredInputs2
+    policy: StoredPolicy2 | None
+    trees: Annotated[list[Any], Field(max_length=MOST_SPLITS)]
+    order: Annotated[tuple[tuple[int, int], ...], Field(max_length=MOST_SPLITS), FailFast()]
+    path: Annotated[tuple[StoredCardSize, ...], FailFast()]
+    splits: int
+    scale: StoredOddsScale | StoredUnitScale
+
+    @classmethod
+    def document(cls, model: Model) -> dict[str, Any]:
+        card = model.scorecard
+        return super().document(model) | {
+            "trees": [_tree_document(tree) for tree in card.grown],
+            "order": card.order,
+            "path": [StoredCardSize(**entry._asdict()).model_dump() for entry in card.path],
+            "splits": card.splits,
+            "scale": card.scale._asdict(),
+        }
+
+    def _own_fields(self, schema: Schema, reader: "_TreeReader") -> dict[str, Any]:
+        trees = tuple(map(reader.read, self.trees))
+        path = tuple(CardSize(**dict(entry)) for entry in self.path)
+        card = Scorecard(trees, self.order, path, self.splits, self.scale.restore())
+        check_scorecard(schema, card, len(self.classes or ()))
+        return {"learned": card}
+
+
 FORMATS: dict[int, dict[str, type[StoredModel]]] = {
     1: {"tree": StoredSingleTree, "forest": StoredEnsemble, "boosting": StoredEnsemble},
-    2: {"tree": StoredSingleTree2, "forest": StoredEnsemble2, "boosting": StoredEnsemble2},
+    2: {
+        "tree": StoredSingleTree2,
+        "scorecard": StoredScorecard,
+        "forest": StoredEnsemble2,
+        "boosting": StoredEnsemble2,
+    },
 }
 
 

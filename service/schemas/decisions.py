@@ -183,6 +183,23 @@ class Contributions(BaseModel):
     rest: OtherContributions | None = Field(None, description="Those past the largest 100.")
 
 
+class Item(BaseModel):
+    tree: int
+    points: int
+    path: list[Step]
+
+
+class Points(BaseModel):
+    """How a scorecard came to its answer: `base` and the items' points add up to `total`."""
+
+    base: int
+    total: int
+    items: list[Item]
+    of_class: str | None = Field(None, description="The class that more points make likelier.")
+    totals: dict[str, int] | None = Field(None, description="For more than two classes.")
+    unit: float | None = Field(None, description="A regression predicts `total` times this.")
+
+
 class Answer(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -190,12 +207,13 @@ class Answer(BaseModel):
     probabilities: dict[str, float] | None = Field(examples=[{"bad": 0.58, "good": 0.42}])
     decision: str | None = Field(examples=["decline"])
     rule: str | None = Field(None, description="The name of the rule that decided.")
-    path: list[Step] = Field(description="Empty for an ensemble.")
-    leaf: Leaf | None = Field(description="Null for an ensemble.")
+    path: list[Step] = Field(description="Empty for a scorecard or an ensemble.")
+    leaf: Leaf | None = Field(description="Null for a scorecard or an ensemble.")
     fallback: bool
     reasons: list[AdverseReason]
     warnings: list[Notice]
     contributions: Contributions | None = Field(None, description="Only from an ensemble.")
+    points: Points | None = Field(None, description="Only from a scorecard.")
     blend_rest: BlendRest | None = Field(None, description="Only from a blend of many leaves.")
 
 
@@ -288,6 +306,7 @@ class RecordedDecision(BaseModel):
     reasons: list[AdverseReason] | None
     warnings: list[Notice] | None
     contributions: Contributions | None = None
+    points: Points | None = None
     blend_rest: BlendRest | None = None
     audit: Receipt
     row: dict[str, Any] | None

@@ -175,7 +175,7 @@ def _dataset(run: Run, plan: TrainingPlan) -> tuple[pl.DataFrame, dict[str, Read
 
 def _mean_target(model: Model) -> float:
     start = model.learned.start[0] if isinstance(model.learned, Ensemble) else 0.0
-    return start + float(model.trees[0].value[0, 0])
+    return start + float(model.grown_trees[0].value[0, 0])
 
 
 def _parent(run: Run, plan: TrainingPlan) -> Model | None:

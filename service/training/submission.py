@@ -7,7 +7,8 @@ import polars as pl
 from sqlalchemy import Connection
 
 from whytree.core.data.reading import Reading
-from whytree.core.learn.parameters import ENSEMBLES, Parameters
+from whytree.core.learn.parameters import Parameters
+from whytree.core.model import kinds
 from whytree.core.model.model import Model
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import reading
@@ -96,9 +97,9 @@ def live_plan(live: Version, changes: RetrainingRequest) -> TrainingPlan:
 
 
 def _inherited(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A tree's limits do not suit an ensemble, nor one kind of ensemble's the other."""
-    algorithms = {params.get("algorithm"), changes.get("algorithm", params.get("algorithm"))}
-    if len(algorithms) == 1 or algorithms.isdisjoint(ENSEMBLES):
+    """One kind of model's limits do not suit another."""
+    before = params.get("algorithm", "cart")
+    if kinds.kind_of(str(before)) == kinds.kind_of(str(changes.get("algorithm", before))):
         return params
     return {name: params[name] for name in ABOUT_THE_DATA if name in params}
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from whytree.core.estimators.loading import load as load
     from whytree.core.estimators.reporting import cutoff_table as cutoff_table
     from whytree.core.estimators.reporting import training_report as training_report
+    from whytree.core.estimators.scorecards import ScorecardClassifier as ScorecardClassifier
+    from whytree.core.estimators.scorecards import ScorecardRegressor as ScorecardRegressor
     from whytree.core.estimators.streaming import HoeffdingClassifier as HoeffdingClassifier
     from whytree.core.estimators.trees import TreeClassifier as TreeClassifier
     from whytree.core.estimators.trees import TreeRegressor as TreeRegressor
@@ -39,6 +41,7 @@ _EXPORTS = {
     " ForestClassifier ForestRegressor",
     "core.estimators.loading": "load",
     "core.estimators.reporting": "cutoff_table training_report",
+    "core.estimators.scorecards": "ScorecardClassifier ScorecardRegressor",
     "core.estimators.streaming": "HoeffdingClassifier",
     "core.estimators.trees": "TreeClassifier TreeRegressor",
     "core.model.answer": "Decision",

@@ -324,7 +324,7 @@ def test_a_damaged_ensemble_is_refused(damage):
 def test_the_price_of_readability_is_measured_on_the_trees_own_folds():
     X, y = table(2, rows=100)
     report = training_report(TreeClassifier(), X, y, compare=True)
-    tree, forest, boosting = report.price_of_readability
-    assert (tree.algorithm, forest.algorithm, boosting.algorithm) == ("cart", "forest", "boosting")
+    tree, card, forest, boosting = prices = report.price_of_readability
+    assert [each.algorithm for each in prices] == ["cart", "scorecard", "forest", "boosting"]
     assert tree.auc == report.auc < forest.auc == training_report(ForestClassifier(), X, y).auc
-    assert tree.leaves < boosting.leaves
+    assert max(tree.leaves, card.leaves) < boosting.leaves

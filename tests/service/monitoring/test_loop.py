@@ -152,7 +152,7 @@ def test_an_ensemble_is_trained_served_recorded_replayed_verified_and_monitored(
 def test_a_job_can_price_readability(sqlite_api):
     lender = Lender(sqlite_api, people(150, seed=10), compare_ensembles=True)
     priced = lender.get("/versions/1")["metrics"]["price_of_readability"]
-    assert [entry["algorithm"] for entry in priced] == ["cart", "forest", "boosting"]
+    assert [entry["algorithm"] for entry in priced] == ["cart", "scorecard", "forest", "boosting"]
 
 
 def test_a_case_decided_twice_joins_with_the_outcome_that_came_last(sqlite_api):

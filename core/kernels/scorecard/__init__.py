@@ -1,0 +1,1 @@
+"""A scorecard's split search, and the joint fit of its points."""

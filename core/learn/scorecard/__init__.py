@@ -1,0 +1,1 @@
+"""Learning a scorecard. Read `learner` first."""

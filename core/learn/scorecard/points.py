@@ -1,0 +1,75 @@
+"""From fitted coefficients to whole points."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from whytree.core.arrays import Floats
+from whytree.core.learn.parameters import PointsScale
+from whytree.core.learn.scorecard.terms import Card, Split
+from whytree.core.learn.scorecard.tree_builder import Place
+from whytree.core.model.scorecard import MOST_EXPONENT, OddsScale, UnitScale
+from whytree.core.model.tree import Tree
+
+_STEPS_PER_DEVIATION = 100  # at least, and fewer than ten times as many
+_MOST_DIGITS = 12
+
+
+class Rounding(NamedTuple):
+    """A total is `offset + factor * score`, in multiples of `step`."""
+
+    scale: OddsScale | UnitScale
+    offset: float
+    factor: float
+    step: float = 1.0
+
+    @classmethod
+    def of_odds(cls, given: PointsScale, of_class: int | None) -> "Rounding":
+        scale = OddsScale(given.points, given.odds, given.to_double, of_class)
+        if of_class is None:
+            return cls(scale, 0.0, scale.per_log_odds)
+        offset = scale.points - scale.per_log_odds * math.log(scale.odds)
+        return cls(scale, offset, scale.per_log_odds if of_class else -scale.per_log_odds)
+
+    @classmethod
+    def of_amounts(cls, mean: float, deviation: float, largest: float) -> "Rounding":
+        """A point is one of the target's units, unless that is too coarse or totals too long."""
+        digits = math.ceil(math.log10(largest or 1.0))
+        step = math.floor(math.log10(deviation / _STEPS_PER_DEVIATION)) if deviation else -math.inf
+        step = max(step, digits - _MOST_DIGITS, -MOST_EXPONENT)
+        scale = UnitScale(int(step) if step < 0 or digits > _MOST_DIGITS else 0)
+        unit = scale.unit
+        return cls(scale, mean / unit, deviation / unit, 10.0 ** (step - scale.exponent))
+
+    def whole(self, card: Card, shares: Floats) -> Floats:
+        """[output, term] points. `shares` is each term's share of the rows.
+
+        Rounding keeps each term's sign, and so the monotone constraints. The base takes up the
+        mean error.
+        """
+        exact = card.coefficients * self.factor
+        whole = np.rint(exact / self.step) * self.step
+        base = self.offset + exact[:, 0] + ((exact - whole) * shares)[:, 1:].sum(axis=1)
+        whole[:, 0] = np.rint(base / self.step) * self.step
+        return np.asarray(whole)
+
+    def card_of(self, splits: tuple[Split, ...], points: Floats) -> Card:
+        """The card that these points amount to."""
+        offsets = np.r_[self.offset, np.zeros(len(splits))]
+        return Card(splits, (points - offsets) / (self.factor or 1.0))
+
+
+def node_points(
+    tree: Tree, places: Sequence[Place], terms: dict[Split, Floats], step: float
+) -> Floats:
+    """[node, output]. A split has the mean points of its rows, for a row that finds no branch."""
+    points = np.zeros((len(tree), len(next(iter(terms.values())))))
+    for at, (node, _) in enumerate(places):
+        if node.split:
+            points[at] = points[tree.parent[at]] + terms[node.split] * (node == node.split.term)
+    for at in np.flatnonzero(tree.child_count)[::-1].tolist():
+        children = list(tree.children(at))
+        points[at] = np.average(points[children], axis=0, weights=tree.weight[children])
+    return np.asarray(np.rint(points / step) * step)
