@@ -149,7 +149,9 @@ class Summary:
         if self._fallbacks:
             lines.append(f"Fallbacks: {self._fallbacks:,}. The output's warnings say why.")
         if len(self._versions) > 1:
-            lines.append(f"The alias moved meanwhile. Versions {list(self._versions)} answered.")
+            lines.append(
+                f"Versions {list(self._versions)} answered, by a rollout or a moved alias."
+            )
         return display.print_err("\n".join(lines))
 
 

@@ -9,11 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, text
 
-from whytree.core.data.features import text_of
 from whytree.core.model.policy import Policy
 from whytree.service.log import chain, lookup
 from whytree.service.log.audit_log import Locked
-from whytree.service.log.cases import Case, cases_of, traffic_of
+from whytree.service.log.cases import Case, cases_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import ADD_WAITING, review_queue
@@ -22,21 +21,21 @@ REVIEW = "review"
 
 
 def risk_of(policy: Policy | None, answer: Mapping[str, Any]) -> float:
-    """The adverse class's probability, or without one the chance that the prediction is wrong.
+    """The adverse classes' probability, or without any the chance that the prediction is wrong.
 
     For a regression it is the prediction, negated if low values are adverse.
     """
     if (shares := answer["probabilities"]) is None:
         is_low_adverse = policy is not None and policy.adverse_direction == "low"
         return float(-answer["prediction"] if is_low_adverse else answer["prediction"])
-    if policy is None or policy.adverse_class is None:
-        return float(1 - max(shares.values()))
-    return float(shares[text_of(policy.adverse_class)])
+    if policy is not None and (adverse := policy.adverse_names):
+        return float(sum([shares[name] for name in adverse]))
+    return float(1 - max(shares.values()))
 
 
 def openers(case: Case) -> list[Record]:
     """The records that sent the case to review: the decision itself, or overrides of it."""
-    if traffic_of(case.record) == "trial":
+    if not case.is_real:
         return []
     steps = [case.record, *case.overrides]
     before = [None, *(step.decision for step in steps)]

@@ -18,6 +18,7 @@ from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.metrics.meter import ROWS, SECONDS, Reading
 from whytree.service.monitoring import watch
+from whytree.service.review import worklist
 from whytree.service.schemas.jobs import JobKind, JobStatus
 from whytree.service.webhooks.tables import deliveries
 
@@ -86,6 +87,7 @@ def _state(conn: Connection) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "whytree_webhook_failed_deliveries", "Deliveries whose last attempt failed.", failed
     )
+    yield from _review_queue(conn)
     oldest = conn.scalar(select(func.min(jobs.c.created_at)).filter_by(status="queued"))
     waited = max((now() - oldest).total_seconds(), 0) if oldest else 0
     yield GaugeMetricFamily("whytree_job_wait_seconds", "Age of the oldest queued job.", waited)
@@ -122,3 +124,17 @@ def _jobs(conn: Connection) -> Metric:
     for labels, count in counts.items():
         family.add_metric(labels, count)
     return family
+
+
+def _review_queue(conn: Connection) -> Iterator[Metric]:
+    length = GaugeMetricFamily("whytree_review_queue_length", "Cases waiting.", labels=("model",))
+    age = GaugeMetricFamily(
+        "whytree_review_queue_age_seconds",
+        "How long the oldest case has waited.",
+        labels=("model",),
+    )
+    for model, count in worklist.counts(conn, None).items():
+        oldest = worklist.oldest_time(conn, model)
+        length.add_metric((model,), count)
+        age.add_metric((model,), max((now() - oldest).total_seconds(), 0) if oldest else 0)
+    yield from (length, age)

@@ -35,6 +35,10 @@ class Case:
     def content(self) -> dict[str, Any]:
         return lookup.content_of(self.record)
 
+    @cached_property
+    def is_real(self) -> bool:
+        return traffic_of(self.record) != "trial"
+
     @property
     def latest(self) -> Record:
         """The record that gave the decision that stands."""

@@ -15,12 +15,13 @@ from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model.model import Model
 from whytree.core.report.metrics import CALIBRATION_EDGES, Moments, log_losses
 from whytree.service.log import chain
-from whytree.service.log.cases import Case
+from whytree.service.log.cases import Case, traffic_of
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring.binning import Binner
 from whytree.service.registry.baselines import Baseline
 
 ALL, TRAFFIC, DAYS = "all", "traffic", "days"
+REAL = "real"  # all but trials. Tallies from before there were rollouts lack it
 Counts = defaultdict[str, float]
 Answer = Mapping[str, Any]
 
@@ -97,6 +98,7 @@ class Aggregator:
                 tally[TRAFFIC]["erased"] += record.content is None
             elif record.kind == chain.REFUSAL:
                 tally[TRAFFIC]["refused"] += 1
+                tally[REAL]["refused"] += traffic_of(record) != "trial"
 
     def add_decisions(self, tally: Tally, cases: Sequence[Case]) -> None:
         rows = [case.content["row"] for case in cases]
@@ -108,6 +110,7 @@ class Aggregator:
                 counts[str(place)] += count
         answers = [case.content["answer"] for case in cases]
         tally[TRAFFIC]["fallbacks"] += sum(answer["fallback"] for answer in answers)
+        tally[REAL]["fallbacks"] += sum(case.is_real for case in cases if case.record.fallback)
         decisions = [answer["decision"] for answer in answers]
         alike = Counter(zip(self._segments(cases), decisions, strict=True))
         for (segments, decision), count in alike.items():
@@ -120,12 +123,13 @@ class Aggregator:
         """Count the cases that got their first override, or their first outcome, after that seq."""
         overridden = [case for case in cases if case.overrides and case.overrides[0].seq > after]
         tally[TRAFFIC]["overridden"] += len(overridden)
+        tally[REAL]["overridden"] += sum(case.is_real for case in overridden)
         if known := [case for case in cases if case.outcomes and case.outcomes[0].seq > after]:
             pairs = [(case.content["answer"], case.outcome) for case in known]
             add_outcomes(tally, self.target, pairs, self._segments(known))
 
     def _segments(self, cases: Sequence[Case]) -> list[tuple[str, ...]]:
-        """The sections that each case counts in: its leaf's, and those of its groups."""
+        """The sections that each case counts in: its leaf's, those of its groups, and `REAL`."""
         rows = [case.content["row"] for case in cases]
         columns = [
             [f"group:{at}:{place}" for place in binner.place(rows).tolist()]
@@ -133,7 +137,8 @@ class Aggregator:
         ]
         if cases and cases[0].record.leaf is not None:
             columns.append([f"leaf:{case.record.leaf}" for case in cases])
-        return list(zip(*columns, strict=True)) if columns else [()] * len(cases)
+        own = zip(*columns, strict=True) if columns else [()] * len(cases)
+        return [(*each, REAL) if c.is_real else each for c, each in zip(cases, own, strict=True)]
 
 
 def add_outcomes(

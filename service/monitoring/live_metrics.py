@@ -6,8 +6,23 @@ import numpy as np
 
 from whytree.core.report import metrics
 from whytree.core.report.types import CalibrationBin, Quality
-from whytree.service.monitoring.aggregation import ALL, Aggregator, Counts, Tally, Target, under
-from whytree.service.schemas.monitoring import Group, GroupedColumn, LeafFigures, LiveQuality, Share
+from whytree.service.monitoring.aggregation import (
+    ALL,
+    REAL,
+    Aggregator,
+    Counts,
+    Tally,
+    Target,
+    under,
+)
+from whytree.service.schemas.monitoring import (
+    Group,
+    GroupedColumn,
+    LeafFigures,
+    LiveQuality,
+    RolloutSide,
+    Share,
+)
 
 FEWEST_OUTCOMES = 30
 
@@ -68,6 +83,18 @@ def by_group(aggregator: Aggregator, tally: Tally) -> list[GroupedColumn]:
         ]
         columns.append(GroupedColumn(column=binner.histogram.name, groups=found))
     return columns
+
+
+def rollout_side(version: int, target: Target, tally: Tally) -> RolloutSide:
+    counts = tally[REAL]
+    decisions, refused = counts["decisions"], counts["refused"]
+    return RolloutSide(
+        **_segment(target, counts),
+        version=version,
+        fallbacks=share(counts["fallbacks"], decisions, FEWEST_OUTCOMES),
+        refusals=share(refused, refused + decisions, FEWEST_OUTCOMES),
+        overrides=share(counts["overridden"], decisions, FEWEST_OUTCOMES),
+    )
 
 
 def _auc(members: Counts, others: Counts) -> float | None:

@@ -1,5 +1,7 @@
 """Outcomes that arrive as a file, in any format that a dataset can have."""
 
+import re
+from functools import partial
 from typing import IO, Any
 
 import polars as pl
@@ -13,6 +15,7 @@ from whytree.service.datasets.reading.numbers import EITHER_WAY, check_percentag
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
 from whytree.service.infra.weight import require_light
+from whytree.service.log import chain
 from whytree.service.monitoring import outcomes
 from whytree.service.registry import store as registry
 from whytree.service.schemas.datasets import Kind, ReadOptions
@@ -20,6 +23,7 @@ from whytree.service.schemas.monitoring import OutcomeSummary
 from whytree.service.schemas.registry import Summary
 
 NAMING_COLUMNS = ("decision_id", "reference")
+ANSWER_ID = re.compile(r"(whytree_)*id")  # as `whytree predict` names it
 
 
 def record_file(
@@ -44,7 +48,7 @@ def record_file(
         known |= dict.fromkeys(NAMING_COLUMNS, "category")  # the reference 007 is not 7
         file.seek(0)
         table = uploads.read(settings, file, options, known)
-        frame = _outcome_columns(table.frame, value_columns)
+        frame = _outcome_columns(_from_answers(table.frame, live, value_columns), value_columns)
         is_percent = any(reading.unit == "%" for reading in table.readings.values())
         if is_percent and not (written and written.unit):
             ends = frame["value"].min(), frame["value"].max()
@@ -61,7 +65,7 @@ def record_file(
         frame = read("category")
         if not _has_only_decimal_points(frame["value"], options):
             raise
-    return outcomes.record_many(db, caller, model, frame.iter_rows(named=True))
+    return outcomes.record_many(db, caller, model, partial(frame.iter_rows, named=True))
 
 
 def _usual_prediction(db: Database, version: Row[Any]) -> Any:
@@ -76,6 +80,32 @@ def _has_only_decimal_points(values: pl.Series, options: ReadOptions) -> bool:
         return False
     dotted = values.filter(values.str.contains(".", literal=True))
     return options.decimal == "." or not dotted.str.contains(EITHER_WAY).any()
+
+
+def _from_answers(
+    frame: pl.DataFrame, live: dict[str, Any], value_columns: tuple[str, ...]
+) -> pl.DataFrame:
+    """If it is the output of `whytree predict`, only its ids and what may be its outcomes.
+
+    The columns before the ids are the caller's own, whatever their names. One that was added after
+    them is preferred, and an input of the model is never an outcome.
+    """
+    ids = [column.name for column in frame if ANSWER_ID.fullmatch(column.name) and _are_ids(column)]
+    if not ids or "decision_id" in frame.columns:
+        return frame
+    inputs = {feature["name"].casefold() for feature in live["features"]}
+    added = [
+        name for name in frame.columns[frame.columns.index(ids[-1]) :] if name in value_columns
+    ]
+    own = [
+        name for name in frame.columns if name in value_columns and name.casefold() not in inputs
+    ]
+    return frame[[ids[-1], *(added or own)]].rename({ids[-1]: "decision_id"})
+
+
+def _are_ids(column: pl.Series) -> bool:
+    first = column.drop_nulls().head(1).to_list()
+    return any(isinstance(cell, str) and chain.seq_in(cell.lower()) for cell in first)
 
 
 def _outcome_columns(frame: pl.DataFrame, value_columns: tuple[str, ...]) -> pl.DataFrame:

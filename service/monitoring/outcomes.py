@@ -1,6 +1,7 @@
 """Records the outcomes of decisions on the log. A correction is a further record."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -16,7 +17,7 @@ from whytree.service.decisions.history import Document, follow_up
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, chain, lookup
 from whytree.service.log.audit_log import Locked
-from whytree.service.log.cases import cases_of
+from whytree.service.log.cases import cases_of, traffic_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
@@ -30,11 +31,13 @@ from whytree.service.schemas.registry import Summary
 
 ROWS_PER_STEP = 100  # a step holds the log's lock, so decisions wait for it
 MOST_ERRORS_LISTED = 10_000
+MOST_REPEATS = 20  # decisions under one reference that are compared to see if they are one case
 LARGEST_OUTCOME = 1e100  # so that sums of squares stay finite
 
 # Attaching an outcome to a decision needs only these columns, not its content.
 _HEADERS = select(
-    *records.c["seq", "at", "hash", "kind", "model", "version", "reference_key", "erased_by"]
+    *records.c["seq", "at", "hash", "kind", "model", "version", "details"],
+    *records.c["reference_key", "erased_by"],
 )
 
 
@@ -48,15 +51,21 @@ def record_one(db: Database, caller: Caller, identifier: str, value: Any) -> Doc
         return follow_up(cases_of(conn, [decision])[0].outcomes[-1])
 
 
-def record_many(db: Database, caller: Caller, model: str, rows: Iterable[Any]) -> OutcomeSummary:
-    """Each row is recorded or refused alone. After a failure, all can be sent again."""
+def record_many(
+    db: Database, caller: Caller, model: str, rows: Callable[[], Iterable[Any]]
+) -> OutcomeSummary:
+    """Each row is recorded or refused alone. After a failure, all can be sent again.
+
+    `rows` is called twice, as a large table is not held as objects.
+    """
     with db.read() as conn:
         registry.find_model(conn, model)
-    summary, reader, numbered = OutcomeSummary(), _OutcomeReader(model), enumerate(rows)
+    summary, reader, numbered = OutcomeSummary(), _OutcomeReader(model), enumerate(rows())
+    disputed = _references_with_two_values(rows())
     while some := [(place, _parsed(row)) for place, row in islice(numbered, ROWS_PER_STEP)]:
         with audit_log.paced(db), audit_log.change(db) as conn:
             finder = _DecisionFinder(
-                conn, model, [row for _, row in some if isinstance(row, OutcomeRow)]
+                conn, model, [row for _, row in some if isinstance(row, OutcomeRow)], disputed
             )
             accepted = []
             for place, row in some:
@@ -86,6 +95,17 @@ def versions_predicting(
 def readings_by_version(conn: Connection, model: str) -> dict[int, dict[str, Reading]]:
     found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
     return {version: Summary(**summary).readings for version, summary in found}
+
+
+def _references_with_two_values(rows: Iterable[Any]) -> set[str]:
+    values: dict[str, Any] = {}
+    disputed = set()
+    for row in rows:
+        if isinstance(row, Mapping) and row.get("decision_id") is None:
+            reference, value = chain.tidy_reference(str(row.get("reference"))), row.get("value")
+            if value is not None and values.setdefault(reference, value) != value:
+                disputed.add(reference)
+    return disputed
 
 
 def _parsed(row: Any) -> OutcomeRow | Problem:
@@ -134,19 +154,23 @@ def _append(
 class _DecisionFinder:
     """Looks up, for a batch of rows at once, the decisions that they name by id or reference."""
 
-    def __init__(self, conn: Connection, model: str, rows: Sequence[OutcomeRow]) -> None:
-        self._model = model
+    def __init__(
+        self, conn: Connection, model: str, rows: Sequence[OutcomeRow], disputed: set[str]
+    ) -> None:
+        self._conn, self._model, self._disputed = conn, model, disputed
         seqs = [chain.seq_in(row.decision_id.lower()) or 0 for row in rows if row.decision_id]
         keys = [_key(row) for row in rows if row.decision_id is None]
         named = records.c.seq.in_(seqs), records.c.reference_key.in_(keys)
         found = [record for wanted in named for record in conn.execute(_HEADERS.where(wanted))]
         ours = [r for r in found if r.model == model and r.kind == chain.DECISION]
         self._by_id = {lookup.id_of(record): record for record in ours}
-        self._latest = {r.reference_key: r for r in sorted(ours, key=lambda record: record.seq)}
+        self._by_reference: defaultdict[str, list[Record]] = defaultdict(list)
+        for record in sorted(self._by_id.values(), key=lambda record: record.seq):
+            self._by_reference[record.reference_key].append(record)
 
     def find(self, row: OutcomeRow) -> Record:
         if row.decision_id is None:
-            found, name = self._latest.get(_key(row)), f"with the reference {row.reference!r}"
+            found, name = self._case_named(row), f"with the reference {row.reference!r}"
         else:
             found, name = self._by_id.get(row.decision_id.lower()), repr(row.decision_id)
         if found is None:
@@ -158,6 +182,34 @@ class _DecisionFinder:
             detail = f"The decision {name} does not have the reference {row.reference!r}."
             raise Problem(422, "reference_mismatch", detail)
         return found
+
+    def _case_named(self, row: OutcomeRow) -> Record | None:
+        """The latest decision of the one real case that has the reference."""
+        decisions = self._by_reference[_key(row)]
+        real = [record for record in decisions if traffic_of(record) != "trial"]
+        if decisions and not real:
+            detail = (
+                f"The reference {row.reference!r} has only trials: requests that named another "
+                "version than 'live'. Give the outcome of a trial by its decision_id."
+            )
+            raise Problem(404, "decision_not_found", detail)
+        is_disputed = chain.tidy_reference(row.reference or "") in self._disputed
+        if len(real) > 1 and (is_disputed or not self._are_one_case(real)):
+            ids = ", ".join(lookup.id_of(record) for record in real[-3:])
+            detail = (
+                f"The reference {row.reference!r} could mean any of {len(real):,} decisions. "
+                f"Give the decision_id. The latest are {ids}."
+            )
+            raise Problem(409, "ambiguous_reference", detail)
+        return real[-1] if real else None
+
+    def _are_one_case(self, decisions: list[Record]) -> bool:
+        """Whether they are one request that was sent again: the same row and metadata."""
+        if len(decisions) > MOST_REPEATS:
+            return False
+        contents = (lookup.content_of(lookup.at_seq(self._conn, each.seq)) for each in decisions)
+        first, *others = ((content["row"], content.get("metadata")) for content in contents)
+        return all(other == first for other in others)
 
 
 def _key(row: OutcomeRow) -> str:

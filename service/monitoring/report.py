@@ -3,22 +3,22 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from datetime import date
 
 from whytree.core.notices import Notice
 from whytree.service.infra.database import Database
 from whytree.service.infra.weight import require_light
-from whytree.service.log import search
+from whytree.service.log import lookup, search
 from whytree.service.monitoring import drift, live_metrics
 from whytree.service.monitoring.aggregate_cache import AggregateCache
 from whytree.service.monitoring.aggregation import ALL, DAYS, TRAFFIC, Aggregator, Tally
 from whytree.service.monitoring.live_metrics import FEWEST_OUTCOMES, share
-from whytree.service.registry import baselines
+from whytree.service.registry import baselines, rollouts
 from whytree.service.registry import store as registry
 from whytree.service.registry.catalog import Catalog
 from whytree.service.schemas.audit import LARGEST_SEQ
-from whytree.service.schemas.monitoring import Day, Monitoring, MonitoringQuery
+from whytree.service.schemas.monitoring import Day, Monitoring, MonitoringQuery, RolloutFigures
 
 MOST_LIGHT_RECORDS = 500  # a report on more is made in the background process
 
@@ -32,16 +32,11 @@ class Monitor:
         with self._db.read() as conn:
             span = search.span_of(conn, search.Criteria({}, since=query.since, until=query.until))
             version = registry.find_version(conn, name, query.version)
-            registry.require_light_model(conn, name, version.version)
         if not query.until:
             span = range(span.start, LARGEST_SEQ)  # so that the last block is whole, and is cached
-        cache = AggregateCache(self._db, name, version.version)
-        is_short = not cache.has_more_than(MOST_LIGHT_RECORDS, span)
-        require_light(is_short)
-        with nullcontext() if is_short else self._turn:
+        rollout = self._rollout(name, version.version, span)
+        with self._reading(name, version.version, span) as (cache, aggregator):
             with self._db.read() as conn:
-                model = self._catalog.open(conn, name, version.version).model
-                aggregator = Aggregator(model, baselines.load(conn, name, version.version))
                 stamped_late = list(search.stamped_late(conn))
             tally = cache.tally(aggregator, span)
             days = Counter(tally[DAYS])
@@ -74,7 +69,40 @@ class Monitor:
             outcomes=live_metrics.live_quality(aggregator.target, tally, version.metrics),
             leaves=live_metrics.by_leaf(aggregator.target, tally),
             groups=live_metrics.by_group(aggregator, tally),
+            rollout=rollout,
             notices=list(_notices(aggregator, tally)),
+        )
+
+    @contextmanager
+    def _reading(
+        self, name: str, version: int, span: range
+    ) -> Iterator[tuple[AggregateCache, Aggregator]]:
+        cache = AggregateCache(self._db, name, version)
+        is_short = not cache.has_more_than(MOST_LIGHT_RECORDS, span)
+        require_light(is_short)
+        with nullcontext() if is_short else self._turn:
+            with self._db.read() as conn:
+                registry.require_light_model(conn, name, version)
+                model = self._catalog.open(conn, name, version).model
+                aggregator = Aggregator(model, baselines.load(conn, name, version))
+            yield cache, aggregator
+
+    def _rollout(self, name: str, version: int, span: range) -> RolloutFigures | None:
+        """Both versions are measured over the same time, so that a trend favours neither."""
+        with self._db.read() as conn:
+            if (rollout := rollouts.in_force(conn, name)) is None:
+                return None
+            pair = registry.find_version(conn, name, registry.LIVE).version, rollout.version
+            started_at = lookup.at_seq(conn, rollout.started).at
+        if version not in pair:
+            return None
+        shared, sides = range(max(span.start, rollout.started), span.stop), []
+        for each in pair:
+            with self._reading(name, each, shared) as (cache, aggregator):
+                tally = cache.tally(aggregator, shared)
+            sides.append(live_metrics.rollout_side(each, aggregator.target, tally))
+        return RolloutFigures(
+            share=rollout.share, started_at=started_at, live=sides[0], rollout=sides[1]
         )
 
 

@@ -64,7 +64,7 @@ def record_outcomes(
     model: ModelName, body: OutcomeBatch, caller: Reviewer, service: ServiceDep
 ) -> OutcomeSummary:
     """Record many outcomes, by decision id or reference. A bad row is reported, and stops none."""
-    return outcomes.record_many(service.db, caller, model, body.outcomes)
+    return outcomes.record_many(service.db, caller, model, lambda: body.outcomes)
 
 
 @router.post("/models/{model}/outcomes/file", openapi_extra={"requestBody": OUTCOME_FILE})

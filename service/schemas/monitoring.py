@@ -44,7 +44,7 @@ class OutcomeBatch(RequestBody):
 
     outcomes: list[Any] = Field(
         description="Each has `value`, and `decision_id` or `reference`. A bad one is refused "
-        "alone. A reference stands for the model's latest decision with it.",
+        "alone. A reference must stand for one case, and never stands for a trial.",
         examples=[[{"reference": "application-1042", "value": "bad"}]],
     )
 
@@ -165,6 +165,24 @@ class Watch(BaseModel):
     surges: list[str] = Field(description="Any of `refusals` and `fallbacks`.")
 
 
+class RolloutSide(Segment):
+    """One version's part of the live traffic. Trials and erased decisions are left out."""
+
+    version: int
+    fallbacks: Share
+    refusals: Share = Field(description="Of all the rows that it was sent.")
+    overrides: Share
+
+
+class RolloutFigures(BaseModel):
+    """The two versions side by side, on the live traffic since the rollout began."""
+
+    share: float
+    started_at: datetime
+    live: RolloutSide
+    rollout: RolloutSide
+
+
 class Monitoring(BaseModel):
     model: str = Field(examples=["credit"])
     version: int
@@ -188,6 +206,7 @@ class Monitoring(BaseModel):
     outcomes: LiveQuality
     leaves: list[LeafFigures] = Field(description="The nodes where decisions' paths ended.")
     groups: list[GroupedColumn] = Field(description="One for each `monitor` column.")
+    rollout: RolloutFigures | None = Field(description="While this version shares live traffic.")
     notices: list[Notice]
 
 

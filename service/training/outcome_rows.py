@@ -179,7 +179,7 @@ class _Reader:
                 self.unreadable += 1
             else:
                 seqs = case.record.seq, case.outcomes[-1].seq
-                rows.append([*seqs, case.content["reference"], *cells])
+                rows.append([*seqs, case.record.reference_key, *cells])
         return pl.DataFrame(rows, self._schema, orient="row")
 
     def _time_of(self, case: Case) -> Any:
