@@ -91,7 +91,9 @@ def tree_document(model: Model) -> dict[str, Any]:
         "blends": model.can.blends,
         "on_fallback": model.effective_policy.on_fallback,
         "bounds": {bound.feature: [bound.low, bound.high] for bound in model.bounds},
-        **model.effective_policy.model_dump(mode="json", include={"rules", "valid"}),
+        **model.effective_policy.model_dump(
+            mode="json", include={"rules", "valid"}, exclude_defaults=True
+        ),
         "nodes": [_document(model, node) for node in read_nodes(model)],
     }
 

@@ -103,7 +103,7 @@ def promises_of(params: Mapping[str, Any], target: str) -> list[str]:
 
 
 def footnotes(model: Model) -> list[str]:
-    return [*_policy_notes(model), *_tree_notes(model)]
+    return [*_policy_notes(model), *tree_notes(model)]
 
 
 def _policy_notes(model: Model) -> list[str]:
@@ -119,7 +119,7 @@ def _policy_notes(model: Model) -> list[str]:
     return notes
 
 
-def _tree_notes(model: Model) -> list[str]:
+def tree_notes(model: Model) -> list[str]:
     """The formulas, and what happens in this tree to values that no condition names."""
     tree, policy = model.tree, model.effective_policy
     if not tree.depth:

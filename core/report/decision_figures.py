@@ -29,6 +29,7 @@ from whytree.core.report.summary import (
     risk_of,
     separation,
 )
+from whytree.core.report.triage import triage_of
 
 _MOST_UNCERTAIN = 0.1  # of the rows; beyond it the figures would mislead
 _WIDE = 0.05  # a cell's scores that differ by this much in probability cannot be ranked together
@@ -142,6 +143,10 @@ def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None
     own = Decided.of(*sides[1], names) if summary.own else None
     cost, unpriced = _expected_cost(summary, policy, held_out)
     ks, gini = _separation(summary, adverse)
+    by_class = {
+        name: dict(zip(summary.outcomes, totals[0, OUTCOMES].tolist(), strict=False))
+        for name, totals in held_out.by_decision.items()
+    }
     return DecisionFigures(
         rows=int(held_out.everything[0, ROWS]),
         adverse_classes=[summary.outcomes[at] for at in adverse],
@@ -150,6 +155,7 @@ def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None
         fallback_rate=np.average(ruled.fallback, weights=cells.weights),
         rules=list(_rule_hits(summary, policy, ruled, adverse)),
         refused_share=summary.refused_share,
+        triage=triage_of(policy, classes, by_class),
         expected_cost=cost,
         unpriced_share=unpriced,
         ks=ks,

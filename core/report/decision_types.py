@@ -65,6 +65,26 @@ class ColumnFigures(ReportPart):
     groups: list[GroupFigures]
 
 
+class ClassTriage(ReportPart):
+    """The held-out rows of one actual class."""
+
+    actual: str
+    due: str = Field(description="The decision for a row that is sure to be of this class.")
+    share: float
+    under_triage: float = Field(description="The share of them that got a less urgent one.")
+    over_triage: float
+
+
+class Triage(ReportPart):
+    """Shares of all held-out rows, by how their decision compares with the one that was due."""
+
+    under_triage: float
+    over_triage: float
+    unranked: float = Field(description="With a decision that only a rule or a fallback gives.")
+    adverse_under_triage: float | None = Field(description="Of the adverse classes' rows.")
+    classes: list[ClassTriage] = Field(description="The most urgent first.")
+
+
 class DecisionFigures(ReportPart):
     """What the policy does to held-out rows, fallbacks and rules included."""
 
@@ -75,6 +95,7 @@ class DecisionFigures(ReportPart):
     fallback_rate: float
     rules: list[RuleHits]
     refused_share: float = Field(description="Outside a valid range, and so in no other figure.")
+    triage: Triage | None = Field(None, description="If the policy orders the classes.")
     expected_cost: float | None = Field(description="The mean cost of a decision that has one.")
     unpriced_share: float | None = Field(description="Of decisions that the costs do not price.")
     ks: float | None = Field(description="The Kolmogorov-Smirnov statistic of the adverse score.")

@@ -89,6 +89,11 @@ def _show(figures: "DecisionFigures") -> None:
         columns = ["rule", "rows", "share", "adverse_rate"]
         display.say()
         _show_known(columns, [[getattr(hits, name) for name in columns] for hits in figures.rules])
+    if triage := figures.triage:
+        columns = ["actual", "due", "share", "under_triage", "over_triage"]
+        rows = [[getattr(each, name) for name in columns] for each in triage.classes]
+        display.say()
+        _show_known(columns, [*rows, ["all", "", 1.0, triage.under_triage, triage.over_triage]])
     measures = {"KS": figures.ks, "Gini": figures.gini, "Expected cost": figures.expected_cost}
     measures["Share refused as invalid"] = figures.refused_share or None
     said = [f"{name}: {display.shown(n)}." for name, n in measures.items() if n is not None]

@@ -70,8 +70,8 @@ def _described(override: Record) -> ChangeSince:
 
 def _require_known_decision(policy: Policy, classes: list[Label] | None, wanted: str) -> None:
     """Any text passes if the version has one final decision: its opposite then has no name."""
-    final = [name for name in policy.all_decisions(classes) if name != policy.on_fallback]
-    known = [*final, policy.on_fallback]
+    final = [name for name in policy.decisions(classes) if name != policy.on_fallback]
+    known = list(dict.fromkeys([*final, *policy.all_decisions(classes), policy.on_fallback]))
     if len(final) > 1 and wanted not in known:
         detail = f"decision must be one of this version's: {known[:20]}; got {quoted(wanted)}."
         raise Problem(422, "unknown_decision", detail)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from whytree.core.data.features import Label
 from whytree.core.model.answer import Operator
+from whytree.core.model.policy import Rule, ValidRange
 from whytree.service.schemas.registry import Subtree
 
 Count = int | float  # fractional under C4.5
@@ -49,6 +50,8 @@ class TreeDocument(BaseModel):
     bounds: dict[str, list[Label]] = Field(
         description="Least and greatest plausible values. A row beyond them is a fallback."
     )
+    rules: list[Rule] = Field([], description="The policy's. They decide before the tree does.")
+    valid: dict[str, ValidRange] = Field({}, description="A row outside them is refused.")
     nodes: list[TreeNode] = Field(description="Breadth first; a node's number is its place.")
 
 
