@@ -31,6 +31,8 @@ from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
+from whytree.core.model.rules.checks import check_rules
+from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.model.scorecard import Scorecard
 from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree, asked_features
@@ -97,6 +99,7 @@ def _fitted(
 ) -> Model:
     if policy:
         policy.check(training.schema, training.classes, bool(params.class_weight))
+        check_rules(Rulebook.of(policy, training.schema), policy, training.target, training.classes)
     pool = ThreadPool(params.n_jobs, progress)
     rows = np.arange(len(training), dtype=np.int32) if rows is None else rows
     schema = bounded_schema(training.schema, training.table, rows, params.range_margin)
