@@ -120,7 +120,7 @@ class _Editor:
         nodes = nodes_of(model.schema, model.tree)
         for number, split in located(model.tree, model.params):
             nodes[number].by_hand, nodes[number].others = split.by_hand, split.others
-        self._root = nodes[0]
+        self._root, self._by_hand = nodes[0], [n for n, node in enumerate(nodes) if node.by_hand]
 
     def apply(self, edit: Edit) -> None:
         node, rows, depth = self._find(edit)
@@ -162,7 +162,7 @@ class _Editor:
         for edit in edits:
             if edit.node not in places:
                 raise _unreached(edit)
-        described = [(edit, self._sentence(edit, tree, places[edit.node])) for edit in edits]
+        described = [(edit, self._sentence(edit, tree, places)) for edit in edits]
         return Edited(model, described, [*self._notices(tree), *_overruled(tree, edits, places)])
 
     def _find(self, edit: Edit) -> tuple[Node, Rows, int]:
@@ -212,10 +212,17 @@ class _Editor:
         if edit.below == "keep":
             self._adopt(new, node, rows)
         new.by_hand, new.number = True, edit.node
+        is_first = self._recounter.branches(new, rows) == 0
         node.become(new)
         parts = self._recounter.divide(node, rows)
         if not (node.by_hand and node.number == edit.node):
-            cause = "a branch would have no training rows. Choose a value that divides those there."
+            remedy = (
+                "List categories that some of its rows have, and leave out some that others do."
+            )
+            if edit.threshold is not None:
+                present = ~np.isnan(self._training.table.columns[new.feature][rows.numbers])
+                remedy = f"Choose a {'lower' if is_first[present].any() else 'higher'} threshold."
+            cause = f"a branch would have no training rows. {remedy}"
             raise refusal(edit, cause, "empty_branch")
         if edit.below == "regrow":
             below = [(c, part, depth + 1) for c, part in zip(node.children, parts, strict=True)]
@@ -262,8 +269,8 @@ class _Editor:
         if new.missing == NO_BRANCH and old.missing != NO_BRANCH:
             new.missing = 1 - old.missing if is_swapped else old.missing
 
-    def _sentence(self, edit: Edit, tree: Tree, number: int) -> str:
-        schema, old = self._model.schema, self._model.tree
+    def _sentence(self, edit: Edit, tree: Tree, places: dict[int | None, int]) -> str:
+        schema, old, number = self._model.schema, self._model.tree, places[edit.node]
         where = " and ".join(clauses(region_of(schema, old, edit.node))) or "all rows"
         before, after = _leaves_below(old, edit.node), _leaves_below(tree, number)
         was = f"asked {self._question(old, edit.node)}" if before > 1 else "was a leaf"
@@ -275,6 +282,10 @@ class _Editor:
             change += f" The leaves there went from {before:,} to {after:,}."
         elif edit.below == "regrow" and after > 2:
             change += " The splits below it were grown again."
+        undone = [str(n) for n in self._by_hand if n not in places and edit.node in old.lineage(n)]
+        if undone:
+            nodes = "node" if len(undone) == 1 else "nodes"
+            change += f" That undid what was set by hand at {nodes} {joined(undone)}."
         return f"Node {edit.node} ({where}) {change}"
 
     def _question(self, tree: Tree, node: int) -> str:

@@ -94,7 +94,11 @@ def start_retraining(
     model: ModelName,
     dataset_id: str,
 ) -> Response:
-    wanted = RetrainingRequest(dataset_id=dataset_id, compare_ensembles="compare_ensembles" in form)
+    wanted = RetrainingRequest(
+        dataset_id=dataset_id,
+        keep_edits="drop_edits" not in form,
+        compare_ensembles="compare_ensembles" in form,
+    )
     try:
         job = retrain_model(service, caller, model, wanted, retry_key_in(form))
     except REFUSALS as error:

@@ -55,6 +55,7 @@ def test_each_form_makes_its_edit(api, visitor, home, query, form, fields, sente
         assert sentence in text
         assert "Agreed in March" in text
         assert "optimistic" in text or not tab
+    assert "Agreed in March" in api.get(f"/v1/models/edited/versions/{version}/dossier").text
     node = query.partition("&")[0]
     assert "Set by hand" in visitor.open(f"{home}?version={version}&{node}").text
 

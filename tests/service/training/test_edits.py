@@ -38,7 +38,7 @@ def send(api, name, version, *edits, headers=None, **fields):
 
 def edited(api, name, version, *edits, **fields):
     job = api.finish(send(api, name, version, *edits, **fields))
-    assert (job["kind"], job["status"]) == ("edit", "succeeded"), job
+    assert (job["kind"], job["error"]) == ("edit", None)
     return body_of(api.get(f"/v1/models/{name}/versions/{job['version']}"))
 
 
@@ -84,6 +84,8 @@ def test_edits_make_versions_that_are_recounted_labelled_and_on_record(api, name
         2: [MONTHLY | {"below": "regrow", "reason": "Committee of 3 March"}],
         3: [SUBSET | {"categories": 2, "below": "regrow"}],
     }
+    undoing = edited(api, name, 3, MONTHLY | {"below": "collapse"})["edits"][-1]
+    assert undoing["text"].endswith("That undid what was set by hand at node 1.")
     assert api.finish(api.post("/v1/audit/verify"))["result"]["ok"]
 
 
@@ -154,7 +156,8 @@ def test_bad_edits_are_refused_before_a_job_unless_only_the_rows_can_tell(api, n
     assert len(body_of(api.get("/v1/jobs", params={"model": name}))["items"]) == 1
 
     leaf = MONTHLY | {"node": 1, "threshold": 2000}  # no loan so small is repaid so fast
-    assert api.finish(send(api, name, 1, leaf))["error"]["code"] == "empty_branch"
+    error = api.finish(send(api, name, 1, leaf))["error"]
+    assert (error["code"], error["detail"][-25:]) == ("empty_branch", "Choose a lower threshold.")
     boosting = {"algorithm": "boosting", "n_estimators": 2}
     api.train(name, dataset_id=dataset, target="class", params=boosting)
     refusal(send(api, name, 2, MONTHLY), 422, "not_a_single_tree")
