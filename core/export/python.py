@@ -177,7 +177,10 @@ def _policy_tables(book: Rulebook) -> list[str]:
         truths = "".join(f"        {_truth(predicate)},\n" for predicate in when)
         rules.append(f"{rule.name!r}: ({repr(facts)[1:-1]}, lambda row: [\n{truths}    ])")
     about_rules = "name: (decision, if_decision, what an unknown condition counts as, conditions)"
+    closed = {each.feature for rule in book.rules for each in rule.when if each.known is not None}
+    categories = sorted(f"{feature.name!r}: {feature.categories!r}" for feature in closed)
     return [
+        _table("name: the categories that rules can tell apart", "CATEGORIES", categories),
         _table("name: (whether a value is valid, and which are)", "VALID", ranges),
         _table(about_rules, "RULES", rules),
     ]
@@ -192,12 +195,12 @@ def _is_valid(valid: Range) -> str:
 
 def _truth(predicate: Predicate) -> str:
     """An expression that is True, False, or None for unknown."""
-    _, feature, operator, operand, _, others = predicate
+    _, feature, operator, operand, _, known = predicate
     value = f"row[{feature.name!r}]"
     if operand is None:
         return f"{value} is None" if operator == "missing" else f"{value} is not None"
     test = f"{value} {operator} {_set(operand) if isinstance(operand, tuple) else repr(operand)}"
-    unknown = "is None" if others is None else f"not in {_set([*operand, *others])}"
+    unknown = "is None" if known is None else f"not in CATEGORIES[{feature.name!r}][:{known}]"
     return f"None if {value} {unknown} else {test}"
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from whytree.core.data.features import Feature, Label
+from whytree.core.export.nodes import within_limit
 from whytree.core.export.sql_terms import Terms, literal, literals, own_prefix
 from whytree.core.model.conditions import Condition
 from whytree.core.model.rules.predicates import Predicate, Range
@@ -23,14 +24,14 @@ def with_policy(
     if not book.rules or output not in ("decision", "fallback", "rule"):
         return ["CASE", *refusals, "  ELSE", *own(output), "END"] if refusals else own(output)
     my = own_prefix([*book.inputs.positions, terms.table or ""])
-    states = [f"{_state(terms, rule)} AS {my}{at}," for at, rule in enumerate(book.rules)]
+    states = (f"{_state(terms, rule)} AS {my}{at}," for at, rule in enumerate(book.rules))
     return [
         "(SELECT CASE",
         *refusals,
         *_cases(book, output, my),
         "END FROM (SELECT",
         f"-- Each rule's conditions fail ({FAILS}), are unknown ({UNKNOWN}) or hold ({HOLDS}).",
-        *states,
+        *within_limit(states, "SQL"),
         *own("decision"),
         f"AS {my}decision,",
         *own("fallback"),
@@ -66,7 +67,7 @@ def _state(terms: Terms, rule: TypedRule) -> str:
 
 
 def _fails(terms: Terms, predicate: Predicate) -> str:
-    if predicate.others is not None:
+    if predicate.known is not None:
         return _test(terms, predicate.feature, "in", predicate.others)
     return _test(terms, predicate.feature, _OPPOSITES[predicate.operator], predicate.operand)
 

@@ -29,7 +29,8 @@ def warnings_of(report: "Report") -> Iterator[Notice]:
     if (rate := report.fallback_rate or 0) >= _FREQUENT_FALLBACKS:
         message = (
             f"This model often falls back: {rate:.0%} of held-out rows had a value that it has "
-            "no answer for, and got the policy's on_fallback in place of a decision."
+            "no answer for, or lacked one that a rule needs, and got the policy's on_fallback in "
+            "place of a decision."
         )
         yield Notice("frequent_fallbacks", message)
     if report.latest and (evidence := _evidence_of_ageing(report)):

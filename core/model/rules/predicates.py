@@ -3,6 +3,7 @@
 Each is evaluated for one clean value or for a column of codes, and tests hold the two equal.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -33,8 +34,17 @@ class Predicate(NamedTuple):
     operator: str
     operand: Any
     text: str
-    others: tuple[Label, ...] | None = None
-    """For `in` on a closed set of categories, the rest of them. Any other value is unknown."""
+    known: int | None = None
+    """For `in` on a closed set: how many of the feature's categories it can tell from `operand`.
+
+    Of any other value it is unknown.
+    """
+
+    @property
+    def others(self) -> tuple[Label, ...]:
+        """The `known` categories of which it is false."""
+        listed = set(self.operand)
+        return tuple(each for each in self.feature.categories[: self.known] if each not in listed)
 
     def truth(self, value: Any) -> bool | None:
         if self.operator in ("missing", "present"):
@@ -45,7 +55,8 @@ class Predicate(NamedTuple):
             return bool(COMPARISONS[self.operator](value, self.operand))
         if value in self.operand:
             return self.operator == "in"
-        return self.operator != "in" if self.others is None or value in self.others else None
+        is_known = self.known is None or self.feature.codes.get(value, math.inf) < self.known
+        return self.operator != "in" if is_known else None
 
     def truths(self, codes: Floats) -> tuple[Flags, Flags]:
         """Where it is true, and where it is false."""
@@ -56,9 +67,7 @@ class Predicate(NamedTuple):
             holds = COMPARISONS[self.operator](codes, self.feature.encode(self.operand))
             return holds, present & ~holds
         listed = _among(self.feature, codes, self.operand)
-        rest = (
-            present & ~listed if self.others is None else _among(self.feature, codes, self.others)
-        )
+        rest = ~listed & (present if self.known is None else (codes >= 0) & (codes < self.known))
         return (listed, rest) if self.operator == "in" else (rest, listed)
 
     @property
@@ -69,10 +78,12 @@ class Predicate(NamedTuple):
             return partial(COMPARISONS[converse], self.operand)
         if self.operator in ("missing", "present"):
             return partial(operator.is_not if self.operator == "missing" else operator.is_, None)
-        if self.operator == "not in" or self.others is not None:
-            return frozenset(self.operand if self.others is None else self.others).__contains__
-        listed = frozenset(self.operand)
-        return lambda value: value not in listed
+        listed, codes, known = frozenset(self.operand), self.feature.codes, self.known
+        if self.operator == "not in":
+            return listed.__contains__
+        if known is None:
+            return lambda value: value not in listed
+        return lambda value: value not in listed and codes.get(value, known) < known
 
 
 class Range(NamedTuple):
@@ -125,8 +136,8 @@ def predicate_of(
         message = f"{place} uses {how} on {name!r}, whose values have no order. Use in or not in."
         raise refusal(message, name)
     categories = known.categories if known and is_comparison else feature.categories
-    if feature.kind == "category" and (new := set(values).difference(categories)):
-        value = next(value for value in values if value in new)
+    new = (value for value in values if feature.codes.get(value, math.inf) >= len(categories))
+    if feature.kind == "category" and (value := next(new, None)) is not None:
         hint = suggestion(text_of(value), categories) or f" They are {list(categories[:20])}."
         message = (
             f"{place} gives {quoted(value)}, which is not among the categories of {name!r}.{hint} "
@@ -139,9 +150,8 @@ def predicate_of(
     else:
         text = f"{name} is {'' if how == 'in' else 'a value other than '}{_either(values)}"
     is_closed = known is not None and known.kind == "category" and not known.has_pool
-    listed = dict.fromkeys(values)
-    others = tuple(each for each in categories if each not in listed)
-    return made(how, tuple(listed), text, others if is_closed and how == "in" else None)
+    count = len(categories) if is_closed and how == "in" else None
+    return made(how, tuple(dict.fromkeys(values)), text, count)
 
 
 def range_of(valid: ValidRange, position: int, feature: Feature) -> Range:
