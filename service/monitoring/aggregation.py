@@ -14,6 +14,7 @@ from whytree.core.data.features import text_of
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model.model import Model
 from whytree.core.report.metrics import CALIBRATION_EDGES, Moments, log_losses
+from whytree.core.report.ranking import Ranking, ranking_of
 from whytree.service.log import chain
 from whytree.service.log.cases import Case, traffic_of
 from whytree.service.log.lookup import Record
@@ -63,16 +64,17 @@ class Target(NamedTuple):
     """`classes` is None for a regression. `positive` is None unless there are two classes."""
 
     classes: Sequence[str] | None
-    positive: str | None = None
+    positive: str | None
+    ranking: Ranking
 
     @classmethod
     def of(cls, model: Model, baseline: Baseline | None) -> Self:
         names = None if model.classes is None else [text_of(label) for label in model.classes]
-        if names is None or len(names) != 2:
-            return cls(names)
-        if model.policy and model.policy.adverse_class is not None:
-            return cls(names, text_of(model.policy.adverse_class))
-        return cls(names, (baseline.positive_class if baseline else None) or names[1])
+        policy, positive = model.effective_policy, None
+        if names and len(names) == 2:
+            at_training = baseline.positive_class if baseline else None
+            positive = next(iter(policy.adverse_names), at_training or names[1])
+        return cls(names, positive, ranking_of(policy, names, positive))
 
     @property
     def ranked(self) -> Sequence[str]:
@@ -126,7 +128,11 @@ class Aggregator:
         tally[REAL]["overridden"] += sum(case.is_real for case in overridden)
         if known := [case for case in cases if case.outcomes and case.outcomes[0].seq > after]:
             pairs = [(case.content["answer"], case.outcome) for case in known]
-            add_outcomes(tally, self.target, pairs, self._segments(known))
+            add_outcomes(tally, self.target, pairs, segments := self._segments(known))
+            places = {name: at for at, name in enumerate(self.target.classes or ())}
+            for (answer, outcome), own in zip(pairs, segments, strict=True) if places else ():
+                for section in (ALL, *own):
+                    tally[section][f"outcome:{places[text_of(outcome)]}:{answer['decision']}"] += 1
 
     def _segments(self, cases: Sequence[Case]) -> list[tuple[str, ...]]:
         """The sections that each case counts in: its leaf's, those of its groups, and `REAL`."""
@@ -161,8 +167,6 @@ def add_outcomes(
         of_true_class, miss, predicted, observed = np.array(found, float).T
         loss = log_losses(of_true_class)
     sums = {"loss": loss, "miss": miss, "predicted": predicted, "observed": observed}
-    if target.classes is not None:
-        sums["false_negatives"] = miss * observed
     for row, own in zip_longest(np.array([*sums.values()]).T.tolist(), segments, fillvalue=()):
         for section in (ALL, *own):
             counts = tally[section]

@@ -93,9 +93,11 @@ class _OutcomeTest:
     def __init__(self, conn: Connection, name: str, version: int, model: Model) -> None:
         self._learned_up_to = baselines.outcomes_as_of(conn, name, version)
         self._comparable = versions_predicting(conn, name, model.target, model.classes is None)
-        own, positive = Target.of(model, baselines.load(conn, name, version))
+        own = Target.of(model, baselines.load(conn, name, version))
         theirs = [text_of(c) for classes in self._comparable.values() for c in classes or ()]
-        self._target = Target(own and list(dict.fromkeys([*own, *theirs])), positive)
+        self._target = own._replace(
+            classes=own.classes and [*dict.fromkeys([*own.classes, *theirs])]
+        )
         self._recorded, self._challenger, self._test = Tally(), Tally(), PairedTest()
         self._learned_from = self._wins = self._defeats = 0
 

@@ -1,5 +1,6 @@
 """Live metrics from a tally: the training report's figures, and those of each leaf and group."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,9 @@ def share(count: float, out_of: float, fewest: int = 1) -> Share:
     return Share(count=int(count), rate=count / out_of if out_of >= fewest else None)
 
 
-def decision_mix(counts: Counts, fewest: int = 1) -> dict[str, Share]:
-    decisions = sorted(under("decision:", counts).items())
+def decision_mix(counts: Counts, fewest: int = 1, listed: Iterable[str] = ()) -> dict[str, Share]:
+    """A decision in `listed` is there even if nobody got it."""
+    decisions = sorted((dict.fromkeys(listed, 0) | under("decision:", counts)).items())
     return {name: share(count, counts["decisions"], fewest) for name, count in decisions}
 
 
@@ -74,10 +76,11 @@ def by_leaf(target: Target, tally: Tally) -> list[LeafFigures]:
 
 
 def by_group(aggregator: Aggregator, tally: Tally) -> list[GroupedColumn]:
-    columns = []
+    columns, model = [], aggregator.model
+    listed = {*model.effective_policy.all_decisions(model.classes), *decision_mix(tally[ALL])}
     for at, binner in enumerate(aggregator.groups):
         found = [
-            Group(**_segment(aggregator.target, counts), group=label, kind=kind)
+            Group(**_segment(aggregator.target, counts, listed), group=label, kind=kind)
             for place, (label, kind) in enumerate(binner.bins)
             if (counts := tally[f"group:{at}:{place}"])["decisions"] or kind == "values"
         ]
@@ -109,20 +112,27 @@ def _calibration(tally: Tally) -> list[CalibrationBin]:
     ]
 
 
-def _segment(target: Target, counts: Counts) -> dict[str, Any]:
+def _share_given(decisions: Sequence[str], classes: Iterable[int], counts: Counts) -> Share:
+    """Of the cases whose outcome was one of these classes, those that got such a decision."""
+    found = [pair for at in classes for pair in under(f"outcome:{at}:", counts).items()]
+    got = sum(count for decision, count in found if decision in decisions)
+    return share(got, sum(count for _, count in found), FEWEST_OUTCOMES)
+
+
+def _segment(target: Target, counts: Counts, listed: Iterable[str] = ()) -> dict[str, Any]:
     """The fields of a `Segment`."""
     decisions, outcomes, misses = counts["decisions"], counts["outcomes"], counts["miss"]
     is_enough, errors = outcomes >= FEWEST_OUTCOMES, Quality()
     if is_enough and target.classes is None:
         errors = metrics.regression_quality(counts["loss"], misses, metrics.Moments(outcomes))
     false_positives = false_negatives = None
-    if target.positive is not None:
-        positives, missed = counts["observed"], counts["false_negatives"]
-        false_negatives = share(missed, positives, FEWEST_OUTCOMES)
-        false_positives = share(misses - missed, outcomes - positives, FEWEST_OUTCOMES)
+    if (ranking := target.ranking).adverse and ranking.best:
+        others = set(range(len(target.classes or ()))).difference(ranking.adverse)
+        false_positives = _share_given(ranking.worst, others, counts)
+        false_negatives = _share_given(ranking.best, ranking.adverse, counts)
     return {
         "decisions": decisions,
-        "mix": decision_mix(counts, FEWEST_OUTCOMES),
+        "mix": decision_mix(counts, FEWEST_OUTCOMES, listed),
         "outcomes": outcomes,
         "coverage": share(outcomes, decisions).rate,
         "status": "measured" if is_enough else "not_enough_data",

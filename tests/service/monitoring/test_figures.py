@@ -109,10 +109,16 @@ def test_leaves_and_groups_have_the_figures_of_their_own_rows(lived):
         known = rows.filter("known")
         wrong = known.filter(pl.col("class") != pl.col("prediction"))
         assert (found["decisions"], found["outcomes"]) == (len(rows), len(known))
-        counts = {name: share["count"] for name, share in found["mix"].items()}
+        counts = {name: share["count"] for name, share in found["mix"].items() if share["count"]}
         assert counts == dict(rows["decision"].value_counts().rows())
-        assert found["false_negatives"]["count"] == (wrong["class"] == "bad").sum()
-        assert found["false_positives"]["count"] == (wrong["class"] == "good").sum()
+        assert (
+            found["false_negatives"]["count"]
+            == known.filter(decision="approve")["class"].eq("bad").sum()
+        )
+        assert (
+            found["false_positives"]["count"]
+            == known.filter(decision="decline")["class"].eq("good").sum()
+        )
         figures = [found["errors"]["rate"], found["observed"], found["predicted"]]
         if len(known) < 30:
             assert (found["status"], figures) == ("not_enough_data", [None] * 3)
