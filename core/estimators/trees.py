@@ -120,7 +120,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
             message = "groups needs a splitter that uses them, such as cv=GroupKFold()."
             raise ParameterError(message, "invalid_parameter", "cv")
         self._learn(training, folds)
-        self._training = training
+        self._training = replace(training, source=None)  # which would keep all of X alive
         return self
 
     def candidates(self, node: int = 0) -> list[Candidate]:
