@@ -197,7 +197,10 @@ class Pipeline:
         (picked,), (tied,) = (
             self._policy.pick_classes(score[None], classes) if classes else ([0], [False])
         )
-        found = self._predictor.explain(basis, int(picked), self._adverse, self._answer_at)
+        adverse = (
+            int(picked) if picked in self._policy.adverse_positions(classes) else self._adverse
+        )
+        found = self._predictor.explain(basis, int(picked), adverse, self._answer_at)
         shares = zip(map(text_of, classes or ()), score.tolist(), strict=False)
         return Decision(
             prediction=classes[picked] if classes else float(score[0]),

@@ -113,6 +113,8 @@ class Aggregator:
         answers = [case.content["answer"] for case in cases]
         tally[TRAFFIC]["fallbacks"] += sum(answer["fallback"] for answer in answers)
         tally[REAL]["fallbacks"] += sum(case.is_real for case in cases if case.record.fallback)
+        for rule, count in Counter(filter(None, (a.get("rule") for a in answers))).items():
+            tally[TRAFFIC][f"rule:{rule}"] += count
         decisions = [answer["decision"] for answer in answers]
         alike = Counter(zip(self._segments(cases), decisions, strict=True))
         for (segments, decision), count in alike.items():

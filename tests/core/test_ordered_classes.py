@@ -10,7 +10,7 @@ import pytest
 from tests.core.contract import CLAUSES
 from tests.core.runnable import assert_python_agrees, assert_sql_agrees, select
 from tests.core.trained import probes, trained
-from whytree import TreeClassifier, training_report
+from whytree import ForestClassifier, TreeClassifier, training_report
 from whytree.core.errors import PolicyError
 from whytree.core.model.policy import Policy
 from whytree.core.report.triage import triage_of
@@ -36,6 +36,13 @@ def test_bands_cut_the_sum_of_the_adverse_classes_everywhere(kind):
     with closing(sqlite3.connect(":memory:")) as database:
         assert_sql_agrees(database, model, rows)
         assert select(database, model, output="probability") == pytest.approx(risks)
+
+
+def test_contributions_are_of_the_adverse_class_that_was_predicted_or_else_the_most_adverse():
+    policy = {"class_order": LEVELS, "adverse_classes": LEVELS[1:], "bands": BANDS}
+    forest = ForestClassifier(n_estimators=3, policy=policy).fit([[0], [1], [2]] * 30, LEVELS * 30)
+    explained = [forest.decide({"x0": value}).contributions.of_class for value in (0, 1, 2)]
+    assert explained == ["critical", "urgent", "critical"]
 
 
 def test_the_more_urgent_class_wins_a_tie():
