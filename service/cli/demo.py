@@ -14,6 +14,7 @@ from typing import Any
 import httpx
 import typer
 
+from whytree.core.model.monotone import monotone_of
 from whytree.service.auth.bootstrap import key_path
 from whytree.service.cli.errors import explain
 from whytree.service.client import Client
@@ -26,19 +27,22 @@ MODEL = "credit"
 TABLE = files("whytree.service.cli") / "demo_data" / "credit-g.csv"
 APPLICANT_LINE = 1  # of the table's rows, from 0
 
-REASONS = {
-    "checking_status": "Balance of the checking account",
-    "duration": "Length of the loan",
-    "credit_history": "Record of past credit",
-    "credit_amount": "Size of the loan",
-    "savings_status": "Amount of savings",
-    "purpose": "Purpose of the loan",
-    "employment": "Time in current employment",
+REASONS = {  # by feature: the direction that a text is written for, and the text
+    "checking_status": ("category", "Balance of the checking account"),
+    "duration": ("high", "Loan too long"),
+    "credit_history": ("category", "Record of past credit"),
+    "credit_amount": ("high", "Loan too large"),
+    "monthly_payment": ("high", "Monthly payment too high"),
+    "savings_status": ("category", "Amount of savings"),
+    "purpose": ("category", "Purpose of the loan"),
+    "employment": ("category", "Time in current employment"),
 }
 TRAINING: dict[str, Any] = {
     "target": "class",
     # A lender may not decide by these, but should know how each group fares.
     "monitor": ["personal_status", "foreign_worker", "age"],
+    "derive": {"monthly_payment": "credit_amount / duration"},
+    "params": {"monotone": {"of_class": "bad", "raises": ["credit_amount"]}},
     "policy": {
         "adverse_class": "bad",
         "bands": [
@@ -46,9 +50,18 @@ TRAINING: dict[str, Any] = {
             {"up_to": 0.5, "decision": "review"},
             {"decision": "decline"},
         ],
+        "rules": [
+            {
+                "name": "large",
+                "when": [{"feature": "credit_amount", "operator": ">", "operand": 10_000}],
+                "if_decision": ["approve"],
+                "decision": "review",
+                "text": "A person approves every loan over 10,000",
+            }
+        ],
         "reason_codes": {
-            feature: {"code": f"R{number:02}", "text": text}
-            for number, (feature, text) in enumerate(REASONS.items(), start=1)
+            feature: {direction: {"code": f"R{number:02}", "text": text}}
+            for number, (feature, (direction, text)) in enumerate(REASONS.items(), start=1)
         },
         "fixed_features": ["credit_history"],
     },
@@ -121,8 +134,13 @@ def _applicant(version: Version) -> dict[str, Any]:
 
 def _described(version: Version, answer: dict[str, Any]) -> str:
     leaf, receipt = answer["leaf"], answer["audit"]
+    monotone = monotone_of(version.params)
     lines = [
-        f"\nVersion {version.version} of 'credit' is live, with {version.leaves} leaves.\n",
+        f"\nVersion {version.version} of 'credit' is live, with {version.leaves} leaves.",
+        *(f"  Ratio: {each.name} is {each.formula}." for each in version.derived),
+        *(f"  Constraint: {text}" for text in (monotone.sentences("class") if monotone else ())),
+        *(f"  Rule: {rule.text}." for rule in (version.policy.rules if version.policy else ())),
+        "",
         typer.style(f"Decision: {answer['decision']}", bold=True),
         f"  The chance of a bad loan is {answer['probabilities']['bad']:.0%}. Of "
         f"{leaf['samples']:g} past applicants like this one, {leaf['counts']['bad']:g} were bad.",

@@ -29,7 +29,14 @@ PAGES = {
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if (blocks := BLOCK.findall(page.read_text()))
 }
-FROM_SCRATCH = ("README.md", "client.md", "command-line.md", "training.md")
+FROM_SCRATCH = (
+    "README.md",
+    "lending.md",
+    "triage.md",
+    "client.md",
+    "command-line.md",
+    "training.md",
+)
 LOCAL = re.compile(r"(localhost|127\.0\.0\.1):8000")
 REACHES_OUT = re.compile(
     r"://(?!127\.0\.0\.1:8000|localhost:8000)|localhost:(?!8000)|\bwhytree (serve|demo|worker)\b"

@@ -19,6 +19,7 @@ def test_the_demo_shows_a_decision_and_a_curl_line_that_works_each_time(tmp_path
             assert demo.stop() == 0
         assert ("Training on" in shown, answer["version"]) == (is_first, 1)
         assert f"Decision: {answer['decision']}" in shown
+        assert all(f"{part}: " in shown for part in ("Ratio", "Constraint", "Rule"))
         assert answer["path"]
         assert all(step["text"] in shown for step in answer["path"])
         assert (folder / "admin.key").read_text().strip() not in shown
