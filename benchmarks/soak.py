@@ -1,10 +1,12 @@
 """python -m benchmarks.soak [--minutes 10] [--postgres URL]
 
 Mixed load on two servers and a worker of its own, on loopback. One server and the worker are killed
-at random. The other server lives throughout, so that a leak would show in its memory.
+at random, the worker in the middle of jobs and webhook deliveries.
+The other server lives throughout, so that a leak would show in its memory.
 """
 
 import argparse
+import json
 import random
 import statistics
 import subprocess
@@ -20,10 +22,11 @@ from contextlib import ExitStack, closing
 from sqlalchemy import func, select
 
 from benchmarks.service import Scratch
-from benchmarks.traffic import MODEL, Traffic
+from benchmarks.traffic import MODEL, RECIPE, Traffic
 from tests.support.api import body_of
 from tests.support.databases import Postgres, Sqlite
 from tests.support.processes import Process, Server
+from tests.support.receiver import Receiver
 from tests.support.tables import loans
 from whytree.service.compliance.verification import verify_database
 from whytree.service.infra.database import Database
@@ -34,8 +37,9 @@ from whytree.service.schemas.audit import Receipt
 SECONDS_BETWEEN_KILLS = (4, 14)
 LAST_JOBS_SECONDS = 120
 MOST_GROWTH = 1.05  # from the second quarter of the run to the last
+TOLD = ("job.succeeded", "version.created", "alias.moved", "rollout.set", "override")
 # So that a dead worker's jobs move on, and the cache of versions fills, early in a short run.
-SETTINGS = {"worker_timeout_seconds": 4, "cached_versions": 4}
+SETTINGS = {"worker_timeout_seconds": 4, "cached_versions": 4, "watch_seconds": 5}
 
 
 class Cluster:
@@ -70,7 +74,10 @@ def soak(settings: Settings, seconds: float) -> list[str]:
     """What went wrong, if anything."""
     with ExitStack() as stack:
         cluster = Cluster(settings, stack)
-        cluster.steady.api.train(MODEL, rows=loans().to_dicts(), target="outcome")
+        cluster.steady.api.train(MODEL, rows=loans().to_dicts(), **RECIPE)
+        receiver = stack.enter_context(Receiver())
+        receiver.answer = _slow_and_unsure
+        receiver.subscribe(cluster.steady.api, *TOLD, "review.opened")
         traffic = Traffic(cluster.steady.api, lambda: cluster.doomed.api)
         memory: list[float] = []
         activities = [
@@ -81,6 +88,7 @@ def soak(settings: Settings, seconds: float) -> list[str]:
         _run_for(seconds, activities)
         print(f"Done: {dict(traffic.done)}\nKilled: {dict(cluster.kills)}")
         faults = [*traffic.faults(), *_job_faults(cluster), *_memory_faults(memory)]
+        faults += _webhook_faults(cluster, receiver, traffic)
         if len(cluster.kills) < 2:
             faults.append("The run was too short to kill both a server and a worker.")
     with closing(Database(settings)) as db:
@@ -128,6 +136,28 @@ def _job_faults(cluster: Cluster) -> Iterator[str]:
         time.sleep(0.5)
     for job in unfinished + jobs("failed"):
         yield f"Job {job['id']} is {job['status']} after {job['attempts']} attempts: {job['error']}"
+
+
+def _slow_and_unsure() -> int:
+    """So that a worker is in the middle of some delivery whenever it is killed."""
+    time.sleep(random.uniform(0, 0.4))
+    return 503 if random.random() < 0.05 else 200
+
+
+def _webhook_faults(cluster: Cluster, receiver: Receiver, traffic: Traffic) -> Iterator[str]:
+    lines = cluster.steady.api.get("/v1/audit/export").text.splitlines()
+    log = [record for record in map(json.loads, lines) if "kind" in record]
+    made = next(record["seq"] for record in log if record["kind"] == "webhook.created")
+    wanted = {(each["kind"], each["seq"]) for each in log[made:] if each["kind"] in TOLD}
+    erased = {record["seq"] for record in log if record.get("erased_by")}
+    wanted |= {("review.opened", seq) for seq in traffic.sent_to_review - erased}
+    deadline = time.monotonic() + LAST_JOBS_SECONDS
+    while lost := wanted - {(each["type"], each["data"]["seq"]) for each in receiver.messages()}:
+        if time.monotonic() > deadline:
+            yield f"{len(lost):,} events never arrived, such as {min(lost)}."
+            break
+        time.sleep(0.5)
+    print(f"Webhooks: {len(wanted):,} events, in {len(receiver.requests):,} signed requests")
 
 
 def _memory_faults(samples: list[float]) -> Iterator[str]:

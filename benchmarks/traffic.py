@@ -16,6 +16,19 @@ from tests.support.tables import loans
 
 MODEL = "loans"
 PATH = f"/v1/models/{MODEL}"
+POLICY = {
+    "adverse_class": "bad",
+    "bands": [{"up_to": 0.5, "decision": "approve"}, {"decision": "decline"}],
+    "valid": {"debt": {"min": 0, "max": 1}},
+    "rules": [
+        {
+            "name": "low income",
+            "when": [{"feature": "income", "operator": "<", "operand": 12}],
+            "decision": "review",
+        }
+    ],
+}
+RECIPE = {"target": "outcome", "policy": POLICY, "derive": {"burden": "debt / income"}}
 ROWS = loans(200, seed=1).drop("outcome").to_dicts()
 
 
@@ -30,6 +43,7 @@ class Traffic:
         self._unexpected: Counter[str] = Counter()
         self.receipts: list[dict[str, Any]] = []
         self.decisions = 0
+        self.sent_to_review: set[int] = set()
         self.done: Counter[str] = Counter()
 
     def activities(self) -> list[tuple[Callable[[], None], tuple[float, float]]]:
@@ -49,18 +63,20 @@ class Traffic:
             (self.infer, 0.3),
             (self.upload_and_train, 3),
             (self.promote, 1),
+            (self.roll_out, 1),
+            (self.review, 0.2),
             (self.search, 0.5),
             (self.erase, 2),
         ]
 
     def predict(self, reference: str | None = None) -> None:
         body = {"row": random.choice(ROWS), "reference": reference or uuid.uuid4().hex}
-        self._keep([self._call("POST", f"{PATH}/predict", json=body)["audit"]])
+        self._keep_answers([self._call("POST", f"{PATH}/predict", json=body)])
 
     def batch(self) -> None:
         rows = [{**ROWS[0], "debt": "unreadable"}, *random.sample(ROWS, random.randint(1, 200))]
         refused, *rest = self._call("POST", f"{PATH}/predict/batch", json={"rows": rows})["results"]
-        self._keep([answer["audit"] for answer in rest])
+        self._keep_answers(rest)
         self.receipts.append(refused["error"]["audit"])
 
     def infer(self) -> None:
@@ -78,7 +94,9 @@ class Traffic:
     def upload_and_train(self) -> None:
         table = loans(5000, seed=random.getrandbits(32), cut=random.uniform(0.3, 0.7))
         dataset = self._call("POST", "/v1/datasets", content=table.write_csv())
-        self._call("POST", f"{PATH}/jobs", json={"dataset_id": dataset["id"], "target": "outcome"})
+        params = {"algorithm": random.choice(["cart", "cart", "scorecard"])}
+        job = RECIPE | {"dataset_id": dataset["id"], "params": params}
+        self._call("POST", f"{PATH}/jobs", json=job)
 
     def promote(self) -> None:
         versions = self._call("GET", f"{PATH}/versions")["items"]
@@ -86,8 +104,19 @@ class Traffic:
             "PUT", f"{PATH}/aliases/live", json={"version": random.choice(versions)["version"]}
         )
 
+    def roll_out(self) -> None:
+        version = random.choice(self._call("GET", f"{PATH}/versions")["items"])["version"]
+        body = {"version": version, "share": random.uniform(0.1, 0.9)}
+        self._call("PUT", f"{PATH}/rollout", json=body, allowed=(409,))  # it may be the live one
+
+    def review(self) -> None:
+        if case := self._call("POST", "/v1/reviews/next", json={"model": MODEL, "order": "risk"}):
+            body = {"decision": "approve", "reason": "Payslips seen", "expected": "review"}
+            path = f"/v1/decisions/{case['id']}/override"
+            self._call("POST", path, json=body, allowed=(410,))  # it may have been erased
+
     def search(self) -> None:
-        self._call("GET", "/v1/decisions", params={"model": MODEL, "decision": "bad"})
+        self._call("GET", "/v1/decisions", params={"model": MODEL, "decision": "decline"})
         self._call("GET", "/v1/audit/events")
 
     def erase(self) -> None:
@@ -108,6 +137,11 @@ class Traffic:
         with self._lock:
             tally[key] += 1
 
+    def _keep_answers(self, answers: list[dict[str, Any]]) -> None:
+        self._keep([answer["audit"] for answer in answers])
+        with self._lock:
+            self.sent_to_review |= {a["audit"]["seq"] for a in answers if a["decision"] == "review"}
+
     def _keep(self, receipts: list[dict[str, Any]]) -> None:
         with self._lock:
             self.receipts += receipts
@@ -124,4 +158,4 @@ class Traffic:
             response = self._steady.request(method, path, **request)
         if not response.is_success and response.status_code not in allowed:
             raise Unexpected(f"{method} {path}: {response.status_code} {response.text}")
-        return response.json()
+        return response.json() if response.content else None
