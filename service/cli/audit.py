@@ -41,13 +41,16 @@ def events(
     client: "Client",
     model: Annotated[str | None, typer.Option(help="About this model.")] = None,
     kind: Annotated[str | None, typer.Option(help="Such as alias.moved.")] = None,
+    reference: Annotated[str | None, typer.Option(help="The history of this case.")] = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = 20,
     as_json: Json = False,
 ) -> None:
     """List who changed what, newest first."""
-    found = client.events(model=model, kind=kind, since=since, until=until, order="newest")
+    found = client.events(
+        model=model, kind=kind, reference=reference, since=since, until=until, order="newest"
+    )
     display.show_list(islice(found, limit), as_json, "seq at kind actor model version")
 
 

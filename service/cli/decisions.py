@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whytree.service.cli import display
-from whytree.service.cli.options import Json, Limit, Output, Since, Until, option_group, with_client
+from whytree.service.cli.options import (
+    Json,
+    LastChange,
+    Limit,
+    Output,
+    Since,
+    Until,
+    option_group,
+    with_client,
+)
 from whytree.service.cli.output import write_atomically
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
-    from whytree.service.schemas.decisions import Override
+    from whytree.service.schemas.decisions import Override, RecordedDecision
 
 app = typer.Typer(help="Find, export and review past decisions.", no_args_is_help=True)
 
@@ -24,6 +33,7 @@ def _with_filters(
     version: Annotated[int | None, typer.Option(help="Made by this version.")] = None,
     reference: Annotated[str | None, typer.Option(help="About this case or person.")] = None,
     decision: Annotated[str | None, typer.Option(help="As first given, such as decline.")] = None,
+    standing: Annotated[str | None, typer.Option(help="The decision that stands now.")] = None,
     actor: Annotated[str | None, typer.Option(help="Asked for with a key of this name.")] = None,
     fallback: Annotated[bool | None, typer.Option(help="Whether it got the fallback.")] = None,
     since: Since = None,
@@ -69,20 +79,25 @@ def export(
 @with_client
 def show(client: "Client", decision_id: DecisionId, as_json: Json = False) -> None:
     """Print a decision with its path, and what has happened to it since."""
+    found = client.decision(decision_id)
+    return display.show_json(found) if as_json else show_decision(found)
+
+
+def show_decision(found: "RecordedDecision") -> None:
     from whytree.core.model.answer import describe
 
-    found = client.decision(decision_id)
-    if as_json:
-        return display.show_json(found)
     about = f" about {found.reference}" if found.reference else ""
     asked = f"asked by {found.actor}{about}, {display.shown(found.created_at)}"
     display.say(f"Version {found.version} of {found.model}, {asked}", bold=True)
+    if found.traffic != "live":
+        display.say("A trial, not a case." if found.traffic == "trial" else "Part of a rollout.")
     display.say("It was erased." if found.erased else describe(found.model_dump()))
     for change in found.overrides:
         display.say(_override_text(change))
     if found.outcome:
         display.say(f"Outcome: {found.outcome.value}")
-    return display.say(f"Receipt: {found.audit.seq}:{found.audit.hash}")
+    display.say(f"Last change: {found.last_change}")
+    display.say(f"Receipt: {found.audit.seq}:{found.audit.hash}")
 
 
 @app.command()
@@ -112,10 +127,14 @@ def override(
     decision_id: DecisionId,
     decision: Annotated[str, typer.Argument(help="What the person decided.")],
     reason: Annotated[str, typer.Option(help="Why.")],
+    last_change: LastChange = None,
+    expected: Annotated[str | None, typer.Option(help="Only if this decision stands now.")] = None,
     as_json: Json = False,
 ) -> None:
     """Record that a person decided otherwise."""
-    recorded = client.override(decision_id, decision, reason)
+    recorded = client.override(
+        decision_id, decision, reason, last_change=last_change, expected=expected
+    )
     display.show(recorded, as_json, f"On record as entry {recorded.audit.seq}.")
 
 

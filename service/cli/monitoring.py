@@ -22,7 +22,7 @@ from whytree.service.cli.report import show_quality
 if TYPE_CHECKING:
     from whytree.service.client import Client
     from whytree.service.schemas.datasets import ReadOptions
-    from whytree.service.schemas.monitoring import Monitoring
+    from whytree.service.schemas.monitoring import Monitoring, RolloutFigures
 
 MOST_SHOWN = 10
 
@@ -70,6 +70,8 @@ def monitor(
         rows = [[d.feature, d.psi, _words(d.status), d.used] for d in drifts]
         display.show_table(["feature", "psi", "drift", "used"], rows)
     _show_outcomes(found)
+    if found.rollout:
+        _show_rollout(found.rollout)
     return display.show_notices(found.notices)
 
 
@@ -108,6 +110,19 @@ def _show_outcomes(found: "Monitoring") -> None:
         ]
         display.say()
         display.show_table([grouped.column, "decisions", "outcomes", "predicted", "observed"], rows)
+
+
+def _show_rollout(figures: "RolloutFigures") -> None:
+    sides = figures.live, figures.rollout
+    display.say(f"\nThe rollout, on live traffic since {display.shown(figures.started_at)}")
+    rows = {
+        "Decisions": [side.decisions for side in sides],
+        **figures.rates,
+        "Outcomes": [side.outcomes for side in sides],
+        **figures.measures,
+    }
+    titles = f"version {sides[0].version}, live", f"version {sides[1].version}"
+    display.show_table(["", *titles], [[name.lower(), *cells] for name, cells in rows.items()])
 
 
 def _words(code: str) -> str:

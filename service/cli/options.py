@@ -29,6 +29,9 @@ Until = Annotated[str | None, typer.Option(help="A date or time, exclusive.")]
 AcceptNewInputs = Annotated[
     bool, typer.Option("--accept-new-inputs", help="Even if callers must send other inputs.")
 ]
+LastChange = Annotated[
+    int | None, typer.Option(help="Only if this is still the last change, as you saw it.")
+]
 Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 
 

@@ -9,6 +9,7 @@ from whytree.service.cli import display
 from whytree.service.cli.options import (
     AcceptNewInputs,
     Json,
+    LastChange,
     ModelName,
     Output,
     VersionRef,
@@ -36,8 +37,9 @@ def models(client: "Client", as_json: Json = False) -> None:
     display.show_list(
         client.models(),
         as_json,
-        "model latest aliases suspended",
+        "model latest aliases rollout suspended approval_required last_change",
         model=lambda model: model.name,
+        rollout=lambda m: m.rollout and f"{100 * m.rollout.share:g}% to {m.rollout.version}",
         latest=lambda model: model.latest_version,
         aliases=lambda model: [f"{alias}={at}" for alias, at in model.aliases.items()],
     )
@@ -183,9 +185,12 @@ def policy(
 
 @option_group
 def _with_move_options(
-    expected: Expected = None, reason: Reason = None, accept_new_inputs: AcceptNewInputs = False
+    last_change: LastChange = None,
+    expected: Expected = None,
+    reason: Reason = None,
+    accept_new_inputs: AcceptNewInputs = False,
 ) -> dict[str, Any]:
-    options = {"reason": reason, "accept_new_inputs": accept_new_inputs}
+    options = {"reason": reason, "last_change": last_change, "accept_new_inputs": accept_new_inputs}
     return options if expected is None else options | {"expected": expected}
 
 
@@ -211,24 +216,32 @@ def promote(
 def rollback(
     options: dict[str, Any], client: "Client", model: ModelName, as_json: Json = False
 ) -> None:
-    """Undo the last promotion."""
+    """Undo the last promotion, and end any rollout."""
     _show_move(client.rollback(model, **options), as_json)
 
 
 @with_client
 def suspend(
-    client: "Client", model: ModelName, reason: Reason = None, as_json: Json = False
+    client: "Client",
+    model: ModelName,
+    reason: Reason = None,
+    last_change: LastChange = None,
+    as_json: Json = False,
 ) -> None:
     """Make a model refuse to decide."""
-    display.show(client.suspend(model, reason), as_json, f"{model} is suspended.")
+    display.show(client.suspend(model, reason, last_change), as_json, f"{model} is suspended.")
 
 
 @with_client
 def resume(
-    client: "Client", model: ModelName, reason: Reason = None, as_json: Json = False
+    client: "Client",
+    model: ModelName,
+    reason: Reason = None,
+    last_change: LastChange = None,
+    as_json: Json = False,
 ) -> None:
     """Let a suspended model decide again."""
-    display.show(client.resume(model, reason), as_json, f"{model} is deciding.")
+    display.show(client.resume(model, reason, last_change), as_json, f"{model} is deciding.")
 
 
 def _show_move(move: "AliasMove", as_json: bool) -> None:

@@ -96,9 +96,10 @@ class DecisionCalls(Connection):
         path = route("decisions", decision_id, "replay")
         return self._call(Replay, "POST", path, given(version=version), repeatable=True)
 
-    def override(self, decision_id: str, decision: str, reason: str) -> Override:
+    def override(self, decision_id: str, decision: str, reason: str, **seen: Any) -> Override:
+        """With `last_change` or `expected`, it is refused unless the case is as you saw it."""
         path = route("decisions", decision_id, "override")
-        request = {"decision": decision, "reason": reason}
+        request = given(decision=decision, reason=reason, **seen)
         return self._call(Override, "POST", path, request, idempotency_key=key_or_new(None))
 
 

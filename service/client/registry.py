@@ -103,28 +103,36 @@ class RegistryCalls(Connection):
         return self._call(Comparison, "GET", route("models", model, "compare"), params=params)
 
     def promote(self, model: str, version: Ref, alias: str = LIVE, **options: Any) -> AliasSet:
-        """Point an alias at a version. It takes `expected`, `reason` and `accept_new_inputs`."""
+        """Point an alias at a version.
+
+        It takes `last_change`, `expected`, `reason` and `accept_new_inputs`.
+        """
         change = {"version": version, **options}
         return self._call(AliasSet, "PUT", route("models", model, "aliases", alias), change)
 
     def rollback(self, model: str, **options: Any) -> AliasMove:
-        """Undo the last promotion. The options are those of `promote`."""
+        """Undo the last promotion, and end any rollout. The options are those of `promote`."""
         return self._call(AliasMove, "POST", route("models", model, "rollback"), options)
 
-    def remove_alias(self, model: str, alias: str) -> None:
-        self.request("DELETE", route("models", model, "aliases", alias))
+    def remove_alias(self, model: str, alias: str, last_change: int | None = None) -> None:
+        path = route("models", model, "aliases", alias)
+        self.request("DELETE", path, params={"last_change": last_change})
 
     def alias_history(self, model: str, alias: str = LIVE) -> Iterator[AliasMove]:
         """Newest first."""
         return self._pages(AliasMove, route("models", model, "aliases", alias, "history"))
 
-    def suspend(self, model: str, reason: str | None = None) -> RegisteredModel:
-        path = route("models", model, "suspend")
-        return self._call(RegisteredModel, "POST", path, given(reason=reason))
+    def suspend(
+        self, model: str, reason: str | None = None, last_change: int | None = None
+    ) -> RegisteredModel:
+        request = given(reason=reason, last_change=last_change)
+        return self._call(RegisteredModel, "POST", route("models", model, "suspend"), request)
 
-    def resume(self, model: str, reason: str | None = None) -> RegisteredModel:
-        path = route("models", model, "resume")
-        return self._call(RegisteredModel, "POST", path, given(reason=reason))
+    def resume(
+        self, model: str, reason: str | None = None, last_change: int | None = None
+    ) -> RegisteredModel:
+        request = given(reason=reason, last_change=last_change)
+        return self._call(RegisteredModel, "POST", route("models", model, "resume"), request)
 
     def publish(
         self, model: str, estimator: Fitted | str | os.PathLike[str], source: str | None = None

@@ -101,6 +101,10 @@ class Monitor:
             with self._reading(name, each, shared) as (cache, aggregator):
                 tally = cache.tally(aggregator, shared)
             sides.append(live_metrics.rollout_side(each, aggregator.target, tally))
+        names = sorted({name for side in sides for name in side.mix})
+        for side in sides:  # a decision that one never gave is 0% of its own
+            never = share(0, side.decisions, FEWEST_OUTCOMES)
+            side.mix = {name: side.mix.get(name, never) for name in names}
         return RolloutFigures(
             share=rollout.share, started_at=started_at, live=sides[0], rollout=sides[1]
         )

@@ -72,6 +72,12 @@ def require_free(conn: Connection, case: Case, actor: str) -> Entry | None:
     return entry
 
 
+def as_waiting(conn: Connection, caller: Caller, identifier: str) -> Document | None:
+    """The case as the queue shows it, if it is there."""
+    entry = entry_of(conn, _find_case(conn, caller, identifier))
+    return worklist.documents(conn, [entry])[0] if entry else None
+
+
 def entry_of(conn: Connection, case: Case) -> Entry | None:
     if (opener := queue.opener(case)) is None:
         return None

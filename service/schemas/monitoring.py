@@ -182,6 +182,26 @@ class RolloutFigures(BaseModel):
     live: RolloutSide
     rollout: RolloutSide
 
+    @property
+    def rates(self) -> dict[str, list[float | None]]:
+        """For a table: each rate of the two, by its title."""
+        sides = self.live, self.rollout
+        mix = {f"Decided {name}": [side.mix[name].rate for side in sides] for name in self.live.mix}
+        titles = {"Fallbacks": "fallbacks", "Refused rows": "refusals", "Overrides": "overrides"}
+        return mix | {t: [getattr(side, name).rate for side in sides] for t, name in titles.items()}
+
+    @property
+    def measures(self) -> dict[str, list[float | None]]:
+        """The same for the figures on outcomes."""
+        sides = self.live, self.rollout
+        return {
+            "Predicted": [side.predicted for side in sides],
+            "Observed": [side.observed for side in sides],
+            "Share wrong" if self.live.errors else "Mean absolute error": [
+                side.errors.rate if side.errors else side.mae for side in sides
+            ],
+        }
+
 
 class Monitoring(BaseModel):
     model: str = Field(examples=["credit"])

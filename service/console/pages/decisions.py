@@ -1,4 +1,4 @@
-"""Decisions on record: search, the review queue, one decision's page, and the log's state."""
+"""Decisions on record: search, one decision's page, and the log's state."""
 
 from typing import Any
 
@@ -10,14 +10,15 @@ from whytree.service.auth.caller import Caller
 from whytree.service.console.drawing import illustrated
 from whytree.service.console.forms import WINDOW, Form, filled
 from whytree.service.console.gate import closed_router
-from whytree.service.console.rendering import page, see_other
+from whytree.service.console.pages.reviews import QUEUE_FIELDS
+from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import open_view
 from whytree.service.decisions import history, whatif
-from whytree.service.http.authorisation import Auditor, Reader, Reviewer
-from whytree.service.http.context import Service, ServiceDep
+from whytree.service.http.authorisation import Auditor, CaseReader, Reader, Reviewer
+from whytree.service.http.context import ServiceDep
 from whytree.service.jobs import store as jobs
 from whytree.service.log import audit_log
-from whytree.service.review import overrides
+from whytree.service.review import claims, overrides, worklist
 from whytree.service.routes.audit import verify_audit_log
 from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
 from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
@@ -29,22 +30,27 @@ DECISIONS_PER_PAGE, RECENT_VERIFICATIONS = 50, 10
 
 @router.get("/decisions")
 def show_decisions(request: Request, caller: Reader, service: ServiceDep) -> Response:
-    return _search(request, caller, service, is_queue=False)
-
-
-@router.get("/review")
-def show_review_queue(request: Request, caller: Reader, service: ServiceDep) -> Response:
-    return _search(request, caller, service, is_queue=True)
+    """The form shows every filter that is in force, and a misspelt one is refused."""
+    given = filled(request.query_params, *request.query_params)
+    query = DecisionQuery.model_validate(given | {"limit": DECISIONS_PER_PAGE})
+    with service.db.read() as conn:
+        found = history.find(conn, caller, query)
+    filters = query.model_dump(exclude_unset=True, exclude={"cursor", "limit"})
+    shown = {name: text_of(value) for name, value in filters.items()} | filled(given, *WINDOW)
+    return page(request, "decisions", found=found, filters=shown)
 
 
 @router.get("/decisions/{decision_id}")
 def show_decision(
-    request: Request, caller: Reader, service: ServiceDep, decision_id: str
+    request: Request, caller: CaseReader, service: ServiceDep, decision_id: str
 ) -> Response:
     with service.db.read() as conn:
+        worklist.require_visible(conn, caller, decision_id)
         decision = history.get(conn, caller, decision_id)
+        waiting = claims.as_waiting(conn, caller, decision_id)
         checks = _verifications(conn, caller, "succeeded")
     data: dict[str, Any] = {"decision": decision, "check": next(iter(checks), None)}
+    data |= {"waiting": waiting, "queue": filled(request.query_params, *QUEUE_FIELDS)}
     if decision["erased"]:
         return page(request, "decision", **data)
     view = open_view(service, decision["model"], str(decision["version"]))
@@ -61,9 +67,9 @@ def submit_override(
 ) -> Response:
     # A browser sends each line end that was typed as CR LF.
     reason = str(form.get("reason", "")).replace("\r\n", "\n")
-    wanted = OverrideRequest(**filled(form, "decision"), reason=reason)
+    wanted = OverrideRequest(**filled(form, "decision", "last_change"), reason=reason)
     overrides.override(service.db, caller, decision_id, wanted)
-    return see_other(f"/console/decisions/{decision_id}")
+    return see_other(link(f"/console/decisions/{decision_id}", **filled(form, *QUEUE_FIELDS)))
 
 
 @router.get("/audit")
@@ -78,19 +84,6 @@ def show_audit(request: Request, caller: Auditor, service: ServiceDep) -> Respon
 def start_verification(caller: Auditor, service: ServiceDep) -> Response:
     verify_audit_log(caller, service)
     return see_other("/console/audit")
-
-
-def _search(request: Request, caller: Caller, service: Service, is_queue: bool) -> Response:
-    """The form shows every filter that is in force, and a misspelt one is refused."""
-    given = filled(request.query_params, *request.query_params)
-    if is_queue:
-        given = {"decision": "review"} | given | {"overridden": False}
-    query = DecisionQuery.model_validate(given | {"limit": DECISIONS_PER_PAGE})
-    with service.db.read() as conn:
-        found = history.find(conn, caller, query)
-    filters = query.model_dump(exclude_unset=True, exclude={"cursor", "limit"})
-    shown = {name: text_of(value) for name, value in filters.items()} | filled(given, *WINDOW)
-    return page(request, "decisions", found=found, filters=shown, is_queue=is_queue)
 
 
 def _verifications(conn: Connection, caller: Caller, status: JobStatus | None = None) -> list[Job]:

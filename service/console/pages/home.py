@@ -6,7 +6,7 @@ from fastapi import Depends, Request, Response
 
 from whytree.service.auth.caller import Caller
 from whytree.service.console.gate import closed_router
-from whytree.service.console.rendering import page
+from whytree.service.console.rendering import page, see_other
 from whytree.service.http.authorisation import needs
 from whytree.service.http.context import ServiceDep
 from whytree.service.jobs import store as jobs
@@ -18,7 +18,7 @@ from whytree.service.schemas.jobs import JobQuery
 router = closed_router()
 
 MODELS_PER_PAGE, RECENT_JOBS = 25, 6
-Visitor = Annotated[Caller, Depends(needs("read", "promote", "train", "audit"))]
+Visitor = Annotated[Caller, Depends(needs("read", "promote", "train", "audit", "review"))]
 
 
 @router.get("/")
@@ -26,6 +26,8 @@ def show_home(
     request: Request, caller: Visitor, service: ServiceDep, cursor: ModelName | None = None
 ) -> Response:
     """Each part is there only for a key that the API would show it to."""
+    if not any(map(caller.has, ("read", "promote", "train", "audit"))):
+        return see_other("/console/review")
     models, live = None, {}
     with service.db.read() as conn:
         if caller.has("read") or caller.has("promote"):

@@ -175,7 +175,10 @@ def test_a_page_offers_only_what_the_key_may_do(api, visitor, desk):
 
 def test_no_link_leads_a_narrow_key_to_a_refusal(api, visitor):
     api.train("linked", rows=[{"x": at, "y": "ab"[at > 20]} for at in range(40)], target="y")
-    for scope in ("promote", "train", "audit"):
+    case = body_of(api.post("/v1/models/linked/predict", json={"row": {"x": 1}}))
+    appeal = {"decision": "review", "reason": "Appeal"}
+    body_of(api.post(f"/v1/decisions/{case['id']}/override", json=appeal), 201)
+    for scope in ("promote", "train", "audit", "review"):
         visitor.sign_in(api.key(scope, models=["linked"]))
         addresses = ["/"]
         for address in addresses:

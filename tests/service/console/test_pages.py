@@ -12,7 +12,7 @@ from tests.support.api import body_of, serving
 from tests.support.credit import CSV, FRAME, ROWS, credit_model
 from whytree.core.data.features import Feature
 from whytree.service.console import viewing
-from whytree.service.console.pages import decisions
+from whytree.service.console.pages import reviews
 from whytree.service.console.rendering import NOTHING, percent
 
 
@@ -92,16 +92,16 @@ def test_an_override_takes_a_case_off_the_queue(visitor, desk):
 
 
 def test_the_queue_pages_past_settled_cases_and_loses_none(visitor, desk, monkeypatch):
-    monkeypatch.setattr(decisions, "DECISIONS_PER_PAGE", 2)
+    monkeypatch.setattr(reviews, "CASES_PER_PAGE", 2)
     cases = desk.decide_all([REVIEWED] * 11)
     for case in cases[3:10]:
         desk.override(case)
     found, following = [], [f"/console/review?model={desk.name}"]
     while following:
         links = [each["href"] for each in visitor.open(following[0]).having("href")]
-        found += [link.split("/")[-1] for link in links if link.startswith("/console/decisions/")]
+        found += [link.split("/")[-1][:36] for link in links if "/console/decisions/" in link]
         following = [link for link in links if "cursor=" in link]
-    assert found == [cases[at]["id"] for at in (10, 2, 1, 0)]
+    assert found == [cases[at]["id"] for at in (0, 1, 2, 10)]
 
 
 def test_the_search_form_shows_every_filter_in_force(visitor):
