@@ -198,7 +198,7 @@ def test_promotion_rollback_and_suspension(visitor, desk):
     desk.publish(loan_model(70.5))
     stale = visitor.open(f"{home_of(desk)}/compare?version=3")
     page = visitor.submit(visitor.open(f"{home_of(desk)}/compare?version=2"), "promote")
-    assert "It was not moved" in visitor.submit(stale, "promote", 409).text
+    assert "admin moved 'live' to version 2" in visitor.submit(stale, "promote", 409).text
     assert live_version(desk) == 2
     page = visitor.submit(page, "rollback", reason="Too lenient")
     assert (live_version(desk), "Too lenient" in page.text) == (1, True)
