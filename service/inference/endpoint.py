@@ -63,7 +63,7 @@ def _check_fit(inputs: Inputs, ref: str, served: LoadedVersion) -> None:
     if is_matrix and served.is_reordered and not ref.isdecimal():
         detail = (
             f"{ref!r} is version {served.version}, whose features are not in an earlier version's "
-            "order, so a matrix could be misread. Send named columns, or name the version for a trial."
+            "order, so a matrix could be misread. Send named columns. A trial may name the version."
         )
         raise Problem(422, "ambiguous_matrix", detail)
 
