@@ -1,5 +1,6 @@
 """Puts the API together."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -63,6 +64,8 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        if not is_background:  # which signs only when a request needs it
+            await asyncio.to_thread(service.signer.start)
         await service.recorder.start()
         if on_start:
             on_start(service)
@@ -71,6 +74,7 @@ def create_app(
         if background:
             background.stop()
         await service.recorder.stop()
+        await asyncio.to_thread(service.signer.stop)
         service.db.close()
 
     app = FastAPI(

@@ -14,12 +14,15 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, MetaData, text
 
+from whytree.service.compliance import state
 from whytree.service.infra.columns import metadata
 from whytree.service.infra.database import Database
 from whytree.service.infra.postgres import LONG_WORK
 from whytree.service.infra.settings import Settings
+from whytree.service.log import audit_log
 from whytree.service.schemas.problem import Problem
 
+FIRST_WITH_DIGESTS = "0011"  # from this revision on, events vouch for whole rows
 MIGRATION_LOCK = 0x77687974  # "whyt". With the schema's name, an advisory lock on PostgreSQL
 
 _SURROUNDINGS = text("""
@@ -43,7 +46,10 @@ def migrate(settings: Settings) -> None:
     with migration_transaction(settings) as conn:
         _refuse_newer_schema(conn, config)
         config.attributes["connection"] = conn
+        before = MigrationContext.configure(conn).get_current_revision()
         command.upgrade(config, "head")
+        if before is not None and before < FIRST_WITH_DIGESTS:
+            state.adopt(audit_log.lock(conn))
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from whytree.service.infra.process_log import LOGGING
 from whytree.service.infra.settings import Settings
 from whytree.service.metrics.sharing import shared_folder
 from whytree.service.migrate import migrate
+from whytree.service.signing.trust import Trust
 from whytree.service.worker.supervisor import supervised_worker
 
 M_ARENA_MAX = -8  # from malloc.h
@@ -37,6 +38,7 @@ KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that it cl
 def prepare(settings: Settings) -> str | None:
     """Migrate, and see that there is an admin key. Returns the key if it has just been made."""
     migrate(settings)
+    Trust(settings).share_unsaved_key()
     with closing(Database(settings)) as db:
         return ensure_admin_key(db, settings)
 

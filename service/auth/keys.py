@@ -12,6 +12,7 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.ids import new_id
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
+from whytree.service.log.fingerprints import fingerprint
 from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.keys import IssuedKey, Key, NewKey
@@ -50,8 +51,9 @@ def _check(wanted: NewKey) -> None:
 def register(conn: Locked, secret: str, wanted: NewKey, actor: str) -> Key:
     """Store a key's hash."""
     key = Key(**dict(wanted), id=new_id(), created_at=now(), created_by=actor, revoked_at=None)
-    conn.execute(insert(api_keys).values(**dict(key), digest=digest(secret)))
-    details = {"key_id": key.id, **wanted.model_dump(mode="json")}
+    row = dict(key, digest=digest(secret), salt=secrets.token_hex(16))
+    conn.execute(insert(api_keys).values(row))
+    details = {"key_id": key.id, **wanted.model_dump(mode="json"), **fingerprint(api_keys, row)}
     audit_log.append_event(conn, EventKind.KEY_CREATED, actor, details)
     return key
 
@@ -64,8 +66,9 @@ def revoke(db: Database, key_id: str, actor: str) -> Key:
 def withdraw(conn: Locked, key: Key, actor: str) -> Key:
     """Revoke a key on every replica."""
     if key.revoked_at is None:
-        conn.execute(update(api_keys).where(api_keys.c.id == key.id).values(revoked_at=now()))
-        details = {"key_id": key.id, "name": key.name}
+        moment = now()
+        conn.execute(update(api_keys).where(api_keys.c.id == key.id).values(revoked_at=moment))
+        details = {"key_id": key.id, "name": key.name, "revoked_at": moment}
         audit_log.append_event(conn, EventKind.KEY_REVOKED, actor, details)
     return describe(conn, key.id)
 

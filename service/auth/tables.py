@@ -3,6 +3,7 @@
 from sqlalchemy import Column, Table, Text
 
 from whytree.service.infra.columns import Json, Timestamp, metadata
+from whytree.service.log.fingerprints import fingerprinted
 
 api_keys = Table(
     "api_keys",
@@ -16,4 +17,6 @@ api_keys = Table(
     Column("created_by", Text, nullable=False),
     Column("expires_at", Timestamp),
     Column("revoked_at", Timestamp),
+    Column("salt", Text),  # so that a reader of the log cannot test guesses at a key
+    info=fingerprinted("salt", "digest", "created_at"),
 )

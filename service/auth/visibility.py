@@ -6,6 +6,7 @@ from sqlalchemy import Connection, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.log import chain, search
+from whytree.service.log.integrity import require_unaltered
 from whytree.service.log.lookup import Record, id_of
 from whytree.service.log.tables import records
 from whytree.service.schemas.audit import LogFilter
@@ -25,6 +26,8 @@ def find_decision(
     if record.kind == chain.REFUSAL and not or_refusal:
         detail = "That row was refused, not decided. See /v1/audit/events?kind=refusal."
         raise Problem(404, "decision_not_found", detail)
+    if not or_refusal:  # erasing and holding must work on a record that was altered
+        require_unaltered(conn, [record])
     return record
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+import warnings
 
 import typer
 
@@ -22,7 +23,7 @@ from whytree.service.cli import (
     training,
     webhooks,
 )
-from whytree.service.cli.display import print_err, show_json, with_flags
+from whytree.service.cli.display import escaped, print_err, show_json, with_flags
 from whytree.service.cli.errors import ExitStatus, explain, status_of
 from whytree.service.cli.options import Command
 
@@ -74,6 +75,7 @@ for name, group in GROUPS.items():
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {escaped(str(message))}\n"
     try:
         app(prog_name="whytree")
     except Exception as error:

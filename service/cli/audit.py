@@ -4,35 +4,60 @@
 themselves.
 """
 
-import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from whytree.service.cli import display
+from whytree.service.cli import display, signing
 from whytree.service.cli.errors import ExitStatus
 from whytree.service.cli.jobs import watching
-from whytree.service.cli.options import Json, Limit, Output, Since, Until, Url, connect, with_client
+from whytree.service.cli.options import (
+    Json,
+    Limit,
+    Output,
+    Since,
+    Until,
+    Url,
+    connect,
+    names_a_server,
+    with_client,
+)
 from whytree.service.cli.output import write_atomically
 from whytree.service.cli.serving import DataDir, existing_database
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
-    from whytree.service.schemas.audit import Receipt
+    from whytree.service.schemas.audit import Receipt, Verification
+    from whytree.service.signing.checkpoint import Checkpoint
+    from whytree.service.signing.notes import PublicKey
 
 app = typer.Typer(help="Export, verify and search the audit log.", no_args_is_help=True)
+for command in (
+    signing.checkpoint,
+    signing.key,
+    signing.evidence,
+    signing.alarm,
+    signing.acknowledge,
+):
+    app.command()(command)
 
 
 @app.command()
 def export(output: Output = None, url: Url = None, data_dir: DataDir = None) -> None:
-    """Write the whole log as JSON Lines."""
+    """Write the whole log as JSON Lines, and beside a file its checkpoint."""
+    note = _latest_note(url, data_dir) if output else None  # first, so that the export reaches it
     write_atomically(output, _exported(url, data_dir), private=True)  # a truncated log would verify
     if output is not None:
-        display.print_err(f"The log is in {output}.")
+        _beside(output).unlink(missing_ok=True)
+        if note:
+            write_atomically(_beside(output), [note.encode()])
+        signed = f"its checkpoint in {_beside(output)}" if note else "has no checkpoint"
+        display.print_err(f"The log is in {output}, and {signed}.")
 
 
 @app.command()
@@ -59,36 +84,88 @@ def verify(
     file: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Check this export, offline.")
     ] = None,
+    evidence: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Check and replay one decision, offline.")
+    ] = None,
     receipt: Annotated[
         list[str] | None,
         typer.Option(metavar="SEQ:HASH", help="A record that must be there. It can be repeated."),
+    ] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        typer.Option(dir_okay=False, help="A checkpoint that you kept. It can be repeated."),
+    ] = None,
+    public_key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="A key to trust, or its file. It can be repeated."),
     ] = None,
     url: Url = None,
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
     """Check the log. The exit status is 0 if it is intact, 1 if not, and more if it is unknown."""
-    from whytree.service.compliance.verification import verify_database, verify_export
+    from whytree.service.compliance.verification import verify_export
+    from whytree.service.schemas.audit import Receipt
+    from whytree.service.signing.checkpoint import in_force
 
-    receipts = [_receipt(text) for text in receipt or ()]
+    keys = [signing.public_key_in(text) for text in public_key or ()]
+    if evidence is not None:
+        if file or receipt or checkpoint:
+            raise typer.BadParameter("it goes with --public-key only", param_hint="--evidence")
+        return signing.verify_evidence(evidence, signing.trusted_keys(data_dir, keys), as_json)
+    receipts, paths = [_receipt(text) for text in receipt or ()], checkpoint or []
+    if file is not None and not paths and (keys or _beside(file).exists()):
+        # A file beside the export counts unasked, but only for one who has a key to check it by.
+        paths = [_beside(file)] if signing.is_signed_for(_beside(file), data_dir, keys) else []
+    kept = [signing.checkpoint_in(path, data_dir, keys, as_json) for path in paths]
     if file is not None:
         with file.open("rb") as lines:
-            found = verify_export(lines, receipts)
-    elif _names_a_server(url, data_dir):
+            found = verify_export(lines, receipts, kept)
+    elif names_a_server(url, data_dir):
         with connect(url, data_dir) as client, watching() as watch:
-            found = client.verify(receipts, watch)
+            if keys:
+                kept += signing.checkpoints_of(client, keys, as_json)
+            heads = [Receipt(**each.head._asdict()) for each in in_force(kept)]
+            found = client.verify([*receipts, *heads], watch)
     else:
-        with existing_database(data_dir) as db:
-            found = verify_database(db, receipts)
+        found = _verify_directly(data_dir, receipts, kept, keys)
+    display.show(found, as_json, _verdict(found, len(receipts)))
+    raise typer.Exit(0 if found.ok else ExitStatus.BAD_NEWS)
+
+
+def _verify_directly(
+    data_dir: Path | None,
+    receipts: list["Receipt"],
+    kept: list["Checkpoint"],
+    keys: list["PublicKey"],
+) -> "Verification":
+    from sqlalchemy.exc import SQLAlchemyError
+
+    from whytree.service.compliance.verification import report, verify_database
+
+    with existing_database(data_dir) as db:
+        found = verify_database(db, receipts, None, kept, keys)
+        try:
+            report(db, found, "system")
+        except SQLAlchemyError:
+            display.print_err("The database cannot be written, so the alarm was not raised.")
+    return found
+
+
+def _verdict(found: "Verification", receipts: int) -> str:
     if found.head is None:
-        verdict = f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
-        display.show(found, as_json, verdict)
-        raise typer.Exit(ExitStatus.BAD_NEWS)
-    verdict = (
-        f"The log is intact. Records: {found.checked:,}. Receipts: {len(receipts):,}.\n"
-        f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}"
-    )
-    display.show(found, as_json, verdict)
+        return f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
+    lines = [f"The log is intact. Records: {found.checked:,}. Receipts: {receipts:,}."]
+    if found.signed and found.signed_at:
+        lines += [f"It is signed up to record {found.signed.seq}, at {found.signed_at:%F %T} UTC."]
+    else:
+        lines += ["No checkpoint by a trusted key was found, so a rewrite or a cut would not show."]
+    if found.acknowledgements:
+        seqs = ", ".join(map(str, found.acknowledgements))
+        lines += [f"An administrator accepted a gap or a failure, in these records: {seqs}."]
+    if found.alarm:
+        lines += ["An earlier failure has not been acknowledged. See `whytree audit alarm`."]
+    return "\n".join([*lines, f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}"])
 
 
 @app.command()
@@ -128,14 +205,36 @@ def _receipt(text: str) -> "Receipt":
     return Receipt(seq=int(parts[1]), hash=parts[2])
 
 
-def _names_a_server(url: str | None, data_dir: Path | None) -> bool:
-    return bool(url or (data_dir is None and os.environ.get("WHYTREE_URL")))
+def _beside(export: Path) -> Path:
+    return export.with_name(export.name + ".checkpoint")
+
+
+def _latest_note(url: str | None, data_dir: Path | None) -> str | None:
+    """None if the log has none, or is damaged: it is then exported all the same."""
+    from whytree.service.infra.columns import has_table
+    from whytree.service.log.integrity import Fault
+    from whytree.service.schemas.problem import Problem
+    from whytree.service.signing import store
+    from whytree.service.signing.checkpoint import in_force
+    from whytree.service.signing.tables import checkpoints
+    from whytree.service.signing.trust import Trust
+
+    with suppress(Problem, Fault):
+        if names_a_server(url, data_dir):
+            with connect(url, data_dir) as client:
+                return client.checkpoint().note
+        with existing_database(data_dir) as db, db.read() as conn:
+            trust = Trust(db.settings)
+            known = has_table(conn, checkpoints) and store.newest(conn, trust.trusted_keys())
+            if found := in_force([*trust.kept(None), known or None]):
+                return found[-1].note
+    return None
 
 
 def _exported(url: str | None, data_dir: Path | None) -> Iterator[bytes]:
     from whytree.service.log.export import json_lines
 
-    if _names_a_server(url, data_dir):
+    if names_a_server(url, data_dir):
         with connect(url, data_dir) as client:
             yield from client.export_log()
     else:

@@ -80,6 +80,11 @@ def connect(
     return Client(url)
 
 
+def names_a_server(url: str | None, data_dir: Path | None) -> bool:
+    """For a command that otherwise opens the database itself."""
+    return bool(url or (data_dir is None and os.environ.get("WHYTREE_URL")))
+
+
 with_client = option_group(connect)
 
 

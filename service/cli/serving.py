@@ -26,7 +26,7 @@ LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
 DataDir = Annotated[
     Path | None,
-    typer.Option(help="Holds the SQLite database and the first key.", show_default=".whytree"),
+    typer.Option(help="Holds the SQLite database and the keys.", show_default=".whytree"),
 ]
 
 
@@ -41,7 +41,7 @@ def serve(
     from whytree.service import server
     from whytree.service.client.discovery import announced
 
-    settings, port = _load_settings(data_dir), _free_port(host, port)
+    settings, port = load_settings(data_dir), _free_port(host, port)
     _show_key(settings, server.prepare(settings))
     url = _local_url(host, port)
     typer.echo(f"whytree is starting on {url}. The API is described at {url}/docs.")
@@ -65,7 +65,7 @@ def demo(
         if port is not None:
             raise
         chosen = _free_port(LOOPBACK, 0)
-    failed = start_demo(_load_settings(data_dir), _local_url(LOOPBACK, chosen))
+    failed = start_demo(load_settings(data_dir), _local_url(LOOPBACK, chosen))
     serve(LOOPBACK, chosen, data_dir)
     raise typer.Exit(int(failed.is_set()))
 
@@ -78,7 +78,7 @@ def worker(
     from whytree.service.infra.ids import new_id
     from whytree.service.migrate import migrate
 
-    settings = _load_settings(data_dir)
+    settings = load_settings(data_dir)
     logging.config.dictConfig(LOGGING)
     # Before any library starts a thread: on Linux each thread has a priority of its own.
     os.nice(settings.worker_niceness)
@@ -99,7 +99,7 @@ def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this release's schema."""
     from whytree.service import migrate as migration
 
-    migration.migrate(_load_settings(data_dir))
+    migration.migrate(load_settings(data_dir))
     typer.echo("The database is up to date.")
 
 
@@ -144,7 +144,7 @@ def existing_database(data_dir: Path | None) -> Iterator["Database"]:
     from whytree.service.infra.database import Database
     from whytree.service.log.tables import records
 
-    url = (settings := _load_settings(data_dir)).url
+    url = (settings := load_settings(data_dir)).url
     remedy = "Give --data-dir, or set WHYTREE_DATABASE_URL or WHYTREE_URL."
     missing = Problem(404, "no_log", f"There is no audit log in {url.database}. {remedy}")
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
@@ -171,7 +171,7 @@ def _free_port(host: str, port: int) -> int:
         raise OSError(f"Cannot listen on {host}:{port}: {reason}. See --host and --port.") from None
 
 
-def _load_settings(data_dir: Path | None) -> "Settings":
+def load_settings(data_dir: Path | None) -> "Settings":
     """The folder is put in the environment, so that child processes get the same settings."""
     from whytree.service.infra.settings import Settings
 

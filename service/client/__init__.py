@@ -2,14 +2,14 @@
 
 from whytree.service.client.audit import AuditCalls
 from whytree.service.client.decisions import DecisionCalls
-from whytree.service.client.errors import ApiError, JobError, NoAnswerError
+from whytree.service.client.errors import ApiError, AuditAlarmWarning, JobError, NoAnswerError
 from whytree.service.client.monitoring import MonitoringCalls
 from whytree.service.client.release import ReleaseCalls
 from whytree.service.client.reviews import ReviewCalls
 from whytree.service.client.training import TrainingCalls
 from whytree.service.client.webhooks import WebhookCalls
 
-__all__ = ["ApiError", "Client", "JobError", "NoAnswerError"]
+__all__ = ["ApiError", "AuditAlarmWarning", "Client", "JobError", "NoAnswerError"]
 
 
 class Client(

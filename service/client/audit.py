@@ -6,12 +6,14 @@ from typing import Any
 
 from whytree.service.client.connection import Connection, OnProgress, given, route
 from whytree.service.schemas.audit import (
+    AlarmState,
     Clock,
     Erasure,
     Event,
     Hold,
     Receipt,
     Retention,
+    SignedCheckpoint,
     Verification,
 )
 from whytree.service.schemas.jobs import Job
@@ -37,6 +39,22 @@ class AuditCalls(Connection):
         request = {"receipts": list(receipts)}
         job = self._call(Job, "POST", route("audit", "verify"), request, repeatable=True)
         return Verification.model_validate(self.wait(job, on_progress=on_progress).result)
+
+    def checkpoint(self) -> SignedCheckpoint:
+        """The head as it is now, signed. Keep its `note` apart from the database."""
+        return self._call(SignedCheckpoint, "GET", route("audit", "checkpoint"))
+
+    def alarm(self) -> AlarmState:
+        return self._call(AlarmState, "GET", route("audit", "alarm"))
+
+    def acknowledge(self, reason: str, expected: int | None = None) -> SignedCheckpoint:
+        """Accept the log as it is now. `expected` is the seq of the latest failure that you saw."""
+        request = given(reason=reason, expected=expected)
+        return self._call(SignedCheckpoint, "POST", route("audit", "acknowledgements"), request)
+
+    def evidence(self, decision_id: str) -> bytes:
+        """The file that `whytree audit verify --evidence` checks."""
+        return b"".join(self._stream(route("decisions", decision_id, "evidence")))
 
     def audit_clock(self) -> Clock:
         return self._call(Clock, "GET", route("audit", "clock"))

@@ -4,6 +4,7 @@ import math
 import random
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -19,8 +20,16 @@ from pydantic import BaseModel
 from whytree.core.data.features import quoted
 from whytree.core.errors import ParameterError
 from whytree.service.client.discovery import locate
-from whytree.service.client.errors import ApiError, JobError, NoAnswerError, json_in, problem_in
+from whytree.service.client.errors import (
+    ApiError,
+    AuditAlarmWarning,
+    JobError,
+    NoAnswerError,
+    json_in,
+    problem_in,
+)
 from whytree.service.client.serialization import json_body
+from whytree.service.schemas.audit import ALARM_HEADER
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.jobs import UNFINISHED, Job
 
@@ -211,6 +220,8 @@ class Connection:
                 if is_last or not (repeatable or isinstance(error, NOT_SENT)):
                     raise
             else:
+                if alarm := response.headers.get(ALARM_HEADER):
+                    warnings.warn(alarm, AuditAlarmWarning, stacklevel=1)
                 if response.is_success:
                     break
                 response.read()

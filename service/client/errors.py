@@ -36,6 +36,10 @@ class JobError(ApiError):
         return type(self), (self.job,)
 
 
+class AuditAlarmWarning(UserWarning):
+    """The server's audit log has failed a check, so the records that it gives may be altered."""
+
+
 class NoAnswerError(ConnectionError):
     """The server could not be reached, or its answer did not arrive whole."""
 

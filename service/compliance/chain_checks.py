@@ -8,20 +8,12 @@ from typing import Any
 import orjson
 
 from whytree.service.log import chain
+from whytree.service.log.integrity import MALFORMED, Fault
 from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.audit import Receipt
+from whytree.service.signing.checkpoint import Checkpoint
 
 Stored = Mapping[Any, Any]
-
-# What reading a column of the wrong type or shape can raise.
-MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
-
-
-class Fault(Exception):
-    def __init__(self, seq: int, reason: str) -> None:
-        super().__init__(reason)
-        self.seq = seq
-        self.reason = reason
 
 
 class ChainCheck:
@@ -30,7 +22,12 @@ class ChainCheck:
     Erasures up to `settled_seq` were over before reading began, so what they name must be blank.
     """
 
-    def __init__(self, receipts: Iterable[Receipt], settled_seq: int = 0) -> None:
+    def __init__(
+        self,
+        receipts: Iterable[Receipt],
+        settled_seq: int = 0,
+        checkpoints: Iterable[Checkpoint] = (),
+    ) -> None:
         self.seq = 0
         self.hash = chain.START_HASH
         self.at = ""
@@ -38,6 +35,9 @@ class ChainCheck:
         self._receipts: defaultdict[int, set[str]] = defaultdict(set)
         for receipt in receipts:
             self._receipts[receipt.seq].add(receipt.hash)
+        self._signed = sorted(checkpoints, key=lambda each: -each.head.seq)  # the next is last
+        self._signed_seq = 0
+        self.acknowledgements: list[int] = []
         # The blank records seen so far, by the later event that each says erased it.
         self._blanks: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
 
@@ -54,6 +54,8 @@ class ChainCheck:
                 self._check_erasure(seq, record)
         except MALFORMED:
             raise Fault(seq, f"Record {seq} is malformed.") from None
+        if record["kind"] == EventKind.ALARM_ACKNOWLEDGED:
+            self.acknowledgements.append(seq)
         self.seq, self.hash, self.at = seq, record["hash"], record["at"]
 
     def finish(self) -> None:
@@ -63,8 +65,23 @@ class ChainCheck:
         if self._receipts:
             reason = f"The log ends at {self.seq}, but once reached {max(self._receipts)}."
             raise Fault(self.seq + 1, reason)
+        if self._signed:
+            last = self._signed[0]
+            reason = (
+                f"The log ends at {self.seq}, but was signed up to {last.head.seq} at {last.time}. "
+                "It was cut, or an older copy was put in its place."
+            )
+            raise Fault(self.seq + 1, reason)
 
     def _check_receipts(self) -> None:
+        while self._signed and self._signed[-1].head.seq == self.seq:
+            if (checkpoint := self._signed.pop()).head.hash != self.hash:
+                reason = (
+                    f"Record {self.seq} is not the one that was signed at {checkpoint.time}. The "
+                    f"log was rewritten, cut or replaced after record {self._signed_seq}."
+                )
+                raise Fault(self.seq, reason)
+            self._signed_seq = self.seq
         if self.seq in self._receipts and self._receipts.pop(self.seq) != {self.hash}:
             reason = (
                 f"Record {self.seq} differs from its receipt: it or an earlier one was changed."

@@ -26,7 +26,7 @@ class Holds:
     """The holds in force, as of one transaction."""
 
     def __init__(self, conn: Connection) -> None:
-        found = _in_force(conn)
+        self.records = found = _in_force(conn)
         self._references = {hold.reference_key: hold for hold in found if hold.reference_key}
         self._decisions = {hold.subject: hold for hold in found if hold.subject}
         self._models = {hold.model: hold for hold in found if hold.model and not hold.subject}

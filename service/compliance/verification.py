@@ -1,59 +1,87 @@
 """Verifies the log in the database, or an export of it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 
-import orjson
 from sqlalchemy import Connection, func, select
 
-from whytree.service.compliance.chain_checks import (
-    MALFORMED,
-    ChainCheck,
-    Fault,
-    check_search_columns,
-)
+from whytree.service.compliance import clock, queue_checks, retention
+from whytree.service.compliance.chain_checks import ChainCheck, check_search_columns
+from whytree.service.compliance.decision_checks import DecisionCheck
+from whytree.service.compliance.state import State
+from whytree.service.infra.columns import has_table
 from whytree.service.infra.database import Database
-from whytree.service.log import audit_log, chain, search
+from whytree.service.log import alarm, audit_log, chain, search
+from whytree.service.log.chain import Head
 from whytree.service.log.export import read_line, scan
+from whytree.service.log.integrity import MALFORMED, Fault
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
-from whytree.service.registry.integrity import RegistryCheck
 from whytree.service.schemas.audit import Receipt, Verification
+from whytree.service.signing import store
+from whytree.service.signing.checkpoint import Checkpoint, in_force
+from whytree.service.signing.notes import PublicKey
+from whytree.service.signing.tables import checkpoints as checkpoint_table
+from whytree.service.signing.trust import Trust
 
 
 def verify_database(
-    db: Database, receipts: Sequence[Receipt] = (), progress: Callable[[float], None] | None = None
+    db: Database,
+    receipts: Sequence[Receipt] = (),
+    progress: Callable[[float], None] | None = None,
+    checkpoints: Sequence[Checkpoint] = (),
+    public_keys: Sequence[PublicKey] = (),
 ) -> Verification:
-    """Check the chain, the search columns and the stored models, while the service runs on."""
-    with db.read() as conn:
-        head = audit_log.head(conn)
-        last_seq = conn.scalar(select(func.max(records.c.seq))) or 0
-    check = ChainCheck([*receipts, Receipt.model_construct(seq=head.seq, hash=head.hash)], head.seq)
-    registry = RegistryCheck()
+    """Check the chain, its checkpoints and the tables, while the service runs on.
+
+    The data folder's checkpoint and keys are used too. If `public_keys` are given, some checkpoint
+    must be found: whoever rewrites a log would delete them all.
+    """
+    check = ChainCheck(())
     try:
+        trust = Trust(db.settings, public_keys)
+        with db.read() as conn:
+            first_hash = audit_log.hash_at(conn, 1)
+        outside = [
+            *checkpoints,
+            *trust.kept(first_hash),
+        ]  # first, so that none is ahead of the head
+        with db.read() as conn:
+            head = audit_log.head(conn)
+            last_seq = conn.scalar(select(func.max(records.c.seq))) or 0
+            is_current = has_table(conn, checkpoint_table)
+            inside = store.every(conn, trust.trusted_keys()) if is_current else ()
+            signed = in_force([*outside, *inside])
+        at_head = Receipt.model_construct(seq=head.seq, hash=head.hash)
+        check = ChainCheck([*receipts, at_head], head.seq, signed)
+        state = State()
+        decisions = DecisionCheck(state, signed[-1].epoch.seq if signed else 0)
         for page in scan(db, last_seq):
             for record in page:
-                stored = record._mapping
-                check.see(stored)
-                check_search_columns(stored)
-                if (record.seq, record.hash) == (head.seq, head.hash) and record.at != head.at:
-                    raise Fault(
-                        head.seq, f"The log's head has another time than record {head.seq}."
-                    )
-                _show(registry, record)
+                _see_record(check, record, head, is_current)
+                if record.kind in (chain.DECISION, chain.REFUSAL):
+                    decisions.see_decision(record)
+                elif event := state.see(record):
+                    decisions.see_event(event)
             if progress:
                 progress(min(check.seq / last_seq, 1.0))
         if last_seq > head.seq:
             raise Fault(head.seq + 1, f"Record {head.seq + 1} lies beyond the log's head.")
         check.finish()
+        if public_keys and not signed:
+            raise Fault(1, "No checkpoint of the log is signed by the public key.")
         with db.read() as conn:
-            _check_registry(conn, registry, check.seq)
+            _check_tables(conn, state, decisions, check.seq)
+            return _passed(check, signed).model_copy(update={"alarm": alarm.is_raised(conn)})
     except Fault as fault:
         return _failed(check, fault)
-    return _passed(check)
 
 
-def verify_export(lines: Iterable[bytes], receipts: Sequence[Receipt] = ()) -> Verification:
-    check = ChainCheck(receipts)
+def verify_export(
+    lines: Iterable[bytes], receipts: Sequence[Receipt] = (), checkpoints: Sequence[Checkpoint] = ()
+) -> Verification:
+    signed = in_force(checkpoints)
+    check = ChainCheck(receipts, checkpoints=signed)
     try:
         for line in lines:
             _see_line(check, line)
@@ -62,7 +90,21 @@ def verify_export(lines: Iterable[bytes], receipts: Sequence[Receipt] = ()) -> V
         check.finish()
     except Fault as fault:
         return _failed(check, fault)
-    return _passed(check)
+    return _passed(check, signed)
+
+
+def report(db: Database, found: Verification, actor: str) -> None:
+    """Sound the alarm if the database has failed."""
+    if found.first_bad_seq is not None and found.reason:
+        alarm.sound(db, Fault(found.first_bad_seq, found.reason), actor)
+
+
+def _see_record(check: ChainCheck, record: Record, head: Head, is_current: bool) -> None:
+    check.see(stored := record._mapping)
+    if is_current:  # an earlier release's backup has its own, until it is migrated
+        check_search_columns(stored)
+    if (record.seq, record.hash) == (head.seq, head.hash) and record.at != head.at:
+        raise Fault(head.seq, f"The log's head has another time than record {head.seq}.")
 
 
 def _see_line(check: ChainCheck, line: bytes) -> None:
@@ -76,25 +118,33 @@ def _see_line(check: ChainCheck, line: bytes) -> None:
         raise Fault(seq, f"Line {seq} is not a record of the log.") from None
 
 
-def _show(registry: RegistryCheck, record: Record) -> None:
-    if record.commitment is None:  # no change to the registry has a personal part
-        details = orjson.loads(record.details)
-        registry.see(record.seq, record.kind, record.model, record.version, details)
-
-
-def _check_registry(conn: Connection, registry: RegistryCheck, seen_seq: int) -> None:
+def _check_tables(conn: Connection, state: State, decisions: DecisionCheck, seen: int) -> None:
     """The tables are as of now, so first catch up on the events since the scan."""
-    events = search.Criteria({}, events_only=True)
-    while page := search.page(conn, events, seen_seq, search.STREAMED_PAGE):
-        for record in page:
-            _show(registry, record)
-        seen_seq = page[-1].seq
-    if faults := registry.faults(conn):
-        raise Fault(*min(faults))
+    state.seq = seen
+    state.catch_up(conn)
+    faults = [*state.faults(conn), *decisions.faults()]
+    faults = faults or [*retention.faults(conn), *queue_checks.faults(conn)]
+    if faults:
+        raise min(faults, key=lambda fault: (fault.seq, fault.reason))
+    # The next record takes on an edited time of the head, and then agrees with it.
+    if (found := clock.read(conn)).is_ahead:
+        first = search.first_since(conn, found.server_time + clock.TOLERANCE, seen)
+        reason = (
+            f"The log's time is {chain.timestamp(found.log_time)}, in the future: the head's time "
+            "was changed, or a clock was wrong. See `whytree audit clock`."
+        )
+        raise Fault(min(first, seen), reason)
 
 
-def _passed(check: ChainCheck) -> Verification:
-    return Verification(ok=True, checked=check.seq, head=Receipt(seq=check.seq, hash=check.hash))
+def _passed(check: ChainCheck, signed: Sequence[Checkpoint]) -> Verification:
+    return Verification(
+        ok=True,
+        checked=check.seq,
+        head=Receipt(seq=check.seq, hash=check.hash),
+        signed=Receipt(**signed[-1].head._asdict()) if signed else None,
+        signed_at=datetime.fromisoformat(signed[-1].time) if signed else None,
+        acknowledgements=check.acknowledgements,
+    )
 
 
 def _failed(check: ChainCheck, fault: Fault) -> Verification:

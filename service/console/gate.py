@@ -75,13 +75,13 @@ class ClosedPage(OpenPage):
         cookie = request.cookies.get(COOKIE)
         if not cookie or "authorization" in request.headers:
             request.state.authorization = request.headers.get("authorization")
-            await identify(request, db)
+            await identify(request)
             return
         key = await run_in_threadpool(sign_ins.key_of, db, cookie)
         if key is None:
             raise Problem(401, "sign_in_ended", "This sign-in has ended.")
         request.state.authorization = f"Bearer {key}"
-        request.state.caller = await run_in_threadpool(sign_ins.caller_of, db, key)
+        await identify(request, request.state.authorization)
         request.state.form_token = sign_ins.form_token(cookie)
         if request.method == "POST":
             _require_token(request)

@@ -18,6 +18,7 @@ from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export import svg, wording
 from whytree.core.model.edits import EDITABLE
 from whytree.core.model.policy import Policy
+from whytree.service.schemas.audit import ALARM_NOTICE
 
 NOTHING = "\N{EN DASH}"
 ALGORITHMS = {"cart": "CART", "id3": "ID3", "c4.5": "C4.5"}
@@ -28,6 +29,7 @@ def page(request: Request, template: str, status: int = 200, /, **data: Any) -> 
     text = templates.get_template(f"{template}.html").render(
         data,
         who=getattr(request.state, "caller", None),
+        alarm=ALARM_NOTICE if getattr(request.state, "alarm", False) else None,
         is_signed_in=token is not None,
         action=lambda path, **query: link(path, **query, token=token),
     )

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 
 from whytree.service.console import dossier
 from whytree.service.console.pages import (
+    audit,
     cutoffs,
     decisions,
     editing,
@@ -28,6 +29,7 @@ for part in (
     trying,
     decisions,
     reviews,
+    audit,
     versions,
     monitoring,
     cutoffs,

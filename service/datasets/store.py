@@ -18,6 +18,7 @@ from whytree.service.infra.paging import PAGE_BYTES, count_fitting, sized_page
 from whytree.service.infra.weight import LIGHT_VALUES, require_light
 from whytree.service.jobs.store import forget_dataset
 from whytree.service.log import audit_log
+from whytree.service.log.fingerprints import fingerprint
 from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.datasets import Contents, Dataset
@@ -40,7 +41,7 @@ def save_blocks(
 ) -> Dataset:
     dataset_id = new_id()
     try:
-        written = chunks.write(db, dataset_id, blocks)
+        written, digest = chunks.write(db, dataset_id, blocks)
     except BaseException:
         chunks.discard(db, dataset_id)
         raise
@@ -50,8 +51,9 @@ def save_blocks(
     with audit_log.change(db) as conn:
         if chunks.count(conn, dataset_id) != written:
             raise Problem(503, "upload_abandoned", "The upload stalled for too long. Retry.")
-        conn.execute(insert(datasets), dataset.model_dump())
-        audit_log.append_event(conn, EventKind.DATASET_UPLOADED, actor, _for_the_log(dataset))
+        conn.execute(insert(datasets), row := dataset.model_dump())
+        details = _for_the_log(dataset) | fingerprint(datasets, row) | {"chunks_digest": digest}
+        audit_log.append_event(conn, EventKind.DATASET_UPLOADED, actor, details)
     return dataset
 
 

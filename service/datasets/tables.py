@@ -10,6 +10,7 @@ whole. That is why they have no foreign key.
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, Table, Text
 
 from whytree.service.infra.columns import Json, Timestamp, metadata
+from whytree.service.log.fingerprints import fingerprinted
 
 datasets = Table(
     "datasets",
@@ -23,6 +24,7 @@ datasets = Table(
     Column("created_at", Timestamp, nullable=False),
     Column("created_by", Text, nullable=False),
     Index(None, "name", "created_at"),
+    info=fingerprinted("columns", "notices", "created_at", "created_by"),
 )
 
 dataset_chunks = Table(

@@ -18,7 +18,7 @@ CSV_COLUMNS = (
     *("id", "created_at", "model", "version", "actor", "reference", "decision", "prediction"),
     *("probabilities", "fallback", "leaf", "reasons", "path", "warnings", "row"),
     *("override", "override_reason", "override_actor", "outcome", "contributions"),
-    *("erased", "seq", "hash", "metadata"),
+    *("erased", "seq", "hash", "metadata", "altered"),
 )
 
 

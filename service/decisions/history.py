@@ -8,10 +8,11 @@ from sqlalchemy import Connection
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import criteria_for, find_decision
-from whytree.service.log import chain, lookup, search
+from whytree.service.log import alarm, chain, integrity, lookup, search
 from whytree.service.log.cases import Case, cases_of, traffic_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
+from whytree.service.schemas.audit import ALARM_NOTICE
 from whytree.service.schemas.common import Page
 from whytree.service.schemas.decisions import Answer, DecisionFilter, DecisionQuery
 
@@ -23,7 +24,9 @@ _ERASED: Document = {"reference": None, "row": None, "answer": dict.fromkeys(_AL
 
 
 def get(conn: Connection, caller: Caller, identifier: str) -> Document:
-    return documents(conn, [find_decision(conn, caller, identifier)])[0]
+    (case,) = cases = cases_of(conn, [find_decision(conn, caller, identifier)])
+    integrity.require_unaltered(conn, [*case.overrides, *case.outcomes])
+    return documents_of(conn, cases)[0]
 
 
 def find(conn: Connection, caller: Caller, query: DecisionQuery) -> Page[Document]:
@@ -50,12 +53,23 @@ def criteria(caller: Caller, wanted: DecisionFilter, newest_first: bool) -> sear
 
 
 def documents(conn: Connection, decisions: Sequence[Record]) -> list[Document]:
-    return [document(case) for case in cases_of(conn, decisions)]
+    return documents_of(conn, cases_of(conn, decisions))
 
 
-def document(case: Case) -> Document:
+def documents_of(conn: Connection, cases: Sequence[Case]) -> list[Document]:
+    """A case with an altered record keeps its place in a list, but shows nothing personal."""
+    altered = integrity.altered(conn, [record for case in cases for record in case.records])
+    notice = dict(ALARM_NOTICE) if alarm.is_raised(conn) else None
+    return [
+        _document(case, any(record.seq in altered for record in case.records)) | {"alarm": notice}
+        for case in cases
+    ]
+
+
+def _document(case: Case, is_altered: bool) -> Document:
+    case = Case(case.record) if is_altered else case
     record, outcomes = case.record, [follow_up(outcome) for outcome in case.outcomes]
-    content = _ERASED if record.content is None else case.content
+    content = _ERASED if record.content is None or is_altered else case.content
     return {
         "id": lookup.id_of(record),
         "model": record.model,
@@ -67,13 +81,14 @@ def document(case: Case) -> Document:
         "metadata": content.get("metadata"),
         "actor": record.actor,
         "created_at": record.at,
-        "traffic": traffic_of(record),
-        "standing": case.standing,
+        "traffic": "live" if is_altered else traffic_of(record),
+        "standing": None if is_altered else case.standing,
         "last_change": case.latest.seq,
         "overrides": [follow_up(override) for override in case.overrides],
         "outcome": outcomes[-1] if outcomes else None,
         "superseded_outcomes": outcomes[:-1],
-        "erased": record.content is None,
+        "erased": record.content is None and not is_altered,
+        "altered": is_altered,
     }
 
 

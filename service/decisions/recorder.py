@@ -29,10 +29,10 @@ from whytree.service.infra.settings import Settings
 from whytree.service.infra.weight import require_light
 from whytree.service.log import audit_log
 from whytree.service.log.appender import appender_for
-from whytree.service.log.head_logger import HeadLogger
 from whytree.service.metrics.meter import Meter
 from whytree.service.registry.catalog import Catalog
 from whytree.service.schemas.problem import Problem
+from whytree.service.signing.signer import Signer
 
 TURN_SECONDS = 0.0005  # of a batch, before other requests get the event loop
 THREAD_TURN_SECONDS = 0.005  # of a slow model's batch, before others get the thread
@@ -46,13 +46,16 @@ Group = list[tuple[PendingRecords, asyncio.Future[Results]]]
 
 
 class Recorder:
-    def __init__(self, db: Database, catalog: Catalog, settings: Settings, meter: Meter) -> None:
+    def __init__(
+        self, db: Database, catalog: Catalog, settings: Settings, meter: Meter, signer: Signer
+    ) -> None:
         self.authorisations = AuthorisationCache(db, catalog)
         self._db = db
         self._limits = settings.limits
-        self._writer = Writer(db, self.authorisations, appender_for(db), meter)
+        self._writer = Writer(
+            db, self.authorisations, appender_for(db), meter, signer.commits.append
+        )
         self._threads = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="deciding")
-        self._head_logger = HeadLogger(db)
         self._groups: SimpleQueue[Group | None] = SimpleQueue()
         # The rest belongs to the event loop.
         self._gathering: Group = []
@@ -81,8 +84,6 @@ class Recorder:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._write_groups, name="recorder", daemon=True)
         self._thread.start()
-        await self._head_logger.announce()
-        self._announcing = asyncio.create_task(self._head_logger.run())
         self._is_open = True
 
     async def stop(self) -> None:
@@ -93,8 +94,6 @@ class Recorder:
         self._threads.shutdown(wait=False)
         self._groups.put(None)
         await asyncio.to_thread(self._thread.join)
-        self._announcing.cancel()
-        await self._head_logger.announce()
 
     async def decide(self, request: DecisionRequest) -> Results:
         """Decide the request's rows, and return once they are on record."""

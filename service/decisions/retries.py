@@ -14,6 +14,7 @@ from sqlalchemy import Connection, select
 from whytree.core.data.nested import flatten
 from whytree.core.errors import DataError
 from whytree.service.decisions.request import DecisionRequest, Results, describe, result
+from whytree.service.log.integrity import require_unaltered
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.log.tables import records
 from whytree.service.schemas.problem import Problem
@@ -29,6 +30,7 @@ def recall(conn: Connection, request: DecisionRequest, actor: str) -> Results | 
         raise key_reused()
     span = records.c.seq.between(first.seq, first.seq + len(request.rows) - 1)
     found = conn.execute(select(records).where(span).order_by(records.c.seq)).all()
+    require_unaltered(conn, found)
     return Results(_answers(request, found), is_repeat=True)
 
 

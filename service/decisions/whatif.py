@@ -45,16 +45,20 @@ def replay(
     content = lookup.content_of(record)
     served = catalog.open(conn, record.model, ref or record.version)
     then, again = content["answer"], served.model.decide(content["row"]).to_dict()
-    before, after = _decided(then), _decided(again)
-    differences = [name for name in before if before[name] != after[name]]
+    changed = differences(then, again)
     return {
         "model": served.name,
         "version": served.version,
         **again,
         "original": {"model": record.model, "version": record.version, **then},
-        "matches": not differences,
-        "differences": differences,
+        "matches": not changed,
+        "differences": changed,
     }
+
+
+def differences(then: Mapping[str, Any], again: Mapping[str, Any]) -> list[str]:
+    before, after = _decided(then), _decided(again)
+    return [name for name in before if before[name] != after[name]]
 
 
 def _decided(answer: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import logging
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -16,6 +16,7 @@ from whytree.service.log import audit_log, chain
 from whytree.service.log.appender import Appender, Waiting
 from whytree.service.metrics.meter import Meter
 from whytree.service.schemas.problem import Problem
+from whytree.service.signing.signer import Commit
 
 logger = logging.getLogger("whytree.decisions")
 
@@ -32,13 +33,19 @@ class Outdated(Exception):
 
 class Writer:
     def __init__(
-        self, db: Database, authorisations: AuthorisationCache, appender: Appender, meter: Meter
+        self,
+        db: Database,
+        authorisations: AuthorisationCache,
+        appender: Appender,
+        meter: Meter,
+        on_commit: Callable[[Commit], None],
     ) -> None:
         self.is_failing = False
         """Whether the latest commit failed."""
         self._tried_at = -math.inf
         self._checking = threading.Lock()
         self._meter = meter
+        self._on_commit = on_commit
         self._db = db
         self._authorisations = authorisations
         self._appender = appender
@@ -89,6 +96,7 @@ class Writer:
                 entries = [entry for pending in kept for entry in pending.entries]
                 if rows := chain.seal(head, entries):
                     self._appender.commit(rows, _waiting(kept, head.seq + 1))
+                    self._on_commit((head[:2], (rows[-1][0], rows[-1][2])))
                 else:
                     self._appender.release()
             except Exception:

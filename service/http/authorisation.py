@@ -10,7 +10,6 @@ from starlette.concurrency import run_in_threadpool
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.keyring import authenticate, bearer_key
 from whytree.service.http.context import ServiceDep
-from whytree.service.infra.database import Database
 from whytree.service.schemas.keys import Scope
 
 # It only describes the header in OpenAPI; `identify` reads it.
@@ -23,7 +22,7 @@ def needs(*scopes: Scope) -> Callable[..., Awaitable[Caller]]:
     async def admit(
         request: Request, service: ServiceDep, _scheme: Annotated[object, Depends(bearer)]
     ) -> Caller:
-        caller = await identify(request, service.db)
+        caller = await identify(request)
         if not any(map(caller.has, scopes)):
             raise caller.lacks(*scopes)
         if "model" in request.path_params:
@@ -39,16 +38,22 @@ Promoter = Annotated[Caller, Depends(needs("promote"))]
 Reviewer = Annotated[Caller, Depends(needs("review"))]
 CaseReader = Annotated[Caller, Depends(needs("read", "review"))]
 Auditor = Annotated[Caller, Depends(needs("audit"))]
+EvidenceReader = Annotated[Caller, Depends(needs("read", "audit"))]
 Admin = Annotated[Caller, Depends(needs("admin"))]
 
 
-async def identify(request: Request, db: Database) -> Caller:
-    """The caller, read from the database once a request, so that a revocation holds at once."""
-    header = request.headers.get("authorization")
+async def identify(request: Request, header: str | None = None) -> Caller:
+    """The caller, read from the database once a request, so that a revocation holds at once.
+
+    It also notes whether the alarm stands, which the response then tells the caller.
+    """
+    header, service = header or request.headers.get("authorization"), request.app.state.service
 
     def look_up() -> Caller:
-        with db.read() as conn:
-            return authenticate(conn, header)
+        with service.db.read() as conn:
+            caller = authenticate(conn, header)
+            request.state.alarm = service.signer.is_alarmed(conn)
+            return caller
 
     if not hasattr(request.state, "caller"):
         bearer_key(header)  # a request without a key costs the database nothing

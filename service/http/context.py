@@ -13,6 +13,7 @@ from whytree.service.jobs.queue import JobQueue
 from whytree.service.metrics.meter import Meter
 from whytree.service.metrics.sharing import ServerMeters
 from whytree.service.registry.catalog import Catalog
+from whytree.service.signing.signer import Signer
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Service:
     db: Database
     catalog: Catalog
     recorder: Recorder
+    signer: Signer
     queue: JobQueue
     meter: Meter
     meters: ServerMeters  # with those of the server's other processes
@@ -31,9 +33,10 @@ def build_service(settings: Settings) -> Service:
     db = Database(settings)
     catalog = Catalog(settings.cached_versions)
     meter = Meter()
-    recorder = Recorder(db, catalog, settings, meter)
+    signer = Signer(db, settings)
+    recorder = Recorder(db, catalog, settings, meter, signer)
     queue = JobQueue(db, settings.limits)
-    return Service(settings, db, catalog, recorder, queue, meter, ServerMeters(meter))
+    return Service(settings, db, catalog, recorder, signer, queue, meter, ServerMeters(meter))
 
 
 async def current_service(request: Request) -> Service:

@@ -47,7 +47,7 @@ class RequestGuard:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         is_form = path.startswith("/console/")  # the console checks its own sign-in
         if not is_form:
-            await identify(request, request.app.state.service.db)  # no stranger's body is read
+            await identify(request)  # no stranger's body is read
         if scope["method"] == "POST" and UPLOAD_PATH.fullmatch(path):
             stream = body.stream("upload_bytes", self.limits)
             is_small = (body.declared or LIGHT_BYTES) <= LIGHT_FORM_BYTES

@@ -12,6 +12,7 @@ from whytree.service.infra.process_log import REQUEST_ID
 from whytree.service.infra.settings import Settings
 from whytree.service.infra.weight import TooHeavy
 from whytree.service.metrics.meter import Meter
+from whytree.service.schemas.audit import ALARM_HEADER, ALARM_NOTICE
 
 logger = logging.getLogger("whytree.requests")
 
@@ -22,6 +23,7 @@ MOVED = 0  # to the background process, which counts it
 
 # A UUID, with or without its hyphens. Anything else might name a person.
 _FROM_A_PROXY = re.compile(rb"(?i)[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ALARM = (ALARM_HEADER.lower().encode(), ALARM_NOTICE.message.encode())
 _LOWEST_STATUS_LOGGED = {"all": 0, "failed": 400, "none": 1000}
 
 
@@ -58,7 +60,8 @@ class RequestMiddleware:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message = {**message, "headers": [*message.get("headers", ()), header]}
+                added = [header, _ALARM] if scope.get("state", {}).get("alarm") else [header]
+                message = {**message, "headers": [*message.get("headers", ()), *added]}
             await send(message)
 
         try:

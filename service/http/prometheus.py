@@ -20,6 +20,7 @@ from whytree.service.metrics.meter import ROWS, SECONDS, Reading
 from whytree.service.monitoring import watch
 from whytree.service.review import worklist
 from whytree.service.schemas.jobs import JobKind, JobStatus
+from whytree.service.signing.signer import Signer
 from whytree.service.webhooks.tables import deliveries
 
 Totals = dict[tuple[str, ...], list[float]]  # by the values of the labels
@@ -66,8 +67,22 @@ class _Collected:
         return self.families
 
 
-def exposition(conn: Connection, readings: Iterable[Reading]) -> bytes:
-    return generate_latest(_Collected([*_counted(readings), *_state(conn)]))
+def exposition(conn: Connection, readings: Iterable[Reading], signer: Signer) -> bytes:
+    return generate_latest(_Collected([*_counted(readings), *_state(conn), *_proof(conn, signer)]))
+
+
+def _proof(conn: Connection, signer: Signer) -> Iterator[Metric]:
+    yield GaugeMetricFamily(
+        "whytree_audit_alarm",
+        "1 from a failed check until it is acknowledged.",
+        signer.is_alarmed(conn),
+    )
+    signed = signer.latest.head.seq if signer.latest else 0
+    yield GaugeMetricFamily(
+        "whytree_audit_unsigned_records",
+        "Records since this server's last checkpoint.",
+        max(audit_log.head(conn).seq - signed, 0),
+    )
 
 
 def _counted(readings: Iterable[Reading]) -> Iterator[Metric]:

@@ -4,7 +4,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 import orjson
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, MetaData, Text, TypeDecorator
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    DateTime,
+    Dialect,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    inspect,
+)
 
 # Every constraint has a name, or a later migration could not alter it on SQLite.
 metadata = MetaData(
@@ -19,6 +30,11 @@ metadata = MetaData(
 
 # As a primary key on SQLite, only INTEGER is the row id itself.
 BigInt = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def has_table(conn: Connection, table: Table) -> bool:
+    """For verification, which also reads the backups of earlier releases."""
+    return inspect(conn).has_table(table.name)
 
 
 def now() -> datetime:

@@ -46,6 +46,7 @@ class Database:
 
     def __init__(self, settings: Settings, migrating: bool = False) -> None:
         """While `migrating`, a statement has as long as PostgreSQL is at work on it."""
+        self.settings = settings
         self.url = settings.url
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         make_postgres = partial(postgres.make_engine, extensions=math.inf if migrating else None)

@@ -49,6 +49,9 @@ class Settings(BaseSettings):
     data_dir: Path = Path(".whytree")
     database_url: SecretStr | None = None
     admin_key: SecretStr | None = None
+    signing_key: SecretStr | None = None
+    trusted_keys: str | None = None
+    checkpoint_seconds: float = Field(default=5, gt=0, le=86_400)
     limits: Limits = Field(default_factory=Limits)
 
     database_connections: int = Field(default=8, ge=2)
@@ -70,6 +73,15 @@ class Settings(BaseSettings):
             raise ValueError("give postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
         if given is not None and given.get_secret_value().startswith("postgres"):
             _postgres_url(given.get_secret_value())
+        return given
+
+    @field_validator("signing_key")
+    @classmethod
+    def _is_a_seed(cls, given: SecretStr | None) -> SecretStr | None:
+        if given is not None and not re.fullmatch(
+            r"\s*[0-9a-fA-F]{64}\s*", given.get_secret_value()
+        ):
+            raise ValueError("give 64 hex digits, as `openssl rand -hex 32` prints them")
         return given
 
     @property

@@ -15,6 +15,7 @@ from whytree.service.infra.limits import Limits
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
+from whytree.service.log.fingerprints import fingerprint
 from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.jobs import Job, JobKind
 from whytree.service.schemas.problem import Problem
@@ -78,9 +79,10 @@ class JobQueue:
             "request": new.request,
         }
         job = Job(**columns, **unset)
-        retry_key, fingerprint = new.retry or (None, None)
-        conn.execute(insert(jobs), columns | {"retry_key": retry_key, "fingerprint": fingerprint})
-        details = {"job_id": job.id, "kind": new.kind}
+        retry_key, request_digest = new.retry or (None, None)
+        row = columns | {"retry_key": retry_key, "fingerprint": request_digest}
+        conn.execute(insert(jobs), row)
+        details = {"job_id": job.id, "kind": new.kind, **fingerprint(jobs, row)}
         audit_log.append_event(conn, EventKind.JOB_SUBMITTED, new.actor, details, new.model)
         return job
 

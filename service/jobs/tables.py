@@ -3,6 +3,7 @@
 from sqlalchemy import Column, Double, Index, Integer, Table, Text
 
 from whytree.service.infra.columns import Json, Timestamp, metadata
+from whytree.service.log.fingerprints import fingerprinted
 
 jobs = Table(
     "jobs",
@@ -28,6 +29,7 @@ jobs = Table(
     Index(None, "status"),
     Index(None, "model", "id"),
     Index(None, "retry_key"),
+    info=fingerprinted("request", "created_at", "retry_key", "fingerprint"),
 )
 
 workers = Table(

@@ -18,7 +18,7 @@ from whytree.service.log.lookup import Record, id_of
 from whytree.service.log.tables import chain_head, is_only, records
 
 Locked = NewType("Locked", Connection)
-"""A transaction that holds the log's lock. Only `change` makes one, and only one may append."""
+"""A transaction that holds the log's lock. Only such a one may append."""
 
 QUIET_AFTER = timedelta(seconds=1)
 
@@ -35,8 +35,13 @@ class Appended(NamedTuple):
 def change(db: Database) -> Iterator[Locked]:
     """A change and its events commit as one. The lock comes first, so nothing can deadlock."""
     with db.write() as conn:
-        conn.execute(_HEAD.with_for_update())
-        yield Locked(conn)
+        yield lock(conn)
+
+
+def lock(conn: Connection) -> Locked:
+    """For a transaction that has begun elsewhere, as a migration's has."""
+    conn.execute(_HEAD.with_for_update())
+    return Locked(conn)
 
 
 @contextmanager

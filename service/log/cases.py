@@ -40,6 +40,10 @@ class Case:
         return traffic_of(self.record) != "trial"
 
     @property
+    def records(self) -> list[Record]:
+        return [self.record, *self.overrides, *self.outcomes]
+
+    @property
     def latest(self) -> Record:
         """The record that gave the decision that stands."""
         return self.overrides[-1] if self.overrides else self.record

@@ -56,10 +56,10 @@ def json_lines(db: Database) -> Iterator[bytes]:
     with db.read() as conn:
         last_seq = audit_log.head(conn).seq
     require_light(last_seq <= LIGHT_RECORDS)
-    return (b"".join(map(_line, page)) for page in scan(db, last_seq))
+    return (b"".join(map(line_of, page)) for page in scan(db, last_seq))
 
 
-def _line(record: Record) -> bytes:
+def line_of(record: Record) -> bytes:
     """`details` and `content` stay text, because their exact bytes are what was hashed."""
     stored = record._mapping
     fields: dict[str, Any] = {"id": None} | {name: stored[name] for name in FIELDS}

@@ -87,15 +87,15 @@ def documents(conn: Connection, entries: Sequence[Entry]) -> list[Document]:
     )
     openers = {record.seq: record for record in conn.execute(named)}
     decisions = search.records_at(conn, [openers[e.seq].subject or e.seq for e in entries])
-    moment = database_time(conn)
+    documents, moment = history.documents(conn, decisions), database_time(conn)
     return [
-        history.document(case)
+        document
         | {
             "waiting_since": openers[entry.seq].at,
             "risk": 0.0 - entry.priority,
             "claim": claim_on(entry, moment),
         }
-        for entry, case in zip(entries, cases_of(conn, decisions), strict=False)
+        for entry, document in zip(entries, documents, strict=False)
     ]
 
 

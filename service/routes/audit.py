@@ -2,26 +2,31 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
-from whytree.service.compliance import clock, erasure, events, holds, retention
-from whytree.service.http.authorisation import Admin, Auditor
+from whytree.service.compliance import clock, erasure, events, evidence, holds, retention
+from whytree.service.http.authorisation import Admin, Auditor, EvidenceReader
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.responses import JsonLines
 from whytree.service.jobs.queue import NewJob
 from whytree.service.log import audit_log, export
+from whytree.service.log.integrity import Fault
 from whytree.service.schemas.audit import (
+    Acknowledgement,
+    AlarmState,
     Clock,
     ClockCorrection,
     Erasure,
     ErasureRequest,
     Event,
     EventQuery,
+    Evidence,
     Hold,
     HoldRequest,
     Paging,
     Receipt,
     Retention,
+    SignedCheckpoint,
     VerifyRequest,
 )
 from whytree.service.schemas.common import ModelName, Page, page_of
@@ -58,10 +63,49 @@ def export_audit_log(caller: Auditor, service: ServiceDep) -> JsonLines:
 def verify_audit_log(
     caller: Auditor, service: ServiceDep, request: VerifyRequest | None = None
 ) -> Job:
-    """Start a job that checks every record, the stored models, and any receipts you kept."""
+    """Start a job that checks every record, the checkpoints, the tables, and any receipts."""
     caller.require_all_models()
     wanted = (request or VerifyRequest()).model_dump()
+    try:
+        service.signer.sign()
+    except Fault as fault:  # the worker may not have this server's checkpoint
+        wanted["found"] = {"first_bad_seq": fault.seq, "reason": fault.reason}
     return service.queue.submit(NewJob("verify", wanted, caller.name))
+
+
+@router.get("/audit/checkpoint")
+def get_audit_checkpoint(_caller: Auditor, service: ServiceDep) -> SignedCheckpoint:
+    """A signed checkpoint of the head as it is now. 409 if the log does not continue the last."""
+    return service.signer.describe(service.signer.vouch())
+
+
+@router.get("/audit/alarm")
+def get_audit_alarm(caller: Auditor, service: ServiceDep) -> AlarmState:
+    """The failed checks of the log that nobody has acknowledged."""
+    caller.require_all_models()
+    return service.signer.alarm_state()
+
+
+@router.post("/audit/acknowledgements", status_code=201)
+def acknowledge_alarm(
+    request: Acknowledgement, caller: Admin, service: ServiceDep
+) -> SignedCheckpoint:
+    """Accept the log as it is now, as after a restore or a failover. That stays on record."""
+    caller.require_all_models()
+    return service.signer.describe(service.signer.acknowledge(request, caller.name))
+
+
+@router.get("/decisions/{decision_id}/evidence")
+def get_evidence(
+    decision_id: str,
+    caller: EvidenceReader,
+    service: ServiceDep,
+    response: Response,
+) -> Evidence:
+    """One file that proves a decision offline: its records, its model and a signed checkpoint."""
+    found = evidence.gather(service.db, service.signer, caller, decision_id)
+    response.headers["Content-Disposition"] = f'attachment; filename="{found.decision_id}.json"'
+    return found
 
 
 @router.get("/audit/clock")

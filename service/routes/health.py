@@ -8,6 +8,7 @@ from whytree.core.notices import Notice
 from whytree.service.compliance import clock
 from whytree.service.http.context import Service, ServiceDep
 from whytree.service.registry.tables import models
+from whytree.service.schemas.audit import ALARM_NOTICE
 
 router = APIRouter(tags=["health"])
 
@@ -30,19 +31,20 @@ async def check_health() -> Health:
 def check_readiness(service: ServiceDep) -> Readiness:
     """The database answers, and is taking decisions. If not, this is a 503.
 
-    A log whose time is ahead is `degraded`, with 200: all replicas share it, and one must stay in
-    service to correct it.
+    A log whose time is ahead, or that has failed a check, is `degraded`, with 200: all replicas
+    share it, and one must stay in service to put it right.
     """
     require_readiness(service)
     with service.db.read() as conn:
         found = clock.read(conn)
-    if not found.is_ahead:
-        return Readiness()
-    message = (
-        f"The log's time is {found.seconds_ahead:,.0f} seconds ahead of the clock, and new records "
-        "bear it. See `whytree audit clock`."
-    )
-    return Readiness(status="degraded", notices=[Notice(code="clock_ahead", message=message)])
+        notices = [ALARM_NOTICE] if service.signer.is_alarmed(conn) else []
+    if found.is_ahead:
+        message = (
+            f"The log's time is {found.seconds_ahead:,.0f} seconds ahead of the clock, and new "
+            "records bear it. See `whytree audit clock`."
+        )
+        notices.insert(0, Notice(code="clock_ahead", message=message))
+    return Readiness(status="degraded", notices=notices) if notices else Readiness()
 
 
 def require_readiness(service: Service) -> None:

@@ -21,5 +21,5 @@ def get_metrics(
     """Prometheus metrics, for all the processes of this server."""
     caller.require_all_models()
     with service.db.read() as conn:
-        text = exposition(conn, service.meters.read())
+        text = exposition(conn, service.meters.read(), service.signer)
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -25,6 +25,14 @@ from whytree.service.schemas.common import (
 
 LARGEST_SEQ = 2**48 - 1
 
+ALARM_HEADER = "Whytree-Alarm"
+# For every reader. What failed may concern a model or a key that this one may not know of.
+ALARM_NOTICE = Notice(
+    code="audit_alarm",
+    message="The audit log has failed a check, and no administrator has acknowledged that yet. "
+    "Its records may be altered or missing. See `whytree audit alarm`.",
+)
+
 
 def _in_utc(given: object) -> datetime:
     """ISO 8601 only: pydantic would read the year 2027 as so many seconds after 1970."""
@@ -108,6 +116,79 @@ class Verification(BaseModel):
     first_bad_seq: int | None = None
     reason: str | None = None
     head: Receipt | None = Field(None, description="The last record, if all is well.")
+    signed: Receipt | None = Field(None, description="The latest checkpoint that was checked.")
+    signed_at: datetime | None = None
+    acknowledgements: list[int] = Field(
+        [], description="The records in which an operator accepted the log after a failure."
+    )
+    alarm: bool = Field(False, description="An earlier failure has not been acknowledged.")
+
+
+class SignedCheckpoint(BaseModel):
+    seq: int
+    hash: str
+    signed_at: datetime
+    note: str = Field(description="A C2SP signed note. Keep it apart from the database.")
+    public_key: str = Field(description="Of this server. Trust it only if you know it elsewhere.")
+
+
+class Alarm(BaseModel):
+    """A failed check of the log."""
+
+    seq: int = Field(description="The record that reports it.")
+    at: datetime | None
+    actor: str
+    first_bad_seq: int
+    reason: str
+
+
+class AlarmState(BaseModel):
+    raised: bool
+    failures: list[Alarm] = Field(description="Since the last acknowledgement, newest first.")
+    unsigned_because: str | None = Field(description="Why this server does not sign the log.")
+
+
+class Acknowledgement(RequestBody):
+    reason: Label = Field(description="What happened. It stays on the log for good.")
+    expected: Annotated[StrictInt, Field(ge=1, le=LARGEST_SEQ)] | None = Field(
+        None, description="The seq of the latest failure that you saw. 409 if another has come."
+    )
+
+    model_config = example({"reason": "Restored the backup of 31 January", "expected": 1043})
+
+
+class Evidence(BaseModel):
+    """One decision, for `whytree audit verify --evidence`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    decision_id: str
+    records: list[dict[str, Any]] = Field(
+        description="As in an export, each with the `previous` hash: the version's event, the "
+        "decision, and what followed it."
+    )
+    model: str = Field(description="The text of the model file.")
+    checkpoint: str
+    statement: str = Field(description="A signed note that names the checkpoint and the records.")
+
+
+class EvidenceCheck(BaseModel):
+    """Unless it is `ok`, it has only a `reason`."""
+
+    ok: bool
+    reason: str | None = None
+    decision_id: str | None = None
+    model: str | None = None
+    version: int | None = None
+    created_at: datetime | None = None
+    reference: str | None = None
+    decision: str | None = None
+    prediction: Any = None
+    overrides: list[dict[str, Any]] = []
+    outcomes: list[dict[str, Any]] = []
+    acknowledgements: list[dict[str, Any]] = []
+    signed: Receipt | None = None
+    signed_at: datetime | None = None
 
 
 class Clock(BaseModel):

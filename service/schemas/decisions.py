@@ -321,6 +321,8 @@ class RecordedDecision(BaseModel):
     outcome: RecordedOutcome | None
     superseded_outcomes: list[RecordedOutcome] = Field(description="Oldest first.")
     erased: bool
+    altered: bool = Field(False, description="It fails its hash, and is shown as if erased.")
+    alarm: Notice | None = Field(None, description="Set while the log has a failed check.")
 
 
 class DecisionFilter(LogFilter):

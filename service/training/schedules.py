@@ -17,6 +17,7 @@ from whytree.service.jobs.queue import JobQueue, NewJob
 from whytree.service.jobs.store import find_job
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
+from whytree.service.log.fingerprints import fingerprint
 from whytree.service.log.kinds import EventKind
 from whytree.service.registry import aliases, baselines, listing, store
 from whytree.service.schemas.common import Page, page_of
@@ -40,10 +41,11 @@ def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: 
         store.find_model(conn, model)
         earlier = _row(conn, model, name)
         details = {"name": name, **request.model_dump()}
+        # A key that is limited to some models must not reach others' datasets by their name.
+        row = details | {"uploader": None if caller.models is None else caller.name}
+        details |= fingerprint(schedules, row)
         event = audit_log.append_event(conn, EventKind.SCHEDULE_SAVED, caller.name, details, model)
-        values = details | {
-            # A key that is limited to some models must not reach others' datasets by their name.
-            "uploader": None if caller.models is None else caller.name,
+        values = row | {
             "author": caller.name,
             "seq": event.seq,
             "next_run_at": _next_run(request, database_time(conn)),

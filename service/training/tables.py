@@ -3,6 +3,7 @@
 from sqlalchemy import Column, ForeignKey, Table, Text
 
 from whytree.service.infra.columns import BigInt, Json, Timestamp, metadata
+from whytree.service.log.fingerprints import fingerprinted
 
 schedules = Table(
     "schedules",
@@ -20,4 +21,5 @@ schedules = Table(
     Column("last_run_at", Timestamp),
     Column("last_job_id", Text),
     Column("last_skipped", Json),
+    info=fingerprinted("uploader"),
 )

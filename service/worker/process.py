@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from whytree.service.compliance import retention
+from whytree.service.compliance.confirmation import Confirmation
 from whytree.service.datasets import store as datasets
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES
@@ -16,6 +17,7 @@ from whytree.service.jobs import leases
 from whytree.service.jobs.queue import JobQueue, next_waiting
 from whytree.service.monitoring.watch import Watcher
 from whytree.service.schemas.jobs import JobKind
+from whytree.service.signing.signer import Signer
 from whytree.service.training import schedules
 from whytree.service.webhooks.dispatcher import Dispatcher
 from whytree.service.worker.jit_warmup import warm_up
@@ -37,6 +39,7 @@ class Worker:
         self._limits = settings.limits
         self._lease = settings.worker_timeout_seconds
         self._watch_seconds = settings.watch_seconds
+        self._signer = Signer(self._db, settings, is_worker=True)
         self._stopping = threading.Event()
         self._trust_leases_from = 0.0
 
@@ -50,7 +53,9 @@ class Worker:
         self._every(1.0, partial(schedules.fire_due, self._db, JobQueue(self._db, self._limits)))
         self._every(POLL_SECONDS * 2, Dispatcher(self._db).poll)
         self._every(self._watch_seconds, Watcher(self._db).poll)
-        for sweep in (retention.sweep, datasets.sweep, leases.drop_expired):
+        self._signer.start()
+        self._every(SWEEP_SECONDS, partial(retention.sweep, self._db, self._signer, Confirmation()))
+        for sweep in (datasets.sweep, leases.drop_expired):
             self._every(SWEEP_SECONDS, partial(sweep, self._db))
         logger.info("Worker %s is ready.", self._id)
 
@@ -59,6 +64,7 @@ class Worker:
         self._stopping.set()
         with suppress(*DATABASE_FAILURES):  # then the lease runs out instead
             leases.retire(self._db, self._id, on_purpose=True)
+        self._signer.stop()
 
     def _run_jobs(self, kinds: tuple[JobKind, ...]) -> None:
         while True:

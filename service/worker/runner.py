@@ -11,7 +11,7 @@ from polars.exceptions import PanicException
 from sqlalchemy import Connection, select, update
 
 from whytree.core.errors import WhytreeError
-from whytree.service.compliance.verification import verify_database
+from whytree.service.compliance.verification import report, verify_database
 from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
@@ -20,7 +20,7 @@ from whytree.service.jobs import store
 from whytree.service.jobs.run import Finish, JobResult, Run, Stopped
 from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
-from whytree.service.schemas.audit import Receipt
+from whytree.service.schemas.audit import Receipt, Verification
 from whytree.service.schemas.jobs import UNFINISHED, Job, JobKind
 from whytree.service.schemas.problem import Problem, problem_document
 
@@ -34,6 +34,9 @@ PUBLISHING_TRIES = 60
 def verify(run: Run) -> Finish:
     receipts = [Receipt(**receipt) for receipt in run.job.request["receipts"]]
     found = verify_database(run.db, receipts, run.stage("verifying", 0.0, 1.0))
+    if found.ok and (seen := run.job.request.get("found")):  # by the server that was asked
+        found = Verification(ok=False, checked=found.checked, **seen)
+    report(run.db, found, run.job.actor)
     return lambda _conn: JobResult(found.model_dump(mode="json"))
 
 

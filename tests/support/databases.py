@@ -15,6 +15,8 @@ from whytree.service.infra.settings import Settings
 from whytree.service.migrate import migrate
 
 ADMIN_KEY = "admin-key-for-tests-0123456789abcdef"
+# A server in the test process signs when it starts, stops or is asked, and not between two steps.
+DEFAULTS = {"admin_key": ADMIN_KEY, "checkpoint_seconds": 86_400}
 FOR_TESTS = ("WHYTREE_TEST_", "WHYTREE_REFERENCE_")
 
 
@@ -54,7 +56,7 @@ class Sqlite:
         folder = self._folders.mktemp("data")
         if migrated:
             shutil.copytree(self._template, folder, dirs_exist_ok=True)
-        yield Settings(data_dir=folder, admin_key=ADMIN_KEY, **overrides)
+        yield Settings(data_dir=folder, **DEFAULTS | overrides)
         shutil.rmtree(folder)
 
 
@@ -91,4 +93,4 @@ class Postgres:
     def _settings(self, name, **overrides):
         url = self._url.set(database=name).render_as_string(False)
         folder = self._folders.mktemp("data")
-        return Settings(data_dir=folder, database_url=url, admin_key=ADMIN_KEY, **overrides)
+        return Settings(data_dir=folder, database_url=url, **DEFAULTS | overrides)

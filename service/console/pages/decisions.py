@@ -1,31 +1,26 @@
-"""Decisions on record: search, one decision's page, and the log's state."""
+"""Decisions on record: search, and one decision's page."""
 
 from typing import Any
 
 from fastapi import Request, Response
-from sqlalchemy import Connection
 
 from whytree.core.data.features import text_of
-from whytree.service.auth.caller import Caller
 from whytree.service.console.drawing import illustrated
 from whytree.service.console.forms import WINDOW, Form, filled
 from whytree.service.console.gate import closed_router
+from whytree.service.console.pages.audit import verifications
 from whytree.service.console.pages.reviews import QUEUE_FIELDS
 from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import open_view
 from whytree.service.decisions import history, whatif
-from whytree.service.http.authorisation import Auditor, CaseReader, Reader, Reviewer
+from whytree.service.http.authorisation import CaseReader, Reader, Reviewer
 from whytree.service.http.context import ServiceDep
-from whytree.service.jobs import store as jobs
-from whytree.service.log import audit_log
 from whytree.service.review import claims, overrides, worklist
-from whytree.service.routes.audit import verify_audit_log
 from whytree.service.schemas.decisions import DecisionQuery, OverrideRequest
-from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
 
 router = closed_router("/console")
 
-DECISIONS_PER_PAGE, RECENT_VERIFICATIONS = 50, 10
+DECISIONS_PER_PAGE = 50
 
 
 @router.get("/decisions")
@@ -48,7 +43,7 @@ def show_decision(
         worklist.require_visible(conn, caller, decision_id)
         decision = history.get(conn, caller, decision_id)
         waiting = claims.as_waiting(conn, caller, decision_id)
-        checks = _verifications(conn, caller, "succeeded")
+        checks = verifications(conn, caller, "succeeded")
     data: dict[str, Any] = {"decision": decision, "check": next(iter(checks), None)}
     data |= {"waiting": waiting, "queue": filled(request.query_params, *QUEUE_FIELDS)}
     if decision["erased"]:
@@ -70,23 +65,3 @@ def submit_override(
     wanted = OverrideRequest(**filled(form, "decision", "last_change"), reason=reason)
     overrides.override(service.db, caller, decision_id, wanted)
     return see_other(link(f"/console/decisions/{decision_id}", **filled(form, *QUEUE_FIELDS)))
-
-
-@router.get("/audit")
-def show_audit(request: Request, caller: Auditor, service: ServiceDep) -> Response:
-    with service.db.read() as conn:
-        return page(
-            request, "audit", head=audit_log.head(conn), checks=_verifications(conn, caller)
-        )
-
-
-@router.post("/audit")
-def start_verification(caller: Auditor, service: ServiceDep) -> Response:
-    verify_audit_log(caller, service)
-    return see_other("/console/audit")
-
-
-def _verifications(conn: Connection, caller: Caller, status: JobStatus | None = None) -> list[Job]:
-    """Newest first, and none for a key that may not see them."""
-    wanted = JobQuery(kind="verify", status=status, limit=RECENT_VERIFICATIONS)
-    return jobs.page(conn, caller, wanted).items

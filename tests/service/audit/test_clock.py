@@ -15,6 +15,7 @@ from tests.service.decisions.loans import DECLINED, Desk, ids, loan_model
 from tests.support.api import body_of, refusal
 from tests.support.processes import Server, run_command
 from whytree.service.compliance import clock, retention
+from whytree.service.compliance.confirmation import Confirmation
 from whytree.service.compliance.verification import verify_database, verify_export
 from whytree.service.infra.columns import now
 from whytree.service.log import audit_log, chain, search
@@ -126,7 +127,8 @@ def test_retention_neither_waits_for_the_wrong_time_nor_comes_early(desk, monkey
     body_of(desk.api.put(f"{desk.path}/retention", json={"days": 30}))
     for moment, erased in (before, 0), (between, 2):
         monkeypatch.setattr(retention, "now", lambda at=moment: at + timedelta(days=30))
-        assert retention.sweep(desk.api.service.db) == erased
+        service = desk.api.service
+        assert retention.sweep(service.db, service.signer, Confirmation()) == erased
     assert ids(found for found in desk.search() if not found["erased"]) == [young["id"]]
 
 

@@ -58,7 +58,8 @@ def test_an_export_is_the_same_by_either_way_and_verifies_offline(desk, tmp_path
     assert audit({}, "verify", "--file", file).exit_code == 1
     with pytest.raises(Problem, match="not known"):
         audit(remote | {"WHYTREE_KEY": "wrong"}, "export", "-o", file)
-    assert (list(tmp_path.iterdir()), file.read_bytes()) == ([file], edited)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["log.jsonl", "log.jsonl.checkpoint"]
+    assert file.read_bytes() == edited
 
 
 def test_verifying_through_a_server_passes_the_receipts_on(desk):

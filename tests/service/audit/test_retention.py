@@ -7,6 +7,7 @@ import pytest
 from tests.service.decisions.loans import DECLINED, REFUSED, Desk, ids
 from tests.support.api import body_of, refusal
 from whytree.service.compliance import erasure, retention
+from whytree.service.compliance.confirmation import Confirmation
 from whytree.service.compliance.verification import verify_database
 
 
@@ -14,12 +15,14 @@ from whytree.service.compliance.verification import verify_database
 def sweep(desk, monkeypatch):
     """Sweeps as if 30 days had passed since the given decision, or since a moment from now."""
 
+    service, confirmation = desk.api.service, Confirmation()
+
     def run(cutoff=None):
         moment = datetime.fromisoformat(desk.get(cutoff)["created_at"]) if cutoff else None
         with monkeypatch.context() as patch:
             later = (moment or retention.now()) + timedelta(days=30)
             patch.setattr(retention, "now", lambda: later)
-            return retention.sweep(desk.api.service.db)
+            return retention.sweep(service.db, service.signer, confirmation)
 
     monkeypatch.setattr(erasure, "RECORDS_PER_STEP", 3)
     yield run

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import threading
 import weakref
 from contextlib import asynccontextmanager, closing
@@ -11,7 +10,7 @@ import pytest
 from sqlalchemy import event, select
 
 from tests.service.decisions.loans import APPROVED, DECLINED, Desk, debt_only, ids, loan_model
-from tests.support.api import bearer, body_of, eventually, refusal, serving
+from tests.support.api import bearer, body_of, refusal, serving
 from tests.support.databases import ADMIN_KEY
 from whytree.core.model import artifact
 from whytree.service.compliance.verification import verify_database
@@ -21,10 +20,11 @@ from whytree.service.decisions.recorder import Recorder
 from whytree.service.decisions.request import DecisionRequest, PendingRecords
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import Limits
-from whytree.service.log import audit_log, head_logger
+from whytree.service.log import audit_log
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import records
 from whytree.service.schemas.problem import Problem
+from whytree.service.signing.signer import Signer
 
 
 def order(desk, count=1, key=ADMIN_KEY):
@@ -40,7 +40,7 @@ async def replica(desk, **limits):
     service = desk.api.service
     settings = service.settings.model_copy(update={"limits": Limits(**limits)})
     with closing(Database(settings)) as db:
-        recorder = Recorder(db, service.catalog, settings, service.meter)
+        recorder = Recorder(db, service.catalog, settings, service.meter, Signer(db, settings))
         await recorder.start()
         try:
             await recorder.decide(order(desk, 0))
@@ -87,7 +87,7 @@ def test_orders_beyond_the_waiting_limit_get_503_and_later_ones_pass(desk):
     assert len(desk.search()) == 8 + 11
 
 
-def test_stopping_finishes_what_was_accepted_and_logs_the_head(desk, caplog):
+def test_stopping_finishes_what_was_accepted(desk):
     async def scenario():
         async with replica(desk) as recorder:
             accepted = asyncio.create_task(recorder.decide(order(desk, 300)))
@@ -96,23 +96,8 @@ def test_stopping_finishes_what_was_accepted_and_logs_the_head(desk, caplog):
         with pytest.raises(Problem, match="shutting down"):
             await recorder.decide(order(desk))
 
-    with caplog.at_level(logging.INFO, "whytree.audit"):
-        asyncio.run(scenario())
-    last = desk.search()[299]["audit"]
-    assert f"Audit log head: {last['seq']}:{last['hash']}" in caplog.messages
-
-
-def test_the_head_is_logged_now_and_then(desk, caplog, monkeypatch):
-    monkeypatch.setattr(head_logger, "INTERVAL_SECONDS", 0.01)
-
-    async def scenario():
-        async with replica(desk):
-            receipt = desk.decide()["audit"]
-            line = f"Audit log head: {receipt['seq']}:{receipt['hash']}"
-            await asyncio.to_thread(eventually, lambda: line in caplog.messages)
-
-    with caplog.at_level(logging.INFO, "whytree.audit"):
-        asyncio.run(scenario())
+    asyncio.run(scenario())
+    assert len(desk.search()) == 300
 
 
 def test_an_order_that_waits_while_the_alias_moves_is_decided_again(desk):

@@ -1,0 +1,115 @@
+"""Checks on a part of the log, cheap enough to make before signing it or acting on it."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from hashlib import sha256
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Text, cast, func, literal, select
+
+from whytree.service.log import chain
+from whytree.service.log.kinds import EventKind
+from whytree.service.log.lookup import Record, id_of
+from whytree.service.log.tables import records
+from whytree.service.schemas.problem import Problem
+
+# What reading a column of the wrong type or shape can raise.
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
+LINKS_PER_READ = 2000
+
+LINKED = ("seq", "at", *chain.HEADER_COLUMNS, "commitment")
+# One value a record is far quicker to fetch than ten. PostgreSQL's text cannot hold the NUL
+# between them, so another control character stands in. No field can hold that one either.
+_SEPARATOR = "\x1f"
+_FIELDS: list[ColumnElement[str]] = [
+    func.coalesce(cast(records.c[name], Text), "") for name in LINKED
+]
+_LINKED_TEXT = reduce(lambda text, field: text + literal(_SEPARATOR) + field, _FIELDS)
+
+
+class Fault(Exception):
+    """Something is not as the log says. `seq` is the record where that shows."""
+
+    def __init__(self, seq: int, reason: str) -> None:
+        super().__init__(reason)
+        self.seq = seq
+        self.reason = reason
+
+
+class Position(NamedTuple):
+    seq: int
+    hash: str
+
+    def __str__(self) -> str:
+        """As `--receipt` takes it."""
+        return f"{self.seq}:{self.hash}"
+
+
+START = Position(0, chain.START_HASH)
+
+
+def linked_texts(conn: Connection, after: int, last: int) -> Iterator[Sequence[str]]:
+    """Pages of what each record adds to the chain: its LINKED fields, with NUL between them."""
+    query = select(_LINKED_TEXT).order_by(records.c.seq)
+    for start in range(after + 1, last + 1, LINKS_PER_READ):
+        span = records.c.seq.between(start, min(start + LINKS_PER_READ - 1, last))
+        yield [text.replace(_SEPARATOR, "\0") for text in conn.scalars(query.where(span)).all()]
+
+
+def hash_after(previous: str, texts: Sequence[str]) -> str:
+    for text in texts:
+        previous = sha256(f"{previous}\0{text}".encode()).hexdigest()
+    return previous
+
+
+def follow(conn: Connection, start: Position, last: int) -> Position:
+    """Where the records after `start` lead. It relies on no hash that the database holds."""
+    return Position(last, reduce(hash_after, linked_texts(conn, start.seq, last), start.hash))
+
+
+def previous_hashes(conn: Connection, found: Sequence[Record]) -> dict[int, str]:
+    """By the seq of each record, the hash of the one before it."""
+    hashes = {0: chain.START_HASH} | {record.seq: record.hash for record in found}
+    if wanted := [record.seq - 1 for record in found if record.seq - 1 not in hashes]:
+        query = select(records.c.seq, records.c.hash).where(records.c.seq.in_(wanted))
+        hashes |= {row.seq: row.hash for row in conn.execute(query)}
+    return {record.seq: hashes.get(record.seq - 1, "") for record in found}
+
+
+def altered(conn: Connection, found: Sequence[Record]) -> set[int]:
+    """The seqs of those that do not match their own hash, or that no erasure accounts for."""
+    previous, erasures = previous_hashes(conn, found), {}
+    if wanted := {record.erased_by for record in found} - {None}:
+        query = select(records.c.seq, records.c.details).filter_by(kind=EventKind.ERASURE)
+        rows = conn.execute(query.where(records.c.seq.in_(wanted)))
+        erasures = {row.seq: row.details for row in rows}
+    return {
+        record.seq
+        for record in found
+        if not _is_whole(record, previous[record.seq], erasures.get(record.erased_by, ""))
+    }
+
+
+def require_unaltered(conn: Connection, found: Sequence[Record]) -> None:
+    if seqs := altered(conn, found):
+        raise altered_record(min(seqs))
+
+
+def altered_record(seq: int) -> Problem:
+    detail = (
+        f"Record {seq} was altered in the database, and will not be used. "
+        "Run `whytree audit verify`, and restore a backup."
+    )
+    return Problem(409, "record_altered", detail)
+
+
+def _is_whole(record: Record, previous: str, erasure: str) -> bool:
+    try:
+        header = chain.Header(*[getattr(record, name) for name in chain.HEADER_COLUMNS])
+        if chain.link(previous, record.seq, record.at, header, record.commitment) != record.hash:
+            return False
+        if record.content is None:
+            return record.commitment is None or id_of(record) in erasure
+        return bool(chain.commit_to(record.salt, record.content) == record.commitment)
+    except MALFORMED:
+        return False
