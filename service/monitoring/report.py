@@ -10,7 +10,7 @@ from whytree.core.notices import Notice
 from whytree.service.infra.database import Database
 from whytree.service.infra.weight import require_light
 from whytree.service.log import lookup, search
-from whytree.service.monitoring import drift, live_metrics
+from whytree.service.monitoring import drift, live_metrics, watch
 from whytree.service.monitoring.aggregate_cache import AggregateCache
 from whytree.service.monitoring.aggregation import ALL, DAYS, TRAFFIC, Aggregator, Tally
 from whytree.service.monitoring.live_metrics import FEWEST_OUTCOMES, share
@@ -32,6 +32,7 @@ class Monitor:
         with self._db.read() as conn:
             span = search.span_of(conn, search.Criteria({}, since=query.since, until=query.until))
             version = registry.find_version(conn, name, query.version)
+            watched = watch.latest(conn, name, version.version)
         if not query.until:
             span = range(span.start, LARGEST_SEQ)  # so that the last block is whole, and is cached
         rollout = self._rollout(name, version.version, span)
@@ -70,7 +71,8 @@ class Monitor:
             leaves=live_metrics.by_leaf(aggregator.target, tally),
             groups=live_metrics.by_group(aggregator, tally),
             rollout=rollout,
-            notices=list(_notices(aggregator, tally)),
+            watch=watched,
+            notices=[*watch.notices(watched), *_notices(aggregator, tally)],
         )
 
     @contextmanager
