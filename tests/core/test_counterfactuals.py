@@ -5,13 +5,18 @@ import math
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
+import polars as pl
 import pytest
 
 from tests.core.handmade import Split, category, chain, handmade, number
 from tests.core.trained import KINDS, as_read, edge_values, trained
+from tests.core.truth import replayed
+from whytree import TreeClassifier
 from whytree.core.data.features import Feature
 from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.model.policy import Policy
+from whytree.core.model.profiles import Profile
 
 BAD, GOOD = (5, 0), (0, 5)
 
@@ -202,3 +207,113 @@ def test_a_regression_without_bands_has_none():
 def test_a_chain_2000_deep():
     (entry,) = counterfactuals(chain(2000), {"x": 2000})
     assert entry["changes"][0]["to"] == 1999
+
+
+APPROVAL = {
+    "adverse_class": "bad",
+    "bands": [{"up_to": 0.3, "decision": "approve"}, {"decision": "decline"}],
+}
+
+
+def advice(model, **row):
+    """The changes that would get the row approved, once they are seen to."""
+    for entry in counterfactuals(model, row):
+        if entry["decision"] == "approve":
+            changed = replayed(model, row, entry)
+            return {name: changed[name] for name in row if changed[name] != row[name]}
+    return None
+
+
+def rule(name, operator, operand, decision="decline", **more):
+    when = [{"feature": name, "operator": operator, "operand": operand}]
+    return {"name": f"{name} {operator}", "when": when, "decision": decision, **more}
+
+
+def test_nobody_is_advised_to_earn_less_or_to_get_a_bad_record():
+    record = Split("record", [["clean"], ["bad"]], [(8, 2), (0, 3)])
+    rich = Split("income", 73, [(5, 195), record])
+    poor = Split("record", [["clean"], ["bad"]], [(20, 20), (60, 0)])
+    features = [number("income", 0, 200), category("record", "bad", "clean")]
+    model = handmade(features, Split("income", 30, [poor, rich]), policy=APPROVAL)
+    assert advice(model, income=155, record="clean") is None
+    assert advice(model, income=20, record="clean") == {"income": 31}
+    assert counterfactuals(model, {"income": 50, "record": "clean"}) == []  # nothing is better
+    freed = model.with_policy(Policy(**APPROVAL, directions={"income": "high"}))
+    assert advice(freed, income=155, record="clean") == {"income": 73}
+
+
+def test_nobody_is_advised_to_be_younger():
+    root = Split("AgeYears", 40, [GOOD, Split("debt", 50, [GOOD, BAD])])
+    model = handmade([number("AgeYears"), number("debt")], root, policy=APPROVAL)
+    assert advice(model, AgeYears=41, debt=99) == {"debt": 50}
+    freed = model.with_policy(Policy(**APPROVAL, directions={"AgeYears": "high"}))
+    assert advice(freed, AgeYears=41, debt=99) == {"AgeYears": 40}
+
+
+def test_no_value_is_advised_that_training_had_nothing_near():
+    months = [-9] * 40 + [*range(60)] * 2
+    X = pl.DataFrame({"months": months, "term": [12, 60] * 80})
+    y = ["bad" if month >= 0 and term == 60 else "good" for month, term in X.iter_rows()]
+    model = TreeClassifier(pruning="none", policy=APPROVAL).fit(X, y).model_
+    assert advice(model, months=3, term=60) == {"term": 12}
+    fixed = model.with_policy(Policy(**APPROVAL, fixed_features=["term"]))
+    assert advice(fixed, months=3, term=60) is None
+    assert advice(replace(fixed, profiles={}), months=3, term=60) is None  # as 0.2.0 stored it
+
+
+def test_a_missing_value_is_given_as_a_typical_one_and_none_is_withheld():
+    root = Split("debt", math.inf, [Split("debt", 80, [(1, 50), (9, 1)]), (30, 1)], missing=1)
+    typical = Profile((30.0, 40.0), ((0.0, 1.0), (0.2, 0.8)), (0.0, 35.0), ((0.0, 100.0),))
+    model = handmade([number("debt", has_missing=True)], root, policy=APPROVAL)
+    (entry,) = counterfactuals(replace(model, profiles={"debt": typical}), {"debt": None})
+    assert entry["text"] == "The decision would be approve if debt were given as 35."
+    secret = Split("debt", math.inf, [BAD, GOOD], missing=1)
+    assert (
+        advice(handmade([number("debt", has_missing=True)], secret, policy=APPROVAL), debt=5)
+        is None
+    )
+
+
+def lender(**policy):
+    root = Split("income", 50, [Split("debt", 10, [GOOD, BAD]), GOOD])
+    return handmade([number("income"), number("debt")], root, policy=APPROVAL | policy)
+
+
+def test_counterfactuals_honour_rules_and_valid_ranges():
+    row = {"income": 45, "debt": 40}
+    assert advice(lender(), **row) == {"income": 51}
+    assert advice(lender(valid={"income": {"max": 50}}), **row) == {"debt": 10}
+    assert advice(lender(rules=[rule("debt", ">=", 30)]), **row) == {"debt": 10}
+    assert advice(lender(rules=[rule("debt", ">=", 30)]), income=60, debt=40) == {"debt": 29}
+    assert advice(lender(rules=[rule("debt", "<", 38, "approve")]), **row) == {"debt": 37}
+    flagged = lender(rules=[rule("fraud", "in", [True])])
+    assert advice(flagged, **row, fraud=False) == {"income": 51}
+    assert advice(flagged, **row, fraud=True) is None
+    capped = lender(rules=[rule("income", ">=", 90, if_decision=["approve"])])
+    (entry,) = counterfactuals(capped, row)
+    assert entry["changes"][0]["condition"]["text"] == "50 < income < 90"
+
+
+def test_a_ratio_is_changed_through_an_input_that_may_move():
+    random = np.random.default_rng(0)
+    debt, income = random.integers(1, 100, 600), random.integers(50, 200, 600)
+    X, y = (
+        pl.DataFrame({"debt": debt, "income": income}),
+        np.where(debt / income > 0.4, "bad", "good"),
+    )
+
+    def model(X, formula, **policy):
+        tree = TreeClassifier(pruning="none", derive={"dti": formula}, policy=APPROVAL | policy)
+        return tree.fit(X, y).model_
+
+    assert advice(model(X, "debt / income"), debt=50, income=100) == {"debt": 40}
+    held = model(X, "debt / income", fixed_features=["debt"])
+    assert advice(held, debt=50, income=100) == {"income": 125}
+    (entry,) = counterfactuals(held, {"debt": 50, "income": 100})
+    assert entry["changes"][0]["condition"]["feature"] == "dti"
+    assert advice(model(X, "debt / income", fixed_features=["dti"]), debt=50, income=100) is None
+    by_age = model(X.rename({"debt": "age"}), "age / income")
+    assert advice(by_age, age=50, income=100) == {"income": 125}
+    (reason,) = held.decide({"debt": 50, "income": None}).reasons
+    assert reason.text == "dti could not be calculated, since income was not given"
+    assert advice(held, debt=50, income=None).keys() == {"income"}
