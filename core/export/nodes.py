@@ -1,6 +1,6 @@
 """A tree's nodes as plain data: what the routes serve, and what every export is written from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -13,9 +13,10 @@ from whytree.core.model.fixed_splits import located
 from whytree.core.model.model import Model
 from whytree.core.model.regions import clauses, region_of
 from whytree.core.model.support import support
-from whytree.core.model.tree import NO_BRANCH
+from whytree.core.model.tree import NO_BRANCH, Tree
 
 OnMissing = Literal["branch", "blend", "fallback"]
+_Answer = tuple[Leaf, dict[str, float] | None, Label, str | None]
 
 MOST_CHARACTERS = 64_000_000
 """For the exports that repeat conditions, and so can be far larger than their tree."""
@@ -47,6 +48,32 @@ def read_nodes(model: Model, numbers: Sequence[int] | None = None) -> list[Node]
     names = [text_of(label) for label in classes or ()]
     picked = policy.pick_classes(values, classes)[0].tolist() if classes else [0] * len(values)
     decisions = policy.pick_decisions(values, classes)
+    answers = [
+        (
+            support(tree, number, names, position),
+            dict(zip(names, value, strict=True)) if classes else None,
+            classes[position] if classes else value[0],
+            decision,
+        )
+        for number, value, position, decision in zip(
+            numbers, values.tolist(), picked, decisions, strict=True
+        )
+    ]
+    return _nodes(model, tree, dict(zip(numbers, answers, strict=True)), numbers)
+
+
+def item_nodes(model: Model, tree: Tree, output: int = 0) -> list[Node]:
+    """The nodes of one of a scorecard's trees. Each one's prediction is its points."""
+    answers = {
+        node: (Leaf(node=node, samples=float(tree.samples[node])), None, int(points), None)
+        for node, points in enumerate(tree.value[:, output])
+    }
+    return _nodes(model, tree, answers, range(len(tree)))
+
+
+def _nodes(
+    model: Model, tree: Tree, answers: Mapping[int, _Answer], numbers: Sequence[int]
+) -> list[Node]:
     depths = [depth for depth, level in enumerate(tree.levels) for _ in tree.parent[level]]
     conditions = {
         child: condition
@@ -55,7 +82,6 @@ def read_nodes(model: Model, numbers: Sequence[int] | None = None) -> list[Node]
             tree.children(parent), branch_conditions(model.schema, tree, parent), strict=True
         )
     }
-    answers = zip(numbers, values.tolist(), picked, decisions, strict=True)
     return [
         Node(
             number,
@@ -63,13 +89,10 @@ def read_nodes(model: Model, numbers: Sequence[int] | None = None) -> list[Node]
             depths[number],
             tree.children(number),
             conditions.get(number),
-            *_split_of(model, number),
-            support(tree, number, names, position),
-            dict(zip(names, value, strict=True)) if classes else None,
-            classes[position] if classes else value[0],
-            decision,
+            *_split_of(model, tree, number),
+            *answers[number],
         )
-        for number, value, position, decision in answers
+        for number in numbers
     ]
 
 
@@ -118,8 +141,7 @@ def to_json(model: Model) -> str:
     return orjson.dumps(tree_document(model), option=orjson.OPT_INDENT_2).decode() + "\n"
 
 
-def _split_of(model: Model, number: int) -> tuple[str | None, OnMissing | None]:
-    tree = model.tree
+def _split_of(model: Model, tree: Tree, number: int) -> tuple[str | None, OnMissing | None]:
     if not tree.child_count[number]:
         return None, None
     name = model.schema.features[tree.feature[number]].name

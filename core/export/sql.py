@@ -1,7 +1,7 @@
 """A model as one SQL expression over the columns of a row."""
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from operator import add
 
 from whytree.core.data.features import Label, quoted, text_of
@@ -10,11 +10,12 @@ from whytree.core.export.branching import Block, Terminal, branching, nesting
 from whytree.core.export.nodes import Node, read_nodes, within_limit
 from whytree.core.export.sql_blend import blend_query
 from whytree.core.export.sql_policy import with_policy
+from whytree.core.export.sql_scorecard import CardWriter
 from whytree.core.export.sql_terms import Terms, literal
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 
-OUTPUTS = ("prediction", "decision", "fallback", "probability", "node", "rule")
+OUTPUTS = ("prediction", "decision", "fallback", "probability", "node", "points", "rule")
 
 _EXPECTED = """\
 /* The model reads text as its training file wrote it, and SQL does not. Columns must hold numbers
@@ -39,17 +40,20 @@ def to_sql(
     if output not in OUTPUTS:
         message = f"output must be one of {', '.join(OUTPUTS)}; got {quoted(output)}."
         raise ParameterError(message, "invalid_parameter", "output")
-    nodes = read_nodes(model)
-    if nesting(nodes)[0] > _DEEPEST_NESTING - bool(model.schema.formulas) - bool(model.rulebook):
+    if output == ("node" if model.can.points else "points"):
         message = (
-            f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
-            "SQLite's parser. Prune it, or export as python."
+            "A tree has the output node, and a scorecard the output points. Ask for the other."
         )
-        raise ParameterError(message, "not_exportable", "format")
+        raise ParameterError(message, "invalid_parameter", "output")
     terms, class_names = Terms(model.inputs, table), _classes(model, output, of_class)
+    write: Callable[[str], list[str]]
+    if model.can.points:
+        write = CardWriter(model, terms, partial(_cases, terms), class_names).expression
+    else:
+        write = partial(_tree_expression, model, terms, class_names, _shallow_nodes(model))
 
     def own(output: str) -> list[str]:
-        return _Writer(model, terms, output, class_names).expression(nodes)
+        return ["CAST(NULL AS VARCHAR)"] if output == "rule" else within_limit(write(output), "SQL")
 
     lines = with_policy(model.rulebook, terms, output, own) if model.rulebook else own(output)
     lines = terms.with_formulas(lines)
@@ -59,6 +63,38 @@ def to_sql(
     return "\n".join(lines) + "\n"
 
 
+def _shallow_nodes(model: Model) -> list[Node]:
+    nodes = read_nodes(model)
+    if nesting(nodes)[0] > _DEEPEST_NESTING - bool(model.schema.formulas) - bool(model.rulebook):
+        message = (
+            f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
+            "SQLite's parser. Prune it, or export as python."
+        )
+        raise ParameterError(message, "not_exportable", "format")
+    return nodes
+
+
+def _tree_expression(
+    model: Model, terms: Terms, names: list[str], nodes: Sequence[Node], output: str
+) -> list[str]:
+    return _Writer(model, terms, output, names).expression(nodes)
+
+
+def _cases(
+    terms: Terms, block: Block, result: Callable[[Terminal], str], indent: str = ""
+) -> Iterator[str]:
+    yield f"{indent}CASE"
+    for condition, then in block.cases:
+        when = f"{indent}  WHEN {terms.test(condition)} THEN"
+        if isinstance(then, Terminal):
+            yield f"{when} {result(then)}"
+        else:
+            yield when
+            yield from _cases(terms, then, result, indent + "    ")
+    yield f"{indent}  ELSE {result(block.otherwise)}"
+    yield f"{indent}END"
+
+
 class _Writer:
     def __init__(self, model: Model, terms: Terms, output: str, names: list[str]) -> None:
         self.model, self.terms, self.output, self.class_names = model, terms, output, names
@@ -66,11 +102,9 @@ class _Writer:
     def expression(self, nodes: Sequence[Node]) -> list[str]:
         """The model's own answer, before rules and valid ranges."""
         model, output, plan = self.model, self.output, branching(nodes)
-        if output == "rule":
-            return ["CAST(NULL AS VARCHAR)"]
         if isinstance(plan, Terminal):
             return [f"CASE WHEN 1 = 1 THEN {self.result(plan)} END"]
-        lines = within_limit(self.lines(plan), "SQL")
+        lines = within_limit(_cases(self.terms, plan, self.result), "SQL")
         if output in ("decision", "fallback"):
             result = literal(output == "fallback" or model.effective_policy.on_fallback)
             lines[1:1] = [f"  WHEN {self.terms.beyond(b)} THEN {result}" for b in model.bounds]
@@ -78,18 +112,6 @@ class _Writer:
             blend = blend_query(model, nodes, self.terms, output, self.class_names)
             lines = ["COALESCE(" + lines[0], *lines[1:-1], "END, (", *blend, "))"]
         return lines
-
-    def lines(self, block: Block, indent: str = "") -> Iterator[str]:
-        yield f"{indent}CASE"
-        for condition, then in block.cases:
-            when = f"{indent}  WHEN {self.terms.test(condition)} THEN"
-            if isinstance(then, Terminal):
-                yield f"{when} {self.result(then)}"
-            else:
-                yield when
-                yield from self.lines(then, indent + "    ")
-        yield f"{indent}  ELSE {self.result(block.otherwise)}"
-        yield f"{indent}END"
 
     def result(self, terminal: Terminal) -> str:
         node, reason = terminal
@@ -119,7 +141,11 @@ def _classes(model: Model, output: str, given: Label | None) -> list[str]:
     """The names of the classes whose summed probability is wanted, if one is."""
     names = [text_of(label) for label in model.classes or ()]
     wanted = model.effective_policy.adverse_names if given is None else [text_of(given)]
-    if output != "probability":
+    if output == "points" and len(names) > 2:
+        if len(wanted) == 1 and wanted[0] in names:
+            return wanted
+        message = f"Each class has its own points. Name one in of_class: {names[:20]}."
+    elif output != "probability":
         if given is None:
             return []
         message = "of_class goes with output='probability'."

@@ -38,6 +38,11 @@ class OddsScale(NamedTuple):
     def per_log_odds(self) -> float:
         return self.to_double / math.log(2)
 
+    @property
+    def even(self) -> float:
+        """The total at which two classes are equally likely."""
+        return self.points - self.per_log_odds * math.log(self.odds)
+
     def values(self, totals: Floats) -> Floats:
         """[row, class] probabilities from [row, output] totals."""
         log_odds = (totals - self.points) / self.per_log_odds + math.log(self.odds)

@@ -37,12 +37,18 @@ def assert_sql_agrees(database, model, rows, types=COLUMN_TYPES):
     answers = [model.decide(row) for row in rows]
     for output in ("prediction", "decision", "fallback", "rule"):
         assert select(database, model, output=output) == [answer[output] for answer in answers]
-    nodes = select(database, model, output="node", table="asked")
-    assert nodes == [answer.leaf.node for answer in answers]
+    if model.can.points:
+        totals = select(database, model, output="points", table="asked")
+        assert totals == [answer.points.total for answer in answers]
+    else:
+        nodes = select(database, model, output="node", table="asked")
+        assert nodes == [answer.leaf.node for answer in answers]
     if model.classes:
         shares = [answer.probabilities[text_of(model.classes[-1])] for answer in answers]
         found = select(database, model, output="probability", of_class=model.classes[-1])
-        assert found == pytest.approx(shares, rel=1e-13 * model.tree.blends, abs=0)
+        assert found == pytest.approx(
+            shares, rel=1e-13 * (model.can.blends or model.can.points), abs=0
+        )
 
 
 def python_export(model):

@@ -15,6 +15,7 @@ import pandas as pd
 import psycopg
 import pytest
 
+from tests.core.cards import CARDS, card
 from tests.core.handmade import Split, category, chain, handmade, number
 from tests.core.ruled import ruled
 from tests.core.runnable import (
@@ -78,6 +79,11 @@ def test_python_applies_rules_and_refuses_an_invalid_row(kind, seed):
     for row in invalid:
         with pytest.raises(ValueError, match=r"must be (from|at least|KP)"):
             decide(row)
+
+
+@pytest.mark.parametrize(("classes", "policy"), CARDS)
+def test_sql_agrees_with_a_scorecard(database, classes, policy):
+    assert_sql_agrees(database, *card(classes, policy))
 
 
 @pytest.mark.parametrize("blends", [False, True])
