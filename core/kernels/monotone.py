@@ -1,10 +1,10 @@
 """Settling the scores of a binary tree's nodes so that they keep monotone constraints.
 
 Node B is *above* node A if a row at A can get to B by a change that may only raise its score.
-Splits are settled one at a time. Each child starts at its parent's score, and moves toward its own
-until it meets a settled node that is above or below it.
+Nodes are settled one at a time. Each starts at its parent's score, and moves toward its own until
+it meets a node that is above or below it.
 
-The invariant is that no settled node scores more than one above it. A child lies within its parent,
+The invariant is that no node scores more than one above it. A child lies within its parent,
 so the parent's score is always allowed. In a single tree this covers splits as well as leaves.
 Every pruned tree is then monotone, and so is every shrunk one, as its scores are means along paths.
 """
@@ -35,6 +35,7 @@ class Branches(NamedTuple):
 
     parent: Ints
     first_child: Ints
+    child_count: Ints
     asked: Ints
     """The feature that its parent asks about."""
     values: Array
@@ -46,40 +47,36 @@ class Branches(NamedTuple):
 class Settled(NamedTuple):
     scores: Floats
     is_split: Flags
-    """Whether a node's children are settled."""
+    """Whether a node's children have scores yet."""
     extremes: Floats
-    """[node] the greatest and the negated least settled score in its subtree."""
+    """[node] the greatest and the negated least score that its subtree has held."""
     region: Array
     """[feature] the `VALUES` of the node that is being settled."""
     stack: Ints
 
 
 @kernel
-def settle(tree: Branches, own: Floats, splits: Ints, only_leaves: bool, state: Settled) -> None:
-    """Settle `splits` in their order, in which parents come first. `own` is each node's score."""
+def settle(tree: Branches, own: Floats, order: Ints, only_leaves: bool, state: Settled) -> None:
+    """Move nodes toward their `own` scores in `order`, which has parents before their children."""
     _record(tree, state, np.int64(0), own[0])  # type: ignore[arg-type]
-    for split in splits:
-        left, start = tree.first_child[split], state.scores[split]
-        on_left = _furthest(tree, state, left, own[left], only_leaves)
-        on_right = _furthest(tree, state, left + 1, own[left + 1], only_leaves)
-        if (tree.is_under[left] and on_left > on_right) or (
-            tree.is_under[left + 1] and on_right > on_left
-        ):  # the median of the three is allowed to both
-            on_left = on_right = min(max(start, min(on_left, on_right)), max(on_left, on_right))
-        _record(tree, state, left, on_left)
-        _record(tree, state, left + 1, on_right)
-        state.is_split[split] = True
+    for node in order:
+        score = _furthest(tree, state, node, own[node], only_leaves)
+        _record(tree, state, node, score)
+        if tree.child_count[node] and not state.is_split[node]:
+            _record(tree, state, tree.first_child[node], score)
+            _record(tree, state, tree.first_child[node] + 1, score)
+            state.is_split[node] = True
 
 
 @helper
 def _furthest(tree: Branches, state: Settled, node: int, aim: float, only_leaves: bool) -> float:
-    """How far a node's score can go from its parent's toward `aim`."""
-    start = state.scores[tree.parent[node]]
+    """How far a node's score can go toward `aim`."""
+    start = state.scores[node]
     # Scores are multiplied by `sign`, so that the nodes in the way are always the lower ones.
     sign, extreme = (1.0, 1) if aim > start else (-1.0, 0)
     reach, floor = sign * aim, sign * start
     _find_region(tree, node, state.region)
-    ancestor = tree.parent[node]
+    ancestor = node
     while ancestor > 0 and reach > floor:
         sibling = 2 * tree.first_child[tree.parent[ancestor]] + 1 - ancestor
         feature = tree.asked[ancestor]

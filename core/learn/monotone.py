@@ -14,6 +14,8 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.monotone import Directions
 from whytree.core.model.tree import NO_BRANCH, Tree
 
+_POOLINGS = 2
+
 
 def directions_for(training: TrainingSet, params: Parameters) -> Directions:
     """Every sign is 0 if there are no constraints."""
@@ -54,26 +56,44 @@ def make_monotone(
 def monotone_scores(
     schema: Schema, tree: Tree, directions: Directions, in_ensemble: bool
 ) -> Floats:
-    """Each node's constrained value. Larger splits are settled first, being surer."""
+    """Each node's constrained value. Larger nodes are settled first, being surer."""
     assert tree.child_count.max() <= 2, "only binary trees can be constrained"
-    splits = np.flatnonzero(tree.child_count)
-    splits = splits[np.argsort(-tree.samples[splits], stable=True)]
+    order = np.tile(np.argsort(-tree.samples, stable=True), 2)  # a neighbour may have made room
     branches = kernels.Branches(
         tree.parent,
         tree.first_child,
+        tree.child_count,
         tree.feature[tree.parent],
         _branch_values(schema, tree, in_ensemble),
         _is_under(tree, directions),
     )
-    state = kernels.Settled(
-        scores=np.empty(len(tree)),
-        is_split=np.zeros(len(tree), bool),
-        extremes=np.full((len(tree), 2), -np.inf),
-        region=np.empty(len(schema.features), kernels.VALUES),
-        stack=np.empty(tree.depth + 2, np.int64),
-    )
-    kernels.settle(branches, tree.value[:, directions.output].copy(), splits, in_ensemble, state)
-    return state.scores
+
+    def settled(aims: Floats) -> Floats:
+        state = kernels.Settled(
+            scores=np.empty(len(tree)),
+            is_split=np.zeros(len(tree), bool),
+            extremes=np.full((len(tree), 2), -np.inf),
+            region=np.empty(len(schema.features), kernels.VALUES),
+            stack=np.empty(tree.depth + 2, np.int64),
+        )
+        kernels.settle(branches, aims, order, in_ensemble, state)
+        return state.scores
+
+    own = tree.value[:, directions.output].copy()
+    scores = settled(own)
+    weights = tree.weight * (tree.child_count == 0) if in_ensemble else tree.weight
+    for _ in range(0 if np.array_equal(scores, own) else _POOLINGS):
+        scores = settled(_pooled(scores, own, weights))
+    return scores
+
+
+def _pooled(scores: Floats, own: Floats, weights: Floats) -> Floats:
+    """Nodes that hold each other at one score move to their mean, as in isotonic regression."""
+    _, tie = np.unique(scores, return_inverse=True)
+    total = np.bincount(tie, weights)
+    shift = (np.bincount(tie, weights * (own - scores)) / np.where(total, total, 1.0))[tie]
+    shift[abs(shift) <= ROUNDING * abs(own).max()] = shift[0] = 0.0
+    return np.asarray((scores + shift).clip(own.min(), own.max()))
 
 
 def _branch_values(schema: Schema, tree: Tree, in_ensemble: bool) -> Array:
@@ -124,11 +144,9 @@ def _with_scores(tree: Tree, output: int, scores: Floats) -> Floats:
     value, own = tree.value.copy(), tree.value[:, output]
     if value.shape[1] == 1:
         return scores[:, None]
-    if value.shape[1] == 2:  # each score is some node's own, and takes that node's other share
-        order = np.argsort(own, stable=True)
-        return np.where(
-            (scores == own)[:, None], value, value[order[np.searchsorted(own[order], scores)]]
-        )
+    if value.shape[1] == 2:  # every node alike, or rounding could upset the other class's order
+        value[:, output], value[:, 1 - output] = scores, 1 - scores
+        return value
     others = value.copy()
     others[:, output] = 0.0
     for level in tree.levels[1:]:
@@ -143,7 +161,7 @@ def _with_scores(tree: Tree, output: int, scores: Floats) -> Floats:
 def _gains(tree: Tree, value: Floats, criterion: str | None) -> Floats:
     """Each split's gain, once it and its children answer with `value`."""
     if criterion == "entropy":
-        added = rel_entr(tree.value, value).sum(axis=1) / LOG_2
+        added = rel_entr(tree.value, np.maximum(value, ROUNDING)).sum(axis=1) / LOG_2
     else:
         added = ((tree.value - value) ** 2).sum(axis=1)
     parents = tree.parent[1:]

@@ -186,6 +186,17 @@ def test_a_tree_that_keeps_its_constraints_anyway_is_left_as_it_is():
     assert fitted.model_.tree.observed is None
 
 
+def test_a_few_rows_cannot_drag_many_with_them():
+    """The 5 rows are under a larger split than the 200 that must not score less."""
+    groups = {(0, 0): (900, 0.0), (0, 1): (5, 9.0), (1, 0): (200, 12.0), (1, 1): (200, 3.0)}
+    sizes, means = zip(*groups.values(), strict=True)
+    X, y = np.repeat(list(groups), sizes, axis=0), np.repeat(means, sizes)
+    fitted = whytree.TreeRegressor(pruning="none", monotone={"raises": ["x0"]}).fit(X, y)
+    assert fitted.model_.tree.feature[0] == 0
+    pooled = (5 * 9 + 200 * 3) / 205
+    assert fitted.predict(list(groups)) == pytest.approx([0, pooled, 12, pooled])
+
+
 @pytest.mark.parametrize("rows", [60, 2500])
 def test_the_best_split_in_the_allowed_direction_is_found(rows):
     """By sorted lists, and by histograms. The best split of all goes the other way."""
