@@ -18,6 +18,9 @@ def upgrade() -> None:
         sa.Column("events", sa.Text, nullable=False),
         sa.Column("secret", sa.Text, nullable=False),
         sa.Column("fed_to", BigInt, nullable=False),
+        sa.Column("fed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("announced_hash", sa.Text),
+        sa.Column("announced_at", sa.DateTime(timezone=True)),
         sa.Column("delivered", BigInt, nullable=False),
         sa.Column("last_delivered_at", sa.DateTime(timezone=True)),
     )

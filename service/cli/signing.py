@@ -226,7 +226,7 @@ def verify_evidence(path: Path, keys: set["PublicKey"], as_json: bool) -> None:
             f"{each['seq']}: {each['reason']}"
             for each in found.acknowledgements
         ),
-        f"That is its whole history up to record {found.signed.seq}, which a trusted key signed "
+        f"The server found nothing else about it up to record {found.signed.seq}, which it signed "
         f"at {found.signed_at:%F %T} UTC.",
     ]
     display.show(found, as_json, "\n".join(lines))

@@ -1,7 +1,7 @@
-"""One file that proves one decision, and how to check it offline. docs/audit.md specifies it.
+"""One file that proves one decision, and how to check it offline. docs/proof.md specifies it.
 
 The links between a decision and its checkpoint are other people's records, and can be many. So the
-server follows them itself, and signs a statement that names the case's records, and all of them.
+server follows them itself, and signs a statement that names the case's records.
 """
 
 from collections.abc import Collection, Sequence

@@ -17,7 +17,6 @@ from whytree.service.datasets import chunks
 from whytree.service.datasets.tables import datasets
 from whytree.service.infra.columns import has_table
 from whytree.service.jobs.tables import jobs
-from whytree.service.log import audit_log
 from whytree.service.log.kinds import EventKind
 from whytree.service.registry import store
 from whytree.service.registry.integrity import DESCRIPTION, description_digest
@@ -204,17 +203,14 @@ def _datasets(rows: Rows, event: Event) -> None:
         rows.drop(id=event.details["dataset_id"])
 
 
-def _measure_webhook(conn: Connection, row: Mapping[str, Any]) -> Facts:
-    return {
-        "digest": webhook_store.digest_of(row["url"], row["events"], row["secret"]),
-        "is_within_the_log": row["seq"] <= row["fed_to"] <= audit_log.head(conn).seq,
-    }
+def _measure_webhook(_conn: Connection, row: Mapping[str, Any]) -> Facts:
+    return {"digest": webhook_store.digest_of(row["url"], row["events"], row["secret"])}
 
 
 @projection("webhook", webhooks, "webhook.", measure=_measure_webhook)
 def _webhooks(rows: Rows, event: Event) -> None:
     key = {"id": event.details["webhook_id"]}
     if event.kind == EventKind.WEBHOOK_CREATED:
-        rows.put(event, **event.details | key, seq=event.seq, is_within_the_log=True)
+        rows.put(event, **event.details | key, seq=event.seq)
     else:
         rows.drop(**key)

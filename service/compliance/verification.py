@@ -14,7 +14,7 @@ from whytree.service.infra.database import Database
 from whytree.service.log import alarm, audit_log, chain, search
 from whytree.service.log.chain import Head
 from whytree.service.log.export import read_line, scan
-from whytree.service.log.integrity import MALFORMED, Fault
+from whytree.service.log.integrity import MALFORMED, Fault, read_as_is
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Receipt, Verification
@@ -40,13 +40,10 @@ def verify_database(
     check = ChainCheck(())
     try:
         trust = Trust(db.settings, public_keys)
-        with db.read() as conn:
+        with read_as_is(db) as conn:
             first_hash = audit_log.hash_at(conn, 1)
-        outside = [
-            *checkpoints,
-            *trust.kept(first_hash),
-        ]  # first, so that none is ahead of the head
-        with db.read() as conn:
+        outside = [*checkpoints, *trust.kept(first_hash)]  # first, so none is ahead of the head
+        with read_as_is(db) as conn:
             head = audit_log.head(conn)
             last_seq = conn.scalar(select(func.max(records.c.seq))) or 0
             is_current = has_table(conn, checkpoint_table)
@@ -70,7 +67,7 @@ def verify_database(
         check.finish()
         if public_keys and not signed:
             raise Fault(1, "No checkpoint of the log is signed by the public key.")
-        with db.read() as conn:
+        with read_as_is(db) as conn:
             _check_tables(conn, state, decisions, check.seq)
             return _passed(check, signed).model_copy(update={"alarm": alarm.is_raised(conn)})
     except Fault as fault:

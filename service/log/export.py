@@ -1,16 +1,16 @@
 """The whole log, as stored, for verification here or elsewhere."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from whytree.service.infra.database import Database
 from whytree.service.infra.weight import LIGHT_RECORDS, require_light
 from whytree.service.log import audit_log, chain
+from whytree.service.log.integrity import as_text, read_as_is
 from whytree.service.log.lookup import Record, id_of
 from whytree.service.log.search import STREAMED_PAGE, first_records
 from whytree.service.log.tables import records
@@ -27,7 +27,7 @@ def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
     query = select(records.c.seq).order_by(records.c.seq)
     unread = query
     while True:
-        with db.read() as conn, _reading_damaged_text(conn):
+        with read_as_is(db) as conn:
             page, _ = first_records(conn, unread.where(records.c.seq <= last_seq), STREAMED_PAGE)
         if not page:
             return
@@ -35,20 +35,6 @@ def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
         erasures = [record.erased_by for record in page if isinstance(record.erased_by, int)]
         last_seq = max([last_seq, *erasures])
         unread = query.where(records.c.seq > page[-1].seq)
-
-
-@contextmanager
-def _reading_damaged_text(conn: Connection) -> Iterator[None]:
-    """SQLite can hold text that is not UTF-8. Such a record is to be found, not to end the scan."""
-    driver = conn.connection.driver_connection
-    if not isinstance(driver, sqlite3.Connection):
-        yield
-        return
-    driver.text_factory = _as_text
-    try:
-        yield
-    finally:
-        driver.text_factory = str
 
 
 def json_lines(db: Database) -> Iterator[bytes]:
@@ -65,11 +51,7 @@ def line_of(record: Record) -> bytes:
     fields: dict[str, Any] = {"id": None} | {name: stored[name] for name in FIELDS}
     with suppress(ValueError, TypeError):  # damage is exported too, for a verifier to find
         fields["id"] = id_of(record)
-    return orjson.dumps(fields, default=_as_text, option=orjson.OPT_APPEND_NEWLINE)
-
-
-def _as_text(stored: bytes) -> str:
-    return stored.decode(errors="backslashreplace")
+    return orjson.dumps(fields, default=as_text, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def read_line(line: bytes) -> Mapping[str, Any]:

@@ -1,12 +1,15 @@
 """Checks on a part of the log, cheap enough to make before signing it or acting on it."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from hashlib import sha256
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Text, cast, func, literal, select
 
+from whytree.service.infra.database import Database
 from whytree.service.log import chain
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record, id_of
@@ -46,6 +49,25 @@ class Position(NamedTuple):
 
 
 START = Position(0, chain.START_HASH)
+
+
+@contextmanager
+def read_as_is(db: Database) -> Iterator[Connection]:
+    """SQLite can hold text that is not UTF-8. Such a record is to be found, not to end a check."""
+    with db.read() as conn:
+        driver = conn.connection.driver_connection
+        if not isinstance(driver, sqlite3.Connection):
+            yield conn
+            return
+        driver.text_factory = as_text
+        try:
+            yield conn
+        finally:
+            driver.text_factory = str
+
+
+def as_text(stored: bytes) -> str:
+    return stored.decode(errors="backslashreplace")
 
 
 def linked_texts(conn: Connection, after: int, last: int) -> Iterator[Sequence[str]]:

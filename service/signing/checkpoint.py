@@ -1,4 +1,4 @@
-"""What a checkpoint says. This is a stored format: docs/audit.md specifies it."""
+"""What a checkpoint says. This is a stored format: docs/proof.md specifies it."""
 
 import re
 from collections.abc import Iterable

@@ -22,7 +22,7 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.settings import Settings
 from whytree.service.log import alarm, audit_log, chain
-from whytree.service.log.integrity import LINKS_PER_READ, START, Fault, Position, follow
+from whytree.service.log.integrity import LINKS_PER_READ, START, Fault, Position, follow, read_as_is
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Acknowledgement, AlarmState, SignedCheckpoint
@@ -161,10 +161,10 @@ class Signer:
         # What lies outside is read before the snapshot, and so cannot be ahead of it.
         self._unsigned += [self.commits.popleft() for _ in range(len(self.commits))]
         del self._unsigned[:-MOST_COMMITS]
-        with self._db.read() as conn:
+        with read_as_is(self._db) as conn:
             first_hash = audit_log.hash_at(conn, 1)
         kept = self.trust.kept(first_hash)
-        with self._db.read() as conn:
+        with read_as_is(self._db) as conn:
             newest = store.newest(conn, trusted)
             anchors = in_force([self.latest, *kept, newest])
             last = anchors[-1] if anchors else None

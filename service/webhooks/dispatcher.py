@@ -16,9 +16,10 @@ from sqlalchemy import Connection, Row, Select, delete, select, update
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.jobs.leases import database_time
-from whytree.service.log import lookup
+from whytree.service.log.tables import records
+from whytree.service.signing.signer import Signer
 from whytree.service.webhooks import sender
-from whytree.service.webhooks.feed import feed
+from whytree.service.webhooks.feed import announce, feed
 from whytree.service.webhooks.store import digest_of
 from whytree.service.webhooks.tables import deliveries, webhooks
 
@@ -33,8 +34,9 @@ MOST_ATTEMPTS = 27  # with pauses that double from a second, they span about thr
 class Dispatcher:
     """Each webhook has a thread of its own, so a slow receiver holds up no other."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, signer: Signer) -> None:
         self._db = db
+        self._signer = signer
         self._threads: dict[str, threading.Thread] = {}
 
     def poll(self) -> None:
@@ -47,6 +49,8 @@ class Dispatcher:
 
     def _serve(self, webhook_id: str) -> None:
         try:
+            if checkpoint := self._signer.latest:
+                announce(self._db, webhook_id, checkpoint)
             catch_up(self._db, webhook_id)
         except DATABASE_FAILURES:
             logger.debug("Webhook %s will wait for the database.", webhook_id)
@@ -65,7 +69,8 @@ def _deliver(db: Database, webhook_id: str) -> bool:
         if not conn.scalar(_due(conn, webhook_id).limit(1)):
             return False
         hook = conn.execute(select(webhooks).filter_by(id=webhook_id)).one()
-        recorded = orjson.loads(lookup.at_seq(conn, hook.seq).details).get("digest")
+        details = conn.scalar(select(records.c.details).filter_by(seq=hook.seq))
+        recorded = orjson.loads(details or "{}").get("digest")
     claimed = _claim(db, webhook_id)
     errors: Mapping[str, str | None]
     if recorded == digest_of(hook.url, hook.events, hook.secret):

@@ -1,27 +1,30 @@
-"""Turns new records of the log into deliveries.
+"""Turns new records of the log, and its checkpoints, into deliveries.
 
 A webhook's place in the log moves in the same commit that adds its deliveries, so a crash loses
 none. Decisions pay nothing for it.
 """
 
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, func, insert, literal_column, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, literal_column, select, update
 
 from whytree.service.decisions import queue
 from whytree.service.infra.database import Database
 from whytree.service.jobs.leases import database_time
-from whytree.service.log import audit_log, lookup
+from whytree.service.log import audit_log, lookup, search
 from whytree.service.log.tables import IS_EVENT, records
-from whytree.service.webhooks.store import CASE_OPENED, types_in
+from whytree.service.signing.checkpoint import Checkpoint
+from whytree.service.webhooks.store import CASE_OPENED, CHECKPOINT, types_in
 from whytree.service.webhooks.tables import deliveries, webhooks
 
 Message = dict[str, Any]
 
 STRIDE = 2000  # records of the log to a commit
 MOST_PENDING = 10_000  # beyond so many, news waits on the log until the receiver catches up
+BETWEEN_CHECKPOINTS = timedelta(minutes=1)
 
 # Besides ids. Anything else may be free text, such as a reason.
 _TOLD = {"alias", "cause", "code", "kind", "previous", "share", "features", "surges"}
@@ -32,24 +35,63 @@ def feed(db: Database, webhook_id: str) -> bool:
     with db.read() as conn:
         hook = conn.execute(select(webhooks).filter_by(id=webhook_id)).first()
         head = audit_log.head(conn).seq
-        if hook is None or hook.fed_to >= head or _pending(conn, webhook_id) >= MOST_PENDING:
+        if hook is None or (fed_to := _place(conn, hook, head)) >= head or _is_full(conn, hook):
             return False
-        last = min(hook.fed_to + STRIDE, head)
-        messages = list(_messages(conn, types_in(hook.events), hook.fed_to + 1, last))
-    if not messages and last - hook.fed_to < STRIDE:
+        last = min(fed_to + STRIDE, head)
+        place = {"fed_to": last, "fed_at": _time_of(conn, last) or hook.fed_at}
+        messages = list(_messages(conn, types_in(hook.events), fed_to + 1, last))
+    if not messages and last - fed_to < STRIDE:
         return False  # looking again costs less than a commit
     with db.write() as conn:
-        unmoved = update(webhooks).filter_by(id=webhook_id, fed_to=hook.fed_to)
-        if conn.execute(unmoved.values(fed_to=last)).rowcount and messages:
-            due = {"webhook_id": webhook_id, "attempts": 0, "next_attempt_at": database_time(conn)}
-            rows = [due | {"id": _id_of(each), "message": each} for each in messages]
-            conn.execute(insert(deliveries), rows)
+        unmoved = update(webhooks).filter_by(id=webhook_id, fed_to=hook.fed_to, fed_at=hook.fed_at)
+        if conn.execute(unmoved.values(place)).rowcount and messages:
+            _enqueue(conn, webhook_id, messages)
     return last < head
 
 
-def _pending(conn: Connection, webhook_id: str) -> int:
-    own = deliveries.c.webhook_id == webhook_id, deliveries.c.next_attempt_at.is_not(None)
-    return conn.execute(select(func.count()).where(*own)).scalar_one()
+def announce(db: Database, webhook_id: str, checkpoint: Checkpoint) -> None:
+    """Pass on the latest checkpoint, if the head has moved and the last one is not too recent."""
+    with db.read() as conn:
+        hook = conn.execute(select(webhooks).filter_by(id=webhook_id)).first()
+        if hook is None or hook.announced_hash == checkpoint.head.hash:
+            return
+        moment = database_time(conn)
+        is_recent = hook.announced_at and abs(moment - hook.announced_at) < BETWEEN_CHECKPOINTS
+        if is_recent or CHECKPOINT not in types_in(hook.events) or _is_full(conn, hook):
+            return
+    data = {**checkpoint.head._asdict(), "note": checkpoint.note}
+    with db.write() as conn:
+        unmoved = update(webhooks).filter_by(id=webhook_id, announced_at=hook.announced_at)
+        if conn.execute(unmoved.values(announced_hash=data["hash"], announced_at=moment)).rowcount:
+            message = {"type": CHECKPOINT, "timestamp": checkpoint.time, "data": data}
+            _enqueue(conn, webhook_id, [message])
+
+
+def _place(conn: Connection, hook: Row[Any], head: int) -> int:
+    """After a cut of the log, other records take the seqs that were fed. They are later in time."""
+    fed_to: int = hook.fed_to
+    if _time_of(conn, fed_to) == hook.fed_at:
+        return fed_to
+    return min(fed_to, search.first_since(conn, hook.fed_at, head) - 1)
+
+
+def _time_of(conn: Connection, seq: int) -> datetime | None:
+    at = conn.scalar(select(records.c.at).filter_by(seq=seq))
+    return datetime.fromisoformat(at) if at else None
+
+
+def _enqueue(conn: Connection, webhook_id: str, messages: list[Message]) -> None:
+    """One that is waiting already starts again."""
+    by_id = {_id_of(each): each for each in messages}
+    own = delete(deliveries).filter_by(webhook_id=webhook_id)
+    conn.execute(own.where(deliveries.c.id.in_(by_id)))
+    due = {"webhook_id": webhook_id, "attempts": 0, "next_attempt_at": database_time(conn)}
+    conn.execute(insert(deliveries), [due | {"id": key, "message": by_id[key]} for key in by_id])
+
+
+def _is_full(conn: Connection, hook: Row[Any]) -> bool:
+    own = deliveries.c.webhook_id == hook.id, deliveries.c.next_attempt_at.is_not(None)
+    return conn.execute(select(func.count()).where(*own)).scalar_one() >= MOST_PENDING
 
 
 def _messages(conn: Connection, types: set[str], first: int, last: int) -> Iterator[Message]:

@@ -31,7 +31,8 @@ from whytree.service.webhooks.tables import deliveries, webhooks
 MOST_WEBHOOKS = 20
 SECRET_PREFIX = "whsec_"
 CASE_OPENED = "review.opened"
-TYPES = (*(kind.value for kind in EventKind), CASE_OPENED)
+CHECKPOINT = "audit.checkpoint"
+TYPES = (*(kind.value for kind in EventKind), CASE_OPENED, CHECKPOINT)
 
 _HAS_STATUS = {"waiting": deliveries.c.error.is_(None), "failed": deliveries.c.error.is_not(None)}
 
@@ -54,9 +55,9 @@ def create(db: Database, wanted: NewWebhook, actor: str) -> IssuedWebhook:
             raise Problem(409, "too_many_webhooks", detail)
         details = {"webhook_id": (webhook_id := new_id()), "host": host, "events": events}
         details["digest"] = digest_of(wanted.url, events, secret)
-        seq = audit_log.append_event(conn, EventKind.WEBHOOK_CREATED, actor, details).seq
-        values = {"id": webhook_id, "seq": seq, "secret": secret, "fed_to": seq, "delivered": 0}
-        conn.execute(insert(webhooks), values | dict(wanted))
+        seq, _, at = audit_log.append_event(conn, EventKind.WEBHOOK_CREATED, actor, details)
+        values = {"id": webhook_id, "seq": seq, "secret": secret, "fed_to": seq, "fed_at": at}
+        conn.execute(insert(webhooks).values(**values, **dict(wanted), delivered=0))
         return IssuedWebhook(**dict(describe(conn, webhook_id)), secret=secret)
 
 

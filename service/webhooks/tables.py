@@ -13,6 +13,9 @@ webhooks = Table(
     Column("events", Json, nullable=False),
     Column("secret", Text, nullable=False),
     Column("fed_to", BigInt, nullable=False),  # every record up to this seq has its deliveries
+    Column("fed_at", Timestamp, nullable=False),  # that record's time
+    Column("announced_hash", Text),  # the head of the last checkpoint that it was given
+    Column("announced_at", Timestamp),  # by the database's clock
     Column("delivered", BigInt, nullable=False),
     Column("last_delivered_at", Timestamp),
 )

@@ -51,7 +51,7 @@ class Worker:
         for kinds in QUEUES:
             self._every(POLL_SECONDS, partial(self._run_jobs, kinds))
         self._every(1.0, partial(schedules.fire_due, self._db, JobQueue(self._db, self._limits)))
-        self._every(POLL_SECONDS * 2, Dispatcher(self._db).poll)
+        self._every(POLL_SECONDS * 2, Dispatcher(self._db, self._signer).poll)
         self._every(self._watch_seconds, Watcher(self._db).poll)
         self._signer.start()
         self._every(SWEEP_SECONDS, partial(retention.sweep, self._db, self._signer, Confirmation()))

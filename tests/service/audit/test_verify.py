@@ -1,18 +1,19 @@
 """Tampering with the database or an export is found, and located."""
 
 import json
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
-from sqlalchemy import delete, insert, select, text, update
+from sqlalchemy import select, text
 
+from tests.service.audit.edits import edited, rehashed, replace_log, rows_of
 from tests.service.audit.independent_verifier import is_intact
 from tests.service.decisions.loans import APPROVED, FALLBACK, REFUSED, Desk, retry
 from tests.support.api import body_of
 from whytree.service.compliance.verification import verify_database, verify_export
 from whytree.service.infra.database import Database
 from whytree.service.log import chain, export
-from whytree.service.log.tables import chain_head, records
+from whytree.service.log.tables import records
 from whytree.service.registry.tables import version_chunks
 from whytree.service.schemas.audit import Receipt
 
@@ -28,8 +29,7 @@ def history(shared_api):
     desk.decide(APPROVED, reference="leaves")
     body_of(shared_api.post("/v1/erasures", json={"reference": "leaves"}))
     desk.decide()
-    with shared_api.service.db.read() as conn:
-        return [row._asdict() for row in conn.execute(select(records).order_by(records.c.seq))]
+    return rows_of(shared_api.service.db)
 
 
 @pytest.fixture
@@ -44,26 +44,8 @@ def lines(shared_api, history):
     return shared_api.get("/v1/audit/export").content.splitlines()
 
 
-def replace_log(db, rows, move_head=False):
-    with db.write() as conn:
-        conn.execute(delete(records))
-        conn.execute(insert(records), rows)
-        if move_head:
-            head = {name: rows[-1][name] for name in ("seq", "hash", "at")}
-            conn.execute(update(chain_head).values(head))
-
-
 def renumbered(rows):
     return [row | {"seq": seq} for seq, row in enumerate(rows, 1)]
-
-
-def rehashed(rows):
-    previous, result = chain.START_HASH, []
-    for row in rows:
-        header = chain.Header(*(row[name] for name in chain.HEADER_COLUMNS))
-        previous = chain.link(previous, row["seq"], row["at"], header, row["commitment"])
-        result.append(row | {"hash": previous})
-    return result
 
 
 def receipt(row):
@@ -84,20 +66,6 @@ def other_values(column, value):
     else:
         changed = value + (b" " if isinstance(value, bytes) else " ")
     return [changed, None] if column.nullable else [changed]
-
-
-@contextmanager
-def edited(db, table, where, **values):
-    """The row at `where` with other values, for a while."""
-    with db.write() as conn:
-        before = conn.execute(select(table).filter_by(**where)).one()._asdict()
-        conn.execute(update(table).filter_by(**where).values(values))
-    try:
-        yield
-    finally:
-        moved = {name: values.get(name, value) for name, value in where.items()}
-        with db.write() as conn:
-            conn.execute(update(table).filter_by(**moved).values(before))
 
 
 def test_an_untouched_log_verifies_three_ways(db, history, lines):

@@ -4,11 +4,13 @@ import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
-from tests.service.decisions.loans import APPROVED, DECLINED, REVIEWED
+from tests.service.audit.edits import cut
+from tests.service.decisions.loans import APPROVED, DECLINED, REVIEWED, Desk
 from tests.support.api import body_of, eventually, refusal
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Process
@@ -16,6 +18,7 @@ from tests.support.receiver import Receiver
 from tests.support.tables import loans
 from whytree import Client
 from whytree.service.infra.columns import now
+from whytree.service.signing.checkpoint import Checkpoint
 from whytree.service.webhooks import dispatcher, feed, sender
 from whytree.service.webhooks.tables import deliveries, webhooks
 
@@ -151,6 +154,47 @@ def test_a_webhook_that_was_edited_in_the_database_sends_nothing(desk, receiver)
     deliver(desk.api, receiver)
     assert receiver.requests == []
     assert "not as the audit log recorded" in failures(desk.api, receiver)[0]["error"]
+
+
+def test_the_latest_checkpoint_comes_once_a_minute_if_the_head_has_moved(desk, receiver):
+    api, signer = desk.api, desk.api.service.signer
+
+    def notes_after(minutes):
+        with api.service.db.write() as conn:
+            if last := conn.scalar(select(webhooks.c.announced_at)):
+                conn.execute(
+                    update(webhooks).values(announced_at=last - timedelta(minutes=minutes))
+                )
+        feed.announce(api.service.db, receiver.id, signer.vouch())
+        return [each["data"]["note"] for each in deliver(api, receiver)]
+
+    receiver.subscribe(api, "audit.*")
+    (first,) = notes_after(0)
+    assert notes_after(1) == [first]
+    assert len(receiver.requests) == 1
+    desk.decide()
+    _, second = notes_after(0)
+    assert (
+        Checkpoint.verified(second, signer.trust.trusted_keys()).head._asdict() == api.audit_head()
+    )
+    desk.decide()
+    assert notes_after(0.5) == [first, second]
+    assert len(notes_after(0.5)) == 3
+
+
+@pytest.mark.parametrize("regrown", [0, 30])
+def test_a_cut_of_the_log_does_not_silence_its_alarm(api, regrown):
+    desk, db = Desk(api), api.service.db
+    with Receiver() as receiver:
+        receiver.subscribe(api, "verification.failed", "review.opened")
+        desk.decide_all([APPROVED] * 19 + [REVIEWED])
+        deliver(api, receiver)
+        cut(db, 20)
+        for row in [REVIEWED] + [APPROVED] * regrown:
+            desk.decide(row)
+        assert body_of(api.get("/v1/audit/alarm"))["raised"]
+        told = sorted(each["type"] for each in deliver(api, receiver))
+    assert told == ["review.opened", "review.opened", "verification.failed"]
 
 
 def test_a_certificate_is_checked_against_the_name_in_the_url(tmp_path, monkeypatch):
