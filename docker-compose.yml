@@ -17,6 +17,9 @@ x-whytree: &whytree
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   environment: *database
+  volumes:
+    # The signing key and the last checkpoint. Keep it from the database's administrators.
+    - data:/data
 
 x-after-migration: &after-migration
   migrate:
@@ -67,4 +70,5 @@ services:
     depends_on: *after-migration
 
 volumes:
+  data:
   database:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from whytree.service.signing.checkpoint import Checkpoint
     from whytree.service.signing.notes import PublicKey
     from whytree.service.signing.signer import Signer
+    from whytree.service.signing.trust import Trust
 
 
 def checkpoint(output: Output = None, url: Url = None, data_dir: DataDir = None) -> None:
@@ -41,15 +42,9 @@ def key(
     data_dir: DataDir = None,
 ) -> None:
     """Print the public key that verifies the checkpoints of this data folder's servers."""
-    from whytree.service.schemas.problem import Problem
-    from whytree.service.signing.trust import Trust
-
     if distrust_earlier and not rotate:
         raise typer.BadParameter("it goes with --rotate", param_hint="--distrust-earlier")
-    trust = Trust(settings := load_settings(data_dir))
-    if trust.existing_key() is None:  # one that is made here would not be the server's
-        remedy = "Run this where a server has run, or set WHYTREE_SIGNING_KEY."
-        raise Problem(404, "no_signing_key", f"{settings.data_dir} has no signing key. {remedy}")
+    trust = _servers_trust(data_dir)
     if rotate:
         trust.rotate(distrust_earlier)
     typer.echo(trust.signing_key().public)
@@ -129,7 +124,20 @@ def _signer(data_dir: Path | None) -> Iterator["Signer"]:
             if not has_table(conn, checkpoints):
                 detail = "An earlier release wrote this database. Run `whytree migrate` first."
                 raise Problem(409, "older_schema", detail)
+        _servers_trust(data_dir)
         yield Signer(db, db.settings)
+
+
+def _servers_trust(data_dir: Path | None) -> "Trust":
+    """A key that a command made for itself would be one that no server trusts."""
+    from whytree.service.schemas.problem import Problem
+    from whytree.service.signing.trust import Trust
+
+    trust = Trust(settings := load_settings(data_dir))
+    if trust.existing_key() is None:
+        remedy = "Run this where a server has run, or set WHYTREE_SIGNING_KEY."
+        raise Problem(404, "no_signing_key", f"{settings.data_dir} has no signing key. {remedy}")
+    return trust
 
 
 def public_key_in(given: str) -> "PublicKey":

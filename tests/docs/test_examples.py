@@ -9,6 +9,7 @@ import json
 import os
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -116,6 +117,7 @@ def test_the_examples_run(page, fitted, sqlite, tmp_path, monkeypatch):
         Client(url, ADMIN_KEY) as client,
     ):
         monkeypatch.setenv("WHYTREE_DATABASE_URL", str(api.service.settings.url))
+        shutil.copy(api.service.settings.data_dir / "signing.key", ".whytree")
         variables = {"URL": url, "KEY": ADMIN_KEY} | ({} if page in FROM_SCRATCH else seed(client))
         names = pickle.loads(fitted) | {"url": url, "key": ADMIN_KEY}
         for language, block in blocks:
