@@ -143,7 +143,7 @@ def _drawn(chart: Any, title: str) -> Markup:
                 guide.remove(position)
         for element in root.iter():
             element.attrib.pop("style", None)
-        root.attrib |= {"class": "chart", "role": "img", "aria-label": title}
+        root.attrib.update({"class": "chart", "role": "img", "aria-label": title})
         return root
 
     chart.add_xml_filter(for_a_page)
