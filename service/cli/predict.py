@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from whytree.service.cli.predict_input import InputBatch, RowResult
     from whytree.service.client import Client
     from whytree.service.schemas.datasets import ReadOptions
+    from whytree.service.schemas.registry import Version
+
+TRIAL = "These rows are a trial: they enter no review queue, and take no outcome by reference."
 
 
 @with_client
@@ -49,11 +52,13 @@ def predict(
 
     _check_paths(file, output)
     _, key = locate(client.url, None)
-    run, described, summary = Run(model, key, resume), client.version(model, version), Summary()
+    run, described, summary = Run(model, key, resume), _answering(client, model, version), Summary()
     source = InputFile(file, reading, monitored_types(client, described), reference)
     with result_writer(output, as_json, described) as writer, display.progress() as advance:
         source.check(described, lambda: advance("Checking the file", 0))
         display.show_notices(source.reader.notices)
+        if version != "live":
+            display.print_err(TRIAL)
         writer.begin(source.reader)
         # Printed in advance, as a process that is killed cannot print it.
         display.print_err(f"If this run breaks off, repeat it with --resume {run.name}")
@@ -69,6 +74,13 @@ def predict(
     summary.show(as_json and output is not None)
     if summary.refused:
         raise typer.Exit(ExitStatus.BAD_NEWS)
+
+
+def _answering(client: "Client", model: str, ref: str) -> list["Version"]:
+    """The version that is asked for, and then any other that a rollout gives rows to."""
+    asked = client.version(model, ref)
+    rollout = client.model(model).rollout if ref == "live" else None
+    return [asked, client.version(model, rollout.version)] if rollout else [asked]
 
 
 def _check_paths(file: Path, output: Path | None) -> None:

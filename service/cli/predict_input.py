@@ -58,12 +58,14 @@ class InputFile:
         self._readings: dict[str, Reading] = {}
         self._sent: dict[str, str] = {}  # from the file's names to the model's
 
-    def check(self, version: Version, on_progress: Callable[[], object]) -> None:
+    def check(self, versions: list[Version], on_progress: Callable[[], object]) -> None:
+        """Any of `versions` may get a row. A column that they share is read as the first would."""
+        features = {f.name: f for version in reversed(versions) for f in version.features}
         self.reader.scan(on_progress)
         with decoding.with_encoding_hint(self.reader.notices):
-            types = self._match_columns(version)
+            types = self._match_columns(versions, {n: f.type for n, f in features.items()})
             self.reader.check(types, self._sent, filter(None, [self._reference]))
-        trained = {f.name: f.range for f in version.features if not (f.reading and f.reading.unit)}
+        trained = {n: f.range for n, f in features.items() if not (f.reading and f.reading.unit)}
         for name, largest in self.reader.largest_percentages.items():
             if ends := trained.get(self._sent[name]):
                 numbers.check_percentages(name, [largest], ends)
@@ -98,13 +100,15 @@ class InputFile:
         sender = BatchSender(client, model, version, lambda body: orjson.loads(body)["results"])
         sender.send(requests(), take)
 
-    def _match_columns(self, version: Version) -> dict[str, Kind]:
+    def _match_columns(self, versions: list[Version], kinds: dict[str, Kind]) -> dict[str, Kind]:
         """Find the columns to send, and return the type of every column."""
-        columns, recipe = self.reader.columns, version.recipe
-        kinds = {feature.name: feature.type for feature in version.features}
-        self._readings = version.readings
+        columns = self.reader.columns
+        for version in reversed(versions):
+            own = {feature.name for feature in version.features}
+            self._readings = {n: r for n, r in self._readings.items() if n not in own}
+            self._readings |= version.readings
         wanted = self._monitored | kinds
-        wanted |= {name: own.kind for name, own in self._readings.items() if name in wanted}
+        wanted |= {name: each.kind for name, each in self._readings.items() if name in wanted}
         self._sent = renaming(columns, wanted)
         expected = {
             n: self._readings[sent] for n, sent in self._sent.items() if sent in self._readings
@@ -113,14 +117,14 @@ class InputFile:
         if self._reference is not None:
             (self._reference,) = by_column({self._reference: None}, columns)
 
-        others = [version.target, *recipe.ignore, *filter(None, [recipe.weight])]
+        others = [n for v in versions for n in (v.target, *v.recipe.ignore, v.recipe.weight) if n]
         spare = [name for name in columns if name not in wanted]
-        aside = {*header.match_names(others, spare).values(), self._reference}
+        aside = {*header.match_names(dict.fromkeys(others), spare).values(), self._reference}
         keys = [self._sent.get(n, n) for n in columns if n in self._sent or n not in aside]
-        inputs = tuple(
-            Feature(f.name, f.type, has_missing=not f.required) for f in version.features
-        )
-        self._check_names(Schema(inputs, tuple(kinds), tuple(self._monitored)), keys)
+        for version in versions:
+            inputs = [Feature(f.name, f.type, has_missing=not f.required) for f in version.features]
+            names = tuple(feature.name for feature in inputs)
+            self._check_names(Schema(tuple(inputs), names, tuple(self._monitored)), keys)
 
         types = {name: wanted.get(self._sent.get(name, ""), "category") for name in columns}
         declared = by_column(self.reader.options.types, columns).items()
@@ -182,7 +186,12 @@ class InputFile:
             batch.unsent[at] = {"error": {"detail": detail}}
 
 
-def monitored_types(client: Client, version: Version) -> dict[str, Kind]:
+def monitored_types(client: Client, versions: list[Version]) -> dict[str, Kind]:
+    own = (_monitored_by(client, version) for version in reversed(versions))
+    return {name: kind for kinds in own for name, kind in kinds.items()}
+
+
+def _monitored_by(client: Client, version: Version) -> dict[str, Kind]:
     """The types of the monitored columns. Without the training dataset, they go as text."""
     inputs = {feature.name for feature in version.features}
     kinds: dict[str, Kind] = {n: "category" for n in version.recipe.monitor if n not in inputs}

@@ -25,22 +25,27 @@ MOST_REFUSALS_SHOWN = 10
 
 
 @contextmanager
-def result_writer(output: Path | None, as_json: bool, version: Version) -> Iterator["ResultWriter"]:
+def result_writer(
+    output: Path | None, as_json: bool, versions: list[Version]
+) -> Iterator["ResultWriter"]:
     file_format = FORMATS.get(output.suffix.lower()) if output else "jsonl" if as_json else "csv"
     if file_format is None:
         message = "its name must end in .csv, .tsv, .jsonl or .parquet"
         raise typer.BadParameter(message, param_hint="--output")
     with destination(output) as file, TemporaryDirectory() as folder:
-        writer = ResultWriter(file, file_format, version, Path(folder))
+        writer = ResultWriter(file, file_format, versions, Path(folder))
         yield writer
         writer.finish()
 
 
 class ResultWriter:
-    def __init__(self, file: IO[bytes], file_format: str, version: Version, folder: Path) -> None:
+    def __init__(
+        self, file: IO[bytes], file_format: str, versions: list[Version], folder: Path
+    ) -> None:
         self._file, self._format, self._folder = file, file_format, folder
-        self._adverse = version.policy.adverse_names if version.policy else []
-        self._types = _answer_types(version)
+        self._adverse = {v.version: v.policy.adverse_names if v.policy else [] for v in versions}
+        self._usual_adverse = self._adverse[versions[0].version]
+        self._types = _answer_types(versions)
         self._names: dict[str, str] = {}
         self._separator, self._decimal_comma = ",", False
         self._parts: list[Path] = []
@@ -94,7 +99,7 @@ class ResultWriter:
             fields["contributions"] = _largest(contributions["features"])
         if (shares := answer["probabilities"]) is not None:
             predicted = fields["prediction"] = text_of(answer["prediction"])
-            names = self._adverse or [predicted]
+            names = self._adverse.get(answer["version"], self._usual_adverse) or [predicted]
             known = [share for name, share in shares.items() if name in names]
             fields["probability"] = sum(known) if known else None
             fields["probability_of"] = " or ".join(names)
@@ -155,17 +160,17 @@ class Summary:
         return display.print_err("\n".join(lines))
 
 
-def _answer_types(version: Version) -> dict[str, Any]:
+def _answer_types(versions: list[Version]) -> dict[str, Any]:
     answer: dict[str, Any] = {"prediction": pl.Float64}
-    if version.classes is not None:
+    if versions[0].classes is not None:
         answer = {"prediction": pl.String, "probability": pl.Float64, "probability_of": pl.String}
     return {
         "decision": pl.String,
-        **({"rule": pl.String} if version.policy and version.policy.rules else {}),
+        **({"rule": pl.String} if any(v.policy and v.policy.rules for v in versions) else {}),
         **answer,
         "reasons": pl.String,
         "path": pl.String,
-        **({"contributions": pl.String} if version.can.contributions else {}),
+        **({"contributions": pl.String} if any(v.can.contributions for v in versions) else {}),
         "fallback": pl.Boolean,
         "warnings": pl.String,
         "version": pl.Int64,

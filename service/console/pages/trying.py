@@ -1,5 +1,6 @@
 """Try a row. It is a what-if, until the user asks for it to be recorded as a decision."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -19,7 +20,10 @@ from whytree.service.decisions.request import DecisionRequest
 from whytree.service.http.authorisation import Reader
 from whytree.service.http.context import ServiceDep
 from whytree.service.http.predict import render
+from whytree.service.infra.database import Database
 from whytree.service.infra.ids import new_id
+from whytree.service.registry import rollouts
+from whytree.service.registry.store import find_version
 from whytree.service.routes.decisions import Predictor
 from whytree.service.schemas.decisions import PredictRequest
 from whytree.service.schemas.problem import Problem
@@ -75,6 +79,7 @@ async def record_decision(
     if not view.is_live:
         detail = f"Version {view.version.version} is not live, so nothing was recorded."
         raise Problem(409, "not_live", f"{detail} Try the row on the live version.")
+    await asyncio.to_thread(_require_rollouts_inputs, service.db, view)
     row = row_of(view.model.inputs, form)
     row |= {
         name: str(form.get(field, "")).strip() or None for field, name in view.monitored.items()
@@ -85,6 +90,21 @@ async def record_decision(
     )
     decision = orjson.loads(render(wanted, await service.recorder.decide(wanted)))
     return see_other(f"/console/decisions/{decision['id']}")
+
+
+def _require_rollouts_inputs(db: Database, view: View) -> None:
+    """The form has the live version's inputs, and a rollout's version may get the row."""
+    with db.read() as conn:
+        if (rollout := rollouts.in_force(conn, view.version.model)) is None:
+            return
+        inputs = find_version(conn, rollout.model, rollout.version).summary["features"]
+    asked_for = {*view.model.inputs.input_names, *view.monitored.values()}
+    if lacking := [each["name"] for each in inputs if each["name"] not in asked_for]:
+        detail = (
+            f"Version {rollout.version} is being rolled out, and has inputs that this form lacks: "
+            f"{lacking[:20]}. Nothing was recorded. Send the row by API, or with whytree predict."
+        )
+        raise Problem(409, "new_inputs", detail, inputs=lacking)
 
 
 def _form(

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from tests.service.cli.running import run_whytree
-from tests.service.decisions.loans import REVIEWED, ids
+from tests.service.decisions.loans import POLICY, REVIEWED, Desk, debt_only, ids, loan_model
+from whytree.core.model.policy import Policy
 
 
 @pytest.fixture
@@ -29,6 +30,22 @@ def test_the_output_of_predict_with_outcomes_added_is_a_file_of_outcomes(whytree
 
     assert whytree("outcomes", here.name, "out.csv", "--json").json["recorded"] == 2
     assert [each["outcome"]["value"] for each in here.search()] == ["good", "bad"]
+
+
+def test_a_file_gives_a_rollouts_version_its_own_inputs(whytree, replicas):
+    desk, when = Desk(replicas[0], debt_only()), {"feature": "debt", "operator": ">", "operand": 99}
+    rule = {"name": "huge", "when": [when], "decision": "decline"}
+    desk.publish(loan_model().with_policy(Policy.of(POLICY | {"rules": [rule]})))
+    assert whytree("rollout", desk.name, 2, "--share", 1, "--accept-new-inputs").status == 0
+    Path("in.csv").write_text("debt,home\n60,own\n60,rent\n100,own\n")
+    done = whytree("predict", desk.name, "in.csv", "-o", "out.csv")
+    assert (done.status, "trial" in done.err) == (0, False)
+    found = pl.read_csv("out.csv").select("decision", "rule").rows()
+    assert found == [("review", None), ("decline", None), ("decline", "huge")]
+
+    Path("in.csv").write_text("debt\n60\n")
+    assert "no column 'home'" in whytree("predict", desk.name, "in.csv").err
+    assert "are a trial" in whytree("predict", desk.name, "in.csv", "--version", 1).err
 
 
 def test_a_reviewer_takes_a_case_and_settles_it(whytree, here, keys):
