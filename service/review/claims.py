@@ -9,17 +9,16 @@ from typing import Any
 from sqlalchemy import Connection, or_, select, update
 
 from whytree.service.auth.caller import Caller
-from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions import queue
 from whytree.service.decisions.history import Document
 from whytree.service.infra.database import Database
 from whytree.service.jobs.leases import database_time
 from whytree.service.log import audit_log
 from whytree.service.log.audit_log import Locked
-from whytree.service.log.cases import Case, cases_of
+from whytree.service.log.cases import Case
 from whytree.service.log.tables import review_queue
 from whytree.service.review import worklist
-from whytree.service.review.worklist import Entry
+from whytree.service.review.worklist import Entry, find_case
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.reviews import NextCaseRequest
 
@@ -27,7 +26,7 @@ from whytree.service.schemas.reviews import NextCaseRequest
 def claim(db: Database, caller: Caller, identifier: str, seconds: int) -> Document:
     """Claiming a case again renews the claim."""
     with audit_log.change(db) as conn:
-        case = _find_case(conn, caller, identifier)
+        case = find_case(conn, caller, identifier)
         if (entry := require_free(conn, case, caller.name)) is None:
             by = f": {case.latest.actor} has overridden it" if case.overrides else ""
             detail = f"This decision is not in the review queue{by}. Take the next case."
@@ -38,7 +37,7 @@ def claim(db: Database, caller: Caller, identifier: str, seconds: int) -> Docume
 def claim_next(db: Database, caller: Caller, request: NextCaseRequest) -> Document | None:
     """The first case that nobody else holds. So a retry gets the same one."""
     with audit_log.change(db) as conn:
-        passed = entry_of(conn, _find_case(conn, caller, request.after)) if request.after else None
+        passed = entry_of(conn, find_case(conn, caller, request.after)) if request.after else None
         if passed and passed.claimed_by == caller.name:
             _update(conn, passed, claimed_by=None, claimed_until=None)
         holder, until = review_queue.c["claimed_by", "claimed_until"]
@@ -51,7 +50,7 @@ def claim_next(db: Database, caller: Caller, request: NextCaseRequest) -> Docume
 def release(db: Database, caller: Caller, identifier: str) -> None:
     """An admin may release anybody's claim."""
     with audit_log.change(db) as conn:
-        case = _find_case(conn, caller, identifier)
+        case = find_case(conn, caller, identifier)
         if not caller.has("admin"):
             require_free(conn, case, caller.name)
         if entry := entry_of(conn, case):
@@ -74,7 +73,7 @@ def require_free(conn: Connection, case: Case, actor: str) -> Entry | None:
 
 def as_waiting(conn: Connection, caller: Caller, identifier: str) -> Document | None:
     """The case as the queue shows it, if it is there."""
-    entry = entry_of(conn, _find_case(conn, caller, identifier))
+    entry = entry_of(conn, find_case(conn, caller, identifier))
     return worklist.documents(conn, [entry])[0] if entry else None
 
 
@@ -82,10 +81,6 @@ def entry_of(conn: Connection, case: Case) -> Entry | None:
     if (opener := queue.opener(case)) is None:
         return None
     return conn.execute(select(review_queue).filter_by(model=opener.model, seq=opener.seq)).first()
-
-
-def _find_case(conn: Connection, caller: Caller, identifier: str) -> Case:
-    return cases_of(conn, [find_decision(conn, caller, identifier)])[0]
 
 
 def _take(conn: Locked, entry: Entry, actor: str, seconds: int) -> Document:

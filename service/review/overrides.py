@@ -16,7 +16,7 @@ from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record, content_of
 from whytree.service.monitoring import aggregate_cache
 from whytree.service.registry.store import find_version
-from whytree.service.review import claims
+from whytree.service.review import claims, worklist
 from whytree.service.schemas.decisions import OverrideRequest
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.release import ChangeSince, stale_view
@@ -43,7 +43,10 @@ def override(
         retry_key = stored_key(caller.name, f"override:{decision.seq}", idempotency_key)
         if earlier := _repeated(case, caller.name, content, retry_key):
             return follow_up(earlier)
-        _require_as_seen(case, request)
+        _require_as_seen(caller, case, request)
+        if request.decision == queue.REVIEW and not worklist.is_visible(caller, case):
+            detail = "Sending this decision to review would show you its row, so it needs 'read'."
+            raise Problem(403, "missing_scope", detail)
         claims.require_free(conn, case, caller.name)
         entry = audit_log.follow_up(decision, EventKind.OVERRIDE, caller.name, content, retry_key)
         receipt = audit_log.append(conn, [entry])
@@ -53,10 +56,12 @@ def override(
         return follow_up(case.latest)
 
 
-def _require_as_seen(case: Case, request: OverrideRequest) -> None:
+def _require_as_seen(caller: Caller, case: Case, request: OverrideRequest) -> None:
     seen, latest = request.last_change, case.latest.seq
     if seen in (None, latest) and request.expected in (None, case.standing):
         return
+    if not worklist.is_visible(caller, case):
+        raise stale_view("This case", latest, [])
     changes = [_described(each) for each in case.overrides[-MOST_LISTED:] if each.seq > (seen or 0)]
     subject = f"This case, which stands at {case.standing!r},"
     raise stale_view(subject, latest, changes, standing=case.standing)

@@ -12,7 +12,7 @@ from whytree.service.decisions import history, queue
 from whytree.service.decisions.history import Document
 from whytree.service.jobs.leases import database_time
 from whytree.service.log import search
-from whytree.service.log.cases import cases_of
+from whytree.service.log.cases import Case, cases_of
 from whytree.service.log.tables import records, review_counts, review_queue
 from whytree.service.registry.store import find_model
 from whytree.service.schemas.problem import Problem
@@ -105,11 +105,16 @@ def claim_on(entry: Entry, moment: datetime) -> Document | None:
     return {"actor": entry.claimed_by, "expires_at": entry.claimed_until.isoformat()}
 
 
-def require_visible(conn: Connection, caller: Caller, identifier: str) -> None:
+def find_case(conn: Connection, caller: Caller, identifier: str) -> Case:
+    return cases_of(conn, [find_decision(conn, caller, identifier)])[0]
+
+
+def is_visible(caller: Caller, case: Case) -> bool:
     """The scope `review` shows the cases that are in the queue or have been, and no others."""
-    if caller.has("read"):
-        return
-    (case,) = cases_of(conn, [find_decision(conn, caller, identifier)])
-    if not queue.openers(case):
+    return caller.has("read") or bool(queue.openers(case))
+
+
+def require_visible(conn: Connection, caller: Caller, identifier: str) -> None:
+    if not (caller.has("read") or is_visible(caller, find_case(conn, caller, identifier))):
         detail = "This decision has not been in the review queue, so seeing it needs 'read'."
         raise Problem(403, "missing_scope", detail)

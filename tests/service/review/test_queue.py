@@ -21,6 +21,7 @@ from tests.service.decisions.loans import (
 from tests.support.api import body_of, refusal, serving
 from tests.support.databases import alembic_config
 from whytree.service.compliance import retention
+from whytree.service.compliance.confirmation import Confirmation
 from whytree.service.compliance.verification import verify_database
 from whytree.service.decisions.queue import opens_case
 from whytree.service.infra.columns import now
@@ -172,6 +173,24 @@ def test_the_review_scope_works_the_queue_and_opens_nothing_else(here, there):
     )
 
 
+def test_the_review_scope_cannot_open_a_case_by_overriding_it(here, there, keys):
+    case = here.decide(DECLINED)
+    body_of(here.override(case, "Told of an illness"), 201)
+    path, ann = f"/v1/decisions/{case['id']}", keys["ann"]
+    stale = {"decision": "decline", "reason": "Why not", "last_change": 0}
+    refused = there.api.post(f"{path}/override", json=stale, headers=ann)
+    assert "illness" not in refused.text
+    assert "approve" not in refused.text
+    refusal(refused, 409, "stale_view")
+    refusal(there.override(case, headers=ann, to="review"), 403, "missing_scope")
+    body_of(there.override(case, headers=ann, to="decline"), 201)
+    refusal(there.api.get(path, headers=ann), 403, "missing_scope")
+
+    body_of(here.override(case, to="review"), 201)
+    for decision in ("approve", "review"):
+        body_of(there.override(case, headers=ann, to=decision), 201)
+
+
 def test_erasure_and_retention_empty_the_queue_and_its_metrics(here, there, monkeypatch):
     def gauges():
         lines = there.api.get("/metrics").text.splitlines()
@@ -187,7 +206,7 @@ def test_erasure_and_retention_empty_the_queue_and_its_metrics(here, there, monk
 
     body_of(here.api.put(f"{here.path}/retention", json={"days": 1}))
     monkeypatch.setattr(retention, "now", lambda: now() + timedelta(days=2))
-    retention.sweep(here.api.service.db)
+    retention.sweep(here.api.service.db, here.api.service.signer, Confirmation())
     assert gauges() == [0, 0]
     with here.api.service.db.read() as conn:
         assert conn.execute(select(review_queue).filter_by(model=here.name)).all() == []
