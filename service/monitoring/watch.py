@@ -99,7 +99,9 @@ def check(db: Database, name: str, number: int) -> None:
     sent = decided + traffic["erased"] + traffic["refused"]
     raised = _alerts(before) if before else set()
 
-    def is_over(alert: tuple[str, str], figure: float, threshold: float) -> bool:
+    def stands(alert: tuple[str, str], figure: float | None, threshold: float | None) -> bool:
+        if figure is None or threshold is None:  # too few rows to tell, so nothing changes
+            return alert in raised
         return figure >= threshold * (EASING if alert in raised else 1)
 
     usual_fallbacks = version.metrics.get("fallback_rate") or 0.0
@@ -119,20 +121,21 @@ def check(db: Database, name: str, number: int) -> None:
         shifted=[
             each.feature
             for each in features
-            if each.psi
-            and each.threshold
-            and is_over(("shift", each.feature), each.psi, each.threshold)
+            if stands(("shift", each.feature), each.psi, each.threshold)
         ],
         surges=[
             alert
             for alert, (count, rows, threshold) in shares.items()
-            if rows >= FEWEST_ROWS
-            and is_over(("surge", alert), wilson_interval(count, rows)[0], threshold)
+            if stands(("surge", alert), _least_share(count, rows), threshold)
         ],
     )
     with audit_log.change(db) as conn:
         if latest(conn, name, number) == before:  # or another worker was first
             _record(conn, name, number, watch, raised)
+
+
+def _least_share(count: float, rows: float) -> float | None:
+    return wilson_interval(count, rows)[0] if rows >= FEWEST_ROWS else None
 
 
 def _latest_traffic(conn: Connection, model: str, version: int) -> Iterator[list[Record]]:

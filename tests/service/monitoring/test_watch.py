@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.api import body_of
 from tests.support.tables import loans
+from whytree.service.monitoring import watch
 from whytree.service.monitoring.watch import LATEST_ROWS, Watcher
 
 
@@ -43,6 +44,13 @@ def test_a_shift_is_told_once_and_then_cleared(shared_api, name, after):
         "income"
     ]
     assert after(rows(LATEST_ROWS, 5)) == [("drift.cleared", [], [])]
+
+
+def test_too_few_rows_clear_no_alert(after, monkeypatch):
+    sent = rows(200, 1, income=pl.col("income") + 60) + rows(50, 2, debt=pl.lit("much"))
+    assert after(sent) == [("drift.detected", ["income"], ["refusals"])]
+    monkeypatch.setattr(watch, "LATEST_ROWS", 5)  # as after a quiet week
+    assert after(rows(5, 3)) == []
 
 
 def test_surges_of_refusals_and_fallbacks_are_told(after):
