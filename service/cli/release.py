@@ -58,7 +58,7 @@ def require_approval(
 def approve(
     client: "Client",
     model: ModelName,
-    version: VersionArgument,
+    version: Annotated[int, typer.Argument(help="Its number, since an alias can move.")],
     reason: Annotated[str, typer.Option(help="What you checked. Kept on the log for good.")],
     as_json: Json = False,
 ) -> None:

@@ -23,7 +23,7 @@ class ReleaseCalls(Connection):
         request = given(required=required, **options)
         return self._call(RegisteredModel, "PUT", route("models", model, "approval"), request)
 
-    def approve(self, model: str, version: Ref, reason: str) -> Approval:
+    def approve(self, model: str, version: int, reason: str) -> Approval:
         """Approve a version that someone else made. It is not promoted."""
         path = route("models", model, "versions", version, "approvals")
         return self._call(Approval, "POST", path, {"reason": reason}, repeatable=True)

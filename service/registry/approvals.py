@@ -53,6 +53,12 @@ def set_required(db: Database, caller: Caller, model: str, request: ApprovalRequ
 
 def approve(db: Database, model: str, ref: str, reason: str, actor: str) -> Approval:
     """A request that only repeats one of the version's approvals gets that one."""
+    if not ref.isdigit():
+        detail = (
+            f"The alias {ref!r} may have moved since you looked, and an approval cannot be "
+            "withdrawn. Give the number of the version that you checked."
+        )
+        raise Problem(422, "number_required", detail)
     with audit_log.change(db) as conn:
         version = store.find_version(conn, model, ref)
         authors = authors_of(conn, model, version.version)

@@ -12,6 +12,7 @@ from whytree.core.data.reading import Reading
 from whytree.core.data.schema import Schema
 from whytree.core.errors import DataError
 from whytree.service.log import chain, search
+from whytree.service.log.cases import traffic_of
 from whytree.service.registry import store
 from whytree.service.schemas.registry import Summary
 
@@ -23,10 +24,10 @@ def new_inputs(conn: Connection, model: str, candidate: Schema) -> list[str]:
 
     Callers are known to send the live version's inputs, and whatever all their latest rows hold.
     """
-    live = store.find_version(conn, model, store.LIVE).summary
-    kinds = {feature["name"]: feature["type"] for feature in live["features"]}
-    readings = Summary(**live).readings
-    rows = _recent_rows(conn, model)
+    live = store.find_version(conn, model, store.LIVE)
+    kinds = {feature["name"]: feature["type"] for feature in live.summary["features"]}
+    readings = Summary(**live.summary).readings
+    rows = _recent_rows(conn, model, live.version)
     needed = {_refused_input(candidate, row) for row in rows}
     for feature in candidate.inputs:
         if feature.name in kinds:
@@ -53,13 +54,18 @@ def _reads_alike(feature: Feature, live: Reading | None, rows: list[dict[str, An
     return True
 
 
-def _recent_rows(conn: Connection, model: str) -> list[dict[str, Any]]:
-    criteria = search.Criteria({"model": model, "kind": chain.DECISION}, newest_first=True)
-    return [
-        orjson.loads(record.content)["row"]
-        for record in search.page(conn, criteria, None, RECENT_DECISIONS)
-        if record.content is not None and orjson.loads(record.details)["asked"] == store.LIVE
-    ]
+def _recent_rows(conn: Connection, model: str, live: int) -> list[dict[str, Any]]:
+    """The live version's own are read too, since a trial of another can fill the model's page."""
+    of_model = {"model": model, "kind": chain.DECISION}
+    real = {
+        record.seq: record.content
+        for equal in (of_model, of_model | {"version": live})
+        for record in search.page(
+            conn, search.Criteria(equal, newest_first=True), None, RECENT_DECISIONS
+        )
+        if record.content is not None and traffic_of(record) != "trial"
+    }
+    return [orjson.loads(real[seq])["row"] for seq in sorted(real)[-RECENT_DECISIONS:]]
 
 
 def _refused_input(schema: Schema, row: dict[str, Any]) -> str | None:

@@ -130,7 +130,7 @@ def require_known_inputs(conn: Connection, model: str, schema: Schema) -> None:
     if needed := new_inputs(conn, model, schema):
         detail = (
             f"This version needs inputs that callers do not send today, or send as another type: "
-            f"{', '.join(map(repr, needed[:20]))}. Update the callers first, or promote it with "
+            f"{', '.join(map(repr, needed[:20]))}. Update the callers first, or go ahead with "
             "accept_new_inputs: true."
         )
         raise Problem(409, "new_inputs", detail, inputs=needed)

@@ -165,7 +165,7 @@ def approve_version(
     version: VersionRef,
     request: ApprovalRequest,
 ) -> Approval:
-    """Approve a version that someone else made. It is not promoted."""
+    """Approve, by its number, a version that someone else made. It is not promoted."""
     return approvals.approve(service.db, model, version, request.reason, caller.name)
 
 

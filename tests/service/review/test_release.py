@@ -11,6 +11,8 @@ from tests.service.decisions.loans import (
     FALLBACK,
     REFUSED,
     REVIEWED,
+    Desk,
+    debt_only,
     ids,
     loan_model,
     retry,
@@ -18,6 +20,7 @@ from tests.service.decisions.loans import (
 from tests.service.training.test_schedules import Weekly
 from tests.support.api import body_of, refusal
 from whytree.service.registry.catalog import Catalog
+from whytree.service.registry.inputs import RECENT_DECISIONS
 
 REFERENCES = [f"case-{at}" for at in range(100)]
 
@@ -121,6 +124,25 @@ def test_what_cannot_be_rolled_out(here):
     refusal(put(here, "rollout", version=2, share=0.5), 409, "model_suspended")
 
 
+def test_a_long_trial_does_not_hide_what_callers_send(replicas):
+    desk = Desk(replicas[0], debt_only())
+    desk.publish(loan_model())
+    desk.decide(DECLINED)
+    desk.decide_all([{"debt": 1, "home": "own"}] * RECENT_DECISIONS, version=2)
+    body_of(put(desk, "rollout", version=2, share=0.1))
+
+
+def test_the_console_records_no_row_that_lacks_a_rollouts_inputs(replicas):
+    desk = Desk(replicas[0], debt_only())
+    desk.publish(loan_model())
+    with Visitor(replicas[1]) as visitor:
+        visitor.sign_in()
+        page = visitor.submit(visitor.open(f"/console/models/{desk.name}/try"), "try")
+        body_of(put(desk, "rollout", version=2, share=1, accept_new_inputs=True))
+        assert "'home'" in visitor.submit(page, "decisions", 409).text
+    assert desk.events(kind="refusal") == desk.search() == []
+
+
 def test_monitoring_has_the_two_side_by_side_on_real_cases_since_the_start(here, there):
     here.decide(REVIEWED)
     body_of(put(here, "rollout", version=2, share=0.5))
@@ -152,6 +174,8 @@ def test_a_version_takes_live_traffic_only_with_a_second_persons_approval(here, 
     for key in (pat, here.api.key("promote", name="Pat ")):
         refusal(approve(there, 3, key), 403, "own_version")
     refusal(put(there, "approval", pat, required=False), 403, "missing_scope")
+    here.promote(3, "challenger")
+    refusal(approve(there, "challenger", None), 422, "number_required")
 
     given = body_of(approve(there, 3, None), 201)
     assert body_of(approve(here, 3, None), 201) == given
