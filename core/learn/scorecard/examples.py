@@ -11,6 +11,8 @@ from whytree.core.kernels.scorecard.newton import HESSIAN, MOMENT
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model.ensemble import logistic
 
+_TINY = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -68,6 +70,15 @@ class Examples:
     def deviance(self, predicted: Floats) -> float:
         return float((self.losses(predicted) * self.weights).sum())
 
+    def deviance_and_slopes(self, scores: Floats) -> tuple[float, Floats]:
+        """The slopes are by each score."""
+        predicted = self.predicted(scores)
+        return self.deviance(predicted), 2 * (predicted - self.targets) * self.weights
+
+    def noise(self, predicted: Floats) -> float:
+        """The deviance that one needless coefficient would remove."""
+        return 1.0 if self.is_logistic else self.deviance(predicted) / self.weights.sum() + _TINY
+
     def derivatives(self, predicted: Floats) -> Floats:
         """[row, output, 2], as the kernels take them."""
         found = np.empty((len(self), len(predicted), 2))
@@ -75,6 +86,3 @@ class Examples:
         found.T[HESSIAN] = curvature * self.weights
         found.T[MOMENT] = (self.targets - predicted) * self.weights
         return found
-
-
-_TINY = 1e-12

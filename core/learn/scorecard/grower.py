@@ -16,9 +16,10 @@ _BATCH_SHARE = 0.5  # of a search's best gain. Weaker splits wait for the next s
 _LEAST_GAIN = 0.01  # in deviance, where a split of pure noise gains about 1
 _SETTLED = 0.05
 _MOST_STEPS = 20
-DEEPER = 0.75
-CHANCE = 0.15
-PLAN = (1.5,)
+_DEEPER = 0.75  # of its gain is what a split below a root competes with: it is harder to read
+_CHANCE = 0.15  # of a needless coefficient's gain is the price of each category to choose among
+_OVERGROWTH = 1.5
+_LARGE_STEP = 0.02  # of the objective. After a larger one, the quadratic model is out of date.
 
 
 class Grower:
@@ -28,20 +29,18 @@ class Grower:
     def path(self, most_splits: int) -> list[Card]:
         """Nested cards, from the one with no split to the largest."""
         fit = self._solver.measure(Card((), self._solver.examples.constant()[:, None]))
-        for factor in PLAN:
-            fit = self._grown(fit, int(factor * most_splits))
-            smaller = self._pruned(fit, most_splits)
-            fit = next(each for each in smaller if len(each.card.splits) <= most_splits)
-        return [each.card for each in self._pruned(fit, most_splits)][::-1]
+        fit = self._grown(fit, int(_OVERGROWTH * most_splits))
+        cards = [each.card for each in self._pruned(fit, most_splits)]
+        return [card for card in cards[::-1] if len(card.splits) <= most_splits]
 
     def _grown(self, fit: Fit, size: int) -> Fit:
         solver, examples = self._solver, self._solver.examples
         while (room := size - len(fit.card.splits)) > 0:
             self._advance()
             card, derivatives = fit.card, examples.derivatives(fit.predicted)
-            noise = 1.0 if examples.is_logistic else fit.objective / examples.weights.sum()
+            noise = examples.noise(fit.predicted)
             offered = self._splitter.candidates(
-                card.splits, derivatives, CHANCE * noise, _CANDIDATES
+                card.splits, derivatives, _CHANCE * noise, _CANDIDATES
             )
             system = solver.system(_with_splits(card, offered), derivatives)
             if not (chosen := _forward(system, offered, room)):
@@ -50,8 +49,8 @@ class Grower:
             fit = fit._replace(card=_with_splits(card, [offered[at] for at in chosen]))
             before = fit.objective
             fit = solver.step(fit, system.of_terms([*range(terms), *np.add(chosen, terms)]))
-            if before - fit.objective > 0.02 * before:
-                fit, _ = solver.refit(fit, 0.02 * before, 3)
+            if before - fit.objective > _LARGE_STEP * before:
+                fit, _ = solver.refit(fit, _LARGE_STEP * before, 3)
         return fit
 
     def _pruned(self, fit: Fit, exact_from: int) -> Iterator[Fit]:
@@ -83,7 +82,7 @@ def _forward(system: NewtonSystem, offered: list[Split], room: int) -> list[int]
     explained = np.linalg.solve(both[:, :terms, :terms], both[:, :terms, terms:])
     rest = both[:, terms:, terms:] - both[:, terms:, :terms] @ explained
     chances = np.array([split.chance for split in offered])
-    priority = np.array([DEEPER if split.node.split else 1.0 for split in offered])
+    priority = np.array([_DEEPER if split.node.split else 1.0 for split in offered])
     signs = np.array([split.signs for split in offered]).T
     is_open, bar = np.ones(len(offered), bool), _LEAST_GAIN
     chosen: list[int] = []
@@ -114,7 +113,7 @@ def _without_weakest(card: Card, system: NewtonSystem) -> tuple[Card, NewtonSyst
     costs = [
         np.inf
         if split in parents
-        else (loss - split.chance) * (DEEPER if split.node.split else 1.0)
+        else (loss - split.chance) * (_DEEPER if split.node.split else 1.0)
         for split, loss in zip(card.splits, losses.tolist(), strict=True)
     ]
     term = 1 + int(np.argmin(costs))

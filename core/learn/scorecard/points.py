@@ -1,7 +1,6 @@
 """From fitted coefficients to whole points."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,7 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.learn.parameters import PointsScale
 from whytree.core.learn.scorecard.terms import Card, Split
-from whytree.core.learn.scorecard.tree_builder import Place
 from whytree.core.model.scorecard import MOST_EXPONENT, OddsScale, UnitScale
-from whytree.core.model.tree import Tree
 
 _STEPS_PER_DEVIATION = 100  # at least, and fewer than ten times as many
 _MOST_DIGITS = 12
@@ -44,14 +41,14 @@ class Rounding(NamedTuple):
         return cls(scale, mean / unit, deviation / unit, 10.0 ** (step - scale.exponent))
 
     def whole(self, card: Card, shares: Floats) -> Floats:
-        """[output, term] points. `shares` is each term's share of the rows.
+        """[output, term] points. `shares` is each split's term's share of the rows.
 
         Rounding keeps each term's sign, and so the monotone constraints. The base takes up the
         mean error.
         """
         exact = card.coefficients * self.factor
         whole = np.rint(exact / self.step) * self.step
-        base = self.offset + exact[:, 0] + ((exact - whole) * shares)[:, 1:].sum(axis=1)
+        base = self.offset + exact[:, 0] + ((exact - whole)[:, 1:] * shares).sum(axis=1)
         whole[:, 0] = np.rint(base / self.step) * self.step
         return np.asarray(whole)
 
@@ -59,17 +56,3 @@ class Rounding(NamedTuple):
         """The card that these points amount to."""
         offsets = np.r_[self.offset, np.zeros(len(splits))]
         return Card(splits, (points - offsets) / (self.factor or 1.0))
-
-
-def node_points(
-    tree: Tree, places: Sequence[Place], terms: dict[Split, Floats], step: float
-) -> Floats:
-    """[node, output]. A split has the mean points of its rows, for a row that finds no branch."""
-    points = np.zeros((len(tree), len(next(iter(terms.values())))))
-    for at, (node, _) in enumerate(places):
-        if node.split:
-            points[at] = points[tree.parent[at]] + terms[node.split] * (node == node.split.term)
-    for at in np.flatnonzero(tree.child_count)[::-1].tolist():
-        children = list(tree.children(at))
-        points[at] = np.average(points[children], axis=0, weights=tree.weight[children])
-    return np.asarray(np.rint(points / step) * step)

@@ -19,6 +19,8 @@ from whytree.core.kernels.scorecard.splitter import (
 from whytree.core.kernels.search.histograms import BINS
 from whytree.core.learn.scorecard.terms import Node, Solver, Split
 
+_ROOT_BOOST = 2.0  # a new root overlaps the other terms most, so it gains most when they move
+
 
 class _Leaf(NamedTuple):
     node: Node
@@ -48,7 +50,7 @@ class Splitter:
             search_leaf(histogram, self._layout, per_category, cuts, goes_left, self._scratch)
             leaves.append(_Leaf(node, histogram, cuts, goes_left))
         gains = np.array([leaf.cuts["gain"] - leaf.cuts["chance"] for leaf in leaves])
-        gains[0] *= ROOT_BOOST
+        gains[0] *= _ROOT_BOOST
         found: list[Split] = []
         for at in np.argsort(-gains, axis=None, stable=True).tolist():
             leaf, feature = divmod(at, gains.shape[1])
@@ -113,6 +115,3 @@ class Splitter:
                     return None
                 signs = own if own.any() else signs
         return signs
-
-
-ROOT_BOOST = 2.0

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Flags, Floats, Ints
-from whytree.core.learn.scorecard.binning import ColumnBins
+from whytree.core.learn.scorecard.sample import Sample
 from whytree.core.learn.scorecard.terms import Node, Split
-from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.tree import NO_BRANCH, Tree
 from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
@@ -28,11 +27,9 @@ def breadth_first(root: Split | None, splits: Sequence[Split]) -> list[Place]:
 
 
 class TreeBuilder:
-    def __init__(
-        self, training: TrainingSet, rows: Ints, bins: Sequence[ColumnBins], pool: ThreadPool
-    ) -> None:
-        """`rows` are ordered by content, so that sums do not depend on the input order."""
-        self._training, self._rows, self._bins, self._pool = training, rows, bins, pool
+    def __init__(self, sample: Sample, pool: ThreadPool) -> None:
+        self._training, self._rows, self._bins = sample.training, sample.all_rows, sample.bins
+        self._pool = pool
         self._seen: dict[int, tuple[bool, Ints]] = {}
 
     def tree(self, places: Sequence[Place], gains: Mapping[Split, float]) -> Tree:

@@ -1,0 +1,58 @@
+"""Choosing a card's size by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whytree.core.arrays import Floats, Ints
+from whytree.core.learn.folds import Fold, RepeatedFolds, forward_folds
+from whytree.core.learn.scorecard.examples import Examples
+from whytree.core.learn.scorecard.sample import Sample
+from whytree.core.learn.scorecard.terms import Card, Membership
+from whytree.core.model.scorecard import Scorecard
+
+_FOLDS = 3
+_NEGLIGIBLE = 0.001  # of what the best card gains over none
+_MOST_ROWS_FOR_ALL_FOLDS = 50_000  # above it, one fold is a large enough holdout
+
+
+def tuning_folds(sample: Sample, seed: int) -> list[Fold]:
+    """As places in the sample. A single row has none."""
+    training, rows = sample.training, sample.rows
+    count = 1 if len(rows) > _MOST_ROWS_FOR_ALL_FOLDS else _FOLDS
+    folds = forward_folds(training, training.times.values, rows, count) if training.times else []
+    if not folds and len(rows) > 1:
+        dealt = RepeatedFolds(training, rows, _FOLDS, 1, seed)
+        folds = [dealt[number] for number in range(min(count, len(dealt)))]
+    return [(sample.places(seen), sample.places(held_out)) for seen, held_out in folds]
+
+
+def held_out_losses(path: Sequence[Card], held_out: Examples, sizes: int) -> Floats:
+    """[size, row] deviances. Past the end of `path`, they are its largest card's."""
+    membership = Membership(held_out.bins)
+    scores = (card.scores(membership.matrix(card.splits)) for card in path[:sizes])
+    losses = np.array([held_out.losses(held_out.predicted(own)) for own in scores])
+    return losses.take(np.arange(sizes), axis=0, mode="clip")
+
+
+def tuned(card: Scorecard, losses: Floats, rows: Ints, sample: Sample, one_se: bool) -> Scorecard:
+    """The card at its best size. `losses` is [size, row], for the sample's held-out `rows`."""
+    shares = sample.examples.weights[rows] / sample.examples.weights[rows].sum()
+    means, errors = _mean_and_error(losses, shares)
+    best = int(means.argmin())
+    margin = errors[best] if one_se else _NEGLIGIBLE * (means[0] - means[best])
+    size = int(np.argmax(means <= means[best] + margin))
+    gain, error = _mean_and_error((losses[0] - losses[best])[None], shares)
+    if gain[0] < error[0]:  # the best of many sizes gains that much by luck
+        size = 0
+    path = tuple(
+        entry._replace(cv_loss=sample.loss(mean), cv_se=sample.loss(error))
+        for entry, mean, error in zip(card.path, means.tolist(), errors.tolist(), strict=True)
+    )
+    return replace(card, path=path, splits=size)
+
+
+def _mean_and_error(losses: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    means = (losses * shares).sum(axis=1)
+    return means, np.sqrt(np.square((losses - means[:, None]) * shares).sum(axis=1))
