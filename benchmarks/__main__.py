@@ -6,6 +6,7 @@ from importlib import import_module
 SUITES = (
     "library",
     "quality",
+    "scorecard",
     "ensembles",
     "streaming",
     "service",

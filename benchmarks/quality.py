@@ -102,20 +102,25 @@ def out_of_bounds(makers: Makers, X: pl.DataFrame, y: Any, task: str) -> int:
     return count
 
 
+def fold_masks(rows: int, count: int | None = None) -> list[Any]:
+    """The first `count` of five folds. By default all, or one of a large table."""
+    fold = np.array([zlib.crc32(str(row).encode()) % 5 for row in range(rows)])
+    return [fold == number for number in range(count or (1 if rows > 20_000 else 5))]
+
+
 def fitted_folds(
-    makers: Makers, X: pl.DataFrame, y: Any, task: str, count: int
+    makers: Makers, X: pl.DataFrame, y: Any, task: str, count: int | None = None
 ) -> Iterator[tuple[Any, Any]]:
-    """For the first `count` of five folds: a model fitted without the fold, and the fold's mask."""
+    """For each fold: a model fitted without it, and its mask."""
     make = makers.regressor if task == "regression" else makers.classifier
-    fold = np.array([zlib.crc32(str(row).encode()) % 5 for row in range(len(y))])
-    for held_out in (fold == number for number in range(count)):
+    for held_out in fold_masks(len(y), count):
         yield make().fit(X.filter(~held_out), y[~held_out]), held_out
 
 
 def cross_validate(makers: Makers, X: pl.DataFrame, y: Any, task: str) -> Figures:
     found = []
     with warnings.catch_warnings(action="ignore", category=WhytreeWarning):
-        for fitted, held_out in fitted_folds(makers, X, y, task, 1 if len(y) > 20_000 else 5):
+        for fitted, held_out in fitted_folds(makers, X, y, task):
             found.append(measure(fitted, X.filter(held_out), y[held_out], task))
     return {name: float(np.mean([figures[name] for figures in found])) for name in found[0]}
 
