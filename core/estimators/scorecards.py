@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 from whytree.core.estimators.base import Classifying, Regressing
 from whytree.core.estimators.ensembles import ManyTrees
 from whytree.core.estimators.parameter_docs import documented
+from whytree.core.estimators.trees import Prunable
 from whytree.core.learn.parameters import CARD_DEPTH, CARD_SPLITS, RANGE_MARGIN
 from whytree.core.model.policy import Policy
 
 
-class ScorecardEstimator(ManyTrees):
+class ScorecardEstimator(Prunable, ManyTrees):
     _fixed: ClassVar = {"algorithm": "scorecard"}
 
     def __init__(

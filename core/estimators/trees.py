@@ -25,20 +25,26 @@ from whytree.core.model.policy import Policy
 from whytree.core.thread_pool import ThreadPool
 
 
-class SingleTree(ModelEstimator):
+class Prunable(ModelEstimator):
+    """The methods of any estimator whose model has smaller ones within it."""
+
+    def pruning_path(self) -> list[cost_complexity.PathEntry]:
+        """Every size that pruning can give, from the largest to the root alone."""
+        return cost_complexity.pruning_path(self._model)
+
+    def prune(
+        self, alpha: float | None = None, leaves: int | None = None, splits: int | None = None
+    ) -> Self:
+        """A new fitted estimator: the best at `alpha`, or with at most `leaves` or `splits`."""
+        return self._with_model(cost_complexity.prune(self._model, alpha, leaves, splits))
+
+
+class SingleTree(Prunable):
     """The methods of any estimator whose model is one tree."""
 
     def apply(self, X: Any) -> Ints:
         """The node where each row's walk ends."""
         return np.asarray(self._score(X).nodes)
-
-    def pruning_path(self) -> list[cost_complexity.PathEntry]:
-        """Every subtree that is best for some alpha, from the largest to the root alone."""
-        return cost_complexity.pruning_path(self._model)
-
-    def prune(self, alpha: float | None = None, leaves: int | None = None) -> Self:
-        """A new fitted estimator: the subtree at `alpha`, or with at most `leaves` leaves."""
-        return self._with_model(cost_complexity.prune(self._model, alpha, leaves))
 
     def export(self, format: str = "text", **options: Any) -> str:
         """The tree as text, rules, json, dot, svg, sql or python."""

@@ -9,7 +9,7 @@ class Capabilities(NamedTuple):
     regions: bool = False
     """Each leaf is a rule over the features, so counterfactuals are exact."""
     pruning: bool = False
-    """It has subtrees, and candidate splits at the nodes of `model.grown`."""
+    """It has a pruning path of smaller models."""
     exports: bool = False
     contributions: bool = False
     """An answer has each feature's contribution to its score."""
@@ -50,7 +50,7 @@ _ENSEMBLE = PredictorKind(
 _SCORECARD = PredictorKind(
     "whytree.core.predict.scorecard.predictor:ScorecardPredictor",
     "whytree.core.predict.scorecard.table:score_table",
-    Capabilities(points=True),
+    Capabilities(points=True, pruning=True),
 )
 KINDS = {"tree": _TREE, "scorecard": _SCORECARD, "forest": _ENSEMBLE, "boosting": _ENSEMBLE}
 

@@ -51,7 +51,7 @@ class RegistryCalls(Connection):
         self.request("DELETE", _version_route(model, version))
 
     def tree(self, model: str, version: Ref = LIVE, **subtree: float) -> TreeDocument:
-        """With `alpha` or `leaves`, a preview of that subtree."""
+        """With `alpha`, `leaves` or `splits`, a preview of that subtree."""
         return self._call(
             TreeDocument, "GET", _version_route(model, version, "tree"), params=subtree
         )
@@ -85,9 +85,10 @@ class RegistryCalls(Connection):
         *,
         alpha: float | None = None,
         leaves: int | None = None,
+        splits: int | None = None,
     ) -> Version:
         """A new version with a subtree. It is not promoted."""
-        subtree = given(alpha=alpha, leaves=leaves)
+        subtree = given(alpha=alpha, leaves=leaves, splits=splits)
         return self._call(Version, "POST", _version_route(model, version, "prune"), subtree)
 
     def with_policy(

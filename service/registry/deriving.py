@@ -32,11 +32,14 @@ def open_version(db: Database, catalog: Catalog, name: str, ref: str) -> tuple[V
 
 
 def pruned(db: Database, parent: Version, model: Model, subtree: Subtree, actor: str) -> Version:
-    model = prune(model, alpha=subtree.alpha, leaves=subtree.leaves)
+    model = prune(model, **subtree.size)
     entry = next(entry for entry in pruning_path(model) if entry.selected)
     # Retraining should not undo the choice.
-    if subtree.leaves is not None and subtree.leaves > 1:
-        size: dict[str, Any] = {"max_leaf_nodes": subtree.leaves, "ccp_alpha": None}
+    size: dict[str, Any]
+    if model.can.points:
+        size = {"max_splits": max(entry.splits, 1), "pruning": "none"}
+    elif subtree.leaves is not None and subtree.leaves > 1:
+        size = {"max_leaf_nodes": subtree.leaves, "ccp_alpha": None}
     else:
         size = {"ccp_alpha": subtree.alpha or entry.alpha, "shrinkage": model.shrinkage}
     recipe = parent.recipe.model_copy(update={"params": parent.recipe.params | size})

@@ -26,7 +26,7 @@ INERT = {
 
 @router.get("/tree", response_model=TreeDocument)
 def get_tree(_caller: Reader, opened: Opened, subtree: Annotated[Subtree, Query()]) -> Response:
-    """The tree. With `alpha` or `leaves`, the subtree that pruning would give."""
+    """The tree. With `alpha`, `leaves` or `splits`, the subtree that pruning would give."""
     return json_response(tree_document(_previewed(opened[1], subtree)))
 
 
@@ -48,12 +48,10 @@ def export_tree(
     _caller: Reader, opened: Opened, query: Annotated[ExportQuery, Query()]
 ) -> Response:
     """The tree as text, rules, JSON, DOT, SVG, a SQL expression or a Python function."""
-    options = query.model_dump(exclude={"alpha", "leaves"}, exclude_none=True)
+    options = query.model_dump(exclude=set(Subtree.model_fields), exclude_none=True)
     text = export(_previewed(opened[1], query), **options)
     return Response(text, media_type=FORMATS[query.format], headers=INERT)
 
 
 def _previewed(model: Model, subtree: Subtree) -> Model:
-    if subtree.alpha is None and subtree.leaves is None:
-        return model
-    return prune(model, alpha=subtree.alpha, leaves=subtree.leaves)
+    return prune(model, **subtree.size) if subtree.size else model

@@ -169,6 +169,7 @@ class Version(Lineage, Summary, _Identity):
 class PathEntry(BaseModel):
     alpha: float
     leaves: int
+    splits: int
     impurity: float
     train_loss: float
     cv_loss: float | None
@@ -185,6 +186,14 @@ class Subtree(RequestBody):
     leaves: int | None = Field(
         None, ge=1, le=LARGEST_INTEGER, description="The largest with at most so many leaves."
     )
+    splits: int | None = Field(
+        None, ge=0, le=LARGEST_INTEGER, description="The largest with at most so many splits."
+    )
+
+    @property
+    def size(self) -> dict[str, Any]:
+        """Those of the three that were given."""
+        return self.model_dump(include=set(Subtree.model_fields), exclude_none=True)
 
 
 class PruneRequest(Subtree):
@@ -192,8 +201,8 @@ class PruneRequest(Subtree):
 
     @model_validator(mode="after")
     def _names_one(self) -> Self:
-        if (self.alpha is None) == (self.leaves is None):
-            raise ValueError("Give either alpha or leaves.")
+        if len(self.size) != 1:
+            raise ValueError("Give one of alpha, leaves and splits.")
         return self
 
 

@@ -1,4 +1,7 @@
-"""Cost-complexity pruning: Breiman's weakest-link sequence, and the subtrees along it."""
+"""Cost-complexity pruning: Breiman's weakest-link sequence, and the subtrees along it.
+
+A scorecard is pruned by the same two functions, along the sizes that its training stored.
+"""
 
 import heapq
 import math
@@ -11,8 +14,10 @@ from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.features import is_number
 from whytree.core.errors import ModelFileError, ParameterError
 from whytree.core.learn.losses import training_losses
+from whytree.core.learn.pruning.card_sizes import card_alphas
 from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Model
+from whytree.core.model.scorecard import Scorecard
 from whytree.core.model.tree import Tree
 
 _SAME_ALPHA = 1e-10  # links this close, relative to their size, differ only by rounding
@@ -29,9 +34,46 @@ class PathEntry(NamedTuple):
     cv_loss: float | None
     cv_se: float | None
     selected: bool
+    splits: int
 
 
-class Subtrees:
+class Sizes:
+    """The entries of a pruning path, from the largest down, and the ways to name one."""
+
+    alphas: Floats
+    leaves: Ints
+    splits: Ints
+
+    def at_alpha(self, alpha: float | Floats) -> Ints:
+        return np.asarray(np.searchsorted(self.alphas * (1 - _SAME_ALPHA), alpha, "right") - 1)
+
+    def with_leaves(self, most: float) -> int:
+        return _first_within(self.leaves, most)
+
+    def named(self, alpha: float | None, leaves: int | None, splits: int | None) -> int:
+        given = {"alpha": alpha, "leaves": leaves, "splits": splits}
+        named = [(name, value) for name, value in given.items() if value is not None]
+        name, value = named[-1] if named else ("alpha", math.nan)
+        if len(named) == 1 and is_number(value) and value >= (1 if name == "leaves" else 0):
+            if name != "alpha":
+                return _first_within(self.leaves if name == "leaves" else self.splits, value)
+            if value < math.inf:
+                return int(self.at_alpha(value))
+        message = "Give one of alpha (0 or more), leaves (1 or more) and splits (0 or more)."
+        raise ParameterError(message, "invalid_parameter", name)
+
+
+def _first_within(counts: Ints, most: float) -> int:
+    return int(np.argmax(counts <= max(most, counts[-1])))
+
+
+class CardSizes(Sizes):
+    def __init__(self, card: Scorecard) -> None:
+        self.alphas, self.splits = card_alphas(card)[::-1], np.arange(len(card.path))[::-1]
+        self.leaves = np.array([card.leaves_at(count) for count in self.splits.tolist()])
+
+
+class Subtrees(Sizes):
     """The nested subtrees of one tree. Entry 0 has alpha 0, and the last is the root alone.
 
     No entry cuts a split that `is_fixed`, so with any of those the last entry is they alone.
@@ -45,12 +87,13 @@ class Subtrees:
         for level in tree.levels[1:]:
             links[level] = np.minimum(links[level], links[tree.parent[level]])
         distinct = np.unique(links[np.isfinite(links)])
-        self.alphas: Floats = distinct[np.r_[True, np.diff(distinct) > _SAME_ALPHA * distinct[1:]]]
+        self.alphas = distinct[np.r_[True, np.diff(distinct) > _SAME_ALPHA * distinct[1:]]]
         # A node is a leaf from the entry that cuts it until the entry that cuts its parent.
         self._leaf_from: Ints = np.searchsorted(self.alphas, links, side="right") - 1
         self._leaf_from[np.isinf(links)] = len(self.alphas)
         self._leaf_until: Ints = np.r_[len(self.alphas), self._leaf_from[tree.parent[1:]]]
-        self.leaves: Ints = self.over_leaves(np.ones(len(tree))).astype(np.int64)
+        self.leaves = self.over_leaves(np.ones(len(tree))).astype(np.int64)
+        self.splits = self.over_splits(np.ones(len(tree))).astype(np.int64)
 
     def over_leaves(self, amounts: Floats) -> Floats:
         """For each entry, the sum of a per-node amount over its leaves."""
@@ -66,18 +109,14 @@ class Subtrees:
         np.add.at(cut, self._leaf_from, amounts)
         return np.asarray(cut[::-1].cumsum(axis=0)[::-1][1:])
 
-    def at_alpha(self, alpha: float | Floats) -> Ints:
-        return np.asarray(np.searchsorted(self.alphas * (1 - _SAME_ALPHA), alpha, "right") - 1)
-
-    def with_leaves(self, most: int) -> int:
-        return int(np.argmax(self.leaves <= max(most, self.leaves[-1])))
-
     def cuts(self, entry: int) -> tuple[int, ...]:
         is_leaf = (self._leaf_from <= entry) & (entry < self._leaf_until)
         return tuple(np.flatnonzero(is_leaf & (self.tree.child_count > 0)).tolist())
 
 
 def pruning_path(model: Model) -> list[PathEntry]:
+    if model.can.points:
+        return _card_path(model.scorecard)
     tree, subtrees = model.grown, _subtrees_of(model)
     entries = np.arange(len(subtrees.alphas))
     impurity = subtrees.over_leaves(tree.impurity * tree.weight / tree.weight[0])
@@ -93,20 +132,33 @@ def pruning_path(model: Model) -> list[PathEntry]:
     # Error-based pruning can give a subtree that is not on the path, yet as large as one that is.
     alike = subtrees.with_leaves(model.tree.leaves)
     served = model.tree.leaves if subtrees.cuts(alike) == _outermost_cuts(model) else None
-    rows = zip(zip(*(column.tolist() for column in columns), strict=True), tuning, strict=True)
-    return [PathEntry._make((*row, *tuned[:2], row[1] == served)) for row, tuned in rows]
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [
+        PathEntry._make((*row, *tuned[:2], row[1] == served, splits))
+        for row, tuned, splits in zip(rows, tuning, subtrees.splits.tolist(), strict=True)
+    ]
 
 
-def prune(model: Model, alpha: float | None = None, leaves: int | None = None) -> Model:
-    """The subtree that is best at `alpha`, or the largest on the path with at most `leaves`."""
+def _card_path(card: Scorecard) -> list[PathEntry]:
+    """A card is fitted to its loss, so that is its impurity too."""
+    entries = []
+    for splits, (alpha, size) in enumerate(zip(card_alphas(card).tolist(), card.path, strict=True)):
+        losses = size.train_loss, size.train_loss, size.cv_loss, size.cv_se
+        leaves = card.leaves_at(splits)
+        entries.append(PathEntry(alpha, leaves, *losses, splits == card.splits, splits))
+    return entries[::-1]
+
+
+def prune(
+    model: Model, alpha: float | None = None, leaves: int | None = None, splits: int | None = None
+) -> Model:
+    """The entry that is best at `alpha`, or the largest with at most `leaves` or `splits`."""
+    if model.can.points:
+        sizes = CardSizes(model.scorecard)
+        size = int(sizes.splits[sizes.named(alpha, leaves, splits)])
+        return replace(model, learned=replace(model.scorecard, splits=size))
     subtrees = _subtrees_of(model)
-    if leaves is None and alpha is not None and is_number(alpha) and 0 <= alpha < math.inf:
-        entry = int(subtrees.at_alpha(alpha))
-    elif alpha is None and leaves is not None and is_number(leaves) and leaves >= 1:
-        entry = subtrees.with_leaves(leaves)
-    else:
-        message = "Give either alpha (0 or more) or leaves (1 or more)."
-        raise ParameterError(message, "invalid_parameter", "alpha" if leaves is None else "leaves")
+    entry = subtrees.named(alpha, leaves, splits)
     return replace(model, cuts=subtrees.cuts(entry), shrinkage=_shrinkage_at(model, entry))
 
 
