@@ -14,7 +14,7 @@ from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.monotone import Directions
 from whytree.core.model.tree import NO_BRANCH, Tree
 
-_POOLINGS = 2
+_POOLINGS, _MOST_PASSES = 2, 10
 
 
 def directions_for(training: TrainingSet, params: Parameters) -> Directions:
@@ -58,7 +58,7 @@ def monotone_scores(
 ) -> Floats:
     """Each node's constrained value. Larger nodes are settled first, being surer."""
     assert tree.child_count.max() <= 2, "only binary trees can be constrained"
-    order = np.tile(np.argsort(-tree.samples, stable=True), 2)  # a neighbour may have made room
+    order = np.argsort(-tree.samples, stable=True)
     branches = kernels.Branches(
         tree.parent,
         tree.first_child,
@@ -76,7 +76,12 @@ def monotone_scores(
             region=np.empty(len(schema.features), kernels.VALUES),
             stack=np.empty(tree.depth + 2, np.int64),
         )
-        kernels.settle(branches, aims, order, in_ensemble, state)
+        before = aims
+        for _ in range(_MOST_PASSES):  # a node that has moved may have made room for a larger one
+            kernels.settle(branches, aims, order, in_ensemble, state)
+            if np.array_equal(state.scores, before):
+                break
+            before = state.scores.copy()
         return state.scores
 
     own = tree.value[:, directions.output].copy()

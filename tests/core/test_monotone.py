@@ -197,6 +197,13 @@ def test_a_few_rows_cannot_drag_many_with_them():
     assert fitted.predict(list(groups)) == pytest.approx([0, pooled, 12, pooled])
 
 
+def test_the_room_that_a_small_leaf_makes_is_passed_on_to_larger_ones():
+    """Each leaf can rise only once the smaller one above it has."""
+    x = np.repeat(np.arange(5.0), [900, 5, 4, 3, 2])
+    fitted = whytree.TreeRegressor(pruning="none", monotone={"raises": ["x0"]})
+    assert fitted.fit(x[:, None], 10**x).model_.tree.observed is None
+
+
 @pytest.mark.parametrize("rows", [60, 2500])
 def test_the_best_split_in_the_allowed_direction_is_found(rows):
     """By sorted lists, and by histograms. The best split of all goes the other way."""
