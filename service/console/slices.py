@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from random import Random
 from typing import NamedTuple
 
 from whytree.core.data.features import Clean, Feature, tidy
@@ -14,6 +15,8 @@ from whytree.service.console.viewing import decision_fills
 from whytree.service.schemas.problem import Problem
 
 Row = dict[str, Clean]
+
+_MOST_DRAWS = 5000
 
 
 class Axis(NamedTuple):
@@ -62,14 +65,29 @@ def can_be_axis(feature: Feature) -> bool:
 
 
 def example_row(model: Model, node: int | None = None) -> Row:
-    """A made-up row from the middle of the training ranges, moved so that it comes to `node`."""
-    region = {} if node is None else region_of(model.schema, model.tree, node)
-    row: Row = {}
-    for feature in model.schema.features:
-        value, span = _middle(feature), region.get(feature.name)
-        fits = span is None or span.holds(value)
-        row[feature.name] = value if fits or not span else nearest_value(feature, span, value)
-    return row
+    """Made-up inputs from the middle of the training ranges, moved so that they come to `node`.
+
+    A formula cannot be solved in general, so its inputs are drawn until it has a value that fits.
+    """
+    schema, chance = model.schema, Random(0)
+    region = {} if node is None else region_of(schema, model.tree, node)
+
+    def fitted(feature: Feature, value: Clean) -> Clean:
+        span = region.get(feature.name)
+        return value if not span or span.holds(value) else nearest_value(feature, span, value)
+
+    row = middle = {each.name: fitted(each, _part_way(each, 0.5)) for each in schema.inputs}
+    spans = [region[name] for name in schema.formulas if name in region]
+    operands = list(map(schema.feature, schema.inputs_behind(span.feature for span in spans)))
+    blank_share = 0.0 if all(span.present for span in spans) else 0.2
+    for _ in range(_MOST_DRAWS):
+        values = list(row.values())
+        if all(span.holds(schema.formulas[span.feature].of_row(values)) for span in spans):
+            return row
+        feature, share = chance.choice(operands), chance.random() ** chance.choice((1, 4))
+        is_blank = feature.has_missing and chance.random() < blank_share
+        row = row | {feature.name: fitted(feature, None if is_blank else _part_way(feature, share))}
+    return middle
 
 
 def most_relevant_node(model: Model, names: Iterable[str]) -> int:
@@ -130,15 +148,16 @@ def ticks(axis: Axis, sides: Iterable[tuple[float, float]], least_gap: float) ->
     return kept
 
 
-def _middle(feature: Feature) -> Clean:
+def _part_way(feature: Feature, share: float) -> Clean:
+    """A round value so far along the training range, or the first category."""
     if not feature.is_ordered:
         return next(iter(feature.categories), None)
     if feature.low is None or feature.high is None:
         return None
-    middle = feature.low / 2 + feature.high / 2
+    code = feature.low * (1 - share) + feature.high * share
     if feature.kind == "date":
-        return feature.decode(middle)
+        return feature.decode(code)
     if float(feature.low).is_integer() and float(feature.high).is_integer():
-        return tidy(middle // 1)
-    rounded = float(f"{middle:.4g}")
-    return tidy(rounded if feature.low <= rounded <= feature.high else middle)
+        return tidy(code // 1)
+    rounded = float(f"{code:.4g}")
+    return tidy(rounded if feature.low <= rounded <= feature.high else code)

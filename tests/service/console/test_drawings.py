@@ -6,7 +6,8 @@ from itertools import combinations
 import pytest
 
 from tests.core.handmade import chain
-from tests.support.credit import ROWS, credit_model
+from tests.support.credit import FRAME, ROWS, credit_model
+from whytree import TreeClassifier
 from whytree.service.console import drawing, slices
 
 
@@ -66,6 +67,14 @@ def test_a_very_deep_tree_is_drawn_up_to_the_limit():
 def test_an_example_row_comes_to_its_node(model):
     for node in range(len(model.tree)):
         assert node in model.tree.lineage(model.decide(slices.example_row(model, node)).leaf.node)
+
+
+def test_an_example_row_comes_to_a_node_that_asks_about_derived_features():
+    derive = {"monthly": "credit_amount / duration", "at_end": "age + duration / 12"}
+    tree = TreeClassifier(pruning="none", max_depth=6, min_samples_leaf=10, derive=derive)
+    model = tree.fit(FRAME.drop("class"), FRAME["class"]).model_
+    assert set(derive) <= set(model.needed_features)
+    test_an_example_row_comes_to_its_node(model)
 
 
 def test_each_point_of_the_plane_is_in_one_region_which_has_its_answer(model):
