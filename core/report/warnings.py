@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from whytree.core.report.types import Report
 
 _STANDARD_ERRORS = 2  # by which a model must beat the constant guess
-_FREQUENT_FALLBACKS = 0.05
+_FREQUENT_FALLBACKS = _FREQUENT_REFUSALS = 0.05
 _LEAST_FALL_IN_AUC, _LEAST_RISE_IN_RMSE = 0.02, 0.1
 
 NO_SPLIT = Notice(
@@ -33,6 +33,12 @@ def warnings_of(report: "Report") -> Iterator[Notice]:
             "place of a decision."
         )
         yield Notice("frequent_fallbacks", message)
+    if (rate := _refused_share(report)) >= _FREQUENT_REFUSALS:
+        message = (
+            f"This model often refuses: {rate:.0%} of held-out rows had a value outside the "
+            "policy's valid ranges. Check their spelling and units against the table."
+        )
+        yield Notice("frequent_refusals", message)
     if report.latest and (evidence := _evidence_of_ageing(report)):
         name = report.latest.feature
         message = (
@@ -40,6 +46,14 @@ def warnings_of(report: "Report") -> Iterator[Notice]:
             f"figure in use. Train again with {name!r} as time, so that it is no feature."
         )
         yield Notice("worse_on_latest", message, name)
+
+
+def _refused_share(report: "Report") -> float:
+    """0 if the ranges have changed since they were measured."""
+    figures = report.decision_figures
+    if not figures or any(notice["code"] == "ranges_left_out" for notice in figures.notices):
+        return 0.0
+    return figures.refused_share or 0.0
 
 
 def _evidence_of_guessing(report: "Report") -> str | None:

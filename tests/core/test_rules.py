@@ -14,7 +14,7 @@ from tests.core.contract import a_saved_model_loads_equal, the_prepared_json_is_
 from tests.core.ruled import expected, ruled, with_rules
 from tests.core.tables import random_table
 from tests.core.trained import KINDS, as_read
-from whytree import ForestClassifier, TreeClassifier
+from whytree import ForestClassifier, TreeClassifier, training_report
 from whytree.core.errors import DataError, FallbackWarning, PolicyError
 from whytree.core.export import export
 from whytree.core.model import artifact
@@ -292,6 +292,33 @@ def test_a_value_outside_its_valid_range_is_refused_alone_and_in_a_table():
     lenient = score(tree.model_, table, strict=False)
     assert lenient.decisions.tolist() == ["approve", None, None]
     assert lenient.refused.tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("valid", "seen"),
+    [
+        ({"home": {"values": ["owner", "tenant"]}}, r"\['own', 'rent'\]"),
+        ({"income": {"min": 1000}}, "50 to 110"),
+        ({"debt": {"min": -9, "max": -1}}, "0 to 90"),
+        ({"debt": {"values": [-1, 100]}}, "0 to 90"),
+        ({"since": {"max": "2019-12-31"}}, "2020-01-01 to 2020-11-01"),
+    ],
+)
+def test_a_valid_range_that_leaves_out_all_of_training_is_refused(valid, seen):
+    with pytest.raises(PolicyError, match=f"training saw only {seen}"):
+        having(valid=valid)
+
+
+def test_the_report_warns_of_a_valid_range_that_refuses_many_rows():
+    X, y = pl.DataFrame({"x": np.arange(200) % 10}), np.arange(200) % 10 > 4
+    for most, warned in ((9, []), (7, ["frequent_refusals"])):
+        report = training_report(TreeClassifier(policy={"valid": {"x": {"max": most}}}), X, y)
+        assert [warning.code for warning in report.warnings] == warned
+
+
+def test_a_derived_feature_is_not_said_to_be_left_out_by_the_caller():
+    answer = having(rule("wide", ("span", ">", 150))).decide(ROW | {"income": None})
+    assert answer.warnings[0].message.startswith("span could not be calculated, and the rule")
 
 
 def test_a_valid_range_replaces_the_learned_bounds_on_each_side_that_it_limits():

@@ -319,8 +319,8 @@ def _overruled(
         branches = list(tree.children(places[edit.node]))
         if not np.array_equal(tree.value[branches], tree.raw_value[branches]):
             message = (
-                f"The rows on the branches of node {edit.node} go against a monotone constraint. "
-                "The constraint holds, so their answers differ from their counts."
+                f"To keep a monotone constraint, a branch of node {edit.node} answers otherwise "
+                "than its own rows would."
             )
             yield Notice("edit_constrained", message)
 

@@ -1,4 +1,4 @@
-"""Refusing a rule that can never fire.
+"""Refusing a rule that can never fire, and a valid range that admits nothing known.
 
 The policy's operands cut each input into a few cells, within which no condition changes. A rule
 is then a *box*: for each input, a set of cells, held as the bits of an integer. A rule can fire
@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from whytree.core.arrays import Flags, Floats
-from whytree.core.data.features import Feature, Label
+from whytree.core.data.features import Feature, Label, text_of
+from whytree.core.data.schema import Schema
 from whytree.core.model.conditions import joined
 from whytree.core.model.policy import Policy, refusal
-from whytree.core.model.rules.predicates import Predicate
+from whytree.core.model.rules.predicates import Predicate, Range
 from whytree.core.model.rules.rulebook import Rulebook, TypedRule
 
 Box = dict[int, int]
@@ -31,6 +32,8 @@ def check_rules(
         return
     if target in (each.name for each in book.own_inputs):
         raise refusal(f"The policy reads {target!r}, which is the target, not an input.", target)
+    for valid in book.ranges:
+        _check_range(valid, book.trained)
     space = _Space(book, policy.model_decisions(classes))
     earlier: list[tuple[TypedRule, Box, Box]] = []
     for rule in book.rules:
@@ -53,6 +56,26 @@ def check_rules(
                 "Move it up, or remove it."
             )
         earlier.append((rule, fires, space.box(rule, rule.given.on_missing != "skip")))
+
+
+def _check_range(valid: Range, schema: Schema) -> None:
+    """One that leaves out all that training saw is in another spelling, or in other units."""
+    if (name := valid.feature.name) not in schema.positions:
+        return
+    feature = schema.feature(name)
+    if feature.is_ordered:
+        if feature.low is None or feature.high is None:
+            return
+        allowed = [each for each in valid.values or (valid.low, valid.high) if each is not None]
+        codes = np.clip([feature.encode(each) for each in allowed], feature.low, feature.high)
+        seen = " to ".join(text_of(feature.decode(end)) for end in (feature.low, feature.high))
+    elif feature.categories and not feature.has_pool:
+        codes, seen = np.arange(len(feature.categories)), str(list(feature.categories[:20]))
+    else:
+        return
+    if valid.excludes(codes).all():
+        message = f"The valid range of {name!r} is {valid.text}, but training saw only {seen}."
+        raise refusal(f"{message} Check its spelling and units.", name)
 
 
 class _Space:

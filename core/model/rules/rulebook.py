@@ -84,7 +84,7 @@ class Rulebook:
     """Values are clean, and in the order of `inputs`."""
 
     def __init__(self, policy: Policy, schema: Schema) -> None:
-        self.on_fallback = policy.on_fallback
+        self.on_fallback, self.trained = policy.on_fallback, schema
         self.inputs = inputs = policy_inputs(policy, schema)
         self.own_places = slice(len(schema.inputs), len(inputs.inputs))
         self.own_inputs = inputs.features[self.own_places]
@@ -187,6 +187,8 @@ def _open_rules(rules: Sequence[TypedRule], values: Sequence[Any]) -> list[Notic
 
 def _lack(predicate: Predicate, values: Sequence[Any]) -> str:
     name, value = predicate.feature.name, values[predicate.position]
+    if predicate.feature.formula:
+        return f"{name} could not be calculated"
     if value is None:
         return f"{name} was not given"
     return f"{name} was given as the unknown value {value_text(value)}"
