@@ -8,6 +8,7 @@ from whytree.core.data.features import quoted
 from whytree.core.errors import ParameterError
 from whytree.core.export.dot import to_dot
 from whytree.core.export.nodes import to_json
+from whytree.core.export.pmml import to_pmml
 from whytree.core.export.python import to_python
 from whytree.core.export.sql import to_sql
 from whytree.core.export.svg import to_svg
@@ -22,6 +23,7 @@ _WRITERS: dict[str, tuple[Callable[..., str], str]] = {
     "svg": (to_svg, "image/svg+xml"),
     "sql": (to_sql, "application/sql"),
     "python": (to_python, "text/x-python"),
+    "pmml": (to_pmml, "application/xml"),
 }
 
 FORMATS = {name: media_type for name, (_, media_type) in _WRITERS.items()}

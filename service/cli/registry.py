@@ -132,7 +132,7 @@ def export(
     client: "Client",
     model: ModelName,
     format: Annotated[
-        str, typer.Option(help="text, rules, json, dot, svg, sql or python.")
+        str, typer.Option(help="text, rules, json, dot, svg, sql, python or pmml.")
     ] = "text",
     version: VersionRef = "live",
     alpha: Alpha = None,

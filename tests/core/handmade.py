@@ -65,7 +65,8 @@ def handmade(features, root, classes=("bad", "good"), policy=None, blends=False,
         value=(totals if classes else totals[:, 1:]) / samples[:, None],
         blends=blends,
     )
-    schema, policy = Schema(tuple(features), names), policy and Policy(**policy)
+    columns = tuple(feature.name for feature in features if not feature.formula)
+    schema, policy = Schema(tuple(features), columns), policy and Policy(**policy)
     model = Model(schema, "risk", classes, tree, {}, shrinkage=shrinkage, policy=policy)
     check_model(model)
     return model

@@ -162,6 +162,7 @@ def test_every_export_says_where_nulls_go(format):
     code = {
         "sql": '"score" <= 610 OR "score" IS NULL',
         "python": "row['score'] is None or row['score'] <= 610",
+        "pmml": '<SimplePredicate field="score" operator="isMissing" />',
     }
     assert code.get(format, "score <= 610 or missing") in words(tree, format)
 
@@ -170,6 +171,7 @@ def test_every_export_says_where_nulls_go(format):
 def test_every_export_asks_is_missing_and_prints_no_infinity(format):
     text = words(fitted([600, 650, 700, None, None], ["approve"] * 3 + ["refer"] * 2), format)
     code = {"sql": '"score" IS NOT NULL', "python": "row['score'] is not None:"}
+    code["pmml"] = 'field="score" operator="isNotMissing"'
     assert code.get(format, "score is missing") in text
     assert not re.search(r"\binf(inity)?\b", text, re.IGNORECASE)
 
@@ -187,7 +189,7 @@ def test_every_export_asks_is_missing_and_prints_no_infinity(format):
 )
 def test_every_export_prints_the_threshold_that_is_compared(format, scores, printed):
     text = words(fitted(scores, ["approve", "decline"]), format)
-    assert re.search(rf"<= {re.escape(printed)}(?!\d)", text)
+    assert re.search(rf"(<= |lessOrEqual. value=.){re.escape(printed)}(?!\d)", text)
 
 
 def test_a_figure_is_not_rounded_onto_a_band_limit_or_a_certainty():
