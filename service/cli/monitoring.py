@@ -6,6 +6,7 @@ import typer
 
 from whytree.service.cli import display
 from whytree.service.cli.errors import ExitStatus
+from whytree.service.cli.figures import MOST_DECISIONS, impact_text
 from whytree.service.cli.jobs import watching
 from whytree.service.cli.options import (
     Json,
@@ -22,7 +23,7 @@ from whytree.service.cli.report import show_quality
 if TYPE_CHECKING:
     from whytree.service.client import Client
     from whytree.service.schemas.datasets import ReadOptions
-    from whytree.service.schemas.monitoring import Monitoring, RolloutFigures
+    from whytree.service.schemas.monitoring import GroupedColumn, Monitoring, RolloutFigures
 
 MOST_SHOWN = 10
 
@@ -95,6 +96,9 @@ def challenge(
         display.show_table(["recorded", "challenger", "rows"], rows[:MOST_SHOWN])
     comparison = found.outcomes
     display.say(f"\nOn {comparison.count:,} outcomes: {_words(comparison.verdict)}.")
+    if comparison.gain is not None:
+        before, after = map(display.shown, (comparison.recorded_loss, comparison.challenger_loss))
+        display.say(f"The mean {_words(comparison.loss)} went from {before} to {after}.")
     return show_quality({"recorded": comparison.recorded, "challenger": comparison.challenger})
 
 
@@ -104,12 +108,21 @@ def _show_outcomes(found: "Monitoring") -> None:
     if quality.metrics:
         show_quality({"on outcomes": quality.metrics, "at training": quality.at_training})
     for grouped in found.groups:
-        rows = [
-            [group.group, group.decisions, group.outcomes, group.predicted, group.observed]
-            for group in grouped.groups
+        _show_groups(grouped)
+
+
+def _show_groups(grouped: "GroupedColumn") -> None:
+    names = list(grouped.groups[0].mix if grouped.groups else ())[:MOST_DECISIONS]
+    rows = [
+        [
+            *(group.group, group.decisions, *(group.mix[name].rate for name in names)),
+            *(impact_text(group.impact), group.outcomes, group.predicted, group.observed),
         ]
-        display.say()
-        display.show_table([grouped.column, "decisions", "outcomes", "predicted", "observed"], rows)
+        for group in grouped.groups
+    ]
+    measures = "impact ratio", "outcomes", "predicted", "observed"
+    display.say()
+    display.show_table([grouped.column, "decisions", *names, *measures], rows)
 
 
 def _show_rollout(figures: "RolloutFigures") -> None:

@@ -12,7 +12,7 @@ from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
 from whytree.core.model.model import Model
 from whytree.core.predict.table import Scores
-from whytree.core.report.champion_challenger import FEWEST_ROWS, PairedTest
+from whytree.core.report.champion_challenger import FEWEST_ROWS, PairedTest, costs_incurred, prices
 from whytree.core.thread_pool import ThreadPool
 from whytree.service.jobs.run import Finish, JobResult, Run
 from whytree.service.log import chain, search
@@ -21,7 +21,7 @@ from whytree.service.log.tables import records
 from whytree.service.monitoring.aggregation import Answer, Tally, Target, add_outcomes
 from whytree.service.monitoring.challenges import action_of
 from whytree.service.monitoring.live_metrics import quality
-from whytree.service.monitoring.outcomes import versions_predicting
+from whytree.service.monitoring.outcomes import policies_by_version, versions_predicting
 from whytree.service.monitoring.tables import challenge_changes
 from whytree.service.registry import baselines
 from whytree.service.registry import store as registry
@@ -100,6 +100,8 @@ class _OutcomeTest:
         )
         self._recorded, self._challenger, self._test = Tally(), Tally(), PairedTest()
         self._learned_from = self._wins = self._defeats = 0
+        self._costs, self._cost_test = model.effective_policy.costs, PairedTest()
+        self._policies = policies_by_version(conn, name)
 
     def add(self, answered: Sequence[tuple[Case, Answer]]) -> None:
         """Use the outcomes of the challenger's own target that it was not trained on."""
@@ -114,9 +116,20 @@ class _OutcomeTest:
         self._test.add(old_loss, new_loss)
         self._wins += int(np.sum(new_miss < old_miss))
         self._defeats += int(np.sum(new_miss > old_miss))
+        if not all(map(self._is_priced, {case.record.version for case, _, _ in fair})):
+            self._costs = None
+        if self._costs:
+            actual = [text_of(outcome) for _, outcome in recorded]
+            old, new = [a["decision"] for a, _ in recorded], [a["decision"] for _, a, _ in fair]
+            self._cost_test.add(*(costs_incurred(self._costs, actual, d) for d in (old, new)))
+
+    def _is_priced(self, version: int) -> bool:
+        policy, classes = self._policies[version], self._comparable[version]
+        return self._costs is not None and prices(self._costs, policy, classes)
 
     def result(self) -> ChallengerTest:
-        test, is_enough = self._test, self._test.rows >= FEWEST_ROWS
+        test = self._cost_test if self._costs else self._test
+        is_enough, classes = test.rows >= FEWEST_ROWS, self._target.classes
         verdict: Verdict = "no_difference" if is_enough else "not_enough_data"
         if is_enough and test.is_significant(STANDARD_ERRORS):
             verdict = "challenger_better" if test.gain > 0 else "recorded_better"
@@ -128,6 +141,9 @@ class _OutcomeTest:
             verdict=verdict,
             recorded=quality(self._target, self._recorded),
             challenger=quality(self._target, self._challenger),
+            loss="cost" if self._costs else "log_loss" if classes else "squared_error",
+            recorded_loss=test.champion.mean if is_enough else None,
+            challenger_loss=test.challenger.mean if is_enough else None,
             gain=test.gain if is_enough else None,
             standard_error=test.standard_error if is_enough else None,
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from whytree.core.report import metrics
+from whytree.core.report.impact import FEWEST_FOR_A_RATE, Rate, impacts, reference_group
 from whytree.core.report.types import CalibrationBin, Quality
 from whytree.service.monitoring.aggregation import (
     ALL,
@@ -33,9 +34,7 @@ def share(count: float, out_of: float, fewest: int = 1) -> Share:
 
 
 def decision_mix(counts: Counts, fewest: int = 1, listed: Iterable[str] = ()) -> dict[str, Share]:
-    """A decision in `listed` is there even if nobody got it."""
-    decisions = sorted((dict.fromkeys(listed, 0) | under("decision:", counts)).items())
-    return {name: share(count, counts["decisions"], fewest) for name, count in decisions}
+    return _shares(under("decision:", counts), counts["decisions"], fewest, listed)
 
 
 def live_quality(target: Target, tally: Tally, training_report: dict[str, Any]) -> LiveQuality:
@@ -76,15 +75,34 @@ def by_leaf(target: Target, tally: Tally) -> list[LeafFigures]:
 
 
 def by_group(aggregator: Aggregator, tally: Tally) -> list[GroupedColumn]:
-    columns, model = [], aggregator.model
+    columns, model, target = [], aggregator.model, aggregator.target
     listed = {*model.effective_policy.all_decisions(model.classes), *decision_mix(tally[ALL])}
+    favourable = target.ranking.favourable
     for at, binner in enumerate(aggregator.groups):
-        found = [
-            Group(**_segment(aggregator.target, counts, listed), group=label, kind=kind)
-            for place, (label, kind) in enumerate(binner.bins)
-            if (counts := tally[f"group:{at}:{place}"])["decisions"] or kind == "values"
+        labels, kinds = zip(*binner.bins, strict=True)
+        tallies = [tally[f"group:{at}:{place}"] for place in range(len(labels))]
+        rates = [_rate_of(favourable, counts) for counts in tallies]
+        reference = reference_group(rates, kinds, binner.histogram.reference)
+        ratios = impacts(rates, reference)
+        groups = [
+            Group(
+                **_segment(target, counts, listed),
+                group=label,
+                kind=kind,
+                impact=impact,
+                by_outcome=_by_outcome(target, counts, listed),
+            )
+            for label, kind, counts, impact in zip(labels, kinds, tallies, ratios, strict=True)
+            if counts["decisions"] or kind == "values"
         ]
-        columns.append(GroupedColumn(column=binner.histogram.name, groups=found))
+        columns.append(
+            GroupedColumn(
+                column=binner.histogram.name,
+                favourable=favourable,
+                reference=labels[reference] if favourable and reference is not None else None,
+                groups=groups,
+            )
+        )
     return columns
 
 
@@ -110,6 +128,31 @@ def _calibration(tally: Tally) -> list[CalibrationBin]:
         metrics.calibration_bin(int(at), tally[ALL]["outcomes"], weight=sums["rows"], **sums)
         for at, sums in sorted(under("calibration:", tally.sections).items())
     ]
+
+
+def _shares(
+    given: dict[str, float], out_of: float, fewest: int, listed: Iterable[str]
+) -> dict[str, Share]:
+    """A decision in `listed` is there even if nobody got it."""
+    decisions = sorted((dict.fromkeys(listed, 0) | given).items())
+    return {name: share(count, out_of, fewest) for name, count in decisions}
+
+
+def _rate_of(decisions: Sequence[str], counts: Counts) -> Rate | None:
+    if not decisions or (rows := counts["decisions"]) < FEWEST_FOR_A_RATE:
+        return None
+    return Rate(sum(counts.get(f"decision:{name}", 0) for name in decisions) / rows, rows)
+
+
+def _by_outcome(
+    target: Target, counts: Counts, listed: Iterable[str]
+) -> dict[str, dict[str, Share]]:
+    """For each class that was an outcome, the mix of those cases' decisions."""
+    found = {}
+    for at, name in enumerate(target.classes or ()):
+        if given := under(f"outcome:{at}:", counts):
+            found[name] = _shares(given, sum(given.values()), FEWEST_OUTCOMES, listed)
+    return found
 
 
 def _share_given(decisions: Sequence[str], classes: Iterable[int], counts: Counts) -> Share:

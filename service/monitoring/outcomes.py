@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 from whytree.core.data.features import Feature, Kind, Label, quoted
 from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
+from whytree.core.model.policy import Policy
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions.history import Document, follow_up
@@ -90,6 +91,11 @@ def versions_predicting(
         for version, summary in found
         if summary["target"] == target and (summary["classes"] is None) == is_regression
     }
+
+
+def policies_by_version(conn: Connection, model: str) -> dict[int, Policy]:
+    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
+    return {version: Summary(**summary).policy or Policy() for version, summary in found}
 
 
 def readings_by_version(conn: Connection, model: str) -> dict[int, dict[str, Reading]]:

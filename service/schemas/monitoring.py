@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from whytree.core.notices import Notice
-from whytree.core.report.decision_types import BinKind
+from whytree.core.report.decision_types import BinKind, Impact
 from whytree.core.report.types import CalibrationBin, Quality
 from whytree.service.schemas.audit import (
     LARGEST_SEQ,
@@ -18,6 +18,7 @@ from whytree.service.schemas.audit import (
 from whytree.service.schemas.common import RequestBody, VersionRef, example
 from whytree.service.schemas.decisions import Scalar
 from whytree.service.schemas.release import StrictNumber
+from whytree.service.schemas.training import Loss
 
 Sufficiency = Literal["measured", "not_enough_data"]
 DriftStatus = Literal["stable", "shifted", "not_enough_data"]
@@ -120,8 +121,8 @@ class Segment(BaseModel):
     predicted: float | None = Field(description="The mean probability or value that was claimed.")
     observed: float | None = Field(description="How often it came true, or the mean outcome.")
     errors: Share | None = Field(description="Predictions that were not the outcome.")
-    false_positives: Share | None = Field(description="Of those that were not positive_class.")
-    false_negatives: Share | None = Field(description="Of those that were positive_class.")
+    false_positives: Share | None = Field(description="Not adverse, yet given the worst decision.")
+    false_negatives: Share | None = Field(description="Adverse, yet given the best decision.")
     mae: float | None
     rmse: float | None
 
@@ -133,10 +134,14 @@ class LeafFigures(Segment):
 class Group(Segment):
     group: str = Field(examples=["female"])
     kind: BinKind
+    impact: Impact | None
+    by_outcome: dict[str, dict[str, Share]] = Field(description="{class: {decision: share}}.")
 
 
 class GroupedColumn(BaseModel):
     column: str = Field(examples=["sex"])
+    favourable: list[str] = Field(description="The decisions whose rate impact ratios compare.")
+    reference: str | None = Field(description="The group that they compare with.")
     groups: list[Group]
 
 
@@ -257,7 +262,10 @@ class ChallengerTest(BaseModel):
     verdict: Verdict
     recorded: Quality | None
     challenger: Quality | None
-    gain: float | None = Field(description="The mean fall in log loss or squared error.")
+    loss: Loss | None = None
+    recorded_loss: float | None = None
+    challenger_loss: float | None = None
+    gain: float | None = Field(description="The mean fall in that loss.")
     standard_error: float | None
 
 
