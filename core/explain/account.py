@@ -12,6 +12,7 @@ from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.model.answer import MOST_LISTED, MOST_REASONS, measure_of
 from whytree.core.model.conditions import Condition, joined
 from whytree.core.model.model import Model
+from whytree.core.model.reasons import NO_FACT
 from whytree.core.model.regions import Span, merged
 
 Answer = Mapping[str, Any]
@@ -70,7 +71,8 @@ def applicant_account(model: Model, decision: Answer) -> str:
         lead = "The main reasons, most important first" if texts[1:] else "The main reason"
         if overrides:
             lead = "Before that review, this had counted against it"
-        sentences.append(f"{lead}: {'; '.join(texts)}.")
+        told = f"{'; '.join(texts)}."
+        sentences.append(told if texts == [NO_FACT] else f"{lead}: {told}")
     return " ".join(sentences)
 
 
@@ -127,7 +129,9 @@ def _score_to_decision(model: Model, answer: Answer) -> str:
     subject, value = "That", float(policy.adverse_score(values, model.classes)[0])
     if shares:
         adverse = joined(policy.adverse_names, "or")
-        subject = f"The probability of {adverse}, {figure(value, 3, policy)},"
+        is_named = isinstance(answer["prediction"], str)  # "the probability of 1" would mislead
+        event = f"of {adverse}" if is_named else f"that {model.target} is {adverse}"
+        subject = f"The probability {event}, {figure(value, 3, policy)},"
     at = next(at for at, band in enumerate(policy.bands) if value <= band.top)
     limits = Span("", policy.bands[at - 1].up_to if at else None, policy.bands[at].up_to)
     return f"{subject} is in the policy's band for {decision}: {_bounds(limits) or 'any value'}."
@@ -220,6 +224,8 @@ def _against(answer: Answer) -> str:
         is_unsaid = reason["missing"] and "not given" not in reason["text"]
         notes = [note for note in (reason["code"], is_unsaid and "not given") if note]
         texts.append(f"{reason['text']} ({', '.join(notes)})" if notes else reason["text"])
+    if texts == [NO_FACT]:
+        return f"{NO_FACT}."
     return f"What counted against it, most first: {'; '.join(texts)}." if texts else ""
 
 

@@ -17,7 +17,7 @@ from whytree.core.explain.moves import Change, Cost, Moves, between
 from whytree.core.explain.nearest import just_below
 from whytree.core.explain.tree_search import Budget, Reach
 from whytree.core.model.answer import Decision
-from whytree.core.model.conditions import joined
+from whytree.core.model.conditions import brief_text, joined
 from whytree.core.model.kinds import KINDS
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Region, Span, merged, narrowed
@@ -36,8 +36,9 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
     """One entry for each better decision within reach, the smallest change first.
 
     Smallest means the fewest features, and then the least distance (see `nearest.distance`).
-    `moves` says which changes are allowed. If the policy names nothing adverse, every other
-    decision counts as better.
+    `moves` says which changes are allowed. Nobody is advised to do more for less, so each entry's
+    decision is better than those before it. If the policy names nothing adverse, every
+    other decision counts as better.
     """
     if (search := KINDS[model.learned.kind].search) is None:
         message = (
@@ -48,8 +49,8 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
     wanted, moves = _better_decisions(model, model.decide(row).decision), Moves(model, row)
     if moves.cost(moves.start) is None:
         return []
-    budget, found = Budget(MOST_SEARCH_STEPS, model.leaves), []
-    rules = _Rules(model)
+    budget, rules = Budget(MOST_SEARCH_STEPS, model.leaves), _Rules(model)
+    found: list[tuple[Cost, dict[str, Any]]] = []
     inputs = dict(zip(model.inputs.positions, model.pipeline.read(row)[0], strict=True))
     queue = _Queue(resolve_name(search)(model, moves, budget), moves)
     for rule in rules.typed:
@@ -65,22 +66,25 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
         changed = model.inputs.as_request(inputs | {n: each.to for n, each in changes.items()})
         answer = model.decide(changed)
         if answer.decision in wanted and not answer.fallback:
-            wanted.remove(answer.decision)
+            wanted &= _better_decisions(model, answer.decision)
             changes = rules.tightened(changes, changed, answer)
-            found.append(_entry(moves, changes, reach.cost, answer))
+            if model.adversity:  # a worse decision at the same cost is needless too
+                found = [(cost, entry) for cost, entry in found if cost < reach.cost]
+            found.append((reach.cost, _entry(moves, changes, reach.cost, answer)))
         if answer.decision != reach.decision or answer.fallback:
             for span in rules.ways_out(changed, reach.decision):
                 if (region := narrowed(reach.region, span)) != reach.region:
                     queue.push(region, reach.decision)
-    return found
+    return [entry for _, entry in found]
 
 
 def _better_decisions(model: Model, current: str | None) -> set[str]:
     policy, adversity = model.effective_policy, model.adversity
-    possible = {*policy.all_decisions(model.classes), *policy.model_decisions(model.classes)}
     if adversity is None:
+        possible = {*policy.all_decisions(model.classes), *policy.model_decisions(model.classes)}
         return possible - {current}
-    return {each for each in possible if adversity.rank(each) < adversity.rank(current)}
+    # One that only a rule gives may be a knock-out by another name, so it is never a goal.
+    return {each for each, rank in adversity.ranks.items() if rank < adversity.rank(current)}
 
 
 class _Queue:
@@ -173,7 +177,7 @@ def _entry(
     for name, (to, span) in changes.items():
         value = moves.values[name]
         listed.append({"feature": name, "value": value, "to": to, "condition": _condition(span)})
-        instead = f"{value_text(to)} instead of {value_text(value)}"
+        instead = f"{value_text(to)} instead of {brief_text(value)}"
         phrases.append(f"{name} were {f'given as {value_text(to)}' if value is None else instead}")
     return {
         "decision": answer.decision,

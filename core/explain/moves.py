@@ -6,7 +6,7 @@ and ends on a valid value that training had others near.
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ class Moves:
             for bound in exceeded(model.bounds, clean)
         }
         """Every change must make an implausible value plausible."""
-        self.is_fixed, self._move = cache(self._is_fixed), cache(self._find_move)
+        self.is_fixed, self._move = cache(partial(is_fixed, model)), cache(self._find_move)
 
     def distance(self, span: Span) -> float | None:
         """To a span that does not hold the row's value. None if the row may not be moved there."""
@@ -104,14 +104,6 @@ class Moves:
     def _keeps_fixed(self, after: Mapping[str, Any]) -> bool:
         derived = filter(self.is_fixed, self._schema.formulas)
         return all(after[name] == self.values[name] for name in derived)
-
-    def _is_fixed(self, name: str) -> bool:
-        policy, formula = self._model.effective_policy, self._schema.formulas.get(name)
-        return (
-            name in policy.fixed_features
-            or (name not in policy.directions and protected_characteristic(name) is not None)
-            or (formula is not None and all(map(self.is_fixed, formula.operands)))
-        )
 
     def _value_in(self, span: Span, value: Clean) -> Clean:
         feature, move = self._schema.feature(span.feature), self._move(span, value)
@@ -253,6 +245,16 @@ class Moves:
                 inside, outside = (middle, outside) if enters(middle) else (inside, middle)
             limit = feature.decode(inside)
             yield between(feature, limit, None) if end > start else between(feature, None, limit)
+
+
+def is_fixed(model: Model, name: str) -> bool:
+    """Whether nobody is ever advised to change this feature."""
+    policy, formula = model.effective_policy, model.schema.formulas.get(name)
+    return (
+        name in policy.fixed_features
+        or (name not in policy.directions and protected_characteristic(name) is not None)
+        or (formula is not None and all(is_fixed(model, each) for each in formula.operands))
+    )
 
 
 def between(feature: Feature, low: Clean, high: Clean) -> Span:

@@ -9,22 +9,28 @@ import numpy as np
 
 from whytree.core.arrays import Flags, Floats
 from whytree.core.data.features import text_of
+from whytree.core.explain.guide import feature_guide
 from whytree.core.model.conditions import joined
 from whytree.core.model.model import Model
 from whytree.core.model.names import protected_characteristic
+from whytree.core.model.policy import ReasonCode
 from whytree.core.model.trends import Trends
 from whytree.core.notices import Notice
 from whytree.core.predict.tree.effects import TreeEffects
 
-_PROTECTED, _AGAINST_TREND = "protected_feature", "against_trend"
+_CODES = _PROTECTED, _UNUSED, _AGAINST_TREND = (
+    "protected_feature",
+    "unused_reason_code",
+    "against_trend",
+)
 _MOST_NODES = 5000  # from the root down. Deeper ones hold few rows
 _MOST_FEATURES, _MOST_LEAVES = 5, 10
 
 
 def with_explanation_notices(model: Model, notices: list[Notice]) -> list[Notice]:
     """`notices`, with these made afresh, since pruning and the policy change them."""
-    kept = [notice for notice in notices if notice.code not in (_PROTECTED, _AGAINST_TREND)]
-    return [*kept, *_protected(model), *_against_trend(model)]
+    kept = [notice for notice in notices if notice.code not in _CODES]
+    return [*kept, *_protected(model), *_unused_codes(model), *_against_trend(model)]
 
 
 def _protected(model: Model) -> Iterator[Notice]:
@@ -42,6 +48,18 @@ def _protected(model: Model) -> Iterator[Notice]:
             if name not in model.effective_policy.directions:
                 message += " Counterfactuals leave it alone, unless the policy gives its direction."
             yield Notice(_PROTECTED, message, name)
+
+
+def _unused_codes(model: Model) -> Iterator[Notice]:
+    codes = model.effective_policy.reason_codes
+    for each in feature_guide(model, codes):
+        if isinstance(given := codes[each.name], ReasonCode) and not each.codes:
+            message = (
+                f"The reason code {given.code!r} is never given: it is not clear whether it is for "
+                f"a high or a low {each.name!r}, and what is adverse on the whole is "
+                f"{each.adverse}. Put it under high or low in the policy's reason_codes."
+            )
+            yield Notice(_UNUSED, message, each.name)
 
 
 def _against_trend(model: Model) -> Iterator[Notice]:
@@ -68,7 +86,7 @@ def _against_trend(model: Model) -> Iterator[Notice]:
         if leaves:
             message += (
                 f" That counts against those who end at {_listed('node', leaves)}, and is not "
-                "given to them as a reason."
+                "put to them as a fault."
             )
         yield Notice(_AGAINST_TREND, message + _remedy(model, name, trends, weights), name)
 

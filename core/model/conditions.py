@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from whytree.core.data.features import Feature, Label, text_of, value_text
+from whytree.core.data.features import Clean, Feature, Label, text_of, value_text
 from whytree.core.data.schema import Schema
 from whytree.core.model.answer import Operator
 from whytree.core.model.tree import Tree
+
+_LONG, _WORTH_DROPPING = 8, 3  # characters
 
 
 class Condition(NamedTuple):
@@ -85,6 +87,17 @@ def split_conditions(
         if others := members.get(1 - pool):
             conditions[pool] = Condition(feature.name, "not in", others, missing == pool)
     return conditions
+
+
+def brief_text(value: Clean) -> str:
+    """A value for a sentence. A long fraction is "just over 1.588": short, yet exactly true."""
+    text = value_text(value)
+    if len(text) < _LONG or not isinstance(value, float):
+        return text
+    near = round(value, max(2, 3 - math.floor(math.log10(abs(value)))))
+    if len(text) - len(short := text_of(near)) < _WORTH_DROPPING:
+        return text
+    return f"just {'over' if value > near else 'under'} {short}"
 
 
 def joined(items: Iterable[str], conjunction: str = "and") -> str:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from whytree.core.data.features import Feature, value_text
+from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
 from whytree.core.model.adversity import Adversity
 from whytree.core.model.answer import MOST_REASONS, Decision, Direction, Reason
-from whytree.core.model.conditions import joined
+from whytree.core.model.conditions import brief_text, joined
 from whytree.core.model.names import words_of
 from whytree.core.model.policy import ReasonCode
 from whytree.core.model.predictor import Effects, Finding
@@ -22,8 +22,12 @@ from whytree.core.model.trends import Side, Trend
 
 _FALLBACKS = ("fallback", "out_of_bounds", "undecided_rule")  # the warnings that give the cause
 _LEAST_SHARE = 0.05  # of the first reason's effect. A smaller one is no principal reason
-_NO_FACT = "No one detail counted against it, but the result as a whole fell short"
-_TOO = re.compile(r"\btoo (?:(?P<high>high|large|big|long|great)|low|small|little|short)\b", re.I)
+NO_FACT = "No one detail counted against it, but the result as a whole fell short"
+_SPELLED_SIDE = re.compile(
+    r"\b((?P<high>too (high|large|big|long|great|many|much)|excessive)"
+    r"|too (low|small|little|short|few)|insufficient)\b",
+    re.IGNORECASE,
+)
 
 
 class Reasons:
@@ -50,24 +54,20 @@ class Reasons:
         if (value := values[inputs.positions[name]]) is None:
             return self.missing(name, 0.0, values)
         direction: Direction = "category"
-        text = f"{name} is {value_text(value)}, which could not be assessed"
+        text = f"{name} is {brief_text(value)}, which could not be assessed"
         if cause == "out_of_bounds":
             feature = inputs.feature(name)
             direction = "high" if feature.encode(value) > (feature.high or 0) else "low"
-            text = f"{name} is {value_text(value)}, which is outside the expected range"
+            text = f"{name} is {brief_text(value)}, which is outside the expected range"
         return _reason(name, None, text, 0.0, direction, value)
 
     def candidate(self, finding: Finding, effect: float) -> "_Candidate":
         name, direction = finding.feature, finding.direction
-        feature, trend, after = self.schema.feature(name), self.trends[name], ""
-        if direction in ("high", "low"):
-            dated = "late" if direction == "high" else "early"
-            after = f", which is too {dated if feature.kind == 'date' else direction}"
-        given = self._code(name, direction) or self._only_code(feature, direction)
-        blank = _reason(name, given, "", effect, direction, None)
-        before = None if blank["text"] else f"{name} is "
-        fits = _trend_test(feature, trend, finding)
-        return _Candidate(self.schema.positions[name], fits, blank, before, after)
+        feature = self.schema.feature(name)
+        blank = _reason(name, self.code(feature, direction), "", effect, direction, None)
+        fits = _trend_test(feature, self.trends[name], finding)
+        fact = None if blank["text"] else _fact(feature, direction)
+        return _Candidate(self.schema.positions[name], fits, blank, fact)
 
     def missing(self, name: str, effect: float, values: Sequence[Any]) -> Reason:
         text, schema = f"{name} was not given", self.schema
@@ -75,20 +75,24 @@ class Reasons:
             text = f"{name} could not be calculated"
             if absent := [n for n in formula.operands if values[schema.positions[n]] is None]:
                 text += f", since {joined(absent)} {'were' if absent[1:] else 'was'} not given"
-        return _reason(name, self._code(name, "missing"), text, effect, "missing", None)
+        return _reason(name, self._directed_code(name, "missing"), text, effect, "missing", None)
 
     def last_resort(self, findings: Sequence[Finding], values: Sequence[Any]) -> Reason:
         """Whatever decided went against its feature's trend. So the value is not faulted."""
         if not findings:
-            return _reason(None, None, _NO_FACT, 0.0, None, None)
+            return _reason(None, None, NO_FACT, 0.0, None, None)
         name, direction, size, _ = next((each for each in findings if each.direction), findings[0])
         value = values[self.schema.positions[name]]
-        text = f"{name} is {value_text(value)}, which counted only together with the other details"
-        given = self._code(name, direction)
-        reason = _reason(name, given, text if direction else _NO_FACT, size, direction, value)
+        text = f"{name} is {brief_text(value)}, which counted only together with the other details"
+        given = self._directed_code(name, direction)
+        reason = _reason(name, given, text if direction else NO_FACT, size, direction, value)
         return Reason(reason, missing=value is None, against_trend=True)
 
-    def _code(self, name: str, direction: Direction | None) -> ReasonCode | None:
+    def code(self, feature: Feature, direction: Direction | None) -> ReasonCode | None:
+        """The policy's, for a value that is adverse in this direction."""
+        return self._directed_code(feature.name, direction) or self._only_code(feature, direction)
+
+    def _directed_code(self, name: str, direction: Direction | None) -> ReasonCode | None:
         """The one that the policy wrote for this direction."""
         given = self.adversity.policy.reason_codes.get(name)
         if given is None or direction is None or isinstance(given, ReasonCode):
@@ -103,7 +107,7 @@ class Reasons:
             return None
         if not feature.is_ordered:
             return given if direction == "category" else None
-        side = _side_named(feature.name, given.text) or self.trends[feature.name].side
+        side = _side_of(feature.name, given.text, self.trends[feature.name])
         return given if direction == side else None
 
 
@@ -114,9 +118,8 @@ class _Candidate(NamedTuple):
     fits: Callable[[Any], bool] | None
     """Whether a value that is given follows the trend. None if all do."""
     blank: Reason
-    before: str | None
-    """The text on each side of the value. None if the policy gave the text."""
-    after: str
+    fact: Callable[[Any], str] | None
+    """The text for a value. None if the policy gave the text."""
 
 
 class Candidates:
@@ -151,7 +154,7 @@ class Candidates:
     def _filled(self, candidates: Iterable[_Candidate], values: Sequence[Any]) -> list[Reason]:
         reasons: dict[int, Reason] = {}
         least = 0.0
-        for position, fits, blank, before, after in candidates:
+        for position, fits, blank, fact in candidates:
             if blank["effect"] < least:
                 break
             if position in reasons:
@@ -161,13 +164,23 @@ class Candidates:
             elif fits is None or fits(value):
                 reason = reasons[position] = Reason(blank)
                 reason["value"] = value
-                if before is not None:
-                    reason["text"] = f"{before}{value_text(value)}{after}"
+                if fact:
+                    reason["text"] = fact(value)
             if len(reasons) == MOST_REASONS:
                 break
             if reasons and not least:
                 least = _LEAST_SHARE * blank["effect"]
         return [*reasons.values()]
+
+
+def _fact(feature: Feature, direction: Direction | None) -> Callable[[Any], str]:
+    """A flag's 0 or 1 stands for no or yes, so it is not called too low or too high."""
+    name, after = feature.name, ""
+    if direction in ("high", "low"):
+        dated = "late" if direction == "high" else "early"
+        after = f", which is too {dated if feature.kind == 'date' else direction}"
+    flags = (0, 1) if (feature.low, feature.high) == (0, 1) else ()
+    return lambda value: f"{name} is {brief_text(value)}{'' if value in flags else after}"
 
 
 def _trend_test(feature: Feature, trend: Trend, finding: Finding) -> Callable[[Any], bool] | None:
@@ -186,12 +199,17 @@ def _never(value: Any) -> bool:
     return False
 
 
-def _side_named(name: str, text: str | None) -> Side | None:
-    """The direction that a text such as "Amount too high" spells out for its own feature."""
-    match = _TOO.search(text or "")
-    if not match or set(words_of(name)).isdisjoint(words_of(match.string[: match.start()])):
-        return None
-    return "high" if match["high"] else "low"
+def _side_of(name: str, text: str | None, trend: Trend) -> Side | None:
+    """The direction that a feature's one text stands for: that which is adverse on the whole.
+
+    But "Amount too high" is never told of a low value. It stands for high if the feature is named
+    amount, and else for nothing, as it may be about another quantity.
+    """
+    if not (match := _SPELLED_SIDE.search(text or "")):
+        return trend.side
+    spelled: Side = "high" if match["high"] else "low"
+    is_named = not set(words_of(name)).isdisjoint(words_of(match.string[: match.start()]))
+    return spelled if is_named or spelled == trend.side else None
 
 
 def _reason(

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from sqlalchemy import Connection
 
 from whytree.core.errors import ParameterError
+from whytree.core.explain.guide import feature_guide
 from whytree.core.export import export
 from whytree.core.export.nodes import read_nodes
 from whytree.core.export.rules import merged_rules
@@ -82,7 +83,7 @@ def _written(service: Service, caller: Caller, view: View) -> bytes:
     version, model = view.version, view.model
     require_light(not model.can.regions or model.leaves <= MOST_LIGHT_LEAVES)
     data: dict[str, Any] = {"dataset": None, "cutoffs": None, "drawing": None, "outline": None}
-    data["rules"] = []
+    data |= {"rules": [], "guide": feature_guide(model)}
     with service.db.read() as conn:
         data["ancestors"] = _ancestors(conn, version)
         data["events"], data["is_history_cut"] = _history(conn, version)

@@ -52,7 +52,11 @@ def smallest_by_brute_force(model, row):
     order = ["pass", "ask", "stop"] if policy.costs else ["approve", "it's <close>", "review"]
     current = model.decide(row).decision
     better = order[: order.index(current)] if current in order else order
-    return {decision: smallest[decision] for decision in smallest if decision in better}
+    worthwhile = {}
+    for decision in filter(smallest.__contains__, better):
+        if all(smallest[decision] < size for size in worthwhile.values()):
+            worthwhile[decision] = smallest[decision]
+    return worthwhile
 
 
 def applied(row, entry):
@@ -317,3 +321,21 @@ def test_a_ratio_is_changed_through_an_input_that_may_move():
     (reason,) = held.decide({"debt": 50, "income": None}).reasons
     assert reason.text == "dti could not be calculated, since income was not given"
     assert advice(held, debt=50, income=None).keys() == {"income"}
+
+
+def test_nobody_is_advised_to_do_more_for_a_worse_decision():
+    middle = {"up_to": 0.6, "decision": "review"}
+    policy = APPROVAL | {"bands": [APPROVAL["bands"][0], middle, APPROVAL["bands"][1]]}
+    root = Split("debt", 50, [GOOD, Split("income", 50, [BAD, (5, 5)])])
+    model = handmade([number("debt"), number("income")], root, policy=policy)
+
+    def decisions(**row):
+        return [entry["decision"] for entry in counterfactuals(model, row)]
+
+    assert decisions(debt=90, income=45) == ["review", "approve"]
+    assert decisions(debt=55, income=10) == ["approve"]
+
+
+def test_a_knock_out_by_another_name_is_no_goal():
+    model = lender(rules=[rule("income", ">", 46, "reject")], fixed_features=["debt"])
+    assert counterfactuals(model, {"income": 45, "debt": 40}) == []

@@ -59,6 +59,48 @@ def test_a_missing_value_is_told_as_not_given_and_never_as_too_high():
     assert told(by_dti(reason_codes={"dti": {"missing": MISSING}}), dti=None) == [("M", "Text M")]
 
 
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [
+        (1.588235294117647, "just over 1.588"),
+        (1.2999999523162842, "just under 1.3"),
+        (1.00000001, "just over 1"),
+        (116.6327333, "just over 116.63"),
+        (123456.78, "123456.78"),
+        (1.0625, "1.0625"),
+    ],
+)
+def test_a_long_fraction_is_told_briefly_and_truly(value, said):
+    model = handmade([number("index", 0, 2e5)], Split("index", 1, [(1, 9), (9, 1)]))
+    model = model.with_policy(Policy(**bands(0.2)))
+    assert told(model, index=value) == [(None, f"index is {said}, which is too high")]
+
+
+def test_a_flag_is_not_too_high():
+    root = Split("unverified", 0.5, [(1, 9), (9, 1)])
+    model = handmade([number("unverified", 0, 1)], root, policy=bands(0.2))
+    assert told(model, unverified=1) == [(None, "unverified is 1")]
+    assert told(model, unverified=0.7) == [(None, "unverified is 0.7, which is too high")]
+
+
+@pytest.mark.parametrize(
+    ("operator", "operand", "value", "text"),
+    [
+        (">", 50000, 53700, "x is 53700, which is above 50000"),
+        (">=", 4, 4, "x is 4"),
+        ("<=", "2020-01-01", "2019-05-01", "x is 2019-05-01, which is before 2020-01-01"),
+        ("in", ["fax", "post"], "fax", "x is fax"),
+        ("not in", ["web"], "fax", "x is fax"),
+        ("missing", None, None, "x was not given"),
+    ],
+)
+def test_a_rule_without_a_text_states_the_rows_own_fact(operator, operand, value, text):
+    when = [{"feature": "x", "operator": operator, "operand": operand}]
+    rules = [{"name": "r", "when": when, "decision": "decline"}]
+    model = with_pocket(rules=rules, inputs={"x": "number"} if value is None else {})
+    assert told(model, income=50, late=0, x=value) == [(None, text)]
+
+
 def test_having_a_value_is_no_reason():
     present = Split("debt", 50, [(10, 90), (40, 10)])
     root = Split("reports", np.inf, [present, (1, 99)], missing=1)
@@ -83,6 +125,11 @@ def test_a_text_is_used_only_for_the_direction_that_it_was_written_for():
     # Even where low is adverse on the whole, a text that says "too high" is not bent to fit.
     spelled = model({"code": "H", "text": "Amount too high"}, directions={"amount": "low"})
     assert told(spelled, amount=1100) == [(None, "amount is 1100, which is too low")]
+    for text in ("Loan too high", "Excessive loan"):
+        renamed = model({"code": "H", "text": text}, directions={"amount": "low"})
+        assert told(renamed, amount=1100) == [(None, "amount is 1100, which is too low")]
+        notice = with_explanation_notices(renamed, [])[0]
+        assert (notice.code, notice.feature) == ("unused_reason_code", "amount")
 
 
 def test_a_decline_that_is_better_than_the_average_has_a_reason():

@@ -31,13 +31,21 @@ def assert_reasons_are_true(model, row, answer):
         if reason["code"] is None and value is None:
             assert text.startswith((f"{name} was not given", f"{name} could not be calculated"))
         elif reason["code"] is None:
-            assert _OWN_WORDS.sub("", text) == f"{name} is {value_text(value)}"
+            assert_states(_OWN_WORDS.sub("", text).removeprefix(f"{name} is "), value)
             if (said := _OWN_WORDS.search(text)) and said["side"]:
                 assert _SIDES.get(said["side"], said["side"]) == direction
         has_one_path = answer["leaf"] and "blend" not in answer and not answer["fallback"]
         if has_one_path and direction in ("high", "low"):
             steps = [step["operator"] for step in answer["path"] if step["feature"] == name]
             assert {"high": ">", "low": "<="}[direction] in steps
+
+
+def assert_states(text, value):
+    if near := re.fullmatch(r"just (over|under) (\S+)", text):
+        gap = (value - float(near[2])) * (1 if near[1] == "over" else -1)
+        assert 0 < gap < min(0.006, abs(value) / 1000)
+    else:
+        assert text == value_text(value)
 
 
 def replayed(model, row, entry):

@@ -16,7 +16,7 @@ from whytree.core.data.features import Feature, Label, quoted, text_of, value_te
 from whytree.core.data.schema import suggestion
 from whytree.core.errors import DataError
 from whytree.core.model.answer import MOST_LISTED
-from whytree.core.model.conditions import joined
+from whytree.core.model.conditions import brief_text, joined
 from whytree.core.model.policy import RuleCondition, ValidRange, refusal
 from whytree.core.model.rules.inputs import clean_operand
 
@@ -45,6 +45,17 @@ class Predicate(NamedTuple):
         """The `known` categories of which it is false."""
         listed = set(self.operand)
         return tuple(each for each in self.feature.categories[: self.known] if each not in listed)
+
+    def fact(self, value: Any) -> str:
+        """What it says of a row whose value makes it true."""
+        name = self.feature.name
+        if self.operator in ("missing", "present"):
+            return f"{name} was {'not ' * (value is None)}given"
+        fact = f"{name} is {brief_text(value)}"
+        if self.operator not in COMPARISONS or value == self.operand:
+            return fact
+        words = ("before", "after") if self.feature.kind == "date" else ("below", "above")
+        return f"{fact}, which is {words[value > self.operand]} {text_of(self.operand)}"
 
     def truth(self, value: Any) -> bool | None:
         if self.operator in ("missing", "present"):

@@ -64,10 +64,13 @@ class TypedRule(NamedTuple):
     def reason(self, values: Sequence[Any]) -> Reason:
         """A rule that applies for want of a value says so, and does not claim that it held."""
         rule, unknown = self.given, self.unknown(values)
-        first, text = self.when[0], rule.text or self.condition_text
+        first = (unknown or self.when)[0]
         if unknown:
-            first = unknown[0]
-            text = f"{_lack(first, values)}, so this could not be ruled out: {text}"
+            doubted = rule.text or self.condition_text
+            text = f"{_lack(first, values)}, so this could not be ruled out: {doubted}"
+        else:
+            facts = dict.fromkeys(each.fact(values[each.position]) for each in self.when)
+            text = rule.text or ", and ".join(facts)
         name, value = first.feature.name, values[first.position]
         return Reason(
             feature=name,

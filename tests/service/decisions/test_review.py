@@ -22,7 +22,7 @@ def test_a_what_if_is_not_recorded_and_its_counterfactuals_come_true(desk):
     assert not {"id", "audit"} & explained.keys()
     assert explained["account"].startswith("The decision was decline.")
     ExplainedAnswer.model_validate(explained)
-    assert {each["decision"] for each in explained["counterfactuals"]} == {"approve", "review"}
+    assert {each["decision"] for each in explained["counterfactuals"]} == {"approve"}
     for each in explained["counterfactuals"]:
         changed = DECLINED | {change["feature"]: change["to"] for change in each["changes"]}
         assert desk.decide(changed)["decision"] == each["decision"]

@@ -113,6 +113,7 @@ def test_the_dossier_stands_alone_and_tells_of_the_release(lender):
         assert fact in page.text
     assert re.search(r"version\.created .*Easier <b>to read .*Back again", page.text)
     assert "claims compliance with no" in page.text
+    assert re.search(r"What applicants are told .* debt a high value . may be", page.text)
     assert not {"script", "link", "img", "form", "b"} & {tag for tag, _ in page.elements}
     assert all(link["href"].startswith("#") for link in page.having("href"))
     assert not re.search(r"url\((?!#)|@import", response.text)
