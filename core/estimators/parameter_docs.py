@@ -25,6 +25,7 @@ _TEXTS = {
     'not lower their loss. "auto" does so above 10,000 rows.',
     "fixed_splits": "The top of the tree, which training keeps and grows below. `edit` sets it.",
     "grace_period": "The fewest rows that a leaf receives between two searches for a split.",
+    "ignore": "The names of columns that are no features. Formulas and rules may still read them.",
     "keep_features": "The names of columns to use as features although they look like ids.",
     "learning_rate": "The share of each Newton step that is taken: above 0, and at most 1.",
     "max_bytes": "The memory limit for the tree, its histograms and its window of recent rows.",

@@ -25,6 +25,7 @@ class ScorecardEstimator(Prunable, ManyTrees):
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = None,
         keep_features: Any = None,
+        ignore: Any = None,
         ordered: Mapping[str, Any] | None = None,
         derive: Mapping[str, str] | None = None,
         monotone: Mapping[str, Any] | None = None,

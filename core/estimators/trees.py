@@ -84,6 +84,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         cv: Any = 5,
         categorical_features: Any = None,
         keep_features: Any = None,
+        ignore: Any = None,
         ordered: Mapping[str, Any] | None = None,
         derive: Mapping[str, str] | None = None,
         fixed_splits: Any = None,

@@ -1,8 +1,6 @@
 """The phrases that the exports for people share."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +8,6 @@ from whytree.core.data.features import text_of
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export.nodes import Node
 from whytree.core.model.model import Model
-from whytree.core.model.monotone import monotone_of
 from whytree.core.model.tree import NO_BRANCH
 
 # Control codes, line separators, overrides of the writing direction, and what XML forbids.
@@ -96,12 +93,6 @@ def summary(model: Model, node: Node) -> str:
     return f"{condition} → {answer(model, node)} ({evidence(node)})"
 
 
-def promises_of(params: Mapping[str, Any], target: str) -> list[str]:
-    """A sentence for each monotone constraint among a model's parameters."""
-    monotone = monotone_of(params)
-    return monotone.sentences(target) if monotone else []
-
-
 def footnotes(model: Model) -> list[str]:
     return [*_policy_notes(model), *tree_notes(model)]
 
@@ -115,6 +106,7 @@ def _policy_notes(model: Model) -> list[str]:
     if book.rules:
         notes.append("The policy's rules come before the tree. The first that holds decides:")
         notes += [f"{at}. {rule.given.name}: {rule.text}." for at, rule in enumerate(book.rules, 1)]
+    if any(rule.given.on_missing == "fallback" for rule in book.rules):
         notes.append(f"A row that lacks a value which a rule needs gets {book.on_fallback}.")
     return notes
 
@@ -127,7 +119,7 @@ def tree_notes(model: Model) -> list[str]:
     has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH
     asked = map(model.schema.feature, model.used_features)
     notes = [f"{each.name} is {each.formula}." for each in asked if each.formula]
-    notes += promises_of(model.params, model.target)
+    notes += model.constraints
     if not np.array_equal(tree.value, tree.raw_value):
         notes.append("To keep to that, some nodes answer otherwise than their own rows would.")
     stopped = []

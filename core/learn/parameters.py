@@ -147,6 +147,9 @@ class Parameters(CheckedParameters):
     keep_features: tuple[str, ...] | None = Field(
         None, description="Names of columns to use although they look like ids."
     )
+    ignore: tuple[str, ...] | None = Field(
+        None, description="Names of columns that are no features. Formulas and rules may read them."
+    )
     ordered: Order | None = Field(
         None, description="For columns of ordered categories: their levels, lowest first."
     )
@@ -260,7 +263,7 @@ class Parameters(CheckedParameters):
 
         `ordered` is as the schema has it, so that training again keeps an order from a data frame.
         """
-        unset = [name for name in ("fixed_splits", "monotone") if not getattr(self, name)]
+        unset = [name for name in ("fixed_splits", "monotone", "ignore") if not getattr(self, name)]
         kept = self.model_dump(mode="json", exclude={"n_jobs", *self._unused(), *unset})
         return kept | {"ordered": recorded_order(schema)}
 

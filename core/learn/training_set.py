@@ -98,8 +98,9 @@ class TrainingSet:
         if params.ordered:  # a client sends every order in its frame, the target's included
             ordered = {name: params.ordered[name] for name in params.ordered if name not in others}
             params = params.model_copy(update={"ordered": ordered})
-        roles = target, time, group, operands
-        found = cls.build(open_table(inputs), outcomes, weights, params, task, *roles)
+        unread = tuple(name for name in (*(params.ignore or ()), *operands) if name not in others)
+        params = params.model_copy(update={"ignore": unread})
+        found = cls.build(open_table(inputs), outcomes, weights, params, task, target, time, group)
         if left_out := int(unlabelled.sum()):
             message = f"{left_out} rows have no {target!r}, and were left out."
             found.notices.append(Notice("missing_target", message, target))
@@ -123,7 +124,6 @@ class TrainingSet:
         target: str,
         time: str | None = None,
         group: str | None = None,
-        only_in_formulas: Collection[str] = (),
     ) -> Self:
         """From inputs, and a column of outcomes with a value in every row.
 
@@ -150,9 +150,7 @@ class TrainingSet:
             row_weights = None if row_weights is None else row_weights[kept]
 
         for_folds = {"time": time, "group": group}
-        schema, table, notices, repeating = _encode(
-            source, kept, len(outcomes), params, for_folds, only_in_formulas
-        )
+        schema, table, notices, repeating = _encode(source, kept, len(outcomes), params, for_folds)
         if params.derive:
             schema, table = with_derived(schema, table, params.derive)
         if params.monotone:
@@ -283,14 +281,13 @@ def _encode(
     rows: int,
     params: Parameters,
     for_folds: Mapping[str, str | None],
-    only_in_formulas: Collection[str],
 ) -> tuple[Schema, EncodedTable, list[Notice], str | None]:
     """The last item is the repeating id that should group the folds."""
     names = source.names or tuple(f"x{place}" for place in range(source.width))
     declared = declared_columns(params.categorical_features, names)
     ordered = declared_order(params.ordered, names)
     insisted = declared | declared_columns(params.keep_features, names, "keep_features")
-    unread: set[str] = set()
+    unread = declared_columns(params.ignore, names, "ignore")
     for role, name in for_folds.items():
         unread |= declared_columns(None if name is None else [name], names, role)
     check_formulas(params.derive or {}, names, {for_folds["group"]: "the group"})
@@ -303,7 +300,7 @@ def _encode(
         feature = ordinal_feature(name, column, ordered.get(name))
         feature = feature or infer_feature(name, column, name in declared)
         codes = encode_column(feature, column)
-        is_unscored = name in unread or name in only_in_formulas
+        is_unscored = name in unread
         is_id = not is_unscored and name not in insisted and is_identifier(feature, codes)
         if is_id:
             ids.append((feature, codes))
@@ -318,7 +315,7 @@ def _encode(
         Notice("id_column", f"{f.name!r} looks like an id. {advice}", f.name) for f, _ in ids
     ]
     if not features:
-        reason = notices[0].message if notices else "Neither time nor group is one."
+        reason = notices[0].message if notices else "No ignored column, time or group is one."
         raise DataError(f"No feature is left. {reason}", "no_features", names[0])
     used = {feature.name for feature in features}
     others = tuple(name for name in names if name not in used)

@@ -137,6 +137,12 @@ class Model:
         monotone = monotone_of(self.params)
         return monotone.directions(self.schema, self.classes) if monotone else None
 
+    @property
+    def constraints(self) -> list[str]:
+        """The same, in a sentence each."""
+        monotone = monotone_of(self.params)
+        return monotone.sentences(self.schema, self.target) if monotone else []
+
     @cached_property
     def rulebook(self) -> Rulebook | None:
         """None unless its policy has rules or valid ranges."""

@@ -14,6 +14,7 @@ from whytree.core.data.features import Label, quoted, text_of
 from whytree.core.data.formula_signs import slopes
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.errors import ParameterError
+from whytree.core.model.conditions import joined
 
 EXAMPLE = '{"of_class": "bad", "raises": ["debt"], "lowers": ["income"]}'
 
@@ -67,15 +68,19 @@ class Monotone(BaseModel):
             tuple(signs.get(f.name, 0) for f in schema.features), self.output(classes)
         )
 
-    def sentences(self, target: str) -> list[str]:
-        """What each constraint promises."""
+    def sentences(self, schema: Schema, target: str) -> list[str]:
+        """What each constraint promises, and what that asks of the derived features."""
         score = f"the predicted {target}"
         if self.of_class is not None:
             score = f"the probability that {target} is {text_of(self.of_class)}"
-        return [
-            f"A higher {name} never {'lowers' if sign > 0 else 'raises'} {score}."
-            for name, sign in self.signs.items()
-        ]
+        stated, sentences = self.signs, []
+        for name, sign in (stated | _through_formulas(schema, stated)).items():
+            text = f"A higher {name} never {'lowers' if sign > 0 else 'raises'} {score}"
+            operands = schema.formulas[name].operands if name in schema.formulas else ()
+            if inputs := [each for each in operands if each in stated]:
+                text += f", so the promise on {joined(inputs)} holds while {name} has a value"
+            sentences.append(f"{text}.")
+        return sentences
 
     def output(self, classes: Sequence[Label] | None) -> int:
         if classes is None:

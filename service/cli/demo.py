@@ -14,7 +14,6 @@ from typing import Any
 import httpx
 import typer
 
-from whytree.core.model.monotone import monotone_of
 from whytree.service.auth.bootstrap import key_path
 from whytree.service.cli.errors import explain
 from whytree.service.client import Client
@@ -134,11 +133,10 @@ def _applicant(version: Version) -> dict[str, Any]:
 
 def _described(version: Version, answer: dict[str, Any]) -> str:
     leaf, receipt = answer["leaf"], answer["audit"]
-    monotone = monotone_of(version.params)
     lines = [
         f"\nVersion {version.version} of 'credit' is live, with {version.leaves} leaves.",
         *(f"  Ratio: {each.name} is {each.formula}." for each in version.derived),
-        *(f"  Constraint: {text}" for text in (monotone.sentences("class") if monotone else ())),
+        *(f"  Constraint: {text}" for text in version.constraints),
         *(f"  Rule: {rule.text}." for rule in (version.policy.rules if version.policy else ())),
         "",
         typer.style(f"Decision: {answer['decision']}", bold=True),

@@ -75,9 +75,7 @@ def show_quality(columns: Mapping[str, Any]) -> None:
 
 
 def _tree(client: "Client", version: "Version") -> str:
-    from whytree.core.export.wording import promises_of
-
-    promises = "".join(f"{line}\n" for line in promises_of(version.params, version.target))
+    promises = "".join(f"{line}\n" for line in version.constraints)
     if not version.can.exports:
         return f"Many trees ({version.algorithm}) predict {version.target} together.\n{promises}"
     if version.leaves > MOST_LEAVES:

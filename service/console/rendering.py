@@ -107,7 +107,6 @@ templates.globals |= {
     "link": link,
     "zip": zip,
     "EDITABLE": EDITABLE,
-    "promises_of": wording.promises_of,
     "wording": wording,
     "nothing": NOTHING,
     "status_phrase": lambda status: HTTPStatus(status).phrase,

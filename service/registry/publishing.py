@@ -98,6 +98,7 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
             for each in model.schema.features
             if each.formula
         ],
+        constraints=model.constraints,
         params=dict(model.params),
         policy=model.policy,
         leaves=model.leaves,

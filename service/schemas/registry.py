@@ -68,6 +68,7 @@ class Summary(BaseModel):
     classes: list[ClassLabel] | None = Field(examples=[["bad", "good"]])
     features: list[Input]
     derived: list[Derived] = []
+    constraints: list[str] = Field([], description="What its monotone constraints promise.")
     params: dict[str, Any]
     policy: Policy | None
     leaves: int = Field(description="Of all its trees.", examples=[19])

@@ -48,7 +48,7 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
         "weight": [] if recipe.weight is None else [recipe.weight],
         **{field: [name] for field, name in for_folds.items() if name is not None},
         "keep_features": list(params.keep_features or ()),
-        "ignore": recipe.ignore,
+        "ignore": [*recipe.ignore, *(params.ignore or ())],
         "monitor": recipe.monitor,
         "monitor_groups": list(recipe.monitor_groups),
         "categorical_features": [name for name in categorical if isinstance(name, str)],

@@ -44,6 +44,7 @@ CELLS_CHECKED_AT_ONCE = 1_000_000  # a larger dataset is not loaded until its jo
 ABOUT_THE_DATA = (
     "categorical_features",
     "derive",
+    "ignore",
     "keep_features",
     "monotone",
     "ordered",

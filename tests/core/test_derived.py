@@ -13,10 +13,18 @@ import numpy as np
 import polars as pl
 import psycopg
 import pytest
+from sklearn.base import clone
 
 from tests.core.contract import CLAUSES
 from tests.core.runnable import assert_python_agrees, assert_sql_agrees, python_export, store
-from whytree import BoostingClassifier, ForestClassifier, TreeClassifier
+from whytree import (
+    BoostingClassifier,
+    ForestClassifier,
+    ScorecardClassifier,
+    TreeClassifier,
+    load,
+    training_report,
+)
 from whytree.core.data.encoding import encode_table
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.export.sql_terms import Terms
@@ -255,6 +263,33 @@ def test_a_constraint_on_an_input_holds_through_its_formulas(kind):
         return np.diff(risk, axis=0).max()
 
     assert worst_rise({"of_class": True, "lowers": ["income"]}) <= 1e-12 < worst_rise(None)
+
+
+def test_what_a_constraint_asks_of_a_derived_feature_is_stated():
+    monotone = {"of_class": True, "lowers": ["income"]}
+    fitted = TreeClassifier(derive={"dti": DERIVE["dti"]}, monotone=monotone, pruning="none")
+    assert fitted.fit(TABLE, BAD).model_.constraints == [
+        "A higher income never raises the probability that target is true.",
+        "A higher dti never lowers the probability that target is true, so the promise on income "
+        "holds while dti has a value.",
+    ]
+
+
+@pytest.mark.parametrize("kind", [TreeClassifier, ForestClassifier, ScorecardClassifier])
+def test_an_ignored_column_serves_formulas_and_rules_and_is_never_split_on(kind, tmp_path):
+    X = pl.DataFrame({"debt": np.arange(200) % 50, "income": 100, "flag": np.arange(200) % 50 > 39})
+    rule = {"name": "flagged", "when": [{"feature": "flag", "operator": "in", "operand": [True]}]}
+    policy = {"rules": [rule | {"decision": "refer"}]}
+    fitted = kind(derive={"dti": "debt / income"}, ignore=["debt", "flag"], policy=policy)
+    fitted.fit(X, X["flag"].alias("bad")).save(tmp_path / "model.json")
+    again = clone(load(tmp_path / "model.json")).fit(X, X["flag"].alias("bad"))
+    assert again.model_.used_features == ("dti",)
+    assert artifact.model_hash(again.model_) == artifact.model_hash(fitted.model_)
+    assert again.decide({"debt": 1, "income": 100, "flag": True}).rule == "flagged"
+    if kind is TreeClassifier:
+        assert (
+            training_report(again, X, X["flag"].alias("bad")).decision_figures.rules[0].rows == 40
+        )
 
 
 @pytest.mark.parametrize(
