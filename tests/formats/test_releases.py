@@ -15,11 +15,14 @@ from alembic import command
 from sqlalchemy import DateTime, MetaData, delete, insert, select
 
 from tests.core.truth import assert_reasons_are_true
+from tests.service.audit.edits import edited, rehashed, replace_log, rows_of
 from tests.support.api import bearer, body_of, serving
 from tests.support.databases import alembic_config, prepare
 from whytree import Policy, load
 from whytree.core.data.features import Feature
 from whytree.core.model import artifact
+from whytree.service.auth.tables import api_keys
+from whytree.service.compliance.verification import verify_database
 from whytree.service.infra.columns import Timestamp
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
@@ -134,6 +137,17 @@ def test_its_decisions_replay_and_its_chain_verifies_and_goes_on(api, release):
     result = api.finish(api.post("/v1/audit/verify", json={"receipts": receipts}))["result"]
     assert result["ok"]
     assert result["checked"] > stored["head"]["seq"]
+
+
+def test_its_log_and_tables_are_covered_from_the_first_checkpoint(api, release):
+    db, stored = api.service.db, rows_of(api.service.db)
+    assert verify_database(db).signed.seq >= ANSWERS[release]["head"]["seq"]
+    with edited(db, api_keys, {"id": rows_of(db, api_keys)[0]["id"]}, digest="0" * 64):
+        assert "row_digest" in verify_database(db).reason
+    replace_log(db, rehashed([stored[0] | {"actor": "another"}, *stored[1:]]), move_head=True)
+    found = verify_database(db)
+    replace_log(db, stored, move_head=True)
+    assert "not the one that was signed" in found.reason
 
 
 def test_its_versions_have_dossiers_that_say_what_was_not_kept(api):
