@@ -2,18 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from whytree.core.data.features import text_of, value_text
 from whytree.core.explain.figures import count, figure, rows_text
-from whytree.core.model.answer import MOST_LISTED, MOST_REASONS, measure_of
+from whytree.core.model.answer import MOST_LISTED, MOST_REASONS, amount_text, entries_of, measure_of
 from whytree.core.model.conditions import Condition, joined
 from whytree.core.model.model import Model
 from whytree.core.model.reasons import NO_FACT
 from whytree.core.model.regions import Span, merged
+from whytree.core.model.score_ranges import decision_ranges, range_texts
 
 Answer = Mapping[str, Any]
 
@@ -34,7 +35,7 @@ def account(model: Model, decision: Answer) -> str:
     sentences = [
         _outcome(model, decision),
         _fallback(decision) if decision["fallback"] else _policy(model, decision),
-        _path(decision) if decision["leaf"] else _contributions(decision["contributions"]),
+        _workings(model, decision),
         _support(model, decision) if decision["leaf"] else "",
         _in_favour(model, decision)
         if _is_favourable(model, decision["decision"])
@@ -133,6 +134,10 @@ def _score_to_decision(model: Model, answer: Answer) -> str:
         event = f"of {adverse}" if is_named else f"that {model.target} is {adverse}"
         subject = f"The probability {event}, {figure(value, 3, policy)},"
     at = next(at for at, band in enumerate(policy.bands) if value <= band.top)
+    if shares and (points := answer.get("points")) and not points.get("totals"):
+        total, ranges = points["total"], decision_ranges(model.scorecard, policy, model.classes)
+        own = next(text for each, text in range_texts(ranges) if each.low <= total <= each.high)
+        return f"Its {total} points are in the policy's band for {decision}: {own}."
     limits = Span("", policy.bands[at - 1].up_to if at else None, policy.bands[at].up_to)
     return f"{subject} is in the policy's band for {decision}: {_bounds(limits) or 'any value'}."
 
@@ -142,10 +147,20 @@ def _score(model: Model, answer: Answer) -> list[float]:
     return [shares[text_of(label)] for label in model.classes or ()] or [answer["prediction"]]
 
 
-def _path(answer: Answer) -> str:
-    """The path's steps, merged by feature, each with the row's value."""
-    values = {step["feature"]: step["value"] for step in answer["path"]}
-    taken = (step for step in answer["path"] if step["operator"] != "unseen")
+def _workings(model: Model, answer: Answer) -> str:
+    """How the score came about."""
+    if model.can.points:
+        return _points(answer["points"])
+    if model.can.contributions:
+        return _contributions(answer["contributions"])
+    facts = _facts(answer["path"])
+    return f"The tree found that {joined(facts)}." if facts else "The tree asks no questions."
+
+
+def _facts(steps: Sequence[Answer]) -> list[str]:
+    """The steps, merged by feature, each with the row's value."""
+    values = {step["feature"]: step["value"] for step in steps}
+    taken = (step for step in steps if step["operator"] != "unseen")
     region = merged(Span.of(Condition(*map(step.get, Condition._fields))) for step in taken)
     facts = []
     for name, value in values.items():
@@ -154,7 +169,24 @@ def _path(answer: Answer) -> str:
         facts.append(f"{name} was {shown} ({bounds})" if bounds else f"{name} was {shown}")
     if len(facts) > MOST_LISTED + 1:
         facts[MOST_LISTED:] = [f"{len(facts) - MOST_LISTED:,} more facts, which the path lists"]
-    return f"The tree found that {joined(facts)}." if facts else "The tree asks no questions."
+    return facts
+
+
+def _points(points: Answer) -> str:
+    """A scorecard's sum. The tables that moved it least are added up, so that it still checks."""
+    unit, entries = points.get("unit"), sorted(entries_of(points), key=lambda e: -abs(e.points))
+    named = [entry for entry in entries[:MOST_REASONS] if entry.steps]
+    parts = [
+        f"{amount_text(entry.points, unit, True)} as {joined(_facts(entry.steps))}"
+        for entry in named
+    ]
+    if others := entries[len(named) :]:
+        rest = amount_text(sum(entry.points for entry in others), unit, True)
+        parts.append(f"{rest} from {rows_text(len(others), 'other table')}")
+    total = amount_text(points["total"], unit) + ("" if unit else " points")
+    whose = f" for {points['of_class']}" if points.get("totals") else ""
+    base = amount_text(points["base"], unit)
+    return f"The scorecard came to {total}{whose}: a base of {base}; {'; '.join(parts)}."
 
 
 def _contributions(contributions: Answer) -> str:
@@ -240,6 +272,12 @@ def _in_favour(model: Model, answer: Answer) -> str:
         for step, change in zip(answer["path"], changes, strict=True):
             gains[step["feature"]] -= change
             values[step["feature"]] = step["value"]
+    elif model.can.points:
+        values = {k: v for entry in entries_of(answer["points"]) for k, v in entry.values.items()}
+        row, predictor = list(map(values.get, model.schema.positions)), model.predictor
+        basis = predictor.trace(row, [], *predictor.locate(row, [])).basis
+        effects = predictor.effects(basis, model.adversity)
+        gains |= {name: -lost for name, lost in effects.by_feature.items()}
     else:
         parts, sign = answer["contributions"], weights[0]
         if model.classes:

@@ -42,7 +42,7 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
     """
     if (search := KINDS[model.learned.kind].search) is None:
         message = (
-            f"A search for counterfactuals needs a single tree, and the model is an ensemble "
+            f"A search for counterfactuals needs a tree or a scorecard, and this is an ensemble "
             f"({model.learned.kind}). Its answers are explained by their contributions."
         )
         raise ParameterError(message, "not_a_single_tree")
@@ -52,7 +52,8 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
     budget, rules = Budget(MOST_SEARCH_STEPS, model.leaves), _Rules(model)
     found: list[tuple[Cost, dict[str, Any]]] = []
     inputs = dict(zip(model.inputs.positions, model.pipeline.read(row)[0], strict=True))
-    queue = _Queue(resolve_name(search)(model, moves, budget), moves)
+    sought = set(wanted)  # those that a score may yet lead to
+    queue = _Queue(resolve_name(search)(model, moves, budget, sought), moves)
     for rule in rules.typed:
         if rule.given.decision in wanted:
             queue.push(rules.inside(rule, moves.start), rule.given.decision)
@@ -67,11 +68,14 @@ def counterfactuals(model: Model, row: Mapping[str, Any]) -> list[dict[str, Any]
         answer = model.decide(changed)
         if answer.decision in wanted and not answer.fallback:
             wanted &= _better_decisions(model, answer.decision)
+            sought &= wanted
             changes = rules.tightened(changes, changed, answer)
             if model.adversity:  # a worse decision at the same cost is needless too
                 found = [(cost, entry) for cost, entry in found if cost < reach.cost]
             found.append((reach.cost, _entry(moves, changes, reach.cost, answer)))
         if answer.decision != reach.decision or answer.fallback:
+            if rules.bar(row, reach.decision, moves):
+                sought.discard(reach.decision)
             for span in rules.ways_out(changed, reach.decision):
                 if (region := narrowed(reach.region, span)) != reach.region:
                     queue.push(region, reach.decision)
@@ -127,6 +131,14 @@ class _Rules:
         rule, undecided = self._book.ruling(values, decision, False)
         for each in [rule] if rule else undecided[:1]:
             yield from (_span(p, _OPPOSITES[p.operator]) for p in self._on_features(each))
+
+    def bar(self, row: Mapping[str, Any], decision: str | None, moves: Moves) -> bool:
+        """Whether a rule that the row cannot escape keeps it from the model's `decision`."""
+        if not self._book:
+            return False
+        rule, _ = self._book.ruling(self._book.read(row)[0], decision, False)
+        costs = (moves.cost({span.feature: span}) for span in self.ways_out(row, decision))
+        return bool(rule and rule.given.decision != decision) and not any(costs)
 
     def tightened(
         self, changes: Mapping[str, Change], row: Mapping[str, Any], answer: Decision

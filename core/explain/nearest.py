@@ -73,8 +73,13 @@ def pooled_value(feature: Feature) -> Clean:
 
 
 def _limit(feature: Feature, span: Span, value: Clean) -> float:
-    is_too_high = span.up_to is not None and value > span.up_to
-    return feature.encode(span.up_to if is_too_high else span.above)
+    """The span's nearest code. A rule may list numbers, or leave out the value itself."""
+    own = feature.encode(value)
+    if span.categories:
+        return min(map(feature.encode, span.categories), key=lambda code: abs(code - own))
+    if span.up_to is not None and value > span.up_to:
+        return feature.encode(span.up_to)
+    return feature.encode(span.above) if span.above is not None and value <= span.above else own
 
 
 def _steps(feature: Feature, aim: float, value: Clean) -> Iterator[Fraction]:

@@ -5,7 +5,7 @@ decision is the nearest that does.
 """
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, partial
 from itertools import count
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class _State(NamedTuple):
         return len(self.pending) + len(self.reached) > 1
 
 
-def search(model: Model, moves: Moves, budget: Budget) -> Iterator[Reach]:
+def search(model: Model, moves: Moves, budget: Budget, _wanted: Collection[str]) -> Iterator[Reach]:
     """Within `moves.start`, which the row can be moved into."""
     return _Search(model, moves, budget).reaches()
 

@@ -12,15 +12,16 @@ from whytree.core.data.features import MICROSECONDS_A_DAY, Feature, Label, text_
 from whytree.core.data.formulas import fold
 from whytree.core.export import standalone
 from whytree.core.export.branching import Block, Terminal, branching, conditions_under
-from whytree.core.export.nodes import Node, read_nodes
+from whytree.core.export.nodes import Node, item_nodes, read_nodes
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 from whytree.core.model.policy import ROUNDING
 from whytree.core.model.rules.predicates import Predicate, Range
 from whytree.core.model.rules.rulebook import Rulebook
+from whytree.core.model.scorecard import UnitScale
 from whytree.core.predict.tree.traversal import Fork
 
-_HEADER = '''"""A decision tree exported by whytree. It needs only Python, 3.11 or later.
+_HEADER = '''"""A model exported by whytree. It needs only Python, 3.11 or later.
 
 Call predict(row) or decide(row) with a dict of values by feature name. None is a missing value.
 """
@@ -31,7 +32,7 @@ _PREDICT = '''def predict(row):
     return decide(row)["prediction"]'''
 
 _DECIDE = '''def decide(row):
-    """The prediction and the decision, with the node that gave them.
+    """The prediction and the decision, with the {source} that gave them.
 
     A value with no branch stops at its node. The answer is then a fallback, as it is for a value
     outside BOUNDS.
@@ -44,7 +45,7 @@ _DECIDE = '''def decide(row):
         "prediction": prediction,
         "probabilities": {probabilities},
         "decision": ON_FALLBACK if fallback else decision,
-        "node": node,
+        "{source}": {source},
         "fallback": fallback,
     }}
     return {answer}'''
@@ -61,11 +62,8 @@ _OPERATIONS: dict[str, Callable[..., str]] = {
 
 
 def to_python(model: Model) -> str:
-    nodes = read_nodes(model)
-    features = [model.schema.feature(name) for name in model.needed_features]
-    code, tables = (
-        _blending(model, nodes, features) if model.can.blends else _branching(model, nodes)
-    )
+    write = _adding if model.can.points else _blending if model.can.blends else _branching
+    code, tables = write(model)
     tables += _policy_tables(model.rulebook) if model.rulebook else []
     features = _features_read(model)
     sent = [feature for feature in features if not feature.formula]
@@ -94,8 +92,9 @@ def to_python(model: Model) -> str:
     return "\n\n\n".join([head, _PREDICT, *code, *sources, "\n".join(constants)]) + "\n"
 
 
-def _branching(model: Model, nodes: Sequence[Node]) -> tuple[list[str], list[str]]:
+def _branching(model: Model) -> tuple[list[str], list[str]]:
     """The functions and tables of a tree in which a row takes one path."""
+    nodes = read_nodes(model)
     steps = [
         "node, fallback = _traverse(values)",
         "prediction, shares, decision = ANSWERS[node]",
@@ -113,32 +112,70 @@ def _branching(model: Model, nodes: Sequence[Node]) -> tuple[list[str], list[str
     return [_decide(model, steps), "\n".join(traverse)], [table]
 
 
-def _blending(
-    model: Model, nodes: Sequence[Node], features: Sequence[Feature]
-) -> tuple[list[str], list[str]]:
-    """The functions and tables of a C4.5 tree, in which a row can take many paths."""
-    policy = model.effective_policy
-    decision, tables = "CLASS_NAMES[picked]", []
+def _adding(model: Model) -> tuple[list[str], list[str]]:
+    """The functions and tables of a scorecard. With several classes, `points` is by class."""
+    card, scale = model.scorecard, model.scorecard.scale
+    steps = ["totals, fallback = _card(values, BASE, TREES)", "points = totals[0]"]
+    if isinstance(scale, UnitScale):
+        power = f"{'/' if scale.exponent < 0 else '*'} 1e{abs(scale.exponent)}"
+        steps.append(f"prediction = points {power}")
+    elif scale.of_class is None:
+        steps[1] = "points = dict(zip(CLASS_NAMES, totals))"
+        steps.append(f"shares = _chances(totals, {scale.to_double})")
+    else:
+        pair = ["points", repr(scale.even)][:: -1 if scale.of_class else 1]
+        steps.append(
+            f"shares = _chances([{', '.join(pair)}], {scale.to_double})  # against even odds"
+        )
+    deciding, tables = _deciding(model)
+    functions = [
+        "\n".join(
+            [f"def _tree{at}(row):", *_statements(branching(item_nodes(model, tree)), "    ")]
+        )
+        for at, tree in enumerate(card.trees)
+    ]
+    trees = (
+        f"{at}: (_tree{at}, {t.value.astype(int).tolist()})" for at, t in enumerate(card.trees)
+    )
+    tables += [
+        f"BASE = {list(card.base)}",
+        _table("tree: (where a row ends, each node's points for each total)", "TREES", trees),
+    ]
+    return [_decide(model, steps + deciding), *functions], tables
+
+
+def _deciding(model: Model) -> tuple[list[str], list[str]]:
+    """The steps and tables that lead from `shares`, or a regression's value, to a decision."""
+    policy, classes = model.effective_policy, model.classes
+    decision, tables = "CLASS_NAMES[picked]" if classes else "None", [f"ROUNDING = {ROUNDING}"]
     if policy.bands:
-        score = " + ".join(f"shares[{at}]" for at in policy.adverse_positions(model.classes))
+        shares = (f"shares[{at}]" for at in policy.adverse_positions(classes))
+        score = " + ".join(shares) or "prediction"
         decision = f"_band({score}, BANDS, ROUNDING)"
         tables.append(f"BANDS = {[(band.up_to, band.decision) for band in policy.bands]!r}")
     elif policy.costs:
         choices, costs = policy.cost_matrix(model.classes or ())
         decision = "_cheapest(shares, COSTS, ON_FALLBACK, ROUNDING)"
         tables.append(f"COSTS = {dict(zip(choices, costs.T.tolist(), strict=True))!r}")
+    if not classes:
+        return [f"decision = {decision}"], tables
     steps = [
-        "node, shares, fallback = _blend(values, SPLITS, SHARES)",
         "picked = _likeliest(shares, TIE_ORDER, ROUNDING)",
         f"prediction, decision = CLASSES[picked], {decision}",
     ]
+    tables += [f"CLASSES = {list(classes)!r}", f"TIE_ORDER = {policy.tie_order(classes)}"]
+    return steps, tables
+
+
+def _blending(model: Model) -> tuple[list[str], list[str]]:
+    """The functions and tables of a C4.5 tree, in which a row can take many paths."""
+    nodes, features = read_nodes(model), map(model.schema.feature, model.needed_features)
+    deciding, tables = _deciding(model)
+    steps = ["node, shares, fallback = _blend(values, SPLITS, SHARES)", *deciding]
     seen = (f"{f.name!r}: {_set([*f.categories, *[None] * f.has_missing])}" for f in features)
     splits = (_split(model, nodes, node) for node in nodes if node.children)
     shares = (f"{node}: {value!r}" for node, value in enumerate(model.values.tolist()))
     tables += [
-        f"CLASSES = {list(model.classes or ())!r}",
-        f"TIE_ORDER = {policy.tie_order(model.classes or ())}",
-        f"ROUNDING = {ROUNDING}",
         _table("name: the categories that training saw, and None if it saw that", "SEEN", seen),
         _table("node: (feature, seen, weight, [(child, weight, test)])", "SPLITS", splits),
         _table("node: probabilities", "SHARES", shares),
@@ -157,7 +194,10 @@ def _decide(model: Model, steps: list[str]) -> str:
     if any(feature.formula for feature in _features_read(model)):
         steps = ["values |= {name: _derive(how, values) for name, how in DERIVED.items()}", *steps]
     body = "\n    ".join(steps)
-    return _DECIDE.format(row=row, steps=body, probabilities=probabilities, answer=answer)
+    source = "points" if model.can.points else "node"
+    return _DECIDE.format(
+        row=row, steps=body, probabilities=probabilities, answer=answer, source=source
+    )
 
 
 def _features_read(model: Model) -> list[Feature]:

@@ -172,6 +172,19 @@ def _blend(values: Any, splits: Any, answers: Any) -> tuple[int, list[float], bo
     return stops[0], shares, fallback
 
 
+def _card(values: Any, base: Any, trees: Any) -> tuple[list[int], bool]:
+    """Each total, and whether the row found no branch in some tree."""
+    ends = [(points, *traverse(values)) for traverse, points in trees.values()]
+    items = [points[node] for points, node, _ in ends]
+    return list(map(sum, zip(base, *items, strict=True))), any(end[2] for end in ends)
+
+
+def _chances(totals: list[float], to_double: int) -> list[float]:
+    """A lead of `to_double` points makes one class twice as likely as another."""
+    odds = [2 ** ((total - max(totals)) / to_double) for total in totals]
+    return [each / sum(odds) for each in odds]
+
+
 def _likeliest(shares: list[float], tie_order: list[int], rounding: float) -> int:
     """The position of the likeliest class. Of several, the first in `tie_order` wins."""
     return next(at for at in tie_order if shares[at] >= max(shares) * (1 - rounding))

@@ -26,12 +26,12 @@ def to_text(model: Model) -> str:
         if node.depth > _DEEPEST_INDENT:
             lead += f"(under {node.parent}) "
         lines.append(f"{lead}[{node.number}] {wording.summary(model, node)}")
-    return _page([*lines, "", *_notes(model)])
+    return wording.page([*lines, "", *_notes(model)])
 
 
 def to_rules(model: Model) -> str:
     """The rules, and then the answers of the nodes at which a row can stop short of a leaf."""
-    return _page(within_limit(_rule_lines(model), "rules"))
+    return wording.page(within_limit(_rule_lines(model), "rules"))
 
 
 def _rule_lines(model: Model) -> Iterator[str]:
@@ -80,7 +80,3 @@ def _notes(model: Model) -> list[str]:
         decision = model.effective_policy.on_fallback
         notes.append(f"A value outside these ranges is a fallback, with the decision {decision}:")
     return notes + [f"  {bound.feature}: {bound.text}" for bound in model.bounds]
-
-
-def _page(lines: list[str]) -> str:
-    return "\n".join(map(wording.printable, lines)).rstrip() + "\n"

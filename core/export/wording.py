@@ -22,6 +22,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def page(lines: list[str]) -> str:
+    return "\n".join(map(printable, lines)).rstrip() + "\n"
+
+
 def left_to_right(line: str) -> str:
     """Adds left-to-right marks, so that a Hebrew or Arabic name does not reverse "<= 5"."""
     return re.sub(r"^|(?= [<>=]|, )", "\u200e", line) if _RIGHT_TO_LEFT.search(line) else line
@@ -94,21 +98,29 @@ def summary(model: Model, node: Node) -> str:
 
 
 def footnotes(model: Model) -> list[str]:
-    return [*_policy_notes(model), *tree_notes(model)]
+    return [*policy_notes(model), *tree_notes(model)]
 
 
-def _policy_notes(model: Model) -> list[str]:
+def policy_notes(model: Model) -> list[str]:
     if not (book := model.rulebook):
         return []
     notes = [
         f"A row is refused unless {r.feature.name} is {r.text} or missing." for r in book.ranges
     ]
     if book.rules:
-        notes.append("The policy's rules come before the tree. The first that holds decides:")
+        own = "card" if model.can.points else "tree"
+        notes.append(f"The policy's rules come before the {own}. The first that holds decides:")
         notes += [f"{at}. {rule.given.name}: {rule.text}." for at, rule in enumerate(book.rules, 1)]
     if any(rule.given.on_missing == "fallback" for rule in book.rules):
         notes.append(f"A row that lacks a value which a rule needs gets {book.on_fallback}.")
     return notes
+
+
+def feature_notes(model: Model) -> list[str]:
+    """The formulas and the monotone constraints."""
+    asked = map(model.schema.feature, model.used_features)
+    notes = [f"{each.name} is {each.formula}." for each in asked if each.formula]
+    return [*notes, *model.constraints]
 
 
 def tree_notes(model: Model) -> list[str]:
@@ -117,9 +129,7 @@ def tree_notes(model: Model) -> list[str]:
     if not tree.depth:
         return []
     has_branch = tree.missing_branch[tree.child_count > 0] != NO_BRANCH
-    asked = map(model.schema.feature, model.used_features)
-    notes = [f"{each.name} is {each.formula}." for each in asked if each.formula]
-    notes += model.constraints
+    notes = feature_notes(model)
     if not np.array_equal(tree.value, tree.raw_value):
         notes.append("To keep to that, some nodes answer otherwise than their own rows would.")
     stopped = []

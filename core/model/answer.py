@@ -1,7 +1,10 @@
 """The parts of an answer. Each is a dict, ready for JSON, whose keys are also attributes."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+import orjson
 
 from whytree.core.data.features import Clean, Label, text_of, value_text
 from whytree.core.notices import AttrDict, Notice
@@ -14,6 +17,8 @@ MOST_LISTED = 20
 MOST_REASONS = 4
 MOST_CACHED_STEPS = 100
 """Longer paths are not cached: in a chain-shaped tree, they would take its size squared."""
+SLOT = orjson.Fragment(b"\0")  # JSON never holds a NUL
+"""Stands for what differs from row to row, in a part of an answer that is serialised once."""
 
 
 class Step(AttrDict):
@@ -60,6 +65,8 @@ class Points(AttrDict):
     __slots__ = ()
     base: int
     total: int
+    tables: list[list[int]]
+    """The trees that each table of the printed card stands for."""
     of_class: str
     """The class that more points make likelier."""
     totals: dict[str, int]
@@ -110,6 +117,50 @@ class Decision(AttrDict):
         printer.text(describe(self))
 
 
+class Entry(NamedTuple):
+    """What a row takes from one table of a scorecard."""
+
+    points: int
+    steps: list[Mapping[str, Any]]
+
+    @property
+    def values(self) -> dict[str, Clean]:
+        return {step["feature"]: step["value"] for step in self.steps}
+
+    @property
+    def facts(self) -> str:
+        return " and ".join(f"{name} is {value_text(own)}" for name, own in self.values.items())
+
+
+def entries_of(points: Mapping[str, Any]) -> list[Entry]:
+    """From `Points` or its JSON form, in the order of the card."""
+    tables = ([points["items"][tree] for tree in trees] for trees in points["tables"])
+    return [
+        Entry(sum(item["points"] for item in own), [step for item in own for step in item["path"]])
+        for own in tables
+    ]
+
+
+def amount_text(points: int, unit: float | None, signed: bool = False) -> str:
+    """Points as a card shows them: for a regression, in the target's units."""
+    text = text_of(float(points * Decimal(repr(unit)))) if unit else str(points)
+    return f"+{text}" if signed and points > 0 else text
+
+
+def entries_text(points: Mapping[str, Any]) -> str:
+    """A scorecard's sum on one line."""
+    unit = points.get("unit")
+    parts = [
+        f"{e.facts} ({amount_text(e.points, unit, True)})" for e in entries_of(points) if e.steps
+    ]
+    return "; ".join([f"base ({amount_text(points['base'], unit)})", *parts])
+
+
+def template_of(part: Mapping[str, Any]) -> bytes:
+    """JSON in which each `SLOT` is a `%b`."""
+    return orjson.dumps(part).replace(b"%", b"%%").replace(b"\0", b"%b")
+
+
 def category_step(blank: Step, value: Any) -> Step:
     """A step on categories, filled in for one value. A long list shows only that value."""
     step = Step(blank, operand=blank["operand"].copy(), value=value)
@@ -140,6 +191,8 @@ def describe(answer: Mapping[str, Any]) -> str:
         lines.append(f"  blends {rest['weight']:.3g} of {rest['leaves']:,} lighter leaves")
     if contributions := answer.get("contributions"):
         lines += _contribution_lines(contributions)
+    if points := answer.get("points"):
+        lines += _points_lines(points)
     lines += [f"  reason: {item['text']} ({item['effect']:+.3g})" for item in answer["reasons"]]
     lines += [f"  warning: {item['message']}" for item in answer["warnings"]]
     return "\n".join(lines)
@@ -151,6 +204,17 @@ def _leaf_text(leaf: Mapping[str, Any]) -> str:
     else:
         held = f"mean {leaf['mean']:.6g}, spread {leaf['spread']:.3g}"
     return f"node {leaf['node']}: {leaf['samples']:.10g} training rows, {held}"
+
+
+def _points_lines(points: Mapping[str, Any]) -> list[str]:
+    unit, whose = points.get("unit"), f" for {points['of_class']}" if points.get("totals") else ""
+    sums = [(amount_text(points["base"], unit), "base")]
+    sums += [
+        (amount_text(e.points, unit, True), e.facts or "every row") for e in entries_of(points)
+    ]
+    sums.append((amount_text(points["total"], unit), "in all" if unit else f"points{whose}"))
+    width = max(len(amount) for amount, _ in sums)
+    return [f"  {amount:>{width}}  {text}" for amount, text in sums]
 
 
 def measure_of(contributions: Mapping[str, Any]) -> str:

@@ -7,7 +7,8 @@ class Capabilities(NamedTuple):
     paths: bool = False
     """An answer has one `path` and one `leaf`, which are nodes of `model.tree`."""
     regions: bool = False
-    """Each leaf is a rule over the features, so counterfactuals are exact."""
+    """Each leaf is a rule over the features, and a row lies in just one."""
+    counterfactuals: bool = False
     pruning: bool = False
     """It has a pruning path of smaller models."""
     exports: bool = False
@@ -33,13 +34,13 @@ class PredictorKind(NamedTuple):
     """
     can: Capabilities
     search: str | None = None
-    """With `can.regions`: a function `(model, moves, budget)` that yields each `Reach` in order."""
+    """With `can.counterfactuals`: `(model, moves, budget, wanted)` yields each `Reach` in order."""
 
 
 _TREE = PredictorKind(
     "whytree.core.predict.tree.predictor:TreePredictor",
     "whytree.core.predict.tree.table:score_table",
-    Capabilities(paths=True, regions=True, pruning=True, exports=True),
+    Capabilities(paths=True, regions=True, counterfactuals=True, pruning=True, exports=True),
     "whytree.core.explain.tree_search:search",
 )
 _ENSEMBLE = PredictorKind(
@@ -50,7 +51,8 @@ _ENSEMBLE = PredictorKind(
 _SCORECARD = PredictorKind(
     "whytree.core.predict.scorecard.predictor:ScorecardPredictor",
     "whytree.core.predict.scorecard.table:score_table",
-    Capabilities(points=True, pruning=True),
+    Capabilities(points=True, counterfactuals=True, pruning=True, exports=True),
+    "whytree.core.explain.card_search:search",
 )
 KINDS = {"tree": _TREE, "scorecard": _SCORECARD, "forest": _ENSEMBLE, "boosting": _ENSEMBLE}
 

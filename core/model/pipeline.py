@@ -4,7 +4,7 @@
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -14,19 +14,21 @@ from whytree.core.data.schema import Schema
 from whytree.core.model.answer import (
     MOST_CACHED_STEPS,
     MOST_LISTED,
+    SLOT,
     Decision,
     Leaf,
     Step,
     category_step,
+    template_of,
 )
 from whytree.core.model.bounds import Bound, exceeded
 from whytree.core.model.policy import Policy
-from whytree.core.model.predictor import Predictor
+from whytree.core.model.predictor import Assembler, Predictor
 from whytree.core.model.reasons import Candidates, Reasons
 from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.notices import Notice
 
-_SLOT = orjson.Fragment(b"\0")  # JSON never holds a NUL
+_MOST_FRAMES = 4096
 _Template = tuple[bytes, list[int], list[tuple[int, Step]], Candidates | None, Decision]
 
 
@@ -52,6 +54,8 @@ class Pipeline:
         self._node_answers: dict[int, Decision] = {}
         self._node_candidates: dict[int, Candidates | None] = {}
         self._templates: dict[int, _Template] = {}
+        self._assembler, self._input_names = predictor.assembler, frozenset(schema.input_names)
+        self._frames: dict[Hashable, tuple[bytes, Decision]] = {}
 
     def decide(self, row: Mapping[str, Any]) -> Decision:
         return self._decide(row, *self.read(row))
@@ -79,8 +83,15 @@ class Pipeline:
                 answer = self._decide(row, values, warnings)
                 return orjson.dumps(answer), answer
             del values[self._rulebook.own_places]
-        node, rest = self._locate(values, warnings)
         is_plausible = self._is_plausible(values)
+        is_usual = is_plausible and not warnings
+        if (
+            self._assembler
+            and is_usual
+            and (whole := self._assembled(self._assembler, row, values))
+        ):
+            return whole
+        node, rest = self._locate(values, warnings)
         if is_plausible and rest is None and not warnings:
             template = self._templates.get(node) or self._template(node)
             text, positions, long_steps, candidates, answer = template
@@ -99,6 +110,25 @@ class Pipeline:
         if not is_plausible:
             answer = self._implausible(answer, values)
         return orjson.dumps(self._settled(answer, values)), answer
+
+    def _assembled(
+        self, assembler: Assembler, row: Mapping[str, Any], values: list[Any]
+    ) -> tuple[bytes, Decision] | None:
+        """The rows with one score share a frame, with slots for their reasons and their parts."""
+        if None in values and not row.keys() >= self._input_names:  # that may bring a warning
+            return None
+        if not (located := assembler.locate(values)):
+            return None
+        score, basis = located
+        if not (frame := self._frames.get(score)):
+            if len(self._frames) >= _MOST_FRAMES:
+                self._frames.clear()
+            answer = self._apply_policy(basis)
+            frame = self._frames[score] = template_of({**answer, "reasons": SLOT}), answer
+        text, answer = frame
+        candidates = self._candidates(basis, answer["decision"])
+        reasons = orjson.dumps(candidates.reasons(values)) if candidates else b"[]"
+        return text % (reasons, assembler.fill(basis, values, answer)), answer
 
     def _settled(self, answer: Decision, inputs: list[Any]) -> Decision:
         """Where a fallback or a rule took the score's place, it does so in the reasons too."""
@@ -132,18 +162,18 @@ class Pipeline:
         The reasons are the last slot.
         """
         width = len(self._schema.features)
-        answer = self._answer({}, [_SLOT] * width, [], node, None, with_reasons=False)
+        answer = self._answer({}, [SLOT] * width, [], node, None, with_reasons=False)
         positions: list[int] = []
         long_steps: list[tuple[int, Step]] = []
         for at, step in enumerate(self._predictor.trace([None] * width, [], node, None).path):
             position = self._schema.positions[step["feature"]]
             positions.append(width + len(long_steps) if "others" in step else position)
             if "others" in step:
-                answer["path"][at] = _SLOT
+                answer["path"][at] = SLOT
                 long_steps.append((position, step))
         candidates = self._candidates(node, answer["decision"])
-        slotted = {**answer, "reasons": _SLOT} if candidates else answer
-        text = orjson.dumps(slotted).replace(b"%", b"%%").replace(b"\0", b"%b")
+        slotted = {**answer, "reasons": SLOT} if candidates else answer
+        text = template_of(slotted)
         template = text, positions, long_steps, candidates, answer
         if len(positions) <= MOST_CACHED_STEPS:
             self._templates[node] = template

@@ -4,7 +4,7 @@ A predictor scores clean values and says how the score came about. Of the policy
 what is adverse.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from whytree.core.arrays import Flags, Floats, Ints
@@ -69,11 +69,27 @@ class TableScores(NamedTuple):
     nodes: Ints | None = None
 
 
+class Assembler(Protocol):
+    """For a kind whose answers have too many forms to prepare whole, but are made of few parts."""
+
+    def locate(self, values: Sequence[Any]) -> tuple[Hashable, Any] | None:
+        """What the score depends on, and a basis for which `explain` leaves one `SLOT`.
+
+        None if the row may get a warning or a fallback.
+        """
+
+    def fill(self, basis: Any, values: Sequence[Any], shared: Mapping[str, Any]) -> bytes:
+        """The JSON for the slot of `shared`, which is the answer of all rows with that score."""
+
+
 class Predictor(Protocol):
     """It is made from a `Model`, but keeps no reference to it, so that a model has no cycle."""
 
     is_quick: bool
     """Whether any row takes so little time that a server's event loop may decide it."""
+
+    @property
+    def assembler(self) -> Assembler | None: ...
 
     def locate(self, values: Sequence[Any], warnings: list[Notice], /) -> tuple[int, Any]:
         """The cheap first step: a node, and whatever else the answer depends on.

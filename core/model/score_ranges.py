@@ -7,6 +7,7 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats
 from whytree.core.data.features import Label
+from whytree.core.model.answer import amount_text
 from whytree.core.model.policy import Policy
 from whytree.core.model.scorecard import Scorecard
 
@@ -41,6 +42,18 @@ def class_ranges(card: Scorecard, policy: Policy, classes: Sequence[Label]) -> l
     return [each._replace(answer=classes[each.answer]) for each in found]
 
 
+def range_texts(
+    ranges: Sequence[ScoreRange], unit: float | None = None
+) -> list[tuple[ScoreRange, str]]:
+    """Each with its totals in words, such as "540 to 559". The outer ones are open-ended."""
+    texts = [
+        " to ".join(dict.fromkeys(amount_text(end, unit) for end in each[:2])) for each in ranges
+    ]
+    texts[0] = f"{amount_text(ranges[0].high, unit)} or less"
+    texts[-1] = f"{amount_text(ranges[-1].low, unit)} or more" if ranges[1:] else "any total"
+    return list(zip(ranges, texts, strict=True))
+
+
 def _ranges(card: Scorecard, pick: Callable[[Floats], Array]) -> list[ScoreRange]:
     def answers(totals: Sequence[int]) -> list[Any]:
         return list(pick(card.scale.values(np.array(totals, float)[:, None])).tolist())
@@ -55,8 +68,7 @@ def _ranges(card: Scorecard, pick: Callable[[Floats], Array]) -> list[ScoreRange
                 starts += [after] if after - before == 1 else changes(before, after)
         return starts
 
-    lowest = card.base[0] + sum(int(tree.value.min()) for tree in card.trees)
-    highest = card.base[0] + sum(int(tree.value.max()) for tree in card.trees)
+    lowest, highest = card.reach
     lows = [lowest, *changes(lowest, highest)]
     highs = [*(low - 1 for low in lows[1:]), highest]
     return list(map(ScoreRange, lows, highs, answers(lows)))

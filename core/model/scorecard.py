@@ -116,6 +116,12 @@ class Scorecard:
         parts = np.split(np.array(self.path[self.splits].points, float), starts[1:-1])
         return tuple(replace(tree, value=own) for tree, own in zip(trees, parts, strict=True))
 
+    @property
+    def reach(self) -> tuple[int, int]:
+        """For a card with one total: no row gets less than the first, or more than the second."""
+        lowest = sum(int(tree.value.min()) for tree in self.trees)
+        return self.base[0] + lowest, self.base[0] + sum(int(t.value.max()) for t in self.trees)
+
     def leaves_at(self, splits: int) -> int:
         return splits + max(sum(node == 0 for _, node in self.order[:splits]), 1)
 

@@ -66,9 +66,18 @@ def _decided(answer: Mapping[str, Any]) -> dict[str, Any]:
     fields = ("prediction", "probabilities", "decision", "fallback")
     return {name: answer[name] for name in fields} | {
         "rule": answer.get("rule"),  # a record from before rules has no such field
-        "path": [(step["node"], step["feature"], step["operator"]) for step in answer["path"]],
+        "path": _turns(answer["path"]),
         "leaf": answer["leaf"] and answer["leaf"]["node"],
+        "points": (points := answer.get("points")) and _items(points),
     }
+
+
+def _items(points: Mapping[str, Any]) -> list[Any]:
+    return [points["base"], *((item["points"], _turns(item["path"])) for item in points["items"])]
+
+
+def _turns(path: Sequence[Mapping[str, Any]]) -> list[Any]:
+    return [(step["node"], step["feature"], step["operator"]) for step in path]
 
 
 def _check_tree_paths(model: Model) -> None:
@@ -96,7 +105,7 @@ def _explanation(
         "model": served.name,
         "version": served.version,
         **answer,
-        "counterfactuals": counterfactuals(model, row) if model.can.regions else None,
+        "counterfactuals": counterfactuals(model, row) if model.can.counterfactuals else None,
         "account": account(model, case),
         "applicant_account": applicant_account(model, case | {"reasons": reasons}),
     }

@@ -72,7 +72,7 @@ class NodeDocument(TreeNode):
 
 
 class ExportQuery(Subtree):
-    format: Literal["text", "rules", "json", "dot", "svg", "sql", "python", "pmml"] = "text"
+    format: Literal["text", "html", "rules", "json", "dot", "svg", "sql", "python", "pmml"] = "text"
     output: str | None = Field(None, description="For SQL: what the expression gives.")
     of_class: str | None = Field(None, description="For SQL: the class of a probability.")
     table: str | None = Field(None, max_length=200, description="For SQL: qualifies each column.")

@@ -62,7 +62,13 @@ def assert_python_agrees(model, rows):
     for row in rows:
         answer = model.decide(row)
         expected = {key: answer[key] for key in ("prediction", "probabilities", "decision")}
-        expected |= {"fallback": answer.fallback, "node": answer.leaf.node}
+        expected["fallback"] = answer.fallback
+        if points := answer.get("points"):
+            expected["points"] = points.get("totals", points.total)
+            if model.classes:
+                expected["probabilities"] = pytest.approx(answer.probabilities, rel=1e-13, abs=0)
+        else:
+            expected["node"] = answer.leaf.node
         expected |= {"rule": answer.rule} if model.effective_policy.rules else {}
         assert module["decide"](row) == expected
         assert repr(module["predict"](row)) == repr(answer.prediction)

@@ -37,7 +37,7 @@ class _Basis(NamedTuple):
 
 
 class EnsemblePredictor:
-    is_quick = False
+    is_quick, assembler = False, None
 
     def __init__(self, model: Model) -> None:
         assert isinstance(model.learned, Ensemble)

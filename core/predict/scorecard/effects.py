@@ -1,37 +1,77 @@
-"""What made a scorecard's total adverse: the points that each feature lost."""
+"""What made a scorecard's answer adverse: the points that each feature lost, netted."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import pairwise
+from operator import mul
 
 from whytree.core.arrays import Floats
-from whytree.core.data.schema import Schema
 from whytree.core.model.answer import Direction
+from whytree.core.model.bins import Bin, Bins, FeatureBins, TreeTurns, points_of
 from whytree.core.model.predictor import Effects, Finding
-from whytree.core.model.tree import Tree
-from whytree.core.predict.tree.effects import TreeEffects
 
 _ROUNDING = 1e-9  # of a point
+_MOST_BETTER = 50  # categories that stand for a bin with thousands
+_MOST_REMEMBERED = 1024
 
 
 class CardEffects:
-    """A feature loses what its steps take off the mean points of the training rows before them."""
+    """A feature loses what its steps take off the mean points of the training rows before them.
 
-    def __init__(self, schema: Schema, trees: Sequence[Tree], weights: Floats) -> None:
+    It is faulted only where changing it alone would gain points, over all trees together.
+    """
+
+    def __init__(self, bins: Bins, weights: Floats) -> None:
         """`weights` say how adverse one point of each output is."""
-        self._by_node: list[list[Effects]] = []
-        for tree in trees:
-            effects = TreeEffects(schema, tree, tree.value @ weights, None)
-            self._by_node.append([effects.of({node: 1.0}) for node in range(len(tree))])
+        self._features = []
+        for own in bins.features:
+            trees = bins.asking(own)
+            effect = lru_cache(_MOST_REMEMBERED)(partial(_effect, own, trees, weights.tolist()))
+            self._features.append((own.feature.name, sum(tree.mask for tree in trees), effect))
 
-    def of(self, nodes: Sequence[int]) -> Effects:
-        """For a row that ended at these nodes, one in each tree."""
-        lost = defaultdict[str, float](float)
-        findings: dict[tuple[str, Direction | None], Finding] = {}
-        for own, node in zip(self._by_node, nodes, strict=True):
-            for name, points in own[node].by_feature.items():
-                lost[name] += points
-            for finding in own[node].findings:
-                if known := findings.get(key := (finding.feature, finding.direction)):
-                    finding = known._replace(size=known.size + finding.size)
-                findings[key] = finding
-        return Effects(lost, list(findings.values()), _ROUNDING)
+    def of(self, turns: int) -> Effects:
+        lost: dict[str, float] = {}
+        findings: list[Finding] = []
+        for name, mask, effect in self._features:
+            lost[name], found = effect(turns & mask)
+            findings += found
+        return Effects(lost, findings, _ROUNDING)
+
+
+def _effect(
+    own: FeatureBins, trees: Sequence[TreeTurns], weights: Sequence[float], turns: int
+) -> tuple[float, list[Finding]]:
+    def adverse(points: Sequence[int]) -> float:
+        return float(sum(map(mul, points, weights)))
+
+    lost = sum(
+        adverse(each.points[child]) - adverse(each.points[parent])
+        for each in trees
+        for parent, child in pairwise(each.tree.lineage(each.end(turns & each.mask)))
+        if each.tree.feature[parent] == own.position
+    )
+    now = adverse(points_of(trees, turns) or ())
+
+    def gain(other: Bin) -> float:
+        points = points_of(trees, turns & ~own.mask | other.turns)
+        return now - adverse(points) if points else 0.0
+
+    return lost, _findings(own, turns & own.mask, list(map(gain, own.present)), gain(own.missing))
+
+
+def _findings(own: FeatureBins, turns: int, gains: list[float], if_missing: float) -> list[Finding]:
+    """A bin that missing values turn with gives the same findings, so it stands for them too."""
+    name, bins = own.feature.name, own.present
+    at = next((at for at, each in enumerate(bins) if each.turns == turns), None)
+    sides: dict[Direction, list[float]] = {"missing" if at is None else "category": gains}
+    if own.feature.is_ordered and at is not None:
+        sides = {"high": gains[:at], "low": gains[at + 1 :]}
+    pairs = zip(bins, gains, strict=True)
+    better = [code for each, gain in pairs if gain > _ROUNDING for code in each.codes]
+    sample = tuple(better[:: len(better) // _MOST_BETTER + 1])
+    found = [
+        Finding(name, direction, size, sample)
+        for direction, own_gains in sides.items()
+        if (size := max(own_gains, default=0.0)) > _ROUNDING
+    ]
+    return found or ([Finding(name, None, if_missing)] if if_missing > _ROUNDING else [])

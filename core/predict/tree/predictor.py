@@ -25,6 +25,8 @@ Basis = int | tuple[int, LeafWeights]
 
 
 class TreePredictor:
+    assembler = None
+
     def __init__(self, model: Model) -> None:
         self._schema, self._tree, self._values = model.schema, model.tree, model.values
         self._names = [text_of(label) for label in model.classes or ()]

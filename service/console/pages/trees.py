@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from whytree.core.export import FORMATS, export
+from whytree.core.export import FORMATS, export, formats_of
 from whytree.core.export.nodes import node_document, read_nodes
 from whytree.core.export.rules import merged_rules
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
@@ -46,7 +46,7 @@ def show_model(
     drawn = drawing.draw(view.model, root, whole, reveal=() if node is None else [node])
     trail = read_nodes(view.model, view.model.tree.lineage(root))
     data = {"drawn": drawn, "opened": opened, "root": root, "whole": whole, "trail": trail}
-    return page(request, "tree", view=view, formats=FORMATS, **data)
+    return page(request, "tree", view=view, formats=formats_of(view.model), **data)
 
 
 @router.get("/export")

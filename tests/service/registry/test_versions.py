@@ -61,7 +61,8 @@ def test_the_tree_and_its_nodes_are_as_described(api, first):
 
 def test_every_export_is_served_inert_with_its_media_type(api):
     assert set(get_args(ExportQuery.model_fields["format"].annotation)) == set(FORMATS)
-    for format, media_type in FORMATS.items():
+    refusal(api.get(f"{URL}/versions/1/export?format=html"), 422, "not_exportable")
+    for format, media_type in (pair for pair in FORMATS.items() if pair[0] != "html"):
         answer = api.get(f"{URL}/versions/1/export", params={"format": format})
         assert answer.headers["content-type"].startswith(media_type)
         assert "sandbox" in answer.headers["content-security-policy"]
