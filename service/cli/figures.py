@@ -92,8 +92,11 @@ def _show(figures: "DecisionFigures") -> None:
     if triage := figures.triage:
         columns = ["actual", "due", "share", "under_triage", "over_triage"]
         rows = [[getattr(each, name) for name in columns] for each in triage.classes]
+        rows.append(["all", "", 1.0, triage.under_triage, triage.over_triage])
+        if triage.adverse_under_triage is not None:
+            rows.append(["adverse", "", None, triage.adverse_under_triage, None])
         display.say()
-        _show_known(columns, [*rows, ["all", "", 1.0, triage.under_triage, triage.over_triage]])
+        _show_known(columns, rows)
     measures = {"KS": figures.ks, "Gini": figures.gini, "Expected cost": figures.expected_cost}
     measures["Share refused as invalid"] = figures.refused_share or None
     said = [f"{name}: {display.shown(n)}." for name, n in measures.items() if n is not None]

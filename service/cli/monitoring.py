@@ -63,7 +63,8 @@ def monitor(
         return display.show_json(found)
     display.say(f"Version {found.version} of {model}: {found.decisions:,} decisions\n", bold=True)
     others = {"fallbacks": found.fallbacks, "refused": found.refusals, "overrides": found.overrides}
-    shares = [*found.mix.items(), *others.items()]
+    hits = [(f"rule {name}", share) for name, share in found.rules.items()]
+    shares = [*found.mix.items(), *others.items(), *hits]
     display.show_table(["", "rows", "share"], [[name, s.count, s.rate] for name, s in shares])
     if found.drift:
         display.say()

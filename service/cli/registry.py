@@ -103,7 +103,7 @@ def compare(
         return display.show_json(found)
     display.show_warnings(client.version(model, found.candidate).warnings)
     sides = {f"version {number}": number for number in (found.base, found.candidate)}
-    rows = [[name, change.base, change.candidate] for name, change in found.changes.items()]
+    rows = [[name, change.base, change.candidate] for name, change in found.settings.items()]
     if rows:
         display.show_table(["", *sides], [[str(cell) for cell in row] for row in rows])
     figures = {name: client.version(model, at).metrics for name, at in sides.items()}
@@ -120,7 +120,7 @@ def compare(
         if names:
             display.say(f"Inputs {change.replace('_', ' ')}: {', '.join(names)}")
     if rules := found.rules:
-        display.say(f"Rules unchanged: {rules.unchanged}")
+        display.say(f"Leaves unchanged: {rules.unchanged}")
         for sign, changed in (("-", rules.removed), ("+", rules.added)):
             for rule in changed:
                 display.say(f"{sign} {rule}")

@@ -61,6 +61,10 @@ class Monitor:
                 for day, count in sorted(days.items())
             ],
             mix=live_metrics.decision_mix(tally[ALL]),
+            rules={
+                rule.name: share(traffic[f"rule:{rule.name}"], kept)
+                for rule in aggregator.model.effective_policy.rules
+            },
             fallbacks=share(traffic["fallbacks"], kept),
             refusals=share(traffic["refused"], traffic["refused"] + decisions),
             overrides=share(traffic["overridden"], kept),

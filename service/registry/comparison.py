@@ -7,6 +7,7 @@ from whytree.core.export import wording
 from whytree.core.export.nodes import read_nodes
 from whytree.core.model.model import Model
 from whytree.core.model.regions import clauses, regions
+from whytree.core.model.rules.rulebook import TypedRule
 from whytree.service.schemas.registry import (
     Change,
     Comparison,
@@ -59,10 +60,15 @@ def _facts(version: Version, model: Model) -> dict[str, Any]:
     if version.edits:  # which say the same more plainly
         facts.pop("params.fixed_splits", None)
     if book := model.rulebook:
-        facts |= {f"rules.{rule.given.name}": rule.text for rule in book.rules}
+        facts |= {f"rules.{rule.given.name}": _with_reason(rule) for rule in book.rules}
         facts |= {f"valid.{valid.feature.name}": valid.text for valid in book.ranges}
         facts["rule_order"] = [rule.given.name for rule in book.rules] or None
     return facts
+
+
+def _with_reason(rule: TypedRule) -> str:
+    reason = ": ".join(filter(None, (rule.given.code, rule.given.text)))
+    return f"{rule.text} ({reason})" if reason else rule.text
 
 
 def _inputs(base: Version, candidate: Version) -> InputDifference:

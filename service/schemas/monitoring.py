@@ -217,6 +217,7 @@ class Monitoring(BaseModel):
     erased: int = Field(description="They count in `decisions`, `volume` and `refusals` only.")
     volume: list[Day]
     mix: dict[str, Share] = Field(description="By decision, as first given.")
+    rules: dict[str, Share] = Field({}, description="What each of the policy's rules decided.")
     fallbacks: Share
     refusals: Share = Field(description="Of all the rows that were sent.")
     overrides: Share

@@ -278,6 +278,18 @@ class Comparison(BaseModel):
     edits: EditDifference = EditDifference()
     rules: RuleDifference | None = Field(description="Null unless both are single trees.")
 
+    @property
+    def settings(self) -> dict[str, Change]:
+        """`changes` for a reader: of the policy, only the fields that have no entries already."""
+        others = dict(self.changes)
+        whole = others.pop("policy", Change(base=None, candidate=None))
+        old, new = whole.base or {}, whole.candidate or {}
+        return others | {
+            f"policy.{name}": Change(base=old.get(name), candidate=new.get(name))
+            for name in old | new
+            if name not in ("rules", "valid") and (old.get(name) or None) != (new.get(name) or None)
+        }
+
 
 class ComparisonRequest(RequestBody):
     model_config = example({"base": "live", "candidate": "2", "dataset_id": EXAMPLE_ID})
