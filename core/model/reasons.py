@@ -22,7 +22,7 @@ from whytree.core.model.trends import Side, Trend
 
 _FALLBACKS = ("fallback", "out_of_bounds", "undecided_rule")  # the warnings that give the cause
 _LEAST_SHARE = 0.05  # of the first reason's effect. A smaller one is no principal reason
-NO_FACT = "No one detail counted against it, but the result as a whole fell short"
+NO_FACT = "No one detail was at fault, but the result as a whole fell short"
 _SPELLED_SIDE = re.compile(
     r"\b((?P<high>too (high|large|big|long|great|many|much)|excessive)"
     r"|too (low|small|little|short|few)|insufficient)\b",
@@ -174,12 +174,12 @@ class Candidates:
 
 
 def _fact(feature: Feature, direction: Direction | None) -> Callable[[Any], str]:
-    """A flag's 0 or 1 stands for no or yes, so it is not called too low or too high."""
+    """A flag's 0 and 1, or 1 and 2, are codes. So they are not called too low or too high."""
     name, after = feature.name, ""
     if direction in ("high", "low"):
         dated = "late" if direction == "high" else "early"
         after = f", which is too {dated if feature.kind == 'date' else direction}"
-    flags = (0, 1) if (feature.low, feature.high) == (0, 1) else ()
+    flags = ends if (ends := (feature.low, feature.high)) in ((0, 1), (1, 2)) else ()
     return lambda value: f"{name} is {brief_text(value)}{'' if value in flags else after}"
 
 
