@@ -77,10 +77,19 @@ class Feature:
     """Of a derived feature, which callers do not send: how it follows from the inputs."""
     only_in_formulas: bool = False
     """Whether it is an input that formulas read, and that no split may ask about."""
+    has_range: bool = True
+    """False in an imported model, where `low` and `high` only span the thresholds."""
 
     @property
     def is_ordered(self) -> bool:
         return self.kind in ("number", "date")
+
+    @cached_property
+    def training_range(self) -> tuple[float, float] | None:
+        """The codes of the least and the greatest value in training, if they are known."""
+        if self.low is None or self.high is None or not self.has_range:
+            return None
+        return self.low, self.high
 
     @cached_property
     def holds_numbers(self) -> bool:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
 from itertools import combinations
 from typing import Any
 
@@ -23,6 +24,9 @@ def read_parameters(given: Mapping[str, Any]) -> Parameters:
     plain = {name: plain_value(given[name]) for name in Parameters.model_fields}
     if plain["random_state"] is None:
         del plain["random_state"]
+    elif isinstance(generator := plain["random_state"], np.random.RandomState):
+        # From a copy, so that a fit, its report and its edits all get the same seed.
+        plain["random_state"] = int(deepcopy(generator).randint(2**31 - 1))
     if given["cv"] is None or is_splitter(given["cv"]):
         del plain["cv"]
     if isinstance(weights := plain["class_weight"], Mapping):

@@ -179,6 +179,11 @@ class Classifying(ClassifierMixin, ModelEstimator):  # type: ignore[misc]
         """[row, class], in the order of `classes_`."""
         return self._score(X).values
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The natural logarithm of `predict_proba`. A probability of 0 gives minus infinity."""
+        with np.errstate(divide="ignore"):
+            return np.log(self._score(X).values)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
         arguments.check_aligned(X=X, y=y, sample_weight=sample_weight)

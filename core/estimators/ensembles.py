@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+from numpy.random import RandomState
+
 from whytree.core.estimators.base import BatchEstimator, Classifying, Regressing
 from whytree.core.estimators.parameter_docs import documented
 from whytree.core.learn.parameters import RANGE_MARGIN
@@ -66,7 +68,7 @@ class ForestEstimator(EnsembleEstimator):
         derive: Mapping[str, str] | None = None,
         monotone: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
-        random_state: int | None = 0,
+        random_state: int | RandomState | None = 0,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,
@@ -105,7 +107,7 @@ class BoostingEstimator(EnsembleEstimator):
         derive: Mapping[str, str] | None = None,
         monotone: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
-        random_state: int | None = 0,
+        random_state: int | RandomState | None = 0,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,

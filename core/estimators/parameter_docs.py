@@ -54,7 +54,8 @@ _TEXTS = {
     "pruning": '"cv" picks the subtree of least cross-validated loss, and "cv_1se" the smallest '
     'within one standard error of that. "error" is C4.5\'s error-based pruning. "none" keeps the '
     'textbook tree. "auto" is "cv" for CART, "error" for C4.5 and "none" for ID3.',
-    "random_state": "The seed of the folds, the held-out rows and a forest's samples. None is 0.",
+    "random_state": "The seed of the folds, the held-out rows and a forest's samples. None is 0. "
+    "A RandomState gives the seed that it would draw next, and is not advanced.",
     "range_margin": "How far beyond training a number or a date may be, in multiples of its "
     "column's scale, before the row is a fallback. None is no limit.",
     "scale": "For classes: a mapping of `points` (600), `odds` (50) and `to_double` (20). A total "

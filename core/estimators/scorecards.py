@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from numpy.random import RandomState
+
 from whytree.core.estimators.base import Classifying, Regressing
 from whytree.core.estimators.ensembles import ManyTrees
 from whytree.core.estimators.parameter_docs import documented
@@ -30,7 +32,7 @@ class ScorecardEstimator(Prunable, ManyTrees):
         derive: Mapping[str, str] | None = None,
         monotone: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
-        random_state: int | None = 0,
+        random_state: int | RandomState | None = 0,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from numpy.random import RandomState
+
 from whytree.core.arrays import Ints
 from whytree.core.errors import DataError, ParameterError, WhytreeWarning
 from whytree.core.estimators import arguments
@@ -91,7 +93,7 @@ class TreeEstimator(SingleTree, BatchEstimator):
         monotone: Mapping[str, Any] | None = None,
         range_margin: float | None = RANGE_MARGIN,
         confidence: float = 0.25,
-        random_state: int | None = 0,
+        random_state: int | RandomState | None = 0,
         n_jobs: int | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
         verbose: bool = False,

@@ -283,6 +283,7 @@ class StoredFeature2(StoredFeature):
     has_pool: bool = False
     formula: str | None = None
     only_in_formulas: bool = False
+    has_range: bool = True
 
     def restore(self) -> Feature:
         reading = self.reading.restore() if self.reading else None

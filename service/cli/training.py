@@ -42,6 +42,8 @@ Raises = Annotated[list[str] | None, typer.Option(help="A feature that may only 
 Lowers = Annotated[list[str] | None, typer.Option(help="A feature that may only lower the score.")]
 OfClass = Annotated[str | None, typer.Option(help="The class whose probability is that score.")]
 Validation = Annotated[Path | None, typer.Option(dir_okay=False, help="A table to measure on.")]
+PolicyFile = Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")]
+MODEL_FILE_HELP = "A file that `save` wrote, LightGBM's text, XGBoost's JSON or a PMML tree."
 
 
 @dataclass
@@ -50,7 +52,7 @@ class JobOptions:
 
     algorithm: Algorithm = None
     params: Params = None
-    policy: Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")] = None
+    policy: PolicyFile = None
     monitor_groups: Annotated[
         str | None, typer.Option(help='Groups by hand, as JSON: {"age": {"cuts": [62]}}.')
     ] = None
@@ -154,12 +156,19 @@ def retrain(
 def publish(
     client: "Client",
     model: ModelName,
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="A file that `save` wrote.")],
+    file: Annotated[Path, typer.Argument(dir_okay=False, help=MODEL_FILE_HELP)],
     source: Annotated[str | None, typer.Option(help="Where it came from, for the log.")] = None,
+    target: Annotated[str | None, typer.Option(help="The column that it predicts.")] = None,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", help="A name for each class, in its order.")
+    ] = None,
+    policy: PolicyFile = None,
     as_json: Json = False,
 ) -> None:
     """Make a version of a model that was fitted elsewhere."""
-    announce(client.publish(model, file, source), as_json)
+    options: dict[str, Any] = {"target": target, "classes": classes or None}
+    options["policy"] = json_file(policy, "--policy") if policy else None
+    announce(client.publish(model, file, source, **options), as_json)
 
 
 def _parameter(text: str) -> tuple[str, Any]:

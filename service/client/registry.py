@@ -1,14 +1,12 @@
 """Models, versions and aliases."""
 
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Protocol
+from typing import Any
 
 from whytree.core.model.policy import Policy
 from whytree.core.report.decision_types import Cutoffs
 from whytree.service.client.connection import Connection, Ref, given, route
+from whytree.service.client.model_files import model_file_of
 from whytree.service.schemas.registry import (
     AliasMove,
     AliasSet,
@@ -21,12 +19,6 @@ from whytree.service.schemas.registry import (
 from whytree.service.schemas.trees import NodeDocument, TreeDocument
 
 LIVE = "live"
-
-
-class Fitted(Protocol):
-    """Any of whytree's estimators."""
-
-    def save(self, path: Path, /) -> None: ...
 
 
 def _version_route(model: str, version: Ref, *rest: object) -> str:
@@ -136,18 +128,14 @@ class RegistryCalls(Connection):
         return self._call(RegisteredModel, "POST", route("models", model, "resume"), request)
 
     def publish(
-        self, model: str, estimator: Fitted | str | os.PathLike[str], source: str | None = None
+        self, model: str, estimator: Any, source: str | None = None, **options: Any
     ) -> Version:
-        """Make a version of a fitted estimator, or of a file that one saved.
+        """Make a version of a fitted model or of its file. Only a first version goes live.
 
-        `source` says where it came from, and stays on the log. Only a first version goes live.
+        Another library's is converted here by `import_model`, which takes the `options`.
+        `source` says where it came from, and stays on the log.
         """
-        if isinstance(estimator, str | os.PathLike):
-            content = Path(estimator).read_bytes()
-        else:
-            with TemporaryDirectory() as folder:
-                estimator.save(file := Path(folder) / "model.json")
-                content = file.read_bytes()
+        content = model_file_of(estimator, options)
         path, params = route("models", model, "versions"), {"source": source}
         return self._call(Version, "POST", path, content=content, params=params, repeatable=True)
 

@@ -60,8 +60,8 @@ class Binner:
             places = np.zeros(len(codes), np.int16)
             for edge in self.histogram.edges:  # with so few, this beats a binary search
                 places += codes > edge
-            if feature.low is not None and feature.high is not None:
-                places[(codes < feature.low) | (codes > feature.high)] = self._unseen
+            if known := feature.training_range:
+                places[(codes < known[0]) | (codes > known[1])] = self._unseen
         else:
             places = np.full(len(codes), self._other)
             categories = self.histogram.categories

@@ -74,7 +74,7 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
     bounds = {bound.feature: (bound.low, bound.high) for bound in model.bounds}
 
     def described(feature: Feature) -> dict[str, Any]:
-        ends = [feature.decode(end) for end in (feature.low, feature.high) if end is not None]
+        ends = [feature.decode(end) for end in feature.training_range or ()]
         return {
             "name": feature.name,
             "type": feature.kind,

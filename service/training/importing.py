@@ -20,7 +20,7 @@ from whytree.service.schemas.registry import Lineage, Version
 from whytree.service.schemas.training import Recipe, Task
 from whytree.service.training import checks
 
-UNMEASURED = "This model was fitted elsewhere, so the service has not measured it."
+UNMEASURED = "This model was fitted elsewhere, so it has no figures until it is measured on a table."
 NO_RECIPE = Notice(
     code="no_recipe",
     message="A job cannot train this kind of model, so retraining uses the default parameters.",
@@ -63,7 +63,8 @@ def _new_version(model: Model, source: str | None, actor: str) -> NewVersion:
     )
     task: Task = "regression" if model.classes is None else "classification"
     try:
-        params = Parameters.of(model.params).model_dump(mode="json", exclude_defaults=True)
+        own = {name: value for name, value in model.params.items() if name != "imported_from"}
+        params = Parameters.of(own).model_dump(mode="json", exclude_defaults=True)
         notices = []
     except ParameterError:
         params, notices = {}, [NO_RECIPE]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from whytree.core.estimators.ensembles import BoostingRegressor as BoostingRegressor
     from whytree.core.estimators.ensembles import ForestClassifier as ForestClassifier
     from whytree.core.estimators.ensembles import ForestRegressor as ForestRegressor
+    from whytree.core.estimators.importing import import_model as import_model
     from whytree.core.estimators.loading import load as load
     from whytree.core.estimators.reporting import cutoff_table as cutoff_table
     from whytree.core.estimators.reporting import training_report as training_report
@@ -39,6 +40,7 @@ _EXPORTS = {
     " FallbackWarning TieWarning WhytreeWarning",
     "core.estimators.ensembles": "BoostingClassifier BoostingRegressor"
     " ForestClassifier ForestRegressor",
+    "core.estimators.importing": "import_model",
     "core.estimators.loading": "load",
     "core.estimators.reporting": "cutoff_table training_report",
     "core.estimators.scorecards": "ScorecardClassifier ScorecardRegressor",

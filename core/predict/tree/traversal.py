@@ -158,7 +158,7 @@ def _question(schema: Schema, tree: Tree, node: int) -> _Question | None:
     by_code = tree.routes(node)
     pool_branch = by_code.pop(int(feature.unknown_code), NO_BRANCH)
     if feature.low is not None and feature.high is not None:
-        low, high = feature.decode(feature.low), feature.decode(feature.high)
+        low, high = map(feature.decode, feature.training_range or (-math.inf, math.inf))
         beyond_all = math.inf if feature.kind == "number" else "after every date"  # as ISO text
         threshold = beyond_all if conditions[0].operand is None else conditions[0].operand
     else:
