@@ -168,7 +168,10 @@ def _cuts(text: str, data_type: str) -> list[float]:
 
 def _bounds(interval: Element) -> tuple[float, float]:
     largest, closure = float(np.finfo(float).max), interval.attrib["closure"]
-    low, high = float(interval.get("leftMargin", -largest)), float(interval.get("rightMargin", largest))
+    low, high = (
+        float(interval.get("leftMargin", -largest)),
+        float(interval.get("rightMargin", largest)),
+    )
     return (
         math.nextafter(low, high) if closure.startswith("open") else low,
         math.nextafter(high, low) if closure.endswith("Open") else high,

@@ -21,12 +21,21 @@ from whytree.core.importing import lightgbm, pmml, preprocessing, scikit_learn, 
 from whytree.core.importing.conversion import convert
 from whytree.core.importing.files import format_of
 from whytree.core.importing.sample import Sample
-from whytree.core.importing.source import UNLISTED, Coding, Column, Source, plain_columns, unsupported
+from whytree.core.importing.source import (
+    UNLISTED,
+    Coding,
+    Column,
+    Source,
+    plain_columns,
+    unsupported,
+)
 from whytree.core.model.model import Model
 from whytree.core.predict.table import score
 
 _LIGHTGBM = ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor")
-_XGBOOST = tuple(f"xgboost.XGB{rf}{task}" for rf in ("", "RF") for task in ("Classifier", "Regressor"))
+_XGBOOST = tuple(
+    f"xgboost.XGB{rf}{task}" for rf in ("", "RF") for task in ("Classifier", "Regressor")
+)
 _AS_NUMBER = Coding({False: 0.0, True: 1.0})
 _TOLERANCE = 1e-4  # of the largest answer: XGBoost adds up in float32
 

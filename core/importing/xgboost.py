@@ -50,7 +50,9 @@ def read(document: Json, sample: Sample | None, stops_at_best: bool) -> Source:
         count = (int(best) + 1) * len(start) * side_by_side
     scales = booster.get("weight_drop") or [1.0] * count
     by_output: list[list[SourceTree]] = [[] for _ in start]
-    for tree, output, scale in zip(model["trees"][:count], model["tree_info"], scales, strict=False):
+    for tree, output, scale in zip(
+        model["trees"][:count], model["tree_info"], scales, strict=False
+    ):
         by_output[output].append(_tree(tree, scale))
     trees = list(chain.from_iterable(zip(*by_output, strict=True)))
     columns = plain_columns(int(shape["num_feature"]))

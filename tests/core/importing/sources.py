@@ -91,7 +91,9 @@ def assert_same(fitted, X, folder, tolerance=1e-12, /, **options):
     """Through the model file, as a server gets it."""
     whytree.import_model(fitted, **options).save(folder / "model.json")
     imported = whytree.load(folder / "model.json")
-    named = X if imported.model_.schema.named else X.set_axis(imported.model_.schema.columns, axis=1)
+    named = (
+        X if imported.model_.schema.named else X.set_axis(imported.model_.schema.columns, axis=1)
+    )
     probed = probes(imported.model_, named)
     assert len(probed) > len(X)
     theirs = answers(fitted, probed.set_axis(X.columns, axis=1))

@@ -104,7 +104,7 @@ def test_a_pipeline_becomes_conditions_on_its_inputs(encoder, last, tmp_path):
     imported = assert_same(pipeline, X, tmp_path, FLOAT32)
     schema = imported.model_.schema
     assert (set(schema.positions), schema.other_columns) == (set(X) - {"lines"}, ("lines",))
-    new = X.assign(job="new", region=np.nan)
+    new = X.assign(job="new", region=X.region.where(X.owner))
     np.testing.assert_allclose(answers(imported, new), answers(pipeline, new), atol=FLOAT32)
 
 
@@ -142,7 +142,9 @@ def test_what_the_source_never_saw_or_refuses_is_a_fallback():
     imported = whytree.import_model(light, TYPED)
     gap = imported.decide(row | {"change": None})
     assert gap.fallback
-    assert gap.probabilities["1"] == pytest.approx(answers(light, TYPED.assign(change=np.nan))[0, 1])
+    assert gap.probabilities["1"] == pytest.approx(
+        answers(light, TYPED.assign(change=np.nan))[0, 1]
+    )
     assert not imported.decide(row | {"income": None}).fallback
     assert not imported.decide(row | {"income": 1e12, "job": "a"}).warnings
     new = imported.decide(row | {"region": "new"})
