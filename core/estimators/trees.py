@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-
 from numpy.random import RandomState
 
 from whytree.core.arrays import Ints

@@ -20,12 +20,12 @@ _LEAST_WEIGHT = 1e-9  # for a leaf that no training row reached
 
 def convert(source: Source, names: Sequence[str]) -> Model:
     source = _with_one_score_for_two_classes(source)
-    features, classes = features_of(source, names), source.classes and tuple(source.classes)
-    counted = len(classes or ()) if source.kind == "forest" else 0
+    features, classes = features_of(source, names), tuple(source.classes or ())
+    counted = len(classes) if source.kind == "forest" else 0
     splits = _Splits(source, features)
     trees = tuple(_tree(tree, splits, counted) for tree in source.trees)
     schema = schema_of(list(features.values()), names, source.names is not None, trees)
-    check_schema(schema, classes)
+    check_schema(schema, classes or None)
     check_trees(schema, trees, counted)
     learned: Tree | Ensemble = trees[0]
     # A single tree's answers state the rows in its leaves, which only some sources know.
@@ -88,7 +88,7 @@ def _branches(tree: SourceTree, node: int, values: Floats) -> Ints:
     if node in tree.subsets:
         codes, branch = tree.subsets[node]
         taken = np.array([(value in codes) == branch for value in values.tolist()])
-    return np.where(np.isnan(values), tree.missing_branch[node], taken)
+    return np.asarray(np.where(np.isnan(values), tree.missing_branch[node], taken))
 
 
 def _tree(source: SourceTree, splits: _Splits, classes: int) -> Tree:

@@ -1,4 +1,4 @@
-"""Finds the reader for a fitted model or a file, and holds the result to the model's own answers."""
+"""Finds the reader for a fitted model or a file, and checks the result against the model."""
 
 import json
 import math

@@ -72,8 +72,8 @@ class SourceTree(NamedTuple):
     """Of the training rows. Only the leaves' entries are read, here and in `value`."""
     value: Floats
     """[node, output]"""
-    subsets: Mapping[int, tuple[Container[float], int]] = {}
-    """For a split on categories: some codes, and the branch that they take. Others take the other."""
+    subsets: Mapping[int, tuple[set[float], int]] = {}
+    """For a split on categories: some codes and their branch. All others take the other one."""
     counts: Floats | None = None
     """[node, class] training rows, or [node, 1] for a regression, if the source knows them."""
     variance: Floats | None = None

@@ -20,7 +20,7 @@ from whytree.service.schemas.registry import Lineage, Version
 from whytree.service.schemas.training import Recipe, Task
 from whytree.service.training import checks
 
-UNMEASURED = "This model was fitted elsewhere, so it has no figures until it is measured on a table."
+UNMEASURED = "This model was fitted elsewhere, so it has no figures until it is given a table."
 NO_RECIPE = Notice(
     code="no_recipe",
     message="A job cannot train this kind of model, so retraining uses the default parameters.",

@@ -1,6 +1,7 @@
 """Each import answers as its source does, on and beside every threshold."""
 
 import pickle
+import warnings
 from functools import partial
 
 import lightgbm
@@ -128,7 +129,7 @@ def test_a_file_stops_where_early_stopping_did(library, tmp_path):
     rows = TYPED.drop(columns="owner").rename(columns={"debt ratio": "debt"})
     later = [(rows[300:], Y["two"][300:])]
     fitted = library(n_estimators=60, learning_rate=0.9, early_stopping_rounds=3)
-    with pytest.warns(Warning) if library is Light else np.errstate():
+    with warnings.catch_warnings(action="ignore"):  # LightGBM is renaming eval_set
         fitted.fit(rows[:300], Y["two"][:300], eval_set=later)
     (fitted.booster_ if library is Light else fitted).save_model(file := tmp_path / "saved.json")
     imported = whytree.import_model(file, classes=["good", "bad"], target="default")
