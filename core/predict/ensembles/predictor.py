@@ -59,10 +59,9 @@ class EnsemblePredictor:
         found, codes, unseen = [], rest.codes, self._unseen_codes
         for at in self._used:
             feature, value = self._schema.features[at], values[at]
-            if value is not None and feature.low is not None and feature.high is not None:
-                if not feature.low <= codes[at] <= feature.high:
-                    limits = feature.decode(feature.low), feature.decode(feature.high)
-                    found.append(out_of_range(feature, value, *limits))
+            if value is not None and (known := feature.training_range):
+                if not known[0] <= codes[at] <= known[1]:
+                    found.append(out_of_range(feature, value, *map(feature.decode, known)))
             elif feature.has_pool and codes[at] == feature.unknown_code:
                 found.append(rare_category(feature, value))
             elif (value is None and not feature.has_missing) or codes[at] in unseen.get(at, ()):
