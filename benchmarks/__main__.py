@@ -14,6 +14,7 @@ SUITES = (
     "shapes",
     "interfaces",
     "scale",
+    "proof",
 )
 
 parser = argparse.ArgumentParser(prog="benchmarks", description="whytree beside its peers.")

@@ -3,6 +3,8 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -14,6 +16,10 @@ from whytree.service.schemas.audit import Receipt
 from whytree.service.signing.checkpoint import Checkpoint
 
 Stored = Mapping[Any, Any]
+
+_header = lru_cache(maxsize=16, typed=True)(chain.Header)  # most decisions share theirs
+_header_columns = itemgetter(*chain.HEADER_COLUMNS)
+_search_columns = itemgetter(*chain.SEARCH_COLUMNS)
 
 
 class ChainCheck:
@@ -89,7 +95,7 @@ class ChainCheck:
             raise Fault(self.seq, reason)
 
     def _check_link(self, seq: int, record: Stored) -> None:
-        header = chain.Header(*[record[name] for name in chain.HEADER_COLUMNS])
+        header = _header(*_header_columns(record))
         if chain.link(self.hash, seq, record["at"], header, record["commitment"]) != record["hash"]:
             raise Fault(seq, f"Record {seq} does not match its hash.")
 
@@ -132,7 +138,7 @@ def check_search_columns(record: Stored) -> None:
         expected = chain.search_columns_of(content)
     except MALFORMED:
         expected = None
-    if tuple([record[name] for name in chain.SEARCH_COLUMNS]) != expected:
+    if _search_columns(record) != expected:
         seq = record["seq"]
         raise Fault(seq, f"The search columns of record {seq} do not match its content.")
 

@@ -9,11 +9,11 @@ import orjson
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.tables import api_keys
+from whytree.service.compliance.chain_checks import Stored
 from whytree.service.compliance.projections import Event
 from whytree.service.compliance.state import State
 from whytree.service.log.integrity import MALFORMED, Fault
 from whytree.service.log.kinds import EventKind
-from whytree.service.log.lookup import Record
 from whytree.service.registry.store import LIVE
 from whytree.service.registry.tables import aliases, models
 
@@ -41,18 +41,18 @@ class DecisionCheck:
             if is_about_them and event.seq < self._acknowledged_seq:
                 self._first, self._count = None, 0
 
-    def see_decision(self, record: Record) -> None:
-        alike = record.actor, record.model, record.version, record.details
+    def see_decision(self, record: Stored) -> None:
+        alike = record["actor"], record["model"], record["version"], record["details"]
         if alike in self._allowed:
             return
         try:
-            objection = self._objection(record)
+            objection = self._objection(*alike)
         except MALFORMED:
             objection = "does not say which version was asked for"
         if objection is None:
             self._allowed.add(alike)
         else:
-            self._first = self._first or (record.seq, objection)
+            self._first = self._first or (record["seq"], objection)
             self._count += 1
 
     def faults(self) -> list[Fault]:
@@ -64,21 +64,19 @@ class DecisionCheck:
         )
         return [Fault(seq, f"The decision in record {seq} {objection}.{others}")]
 
-    def _objection(self, record: Record) -> str | None:
-        details = orjson.loads(record.details)
+    def _objection(self, actor: str, model: str, version: int, details_text: str) -> str | None:
+        details = orjson.loads(details_text)
         asked = details["asked"]
         if asked == LIVE and details.get("rollout") is not None:
-            if self._rollouts.get(record.model) != (details["rollout"], record.version):
-                return f"was made by version {record.version} in a rollout that was not in force"
-        elif (due := self._version_of(record.model, asked)) != record.version:
+            if self._rollouts.get(model) != (details["rollout"], version):
+                return f"was made by version {version} in a rollout that was not in force"
+        elif (due := self._version_of(model, asked)) != version:
             then = "unset" if due is None else f"version {due}"
-            return f"was made by version {record.version}, when by the log {asked!r} was {then}"
-        if self._state.of(models).get((record.model,), {}).get("suspended"):
+            return f"was made by version {version}, when by the log {asked!r} was {then}"
+        if self._state.of(models).get((model,), {}).get("suspended"):
             return "was made while its model was suspended"
-        if not any(
-            each.has("predict") and each.may_use(record.model) for each in self._keys(record.actor)
-        ):
-            return f"was made for {record.actor!r}, when by the log no such key could ask for it"
+        if not any(each.has("predict") and each.may_use(model) for each in self._keys(actor)):
+            return f"was made for {actor!r}, when by the log no such key could ask for it"
         return None
 
     def _version_of(self, model: str, asked: str) -> int | None:

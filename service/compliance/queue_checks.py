@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from whytree.service.decisions import queue
 from whytree.service.infra.columns import has_table
 from whytree.service.log import audit_log, search
-from whytree.service.log.cases import cases_at
+from whytree.service.log.cases import cases_at, traffic_of
 from whytree.service.log.integrity import Fault
 from whytree.service.log.tables import records, review_counts, review_queue
 
@@ -35,10 +35,16 @@ def faults(conn: Connection) -> Iterator[Fault]:
 
 def _openers(conn: Connection) -> Iterator[set[tuple[str, int]]]:
     """The model and seq of each record since which a case has been waiting."""
-    query = select(*records.c["seq", "subject"]).filter_by(decision=queue.REVIEW)
+    later = records.alias("later")
+    is_followed = exists().where(later.c.subject == records.c.seq).label("is_followed")
+    outline = select(*records.c["seq", "subject", "model", "details"], is_followed)
+    query = outline.where(records.c.decision == queue.REVIEW)
     query, last = query.order_by(records.c.seq).limit(search.STREAMED_PAGE), 0
     while page := conn.execute(query.where(records.c.seq > last)).all():
-        cases = cases_at(conn, [each.subject or each.seq for each in page])
-        found = [opener for case in cases if (opener := queue.opener(case))]
+        # Most have no history, and need not be read again.
+        alone = [each for each in page if not (each.subject or each.is_followed)]
+        others = [each.subject or each.seq for each in page if each.subject or each.is_followed]
+        found = [each for each in alone if traffic_of(each) != "trial"]
+        found += [opener for case in cases_at(conn, others) if (opener := queue.opener(case))]
         yield {(each.model, each.seq) for each in found if last < each.seq <= page[-1].seq}
         last = page[-1].seq

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from whytree.service.compliance import clock, queue_checks, retention
-from whytree.service.compliance.chain_checks import ChainCheck, check_search_columns
+from whytree.service.compliance.chain_checks import ChainCheck, Stored, check_search_columns
 from whytree.service.compliance.decision_checks import DecisionCheck
 from whytree.service.compliance.state import State
 from whytree.service.infra.columns import has_table
@@ -15,7 +15,6 @@ from whytree.service.log import alarm, audit_log, chain, search
 from whytree.service.log.chain import Head
 from whytree.service.log.export import read_line, scan
 from whytree.service.log.integrity import MALFORMED, Fault, read_as_is
-from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Receipt, Verification
 from whytree.service.signing import store
@@ -23,6 +22,8 @@ from whytree.service.signing.checkpoint import Checkpoint, in_force
 from whytree.service.signing.notes import PublicKey
 from whytree.service.signing.tables import checkpoints as checkpoint_table
 from whytree.service.signing.trust import Trust
+
+_COLUMNS = records.c.keys()
 
 
 def verify_database(
@@ -55,9 +56,10 @@ def verify_database(
         decisions = DecisionCheck(state, signed[-1].epoch.seq if signed else 0)
         for page in scan(db, last_seq):
             for record in page:
-                _see_record(check, record, head, is_current)
-                if record.kind in (chain.DECISION, chain.REFUSAL):
-                    decisions.see_decision(record)
+                stored = dict(zip(_COLUMNS, record, strict=True))  # far quicker to read than a Row
+                _see_record(check, stored, head, is_current)
+                if stored["kind"] in (chain.DECISION, chain.REFUSAL):
+                    decisions.see_decision(stored)
                 elif event := state.see(record):
                     decisions.see_event(event)
             if progress:
@@ -96,11 +98,11 @@ def report(db: Database, found: Verification, actor: str) -> None:
         alarm.sound(db, Fault(found.first_bad_seq, found.reason), actor)
 
 
-def _see_record(check: ChainCheck, record: Record, head: Head, is_current: bool) -> None:
-    check.see(stored := record._mapping)
+def _see_record(check: ChainCheck, stored: Stored, head: Head, is_current: bool) -> None:
+    check.see(stored)
     if is_current:  # an earlier release's backup has its own, until it is migrated
         check_search_columns(stored)
-    if (record.seq, record.hash) == (head.seq, head.hash) and record.at != head.at:
+    if stored["hash"] == head.hash and stored["at"] != head.at:
         raise Fault(head.seq, f"The log's head has another time than record {head.seq}.")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -11,12 +12,13 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.weight import LIGHT_RECORDS, require_light
 from whytree.service.log import audit_log, chain
 from whytree.service.log.integrity import as_text, read_as_is
-from whytree.service.log.lookup import Record, id_of
+from whytree.service.log.lookup import Record
 from whytree.service.log.search import STREAMED_PAGE, first_records
 from whytree.service.log.tables import records
 
 # The search columns are left out: they follow from the content.
 FIELDS = ("seq", "at", *chain.HEADER_COLUMNS, "commitment", "hash", "erased_by", "salt", "content")
+_exported = itemgetter(*map(records.c.keys().index, FIELDS))
 
 
 def scan(db: Database, last_seq: int) -> Iterator[Sequence[Record]]:
@@ -47,10 +49,10 @@ def json_lines(db: Database) -> Iterator[bytes]:
 
 def line_of(record: Record) -> bytes:
     """`details` and `content` stay text, because their exact bytes are what was hashed."""
-    stored = record._mapping
-    fields: dict[str, Any] = {"id": None} | {name: stored[name] for name in FIELDS}
+    fields: dict[str, Any] = {"id": None}
+    fields.update(zip(FIELDS, _exported(record), strict=True))
     with suppress(ValueError, TypeError):  # damage is exported too, for a verifier to find
-        fields["id"] = id_of(record)
+        fields["id"] = chain.record_id(fields["seq"], fields["at"], fields["hash"])
     return orjson.dumps(fields, default=as_text, option=orjson.OPT_APPEND_NEWLINE)
 
 

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from whytree.service.schemas.problem import Problem
 # What reading a column of the wrong type or shape can raise.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 LINKS_PER_READ = 2000
+
+as_text = partial(str, errors="backslashreplace")  # of bytes
 
 LINKED = ("seq", "at", *chain.HEADER_COLUMNS, "commitment")
 # One value a record is far quicker to fetch than ten. PostgreSQL's text cannot hold the NUL
@@ -64,10 +66,6 @@ def read_as_is(db: Database) -> Iterator[Connection]:
             yield conn
         finally:
             driver.text_factory = str
-
-
-def as_text(stored: bytes) -> str:
-    return stored.decode(errors="backslashreplace")
 
 
 def linked_texts(conn: Connection, after: int, last: int) -> Iterator[Sequence[str]]:

@@ -25,7 +25,7 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
         version = store.find_version(conn, name, store.LIVE)
         model = store.load_model(conn, version)
     header = chain.Header(
-        chain.DECISION, "tests", name, version.version, details='{"asked":"live"}'
+        chain.DECISION, "admin", name, version.version, details='{"asked":"live"}'
     )
     decided = [(orjson.dumps(row), *model.pipeline.decide_json(row)) for row in rows[:n]]
     endless = zip(cycle(decided), cycle(outcomes or [None]))
