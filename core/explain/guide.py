@@ -43,20 +43,21 @@ def feature_guide(model: Model, names: Container[str] | None = None) -> list[Fea
 
 def _adverse(feature: Feature, trend: Trend) -> str:
     if not feature.is_ordered:
-        levels = np.zeros(0) if trend.levels is None else trend.levels[: len(feature.categories)]
-        if feature.is_ordinal and len(levels):  # a stated direction has no average of 0
-            levels = levels - trend.level_of(range(len(levels)))
-        worst = [at for at in np.argsort(-levels)[:MOST_LISTED].tolist() if levels[at] > 0]
-        return (
-            joined((value_text(feature.categories[at]) for at in worst), "or")
-            if worst
-            else "any value"
-        )
-    low, high = (
-        ("an early date", "a late date")
-        if feature.kind == "date"
-        else ("a low value", "a high value")
-    )
+        return _adverse_categories(feature, trend)
+    low, high = ("an early", "a late") if feature.kind == "date" else ("a low", "a high")
     if math.isfinite(trend.turn):
-        return f"{low} or {high}, with the turn at {brief_text(feature.decode(trend.turn))}"
-    return "either direction" if math.isnan(trend.turn) else high if trend.turn < 0 else low
+        return f"{low} or {high} value, with the turn at {brief_text(feature.decode(trend.turn))}"
+    if math.isnan(trend.turn):
+        return "either direction"
+    return f"{high if trend.turn < 0 else low} value"
+
+
+def _adverse_categories(feature: Feature, trend: Trend) -> str:
+    """Those that are worse than the average, worst first."""
+    if trend.levels is None:
+        return "any category"
+    excess = trend.levels[: len(feature.categories)] - trend.level_of(range(feature.code_count))
+    worse = [value_text(feature.categories[at]) for at in np.argsort(-excess) if excess[at] > 0]
+    if more := len(worse[MOST_LISTED:]):
+        worse[MOST_LISTED:] = [f"{more:,} more"]
+    return joined(worse, "or") if worse else "no named category"
