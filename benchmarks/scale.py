@@ -25,6 +25,10 @@ from whytree.service.infra.database import Database
 from whytree.service.log import audit_log
 from whytree.service.monitoring.tables import tallies
 
+BANDS = [{"up_to": 0.1, "decision": "approve"}, {"up_to": 0.5, "decision": "review"}]
+POLICY = {"adverse_class": 1, "bands": [*BANDS, {"decision": "decline"}]}
+SETTLED = 200  # cases, at each size. The rest of the queue grows with the log
+
 
 def run(quick: bool) -> None:
     with tempfile.TemporaryDirectory() as root:
@@ -53,9 +57,11 @@ def long_log(scratch: Scratch, middle: int, long: int) -> None:
 
 @contextmanager
 def logged_server(scratch: Scratch, rows: list[Any]) -> Iterator[tuple[Server, Database]]:
-    """With 100,000 records on its log."""
+    """With 100,000 records on its log, and a policy that sends some to review."""
     settings = scratch.settings()
     with trained_server(settings) as server, closing(Database(settings)) as db:
+        body_of(server.api.post("/v1/models/bench/versions/1/policy", json={"policy": POLICY}), 201)
+        body_of(server.api.put("/v1/models/bench/aliases/live", json={"version": 2}))
         fill_to(100_000, db, rows)
         yield server, db
 
@@ -79,16 +85,29 @@ def rates(servers: list[Server], rows: list[Any]) -> list[float]:
 
 def look_ups(server: Server) -> dict[str, float]:
     def get(path: str) -> Any:
-        return body_of(server.api.get(f"/v1/decisions{path}"))
+        return body_of(server.api.get(f"/v1/{path}"))
 
-    (early,) = get("?reference=case-50000")["items"]
-    until = early["created_at"]
+    def next_case(order: str) -> Any:
+        return body_of(server.api.post("/v1/reviews/next", json={"order": order}))
+
+    for _ in range(SETTLED):
+        path = f"/v1/decisions/{next_case('age')['id']}/override"
+        body_of(server.api.post(path, json={"decision": "approve", "reason": "Checked"}), 201)
+    (early,) = get("decisions?reference=case-50000")["items"]
+    search, until = "decisions?model=bench", early["created_at"]
     paths = {
-        "by id": f"/{early['id']}",
-        "by reference": "?reference=case-50000",
-        "a page of a search": f"?model=bench&decision={early['decision']}&until={until}",
+        "by id": f"decisions/{early['id']}",
+        "by reference": "decisions?reference=case-50000",
+        "a page of a search": f"{search}&decision={early['decision']}&until={until}",
+        "a page of those that stand at approve": f"{search}&standing=approve",
+        "a page of those that stand at review": f"{search}&standing=review&order=oldest",
+        "the review queue's count": "reviews?limit=1",
+        "its first page by age": "reviews?order=age",
+        "its first page by risk": "reviews?order=risk",
     }
-    return {work: best_time(partial(get, path)) for work, path in paths.items()}
+    works = {work: partial(get, path) for work, path in paths.items()}
+    works["its next case"] = partial(next_case, "risk")
+    return {work: best_time(do) for work, do in works.items()}
 
 
 def whole_log(server: Server, db: Database, rows: list[Any]) -> None:

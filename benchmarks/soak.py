@@ -17,7 +17,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from sqlalchemy import func, select
 
@@ -42,6 +43,39 @@ TOLD = ("job.succeeded", "version.created", "alias.moved", "rollout.set", "overr
 SETTINGS = {"worker_timeout_seconds": 4, "cached_versions": 4, "watch_seconds": 5}
 
 
+class UnsureReceiver(Receiver):
+    """It is slow, refuses a few deliveries, and forgets those whose sender dies."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.answer, self.cut_off = self._answer, 0
+        self._is_cutting = False
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def cutting_off(self) -> Iterator[None]:
+        """Waits for a delivery. Those that come get no answer until the block ends."""
+        with self._changed:
+            self._is_cutting, before = True, self.cut_off
+            self._changed.wait_for(lambda: self.cut_off > before, 5)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._is_cutting = False
+                self._changed.notify_all()
+
+    def _answer(self) -> int:
+        time.sleep(random.uniform(0, 0.4))
+        with self._changed:
+            if not self._is_cutting:
+                return 503 if random.random() < 0.05 else 200
+            self.cut_off += 1
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._is_cutting)
+        return 503
+
+
 class Cluster:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
         self._settings, self._stack = settings, stack
@@ -54,8 +88,9 @@ class Cluster:
         self.kills["server"] += 1
         self.doomed = self._start_server()
 
-    def kill_worker(self) -> None:
-        self.worker.kill()
+    def kill_worker(self, receiver: UnsureReceiver) -> None:
+        with receiver.cutting_off():
+            self.worker.kill()
         self.kills["worker"] += 1
         self.worker = self._start_worker().wait_for("is ready")
 
@@ -75,15 +110,15 @@ def soak(settings: Settings, seconds: float) -> list[str]:
     with ExitStack() as stack:
         cluster = Cluster(settings, stack)
         cluster.steady.api.train(MODEL, rows=loans().to_dicts(), **RECIPE)
-        receiver = stack.enter_context(Receiver())
-        receiver.answer = _slow_and_unsure
+        receiver = stack.enter_context(UnsureReceiver())
         receiver.subscribe(cluster.steady.api, *TOLD, "review.opened")
         traffic = Traffic(cluster.steady.api, lambda: cluster.doomed.api)
         memory: list[float] = []
+        kill = _in_turns(cluster.kill_server, partial(cluster.kill_worker, receiver))
         activities = [
             *traffic.activities(),
             (lambda: memory.append(cluster.steady_megabytes()), (0.5, 0.5)),
-            (_in_turns(cluster.kill_server, cluster.kill_worker), SECONDS_BETWEEN_KILLS),
+            (kill, SECONDS_BETWEEN_KILLS),
         ]
         _run_for(seconds, activities)
         print(f"Done: {dict(traffic.done)}\nKilled: {dict(cluster.kills)}")
@@ -138,13 +173,7 @@ def _job_faults(cluster: Cluster) -> Iterator[str]:
         yield f"Job {job['id']} is {job['status']} after {job['attempts']} attempts: {job['error']}"
 
 
-def _slow_and_unsure() -> int:
-    """So that a worker is in the middle of some delivery whenever it is killed."""
-    time.sleep(random.uniform(0, 0.4))
-    return 503 if random.random() < 0.05 else 200
-
-
-def _webhook_faults(cluster: Cluster, receiver: Receiver, traffic: Traffic) -> Iterator[str]:
+def _webhook_faults(cluster: Cluster, receiver: UnsureReceiver, traffic: Traffic) -> Iterator[str]:
     lines = cluster.steady.api.get("/v1/audit/export").text.splitlines()
     log = [record for record in map(json.loads, lines) if "kind" in record]
     made = next(record["seq"] for record in log if record["kind"] == "webhook.created")
@@ -157,7 +186,10 @@ def _webhook_faults(cluster: Cluster, receiver: Receiver, traffic: Traffic) -> I
             yield f"{len(lost):,} events never arrived, such as {min(lost)}."
             break
         time.sleep(0.5)
-    print(f"Webhooks: {len(wanted):,} events, in {len(receiver.requests):,} signed requests")
+    requests = f"{len(receiver.requests):,} signed requests, {receiver.cut_off:,} cut off by a kill"
+    print(f"Webhooks: {len(wanted):,} events, in {requests}")
+    if not receiver.cut_off:
+        yield "No worker was killed during a delivery."
 
 
 def _memory_faults(samples: list[float]) -> Iterator[str]:
