@@ -204,7 +204,8 @@ class _Scan:
         if criteria.models is not None and "model" not in self.conditions:
             self.conditions["model"] = _column("model").in_(sorted(criteria.models))
         for kind, is_wanted in criteria.followed_by.items():
-            self.conditions[f"followed_by_{kind}"] = _is_followed_by(kind) == is_wanted
+            follows = _is_followed_by(kind)  # with `= false`, PostgreSQL would read all of the kind
+            self.conditions[f"followed_by_{kind}"] = follows if is_wanted else ~follows
 
     def queries(self) -> list[Query]:
         """Ordered queries for seqs, which between them find every match."""
@@ -233,14 +234,18 @@ class _Scan:
         return None if key is None else select(records.c.seq).filter_by(reference_key=key)
 
     def _among(self, seqs: Query) -> Query:
-        """Those of `seqs` that meet the conditions. They are read in order, and then looked up."""
-        given = seqs.with_only_columns(seqs.selected_columns[0].label("given")).subquery().c.given
+        """Those of `seqs` that meet the conditions. They are read in order, and then looked up.
+
+        The seq is the last column. Any before it are the same in every row, and choose the index.
+        """
+        labelled = (each.label(f"given_{at}") for at, each in enumerate(seqs.selected_columns))
+        *_, given = order = list(seqs.with_only_columns(*labelled).subquery().c)
         hint = " NOT INDEXED" if self._conn.dialect.name == "sqlite" else ""
         is_match = exists().select_from(text(records.name + hint))
         is_match = is_match.where(_column("seq") == given, *self.conditions.values())
         is_in_span = given.between(self._span.start, self._span.stop - 1)
         direction = desc if self._criteria.newest_first else asc
-        return select(given).where(is_in_span, is_match).order_by(direction(given))
+        return select(given).where(is_in_span, is_match).order_by(*map(direction, order))
 
     def best_index(self) -> str | None:
         """Of those that apply, the sparsest: its first entries reach farthest into the span."""
@@ -279,9 +284,9 @@ def _overridden_to(decision: str, among: Query | None) -> Query:
     own, later = records.alias("own"), records.alias("later")
     # Spelt so that a planner looks for the later ones by their subject.
     is_later = later.c.kind + "" == EventKind.OVERRIDE, later.c.seq + 0 > own.c.seq
-    query = select(own.c.subject).where(
+    query = select(own.c.decision, own.c.subject).where(
         literal_column(f"own.{IS_OVERRIDE}"),
-        own.c.decision == decision,
+        is_only(own.c.decision, decision),
         ~exists().where(later.c.subject == own.c.subject, *is_later),
     )
     return query if among is None else query.where(own.c.subject.in_(among))
