@@ -8,10 +8,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import httpx
 
 # Cloud machines ask these for their credentials, as they do link-local addresses.
-_METADATA = frozenset(
-    map(ip_address, ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254"))
-)
-_END_IN_IPV4 = tuple(map(ip_network, ("::ffff:0:0/96", "::/96", "64:ff9b::/96", "64:ff9b:1::/48")))
+_METADATA = ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::/112", "fd20:ce::254")
+_END_IN_IPV4 = ("::ffff:0:0/96", "::ffff:0:0:0/96", "::/96", "64:ff9b::/96", "64:ff9b:1::/48")
 
 
 class RefusedError(ValueError):
@@ -39,10 +37,14 @@ def checked_url(text: str) -> httpx.URL:
 
 def check_address(text: str) -> None:
     for each in _meanings(ip_address(text.partition("%")[0])):
-        if each.is_link_local or each in _METADATA:
+        if each.is_link_local or _is_in(each, _METADATA):
             raise RefusedError(f"{each} is a link-local or cloud metadata address")
         if each.is_multicast or each.is_unspecified:
             raise RefusedError(f"{each} is not the address of one receiver")
+
+
+def _is_in(address: IPv4Address | IPv6Address, networks: tuple[str, ...]) -> bool:
+    return any(address in ip_network(network) for network in networks)
 
 
 def _meanings(address: IPv4Address | IPv6Address) -> Iterator[IPv4Address | IPv6Address]:
@@ -50,5 +52,5 @@ def _meanings(address: IPv4Address | IPv6Address) -> Iterator[IPv4Address | IPv6
     yield address
     if isinstance(address, IPv6Address):
         yield from filter(None, (address.sixtofour, *(address.teredo or ())))
-        if any(address in network for network in _END_IN_IPV4):
+        if _is_in(address, _END_IN_IPV4):
             yield IPv4Address(address.packed[-4:])
