@@ -129,7 +129,7 @@ def _show_groups(grouped: "GroupedColumn") -> None:
 def _show_rollout(figures: "RolloutFigures") -> None:
     sides = figures.live, figures.rollout
     display.say(f"\nThe rollout, on live traffic since {display.shown(figures.started_at)}")
-    rows = {
+    rows: dict[str, list[float | None]] = {
         "Decisions": [side.decisions for side in sides],
         **figures.rates,
         "Outcomes": [side.outcomes for side in sides],
