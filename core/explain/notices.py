@@ -126,7 +126,8 @@ def _remedy(model: Model, name: str, trends: Trends, weights: Floats) -> str:
     raises = (trends[name].side == "high") == (weights.max() > 0)
     constraint: dict[str, object] = {"raises" if raises else "lowers": [name]}
     if model.classes:
-        constraint = {"of_class": text_of(model.classes[int(weights.argmax())]), **constraint}
+        worst = [text_of(model.classes[at]) for at in np.flatnonzero(weights == weights.max())]
+        constraint = {"of_class": worst if len(worst) > 1 else worst[0], **constraint}
     shown = json.dumps(constraint, ensure_ascii=False)
     return f" The trend is clear, so consider training with the monotone constraint {shown}."
 

@@ -27,7 +27,9 @@ def directions_for(training: TrainingSet, params: Parameters) -> Directions:
             "Beyond those, rounding could break a constraint."
         )
         raise invalid_parameter(message, "shrinkage")
-    return params.monotone.directions(training.schema, training.classes)
+    directions = params.monotone.directions(training.schema, training.classes)
+    commonest_first = sorted(directions.outputs, key=lambda at: -np.sum(training.outcomes == at))
+    return directions._replace(outputs=tuple(commonest_first))
 
 
 def make_monotone(
@@ -46,9 +48,9 @@ def make_monotone(
     if not any(directions.signs):
         return tree
     scores = monotone_scores(schema, tree, directions, in_ensemble)
-    if np.array_equal(scores, tree.value[:, directions.output]):
+    if np.array_equal(scores, directions.scores(tree.value)):
         return tree
-    value = _with_scores(tree, directions.output, scores)
+    value = _with_scores(tree, directions, scores)
     gain = _gains(tree, value, criterion)
     return replace(tree, value=value, gain=gain, observed=None if in_ensemble else tree.value)
 
@@ -84,7 +86,7 @@ def monotone_scores(
             before = state.scores.copy()
         return state.scores
 
-    own = tree.value[:, directions.output].copy()
+    own = directions.scores(tree.value)
     scores = settled(own)
     weights = tree.weight * (tree.child_count == 0) if in_ensemble else tree.weight
     for _ in range(0 if np.array_equal(scores, own) else _POOLINGS):
@@ -144,22 +146,27 @@ def _is_under(tree: Tree, directions: Directions) -> Flags:
     return np.concatenate([[False], (rises & (signs > 0)) | (falls & (signs < 0))])
 
 
-def _with_scores(tree: Tree, output: int, scores: Floats) -> Floats:
-    """The other classes share what is left as in the node's rows, or else as in its parent's."""
-    value, own = tree.value.copy(), tree.value[:, output]
-    if value.shape[1] == 1:
+def _with_scores(tree: Tree, directions: Directions, scores: Floats) -> Floats:
+    """The named classes share a score, and the others the rest, as in the node's rows.
+
+    If it has no rows of them, they share it as in its parent's.
+    """
+    width = tree.value.shape[1]
+    if width == 1:
         return scores[:, None]
-    if value.shape[1] == 2:  # every node alike, or rounding could upset the other class's order
-        value[:, output], value[:, 1 - output] = scores, 1 - scores
-        return value
-    others = value.copy()
-    others[:, output] = 0.0
-    for level in tree.levels[1:]:
-        has_none = ~others[level].any(axis=1, keepdims=True)
-        others[level] = np.where(has_none, others[tree.parent[level]], others[level])
-    moved = scores != own
-    value[moved] = others[moved] * ((1 - scores[moved]) / others[moved].sum(axis=1))[:, None]
-    value[:, output] = scores
+    is_named = np.isin(np.arange(width), directions.outputs)
+    if width == 2:  # every node alike, or rounding could upset the other class's order
+        return np.where(is_named, scores[:, None], 1 - scores[:, None])
+    value, moved = tree.value.copy(), scores != directions.scores(tree.value)
+    for classes, total in ((is_named, scores), (~is_named, np.maximum(1 - scores, 0))):
+        parts = tree.value[:, classes]
+        for level in tree.levels[1:]:
+            has_none = ~parts[level].any(axis=1, keepdims=True)
+            parts[level] = np.where(has_none, parts[tree.parent[level]], parts[level])
+        whole = parts[moved].sum(axis=1, keepdims=True)
+        value[np.ix_(moved, classes)] = (
+            parts[moved] / np.where(whole, whole, 1) * total[moved, None]
+        )
     return value
 
 

@@ -169,7 +169,8 @@ class Model:
         weights = self.adversity.weights if self.adversity else np.eye(1, outputs, outputs - 1)[0]
         stated: dict[str, Stated] = {}
         if constraints := self.directions:
-            adverse = weights[constraints.output] - (weights.mean() if self.classes else 0)
+            own = weights.take(constraints.outputs).mean()
+            adverse = own - (weights.mean() if self.classes else 0)
             for feature, sign in zip(self.schema.features, constraints.signs, strict=True):
                 if sign * adverse:
                     stated[feature.name] = "high" if sign * adverse > 0 else "low"

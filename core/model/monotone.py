@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, model_validator
 
+from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, quoted, text_of
 from whytree.core.data.formula_signs import slopes
 from whytree.core.data.schema import Schema, suggestion
@@ -17,6 +19,7 @@ from whytree.core.errors import ParameterError
 from whytree.core.model.conditions import joined
 
 EXAMPLE = '{"of_class": "bad", "raises": ["debt"], "lowers": ["income"]}'
+_Class = str | StrictBool | StrictInt | StrictFloat
 
 
 class Directions(NamedTuple):
@@ -24,15 +27,24 @@ class Directions(NamedTuple):
 
     signs: tuple[int, ...]
     """For each feature: 1 if it raises the score, -1 if it lowers it, and 0 if it is free."""
-    output: int = 0
-    """The column of a tree's values that is constrained: the class, or 0 for a regression."""
+    outputs: tuple[int, ...] = (0,)
+    """The columns of a tree's values whose sum is the score: classes, or 0 for a regression."""
+
+    @property
+    def output(self) -> int:
+        """The one that split searches go by. They only avoid backward splits, so one will do."""
+        return self.outputs[0]
+
+    def scores(self, values: Floats) -> Floats:
+        """From a row of values for each node."""
+        return np.asarray(values[:, sorted(self.outputs)].sum(axis=1))
 
     def of_score(self, score: int) -> "Directions":
         """For a tree that adds to one class's log odds. With two classes, that is class 1.
 
-        A class's probability rises if its own score rises and every other class's score falls.
+        Some classes' probability rises if their own scores rise and every other class's falls.
         """
-        return Directions(tuple(sign if score == self.output else -sign for sign in self.signs))
+        return Directions(tuple(sign if score in self.outputs else -sign for sign in self.signs))
 
 
 class Monotone(BaseModel):
@@ -40,7 +52,8 @@ class Monotone(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    of_class: str | StrictBool | StrictInt | StrictFloat | None = None
+    of_class: _Class | tuple[_Class, ...] | None = None
+    """With several, the score is the sum of their probabilities."""
     raises: tuple[str, ...] = ()
     lowers: tuple[str, ...] = ()
 
@@ -65,14 +78,14 @@ class Monotone(BaseModel):
             _check_feature(schema, name)
         signs |= _through_formulas(schema, signs)
         return Directions(
-            tuple(signs.get(f.name, 0) for f in schema.features), self.output(classes)
+            tuple(signs.get(f.name, 0) for f in schema.features), self.outputs(classes)
         )
 
     def sentences(self, schema: Schema, target: str) -> list[str]:
         """What each constraint promises, and what that asks of the derived features."""
         score = f"the predicted {target}"
-        if self.of_class is not None:
-            score = f"the probability that {target} is {text_of(self.of_class)}"
+        if self._class_names:
+            score = f"the probability that {target} is {joined(self._class_names, 'or')}"
         stated, sentences = self.signs, []
         for name, sign in (stated | _through_formulas(schema, stated)).items():
             text = f"A higher {name} never {'lowers' if sign > 0 else 'raises'} {score}"
@@ -82,20 +95,28 @@ class Monotone(BaseModel):
             sentences.append(f"{text}.")
         return sentences
 
-    def output(self, classes: Sequence[Label] | None) -> int:
+    def outputs(self, classes: Sequence[Label] | None) -> tuple[int, ...]:
+        own = self._class_names
         if classes is None:
-            if self.of_class is not None:
-                given = quoted(self.of_class)
+            if own:
+                given = quoted(own[0])
                 raise _refusal(f"monotone has of_class {given}, but a regression has no classes.")
-            return 0
+            return (0,)
         names = [text_of(label) for label in classes]
-        if self.of_class is None or text_of(self.of_class) not in names:
-            given = "" if self.of_class is None else f"; got {quoted(self.of_class)}"
+        if (unknown := [name for name in own if name not in names]) or not own:
+            given = f"; got {quoted(unknown[0])}" if unknown else ""
             raise _refusal(
                 "monotone needs of_class, the class whose probability its features raise or lower: "
-                f"one of {names[:20]}{given}."
+                f"one or several of {names[:20]}{given}."
             )
-        return names.index(text_of(self.of_class))
+        if len(own) == len(names) > 1:
+            raise _refusal("monotone lists every class in of_class. Their sum is always 1.")
+        return tuple(map(names.index, own))
+
+    @property
+    def _class_names(self) -> list[str]:
+        given = self.of_class if isinstance(self.of_class, tuple) else [self.of_class]
+        return list(dict.fromkeys(text_of(label) for label in given if label is not None))
 
 
 def monotone_of(params: Mapping[str, Any]) -> Monotone | None:

@@ -17,6 +17,8 @@ from whytree.core.model.monotone import Directions
 from whytree.core.model.regions import Region, Span, branch_spans, clauses, narrowed
 from whytree.core.model.tree import NO_BRANCH, Tree
 
+_ROUNDING_OF_A_SUM = 1e-12
+
 
 class Violation(NamedTuple):
     """A row that ends at node `lower` ends at `higher` once its `feature` rises."""
@@ -57,12 +59,16 @@ def find_violation(
     """
     if tree.blends:
         raise ValueError("a tree that blends has no regions to prove")
-    proof = _Proof(schema, tree, values[:, directions.output], in_ensemble)
+    slack = _ROUNDING_OF_A_SUM if len(directions.outputs) > 1 else 0.0
+    proof = _Proof(schema, tree, directions.scores(values), in_ensemble, slack)
     return next(proof.violations(directions.signs), None)
 
 
 class _Proof:
-    def __init__(self, schema: Schema, tree: Tree, scores: Floats, in_ensemble: bool) -> None:
+    def __init__(
+        self, schema: Schema, tree: Tree, scores: Floats, in_ensemble: bool, slack: float
+    ) -> None:
+        self._slack = slack
         self._schema, self._tree, self._scores = schema, tree, scores.tolist()
         self._ways = [_ways_on(schema, tree, node, in_ensemble) for node in range(len(tree))]
         least, most = scores.copy(), scores.copy()
@@ -94,7 +100,7 @@ class _Proof:
         while pending:
             low, high, others = pending.pop()
             lesser, greater = (low, high)[::sign]
-            if self._range(lesser)[1] <= self._range(greater)[0]:
+            if self._range(lesser)[1] <= self._range(greater)[0] + self._slack:
                 continue
             if not _can_precede(feature, low.span, high.span):
                 continue

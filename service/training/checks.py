@@ -103,7 +103,7 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
     params = Parameters.of(recipe.params)
     params.criterion_for(regression=classes is None)
     if params.monotone:
-        params.monotone.output(classes)
+        params.monotone.outputs(classes)
     if recipe.policy:
         columns = Schema(
             features=(), columns=(), other_columns=(*frame.columns, *(params.derive or ()))

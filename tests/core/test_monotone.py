@@ -29,7 +29,7 @@ LADDERS = {
     "late": [False, True],
 }
 SIGNS = {"raises": ["debt", "late", "opened"], "lowers": ["income", "grade"]}
-TASKS = {"two": "bad", "second": "good", "three": "fair", "number": None}
+TASKS = {"two": "bad", "second": "good", "three": "fair", "sum": ["bad", "fair"], "number": None}
 
 
 @cache
@@ -58,7 +58,8 @@ def table(task, rows=400, seed=0):
         pl.when(pl.Series(random.random(rows) > 0.08)).then(name) for name in X.columns
     )
     labels = np.where(risk > 0, "bad", "good")
-    y = {"three": np.where(risk > 1, "fair", labels), "number": risk}.get(task, labels)
+    three = np.where(risk > 1, "fair", labels)
+    y = {"three": three, "sum": np.where(risk < -1, "top", three), "number": risk}.get(task, labels)
     return X, y, random.uniform(0.2, 3, rows)
 
 
@@ -82,7 +83,7 @@ def worst_steps(fitted, task):
         if task == "number":
             scores = fitted.predict(probes)
         else:
-            scores = fitted.predict_proba(probes)[:, list(fitted.classes_).index(TASKS[task])]
+            scores = fitted.predict_proba(probes)[:, np.isin(fitted.classes_, TASKS[task])].sum(1)
         steps = np.diff(scores.reshape(len(ladder), -1), axis=0)
         steps *= 1 if name in SIGNS["raises"] else -1
         found[name] = -steps.min(), steps.max()
@@ -106,18 +107,18 @@ def test_no_row_moves_against_a_constraint(kind, params, task):
     X, y, weights = table(task)
     fitted = estimator(kind, task, **params).fit(X, y, weights)
     wrong, right = np.array(list(worst_steps(fitted, task).values())).T
-    assert wrong.max() <= 0 < right.max()
+    assert wrong.max() <= 1e-12 * (task == "sum") < right.max()
     model = fitted.model_
     for at, tree in enumerate(model.trees if kind != "Tree" else ()):
         directions = model.directions
         if kind == "Boosting":
             directions = directions.of_score(
-                at % 3 if task == "three" else 1 if model.classes else 0
+                at % count if (count := len(model.classes or ())) > 2 else count // 2
             )
         assert find_violation(model.schema, tree, tree.value, directions, in_ensemble=True) is None
 
 
-@pytest.mark.parametrize("task", ["two", "three", "number"])
+@pytest.mark.parametrize("task", ["two", "three", "sum", "number"])
 def test_every_pruned_and_shrunk_tree_is_proved(task):
     X, y, weights = table(task)
     fitted = estimator("Tree", task, max_leaf_nodes=24, min_samples_leaf=3, cv=2).fit(X, y, weights)
@@ -176,6 +177,12 @@ def test_the_proof_follows_a_row_that_has_no_branch():
     )
     onward = find_violation(model.schema, model.tree, model.values, directions, in_ensemble=True)
     assert (onward.lower_value, onward.higher_value) == (6, 5)
+
+
+def test_a_scorecard_keeps_a_constraint_on_several_classes():
+    fitted = estimator("Scorecard", "sum", pruning="none", max_splits=8).fit(*table("sum"))
+    wrong, right = np.array(list(worst_steps(fitted, "sum").values())).T
+    assert wrong.max() <= 1e-12 < right.max()
 
 
 def test_a_tree_that_keeps_its_constraints_anyway_is_left_as_it_is():
@@ -252,7 +259,7 @@ def test_a_model_is_the_same_in_any_row_order_and_from_its_file(kind, params, tm
     assert loaded.model_.directions == fitted.model_.directions
 
 
-@pytest.mark.parametrize("task", ["two", "number"])
+@pytest.mark.parametrize("task", ["two", "sum", "number"])
 def test_fixed_splits_that_go_the_wrong_way_cannot_break_a_constraint(task):
     X, y, _ = table(task)
     fitted = estimator("Tree", task, pruning="none", max_depth=4, shrinkage=3).fit(X, y)
@@ -302,6 +309,8 @@ def test_a_model_without_constraints_does_not_mention_them():
         ("two", {"algorithm": "id3"}, "not for id3"),
         ("two", {"monotone": {"raises": ["debt"]}}, r"needs of_class.*\['bad', 'good'\]"),
         ("two", {"monotone": SIGNS | {"of_class": "worse"}}, "got 'worse'"),
+        ("sum", {"monotone": SIGNS | {"of_class": ["bad", "worse"]}}, "got 'worse'"),
+        ("two", {"monotone": SIGNS | {"of_class": ["bad", "good"]}}, "lists every class"),
         ("number", {"monotone": SIGNS | {"of_class": "bad"}}, "a regression has no classes"),
         ("number", {"monotone": {"raises": ["dept"]}}, "'dept', which is not a feature.*debt"),
         ("number", {"monotone": {"raises": ["town"]}}, "'town', whose categories have no order"),

@@ -170,8 +170,8 @@ def _monotone(form: FormData) -> dict[str, Any]:
     """Its class is the adverse one, unless another is named."""
     ways = {way: _lines(form, way) for way in ("raises", "lowers")}
     monotone: dict[str, Any] = {way: names for way, names in ways.items() if names}
-    if monotone and (named := filled(form, "of_class", "adverse_class")):
-        monotone["of_class"] = named.get("of_class") or named["adverse_class"]
+    if monotone and (named := _lines(form, "of_class") or _lines(form, "adverse_class")):
+        monotone["of_class"] = named if len(named) > 1 else named[0]
     return monotone
 
 
