@@ -161,7 +161,8 @@ def _facts(steps: Sequence[Answer]) -> list[str]:
     """The steps, merged by feature, each with the row's value."""
     values = {step["feature"]: step["value"] for step in steps}
     taken = (step for step in steps if step["operator"] != "unseen")
-    region = merged(Span.of(Condition(*map(step.get, Condition._fields))) for step in taken)
+    conditions = (Condition._make(map(step.get, Condition._fields)) for step in taken)
+    region = merged(map(Span.of, conditions))
     facts = []
     for name, value in values.items():
         bounds = "" if value is None or name not in region else _bounds(region[name])

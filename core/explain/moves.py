@@ -94,16 +94,25 @@ class Moves:
                 changes = self._through_an_operand(region, name, changes)
         after = self._after(changes)
         is_inside = all(span.holds(after[name]) for name, span in region.items())
-        return changes if is_inside and self._keeps_fixed(after) else None
+        return changes if is_inside and self._spares_derived(after) else None
 
     def _after(self, changes: Mapping[str, Change]) -> dict[str, Any]:
         values = self.values | {name: change.to for name, change in changes.items()}
         listed = list(values.values())
         return values | {name: each.of_row(listed) for name, each in self._schema.formulas.items()}
 
-    def _keeps_fixed(self, after: Mapping[str, Any]) -> bool:
-        derived = filter(self.is_fixed, self._schema.formulas)
-        return all(after[name] == self.values[name] for name in derived)
+    def _spares_derived(self, after: Mapping[str, Any]) -> bool:
+        """A change of inputs moves the features derived from them, which must be allowed too."""
+        return all(self._may_become(name, after[name]) for name in self._schema.formulas)
+
+    def _may_become(self, name: str, to: Clean) -> bool:
+        model, value = self._model, self.values[name]
+        if to == value or self.is_fixed(name):
+            return to == value
+        if value is None or model.adversity is None or name not in model.used_features:
+            return True
+        encode = self._schema.feature(name).encode
+        return to is not None and model.trends[name].improves(encode(value), encode(to))
 
     def _value_in(self, span: Span, value: Clean) -> Clean:
         feature, move = self._schema.feature(span.feature), self._move(span, value)
@@ -211,7 +220,7 @@ class Moves:
                     to = self._value_in(within, before[operand])
                     option = changes | {operand: Change(to, span)}
                     after = self._after(option)
-                    if self._keeps_fixed(after) and all(s.holds(after[s.feature]) for s in kept):
+                    if self._spares_derived(after) and all(s.holds(after[s.feature]) for s in kept):
                         options.append(((len(option), move.distance), option))
         return min(options, key=lambda pair: pair[0])[1] if options else changes
 

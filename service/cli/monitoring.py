@@ -97,7 +97,7 @@ def challenge(
         display.show_table(["recorded", "challenger", "rows"], rows[:MOST_SHOWN])
     comparison = found.outcomes
     display.say(f"\nOn {comparison.count:,} outcomes: {_words(comparison.verdict)}.")
-    if comparison.gain is not None:
+    if comparison.loss and comparison.gain is not None:
         before, after = map(display.shown, (comparison.recorded_loss, comparison.challenger_loss))
         display.say(f"The mean {_words(comparison.loss)} went from {before} to {after}.")
     return show_quality({"recorded": comparison.recorded, "challenger": comparison.challenger})

@@ -121,7 +121,8 @@ class _OutcomeTest:
         if self._costs:
             actual = [text_of(outcome) for _, outcome in recorded]
             old, new = [a["decision"] for a, _ in recorded], [a["decision"] for _, a, _ in fair]
-            self._cost_test.add(*(costs_incurred(self._costs, actual, d) for d in (old, new)))
+            old_cost, new_cost = (costs_incurred(self._costs, actual, d) for d in (old, new))
+            self._cost_test.add(old_cost, new_cost)
 
     def _is_priced(self, version: int) -> bool:
         policy, classes = self._policies[version], self._comparable[version]

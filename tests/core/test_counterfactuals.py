@@ -339,3 +339,19 @@ def test_nobody_is_advised_to_do_more_for_a_worse_decision():
 def test_a_knock_out_by_another_name_is_no_goal():
     model = lender(rules=[rule("income", ">", 46, "reject")], fixed_features=["debt"])
     assert counterfactuals(model, {"income": 45, "debt": 40}) == []
+
+
+def test_no_change_of_an_input_makes_a_ratio_worse():
+    """Cheap goods are safe, so a lower price passes. But it raises the ratio."""
+    random = np.random.default_rng(0)
+    amount, price = random.integers(10, 100, 900), random.integers(50, 200, 900)
+    X = pl.DataFrame({"amount": amount, "price": price})
+    y = np.where((amount / price > 0.5) & (price > 70), "bad", "good")
+
+    def model(**directions):
+        policy = APPROVAL | {"fixed_features": ["amount"], "directions": directions}
+        tree = TreeClassifier(pruning="none", derive={"ltv": "amount / price"}, policy=policy)
+        return tree.fit(X, y).model_
+
+    assert advice(model(price="both", ltv="both"), amount=60, price=75) == {"price": 70}
+    assert advice(model(price="both"), amount=60, price=75)["price"] >= 120
