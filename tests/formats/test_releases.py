@@ -22,6 +22,7 @@ from whytree import Policy, load
 from whytree.core.data.features import Feature
 from whytree.core.model import artifact
 from whytree.service.auth.tables import api_keys
+from whytree.service.compliance import evidence
 from whytree.service.compliance.verification import verify_database
 from whytree.service.infra.columns import Timestamp
 from whytree.service.infra.database import Database
@@ -148,6 +149,12 @@ def test_its_log_and_tables_are_covered_from_the_first_checkpoint(api, release):
     found = verify_database(db)
     replace_log(db, stored, move_head=True)
     assert "not the one that was signed" in found.reason
+
+
+def test_its_decisions_have_evidence_that_replays(api, release):
+    for decision in ANSWERS[release]["replayable"]:
+        file = api.get(f"/v1/decisions/{decision}/evidence").content
+        assert evidence.check(file, api.service.signer.trust.trusted_keys()).reason is None
 
 
 def test_its_versions_have_dossiers_that_say_what_was_not_kept(api):
