@@ -11,8 +11,6 @@ from typing import Literal, NamedTuple
 from whytree.core.export.nodes import Node
 from whytree.core.model.conditions import Condition
 
-_DEEPEST_PLAIN = 8
-
 
 class Terminal(NamedTuple):
     node: Node
@@ -27,8 +25,8 @@ class Block(NamedTuple):
     otherwise: Terminal
 
 
-def branching(nodes: Sequence[Node]) -> Block | Terminal:
-    is_deep = nodes[-1].depth > _DEEPEST_PLAIN
+def branching(nodes: Sequence[Node], deepest_plain: int = 8) -> Block | Terminal:
+    is_deep = nodes[-1].depth > deepest_plain
     levels = nesting(nodes)
 
     def build(node: Node) -> Block | Terminal:

@@ -1,7 +1,7 @@
 """A model as one SQL expression over the columns of a row."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import add
 
 from whytree.core.data.features import Label, quoted, text_of
@@ -9,9 +9,10 @@ from whytree.core.errors import ParameterError
 from whytree.core.export.branching import Block, Terminal, branching, nesting
 from whytree.core.export.nodes import Node, read_nodes, within_limit
 from whytree.core.export.sql_blend import blend_query
-from whytree.core.export.sql_policy import with_policy
+from whytree.core.export.sql_dialects import Dialect, dialect_named, not_exportable
+from whytree.core.export.sql_policy import RULED_OUTPUTS, RuleWriter, decisions_asked, invalidities
 from whytree.core.export.sql_scorecard import CardWriter
-from whytree.core.export.sql_terms import Terms, literal
+from whytree.core.export.sql_terms import Terms
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 
@@ -22,20 +23,19 @@ _EXPECTED = """\
    without units (0.135 for 13.5%), dates, times in UTC, booleans, and categories as they are
    spelled here. A missing value is NULL, or in a column of numbers one of its missing codes. */"""
 
-_DEEPEST_NESTING = 12
-"""SQLite's parser has a stack of 100 symbols, and each CASE within a CASE takes up to six."""
-
 
 def to_sql(
     model: Model,
     output: str = "prediction",
     of_class: Label | None = None,
     table: str | None = None,
+    dialect: str | None = None,
 ) -> str:
     """A CASE expression that gives one of `OUTPUTS`.
 
     A probability is that of `of_class`, by default the policy's adverse classes. `table` qualifies
-    every column. A row with a value outside its valid range gets NULL.
+    every column. A row with a value outside its valid range gets NULL. Without one of `DIALECTS`,
+    it runs on SQLite and PostgreSQL, and any other database refuses it.
     """
     if output not in OUTPUTS:
         message = f"output must be one of {', '.join(OUTPUTS)}; got {quoted(output)}."
@@ -45,32 +45,53 @@ def to_sql(
             "A tree has the output node, and a scorecard the output points. Ask for the other."
         )
         raise ParameterError(message, "invalid_parameter", "output")
-    terms, class_names = Terms(model.inputs, table), _classes(model, output, of_class)
+    terms, book = Terms(model.inputs, table, dialect_named(dialect)), model.rulebook
+    class_names = _classes(model, output, of_class)
     write: Callable[[str], list[str]]
     if model.can.points:
         write = CardWriter(model, terms, partial(_cases, terms), class_names).expression
     else:
-        write = partial(_tree_expression, model, terms, class_names, _shallow_nodes(model))
+        write = partial(_tree_expression, model, terms, class_names, _nodes(model, terms.dialect))
 
+    @cache
     def own(output: str) -> list[str]:
-        return ["CAST(NULL AS VARCHAR)"] if output == "rule" else within_limit(write(output), "SQL")
+        return [terms.value(None)] if output == "rule" else within_limit(write(output), "SQL")
 
-    lines = with_policy(model.rulebook, terms, output, own) if model.rulebook else own(output)
-    lines = terms.with_formulas(lines)
+    is_ruled = book and book.rules and output in RULED_OUTPUTS
+    lines = RuleWriter(book, terms, output, own).expression() if book and is_ruled else own(output)
+    unanswered = invalidities(book, terms) if book else []
+    if dialect is None:
+        unanswered[:0] = terms.misreadings()
+    lines = terms.with_formulas(_null_if_any(unanswered, lines))
     read = (*model.needed_features, *model.effective_policy.named_inputs)
     if any(model.inputs.feature(name).reading for name in read):
         lines = [_EXPECTED, *lines]
     return "\n".join(lines) + "\n"
 
 
-def _shallow_nodes(model: Model) -> list[Node]:
-    nodes = read_nodes(model)
-    if nesting(nodes)[0] > _DEEPEST_NESTING - bool(model.schema.formulas) - bool(model.rulebook):
-        message = (
-            f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
-            "SQLite's parser. Prune it, or export as python."
+def _null_if_any(tests: list[str], lines: list[str]) -> list[str]:
+    """The tests join an expression's own CASE if it is one, so as to nest no deeper."""
+    whens = [f"  WHEN {test} THEN NULL" for test in tests]
+    if lines[0] == "CASE":
+        return ["CASE", *whens, *lines[1:]]
+    return ["CASE", *whens, "  ELSE", *lines, "END"] if tests else lines
+
+
+def _nodes(model: Model, dialect: Dialect) -> list[Node]:
+    """The tree's nodes, if the dialect can run it."""
+    nodes, book = read_nodes(model), model.rulebook
+    if model.can.blends and nodes[0].children and not dialect.recurses:
+        raise not_exportable(
+            f"C4.5 blends every branch for a missing value, which takes a recursive subquery that "
+            f"{dialect.title} cannot run. Train with cart, or export as python."
         )
-        raise ParameterError(message, "not_exportable", "format")
+    around: list[object] = [model.schema.formulas, model.can.blends]
+    around += [book.rules, decisions_asked(book)] if book else []
+    if nesting(nodes)[0] + sum(map(bool, around)) > dialect.deepest:
+        raise not_exportable(
+            f"A tree of {model.tree.leaves:,} leaves that branches so evenly nests too deeply for "
+            f"{dialect.title}'s parser. Prune it, or export as python."
+        )
     return nodes
 
 
@@ -101,12 +122,13 @@ class _Writer:
 
     def expression(self, nodes: Sequence[Node]) -> list[str]:
         """The model's own answer, before rules and valid ranges."""
-        model, output, plan = self.model, self.output, branching(nodes)
+        model, output = self.model, self.output
+        plan = branching(nodes, self.terms.dialect.deepest_plain)
         if isinstance(plan, Terminal):
             return [f"CASE WHEN 1 = 1 THEN {self.result(plan)} END"]
         lines = within_limit(_cases(self.terms, plan, self.result), "SQL")
         if output in ("decision", "fallback"):
-            result = literal(output == "fallback" or model.effective_policy.on_fallback)
+            result = self.terms.value(output == "fallback" or model.effective_policy.on_fallback)
             lines[1:1] = [f"  WHEN {self.terms.beyond(b)} THEN {result}" for b in model.bounds]
         if model.can.blends and output != "node":
             blend = blend_query(model, nodes, self.terms, output, self.class_names)
@@ -121,15 +143,17 @@ class _Writer:
         if blends and reason == "missing":
             return "NULL"
         if self.output == "prediction":
-            return literal(node.prediction)
+            return self.terms.value(node.prediction)
         if self.output == "probability":
-            return literal(reduce(add, ((node.probabilities or {})[n] for n in self.class_names)))
+            return self.terms.value(
+                reduce(add, ((node.probabilities or {})[n] for n in self.class_names))
+            )
         usual, on_fallback = (
-            literal(node.decision),
-            literal(self.model.effective_policy.on_fallback),
+            self.terms.value(node.decision),
+            self.terms.value(self.model.effective_policy.on_fallback),
         )
         if self.output == "fallback":
-            usual, on_fallback = literal(False), literal(True)
+            usual, on_fallback = self.terms.value(False), self.terms.value(True)
         if blends and reason == "unseen":
             feature = self.model.schema.feature(str(node.feature))
             known = self.terms.test(Condition(feature.name, "in", list(feature.categories)))

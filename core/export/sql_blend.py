@@ -15,7 +15,7 @@ from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, text_of
 from whytree.core.export.branching import conditions_under
 from whytree.core.export.nodes import Node, within_limit
-from whytree.core.export.sql_terms import Terms, literal, literals, own_prefix
+from whytree.core.export.sql_terms import Terms
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 from whytree.core.model.policy import ROUNDING
@@ -28,10 +28,10 @@ _SPREAD, _SPREAD_NEW, _STOP, _STOP_NEW = -1, -2, -3, -4
 def blend_query(
     model: Model, nodes: Sequence[Node], terms: Terms, output: str, class_names: list[str]
 ) -> list[str]:
-    my = own_prefix([*model.inputs.positions, terms.table or ""])
-    prices, scales, choice = _options(model, output, class_names, my)
+    my = terms.prefix
+    prices, scales, choice = _options(model, output, class_names, terms)
     if output == "decision":
-        fallback = literal(model.effective_policy.on_fallback)
+        fallback = terms.literal(model.effective_policy.on_fallback)
         choice = f"CASE WHEN MAX({my}new) = 1 THEN {fallback} ELSE {choice} END"
     price_rows = (
         (node, option, float(prices[node, option]), float(scales[node, option]))
@@ -43,9 +43,9 @@ def blend_query(
         "  -- A missing value takes every branch, weighted by its training rows.",
         "  WITH RECURSIVE",
         f"  {my}nodes ({my}child, {my}parent, {my}size, {my}total) AS (VALUES",
-        _rows(_shares(model, nodes)),
+        _rows(_shares(model, nodes), terms),
         f"  ), {my}prices ({my}at, {my}option, {my}price, {my}scale) AS (VALUES",
-        _rows(price_rows),
+        _rows(price_rows, terms),
         f"  ), {my}walk ({my}node, {my}weight, {my}move) AS (",
         "    SELECT -1, CAST(1 AS DOUBLE PRECISION), 0",
         "    UNION ALL",
@@ -77,11 +77,11 @@ def blend_query(
 
 
 def _options(
-    model: Model, output: str, class_names: list[str], my: str
+    model: Model, output: str, class_names: list[str], terms: Terms
 ) -> tuple[Floats, Floats, str]:
     """[node, option] prices, their scale for telling a tie, and the SQL that reads the sums."""
     policy, values, classes = model.effective_policy, model.values, model.classes or ()
-    names = [text_of(label) for label in classes]
+    names, my, literal = list(map(text_of, classes)), terms.prefix, terms.literal
     if output == "fallback":
         return values[:, :1], values[:, :1], f"MAX({my}new) = 1"
     if output == "probability":
@@ -99,14 +99,19 @@ def _options(
         decisions, costs = policy.cost_matrix(classes)
         is_tie = f"COUNT(CASE WHEN {my}sum <= {my}least THEN 1 END) > 1"
         choice = f"CASE WHEN {is_tie} THEN {literal(policy.on_fallback)}"
-        return values @ costs, values @ np.abs(costs), f"{choice} ELSE {_first(decisions, my)} END"
+        return (
+            values @ costs,
+            values @ np.abs(costs),
+            f"{choice} ELSE {_first(decisions, terms)} END",
+        )
     order = policy.tie_order(classes)
     labels = [(names if output == "decision" else classes)[position] for position in order]
-    return -values[:, order], values[:, order], _first(labels, my)
+    return -values[:, order], values[:, order], _first(labels, terms)
 
 
-def _first(labels: Sequence[Label], my: str) -> str:
+def _first(labels: Sequence[Label], terms: Terms) -> str:
     """The label of the first of the cheapest options."""
+    my, literal = terms.prefix, terms.literal
     cases = " ".join(f"WHEN {option} THEN {literal(label)}" for option, label in enumerate(labels))
     return f"CASE MIN(CASE WHEN {my}sum <= {my}least THEN {my}option END) {cases} END"
 
@@ -131,5 +136,5 @@ def _shares(model: Model, nodes: Sequence[Node]) -> Iterable[tuple[Label, ...]]:
             yield child, node.number, size, total
 
 
-def _rows(rows: Iterable[tuple[Label, ...]]) -> str:
-    return ",\n".join(f"    ({literals(row)})" for row in rows)
+def _rows(rows: Iterable[tuple[Label, ...]], terms: Terms) -> str:
+    return ",\n".join(f"    ({terms.literals(row)})" for row in rows)

@@ -1,19 +1,49 @@
-"""A derived feature's formula in SQL that SQLite and PostgreSQL both evaluate as the model does."""
+"""A derived feature's formula in SQL that a database evaluates as the model does."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 
-from whytree.core.data.features import MICROSECONDS_A_DAY, Feature
+from whytree.core.data.features import MICROSECONDS_A_DAY
+from whytree.core.data.formulas import fold
+from whytree.core.data.schema import Schema
+from whytree.core.export.sql_dialects import Dialect
 
 _MARCH_OF_YEAR_0 = 719_468  # days before 1970
 
 
-def operand(feature: Feature, column: str) -> str:
-    """A number as a double, so that division keeps its fraction, and a date as microseconds."""
-    if feature.kind == "number":
-        return f"CAST({column} AS DOUBLE PRECISION)"
-    # The databases share no date arithmetic, but both write a date as ISO text. Counting years from
-    # March puts the leap day last.
+def formula_text(schema: Schema, name: str, column: Callable[[str], str], dialect: Dialect) -> str:
+    """Null if an operand is, after a division by zero, or if the result is not finite."""
+    double = dialect.double.format
+
+    def leaf(term: str | float) -> str:
+        """A number as a double, so that division keeps its fraction, and a date as microseconds."""
+        if isinstance(term, float):
+            return double(dialect.literal(term))
+        if (feature := schema.feature(term)).kind == "number":
+            return double(column(term))
+        if dialect.moment is None:
+            return _microseconds_of_text(column(term), feature.has_time)
+        value = column(term) if feature.has_time else f"CAST({column(term)} AS DATE)"
+        return double(dialect.microseconds.format(dialect.moment.format(value)))
+
+    operations: dict[str, Callable[..., str]] = {
+        **{sign: f"({{}} {sign} {{}})".format for sign in "+-*"},
+        "/": "({} / NULLIF({}, 0))".format,
+        "abs": "ABS({})".format,
+        "days": f"(({{}} - {{}}) / {MICROSECONDS_A_DAY})".format,
+        "min": partial(dialect.extreme, "MIN"),
+        "max": partial(dialect.extreme, "MAX"),
+    }
+    result = fold(schema.formulas[name].term, leaf, operations)
+    return f"CASE WHEN ABS({result}) <= {dialect.literal(sys.float_info.max)} THEN {result} END"
+
+
+def _microseconds_of_text(column: str, has_time: bool) -> str:
+    """SQLite and PostgreSQL share no date arithmetic, but both write a date as ISO text.
+
+    Counting years from March puts the leap day last.
+    """
     text = f"CAST({column} AS VARCHAR)"
 
     def digits(source: str, start: int, length: int = 2) -> str:
@@ -26,29 +56,10 @@ def operand(feature: Feature, column: str) -> str:
     ]
     days = f"y * 365 + y / 4 - y / 100 + y / 400 + (153 * m + 2) / 5 + d - {_MARCH_OF_YEAR_0 + 1}"
     total = f"({days}) * {MICROSECONDS_A_DAY}"
-    if feature.has_time:
+    if has_time:
         clock = [digits(f"{text} || ' 00:00:00'", start) for start in (12, 15, 18)]
         padded = f"REPLACE(REPLACE(REPLACE({text}, '+', '0'), ':', '0'), 'Z', '0') || '000000'"
         fraction = f"CASE WHEN SUBSTR({text}, 20, 1) = '.' THEN {digits(padded, 21, 6)} ELSE 0 END"
         parts += [f"{clock[0]} * 3600 + {clock[1]} * 60 + {clock[2]} AS s", f"{fraction} AS f"]
         total += " + s * 1000000 + f"
     return f"(SELECT CAST({total} AS DOUBLE PRECISION) FROM (SELECT {', '.join(parts)}) AS parts)"
-
-
-def _extreme(aggregate: str, *terms: str) -> str:
-    """Null if any term is. LEAST would pass over a null, and SQLite lacks it."""
-    rows = " UNION ALL ".join(f"SELECT {term} AS v" for term in terms)
-    if_whole = f"CASE WHEN COUNT(v) = {len(terms)} THEN {aggregate}(v) END"
-    return f"(SELECT {if_whole} FROM ({rows}) AS terms)"
-
-
-OPERATIONS: dict[str, Callable[..., str]] = {
-    "+": "({} + {})".format,
-    "-": "({} - {})".format,
-    "*": "({} * {})".format,
-    "/": "({} / NULLIF({}, 0))".format,
-    "abs": "ABS({})".format,
-    "days": f"(({{}} - {{}}) / {MICROSECONDS_A_DAY})".format,
-    "min": partial(_extreme, "MIN"),
-    "max": partial(_extreme, "MAX"),
-}

@@ -1,106 +1,86 @@
 """A policy's rules and valid ranges in SQL, around the expressions of the model's own answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterator
 
-from whytree.core.data.features import Feature, Label
 from whytree.core.export.nodes import within_limit
-from whytree.core.export.sql_terms import Terms, literal, literals, own_prefix
-from whytree.core.model.conditions import Condition
-from whytree.core.model.rules.predicates import Predicate, Range
-from whytree.core.model.rules.rulebook import Rulebook, TypedRule
-from whytree.core.model.rules.table import FAILS, HOLDS, UNKNOWN
+from whytree.core.export.policy_terms import failing, holding, outside, rulings
+from whytree.core.export.sql_terms import Terms
+from whytree.core.model.policy import Rule
+from whytree.core.model.rules.rulebook import Rulebook
 
-_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "in": "not in", "not in": "in"}
-_OPPOSITES |= {"missing": "present", "present": "missing"}
+RULED_OUTPUTS = ("decision", "fallback", "rule")
+
+Own = Callable[[str], list[str]]
+"""Gives the lines of one output, as the model has it."""
 
 
-def with_policy(
-    book: Rulebook, terms: Terms, output: str, own: Callable[[str], list[str]]
-) -> list[str]:
-    """`own` gives the lines of one output, as the model has it. An invalid row gets NULL."""
-    refusals = [f"  WHEN {_outside(terms, valid)} THEN NULL" for valid in book.ranges]
-    if not book.rules or output not in ("decision", "fallback", "rule"):
-        return ["CASE", *refusals, "  ELSE", *own(output), "END"] if refusals else own(output)
-    my = own_prefix([*book.inputs.positions, terms.table or ""])
-    states = (f"{_state(terms, rule)} AS {my}{at}," for at, rule in enumerate(book.rules))
+def invalidities(book: Rulebook, terms: Terms) -> list[str]:
+    """For each valid range, the test that a row is outside it."""
     return [
-        "(SELECT CASE",
-        *refusals,
-        *_cases(book, output, my),
-        "END FROM (SELECT",
-        f"-- Each rule's conditions fail ({FAILS}), are unknown ({UNKNOWN}) or hold ({HOLDS}).",
-        *within_limit(states, "SQL"),
-        *own("decision"),
-        f"AS {my}decision,",
-        *own("fallback"),
-        f"AS {my}fallback) AS {my}model)",
+        " OR ".join(f"({terms.test(each, loosely=True)})" for each in outside(valid))
+        for valid in book.ranges
     ]
 
 
-def _cases(book: Rulebook, output: str, my: str) -> Iterator[str]:
-    def result(decision: str, rule: str | None, fallback: str) -> str:
-        return {"decision": decision, "rule": literal(rule), "fallback": fallback}[output]
-
-    undecided = result(literal(book.on_fallback), None, literal(True))
-    earlier: list[tuple[str, str]] = []  # each rule's decision, and the test that it may hold
-    for at, (rule, _) in enumerate(book.rules):
-        holds = f"{my}{at} >= {UNKNOWN if rule.on_missing == 'apply' else HOLDS}"
-        may_hold = f"{my}{at} >= {HOLDS if rule.on_missing == 'skip' else UNKNOWN}"
-        if rule.if_decision:
-            is_named = f"{my}decision IN ({literals(rule.if_decision)})"
-            holds += f" AND {is_named} AND NOT {my}fallback"
-            may_hold += f" AND ({is_named} OR {my}fallback)"
-        if rivals := [test for decision, test in earlier if decision != rule.decision]:
-            yield f"  WHEN {holds} AND ({' OR '.join(rivals)}) THEN {undecided}"
-        yield f"  WHEN {holds} THEN {result(literal(rule.decision), rule.name, literal(False))}"
-        earlier.append((rule.decision, may_hold))
-    yield f"  WHEN {' OR '.join(test for _, test in earlier)} THEN {undecided}"
-    yield f"  ELSE {result(f'{my}decision', None, f'{my}fallback')}"
+def decisions_asked(book: Rulebook) -> list[str]:
+    """Those of the model's decisions that some rule depends on."""
+    return list(dict.fromkeys(name for rule, _ in book.rules for name in rule.if_decision or ()))
 
 
-def _state(terms: Terms, rule: TypedRule) -> str:
-    fails = " OR ".join(f"({_fails(terms, each)})" for each in rule.when)
-    holds = " AND ".join(f"({_test(terms, *each[1:4])})" for each in rule.when)
-    return f"CASE WHEN {fails} THEN {FAILS} WHEN {holds} THEN {HOLDS} ELSE {UNKNOWN} END"
+class RuleWriter:
+    """The rules are written out for each answer of the model that they tell apart."""
 
+    def __init__(self, book: Rulebook, terms: Terms, output: str, own: Own) -> None:
+        self._book, self._terms, self._output, self._own = book, terms, output, own
+        self._tests: list[tuple[Rule, str, str]] = []
+        for rule, when in book.rules:
+            certain = " AND ".join(f"({terms.test(holding(p), loosely=True)})" for p in when)
+            fails = " OR ".join(f"({terms.test(failing(p), loosely=True)})" for p in when)
+            self._tests.append((rule, certain, f"CASE WHEN {fails} THEN 0 ELSE 1 END = 1"))
 
-def _fails(terms: Terms, predicate: Predicate) -> str:
-    if predicate.known is not None:
-        return _test(terms, predicate.feature, "in", predicate.others)
-    return _test(terms, predicate.feature, _OPPOSITES[predicate.operator], predicate.operand)
+    def expression(self) -> list[str]:
+        return within_limit(self._lines(), "SQL")
 
+    def _lines(self) -> Iterator[str]:
+        book, own = self._book, self._own
+        if not (asked := decisions_asked(book)):
+            yield from self._ruled(None, False, own(self._output))
+            return
+        yield from ("CASE", "  WHEN", *own("fallback"), f"  = {self._terms.literal(True)} THEN")
+        yield from self._ruled(None, True, [self._result(book.on_fallback, None, True)])
+        for decision in asked:
+            is_made = self._terms.among("\n".join(own("decision")), [decision])
+            yield f"  WHEN {is_made} THEN"
+            yield from self._ruled(decision, False, [self._result(decision, None, False)])
+        yield "  ELSE"
+        yield from self._ruled(None, False, own(self._output))
+        yield "END"
 
-def _outside(terms: Terms, valid: Range) -> str:
-    sides = (("<", valid.low), (">", valid.high), ("not in", valid.values))
-    tests = (_test(terms, valid.feature, how, limit) for how, limit in sides if limit is not None)
-    return " OR ".join(f"({test})" for test in tests)
+    def _ruled(self, decision: str | None, falls_back: bool, usual: list[str]) -> Iterator[str]:
+        """Given the model's answer, which is `usual` where no rule holds or is open."""
+        cases = list(rulings(self._states(decision, falls_back)))
+        if not cases:
+            yield from usual
+            return
+        yield "CASE"
+        for holds, doubts, rule in cases:
+            parts = [holds, f"({' OR '.join(doubts)})" if doubts else None]
+            result = self._result(self._book.on_fallback, None, True)
+            if rule:
+                result = self._result(rule.decision, rule.name, False)
+            yield f"  WHEN {' AND '.join(filter(None, parts))} THEN {result}"
+        yield from ("  ELSE", *usual, "END")
 
+    def _states(
+        self, decision: str | None, falls_back: bool
+    ) -> Iterator[tuple[Rule, str | None, str | None]]:
+        for rule, certain, possible in self._tests:
+            holds = possible if rule.on_missing == "apply" else certain
+            if rule.if_decision and falls_back:
+                yield rule, None, certain if rule.on_missing == "skip" else possible
+            elif not rule.if_decision or decision in rule.if_decision:
+                yield rule, holds, possible if rule.on_missing == "fallback" else None
 
-def _test(
-    terms: Terms, feature: Feature, operator: str, operand: Label | Sequence[Label] | None
-) -> str:
-    """True just when the condition is; otherwise false or null."""
-    if operand == ():
-        return "1 = 0"
-    if feature.kind == "date" and isinstance(operand, tuple):
-        days = (
-            f"({_test(terms, feature, '>=', day)}) AND ({_test(terms, feature, '<=', day)})"
-            for day in operand
-        )
-        return f"{'' if operator == 'in' else 'NOT '}({' OR '.join(days)})"
-    if feature.kind == "date" and operand is not None:
-        tick = timedelta(microseconds=1) if feature.has_time else timedelta(days=1)
-        moment = datetime.fromisoformat(str(operand)).replace(tzinfo=None)
-        if operator in ("<", ">="):  # `Terms` compares a date as a split does, by <= and >
-            if moment == datetime.min:
-                return "1 = 0" if operator == "<" else _test(terms, feature, "present", None)
-            moment, operator = moment - tick, "<=" if operator == "<" else ">"
-        if datetime.max - moment < tick:
-            return "1 = 0" if operator == ">" else _test(terms, feature, "present", None)
-        operand = moment.isoformat()
-    if feature.kind == "category":  # as for a pool, another spelling would pass unnoticed
-        feature = replace(feature, has_pool=True)
-    listed = list(operand) if isinstance(operand, tuple) else operand
-    return terms.test(Condition(feature.name, operator, listed), feature)  # type: ignore[arg-type]
+    def _result(self, decision: str, rule: str | None, fallback: bool) -> str:
+        results: dict[str, str | bool | None] = {"decision": decision, "rule": rule}
+        return self._terms.value(results.get(self._output, fallback))

@@ -1,184 +1,179 @@
-"""Names, values and conditions in SQL that SQLite and PostgreSQL both read as the model does."""
+"""A row's columns, and conditions on them, in SQL that one dialect reads as the model does."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import date, datetime, timedelta
-from fractions import Fraction
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, time, timedelta
+from functools import cache
 
-from whytree.core.data.features import Feature, Label, is_number, quoted, spelling_of, text_of, tidy
-from whytree.core.data.formulas import fold
+from whytree.core.data.features import Feature, Label, tidy
 from whytree.core.data.schema import Schema
-from whytree.core.errors import ParameterError
-from whytree.core.export import sql_formulas
+from whytree.core.export.nodes import within_limit
+from whytree.core.export.policy_terms import holds_text, loose_spellings
+from whytree.core.export.sql_dialects import PORTABLE, Dialect, not_exportable, without_nul
+from whytree.core.export.sql_formulas import formula_text
 from whytree.core.model.bounds import Bound
 from whytree.core.model.conditions import Condition
 
-_TINY, _SCALE = 1e-280, 2.0**200
+_NEVER = "1 = 0"
+_MARK = "\0"  # around the name of a value that is still to be written out; no SQL holds one
 
 
 class Terms:
     """Writes conditions on a schema's columns, qualified by `table` if there is one."""
 
-    def __init__(self, schema: Schema, table: str | None) -> None:
-        self.schema, self.table = schema, table
-        self._derived: set[str] = set()
+    def __init__(self, schema: Schema, table: str | None, dialect: Dialect = PORTABLE) -> None:
+        self.schema, self.table, self.dialect = schema, table, dialect
+        self.literal, self.literals = dialect.literal, dialect.literals
+        self._asked: dict[str | bytes, str] = {}
+        self._loose = cache(lambda name: loose_spellings(schema.feature(name)))
+        self.prefix = "w_"
+        """A start for a subquery's own names, so that none of them hides one of the row's."""
+        while any(n.lower().startswith(self.prefix) for n in (*schema.positions, table or "")):
+            self.prefix += "_"
+
+    def value(self, label: Label | None) -> str:
+        """A result. A null has a type, since SQL Server refuses a CASE of only bare ones."""
+        return self.dialect.text.format("NULL") if label is None else self.literal(label)
+
+    def reference(self, name: str) -> str:
+        """To a value that `with_values` will give."""
+        quoted = self.dialect.identifier(without_nul(name))
+        return quoted if self.dialect.names_values else f"{_MARK}{name}{_MARK}"
+
+    def with_values(self, lines: list[str], values: Mapping[str, str], alias: str) -> list[str]:
+        """Each value is computed once if the dialect can, and else wherever it is used."""
+        if not values:
+            return lines
+        if self.dialect.names_values:
+            named = ",\n".join(f"  {sql} AS {self.reference(n)}" for n, sql in values.items())
+            return ["(SELECT", *lines, "FROM (SELECT", named, f") AS {self.prefix}{alias})"]
+        parts = (
+            values.get(part, self.reference(part)) if at % 2 else part
+            for at, part in enumerate("\n".join(lines).split(_MARK))
+        )
+        return ["".join(within_limit(parts, "SQL"))]
 
     def with_formulas(self, lines: list[str]) -> list[str]:
-        """An expression, within a query that computes the derived features it has asked about."""
-        if not self._derived:
-            return lines
+        """An expression, with the derived features that it has asked about."""
+        derived = [name for name in self._asked.values() if name in self.schema.formulas]
+        values = {
+            name: formula_text(self.schema, name, self.column, self.dialect) for name in derived
+        }
+        return self.with_values(lines, values, "derived")
 
-        def leaf(term: str | float) -> str:
-            if isinstance(term, float):
-                return _long(term)
-            return sql_formulas.operand(self.schema.feature(term), self._column(term))
+    def test(self, condition: Condition, loosely: bool = False) -> str:
+        """True just when the condition holds; otherwise false or null.
 
-        computed = (
-            f"  {fold(formula.term, leaf, sql_formulas.OPERATIONS)} AS {self._column(name)}"
-            for name, formula in self.schema.formulas.items()
-            if name in self._derived
-        )
-        alias = _quote(f"derived {self.table or 'features'}", '"')
-        return ["(SELECT", *lines, "FROM (SELECT", ",\n".join(computed), f") AS {alias})"]
-
-    def test(self, condition: Condition, feature: Feature | None = None) -> str:
-        """True just when the condition holds; otherwise false or null."""
+        A pool, like a rule, reads text `loosely`, since another spelling would pass unnoticed.
+        Elsewhere it is a fallback.
+        """
         name, operator, operand, or_missing = condition
-        feature = feature or self.schema.feature(name)
-        column = self._column(name)
+        feature, column = self.schema.feature(name), self.column(name)
+        loosely = holds_text(feature) and (loosely or feature.has_pool)
         missing = f"{column} IS NULL"
-        first = next(iter(feature.categories), "" if feature.has_pool else 0)
-        if not feature.is_ordered and isinstance(first, str):
-            missing += f" OR TRIM(CAST({column} AS VARCHAR)) = ''"
-            if feature.has_pool and feature.reading and feature.reading.missing:
-                missing += f" OR {_folded(column)} IN ({literals(feature.reading.missing)})"
+        if holds_text(feature):
+            trimmed = f"TRIM({self.dialect.text.format(column)})"
+            missing += f" OR {self.dialect.exact.format(trimmed)} = ''"
+            if loosely and feature.reading and feature.reading.missing:
+                missing += (
+                    f" OR {self._folded(column)} IN ({self.literals(feature.reading.missing)})"
+                )
         if operator == "missing":
             return missing
         if operand is None:
-            return f"NOT ({missing})" if feature.has_pool else f"{column} IS NOT NULL"
+            return f"NOT ({missing})" if holds_text(feature) else f"{column} IS NOT NULL"
         if not isinstance(operand, list):
-            test = _comparison(feature, column, operator, operand)
-        elif spellings := _other_spellings(feature, operand):
-            test = f"{column} IN ({literals(operand)}) OR {_folded(column)} IN ({spellings})"
-            test = test if operator == "in" else f"NOT ({test}) AND NOT ({missing})"
+            test = self._comparison(feature, operator, operand)
         elif operator == "in":
-            test = f"{column} IN ({literals(operand)})"
+            test = self._among(feature, operand, loosely)
         else:
-            test = f"{column} NOT IN ({literals(operand)}) AND NOT ({missing})"
+            test = f"NOT ({self._among(feature, operand, loosely)}) AND NOT ({missing})"
         return f"{test} OR {missing}" if or_missing else test
 
     def beyond(self, bound: Bound) -> str:
         """True just when the value is outside its bounds."""
-        feature, column = self.schema.feature(bound.feature), self._column(bound.feature)
-        if feature.kind == "number":
-            below = _comparison(feature, column, "<", bound.low)
-        else:
-            below = f"{column} < '{datetime.fromisoformat(bound.low).date()}'"  # it is a midnight
-            if bound.high.removesuffix("+00:00") in (
-                date.max.isoformat(),
-                datetime.max.isoformat(),
-            ):
-                return below
-        return f"{below} OR {_comparison(feature, column, '>', bound.high)}"
+        feature = self.schema.feature(bound.feature)
+        sides = (("<", bound.low), (">", bound.high))
+        return " OR ".join(self._comparison(feature, *side) for side in sides)
 
-    def _column(self, name: str) -> str:
+    def among(self, value: str, texts: Sequence[Label]) -> str:
+        """Whether a value is spelled exactly as one of these texts."""
+        return f"{self.dialect.spelling(value)} IN ({self.literals(texts)})"
+
+    def column(self, name: str) -> str:
         """With its missing codes as nulls."""
+        if (other := self._asked.setdefault(self.dialect.same_name(name), name)) != name:
+            raise not_exportable(
+                f"{self.dialect.title} takes {other!r} and {name!r} for one column. Rename one and "
+                "train again, or choose a dialect that tells them apart."
+            )
         if name in self.schema.formulas:
-            self._derived.add(name)
-            return _quote(name, '"')
-        column = ".".join(_quote(part, '"') for part in (self.table, name) if part is not None)
-        reading = self.schema.feature(name).reading
-        for code in reading.missing_codes if reading else ():
-            column = f"NULLIF({column}, {literal(tidy(code))})"
-        return column
+            return self.reference(name)
+        column, reading = self._qualified(name), self.schema.feature(name).reading
+        if not (reading and reading.missing_codes):
+            return column
+        codes = self.literals(map(tidy, reading.missing_codes))
+        return f"CASE WHEN {column} NOT IN ({codes}) THEN {column} END"
 
+    def misreadings(self) -> Iterator[str]:
+        """For SQL without a dialect: tests that catch a database which would read it wrongly."""
+        yield "CAST(NULL AS TSVECTOR /* not SQLite or PostgreSQL? name a dialect */) IS NOT NULL"
+        for feature in map(self.schema.feature, self.schema.inputs_behind(self._asked.values())):
+            name, column = feature.name, self._qualified(feature.name)
+            if self.table is None and name not in feature.codes:
+                yield f"CAST({column} AS TEXT) || '' = {self.literal(name)} /* no such column */"
+            if holds_text(feature):
+                alike = f"({column} || 'Aé', {column} || 'ae')"
+                yield f"{column} || 'aé' IN {alike} /* a loose collation */"
 
-def own_prefix(taken: Sequence[str]) -> str:
-    """A start for a subquery's own names, so that none of them hides one of the row's."""
-    prefix = "w_"
-    while any(name.lower().startswith(prefix) for name in taken):
-        prefix += "_"
-    return prefix
+    def _qualified(self, name: str) -> str:
+        parts = (part for part in (self.table, name) if part is not None)
+        return ".".join(self.dialect.identifier(without_nul(part)) for part in parts)
 
+    def _folded(self, column: str) -> str:
+        return self.dialect.exact.format(f"LOWER(TRIM({self.dialect.text.format(column)}))")
 
-def _folded(column: str) -> str:
-    return f"LOWER(TRIM(CAST({column} AS VARCHAR)))"
+    def _among(self, feature: Feature, labels: list[Label], loosely: bool) -> str:
+        column = self.column(feature.name)
+        if not labels:
+            return _NEVER
+        if feature.kind == "date":
+            ends = ([self._comparison(feature, how, day) for how in (">=", "<=")] for day in labels)
+            return " OR ".join(f"({first}) AND ({last})" for first, last in ends)
+        if not holds_text(feature):
+            return f"{column} IN ({self.literals(labels)})"
+        for label in map(str, labels if self.dialect.ignores_trailing_spaces else ()):
+            if label != (bare := label.rstrip(" ")) and bare in feature.codes:
+                raise not_exportable(
+                    f"{self.dialect.title} takes the categories {label!r} and {bare!r} of "
+                    f"{feature.name!r} for one. Trim them and train again."
+                )
+        test, wanted = self.among(column, labels), set(labels)
+        spellings = self._loose(feature.name) if loosely else {}
+        if forms := [form for form, label in spellings.items() if label in wanted]:
+            test += f" OR {self._folded(column)} IN ({self.literals(forms)})"
+        return test
 
+    def _comparison(self, feature: Feature, operator: str, limit: Label) -> str:
+        column = self.column(feature.name)
+        if feature.kind == "number":
+            # The model rounds a whole number this large to a double, and so must the database.
+            value = self.dialect.double.format(column) if abs(float(limit)) >= 2**53 else column
+            return f"{value} {operator} {self.literal(limit)}"
 
-def _other_spellings(feature: Feature, labels: list[Label]) -> str:
-    """What `_folded` makes of the texts that the model reads as these labels.
-
-    Only a pool needs them: without one, a misspelt value is a fallback, and so is noticed.
-    """
-    if not feature.has_pool or feature.holds_numbers:
-        return ""
-    wanted = set(labels)
-    others = feature.reading.spellings if feature.reading else ()
-    texts = [*map(str, labels), *(text for text, label in others if label in wanted)]
-    # PostgreSQL lowers every letter, and SQLite only those of ASCII.
-    forms = {form for text in texts for form in (text.lower(), text.encode().lower().decode())}
-    # Beside `aa`, the label `AA` has no other spelling, and neither has `aa`.
-    uses = Counter(spelling_of(str(label)) for label in feature.categories)
-    clear = (form for form in forms if uses[spelling_of(form)] < 2)
-    return literals(sorted(form for form in clear if feature.clean(form) in wanted))
-
-
-def literal(value: Label | None) -> str:
-    if value is None:
-        return "NULL"
-    if isinstance(value, str):
-        return _quote(value, "'")
-    return _double(value) if isinstance(value, float) else text_of(value).upper()
-
-
-def literals(values: Iterable[Label | None]) -> str:
-    return ", ".join(map(literal, values))
-
-
-def _quote(text: str, mark: str) -> str:
-    if "\0" in text:
-        message = f"SQL cannot hold the NUL character in {quoted(text)}. Export as python instead."
-        raise ParameterError(message, "not_exportable", "format")
-    return mark + text.replace(mark, mark * 2) + mark
-
-
-def _double(number: float) -> str:
-    """A literal that parses to this very double.
-
-    SQLite's parser is not exact. It can misread the shortest decimal when that lies almost midway
-    between two doubles, so those get more digits. Near the smallest doubles it is worse, so those
-    are scaled by a power of two.
-    """
-    if 0 < abs(number) < _TINY:
-        return f"({_long(number * _SCALE)} / {_long(_SCALE)})"
-    shortest = repr(float(number))
-    if error := Fraction(shortest) - Fraction(number):
-        neighbour = math.nextafter(number, math.inf if error > 0 else -math.inf)
-        margin = 1 / 1024 if 1e-9 < abs(number) < 1e15 else 1 / 32
-        if abs(error) > (0.5 - margin) * abs(neighbour - number):
-            return _long(number)
-    return shortest
-
-
-def _long(number: float) -> str:
-    return f"CAST({number:.19g} AS DOUBLE PRECISION)"
-
-
-def _comparison(feature: Feature, column: str, operator: str, threshold: Label) -> str:
-    if is_number(threshold):
-        # The model rounds a whole number this large to a double, and so must the database.
-        is_huge = abs(float(threshold)) >= 2**53
-        value = f"CAST({column} AS DOUBLE PRECISION)" if is_huge else column
-        return f"{value} {operator} {literal(threshold)}"
-
-    # SQLite compares dates as text. Asking for "before the next day" (or microsecond) stays true
-    # when that text goes on with a time of day (or with trailing zeros).
-    tick = timedelta(microseconds=1) if feature.has_time else timedelta(days=1)
-    after = datetime.fromisoformat(str(threshold)) + tick
-    day, time = after.date().isoformat(), after.time().isoformat()
-    if not feature.has_time:
-        return f"{column} {'<' if operator == '<=' else '>='} '{day}'"
-    time = time.rstrip("0") if after.microsecond else time
-    with_a_t = f"{column} >= '{day}T00:00' AND {column} < '{day}T{time}'"
-    return f"{'' if operator == '<=' else 'NOT '}({column} < '{day} {time}' OR {with_a_t})"
+        # Asking for "before the next day" (or microsecond) stays true when a value goes on with a
+        # time of day (or with more digits).
+        moment, is_before = datetime.fromisoformat(str(limit)).replace(tzinfo=None), "<" in operator
+        if operator in ("<=", ">"):
+            tick = timedelta(microseconds=1) if feature.has_time else timedelta(days=1)
+            if datetime.max - moment < tick:
+                return f"{column} IS NOT NULL" if is_before else _NEVER
+            moment += tick
+        sign, day, clock = "<" if is_before else ">=", moment.date(), moment.time().isoformat()
+        if as_time := self.dialect.moment:
+            written = f"'{day}'" if moment.time() == time() else f"'{day} {clock}'"
+            return f"{as_time.format(column)} {sign} {as_time.format(written)}"
+        if moment.time() == time():
+            return f"{column} {sign} '{day}'"
+        clock = clock.rstrip("0") if moment.microsecond else clock.removesuffix(":00")
+        with_a_t = f"{column} >= '{day}T00:00' AND {column} < '{day}T{clock}'"
+        return f"{'' if is_before else 'NOT '}({column} < '{day} {clock}' OR {with_a_t})"

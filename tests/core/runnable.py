@@ -1,38 +1,39 @@
 """Runs the SQL and Python exports, and holds their answers against the model's."""
 
-import sqlite3
 from decimal import Decimal
 
 import pytest
 
+from tests.core.engines import engine_of
 from whytree.core.data.features import text_of
+from whytree.core.errors import ParameterError
 from whytree.core.export import export
 
 COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN"}
 
 
 def store(database, model, rows, types=COLUMN_TYPES):
-    features = model.inputs.inputs
-    columns = ", ".join(
-        '"{}" {}'.format(
-            feature.name.replace('"', '""'),
-            types.get(feature.kind, "TIMESTAMP" if feature.has_time else "DATE"),
-        )
-        for feature in features
-    )
-    mark = "?" if isinstance(database, sqlite3.Connection) else "$"
-    marks = ", ".join(f"{mark}{at + 1}" for at in range(len(features) + 1))
-    database.execute(f"CREATE TEMPORARY TABLE asked (place INTEGER, {columns})")
-    values = [(at, *(row[f.name] for f in features)) for at, row in enumerate(rows)]
-    database.cursor().executemany(f"INSERT INTO asked VALUES ({marks})", values)
+    def type_of(feature):
+        return types.get(feature.kind, "TIMESTAMP" if feature.has_time else "DATE")
+
+    columns = {feature.name: type_of(feature) for feature in model.inputs.inputs}
+    values = [(at, *(row[name] for name in columns)) for at, row in enumerate(rows)]
+    engine_of(database).store({"place": "INTEGER", **columns}, values)
 
 
 def select(database, model, **options):
-    query = f"SELECT {export(model, 'sql', **options)} FROM asked ORDER BY place"
-    return [float(x) if isinstance(x, Decimal) else x for (x,) in database.execute(query)]
+    engine = engine_of(database)
+    expression = export(model, "sql", **{"dialect": engine.dialect, **options})
+    found = engine.fetch(f"SELECT {expression} FROM asked ORDER BY place")
+    return [float(x) if isinstance(x, Decimal) else x for (x,) in found]
 
 
 def assert_sql_agrees(database, model, rows, types=COLUMN_TYPES):
+    """Where the database cannot blend as C4.5 does, the export must say so."""
+    if model.can.blends and model.depth and engine_of(database).dialect == "mysql":
+        with pytest.raises(ParameterError, match=r"C4\.5 .* MySQL cannot"):
+            select(database, model)
+        return
     store(database, model, rows, types)
     answers = [model.decide(row) for row in rows]
     for output in ("prediction", "decision", "fallback", "rule"):

@@ -1,9 +1,6 @@
 """Derived features: one result for a row, a table and each export, and the one that is meant."""
 
 import math
-import os
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import cache
@@ -11,7 +8,6 @@ from random import Random
 
 import numpy as np
 import polars as pl
-import psycopg
 import pytest
 from sklearn.base import clone
 
@@ -27,12 +23,12 @@ from whytree import (
 )
 from whytree.core.data.encoding import encode_table
 from whytree.core.errors import DataError, ParameterError
+from whytree.core.export.sql_dialects import dialect_named
 from whytree.core.export.sql_terms import Terms
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model import artifact
-from whytree.core.model.conditions import Condition
 from whytree.core.predict.table import score
 
 DAY = timedelta(days=1)
@@ -108,18 +104,6 @@ def as_sent(rows):
     return [{k: str(v) if isinstance(v, date) else v for k, v in row.items()} for row in rows]
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database(request):
-    if request.param == "sqlite":
-        connection = sqlite3.connect(":memory:")
-    elif url := os.environ.get("WHYTREE_TEST_POSTGRES_URL"):
-        connection = psycopg.connect(url, cursor_factory=psycopg.RawCursor, options="-c jit=off")
-    else:
-        pytest.skip("WHYTREE_TEST_POSTGRES_URL is not set")
-    with closing(connection):
-        yield connection
-
-
 @pytest.mark.parametrize("name", MEANINGS)
 def test_a_row_a_table_and_the_python_export_give_what_is_meant(name):
     model = model_of("cart")
@@ -138,12 +122,10 @@ def test_sql_computes_each_formula_to_the_last_digit(database):
     model = model_of("cart")
     store(database, model, as_sent(ROWS))
     for name in MEANINGS:
-        terms = Terms(model.schema, "asked")
-        column = terms.test(Condition(name, "missing")).removesuffix(" IS NULL")
-        query = "SELECT {} FROM asked ORDER BY place".format(
-            " ".join(terms.with_formulas([column]))
-        )
-        assert [value for (value,) in database.execute(query)] == [meant(name, r) for r in ROWS]
+        terms = Terms(model.schema, "asked", dialect_named(database.dialect))
+        expression = " ".join(terms.with_formulas([terms.column(name)]))
+        found = database.fetch(f"SELECT {expression} FROM asked ORDER BY place")
+        assert [value for (value,) in found] == [meant(name, r) for r in ROWS]
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "c4.5"])

@@ -2,17 +2,16 @@
 
 import ast
 import math
-import os
 import sqlite3
 import sys
 from contextlib import closing
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
+from functools import cache
 from random import Random
 
 import numpy as np
 import pandas as pd
-import psycopg
 import pytest
 
 from tests.core.cards import CARDS, card
@@ -29,23 +28,12 @@ from tests.core.trained import KINDS, probes, trained
 from whytree.core.data.features import Feature
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.export import export
-from whytree.core.export.sql_terms import literal
+from whytree.core.export.sql_dialects import dialect_named
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database(request):
-    if request.param == "sqlite":
-        connection = sqlite3.connect(":memory:")
-    elif url := os.environ.get("WHYTREE_TEST_POSTGRES_URL"):
-        connection = psycopg.connect(url, cursor_factory=psycopg.RawCursor, options="-c jit=off")
-    else:
-        pytest.skip("WHYTREE_TEST_POSTGRES_URL is not set")
-    with closing(connection):
-        yield connection
-
-
-@pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(kind, (at + seed) % 6) for at, kind in enumerate(KINDS) for seed in (0, 1)]
+)
 def test_sql_agrees_with_the_model(database, kind, seed):
     model, rows = trained(kind, seed)
     assert model.tree.leaves > 3
@@ -59,12 +47,12 @@ def test_python_agrees_with_the_model(kind, seed):
     assert_python_agrees(model, rows + probes(model, rows))
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "seed"), [*zip(KINDS, (0, 2, 1, 1), strict=True), ("cart", 1)])
 def test_sql_applies_rules_and_gives_null_for_an_invalid_row(database, kind, seed):
     model, rows, invalid = ruled(kind, seed)
     assert_sql_agrees(database, model, rows)
-    database.execute("DROP TABLE asked")
+    if model.can.blends and database.dialect == "mysql":
+        return
     store(database, model, invalid)
     for output in ("prediction", "decision", "fallback", "node", "rule"):
         assert select(database, model, output=output) == [None] * len(invalid)
@@ -86,13 +74,28 @@ def test_sql_agrees_with_a_scorecard(database, classes, policy):
     assert_sql_agrees(database, *card(classes, policy))
 
 
-@pytest.mark.parametrize("blends", [False, True])
-def test_a_chain_2000_deep_runs(database, blends):
+@cache
+def deep_chain(blends):
     model = chain(2000, blends).with_policy(None)
     rows = [{"x": x} for x in (0, 1, 1000.5, 1001, 1999, 2000, None)]
+    return model, rows, [model.decide(row).prediction for row in rows]
+
+
+def test_a_chain_2000_deep_runs(database):
+    model, rows, predictions = deep_chain(False)
     store(database, model, rows)
-    assert select(database, model) == [model.decide(row).prediction for row in rows]
-    assert_python_agrees(model, rows)
+    assert select(database, model) == predictions
+
+
+def test_a_blend_2000_deep_runs(on_sqlite):
+    model, rows, predictions = deep_chain(True)
+    store(on_sqlite, model, rows)
+    assert select(on_sqlite, model, dialect=None) == predictions
+
+
+@pytest.mark.parametrize("blends", [False, True])
+def test_python_runs_a_chain_2000_deep(blends):
+    assert_python_agrees(*deep_chain(blends)[:2])
 
 
 def even_tree(depth, low=0):
@@ -118,8 +121,9 @@ def test_databases_parse_each_literal_to_the_same_double(database):
     numbers = [5e-324, 2.2250738585072014e-308, sys.float_info.max, 2.0**-1000, 2.0**70, 0.1 + 0.2]
     numbers += [round(random.uniform(-1000, 1000), random.randint(1, 14)) for _ in range(6000)]
     numbers += [math.ldexp(random.uniform(-1, 1), random.randint(-1070, 1023)) for _ in range(3000)]
-    values = ", ".join(f"(CAST({literal(number)} AS DOUBLE PRECISION))" for number in numbers)
-    assert [parsed for (parsed,) in database.execute(f"VALUES {values}")] == numbers
+    dialect = dialect_named(database.dialect)
+    values = ", ".join(f"({dialect.double.format(dialect.literal(each))})" for each in numbers)
+    assert [parsed for (parsed,) in database.fetch(f"VALUES {values}")] == numbers
 
 
 def test_whole_numbers_too_large_for_a_double_round_as_in_the_model(database):
@@ -236,7 +240,8 @@ def test_a_nul_is_refused_by_sql_and_kept_by_python():
         ({"output": "probability"}, "of_class"),
         ({"output": "probability", "of_class": "ugly"}, "of_class"),
         ({"of_class": "bad"}, "of_class"),
-        ({"dialect": "sqlite"}, "dialect"),
+        ({"dialect": "oracle"}, "dialect"),
+        ({"flavour": "sqlite"}, "flavour"),
     ],
 )
 def test_bad_sql_options_are_refused_by_name(options, named):

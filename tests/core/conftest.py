@@ -1,0 +1,47 @@
+"""`database` runs a test on each database that the SQL export is run on."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import psycopg
+import pytest
+
+from tests.core.engines import DuckDb, Engine, MariaDb, own_mariadb
+
+
+@pytest.fixture
+def on_sqlite():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield Engine(connection, "sqlite")
+
+
+@pytest.fixture
+def on_postgresql():
+    if not (url := os.environ.get("WHYTREE_TEST_POSTGRES_URL")):
+        pytest.skip("WHYTREE_TEST_POSTGRES_URL is not set")
+    connection = psycopg.connect(url, cursor_factory=psycopg.RawCursor, options="-c jit=off")
+    with closing(connection):
+        yield Engine(connection, "postgresql")
+
+
+@pytest.fixture(scope="module")
+def on_duckdb():
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
+        yield DuckDb(connection, "duckdb")
+
+
+@pytest.fixture(scope="session")
+def on_mysql():
+    with own_mariadb() as connection:
+        yield MariaDb(connection, "mysql")
+
+
+@pytest.fixture(
+    params=["sqlite", "postgresql", "duckdb", "mysql", "sqlite-default", "postgresql-default"]
+)
+def database(request):
+    name, _, is_default = request.param.partition("-")
+    engine = request.getfixturevalue(f"on_{name}")
+    return Engine(engine.connection) if is_default else engine
