@@ -76,3 +76,8 @@ class ExportQuery(Subtree):
     output: str | None = Field(None, description="For SQL: what the expression gives.")
     of_class: str | None = Field(None, description="For SQL: the class of a probability.")
     table: str | None = Field(None, max_length=200, description="For SQL: qualifies each column.")
+    dialect: str | None = Field(
+        None,
+        max_length=200,
+        description="For SQL: postgresql, sqlite, duckdb, mysql, sqlserver, bigquery or snowflake.",
+    )

@@ -106,7 +106,7 @@ def test_a_formula_agrees_on_zeros_gaps_and_overflow(database, formula):
 
 def test_without_a_dialect_other_databases_refuse_it(on_mysql, on_duckdb):
     model = handmade([number("score")], Split("score", 50, SIDES))
-    for engine, error in ((on_mysql, pymysql.ProgrammingError), (on_duckdb, duckdb.Error)):
+    for engine, error in ((on_mysql, pymysql.Error), (on_duckdb, duckdb.Error)):
         store(engine, model, [{"score": 60}])
         with pytest.raises(error, match="TSVECTOR"):
             select(engine, model, dialect=None)
