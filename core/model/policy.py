@@ -257,6 +257,11 @@ class Policy(_Part):
                     f"Rule {rule.name!r} has {never[0]!r} in if_decision, which the model never "
                     f"decides.{suggestion(never[0], made) or f' It decides {made[:20]}.'}"
                 )
+            if meant := _misspelt(rule.decision, [*made, self.on_fallback]):
+                raise refusal(
+                    f"Rule {rule.name!r} decides {rule.decision!r}. Did you mean {meant!r}? A "
+                    "decision of the rule's own needs a name that is less alike."
+                )
         if class_weighted and (self.bands or self.costs):
             raise refusal(
                 "class_weight distorts the probabilities that bands and costs rely on. "
@@ -380,6 +385,16 @@ class Policy(_Part):
         cheapest = expected <= expected.min(axis=1, keepdims=True) + slack
         picked = np.where(cheapest.sum(axis=1) > 1, len(decisions), cheapest.argmax(axis=1))
         return np.array([*decisions, self.on_fallback], dtype=object)[picked]
+
+
+def _misspelt(decision: str, known: Sequence[str]) -> str | None:
+    """One that differs only in case, tense or the order of its letters. Codes are too alike."""
+
+    def letters(word: str) -> list[str]:
+        return sorted(word.casefold().removesuffix("d").removesuffix("e"))
+
+    is_word = decision.isalpha() and len(decision) > 4 and decision not in known
+    return next((each for each in known if is_word and letters(each) == letters(decision)), None)
 
 
 def refusal(message: str, feature: str | None = None) -> PolicyError:

@@ -6,6 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from whytree.core.data.features import Clean, Feature, tidy
+from whytree.core.explain.moves import between
 from whytree.core.explain.nearest import nearest_value
 from whytree.core.model.answer import Decision
 from whytree.core.model.model import Model
@@ -65,16 +66,24 @@ def can_be_axis(feature: Feature) -> bool:
 
 
 def example_row(model: Model, node: int | None = None) -> Row:
-    """Made-up inputs from the middle of the training ranges, moved so that they come to `node`.
+    """Made-up valid inputs from the middle of the training ranges, moved to come to `node`.
 
     A formula cannot be solved in general, so its inputs are drawn until it has a value that fits.
     """
     schema, chance = model.schema, Random(0)
-    region = {} if node is None else region_of(schema, model.tree, node)
+    region = {} if node is None else dict(region_of(schema, model.tree, node))
+    ranges = (
+        {valid.feature.name: valid for valid in model.rulebook.ranges} if model.rulebook else {}
+    )
+    for name, valid in ranges.items():
+        within = between(valid.feature, valid.low, valid.high)._replace(missing=True)
+        region[name] = region.get(name, within) & within
 
     def fitted(feature: Feature, value: Clean) -> Clean:
-        span = region.get(feature.name)
-        return value if not span or span.holds(value) else nearest_value(feature, span, value)
+        span, valid = region.get(feature.name, Span(feature.name)), ranges.get(feature.name)
+        if valid and valid.values and value is not None:
+            return next(filter(span.holds, sorted(valid.values, key=lambda v: v != value)), None)
+        return value if span.holds(value) else nearest_value(feature, span, value)
 
     row = middle = {each.name: fitted(each, _part_way(each, 0.5)) for each in schema.inputs}
     spans = [region[name] for name in schema.formulas if name in region]

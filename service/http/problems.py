@@ -25,7 +25,10 @@ HEADERS = {
 
 def invalid_request(error: RequestValidationError | ValidationError) -> Problem:
     """A 422 that names each field which pydantic refused."""
-    faults = [_fault(entry) for entry in error.errors()[:MOST_ERRORS_SHOWN]]
+    entries = error.errors()[:MOST_ERRORS_SHOWN]
+    # A list counts as too short once its bad items are left out, which is no fault of its own.
+    outer = {entry["loc"][:size] for entry in entries for size in range(len(entry["loc"]))}
+    faults = [_fault(e) for e in entries if not (e["type"] == "too_short" and e["loc"] in outer)]
     detail = "; ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
     return Problem(422, "invalid_request", detail, errors=faults)
 

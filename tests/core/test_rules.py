@@ -218,6 +218,8 @@ AGED = {"valid": {"age": {"min": 0, "max": 120}}}
         ([MINOR | {"name": str(n)} for n in range(101)], {}, "at most 100"),
         ([rule("r", ("age", "in", list(range(10_001))))], {}, "10,000 at most"),
         ([MINOR | {"if_decision": ["aprove"]}], {}, "never decides. Did you mean 'approve'"),
+        ([MINOR | {"decision": "Declined"}], {}, "Did you mean 'decline'"),
+        ([MINOR | {"decision": "reveiw"}], {}, "Did you mean 'review'"),
         ([MINOR | {"if_decision": ["review"]}], {}, "never decides"),
         ([rule("r", ("age", "<", 18), ("age", ">=", 18))], {}, "no value of age has age < 18 and"),
         ([rule("r", ("age", "missing"), ("age", ">", 1))], {}, "can never fire"),

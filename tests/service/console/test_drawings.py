@@ -77,6 +77,15 @@ def test_an_example_row_comes_to_a_node_that_asks_about_derived_features():
     test_an_example_row_comes_to_its_node(model)
 
 
+def test_an_example_row_is_valid():
+    X = FRAME.select("age", term=(FRAME["duration"] > 24).cast(int) * 24 + 36)
+    valid = {"term": {"values": [36, 60]}, "age": {"max": 40}, "at_end": {"max": 42}}
+    tree = TreeClassifier(derive={"at_end": "age + term / 12"}, policy={"valid": valid})
+    row = slices.example_row(tree.fit(X, FRAME["class"]).model_)
+    assert row["term"] in (36, 60)
+    assert row["age"] + row["term"] / 12 <= 42
+
+
 def test_each_point_of_the_plane_is_in_one_region_which_has_its_answer(model):
     features = {feature.name: feature for feature in model.schema.features}
     across, up = (slices.Axis.of(features[name]) for name in ("duration", "credit_amount"))

@@ -98,3 +98,11 @@ def test_a_changed_rule_shows_in_a_challenge_and_in_both_comparisons(lender):
     job = lender.api.finish(lender.api.post(f"{lender.path}/compare", json=request))
     changed = sum(decision != "decline" for decision, _ in EXPECTED)
     assert job["result"]["changed"] == lender.challenged["changed"] == changed
+
+
+def test_a_bad_condition_is_the_only_fault_named(lender):
+    bad = policy()
+    bad["rules"][0]["when"][0]["operator"] = "=="
+    response = lender.api.post(f"{lender.path}/versions/1/policy", json={"policy": bad})
+    (fault,) = refusal(response, 422, "invalid_request")["errors"]
+    assert fault["field"] == "policy.rules.0.when.0.operator"
