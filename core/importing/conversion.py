@@ -8,6 +8,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import Feature
+from whytree.core.errors import ParameterError
 from whytree.core.importing.inputs import features_of, schema_of, values_of
 from whytree.core.importing.source import Source, SourceTree
 from whytree.core.model.ensemble import Ensemble
@@ -25,6 +26,11 @@ def convert(source: Source, names: Sequence[str]) -> Model:
     splits = _Splits(source, features)
     trees = tuple(_tree(tree, splits, counted) for tree in source.trees)
     schema = schema_of(list(features.values()), names, source.names is not None, trees)
+    if source.target in names:
+        message = f"target is {source.target!r}, which is an input. Name the column it predicts."
+        raise ParameterError(message, "invalid_parameter", "target")
+    if source.target:
+        schema = replace(schema, other_columns=(*schema.other_columns, source.target))
     check_schema(schema, classes or None)
     check_trees(schema, trees, counted)
     learned: Tree | Ensemble = trees[0]
@@ -34,7 +40,7 @@ def convert(source: Source, names: Sequence[str]) -> Model:
         learned = Ensemble(source.kind, trees, start)
     algorithm = "cart" if isinstance(learned, Tree) else source.kind
     params = {"algorithm": algorithm, "imported_from": source.library}
-    return Model(schema, source.target, classes or None, learned, params)
+    return Model(schema, source.target or "target", classes or None, learned, params)
 
 
 def _with_one_score_for_two_classes(source: Source) -> Source:

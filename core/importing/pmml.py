@@ -30,9 +30,9 @@ def read(content: bytes) -> Source:
     fields = Fields(document, model)
     mined = model.iterfind("MiningSchema/MiningField")
     targets = (f.attrib["name"] for f in mined if f.get("usageType") in ("target", "predicted"))
-    target, classes = next(targets, "target"), None
+    target, classes = next(targets, None), None
     if model.attrib["functionName"] == "classification":
-        declared = fields.declared.get(target, Element("DataField", dataType="string"))
+        declared = fields.declared.get(target or "", Element("DataField", dataType="string"))
         texts = [each.attrib["value"] for each in declared.iterfind("Value")]
         texts += [each.attrib["value"] for each in model.iter("ScoreDistribution")]
         texts += filter(None, (node.get("score") for node in model.iter("Node")))
@@ -157,12 +157,20 @@ class _Builder:
 
     def _next_test(self, place: _Place) -> _Test | None:
         """The first that some row passes. None if the rows stay at this node."""
+        found, voided = None, set[str]()
         for test in place.tests:
-            if (test.holds & (place.possible[test.field.name] if test.field else True)).any():
-                return test
-        if place.node.find("Node") is not None and not self._keeps_last:
+            cells = place.possible[test.field.name] if test.field else np.True_
+            if (test.holds & cells).any():
+                found = test
+                break
+            if test.field and (test.is_void & cells).any():
+                voided.add(test.field.name)
+        if found and found.field:  # its split leaves out the void cells of its own field
+            voided.discard(found.field.name)
+        is_dead_end = not (found or self._keeps_last or place.node.find("Node") is None)
+        if voided or is_dead_end:
             raise _no_answer(place.node)
-        return None
+        return found
 
     def _takes_all(self, place: _Place, test: _Test) -> bool:
         if test.field is None:
@@ -183,7 +191,7 @@ class _Builder:
             truths = np.array([self._fields.truth(each, field) for each in predicates])
             taken, is_void = self._settled(node, field, truths)
             tests = [_Test(c, field, taken == at, is_void) for at, c in enumerate(children)]
-            return _Place(node, tests, possible)
+            return _Place(node, sorted(tests, key=lambda test: test.holds.argmax()), possible)
         tests = []
         for child, predicate, own in zip(children, predicates, asked, strict=True):
             truth = self._fields.truth(predicate, own or _CONSTANT)
@@ -252,7 +260,7 @@ def _threshold(field: Field, lower: Flags, upper: Flags) -> float:
     if not len(above):
         return math.inf
     if below[-1] > above[0]:
-        what = f"A PMML predicate that takes a middle range of {field.name!r} before either end"
+        what = f"A PMML predicate that takes both ends of {field.name!r}, or only its middle,"
         raise unsupported(what, "Export the tree with one threshold to a split.")
     return float(field.cells[below[-1]])
 

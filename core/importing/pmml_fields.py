@@ -9,7 +9,7 @@ import operator
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -44,24 +44,34 @@ class Field:
     bounds: tuple[float, float] | None
 
 
+class _Alias(NamedTuple):
+    """A name by which predicates ask about an input."""
+
+    input: str
+    data_type: str
+    is_rounded: bool
+    """Whether the value has been a float32 on its way, as it may have before it is a double."""
+
+
 class Fields:
     """The inputs of a TreeModel. A derived field may only be another name or type for one."""
 
     def __init__(self, document: Element, model: Element) -> None:
         declared = {f.attrib["name"]: f for f in document.iterfind("DataDictionary/DataField")}
-        self._aliases = {name: (name, f.attrib["dataType"]) for name, f in declared.items()}
+        types = {name: each.attrib["dataType"] for name, each in declared.items()}
+        self._aliases = {name: _Alias(name, own, own == "float") for name, own in types.items()}
         for derived in (*document.iterfind("*/DerivedField"), *model.iterfind("*/DerivedField")):
-            same = derived.find("FieldRef")
-            if same is not None and same.get("mapMissingTo") is None:
-                name, data_type = self._aliases.get(same.attrib["field"], ("", ""))
-                own = derived.attrib["dataType"]
-                if own == data_type or (own in ("float", "double") and data_type in _NUMBERS):
-                    narrower = "float" if "float" in (own, data_type) else data_type
-                    self._aliases[derived.attrib["name"]] = name, narrower
-        constants = defaultdict[str, list[tuple[str, str]]](list)
+            same, own = derived.find("FieldRef"), derived.attrib["dataType"]
+            if same is None or same.get("mapMissingTo") or same.get("field") not in self._aliases:
+                continue
+            name, before, is_rounded = self._aliases[same.attrib["field"]]
+            if own == before or (own in ("float", "double") and before in _NUMBERS):
+                alias = _Alias(name, own, is_rounded or own == "float")
+                self._aliases[derived.attrib["name"]] = alias
+        constants = defaultdict[str, list[tuple[str, _Alias]]](list)
         for predicate in model.iterfind("Node//*[@field]"):
-            name, data_type = self._resolve(predicate)
-            constants[name] += [(text, data_type) for text in _constants(predicate)]
+            alias = self._resolve(predicate)
+            constants[alias.input] += [(text, alias) for text in _constants(predicate)]
         mined = model.iterfind("MiningSchema/MiningField")
         active = {f.attrib["name"]: f for f in mined if f.get("usageType", "active") == "active"}
         self.inputs = {n: _field(declared[n], f, constants[n]) for n, f in active.items()}
@@ -69,7 +79,7 @@ class Fields:
 
     def of(self, predicate: Element) -> Field | None:
         """The one field that a predicate asks about. None for a constant."""
-        names = {self._resolve(part)[0] for part in predicate.iter() if part.get("field")}
+        names = {self._resolve(part).input for part in predicate.iter() if part.get("field")}
         if len(names) > 1:
             what = f"A PMML predicate on several fields at once ({', '.join(sorted(names))})"
             raise unsupported(what, "Export the tree without surrogate splits.")
@@ -93,18 +103,17 @@ class Fields:
         return found
 
     def _holds(self, predicate: Element, kind: str, field: Field, values: Array) -> Any:
-        data_type = self._resolve(predicate)[1]
-        constants = [parse(text, data_type) for text in _constants(predicate)]
+        alias, constants = self._resolve(predicate), _constants(predicate)
         if kind in ("isIn", "isNotIn", "equal", "notEqual") and not field.is_ordered:
-            listed = set(constants)
+            listed = {parse(text, alias.data_type) for text in constants}
             return [(value in listed) == (kind in ("isIn", "equal")) for value in values]
         if kind not in _COMPARISONS or not field.is_ordered:
             what = f"The PMML operator {kind!r} on {field.name!r}"
             raise unsupported(what, "Compare numbers with thresholds, and categories with lists.")
-        precision = np.float32 if data_type == "float" else np.float64
-        return _COMPARISONS[kind](values.astype(precision), precision(constants[0]))
+        numbers = values.astype(np.float32 if alias.is_rounded else float).astype(float)
+        return _COMPARISONS[kind](numbers, _limit(constants[0], alias))
 
-    def _resolve(self, predicate: Element) -> tuple[str, str]:
+    def _resolve(self, predicate: Element) -> _Alias:
         if (name := predicate.attrib["field"]) not in self._aliases:
             raise unsupported(f"The PMML derived field {name!r}", "A tree must ask of its inputs.")
         return self._aliases[name]
@@ -122,7 +131,7 @@ def _constants(predicate: Element) -> list[str]:
     return [] if predicate.get("value") is None else [predicate.attrib["value"]]
 
 
-def _field(declared: Element, mined: Element, constants: list[tuple[str, str]]) -> Field:
+def _field(declared: Element, mined: Element, constants: list[tuple[str, _Alias]]) -> Field:
     name, data_type = declared.attrib["name"], declared.attrib["dataType"]
     is_ordered = (mined.get("optype") or declared.get("optype")) == "continuous"
     treatment = mined.get("invalidValueTreatment", "returnInvalid")
@@ -158,12 +167,16 @@ def _field(declared: Element, mined: Element, constants: list[tuple[str, str]]) 
     return Field(name, is_ordered, cells, np.array([*read_as, missing], object), bounds)
 
 
-def _cuts(text: str, data_type: str) -> list[float]:
+def _limit(text: str, alias: _Alias) -> float:
+    return float(np.float32(text) if alias.data_type == "float" else text)
+
+
+def _cuts(text: str, alias: _Alias) -> list[float]:
     """The greatest numbers that are under a constant, and at most it."""
-    if data_type != "float":
-        return [math.nextafter(float(text), -math.inf), float(text)]
-    constant = np.array([float(text)], np.float32)
-    return [float(float32_threshold(constant, inclusive)[0]) for inclusive in (False, True)]
+    limit = _limit(text, alias)
+    if not alias.is_rounded:
+        return [math.nextafter(limit, -math.inf), limit]
+    return [float(float32_threshold(np.array([limit]), each)[0]) for each in (False, True)]
 
 
 def _bounds(interval: Element) -> tuple[float, float]:

@@ -92,7 +92,7 @@ class Source:
     classes: Sequence[Label] | None
     start: Sequence[float] = ()
     """Of boosting: one score, or one for each class."""
-    target: str = "target"
+    target: str | None = None
     never_missing: Container[int] = ()
     """Columns that are known to have had no gap in training."""
     zero_is_missing_if_sparse: bool = False

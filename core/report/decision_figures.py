@@ -117,7 +117,7 @@ def left_out(summary: Summary, policy: Policy) -> list[Notice]:
 
 def caveats(summary: Summary, policy: Policy) -> list[Notice]:
     """What must be said beside any figure from the summary."""
-    message = "These figures are optimistic: the rows had a part in fixing the tree's splits."
+    message = "These figures are optimistic: the rows may have had a part in shaping the model."
     return [Notice("optimistic", message)] * summary.optimistic + left_out(summary, policy)
 
 

@@ -8,7 +8,7 @@ from whytree.core.notices import Notice
 from whytree.core.report.decision_types import DecisionFigures, ReportPart
 from whytree.core.report.warnings import warnings_of
 
-Method = Literal["cross_validation", "holdout", "validation", "none"]
+Method = Literal["cross_validation", "holdout", "validation", "given_table", "none"]
 
 
 class Quality(ReportPart):
@@ -61,6 +61,13 @@ class LatestQuality(Quality):
     rows: int
 
 
+class GivenTable(ReportPart):
+    """The dataset that a published model was measured on."""
+
+    dataset_id: str
+    dataset_hash: str
+
+
 class Report(Quality):
     """A model's quality on rows that neither grew its tree nor chose its size."""
 
@@ -68,7 +75,8 @@ class Report(Quality):
     method: Method
     description: str = Field(description="How the figures were measured, in a sentence.")
     rows: int = Field(description="How many rows they were measured on.")
-    optimistic: bool = Field(False, description="Whether those rows had a part in fixing splits.")
+    optimistic: bool = Field(False, description="Whether those rows may have shaped the model.")
+    table: GivenTable | None = Field(None, description="Of a model that was fitted elsewhere.")
     before_edit: Quality | None = Field(
         None, description="The tree that was edited, measured in the same optimistic way."
     )

@@ -35,7 +35,10 @@ PANELS: dict[str, tuple[Command, ...]] = {
         serving.migrate,
         serving.backup,
     ),
-    "Train and decide": (training.train, training.retrain, training.publish, predict.predict),
+    "Train and decide": (
+        *(training.train, training.retrain, training.publish, training.measure),
+        predict.predict,
+    ),
     "Look at models": (
         *(registry.models, registry.versions, registry.show, registry.pruning_path, editing.nodes),
         *(registry.compare, registry.export, registry.download, figures.cutoffs, figures.dossier),

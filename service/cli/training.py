@@ -15,6 +15,7 @@ from whytree.service.cli.options import (
     Json,
     ModelName,
     TableFile,
+    VersionRef,
     json_file,
     option_group,
     with_client,
@@ -34,6 +35,10 @@ Params = Annotated[
 ]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column that is not to be a feature.")]
 Monitor = Annotated[list[str] | None, typer.Option(help="A column to compare groups by.")]
+MonitorGroups = Annotated[
+    str | None, typer.Option(help='Groups by hand, as JSON: {"age": {"cuts": [62]}}.')
+]
+Weight = Annotated[str | None, typer.Option(help="A column of row weights.")]
 Derive = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=FORMULA", help="A feature to compute, such as dti=debt/income."),
@@ -53,9 +58,7 @@ class JobOptions:
     algorithm: Algorithm = None
     params: Params = None
     policy: PolicyFile = None
-    monitor_groups: Annotated[
-        str | None, typer.Option(help='Groups by hand, as JSON: {"age": {"cuts": [62]}}.')
-    ] = None
+    monitor_groups: MonitorGroups = None
     validation: Validation = None
     time: Annotated[str | None, typer.Option(help="A column of times: measure on later rows.")] = (
         None
@@ -113,7 +116,7 @@ def train(
     task: Annotated[str | None, typer.Option(help="classification or regression.")] = None,
     ignore: Ignore = None,
     monitor: Monitor = None,
-    weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
+    weight: Weight = None,
     compare_ensembles: Annotated[
         bool, typer.Option("--compare-ensembles", help="Also measure a forest and boosting.")
     ] = False,
@@ -169,6 +172,31 @@ def publish(
     options: dict[str, Any] = {"target": target, "classes": classes or None}
     options["policy"] = json_file(policy, "--policy") if policy else None
     announce(client.publish(model, file, source, **options), as_json)
+
+
+@with_client
+@with_reader
+def measure(
+    reading: "ReadOptions",
+    client: "Client",
+    model: ModelName,
+    file: TableFile,
+    version: VersionRef = "live",
+    target: Annotated[str | None, typer.Option(help="The column with the outcomes.")] = None,
+    held_out: Annotated[
+        bool, typer.Option("--held-out", help="These rows neither trained nor tuned it.")
+    ] = False,
+    monitor: Monitor = None,
+    monitor_groups: MonitorGroups = None,
+    weight: Weight = None,
+    as_json: Json = False,
+) -> None:
+    """Give a published version a table, for a report, cut-offs, drift and groups."""
+    fields: dict[str, Any] = {"target": target, "held_out": held_out, "weight": weight}
+    fields["monitor"] = monitor or []
+    fields["monitor_groups"] = _json_option(monitor_groups or "{}", "--monitor-groups")
+    fields["dataset_id"] = _upload(client, file, None, reading)  # unnamed, so no schedule takes it
+    wait_and_show(client, model, client.start_measuring(model, None, version, **fields), as_json)
 
 
 def _parameter(text: str) -> tuple[str, Any]:

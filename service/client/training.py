@@ -108,6 +108,25 @@ class TrainingCalls(RegistryCalls):
             fields["validation_dataset_id"] = stored.id
         return self._submit(route("models", model, "versions", version, "edits"), None, **fields)
 
+    def measure(
+        self,
+        model: str,
+        table: Any,
+        version: Ref = LIVE,
+        *,
+        on_progress: OnProgress | None = None,
+        **fields: Any,
+    ) -> Version:
+        """Give a published version a table, and wait for the version with its figures.
+
+        `fields` are `target`, `held_out`, `monitor`, `monitor_groups` and `weight`.
+        """
+        job = self.start_measuring(model, table, version, **fields)
+        return self._trained(model, job, on_progress)
+
+    def start_measuring(self, model: str, table: Any, version: Ref = LIVE, **fields: Any) -> Job:
+        return self._submit(route("models", model, "versions", version, "measure"), table, **fields)
+
     def changed_decisions(
         self, model: str, candidate: Ref, table: Any, base: Ref = LIVE, **fields: Any
     ) -> ChangedDecisions:

@@ -18,6 +18,7 @@ from whytree.service.jobs.tables import jobs
 from whytree.service.log import audit_log
 from whytree.service.metrics.meter import ROWS, SECONDS, Reading
 from whytree.service.monitoring import watch
+from whytree.service.registry import baselines
 from whytree.service.review import worklist
 from whytree.service.schemas.jobs import JobKind, JobStatus
 from whytree.service.signing.signer import Signer
@@ -123,12 +124,16 @@ def _drift(conn: Connection) -> list[Metric]:
     psi = GaugeMetricFamily(
         "whytree_drift_psi", "A feature's drift in the latest rows.", labels=(*labels, "feature")
     )
+    measured = GaugeMetricFamily(
+        "whytree_drift_measured", "0 if a version has no baseline to drift from.", labels=labels
+    )
     for model, version in watch.serving(conn):
+        measured.add_metric((model, str(version)), baselines.exists(conn, model, version))
         if found := watch.latest(conn, model, version):
             alerts.add_metric((model, str(version)), len(found.shifted) + len(found.surges))
             for feature, index in found.psi.items():
                 psi.add_metric((model, str(version), feature), index)
-    return [alerts, psi]
+    return [alerts, psi, measured]
 
 
 def _jobs(conn: Connection) -> Metric:

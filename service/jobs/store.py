@@ -20,6 +20,7 @@ from whytree.service.schemas.problem import Problem
 SCOPES: dict[JobKind, tuple[str, ...]] = {
     "train": ("train", "read"),
     "edit": ("train", "read"),
+    "measure": ("train", "read"),
     "compare": ("read",),
     "challenge": ("read",),
     "verify": ("audit",),

@@ -122,7 +122,7 @@ def _edges(codes: Floats, ranges: int) -> list[float]:
 
 
 def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> list[Label]:
-    counts = np.bincount(codes.astype(np.int64), minlength=len(feature.categories))
+    counts = np.bincount(codes[codes != UNSEEN].astype(np.int64), minlength=len(feature.categories))
     counts = counts[: len(feature.categories)]  # without the pool, whose rows count as other
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
     return [feature.categories[code] for code in kept if counts[code] >= fewest_rows]

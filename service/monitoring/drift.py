@@ -11,7 +11,13 @@ from whytree.core.model.tree import Tree
 from whytree.service.monitoring.aggregation import Aggregator, Tally, under
 from whytree.service.monitoring.binning import Bin
 from whytree.service.registry.baselines import Baseline
-from whytree.service.schemas.monitoring import DriftBin, DriftStatus, FeatureDrift, Stability
+from whytree.service.schemas.monitoring import (
+    DriftBin,
+    DriftStatus,
+    FeatureDrift,
+    OverallDrift,
+    Stability,
+)
 
 FEWEST_DECISIONS = 100
 SHIFT = 0.1
@@ -70,6 +76,13 @@ def feature_drift(aggregator: Aggregator, tally: Tally) -> list[FeatureDrift]:
         figures = stability(binner.bins, binner.histogram.counts, live)
         found.append(FeatureDrift(**dict(figures), feature=name, used=name in used))
     return sorted(found, key=lambda drift: -(drift.psi or 0))
+
+
+def overall_status(aggregator: Aggregator, features: Sequence[FeatureDrift]) -> OverallDrift:
+    if aggregator.baseline is None:
+        return "not_measured"
+    found = {each.status for each in features}
+    return "shifted" if "shifted" in found else "stable" if "stable" in found else "not_enough_data"
 
 
 def leaf_drift(aggregator: Aggregator, tally: Tally) -> Stability | None:

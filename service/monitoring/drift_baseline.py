@@ -1,12 +1,12 @@
-"""Builds the baseline that drift is measured against. It runs in a worker, as part of training."""
+"""Builds the baseline that drift is measured against. It runs in a worker."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from whytree.core.arrays import Floats
+from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
-from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.model import Model
 from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
@@ -18,18 +18,18 @@ FEATURE_RANGES, FEATURE_CATEGORIES = 10, 20
 
 def build_baseline(
     model: Model,
-    training: TrainingSet,
+    table: EncodedTable,
+    pool: ThreadPool,
     groups: Sequence[Histogram],
     positive_class: str | None,
     outcomes_as_of: int | None,
 ) -> Baseline:
-    pool = ThreadPool(training.n_jobs)
-    columns = list(zip(training.schema.features, training.table.columns, strict=True))
-    threads = pool.threads_for(len(training) * len(columns))
+    columns = list(zip(model.schema.features, table.columns, strict=True))
+    threads = pool.threads_for(table.rows * len(columns))
     return Baseline(
         features=pool.map(lambda pair: _feature_histogram(*pair), columns, threads),
         groups=list(groups),
-        endings=_rows_by_end_node(model, training, pool) if model.can.paths else {},
+        endings=_rows_by_end_node(model, table, pool) if model.can.paths else {},
         positive_class=positive_class,
         outcomes_as_of=outcomes_as_of,
     )
@@ -41,8 +41,8 @@ def _feature_histogram(feature: Feature, codes: Floats) -> Histogram:
     return histogram.model_copy(update={"counts": binner.count(binner.place_codes(codes))})
 
 
-def _rows_by_end_node(model: Model, training: TrainingSet, pool: ThreadPool) -> dict[str, int]:
+def _rows_by_end_node(model: Model, table: EncodedTable, pool: ThreadPool) -> dict[str, int]:
     """In the unpruned tree, so that the counts serve every pruned version of it."""
-    rows = np.arange(len(training))
-    nodes, _ = end_nodes(model.grown, training.table, rows, pool)
+    rows = np.arange(table.rows)
+    nodes, _ = end_nodes(model.grown, table, rows, pool)
     return {str(node): count for node, count in enumerate(np.bincount(nodes).tolist()) if count}

@@ -68,6 +68,7 @@ class Monitor:
             fallbacks=share(traffic["fallbacks"], kept),
             refusals=share(traffic["refused"], traffic["refused"] + decisions),
             overrides=share(traffic["overridden"], kept),
+            drift_status=drift.overall_status(aggregator, features),
             drift=features,
             shifted=[feature.feature for feature in features if feature.status == "shifted"],
             leaf_drift=drift.leaf_drift(aggregator, tally),
@@ -120,9 +121,9 @@ def _notices(aggregator: Aggregator, tally: Tally) -> Iterator[Notice]:
     decisions, outcomes = int(tally[ALL]["decisions"]), int(tally[ALL]["outcomes"])
     if aggregator.baseline is None:
         message = (
-            "This version was trained elsewhere, and a model file does not say how its training "
-            "rows were spread. So it has no groups and no drift by feature, and an empty `shifted` "
-            "does not mean that nothing shifted. Train a version here to get both."
+            "Drift is not measured: this version was fitted elsewhere and has no baseline, so an "
+            "empty `shifted` does not mean that nothing shifted. Give it a table with `measure`, "
+            "and promote the version that this makes."
         )
         yield Notice(code="no_baseline", message=message)
     elif decisions < drift.FEWEST_DECISIONS:

@@ -41,9 +41,13 @@ def save(conn: Connection, model: str, version: int, baseline: Baseline) -> None
 
 
 def load(conn: Connection, model: str, version: int) -> Baseline | None:
-    """None for a version that was trained elsewhere."""
+    """None for a published version that was given no table."""
     stored = conn.scalar(select(baselines.c.baseline).filter_by(model=model, version=version))
     return None if stored is None else Baseline(**stored)
+
+
+def exists(conn: Connection, model: str, version: int) -> bool:
+    return bool(conn.scalar(select(baselines.c.version).filter_by(model=model, version=version)))
 
 
 def inherit(conn: Connection, model: str, parent: int | None, version: int) -> None:

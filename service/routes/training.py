@@ -22,6 +22,7 @@ from whytree.service.schemas.jobs import Job
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import ComparisonRequest
 from whytree.service.schemas.training import (
+    MeasuringRequest,
     RetrainingRequest,
     Schedule,
     ScheduleRequest,
@@ -82,6 +83,20 @@ def edit_tree(
         )
         raise Problem(422, "version_not_a_number", detail)
     return _submission(service, caller, model, retry_key).edit(*opened, request)
+
+
+@router.post("/versions/{version}/measure", status_code=202)
+def measure_version(
+    service: ServiceDep,
+    caller: Trainer,
+    model: ModelName,
+    version: VersionRef,
+    request: MeasuringRequest,
+    retry_key: RetryKey = None,
+) -> Job:
+    """Give a published version a table. The job makes a version that decides alike, and has a
+    report, cut-offs, a drift baseline and groups. It is not promoted."""
+    return _submission(service, caller, model, retry_key).measure(version, request)
 
 
 @router.post("/compare", status_code=202)

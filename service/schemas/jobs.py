@@ -14,7 +14,7 @@ from whytree.service.schemas.common import (
     RequestBody,
 )
 
-JobKind = Literal["train", "edit", "compare", "challenge", "verify"]
+JobKind = Literal["train", "edit", "measure", "compare", "challenge", "verify"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 
@@ -26,7 +26,7 @@ class Job(BaseModel):
     status: JobStatus
     stage: str | None = Field(description="What a running job is doing.", examples=["growing"])
     progress: float = Field(description="From 0 to 1.", examples=[0.4])
-    version: int | None = Field(description="The version that a training or an edit made.")
+    version: int | None = Field(description="The version that the job made, if any.")
     result: dict[str, Any] | None = Field(description="Its shape depends on `kind`.")
     error: ProblemDocument | None
     request: dict[str, Any] = Field(description="What the job was asked to do.")

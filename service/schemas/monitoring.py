@@ -22,6 +22,7 @@ from whytree.service.schemas.training import Loss
 
 Sufficiency = Literal["measured", "not_enough_data"]
 DriftStatus = Literal["stable", "shifted", "not_enough_data"]
+OverallDrift = Literal[DriftStatus, "not_measured"]
 Verdict = Literal["challenger_better", "recorded_better", "no_difference", "not_enough_data"]
 
 
@@ -221,8 +222,9 @@ class Monitoring(BaseModel):
     fallbacks: Share
     refusals: Share = Field(description="Of all the rows that were sent.")
     overrides: Share
+    drift_status: OverallDrift = Field(description="Of all features. Only `stable` is health.")
     drift: list[FeatureDrift] = Field(
-        description="The largest first. Empty for a version that was trained elsewhere."
+        description="The largest first. Empty for a published version without a table."
     )
     shifted: list[str] = Field(description="The features in `drift` whose status is `shifted`.")
     watch: Watch | None = Field(None, description="It does not depend on `since` or `until`.")

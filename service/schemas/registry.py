@@ -25,7 +25,7 @@ from whytree.service.schemas.edits import MadeEdit
 from whytree.service.schemas.release import Explanation, Rollout, StrictNumber
 from whytree.service.schemas.training import EXAMPLE_ID, EXAMPLE_POLICY, Recipe, Task
 
-Origin = Literal["training", "pruning", "policy", "edit", "import"]
+Origin = Literal["training", "pruning", "policy", "edit", "import", "measurement"]
 Cause = Literal["first_version", "request", "job", "rollback"]
 
 
@@ -159,8 +159,12 @@ class Version(Lineage, Summary, _Identity):
     def why_no_figures(self) -> str:
         """For a version whose metrics have no `decision_figures`."""
         if self.dataset_id is None:
-            cause = "it was fitted elsewhere, and a model file holds no held-out scores"
-        elif self.held_out_digest is None:
+            return (
+                f"Version {self.version} has no figures on decisions: it was fitted elsewhere, and "
+                "no table has measured it at this size and with this policy. Give it one with "
+                "`measure`."
+            )
+        if self.held_out_digest is None:
             cause = "no held-out scores were kept when it was trained"
         else:
             cause = "the held-out scores that training kept do not cover its size or its policy"

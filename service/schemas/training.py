@@ -174,6 +174,32 @@ class RetrainingRequest(_Training):
     keep_edits: bool = Field(True, description="Keep edited splits fixed, and learn the rest.")
 
 
+class MeasuringRequest(RequestBody):
+    """A table with outcomes, for a version that was fitted elsewhere."""
+
+    model_config = example({"dataset_id": EXAMPLE_ID, "held_out": True, "monitor": ["sex"]})
+
+    dataset_id: Label
+    target: str | None = Field(
+        None, description="Its column, if the model has another name for it."
+    )
+    held_out: bool = Field(
+        False, description="Your word that these rows neither trained nor tuned the model."
+    )
+    monitor: list[str] = Field([], max_length=20, description="Columns for figures by group.")
+    monitor_groups: dict[str, GivenGroups] = Field({}, max_length=20, description="Groups by hand.")
+    weight: str | None = Field(None, description="A column of row weights.")
+
+
+class MeasuringPlan(BaseModel):
+    """The `request` of a measuring job."""
+
+    parent: int
+    dataset_id: str
+    held_out: bool
+    recipe: Recipe
+
+
 class TrainingPlan(BaseModel):
     """The `request` of a training job: everything is settled when the job is submitted."""
 

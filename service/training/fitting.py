@@ -16,6 +16,7 @@ from whytree.core.model.policy import Policy
 from whytree.core.model.rules.inputs import policy_inputs
 from whytree.core.report.assessment import assess
 from whytree.core.report.summary import pack
+from whytree.core.thread_pool import ThreadPool
 from whytree.service.datasets import store as datasets
 from whytree.service.datasets.packing import kind_of
 from whytree.service.infra.limits import Limits
@@ -106,7 +107,8 @@ def train(run: Run) -> Finish:
     notices = list(assessment.report.notices)
     notices += extended.notices if extended else []
     as_of = extended.as_of if extended else None
-    baseline = build_baseline(model, training, groups, assessment.report.positive_class, as_of)
+    rows = training.table, ThreadPool(training.n_jobs)
+    baseline = build_baseline(model, *rows, groups, assessment.report.positive_class, as_of)
     held_out = pack(assessment.summaries) if assessment.summaries else None
     new_version = NewVersion.of(
         model, lineage, _by_name(recipe, model.schema), assessment.report, notices, held_out

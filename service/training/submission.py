@@ -1,4 +1,4 @@
-"""Turns a request to train, retrain or compare into a job. A refusal leaves nothing behind."""
+"""Turns a request to train, edit, measure or compare into a job, or leaves nothing behind."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,6 +28,7 @@ from whytree.service.schemas.jobs import Job, JobKind
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import ComparisonRequest, Version
 from whytree.service.schemas.training import (
+    MeasuringRequest,
     Recipe,
     RetrainingRequest,
     Rows,
@@ -37,6 +38,7 @@ from whytree.service.schemas.training import (
 from whytree.service.training import access, checks, edit_plans
 from whytree.service.training.columns import as_planned, names_as_planned, spelled_like
 from whytree.service.training.later_tables import combined
+from whytree.service.training.measuring import measuring_plan
 
 Request = TrainingRequest | RetrainingRequest
 
@@ -163,6 +165,14 @@ class Submission:
             plan = self._plan(conn, reading_alike, version)
         plan = self._checked_against_dataset(plan)
         return self._submit(plan.model_copy(update={"edit": request}), retry)
+
+    def measure(self, ref: str, request: MeasuringRequest) -> Job:
+        with self.db.read() as conn:
+            version = listing.describe_version(conn, self.model, ref)
+            dataset = datasets.describe(conn, request.dataset_id, self.caller)
+        plan = measuring_plan(version, dataset, request).model_dump(mode="json")
+        retry = Retry.of(self.retry_key, request, version.version)
+        return self.queue.submit(NewJob("measure", plan, self.caller.name, self.model, retry))
 
     def compare(self, request: ComparisonRequest) -> Job:
         with self.db.read() as conn:

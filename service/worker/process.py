@@ -29,7 +29,10 @@ POLL_SECONDS = 0.2  # a read, which holds up no decision
 RENEWALS_PER_LEASE = 6
 SWEEP_SECONDS = 60.0
 # A worker runs one job from each queue at a time, so a long training holds up no check.
-QUEUES: tuple[tuple[JobKind, ...], ...] = (("train", "edit"), ("compare", "challenge", "verify"))
+QUEUES: tuple[tuple[JobKind, ...], ...] = (
+    ("train", "edit", "measure"),
+    ("compare", "challenge", "verify"),
+)
 
 
 class Worker:

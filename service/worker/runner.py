@@ -44,6 +44,7 @@ def verify(run: Run) -> Finish:
 HANDLERS: dict[JobKind, str] = {
     "train": "whytree.service.training.fitting:train",
     "edit": "whytree.service.training.fitting:train",
+    "measure": "whytree.service.training.measuring_job:measure",
     "compare": "whytree.service.training.comparison_job:compare",
     "challenge": "whytree.service.monitoring.challenge_job:challenge",
     "verify": f"{__name__}:verify",

@@ -1,12 +1,16 @@
 """`database` runs a test on each database that the SQL export is run on."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
+from importlib.resources import files
 
 import duckdb
 import psycopg
 import pytest
+from jpmml_evaluator.py4j import Py4JBackend
+from py4j.java_gateway import JavaGateway
 
 from tests.core.engines import DuckDb, Engine, MariaDb, own_mariadb
 
@@ -45,3 +49,18 @@ def database(request):
     name, _, is_default = request.param.partition("-")
     engine = request.getfixturevalue(f"on_{name}")
     return Engine(engine.connection) if is_default else engine
+
+
+@pytest.fixture(scope="module")
+def java():
+    """In a process of its own, so that no JVM stays in one that later forks."""
+    if not shutil.which("java"):
+        pytest.skip("java is not on the path")
+    classpath = os.pathsep.join(map(str, files("jpmml_evaluator").rglob("*.jar")))
+    gateway = JavaGateway.launch_gateway(
+        classpath=classpath, javaopts=["-XX:TieredStopAtLevel=1"], die_on_exit=True
+    )
+    yield Py4JBackend(gateway)
+    gateway.shutdown()
+    gateway.java_process.stdin.close()
+    gateway.java_process.wait()

@@ -265,3 +265,18 @@ def test_such_text_is_refused_wherever_else_it_could_enter():
     ):
         with pytest.raises(whytree.PolicyError):
             tree.with_policy(policy)
+
+
+def test_a_random_state_gives_the_seed_and_is_left_as_it_was():
+    X = np.random.default_rng(0).random((60, 3))
+    y, generator = X[:, 0] + X[:, 1] > 1, np.random.RandomState(7)
+    forest = whytree.ForestClassifier(n_estimators=3, random_state=generator)
+    first, second = (forest.fit(X, y).predict_proba(X) for _ in range(2))
+    seeded = forest.set_params(random_state=int(generator.randint(2**31 - 1))).fit(X, y)
+    assert first.tolist() == second.tolist() == seeded.predict_proba(X).tolist()
+
+
+def test_the_log_of_no_chance_is_minus_infinity():
+    X, y = [[0], [0], [1], [1]], [0, 1, 1, 1]
+    found = TreeClassifier(pruning="none").fit(X, y).predict_log_proba(X[1:3])
+    assert found.tolist() == [[np.log(0.5)] * 2, [-np.inf, 0.0]]

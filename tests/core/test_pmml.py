@@ -1,8 +1,6 @@
 """The PMML export is valid by the schema, and JPMML-Evaluator must answer as the model does."""
 
 import json
-import os
-import shutil
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -11,9 +9,7 @@ from zipfile import ZipFile
 import polars as pl
 import pytest
 from jpmml_evaluator import JavaError, make_evaluator
-from jpmml_evaluator.py4j import Py4JBackend
 from lxml import etree
-from py4j.java_gateway import JavaGateway
 
 from tests.core.cards import CARDS, card
 from tests.core.formula_edges import FORMULAS, formula_edges
@@ -42,21 +38,6 @@ def standard():
         if any(part.get(key, "").lower().startswith("x-") for key in ("name", "ref", "value")):
             part.getparent().remove(part)
     return etree.XMLSchema(schema)
-
-
-@pytest.fixture(scope="module")
-def java():
-    """In a process of its own, so that no JVM stays in one that later forks."""
-    if not shutil.which("java"):
-        pytest.skip("java is not on the path")
-    classpath = os.pathsep.join(map(str, files("jpmml_evaluator").rglob("*.jar")))
-    gateway = JavaGateway.launch_gateway(
-        classpath=classpath, javaopts=["-XX:TieredStopAtLevel=1"], die_on_exit=True
-    )
-    yield Py4JBackend(gateway)
-    gateway.shutdown()
-    gateway.java_process.stdin.close()
-    gateway.java_process.wait()
 
 
 def evaluated(java, model, rows):
