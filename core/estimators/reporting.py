@@ -11,6 +11,7 @@ from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator
 from whytree.core.learn.editing import editor
 from whytree.core.model import artifact
+from whytree.core.model.model import Model
 from whytree.core.report.assessment import Assessment, assess
 from whytree.core.report.cutoffs import cutoffs
 from whytree.core.report.decision_types import Cutoffs, Targets
@@ -33,7 +34,7 @@ def training_report(
     forest and boosting on those folds. `time` and `group` name columns of X that are no features:
     folds measure on rows that come later than those they grew on, and on other groups.
     """
-    return _assessed(estimator, X, y, sample_weight, compare, time, group).report
+    return _assessed(estimator, X, y, sample_weight, compare, time, group)[1].report
 
 
 def cutoff_table(
@@ -45,6 +46,8 @@ def cutoff_table(
     approval_rate: float | None = None,
     adverse_rate: float | None = None,
     review_rate: float | None = None,
+    points: int | None = None,
+    review_points: int | None = None,
     adverse_class: Label | None = None,
     time: str | None = None,
     group: str | None = None,
@@ -52,20 +55,22 @@ def cutoff_table(
     """Of the rows of `training_report`, the share at or below each cut, and their adverse rate.
 
     With `approval_rate` or `adverse_rate`, it also has a `policy` whose bands meet that target,
-    and the `figures` of that policy. `review_rate` adds a middle band.
+    and the `figures` of that policy. `review_rate` adds a middle band. A scorecard also takes
+    `points` and `review_points`.
     """
     rates = {"approval_rate": approval_rate, "adverse_rate": adverse_rate}
+    totals = {"points": points, "review_points": review_points}
     named = None if adverse_class is None else text_of(adverse_class)
     try:
-        targets = Targets(**rates, review_rate=review_rate, adverse_class=named)
+        targets = Targets(**rates, **totals, review_rate=review_rate, adverse_class=named)
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
         raise ParameterError(f"{name}: {first['msg']}.", "invalid_parameter", name) from None
-    summary = _assessed(estimator, X, y, sample_weight, False, time, group).summaries.get(None)
-    if summary is None:
+    model, assessment = _assessed(estimator, X, y, sample_weight, False, time, group)
+    if (summary := assessment.summaries.get(None)) is None:
         raise DataError("These rows give no held-out scores to cut.", "no_held_out_scores")
-    return cutoffs(summary, summary.policy, targets)
+    return cutoffs(summary, summary.policy, targets, model)
 
 
 def _assessed(
@@ -76,7 +81,7 @@ def _assessed(
     compare: bool,
     time: str | None,
     group: str | None,
-) -> Assessment:
+) -> tuple[Model, Assessment]:
     if not isinstance(estimator, BatchEstimator):
         message = (
             "Only a tree, forest or boosting that learns from a whole table has a training report. "
@@ -107,4 +112,4 @@ def _assessed(
             "or max_leaf_nodes for its size."
         )
         raise ParameterError(message, "invalid_parameter", "estimator")
-    return assess(model, training, params, compare=compare)
+    return model, assess(model, training, params, compare=compare)

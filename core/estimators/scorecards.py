@@ -43,6 +43,11 @@ class ScorecardEstimator(Prunable, ManyTrees):
         """Of all trees together."""
         return self._model.scorecard.splits
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__():
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": self.export()}
+
 
 @documented
 class ScorecardClassifier(Classifying, ScorecardEstimator):

@@ -27,7 +27,7 @@ from whytree.core.thread_pool import ThreadPool
 
 
 class Prunable(ModelEstimator):
-    """The methods of any estimator whose model has smaller ones within it."""
+    """The methods of any estimator whose model can be read, and has smaller ones within it."""
 
     def pruning_path(self) -> list[cost_complexity.PathEntry]:
         """Every size that pruning can give, from the largest to the root alone."""
@@ -39,6 +39,10 @@ class Prunable(ModelEstimator):
         """A new fitted estimator: the best at `alpha`, or with at most `leaves` or `splits`."""
         return self._with_model(cost_complexity.prune(self._model, alpha, leaves, splits))
 
+    def export(self, format: str = "text", **options: Any) -> str:
+        """As text, json, sql, python or pmml; a tree as rules, dot or svg; a scorecard as html."""
+        return export(self._model, format, **options)
+
 
 class SingleTree(Prunable):
     """The methods of any estimator whose model is one tree."""
@@ -46,10 +50,6 @@ class SingleTree(Prunable):
     def apply(self, X: Any) -> Ints:
         """The node where each row's walk ends."""
         return np.asarray(self._score(X).nodes)
-
-    def export(self, format: str = "text", **options: Any) -> str:
-        """The tree as text, rules, json, dot, svg, sql or python."""
-        return export(self._model, format, **options)
 
     def get_n_leaves(self) -> int:
         return self._model.tree.leaves

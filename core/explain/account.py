@@ -176,12 +176,12 @@ def _facts(steps: Sequence[Answer]) -> list[str]:
 def _points(points: Answer) -> str:
     """A scorecard's sum. The tables that moved it least are added up, so that it still checks."""
     unit, entries = points.get("unit"), sorted(entries_of(points), key=lambda e: -abs(e.points))
-    named = [entry for entry in entries[:MOST_REASONS] if entry.steps]
+    named = [entry for entry in entries[:MOST_REASONS] if entry.steps and entry.points]
     parts = [
         f"{amount_text(entry.points, unit, True)} as {joined(_facts(entry.steps))}"
         for entry in named
     ]
-    if others := entries[len(named) :]:
+    if others := [entry for entry in entries if entry not in named]:
         rest = amount_text(sum(entry.points for entry in others), unit, True)
         parts.append(f"{rest} from {rows_text(len(others), 'other table')}")
     total = amount_text(points["total"], unit) + ("" if unit else " points")

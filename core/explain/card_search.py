@@ -23,6 +23,7 @@ from whytree.core.model.score_ranges import decision_ranges
 
 MOST_EXACT_STATES = 10_000
 """Past this many the search takes whatever seems nearest to a decision, and past twice it ends."""
+_SLIGHT = 1e-9
 _MOST_PROPOSALS = 200  # each is replayed, and fails only where a rule or a formula is in the way
 
 
@@ -112,7 +113,8 @@ class _Search:
             if plausible or each.turns != self.own[name].turns:
                 is_empty = not (span.present or span.missing)
                 if not is_empty and (distance := self.moves.distance(span)) is not None:
-                    options.append(_Option(span, each.turns, distance))
+                    tie_break = _SLIGHT * self.moves.from_typical(span)
+                    options.append(_Option(span, each.turns, distance + tie_break))
         return _Choice(own.mask, options, plausible is not None)
 
     def _sway(self, choice: _Choice) -> float:

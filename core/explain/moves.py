@@ -78,6 +78,14 @@ class Moves:
         move = self._move(span, self.values.get(span.feature))
         return move and move.distance
 
+    def from_typical(self, span: Span) -> float:
+        """For a number that is missing: how far a span is from a typical value."""
+        feature = self._schema.feature(span.feature)
+        if self.values[span.feature] is not None or not (feature.is_ordered and span.present):
+            return 0.0
+        typical = feature.decode(self._typical(feature, Trend()))
+        return 0.0 if span.holds(typical) else distance(feature, span, typical)
+
     def cost(self, region: Region) -> Cost | None:
         outside = (span for name, span in region.items() if not span.holds(self.values[name]))
         distances: dict[str, Any] = {span.feature: self.distance(span) for span in outside}

@@ -1,7 +1,8 @@
 """A scorecard in words and figures: what its text, its page and the console all show."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ from whytree.core.export import wording
 from whytree.core.model.answer import amount_text, entries_of
 from whytree.core.model.bins import Bins
 from whytree.core.model.card_tables import CardTable, Line, card_tables
-from whytree.core.model.conditions import joined
+from whytree.core.model.conditions import condition_of, joined
 from whytree.core.model.model import Model
-from whytree.core.model.regions import Span, clauses
+from whytree.core.model.regions import Span, clauses, regions
 from whytree.core.model.score_ranges import decision_ranges, range_texts
 from whytree.core.model.scorecard import OddsScale, UnitScale
 
@@ -23,10 +24,10 @@ _MOST_MARKS = 9
 
 
 class ShownLine(NamedTuple):
-    conditions: list[str]
-    """All must hold."""
+    text: str
     points: list[str]
-    """For each of the card's `columns`."""
+    """For each of the card's `columns`. Blank for a line that leads to those under it."""
+    depth: int = 0
     is_lit: bool = False
 
 
@@ -43,6 +44,8 @@ class Card(NamedTuple):
     """One, or else a class each."""
     base: list[str]
     tables: list[ShownTable]
+    total: list[str]
+    """Empty unless there is a row."""
     scale: str
     """What a total means."""
     chance_of: str
@@ -56,23 +59,18 @@ class Card(NamedTuple):
 def card_of(model: Model, points: Mapping[str, Any] | None = None) -> Card:
     """With an answer's `points`, the lines that its row took are lit."""
     card, names = model.scorecard, [text_of(label) for label in model.classes or ()]
-    unit, tables = _unit(model), card_tables(model.schema, model.trees)
-    shown = [
-        ShownTable(
-            joined(table.features or ["Every row"]),
-            [_shown(table, line, unit) for line in table.lines],
-        )
-        for table in tables
-    ]
-    for at, entry in enumerate(entries_of(points) if points else ()):
-        shown[at] = _lit(model, tables[at], shown[at], entry.values)
+    unit, tables = model.scorecard.unit, card_tables(model.schema, model.trees)
+    rows = [entry.values for entry in entries_of(points)] if points else [{}] * len(tables)
+    shown = [_shown(model, table, values) for table, values in zip(tables, rows, strict=True)]
+    totals = (points.get("totals") or {"": points["total"]}).values() if points else ()
     size = f"{rows_text(card.splits, 'split')} in {rows_text(len(tables), 'table')}"
-    rows = rows_text(card.grown[0].samples[0], "training row")
+    trained = rows_text(card.grown[0].samples[0], "training row")
     return Card(
-        f"{model.target}: a scorecard of {size}, {rows}",
+        f"{model.target}: a scorecard of {size}, {trained}",
         names if card.base[1:] else ["Amount" if unit else "Points"],
         [amount_text(base, unit) for base in card.base],
         shown,
+        [amount_text(each, unit) for each in totals],
         _scale(model, names),
         *_marks(model, names),
         _decisions(model),
@@ -91,7 +89,7 @@ def card_text(model: Model) -> str:
 
     lines = [card.headline, "", *[row(heads, "")] * bool(heads), row(card.base, "base")]
     for table in card.tables:
-        lines += [table.title, *(row(n.points, " and ".join(n.conditions)) for n in table.lines)]
+        lines += [table.title, *(row(n.points, "  " * n.depth + n.text) for n in table.lines)]
     lines += ["", card.scale, *(f"  {totals}: {decision}" for totals, decision in card.decisions)]
     return wording.page([*lines, *card.notes])
 
@@ -99,7 +97,7 @@ def card_text(model: Model) -> str:
 def card_document(model: Model) -> dict[str, Any]:
     """Each list of points has an entry for each total: one, or else one for each class."""
     card, policy = model.scorecard, model.effective_policy
-    scale: dict[str, Any] = {"unit": _unit(model)}
+    scale: dict[str, Any] = {"unit": model.scorecard.unit}
     if isinstance(card.scale, OddsScale):
         at = card.scale.of_class
         scale = card.scale._asdict() | {
@@ -130,7 +128,7 @@ def card_json(model: Model) -> str:
 
 def sentences_of(model: Model) -> list[str]:
     """Each line as a sentence that does not depend on the order of the card."""
-    unit, card = _unit(model), model.scorecard
+    unit, card = model.scorecard.unit, model.scorecard
 
     def amounts(points: Any, signed: bool) -> str:
         return ", ".join(amount_text(each, unit, signed) for each in points)
@@ -142,20 +140,40 @@ def sentences_of(model: Model) -> list[str]:
     ]
 
 
-def _unit(model: Model) -> float | None:
-    scale = model.scorecard.scale
-    return scale.unit if isinstance(scale, UnitScale) else None
-
-
 def _line_document(line: Line) -> dict[str, Any]:
     return {"conditions": [span.document() for span in line.region.values()], "points": line.points}
 
 
-def _shown(table: CardTable, line: Line, unit: float | None) -> ShownLine:
-    conditions = clauses(line.region) or ["always"]
-    if len(table.features) == 1:
-        conditions = [_values_text(span) for span in line.region.values()]
-    return ShownLine(conditions, [amount_text(each, unit, True) for each in line.points])
+def _shown(model: Model, table: CardTable, values: Mapping[str, Any]) -> ShownTable:
+    """A row that fits no line gets one of its own, so that the lit lines still add up."""
+    card, lines = model.scorecard, []
+    labelled = _branches(model, table) if table.features[1:] else _bins(table)
+    for line, text, depth in labelled:
+        points = [amount_text(each, card.unit, True) for each in line.points]
+        lines.append(ShownLine(text, points or [""] * len(card.base), depth, line.holds(values)))
+    if values and not any(line.holds(values) for line in table.lines):
+        bins = Bins(model.schema, [model.trees[at] for at in table.trees])
+        turns = bins.turns(list(map(values.get, model.schema.positions)))
+        ends = [tree.points[tree.end(turns & tree.mask)] for tree in bins.trees]
+        points = [amount_text(sum(own), card.unit, True) for own in zip(*ends, strict=True)]
+        lines.append(ShownLine("no line fits: a fallback", points, 0, True))
+    facts = (f"{name} {value_text(value)}" for name, value in values.items())
+    told = ", ".join(facts if table.features[1:] else map(value_text, values.values()))
+    return ShownTable(joined(table.features or ["Every row"]), lines, told)
+
+
+def _bins(table: CardTable) -> Iterator[tuple[Line, str, int]]:
+    for line in table.lines:
+        yield line, next(map(_values_text, line.region.values()), "always"), 0
+
+
+def _branches(model: Model, table: CardTable) -> Iterator[tuple[Line, str, int]]:
+    """Each node of the table's one tree, with its condition and its indent."""
+    tree = model.trees[table.trees[0]]
+    for node, region in islice(regions(model.schema, tree), 1, None):
+        points = [] if tree.child_count[node] else list(map(int, tree.value[node]))
+        text = condition_of(model.schema, tree, node).text
+        yield Line(region, points), text, len(tree.lineage(node)) - 2
 
 
 def _values_text(span: Span) -> str:
@@ -170,27 +188,8 @@ def _values_text(span: Span) -> str:
     return ", ".join(f"{w} {text_of(at)}" for w, at in limits if at is not None) or "any value"
 
 
-def _lit(
-    model: Model, table: CardTable, shown: ShownTable, values: Mapping[str, Any]
-) -> ShownTable:
-    """A row that fits no line gets one of its own, so that the lit lines still add up."""
-    lines = [
-        own._replace(is_lit=line.holds(values))
-        for line, own in zip(table.lines, shown.lines, strict=True)
-    ]
-    if not any(line.is_lit for line in lines):
-        bins = Bins(model.schema, [model.trees[at] for at in table.trees])
-        turns = bins.turns(list(map(values.get, model.schema.positions)))
-        ends = [tree.points[tree.end(turns & tree.mask)] for tree in bins.trees]
-        points = [amount_text(sum(own), _unit(model), True) for own in zip(*ends, strict=True)]
-        lines.append(ShownLine(["no line fits: a fallback"], points, True))
-    facts = (f"{name} {value_text(value)}" for name, value in values.items())
-    told = ", ".join(facts if table.features[1:] else map(value_text, values.values()))
-    return ShownTable(shown.title, lines, told)
-
-
 def _scale(model: Model, names: list[str]) -> str:
-    scale, add = model.scorecard.scale, "Add one line from each table to the base."
+    scale, add = model.scorecard.scale, "To the base, add the one line of each table that fits."
     if isinstance(scale, UnitScale):
         return f"{add} The total is the estimate of {model.target}."
     if scale.of_class is None:
@@ -229,7 +228,7 @@ def _marks(model: Model, names: list[str]) -> tuple[str, list[tuple[str, str]]]:
 def _decisions(model: Model) -> list[tuple[str, str]]:
     card, policy = model.scorecard, model.effective_policy
     if not card.base[1:]:
-        ranges = range_texts(decision_ranges(card, policy, model.classes), _unit(model))
+        ranges = range_texts(decision_ranges(card, policy, model.classes), model.scorecard.unit)
         return [(text, each.answer) for each, text in ranges if each.answer is not None]
     chance = f"a probability of {' or '.join(policy.adverse_names)}"
     return [

@@ -16,7 +16,7 @@ h1 { margin: 0; font-size: 17pt; }
 p { margin: 0.4em 0; }
 header { margin-bottom: 1em; padding-bottom: 0.4em; border-bottom: 2px solid; }
 main { columns: 2; column-gap: 8mm; }
-main.dense { columns: 3; column-gap: 5mm; font-size: 7.5pt; }
+main.dense { columns: 3; column-gap: 5mm; font-size: 8pt; }
 table { width: 100%; margin-bottom: 0.9em; border-collapse: collapse; break-inside: avoid; }
 th, td { padding: 0.15em 0.3em; border-bottom: 1px solid #dfe4eb; text-align: left; }
 th, td { overflow-wrap: anywhere; vertical-align: top; }
@@ -24,7 +24,8 @@ thead th { border-color: #16202e; }
 tr > :not(:first-child) { text-align: right; font-variant-numeric: tabular-nums; }
 main tr > :not(:first-child) { width: 1%; white-space: nowrap; }
 td:not(:first-child) { font-weight: 600; }
-footer { padding-top: 0.4em; border-top: 2px solid; break-inside: avoid; }
+td div { margin-left: 1.2em; }
+footer { margin-top: 0.8em; padding-top: 0.4em; border-top: 2px solid; break-inside: avoid; }
 i, .note { color: #586476; font-style: normal; font-weight: 400; }
 .note { font-size: 7.5pt; overflow-wrap: anywhere; }
 @media print { body { margin: 0 auto; } }
@@ -53,7 +54,9 @@ def card_html(model: Model) -> str:
 
 
 def _card_table(card: Card, table: ShownTable) -> str:
-    rows = [[" <i>and</i> ".join(map(_text, n.conditions)), *n.points] for n in table.lines]
+    rows = [
+        ["<div>" * n.depth + _text(n.text) + "</div>" * n.depth, *n.points] for n in table.lines
+    ]
     return _table(_heads(card, table.title), rows)
 
 

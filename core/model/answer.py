@@ -129,7 +129,8 @@ class Entry(NamedTuple):
 
     @property
     def facts(self) -> str:
-        return " and ".join(f"{name} is {value_text(own)}" for name, own in self.values.items())
+        facts = (f"{name} is {value_text(own)}" for name, own in self.values.items())
+        return " and ".join(facts) or "every row"
 
 
 def entries_of(points: Mapping[str, Any]) -> list[Entry]:
@@ -147,11 +148,13 @@ def amount_text(points: int, unit: float | None, signed: bool = False) -> str:
     return f"+{text}" if signed and points > 0 else text
 
 
-def entries_text(points: Mapping[str, Any]) -> str:
-    """A scorecard's sum on one line."""
+def path_text(answer: Mapping[str, Any]) -> str:
+    """An answer's path on one line, or a scorecard's sum."""
+    if not (points := answer.get("points")):
+        return "; ".join([step["text"] for step in answer["path"] or ()])
     unit = points.get("unit")
     parts = [
-        f"{e.facts} ({amount_text(e.points, unit, True)})" for e in entries_of(points) if e.steps
+        f"{e.facts} ({amount_text(e.points, unit, True)})" for e in entries_of(points) if e.points
     ]
     return "; ".join([f"base ({amount_text(points['base'], unit)})", *parts])
 
@@ -209,9 +212,10 @@ def _leaf_text(leaf: Mapping[str, Any]) -> str:
 def _points_lines(points: Mapping[str, Any]) -> list[str]:
     unit, whose = points.get("unit"), f" for {points['of_class']}" if points.get("totals") else ""
     sums = [(amount_text(points["base"], unit), "base")]
-    sums += [
-        (amount_text(e.points, unit, True), e.facts or "every row") for e in entries_of(points)
-    ]
+    entries = entries_of(points)
+    sums += [(amount_text(e.points, unit, True), e.facts) for e in entries if e.points]
+    if idle := sum(not entry.points for entry in entries):
+        sums.append(("0", f"from {idle} of the {len(entries)} tables"))
     sums.append((amount_text(points["total"], unit), "in all" if unit else f"points{whose}"))
     width = max(len(amount) for amount, _ in sums)
     return [f"  {amount:>{width}}  {text}" for amount, text in sums]

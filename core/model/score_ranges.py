@@ -19,7 +19,7 @@ class ScoreRange(NamedTuple):
 
     low: int
     high: int
-    answer: Any
+    answer: Any = None
 
 
 def decision_ranges(

@@ -117,6 +117,11 @@ class Scorecard:
         return tuple(replace(tree, value=own) for tree, own in zip(trees, parts, strict=True))
 
     @property
+    def unit(self) -> float | None:
+        """For a regression: what one point is worth."""
+        return self.scale.unit if isinstance(self.scale, UnitScale) else None
+
+    @property
     def reach(self) -> tuple[int, int]:
         """For a card with one total: no row gets less than the first, or more than the second."""
         lowest = sum(int(tree.value.min()) for tree in self.trees)

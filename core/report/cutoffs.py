@@ -8,6 +8,7 @@ import numpy as np
 
 from whytree.core.arrays import Flags, Floats
 from whytree.core.errors import ParameterError
+from whytree.core.model.model import Model
 from whytree.core.model.policy import Band, Policy
 from whytree.core.report.decision_figures import (
     adverse_rate,
@@ -17,6 +18,7 @@ from whytree.core.report.decision_figures import (
     mean_outcome,
 )
 from whytree.core.report.decision_types import Cutoff, Cutoffs, Targets
+from whytree.core.report.points_cuts import PointsCuts
 from whytree.core.report.summary import (
     OUTCOMES,
     ROWS,
@@ -31,26 +33,61 @@ MOST_ENTRIES = 100
 _REVIEW = "review"
 
 
-def cutoffs(summary: Summary, policy: Policy, targets: Targets) -> Cutoffs:
-    """`policy` is the version's. Its rules and `on_fallback` apply, whatever the cut."""
+def cutoffs(
+    summary: Summary, policy: Policy, targets: Targets, model: Model | None = None
+) -> Cutoffs:
+    """`policy` is the version's. Its rules and `on_fallback` apply, whatever the cut.
+
+    With the `model`, a scorecard of two classes has its cuts in points too.
+    """
     policy = _with_adverse(summary, policy, targets.adverse_class)
     adverse = policy.adverse_positions(summary.classes)
-    entries = _entries(summary, policy, adverse)
+    scale = PointsCuts.of(model, policy)
+    entries = _entries(summary, policy, adverse, _clean_cuts(summary, adverse), scale)
     table = Cutoffs(
         adverse_classes=[summary.outcomes[at] for at in adverse],
         entries=_thinned(entries),
+        points_are=scale.side if scale else None,
         notices=caveats(summary, policy),
     )
-    if (targets.approval_rate, targets.adverse_rate, targets.review_rate) == (None, None, None):
+    if not targets.model_dump(exclude={"adverse_class"}, exclude_none=True):
         return table
     usable = [entry for entry in entries if summary.classes is None or entry.up_to < 1]
     if policy.adverse_direction == "low":  # from the fewest approvals to the most
         usable.reverse()
-    chosen = _chosen(usable, targets)
-    bands = _bands(summary, policy, chosen, _review_cut(usable, chosen, targets.review_rate))
-    banded = _changed(policy, bands=bands, costs=None)
+    if targets.points is None and targets.review_points is None:
+        chosen = _chosen(usable, targets)
+        review = _review_cut(usable, chosen, targets.review_rate)
+    else:
+        chosen, review = _at_points(summary, policy, scale, targets)
+    banded = _changed(policy, bands=_bands(summary, policy, chosen, review), costs=None)
     found = {"chosen": chosen, "policy": banded, "figures": decision_figures(summary, banded)}
-    return table.model_copy(update=found)
+    return table.model_copy(update=found | {"totals": scale.totals(banded) if scale else {}})
+
+
+def _at_points(
+    summary: Summary, policy: Policy, scale: PointsCuts | None, targets: Targets
+) -> tuple[Cutoff, Cutoff | None]:
+    if scale is None:
+        raise _refusal("Only a scorecard of two classes has cut-offs in points.", "points")
+    rates = {targets.approval_rate, targets.adverse_rate, targets.review_rate}
+    if targets.points is None or rates != {None}:
+        raise _refusal("Give points, and optionally review_points, with no rate.", "points")
+
+    def entry(name: str, points: int) -> Cutoff:
+        cuts = np.array([scale.up_to(points, name), 1.0])
+        first = _entries(summary, policy, [scale.adverse], cuts, scale)[0]
+        if first.up_to == 1:
+            raise _refusal(f"{name} is {points}, and all rows are on one side of that.", name)
+        return first
+
+    chosen = entry("points", targets.points)
+    review = (
+        None if targets.review_points is None else entry("review_points", targets.review_points)
+    )
+    if review and review.up_to <= chosen.up_to:
+        raise _refusal("review_points must be a worse total than points.", "review_points")
+    return chosen, review
 
 
 def _changed(policy: Policy, **fields: Any) -> Policy:
@@ -81,13 +118,14 @@ def _ends(summary: Summary, policy: Policy) -> tuple[str, str]:
     return "approve", "decline"
 
 
-def _entries(summary: Summary, policy: Policy, adverse: list[int]) -> list[Cutoff]:
+def _entries(
+    summary: Summary, policy: Policy, adverse: list[int], cuts: Floats, scale: PointsCuts | None
+) -> list[Cutoff]:
     """One for each way in which a cut can part the version's own scores.
 
     A tree has few scores, and the trees of the folds have others. So of the cuts that do the same
     to the version, the one is listed that takes the nearest share of the held-out rows.
     """
-    cuts = _clean_cuts(summary, adverse)
     ends, is_high_best = _ends(summary, policy), policy.adverse_direction == "low"
 
     def totals(cells: Cells) -> tuple[Floats, Floats]:
@@ -113,6 +151,7 @@ def _entries(summary: Summary, policy: Policy, adverse: list[int]) -> list[Cutof
         passed = below[at, OUTCOMES][adverse].sum()
         entry = Cutoff(
             up_to=cuts[at],
+            points=scale.points(float(cuts[at])) if scale else None,
             rows=int(below[at, ROWS]),
             share=min(below[at, WEIGHT] / everything[WEIGHT], 1),
             adverse_rate=adverse_rate(below[at], adverse),

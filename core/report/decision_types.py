@@ -108,6 +108,7 @@ class Cutoff(ReportPart):
     """The held-out rows whose score is at most `up_to`, and what a band that ends there does."""
 
     up_to: float
+    points: int | None = Field(None, description="A scorecard's total here: see `points_are`.")
     rows: int
     share: float
     adverse_rate: float | None
@@ -130,6 +131,8 @@ class Targets(ReportPart):
     review_rate: float | None = Field(
         None, gt=0, lt=1, description="Put about this share in a band for review, after those."
     )
+    points: int | None = Field(None, description="For a scorecard: approve from this total.")
+    review_points: int | None = Field(None, description="After those, review from this total.")
     adverse_class: str | None = Field(None, description="By default, the policy's.")
 
 
@@ -138,6 +141,10 @@ class Cutoffs(ReportPart):
 
     adverse_classes: list[str] = Field(description="The score is their probability.")
     entries: list[Cutoff]
+    points_are: Literal["at least", "at most"] | None = Field(
+        None, description="How the totals of the rows within a cut compare with its `points`."
+    )
+    totals: dict[str, str] = Field({}, description="For a scorecard: the totals of each new band.")
     chosen: Cutoff | None = None
     policy: Policy | None = None
     figures: DecisionFigures | None = None

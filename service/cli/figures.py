@@ -27,15 +27,20 @@ def cutoffs(
         float | None, typer.Option(help="Keep the adverse rate of those approved within this.")
     ] = None,
     review_rate: Annotated[float | None, typer.Option(help="Review about this share.")] = None,
+    points: Annotated[int | None, typer.Option(help="Approve from this scorecard total.")] = None,
+    review_points: Annotated[int | None, typer.Option(help="Then review from this total.")] = None,
     adverse_class: Annotated[str | None, typer.Option(help="By default, the policy's.")] = None,
     save: Annotated[bool, typer.Option("--save", help="Make a version with these bands.")] = False,
     as_json: Json = False,
 ) -> None:
     """Print the cut-off table, or choose bands from a target."""
-    if save and approval_rate is None and adverse_rate is None:
-        raise typer.BadParameter("give --approval-rate or --adverse-rate", param_hint="--save")
+    if save and approval_rate is None and adverse_rate is None and points is None:
+        raise typer.BadParameter(
+            "give --approval-rate, --adverse-rate or --points", param_hint="--save"
+        )
     number = client.version(model, version).version  # an alias could move between the two calls
     rates = {"approval_rate": approval_rate, "adverse_rate": adverse_rate}
+    rates |= {"points": points, "review_points": review_points}
     found = client.cutoffs(
         model, number, **rates, review_rate=review_rate, adverse_class=adverse_class
     )
@@ -49,6 +54,8 @@ def cutoffs(
         return display.show_notices(found.notices)
     for band in found.policy.bands or ():
         limit = "above that" if band.up_to is None else f"up to {band.up_to!r}"
+        if totals := found.totals.get(band.decision):
+            limit = f"a total of {totals}, which is a probability {limit}"
         display.say(f"{band.decision}: {limit}")
     if found.figures:
         _show(found.figures)

@@ -11,6 +11,7 @@ import polars as pl
 import typer
 
 from whytree.core.data.features import text_of
+from whytree.core.model.answer import path_text
 from whytree.service.cli import display
 from whytree.service.cli.output import destination
 from whytree.service.cli.predict_input import InputBatch, RowResult
@@ -89,7 +90,8 @@ class ResultWriter:
             "rule": answer.get("rule"),
             "prediction": answer["prediction"],
             "reasons": "; ".join(map(_reason, answer["reasons"])),
-            "path": "; ".join([step["text"] for step in answer["path"]]),
+            "path": path_text(answer),
+            "points": (answer.get("points") or {}).get("total"),
             "fallback": answer["fallback"],
             "warnings": " ".join([warning["message"] for warning in answer["warnings"]]),
             "version": answer["version"],
@@ -168,6 +170,7 @@ def _answer_types(versions: list[Version]) -> dict[str, Any]:
         "decision": pl.String,
         **({"rule": pl.String} if any(v.policy and v.policy.rules for v in versions) else {}),
         **answer,
+        **({"points": pl.Int64} if any(v.can.points for v in versions) else {}),
         "reasons": pl.String,
         "path": pl.String,
         **({"contributions": pl.String} if any(v.can.contributions for v in versions) else {}),

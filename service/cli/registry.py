@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 VersionArgument = Annotated[str, typer.Argument(metavar="VERSION", help="A number or an alias.")]
 Alpha = Annotated[float | None, typer.Option(help="The best subtree at this alpha.")]
 Leaves = Annotated[int | None, typer.Option(help="The largest subtree with at most so many.")]
+Splits = Annotated[int | None, typer.Option(help="The largest with at most so many splits.")]
 Reason = Annotated[str | None, typer.Option(help="Kept on the log for good.")]
 Expected = Annotated[int | None, typer.Option(help="Only if the alias is at this version now.")]
 
@@ -79,7 +80,7 @@ def pruning_path(
 ) -> None:
     """List every subtree that pruning can give."""
     # Alpha is printed in full, as a rounded one given to --alpha might select another subtree.
-    columns = "leaves alpha train_loss cv_loss cv_se selected"
+    columns = "leaves splits alpha train_loss cv_loss cv_se selected"
     display.show_list(
         client.pruning_path(model, version),
         as_json,
@@ -132,11 +133,12 @@ def export(
     client: "Client",
     model: ModelName,
     format: Annotated[
-        str, typer.Option(help="text, rules, json, dot, svg, sql, python or pmml.")
+        str, typer.Option(help="text, html, rules, json, dot, svg, sql, python or pmml.")
     ] = "text",
     version: VersionRef = "live",
     alpha: Alpha = None,
     leaves: Leaves = None,
+    splits: Splits = None,
     sql_output: Annotated[str | None, typer.Option(help="What the expression gives.")] = None,
     of_class: Annotated[str | None, typer.Option(help="For SQL: a probability's class.")] = None,
     table: Annotated[str | None, typer.Option(help="For SQL: qualifies each column.")] = None,
@@ -144,7 +146,7 @@ def export(
 ) -> None:
     """Write a version's tree, or a preview of a subtree, in another form."""
     sql = {"output": sql_output, "of_class": of_class, "table": table}
-    text = client.export(model, format, version, alpha=alpha, leaves=leaves, **sql)
+    text = client.export(model, format, version, alpha=alpha, leaves=leaves, splits=splits, **sql)
     write_atomically(output, [text.encode()])
 
 
@@ -163,12 +165,13 @@ def prune(
     version: VersionRef = "live",
     alpha: Alpha = None,
     leaves: Leaves = None,
+    splits: Splits = None,
     as_json: Json = False,
 ) -> None:
     """Make a new version with a subtree, without training."""
-    if (alpha is None) == (leaves is None):
-        raise typer.BadParameter("give either --alpha or --leaves")
-    announce(client.prune(model, version, alpha=alpha, leaves=leaves), as_json)
+    if [alpha, leaves, splits].count(None) != 2:
+        raise typer.BadParameter("give one of --alpha, --leaves and --splits")
+    announce(client.prune(model, version, alpha=alpha, leaves=leaves, splits=splits), as_json)
 
 
 @with_client

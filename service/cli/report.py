@@ -78,7 +78,7 @@ def _tree(client: "Client", version: "Version") -> str:
     promises = "".join(f"{line}\n" for line in version.constraints)
     if not version.can.exports:
         return f"Many trees ({version.algorithm}) predict {version.target} together.\n{promises}"
-    if version.leaves > MOST_LEAVES:
+    if version.can.paths and version.leaves > MOST_LEAVES:
         command = f"whytree export {version.model} --version {version.version}"
         return f"The tree has {version.leaves:,} leaves. To see them all: {command}\n{promises}"
     return client.export(version.model, "text", version.version)

@@ -28,22 +28,32 @@ _ROUND_COUNTS = [step * 10**power for power in range(7) for step in (1, 2, 5)]
 _GAP = (None, None)
 
 
-def pruning(path: Sequence[PathEntry], chosen: PathEntry, loss: str) -> Markup:
-    """Loss against leaves on a logarithmic axis, with a standard error either way."""
-    tuned = [(math.log(e.leaves), e.cv_loss, e.cv_se or 0) for e in path if e.cv_loss is not None]
-    training = [(math.log(entry.leaves), entry.train_loss) for entry in path]
+def pruning(
+    path: Sequence[PathEntry], chosen: PathEntry, loss: str, in_splits: bool = False
+) -> Markup:
+    """Loss against splits, or leaves on a logarithmic axis, with a standard error either way."""
+
+    def place(entry: PathEntry) -> float:
+        return entry.splits if in_splits else math.log(entry.leaves)
+
+    size = "splits" if in_splits else "leaves"
+    tuned = [(place(e), e.cv_loss, e.cv_se or 0) for e in path if e.cv_loss is not None]
+    training = [(place(entry), entry.train_loss) for entry in path]
     bars = [point for x, y, error in tuned for point in ((x, y - error), (x, y + error), _GAP)]
     losses = [y for _, y in (*training, *bars) if y is not None]
-    chart = _chart(pygal.XY, x_title="Leaves", y_title=loss, height=280, width=640)
-    counts = [count for count in _ROUND_COUNTS if count <= path[0].leaves]
-    chart.x_labels = [{"label": f"{count:,}", "value": math.log(count)} for count in counts]
+    chart = _chart(pygal.XY, x_title=size.title(), y_title=loss, height=280, width=640)
+    if in_splits:
+        chart.x_labels = list(range(0, path[0].splits + 1, 5 * (path[0].splits // 50 + 1)))
+    else:
+        counts = [count for count in _ROUND_COUNTS if count <= path[0].leaves]
+        chart.x_labels = [{"label": f"{count:,}", "value": math.log(count)} for count in counts]
     dots = len(path) <= 40
     chart.add("Cross-validated", [(x, y) for x, y, _ in tuned], show_dots=dots)
     chart.add("Training", training, show_dots=False)
     chart.add("Standard error", bars, show_dots=False, allow_interruptions=True)
-    x = math.log(chosen.leaves)
+    x = place(chosen)
     chart.add("Shown", [(x, min(losses)), (x, max(losses))], show_dots=False)
-    return _drawn(chart, f"{loss} against the number of leaves")
+    return _drawn(chart, f"{loss} against the number of {size}")
 
 
 def calibration(bins: Sequence[CalibrationBin]) -> Markup:

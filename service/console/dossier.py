@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from whytree.core.errors import ParameterError
 from whytree.core.explain.guide import feature_guide
 from whytree.core.export import export
+from whytree.core.export.card import card_of
 from whytree.core.export.nodes import read_nodes
 from whytree.core.export.rules import merged_rules
 from whytree.core.model.regions import clauses
@@ -84,6 +85,7 @@ def _written(service: Service, caller: Caller, view: View) -> bytes:
     require_light(not model.can.regions or model.leaves <= MOST_LIGHT_LEAVES)
     data: dict[str, Any] = {"dataset": None, "cutoffs": None, "drawing": None, "outline": None}
     data |= {"rules": [], "guide": feature_guide(model)}
+    data["scorecard"] = card_of(model) if model.can.points else None
     with service.db.read() as conn:
         data["ancestors"] = _ancestors(conn, version)
         data["events"], data["is_history_cut"] = _history(conn, version)
@@ -91,13 +93,13 @@ def _written(service: Service, caller: Caller, view: View) -> bytes:
             data["dataset"] = datasets.describe(conn, version.dataset_id or "", caller)
         if version.metrics.decision_figures:
             with suppress(ParameterError):  # no class is adverse
-                data["cutoffs"] = summaries.cutoffs_of(conn, version, Targets())
+                data["cutoffs"] = summaries.cutoffs_of(conn, version, model, Targets())
     if model.can.paths:
         rules = islice(merged_rules(model, read_nodes(model)), MOST_RULES + 1)
         data["rules"] = [(rule, clauses(rule.region)) for rule in rules]
     if model.can.paths and model.depth <= MOST_DEPTH_DRAWN and model.leaves <= MOST_LEAVES_DRAWN:
         data["drawing"] = Markup(export(model, "svg"))
-    elif model.can.exports and model.leaves <= MOST_LIGHT_LEAVES:
+    elif model.can.paths and model.leaves <= MOST_LIGHT_LEAVES:
         data["outline"] = export(model, "text")
     static = files("whytree.service.console") / "static"
     text = templates.get_template("report.html").render(

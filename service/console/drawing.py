@@ -8,6 +8,7 @@ import numpy as np
 
 from whytree.core.explain.figures import rows_text
 from whytree.core.export import svg, wording
+from whytree.core.export.card import card_of
 from whytree.core.export.layout import (
     PADDING,
     STUB,
@@ -182,7 +183,9 @@ def _inset(place: Place) -> Place:
 
 
 def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
-    """The picture for an answer: its path and any blended leaves, or else its contributions."""
+    """The picture for an answer: its path and any blended leaves, its card, or its effects."""
+    if model.can.points:
+        return {"card": card_of(model, answer["points"])}
     if model.can.paths:
         visited = visited_by(model, answer)
         return {"drawn": draw_path(model, visited), "visited": visited}

@@ -17,6 +17,7 @@ from whytree.core.data.reading_text import accepted_spellings
 from whytree.core.explain.figures import count, figure, rows_text
 from whytree.core.export import svg, wording
 from whytree.core.model.edits import EDITABLE
+from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 from whytree.service.schemas.audit import ALARM_NOTICE
 
@@ -64,6 +65,15 @@ def percent(share: float | None) -> str:
     return f"{text_of(round(100 * share, 1))}%"
 
 
+def _leaves(leaves: int) -> str:
+    return f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}"
+
+
+def _size(model: Model) -> str:
+    """A scorecard is measured in splits, and any other model in leaves."""
+    return rows_text(model.scorecard.splits, "split") if model.can.points else _leaves(model.leaves)
+
+
 def _moment(moment: datetime | str) -> str:
     when = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
@@ -90,7 +100,8 @@ templates = Environment(
 templates.filters |= {
     "algorithm": lambda name: ALGORITHMS.get(name, name.capitalize()),
     "amount": count,
-    "leaves": lambda leaves: f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}",
+    "leaves": _leaves,
+    "size": _size,
     "setting": lambda value: NOTHING if value is None else _setting(value),
     "signed": lambda effect: f"{'+' if effect > 0 else ''}{figure(effect, 3)}",
     "counted": rows_text,

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from whytree.core.model.answer import path_text
 from whytree.service.decisions import history
 from whytree.service.decisions.history import Document
 from whytree.service.infra.database import Database
@@ -18,7 +19,7 @@ CSV_COLUMNS = (
     *("id", "created_at", "model", "version", "actor", "reference", "decision", "prediction"),
     *("probabilities", "fallback", "leaf", "reasons", "path", "warnings", "row"),
     *("override", "override_reason", "override_actor", "outcome", "contributions"),
-    *("erased", "seq", "hash", "metadata", "altered"),
+    *("erased", "seq", "hash", "metadata", "altered", "points"),
 )
 
 
@@ -41,7 +42,8 @@ def _flatten(decision: Document) -> Document:
         **decision["audit"],
         "leaf": decision["leaf"] and decision["leaf"]["node"],
         "reasons": "; ".join(map(_reason, decision["reasons"] or ())),
-        "path": "; ".join(step["text"] for step in decision["path"] or ()),
+        "path": path_text(decision),
+        "points": (decision.get("points") or {}).get("total"),
         "warnings": " ".join(warning["message"] for warning in decision["warnings"] or ()),
         "outcome": decision["outcome"] and decision["outcome"]["value"],
         "contributions": decision.get("contributions"),

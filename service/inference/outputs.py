@@ -29,6 +29,8 @@ def outputs_of(model: Model) -> Mapping[str, Output]:
     parts: tuple[str, ...] = ("path", "leaf", "reasons", "warnings")
     if model.can.contributions:
         parts += ("contributions",)
+    if model.can.points:
+        parts += ("points",)
     if model.can.blends:
         parts += ("blend", "blend_rest")
     kinds = frozenset(map(type, model.classes or [0.0]))
@@ -41,6 +43,7 @@ def _outputs(
     classes: tuple[str, ...], kinds: frozenset[type], parts: tuple[str, ...], has_rules: bool
 ) -> Mapping[str, Output]:
     rule = Output("BYTES", lambda answer: answer.get("rule") or "")
+    total = Output("INT64", lambda answer: answer["points"]["total"])
     return {
         "prediction": _prediction(kinds),
         "decision": Output("BYTES", lambda answer: answer["decision"] or ""),
@@ -50,6 +53,7 @@ def _outputs(
             f"probability_{label}": Output("FP64", partial(_probability, label))
             for label in classes
         },
+        **({"total": total} if "points" in parts else {}),
         "fallback": Output("BOOL", itemgetter("fallback")),
         **{part: Output("BYTES", partial(_as_json, part)) for part in parts},
         "receipt": Output("BYTES", lambda answer: "{seq}:{hash}".format(**answer["audit"])),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from whytree.core.export import wording
+from whytree.core.export.card import sentences_of
 from whytree.core.export.nodes import read_nodes
 from whytree.core.model.model import Model
 from whytree.core.model.regions import clauses, regions
@@ -24,7 +25,7 @@ COMPARED = {"target", "task", "classes", "policy", "leaves", "depth", "dataset_h
 def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Comparison:
     (old, old_model), (new, new_model) = base, candidate
     before, after = _facts(old, old_model), _facts(new, new_model)
-    have_rules = old_model.can.regions and new_model.can.regions
+    have_rules = old_model.can.exports and new_model.can.exports
     return Comparison(
         base=old.version,
         candidate=new.version,
@@ -44,7 +45,9 @@ def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Co
 
 
 def rules_of(model: Model) -> list[str]:
-    """Each leaf as one sentence, which does not depend on the order of the questions."""
+    """Each leaf, or line of a card, as a sentence that does not depend on the questions' order."""
+    if model.can.points:
+        return sentences_of(model)
     nodes = read_nodes(model)
     rules = []
     for number, region in regions(model.schema, model.tree):

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, select
 
+from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 from whytree.core.report.cutoffs import cutoffs
 from whytree.core.report.decision_types import Cutoffs, Targets
@@ -29,8 +30,8 @@ def summary_for(content: bytes | None, metrics: Metrics, leaves: int) -> Summary
     return unpack(content, size) if content else None
 
 
-def cutoffs_of(conn: Connection, version: Version, targets: Targets) -> Cutoffs:
+def cutoffs_of(conn: Connection, version: Version, model: Model, targets: Targets) -> Cutoffs:
     summary = summary_for(packed(conn, version), version.metrics, version.leaves)
     if summary is None:
         raise Problem(409, "no_held_out_scores", version.why_no_figures)
-    return cutoffs(summary, version.policy or Policy(), targets)
+    return cutoffs(summary, version.policy or Policy(), targets, model)

@@ -119,8 +119,7 @@ def get_pruning_path(_caller: Reader, opened: Opened) -> PruningPath:
 def get_cutoffs(
     _caller: Reader,
     service: ServiceDep,
-    model: ModelName,
-    version: VersionRef,
+    opened: Opened,
     targets: Annotated[Targets, Query()],
 ) -> Cutoffs:
     """Of the held-out rows, the share at or below each cut, and their adverse rate.
@@ -128,7 +127,7 @@ def get_cutoffs(
     With a target it also gives a policy whose bands meet it. Nothing is changed.
     """
     with service.db.read() as conn:
-        return summaries.cutoffs_of(conn, listing.describe_version(conn, model, version), targets)
+        return summaries.cutoffs_of(conn, *opened, targets)
 
 
 @router.post("/versions/{version}/prune", status_code=201)

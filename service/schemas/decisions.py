@@ -195,6 +195,7 @@ class Points(BaseModel):
     base: int
     total: int
     items: list[Item]
+    tables: list[list[int]] = Field(description="The trees that each table of the card stands for.")
     of_class: str | None = Field(None, description="The class that more points make likelier.")
     totals: dict[str, int] | None = Field(None, description="For more than two classes.")
     unit: float | None = Field(None, description="A regression predicts `total` times this.")

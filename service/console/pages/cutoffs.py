@@ -19,7 +19,7 @@ from whytree.service.schemas.problem import Problem
 
 router = closed_router("/console/models/{model}")
 
-FIELDS = ("goal", "percent", "review", "adverse_class")
+FIELDS = ("goal", "percent", "review", "points", "review_points", "adverse_class")
 
 
 @router.get("/cutoffs")
@@ -49,8 +49,9 @@ def save_bands(caller: Trainer, form: Form, view: Viewed, service: ServiceDep) -
 def _cutoffs(service: Service, view: View, fields: Mapping[str, Any]) -> Cutoffs:
     goal = "adverse_rate" if fields.get("goal") == "adverse_rate" else "approval_rate"
     targets = filled(fields, "adverse_class")
+    targets |= {name: number_in(fields, name) for name in ("points", "review_points")}
     for target, name in ((goal, "percent"), ("review_rate", "review")):
         if (percent := number_in(fields, name)) is not None:
             targets[target] = percent / 100
     with service.db.read() as conn:
-        return summaries.cutoffs_of(conn, view.version, Targets(**targets))
+        return summaries.cutoffs_of(conn, view.version, view.model, Targets(**targets))

@@ -144,7 +144,7 @@ def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:
         return [name for at, name in names.items() if form.get(f"role{at}") == role]
 
     params = filled(form, "algorithm")
-    for name in filled(form, "max_leaf_nodes", "max_depth"):
+    for name in filled(form, "max_leaf_nodes", "max_depth", "max_splits"):
         params[name] = number_in(form, name)
     if kept := having("keep"):
         params["keep_features"] = kept

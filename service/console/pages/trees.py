@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 
 from whytree.core.export import FORMATS, export, formats_of
+from whytree.core.export.card import card_of
 from whytree.core.export.nodes import node_document, read_nodes
 from whytree.core.export.rules import merged_rules
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
@@ -39,6 +40,9 @@ def show_model(
     root: Place = 0,
     whole: bool = False,
 ) -> Response:
+    if view.model.can.points:
+        card, formats = card_of(view.model), formats_of(view.model)
+        return page(request, "scorecard", view=view, card=card, formats=formats)
     if not view.model.can.paths:
         return page(request, "ensemble", view=view, importances=_importances(view))
     node_document(view.model, root)  # refuses a node that the tree lacks
@@ -115,16 +119,17 @@ def show_pruning(
         step = next((at for at, entry in enumerate(steps) if entry.selected), len(steps))
     step = min(step, len(steps) - 1)
     loss = "Squared error" if view.model.classes is None else "Log loss"
-    subtree = prune(view.model, leaves=steps[step].leaves)
+    subtree = prune(view.model, splits=steps[step].splits)
     data = {"steps": steps, "step": step, "loss": loss, "subtree": subtree}
-    chart = charts.pruning(path, steps[step], loss)
-    drawn = drawing.draw(subtree, whole=whole)
-    return page(request, "pruning", view=view, chart=chart, drawn=drawn, whole=whole, **data)
+    card = card_of(subtree) if subtree.can.points else None
+    data |= {"card": card, "drawn": None if card else drawing.draw(subtree, whole=whole)}
+    chart = charts.pruning(path, steps[step], loss, in_splits=bool(card))
+    return page(request, "pruning", view=view, chart=chart, whole=whole, **data)
 
 
 @router.post("/pruning")
 def save_subtree(caller: Trainer, form: Form, view: Viewed, service: ServiceDep) -> Response:
-    subtree = PruneRequest(**filled(form, "leaves"))
+    subtree = PruneRequest(**filled(form, "leaves", "splits"))
     saved = deriving.pruned(service.db, view.version, view.model, subtree, caller.name)
     return see_other(link(f"{view.home}/compare", version=saved.version))
 
