@@ -69,6 +69,13 @@ class Reasons:
         fact = None if blank["text"] else _fact(feature, direction)
         return _Candidate(self.schema.positions[name], fits, blank, fact)
 
+    def is_far_fetched(self, reason: Reason, value: Any) -> bool:
+        """Whether a number is called too low though nine in ten were lower, or the reverse."""
+        if (side := reason["direction"]) not in ("high", "low"):
+            return False
+        name = reason["feature"]
+        return self.trends[name].is_among_best(side, self.schema.feature(name).encode(value))
+
     def missing(self, name: str, effect: float, values: Sequence[Any]) -> Reason:
         text, schema = f"{name} was not given", self.schema
         if formula := schema.formulas.get(name):
@@ -83,7 +90,9 @@ class Reasons:
             return _reason(None, None, NO_FACT, 0.0, None, None)
         name, direction, size, _ = next((each for each in findings if each.direction), findings[0])
         value = values[self.schema.positions[name]]
-        text = f"{name} is {brief_text(value)}, which counted only together with the other details"
+        text = (
+            f"{name} is {brief_text(value)}, which is no fault in itself but counted here"
+        )
         given = self._directed_code(name, direction)
         reason = _reason(name, given, text if direction else NO_FACT, size, direction, value)
         return Reason(reason, missing=value is None, against_trend=True)
@@ -161,6 +170,8 @@ class Candidates:
                 continue
             if (value := values[position]) is None:
                 reasons[position] = self._wording.missing(blank["feature"], blank["effect"], values)
+            elif reasons and self._wording.is_far_fetched(blank, value):
+                continue
             elif fits is None or fits(value):
                 reason = reasons[position] = Reason(blank)
                 reason["value"] = value

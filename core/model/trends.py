@@ -24,6 +24,7 @@ Stated = Literal["high", "low", "both"]
 _LIKELY, _CLEAR = 2.0, 3.0  # standard errors
 _TURNS: dict[Stated, float] = {"high": -math.inf, "low": math.inf, "both": math.nan}
 _DOUBTFUL = 0.01
+_FINE = 8  # bins. With fewer, the first or last holds much more than a tenth
 _PRIOR_ROWS = 5.0  # of the average, added to each category, so that a rare one has no strong level
 
 
@@ -46,6 +47,12 @@ class Trend(NamedTuple):
     def agrees(self, side: Side, code: float) -> bool:
         """Whether it fits the trend to call this number too high, or too low."""
         return not (code < self.turn if side == "high" else code >= self.turn)
+
+    def is_among_best(self, side: Side, code: float) -> bool:
+        """Whether a number is in the tenth of the training rows that is furthest from this side."""
+        if len(self.starts) < _FINE:
+            return False
+        return code < self.starts[1] if side == "high" else code >= self.starts[-1]
 
     def improves(self, start: float, end: float) -> bool:
         """Whether moving a number is no worse on the whole. It may not climb a U's other arm."""
@@ -170,7 +177,7 @@ def _of_bins(profile: Profile, weights: Floats, by_splits: Side | None) -> Trend
     if max(arms, default=0) >= _CLEAR:
         turn = profile.starts[1 + int(np.argmax(arms))]
         return Trend(turn, side if is_clear else None, levels=means, starts=profile.starts)
-    return Trend(_TURNS[side or "both"], agreed, is_clear)
+    return Trend(_TURNS[side or "both"], agreed, is_clear, starts=profile.starts)
 
 
 def _variance(profile: Profile, weights: Floats) -> float:

@@ -196,7 +196,7 @@ def test_a_step_against_the_trend_is_no_reason_and_the_owner_is_told():
     assert told(model, income=20, late=0) == [("L", "Low income")]
     (reason,) = model.decide({"income": 95, "late": 0}).reasons
     assert (reason.code, reason.against_trend) == (None, True)
-    assert reason.text == "income is 95, which counted only together with the other details"
+    assert reason.text == "income is 95, which is no fault in itself but counted here"
     (notice,) = with_explanation_notices(model, [])
     assert (notice.code, notice.feature) == ("against_trend", "income")
     assert "at node 2," in notice.message
@@ -204,6 +204,16 @@ def test_a_step_against_the_trend_is_no_reason_and_the_owner_is_told():
     both = with_pocket(directions={"income": "both"})
     assert told(both, income=95, late=0) == [(None, "income is 95, which is too high")]
     assert with_explanation_notices(both, [notice]) == []
+
+
+def test_a_value_among_the_best_is_too_low_only_as_the_first_reason():
+    shares = tuple((risk, 1 - risk) for risk in np.linspace(0.6, 0.1, 10).tolist())
+    deciles = Profile((100.0,) * 10, shares, tuple(range(0, 100, 10)), ((0.0, 100.0),))
+    sides = [Split("income", 97, leaves) for leaves in ([(25, 75), (0, 50)], [(95, 5), (35, 15)])]
+    model = handmade([number("income"), number("late")], Split("late", 0.5, sides))
+    model = replace(model.with_policy(Policy(**bands(0.2))), profiles={"income": deciles})
+    assert [len(told(model, income=income, late=1)) for income in (50, 95)] == [2, 1]
+    assert told(model, income=95, late=0) == [(None, "income is 95, which is too low")]
 
 
 def test_a_clear_trend_that_the_tree_goes_against_suggests_a_constraint():

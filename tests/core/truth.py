@@ -6,7 +6,7 @@ from whytree.core.data.features import value_text
 
 _OWN_WORDS = re.compile(
     r", which (is too (?P<side>high|low|late|early)|could not be assessed"
-    r"|is outside the expected range|counted only together with the other details)$"
+    r"|is outside the expected range|is no fault in itself but counted here)$"
 )
 _SIDES = {"late": "high", "early": "low"}
 

@@ -159,9 +159,8 @@ def test_monitoring_shows_the_figures_of_the_api(api, visitor):
     (drift,) = report["drift"]
     assert f"duration {drift['psi']:.3f} {drift['threshold']:.3f} Shifted" in text
     for group in report["groups"][0]["groups"]:
-        mix = " ".join(percent(group["mix"][name]["rate"]) for name in report["mix"])
-        start = f"{group['group']} {group['decisions']} {group['outcomes']}"
-        assert re.search(f"{start}( {NOTHING})+ {mix}", text)
+        mix = " ".join(percent(group["mix"][name]["rate"]) for name in group["mix"])
+        assert f"{group['group']} {group['decisions']} {mix} {group['outcomes']} {NOTHING}" in text
     assert "1 input shifted" in visitor.open("/console/models/watched/health").text
 
 
