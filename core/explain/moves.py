@@ -116,7 +116,7 @@ class Moves:
     def _may_become(self, name: str, to: Clean) -> bool:
         model, value = self._model, self.values[name]
         if to == value or self.is_fixed(name):
-            return to == value
+            return bool(to == value)
         if value is None or model.adversity is None or name not in model.used_features:
             return True
         encode = self._schema.feature(name).encode
