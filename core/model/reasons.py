@@ -90,9 +90,7 @@ class Reasons:
             return _reason(None, None, NO_FACT, 0.0, None, None)
         name, direction, size, _ = next((each for each in findings if each.direction), findings[0])
         value = values[self.schema.positions[name]]
-        text = (
-            f"{name} is {brief_text(value)}, which is no fault in itself but counted here"
-        )
+        text = f"{name} is {brief_text(value)}, which is no fault in itself but counted here"
         given = self._directed_code(name, direction)
         reason = _reason(name, given, text if direction else NO_FACT, size, direction, value)
         return Reason(reason, missing=value is None, against_trend=True)
