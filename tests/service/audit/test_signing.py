@@ -321,8 +321,8 @@ def test_honest_work_on_two_replicas_raises_no_alarm(kind, signing_key, request,
             api.delete(f"/v1/keys/{key['id']}")
             desk.override(made[0])
             api.post("/v1/erasures", json={"reference": references[1]})
-            api.put(f"{desk.path}/aliases/live", json={"version": seeded.choice([1, 2])})
-            api.put(f"{desk.path}/rollout", json={"version": seeded.choice([1, 2]), "share": 0.5})
+            desk.promote(live := seeded.choice([1, 2]))
+            api.put(f"{desk.path}/rollout", json={"version": 3 - live, "share": 0.5})  # or a 409
             if turn == 2:
                 sweep_in_a_year(api, monkeypatch)
 
@@ -342,6 +342,7 @@ def test_honest_work_on_two_replicas_raises_no_alarm(kind, signing_key, request,
             found = verify_database(desk.api.service.db)
             assert found.signed == found.head is not None
         assert desks[0].search()[0]["erased"]
+        assert desks[0].events(kind="rollout.set")
 
 
 @pytest.mark.parametrize("backend", ["postgres"], indirect=True)
