@@ -45,7 +45,7 @@ Derive = Annotated[
 ]
 Raises = Annotated[list[str] | None, typer.Option(help="A feature that may only raise the score.")]
 Lowers = Annotated[list[str] | None, typer.Option(help="A feature that may only lower the score.")]
-OfClass = Annotated[str | None, typer.Option(help="The class whose probability is that score.")]
+OfClass = Annotated[list[str] | None, typer.Option(help="A class whose probability is that score.")]
 Validation = Annotated[Path | None, typer.Option(dir_okay=False, help="A table to measure on.")]
 PolicyFile = Annotated[Path | None, typer.Option(dir_okay=False, help="A policy, as JSON.")]
 MODEL_FILE_HELP = "A file that `save` wrote, LightGBM's text, XGBoost's JSON or a PMML tree."
@@ -82,7 +82,8 @@ class JobOptions:
         fields["params"] = dict(map(_parameter, self.params or ()))
         if self.algorithm:
             fields["params"]["algorithm"] = self.algorithm
-        monotone = {"of_class": self.of_class, "raises": self.raises, "lowers": self.lowers}
+        of_class = self.of_class[0] if self.of_class and len(self.of_class) == 1 else self.of_class
+        monotone = {"of_class": of_class, "raises": self.raises, "lowers": self.lowers}
         if monotone := {name: value for name, value in monotone.items() if value}:
             fields["params"]["monotone"] = monotone
         asked = {name: value for name, value in fields.items() if value or value == ""}
