@@ -71,6 +71,11 @@ def monitor(
         drifts = found.drift[: max(MOST_SHOWN, len(found.shifted))]
         rows = [[d.feature, d.psi, _words(d.status), d.used] for d in drifts]
         display.show_table(["feature", "psi", "drift", "used"], rows)
+    if (spread := found.total_drift) is not None:
+        display.say(f"\nTotals: {_words(spread.status)}, psi {display.shown(spread.psi)}")
+        pairs = zip(spread.bins, found.totals, strict=True)
+        totals = [[t.totals, b.baseline, b.live, t.predicted, t.observed] for b, t in pairs]
+        display.show_table(["total", "in training", "now", "predicted", "observed"], totals)
     _show_outcomes(found)
     if found.rollout:
         _show_rollout(found.rollout)

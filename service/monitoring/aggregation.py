@@ -1,7 +1,7 @@
 """Aggregates one version's records into tallies: sums that can be stored and added together."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -91,6 +91,9 @@ class Aggregator:
         self.features = [Binner(h, features[h.name]) for h in baseline.features] if baseline else []
         groups, readings = baseline.groups if baseline else [], model.schema.readings
         self.groups = [Binner(h, reading=readings.get(h.name)) for h in groups]
+        self.totals = (
+            baseline.totals[model.scorecard.splits] if baseline and baseline.totals else None
+        )
 
     def add_headers(self, tally: Tally, records: Sequence[Record]) -> None:
         """Count days, refusals and erasures, which are known even of an erased record."""
@@ -137,7 +140,7 @@ class Aggregator:
                     tally[section][f"outcome:{places[text_of(outcome)]}:{answer['decision']}"] += 1
 
     def _segments(self, cases: Sequence[Case]) -> list[tuple[str, ...]]:
-        """The sections that each case counts in: its leaf's, those of its groups, and `REAL`."""
+        """The sections that each case counts in: its leaf's or total's, its groups', and `REAL`."""
         rows = [case.content["row"] for case in cases]
         columns = [
             [f"group:{at}:{place}" for place in binner.place(rows).tolist()]
@@ -145,6 +148,9 @@ class Aggregator:
         ]
         if cases and cases[0].record.leaf is not None:
             columns.append([f"leaf:{case.record.leaf}" for case in cases])
+        if self.totals:
+            totals = (case.content["answer"]["points"]["total"] for case in cases)
+            columns.append([f"total:{bisect_right(self.totals.edges, each)}" for each in totals])
         own = zip(*columns, strict=True) if columns else [()] * len(cases)
         return [(*each, REAL) if c.is_real else each for c, each in zip(cases, own, strict=True)]
 

@@ -1,4 +1,4 @@
-"""Drift of each feature and of the leaves, by the population stability index (PSI)."""
+"""Drift of each feature and of the leaves or totals, by the population stability index (PSI)."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats
 from whytree.core.model.model import Model
+from whytree.core.model.score_ranges import ScoreRange, range_texts
 from whytree.core.model.tree import Tree
 from whytree.service.monitoring.aggregation import Aggregator, Tally, under
 from whytree.service.monitoring.binning import Bin
@@ -98,6 +99,18 @@ def leaf_drift(aggregator: Aggregator, tally: Tally) -> Stability | None:
     nodes = np.flatnonzero(trained + live)
     bins = [Bin(f"node {node}", "values" if trained[node] else "unseen") for node in nodes]
     return stability(bins, trained[nodes].tolist(), live[nodes].tolist())
+
+
+def total_drift(aggregator: Aggregator, tally: Tally) -> Stability | None:
+    """Of a scorecard's totals: what lenders call the population stability of the score."""
+    if (trained := aggregator.totals) is None:
+        return None
+    card = aggregator.model.scorecard
+    highs = [*(edge - 1 for edge in trained.edges), card.reach[1]]
+    ranges = list(map(ScoreRange, [card.reach[0], *trained.edges], highs))
+    bins = [Bin(text, "values") for _, text in range_texts(ranges, card.unit)]
+    live = [tally[f"total:{at}"]["decisions"] for at in range(len(bins))]
+    return stability(bins, trained.counts, live)
 
 
 def _baseline_counts(model: Model, baseline: Baseline) -> Floats:

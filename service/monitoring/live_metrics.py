@@ -24,6 +24,8 @@ from whytree.service.schemas.monitoring import (
     LiveQuality,
     RolloutSide,
     Share,
+    Stability,
+    TotalFigures,
 )
 
 FEWEST_OUTCOMES = 30
@@ -65,6 +67,13 @@ def quality(target: Target, tally: Tally) -> Quality | None:
     aucs = [_auc(tally[f"members:{name}"], tally[f"others:{name}"]) for name in target.ranked]
     log_loss = totals["loss"] / totals["outcomes"]
     return metrics.classification_quality(confusion, positive, aucs, log_loss, _calibration(tally))
+
+
+def by_total(target: Target, tally: Tally, drift: Stability | None) -> list[TotalFigures]:
+    return [
+        TotalFigures(**_segment(target, tally[f"total:{at}"]), totals=each.label)
+        for at, each in enumerate(drift.bins if drift else ())
+    ]
 
 
 def by_leaf(target: Target, tally: Tally) -> list[LeafFigures]:

@@ -49,6 +49,7 @@ class Monitor:
         traffic, kept = tally[TRAFFIC], tally[ALL]["decisions"]
         decisions = int(kept + traffic["erased"])
         features = drift.feature_drift(aggregator, tally)
+        totals = drift.total_drift(aggregator, tally)
         return Monitoring(
             model=name,
             version=version.version,
@@ -73,6 +74,8 @@ class Monitor:
             shifted=[feature.feature for feature in features if feature.status == "shifted"],
             leaf_drift=drift.leaf_drift(aggregator, tally),
             outcomes=live_metrics.live_quality(aggregator.target, tally, version.metrics),
+            total_drift=totals,
+            totals=live_metrics.by_total(aggregator.target, tally, totals),
             leaves=live_metrics.by_leaf(aggregator.target, tally),
             groups=live_metrics.by_group(aggregator, tally),
             rollout=rollout,

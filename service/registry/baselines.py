@@ -25,11 +25,20 @@ class Histogram(BaseModel):
     """The group that impact ratios compare with, if one was given."""
 
 
+class TotalBins(BaseModel):
+    """The training rows by a scorecard's total. Each edge is the lowest total of a later bin."""
+
+    edges: list[int]
+    counts: list[int]
+
+
 class Baseline(BaseModel):
     features: list[Histogram]
     groups: list[Histogram]
     endings: dict[str, int]
     """The number of training rows whose path ends at each node of the unpruned tree."""
+    totals: list[TotalBins] = []
+    """For a scorecard with one total: an entry for each size that it can be pruned to."""
     positive_class: str | None
     outcomes_as_of: int | None
     """If training included outcomes, it had those up to this seq."""

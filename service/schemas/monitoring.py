@@ -132,6 +132,10 @@ class LeafFigures(Segment):
     node: int
 
 
+class TotalFigures(Segment):
+    totals: str = Field(examples=["540 to 559"])
+
+
 class Group(Segment):
     group: str = Field(examples=["female"])
     kind: BinKind
@@ -229,9 +233,11 @@ class Monitoring(BaseModel):
     shifted: list[str] = Field(description="The features in `drift` whose status is `shifted`.")
     watch: Watch | None = Field(None, description="It does not depend on `since` or `until`.")
     leaf_drift: Stability | None = Field(
-        description="Null for an ensemble, and for a published C4.5 tree with fractional counts."
+        description="Only for a single tree, unless it was published with fractional counts."
     )
     outcomes: LiveQuality
+    total_drift: Stability | None = Field(None, description="Of a scorecard that has one total.")
+    totals: list[TotalFigures] = Field([], description="For each bin of `total_drift`.")
     leaves: list[LeafFigures] = Field(description="The nodes where decisions' paths ended.")
     groups: list[GroupedColumn] = Field(description="One for each `monitor` column.")
     rollout: RolloutFigures | None = Field(description="While this version shares live traffic.")

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from whytree.core.arrays import Ints
+from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.kernels.predict.screening import Screen, flag_rows
 from whytree.core.model.model import Model
 from whytree.core.model.predictor import TableScores
+from whytree.core.model.scorecard import Scorecard
 from whytree.core.predict.tree.table import end_nodes
 from whytree.core.thread_pool import ThreadPool
 
@@ -17,7 +18,15 @@ def score_table(
     """Each row has an entry of its own."""
     if screen:
         flag_rows(screen, 0, table.rows)
-    card = model.scorecard
+    totals, falls_back = totals_of(model.scorecard, table, rows, pool)
+    entries, values = np.arange(len(rows), dtype=np.int32), model.scorecard.scale.values(totals)
+    return TableScores(entries, values, falls_back, int(falls_back.sum()))
+
+
+def totals_of(
+    card: Scorecard, table: EncodedTable, rows: Ints, pool: ThreadPool
+) -> tuple[Floats, Flags]:
+    """[row, output] totals, and which rows found no branch in some tree."""
     totals, falls_back = (
         np.tile(np.array(card.base, float), (len(rows), 1)),
         np.zeros(len(rows), bool),
@@ -27,5 +36,4 @@ def score_table(
         totals += tree.value.take(ends, axis=0)
         if unmatched:
             falls_back |= tree.child_count[ends] > 0
-    entries = np.arange(len(rows), dtype=np.int32)
-    return TableScores(entries, card.scale.values(totals), falls_back, int(falls_back.sum()))
+    return totals, falls_back

@@ -110,6 +110,7 @@ def test_the_console_lights_lines_that_add_up(api, visitor, declined):
         *parts, total = lit(page)
         assert sum(parts) == total == declined["points"]["total"]
     assert not lit(visitor.open(CONSOLE))
+    assert "each 20 more doubles them" in api.get(f"{URL}/versions/1/dossier").text
 
 
 def test_the_console_prunes_a_card_and_cuts_it_in_points(api, visitor):
@@ -124,3 +125,19 @@ def test_the_console_prunes_a_card_and_cuts_it_in_points(api, visitor):
 def test_a_tree_is_compared_with_a_card(api):
     version = publish_model(api.service.db, name="card")
     assert body_of(api.get(f"{URL}/compare", params={"candidate": version}))["rules"]["added"]
+
+
+def test_monitoring_finds_a_shift_in_the_totals(api, visitor, answers):
+    def drift(splits, rows):
+        made = body_of(api.post(f"{URL}/versions/1/prune", json={"splits": splits}), 201)
+        asked = {"version": made["version"]}
+        body_of(api.post(f"{URL}/predict/batch", json={"rows": rows, **asked}))
+        assert "By total" in visitor.open(f"{CONSOLE}/monitoring?version={made['version']}").text
+        report = body_of(api.get(f"{URL}/monitoring", params=asked))
+        assert sum(each["decisions"] for each in report["totals"]) == len(rows)
+        return report["total_drift"]
+
+    assert drift(5, ROWS[:250])["psi"] == pytest.approx(0)
+    risky = [row for row, a in zip(ROWS, answers, strict=False) if a["decision"] != "approve"]
+    assert drift(6, risky)["status"] == "shifted"
+    assert "Totals: " in run_whytree(api, "monitor", "card").out
