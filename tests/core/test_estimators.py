@@ -53,7 +53,8 @@ def test_check_estimator(estimator, excused):
 def test_the_constructor_has_the_parameters_and_defaults_of_a_job():
     given = TreeClassifier().get_params()
     del given["policy"], given["verbose"]
-    assert given == Parameters().recorded(Schema((), ())) | {"n_jobs": None}
+    unrecorded = dict.fromkeys(["n_jobs", "fixed_splits", "monotone", "ignore"])
+    assert given == Parameters().recorded(Schema((), ())) | unrecorded
 
 
 def test_every_exported_name_exists():
