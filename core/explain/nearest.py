@@ -91,7 +91,9 @@ def _steps(feature: Feature, aim: float, value: Clean) -> Iterator[Fraction]:
     reach = high / 2 - low / 2
     is_whole = value is None or float(value).is_integer()
     # Whole numbers have whole ends to their range, and thresholds on or midway between them.
-    looks_whole = all(end.is_integer() for end in (low, high, 2 * aim))
+    # An imported threshold is only next to such a point, where its source's rounding changes.
+    twice = 2 * aim if feature.has_range else round(2 * aim, 4)
+    looks_whole = all(end.is_integer() for end in (low, high, twice))
     if is_whole and (looks_whole or reach >= 5):
         yield Fraction(1)
     scale = min(abs(aim) or 1.0, 2 * reach or 1.0, 100.0)

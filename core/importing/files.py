@@ -9,7 +9,7 @@ Format = Literal["lightgbm", "xgboost", "pmml"]
 
 _FORMATS: dict[Format, bytes] = {
     "lightgbm": rb"tree\r?\n",
-    "xgboost": rb'\{\s*"learner"\s*:',
+    "xgboost": rb'\{\s*("version"\s*:\s*\[[\d\s,]*\]\s*,\s*)?"learner"\s*:',
     "pmml": rb"<|\xff\xfe<|\xfe\xff\0<",
 }
 _REFUSED = {

@@ -94,7 +94,7 @@ def _require_nan(step: Any) -> None:
 def _ordinal(encoder: OrdinalEncoder, columns: Columns) -> list[Column]:
     codes = _tried(encoder)
     return [
-        column.then(_coding(encoder, categories, codes[:, at].tolist()))
+        _encoded(column, encoder, categories, codes[:, at].tolist())
         for at, (column, categories) in enumerate(zip(columns, encoder.categories_, strict=True))
     ]
 
@@ -106,7 +106,7 @@ def _one_hot(encoder: OneHotEncoder, columns: Columns) -> list[Column]:
         columns, encoder.categories_, encoder._n_features_outs, strict=True
     ):
         places = flags[:, len(found) : len(found) + width] @ np.arange(1.0, width + 1) - 1
-        placed = column.then(_coding(encoder, categories, places.tolist()))
+        placed = _encoded(column, encoder, categories, places.tolist())
         found += [placed.then(Coding({place: 1.0}, other=0.0)) for place in range(width)]
     return found
 
@@ -131,15 +131,16 @@ def _unknown_value(categories: list[Any]) -> Any:
     return max(map(str, categories), key=len) + "?"
 
 
-def _coding(encoder: Any, categories: Any, results: list[float]) -> Coding:
+def _encoded(column: Column, encoder: Any, categories: Any, results: list[float]) -> Column:
     pairs = list(zip(categories.tolist(), results, strict=False))
     gaps = [pair for pair in pairs if not isinstance(pair[0], str) and is_missing(pair[0])]
-    if len(gaps) > 1:
+    is_filled = column.categories is None and not is_missing(column.of(np.nan))
+    if len(gaps) + is_filled > 1:  # an imputer of NaN lets None through
         remedy = "They are one missing value here. Fit it with NaN alone."
-        raise unsupported("An encoder that tells None from NaN", remedy)
+        raise unsupported("A pipeline that tells None from NaN", remedy)
     other = None if encoder.handle_unknown == "error" else results[-1]
     listed = {value: code for value, code in pairs if not (gaps and value is gaps[0][0])}
-    return Coding(listed, other, gaps[0][1] if gaps else other)
+    return column.then(Coding(listed, other, gaps[0][1] if gaps else other))
 
 
 _STEPS: dict[type, Callable[[Any, Columns], list[Column]]] = {

@@ -56,7 +56,10 @@ def versions(client: "Client", model: ModelName, as_json: Json = False) -> None:
         columns,
         auc=lambda version: getattr(version.metrics, "auc", None),
         r2=lambda version: getattr(version.metrics, "r2", None),
-        warnings=lambda version: [warning.code for warning in version.warnings],
+        warnings=lambda version: (
+            [warning.code for warning in version.warnings]
+            + ["optimistic"] * getattr(version.metrics, "optimistic", False)
+        ),
     )
 
 

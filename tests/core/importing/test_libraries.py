@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import whytree
 from tests.core.importing.sources import NUMBERS, TEXTS, answers, assert_same, table
+from whytree.core.explain.counterfactuals import counterfactuals
 
 X, Y = table()
 NUMERIC = X[NUMBERS]
@@ -201,6 +202,29 @@ def test_an_import_that_would_differ_on_x_is_refused():
         whytree.import_model(fitted, TYPED.assign(region=X.region.str.upper().astype("category")))
     with pytest.raises(whytree.DataError, match="the columns that the model was fitted on"):
         whytree.import_model(fitted, TYPED[TYPED.columns[::-1]])
+
+
+def test_none_is_missing_unless_the_pipeline_tells_it_from_nan(tmp_path):
+    rows = X[["job"]].astype(object).where(X[["job"]].notna(), None)
+    fitted = make_pipeline(OneHotEncoder(), Lone()).fit(rows, Y["two"])
+    np.testing.assert_allclose(answers(whytree.import_model(fitted), rows), answers(fitted, rows))
+    with pytest.raises(whytree.ModelFileError, match="tells None from NaN"):
+        whytree.import_model(make_pipeline(encoders()["filled"], Lone()).fit(rows, Y["two"]))
+
+
+@pytest.mark.parametrize("target", ["two", "three"])
+def test_a_bare_booster_is_checked_against_x(target):
+    boosters = [Light().fit(TYPED, Y[target]).booster_, Xgb().fit(TYPED, Y[target]).get_booster()]
+    if target == "three":
+        boosters.append(Xgb(objective="multi:softmax").fit(TYPED, Y[target]).get_booster())
+    for booster in boosters:
+        assert whytree.import_model(booster, TYPED).feature_names_in_.tolist() == list(X)
+
+
+def test_a_counterfactual_keeps_a_count_whole():
+    fitted = Lone().fit(pd.DataFrame({"late": [0, 0, 1, 2]}), ["good", "good", "bad", "bad"])
+    imported = whytree.import_model(fitted, policy={"adverse_class": "bad"})
+    assert counterfactuals(imported.model_, {"late": 2})[0]["changes"][0]["to"] == 0
 
 
 SPARSE = make_column_transformer((OneHotEncoder(), ["region"]), ("passthrough", ["change"]))
