@@ -1,7 +1,7 @@
 """The one form in which every reader describes another library's model."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -72,7 +72,7 @@ class SourceTree(NamedTuple):
     """Of the training rows. Only the leaves' entries are read, here and in `value`."""
     value: Floats
     """[node, output]"""
-    subsets: Mapping[int, tuple[set[float], int]] = {}
+    subsets: Mapping[int, tuple[Collection[float], int]] = {}
     """For a split on categories: some codes and their branch. All others take the other one."""
     counts: Floats | None = None
     """[node, class] training rows, or [node, 1] for a regression, if the source knows them."""

@@ -43,6 +43,8 @@ def furnish(api):
     api.train("tree", **labelled, params={"cv": 2})
     api.train("tree", **labelled, params={"algorithm": "forest", "n_estimators": 3})
     api.train("value", **common, target=marked("y"), task="regression", params={"max_depth": 2})
+    file = api.get("/v1/models/value/versions/1/file").content
+    body_of(api.post("/v1/models/published/versions", content=file), 201)
     rows = frame.to_dicts()
     rows[-1] |= {marked("kind"): marked("unseen"), marked("stray"): marked("value")}
     rows[-1] |= {marked("x"): 0}

@@ -46,10 +46,10 @@ def before_stage(monkeypatch, function, act):
     """Call `act` when the training job is about to call `function`, the first time only."""
     real = getattr(fitting, function)
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         monkeypatch.setattr(fitting, function, real)
         act()
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(fitting, function, interrupted)
 
