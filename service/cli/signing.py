@@ -140,14 +140,17 @@ def _servers_trust(data_dir: Path | None) -> "Trust":
     return trust
 
 
+def _text_in(path: Path) -> str:
+    """As it was written, even if an editor or `jq -r` has changed its line ends."""
+    return path.read_text("utf-8-sig", errors="replace").strip() + "\n"
+
+
 def public_key_in(given: str) -> "PublicKey":
     """`given` is the key, or the name of a file that holds it."""
     from whytree.service.signing.notes import PublicKey
 
     try:
-        return PublicKey.parse(
-            (Path(given).read_text() if Path(given).is_file() else given).strip()
-        )
+        return PublicKey.parse((_text_in(Path(given)) if Path(given).is_file() else given).strip())
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--public-key") from None
 
@@ -169,8 +172,7 @@ def is_signed_for(path: Path, data_dir: Path | None, given: Sequence["PublicKey"
 
     try:
         if not given:
-            note = path.read_bytes().decode(errors="replace")
-            verified_text(note, Trust(load_settings(data_dir)).trusted_keys())
+            verified_text(_text_in(path), Trust(load_settings(data_dir)).trusted_keys())
     except BadNote as error:
         return not isinstance(error, UnknownSigner)
     return True
@@ -179,8 +181,7 @@ def is_signed_for(path: Path, data_dir: Path | None, given: Sequence["PublicKey"
 def checkpoint_in(
     path: Path, data_dir: Path | None, given: Sequence["PublicKey"], as_json: bool
 ) -> "Checkpoint":
-    note = path.read_bytes().decode(errors="replace")
-    return _verified(note, trusted_keys(data_dir, given), str(path), as_json)
+    return _verified(_text_in(path), trusted_keys(data_dir, given), str(path), as_json)
 
 
 def checkpoints_of(
@@ -218,7 +219,7 @@ def _refute(found: object, as_json: bool, sentence: str) -> NoReturn:
 def verify_evidence(path: Path, keys: set["PublicKey"], as_json: bool) -> None:
     from whytree.service.compliance.evidence import check
 
-    found = check(path.read_bytes(), keys)
+    found = check(_text_in(path).encode(), keys)
     if not (found.signed and found.signed_at and found.created_at):
         _refute(found, as_json, f"The evidence does NOT hold. {found.reason}")
     about = f" on {found.reference}" if found.reference else ""

@@ -257,7 +257,7 @@ def test_a_rotated_key_takes_over_and_the_earlier_one_counts_until_it_is_distrus
     with sqlite.database() as settings, serving(settings) as api:
         desk, env, folder = Desk(api), environment(settings), settings.data_dir
         old, kept = sign(api), folder / "kept.txt"
-        kept.write_text(old["note"])
+        kept.write_text(old["note"] + "\n", "utf-8-sig", newline="\r\n")  # as an editor may save it
         assert audit(env, "key").output.strip() == old["public_key"]
         new = audit(env, "key", "--rotate").output.strip()
         desk.decide()
