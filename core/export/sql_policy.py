@@ -17,8 +17,7 @@ Own = Callable[[str], list[str]]
 def invalidities(book: Rulebook, terms: Terms) -> list[str]:
     """For each valid range, the test that a row is outside it."""
     return [
-        " OR ".join(f"({terms.test(each, loosely=True)})" for each in outside(valid))
-        for valid in book.ranges
+        " OR ".join(f"({terms.test(each)})" for each in outside(valid)) for valid in book.ranges
     ]
 
 
@@ -34,8 +33,8 @@ class RuleWriter:
         self._book, self._terms, self._output, self._own = book, terms, output, own
         self._tests: list[tuple[Rule, str, str]] = []
         for rule, when in book.rules:
-            certain = " AND ".join(f"({terms.test(holding(p), loosely=True)})" for p in when)
-            fails = " OR ".join(f"({terms.test(failing(p), loosely=True)})" for p in when)
+            certain = " AND ".join(f"({terms.test(holding(p))})" for p in when)
+            fails = " OR ".join(f"({terms.test(failing(p))})" for p in when)
             self._tests.append((rule, certain, f"CASE WHEN {fails} THEN 0 ELSE 1 END = 1"))
 
     def expression(self) -> list[str]:

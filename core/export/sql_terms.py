@@ -60,20 +60,15 @@ class Terms:
         }
         return self.with_values(lines, values, "derived")
 
-    def test(self, condition: Condition, loosely: bool = False) -> str:
-        """True just when the condition holds; otherwise false or null.
-
-        A pool, like a rule, reads text `loosely`, since another spelling would pass unnoticed.
-        Elsewhere it is a fallback.
-        """
+    def test(self, condition: Condition) -> str:
+        """True just when the condition holds; otherwise false or null."""
         name, operator, operand, or_missing = condition
         feature, column = self.schema.feature(name), self.column(name)
-        loosely = holds_text(feature) and (loosely or feature.has_pool)
         missing = f"{column} IS NULL"
         if holds_text(feature):
             trimmed = f"TRIM({self.dialect.text.format(column)})"
             missing += f" OR {self.dialect.exact.format(trimmed)} = ''"
-            if loosely and feature.reading and feature.reading.missing:
+            if feature.reading and feature.reading.missing:
                 missing += (
                     f" OR {self._folded(column)} IN ({self.literals(feature.reading.missing)})"
                 )
@@ -84,9 +79,9 @@ class Terms:
         if not isinstance(operand, list):
             test = self._comparison(feature, operator, operand)
         elif operator == "in":
-            test = self._among(feature, operand, loosely)
+            test = self._among(feature, operand)
         else:
-            test = f"NOT ({self._among(feature, operand, loosely)}) AND NOT ({missing})"
+            test = f"NOT ({self._among(feature, operand)}) AND NOT ({missing})"
         return f"{test} OR {missing}" if or_missing else test
 
     def beyond(self, bound: Bound) -> str:
@@ -132,7 +127,7 @@ class Terms:
     def _folded(self, column: str) -> str:
         return self.dialect.exact.format(f"LOWER(TRIM({self.dialect.text.format(column)}))")
 
-    def _among(self, feature: Feature, labels: list[Label], loosely: bool) -> str:
+    def _among(self, feature: Feature, labels: list[Label]) -> str:
         column = self.column(feature.name)
         if not labels:
             return _NEVER
@@ -148,8 +143,7 @@ class Terms:
                     f"{feature.name!r} for one. Trim them and train again."
                 )
         test, wanted = self.among(column, labels), set(labels)
-        spellings = self._loose(feature.name) if loosely else {}
-        if forms := [form for form, label in spellings.items() if label in wanted]:
+        if forms := [form for form, label in self._loose(feature.name).items() if label in wanted]:
             test += f" OR {self._folded(column)} IN ({self.literals(forms)})"
         return test
 

@@ -5,6 +5,7 @@ import math
 import sqlite3
 import sys
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from functools import cache
@@ -26,6 +27,7 @@ from tests.core.runnable import (
 )
 from tests.core.trained import KINDS, probes, trained
 from whytree.core.data.features import Feature
+from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError, ParameterError
 from whytree.core.export import export
 from whytree.core.export.sql_dialects import dialect_named
@@ -212,10 +214,10 @@ def test_python_reads_and_refuses_values_as_the_model_does():
             predict(bad)
 
 
-def test_sql_falls_back_on_a_loose_spelling(database):
-    model = handmade([category("x", "a", "b")], Split("x", [["a"], ["b"]], [(0, 1), (1, 0)]))
-    store(database, model, [{"x": "a"}, {"x": " A"}])
-    assert select(database, model, output="decision") == ["good", "review"]
+def test_sql_reads_outer_spaces_letter_case_and_missing_words(database):
+    x = replace(category("x", "WD", "b"), reading=Reading("category", missing=("n/a",)))
+    model = handmade([x], Split("x", [["WD"], ["b"], []], [(0, 1), (1, 0), (1, 2)], missing=2))
+    assert_sql_agrees(database, model, [{"x": x} for x in ("WD", "WD ", " wd", "B", "N/A", "W D")])
 
 
 @pytest.mark.parametrize("kind", KINDS)

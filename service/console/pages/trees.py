@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from whytree.core.export import FORMATS, export, formats_of
+from whytree.core.export import formats_of
 from whytree.core.export.card import card_of
 from whytree.core.export.nodes import node_document, read_nodes
 from whytree.core.export.rules import merged_rules
@@ -20,7 +20,6 @@ from whytree.service.console.viewing import View, Viewed
 from whytree.service.http.authorisation import Reader, Trainer
 from whytree.service.http.context import ServiceDep
 from whytree.service.registry import deriving
-from whytree.service.routes.trees import INERT
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import PruneRequest
 
@@ -28,7 +27,6 @@ router = closed_router("/console/models/{model}")
 
 Place = Annotated[int, Query(ge=0, le=2**31)]
 RULES_PER_PAGE, MOST_IMPORTANCES = 200, 12
-EXTENSIONS = {"text": "txt", "rules": "rules.txt", "python": "py"}
 
 
 @router.get("")
@@ -51,14 +49,6 @@ def show_model(
     trail = read_nodes(view.model, view.model.tree.lineage(root))
     data = {"drawn": drawn, "opened": opened, "root": root, "whole": whole, "trail": trail}
     return page(request, "tree", view=view, formats=formats_of(view.model), **data)
-
-
-@router.get("/export")
-def download_tree(_caller: Reader, view: Viewed, format: str) -> Response:
-    text = export(view.model, format)
-    name = f"{view.version.model}-v{view.version.version}.{EXTENSIONS.get(format, format)}"
-    headers = INERT | {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(text, media_type=FORMATS[format], headers=headers)
 
 
 @router.get("/rules")
