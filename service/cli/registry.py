@@ -142,13 +142,19 @@ def export(
     alpha: Alpha = None,
     leaves: Leaves = None,
     splits: Splits = None,
+    dialect: Annotated[
+        str | None,
+        typer.Option(
+            help="For SQL: postgresql, sqlite, duckdb, mysql, sqlserver, bigquery or snowflake."
+        ),
+    ] = None,
     sql_output: Annotated[str | None, typer.Option(help="What the expression gives.")] = None,
     of_class: Annotated[str | None, typer.Option(help="For SQL: a probability's class.")] = None,
     table: Annotated[str | None, typer.Option(help="For SQL: qualifies each column.")] = None,
     output: Output = None,
 ) -> None:
     """Write a version's tree, or a preview of a subtree, in another form."""
-    sql = {"output": sql_output, "of_class": of_class, "table": table}
+    sql = {"dialect": dialect, "output": sql_output, "of_class": of_class, "table": table}
     text = client.export(model, format, version, alpha=alpha, leaves=leaves, splits=splits, **sql)
     write_atomically(output, [text.encode()])
 

@@ -52,7 +52,7 @@ class RegistryCalls(Connection):
         return self._call(NodeDocument, "GET", _version_route(model, version, "nodes", node))
 
     def export(self, model: str, format: str = "text", version: Ref = LIVE, **options: Any) -> str:
-        """The tree as text, rules, json, dot, svg, sql or python."""
+        """The tree as text, rules, json, dot, svg, sql, python or pmml."""
         params = {"format": format, **options}
         return self.request("GET", _version_route(model, version, "export"), params=params).text
 

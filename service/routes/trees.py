@@ -47,7 +47,7 @@ def get_node(_caller: Reader, opened: Opened, node: Annotated[int, Path(ge=0)]) 
 def export_tree(
     _caller: Reader, opened: Opened, query: Annotated[ExportQuery, Query()]
 ) -> Response:
-    """The tree as text, rules, JSON, DOT, SVG, a SQL expression or a Python function."""
+    """The tree as text, rules, JSON, DOT, SVG, SQL, Python or PMML."""
     options = query.model_dump(exclude=set(Subtree.model_fields), exclude_none=True)
     text = export(_previewed(opened[1], query), **options)
     return Response(text, media_type=FORMATS[query.format], headers=INERT)

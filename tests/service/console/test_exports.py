@@ -41,7 +41,7 @@ def test_the_menu_leads_to_sql_that_decides_as_the_service_does(api, visitor, ho
     assert [decision for (decision,) in found] == [answer["decision"] for answer in answers]
 
 
-def test_the_page_writes_what_the_route_does_and_says_what_a_database_cannot_run(api, visitor, home):
+def test_the_page_writes_what_the_route_does_or_says_why_it_cannot(api, visitor, home):
     page = visitor.open(f"{home}/sql?version=1&dialect=mysql&output=probability:good")
     params = {"format": "sql", "dialect": "mysql", "output": "probability", "of_class": "good"}
     served = api.get("/v1/models/exported/versions/1/export", params=params).text
