@@ -3,11 +3,13 @@
 Each split is judged by what it gains when all the other coefficients are fitted again.
 """
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from whytree.core.arrays import Floats
+from whytree.core.learn.scorecard.refiner import refined
 from whytree.core.learn.scorecard.splitter import Splitter
 from whytree.core.learn.scorecard.terms import Card, Fit, NewtonSystem, Solver, Split, signs_of
 
@@ -19,6 +21,8 @@ _MOST_STEPS = 20
 _DEEPER = 0.75  # of its gain is what a split below a root competes with: it is harder to read
 _CHANCE = 0.15  # of a needless coefficient's gain is the price of each category to choose among
 _OVERGROWTH = 1.5
+_MOST_ROUNDS, _MOST_PASSES = 4, 2  # of growing and pruning, and then of refining
+_WORTH_A_ROUND = 3.0  # times what needless coefficients gain
 _LARGE_STEP = 0.02  # of the objective. After a larger one, the quadratic model is out of date.
 
 
@@ -29,9 +33,27 @@ class Grower:
     def path(self, most_splits: int) -> list[Card]:
         """Nested cards, from the one with no split to the largest."""
         fit = self._solver.measure(Card((), self._solver.examples.constant()[:, None]))
-        fit = self._grown(fit, int(_OVERGROWTH * most_splits))
-        cards = [each.card for each in self._pruned(fit, most_splits)]
-        return [card for card in cards[::-1] if len(card.splits) <= most_splits]
+        for _ in range(_MOST_ROUNDS):
+            large = self._grown(fit, math.ceil(_OVERGROWTH * most_splits))
+            smaller = self._pruned(large, most_splits)
+            found = self._refined(next(f for f in smaller if len(f.card.splits) <= most_splits))
+            if found.objective >= fit.objective:
+                break
+            fit, dropped = found, len(large.card.splits) - len(found.card.splits)
+            # Only a card that is short of splits gains by trading some for others.
+            chance = dropped * self._solver.examples.noise(fit.predicted)
+            if not dropped or fit.objective - large.objective < _WORTH_A_ROUND * chance:
+                break
+        return [each.card for each in self._pruned(fit, most_splits)][::-1]
+
+    def _refined(self, fit: Fit) -> Fit:
+        for _ in range(_MOST_PASSES):
+            self._advance()
+            card = refined(fit.card, self._solver, self._splitter.layout.min_rows)
+            if card.splits == fit.card.splits:
+                break
+            fit, _ = self._solver.refit(self._solver.measure(card), _tolerance(fit), _MOST_STEPS)
+        return fit
 
     def _grown(self, fit: Fit, size: int) -> Fit:
         solver, examples = self._solver, self._solver.examples
@@ -57,7 +79,7 @@ class Grower:
         """The card, and then ever smaller ones, each without its weakest split."""
         while True:
             self._advance()
-            fit, system = self._solver.refit(fit, max(_SETTLED, 1e-3 * fit.objective), _MOST_STEPS)
+            fit, system = self._solver.refit(fit, _tolerance(fit), _MOST_STEPS)
             yield fit
             if not fit.card.splits:
                 return
@@ -67,6 +89,10 @@ class Grower:
                 if len(card.splits) <= exact_from:
                     break
             fit = self._solver.measure(card)
+
+
+def _tolerance(fit: Fit) -> float:
+    return max(_SETTLED, 1e-3 * fit.objective)
 
 
 def _with_splits(card: Card, splits: list[Split]) -> Card:

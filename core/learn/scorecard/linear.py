@@ -11,7 +11,7 @@ from whytree.core.arrays import Bytes, Floats
 from whytree.core.learn.scorecard.binning import ColumnBins
 from whytree.core.learn.scorecard.examples import Examples
 
-_RIDGE = 2.0
+_RIDGE = 8.0  # a prior of about a third in log odds for each coefficient
 _MOST_EVALUATIONS = 50
 
 

@@ -33,7 +33,7 @@ class Splitter:
     def __init__(self, solver: Solver, layout: Layout, max_depth: int, leading: int) -> None:
         """`leading` is the output that monotone constraints are about."""
         self._examples, self._membership = solver.examples, solver.membership
-        self._layout, self._max_depth, self._leading = layout, max_depth, leading
+        self.layout, self._max_depth, self._leading = layout, max_depth, leading
         outputs = len(solver.examples.targets)
         self._shape = outputs, int(layout.first_cell[-1]), SLOTS
         sums = np.empty((2, outputs, SLOTS))
@@ -47,7 +47,7 @@ class Splitter:
         for node, histogram in self._histograms(splits, derivatives):
             cuts = np.zeros(len(self._examples.bins), CUT)
             goes_left = np.empty(self._shape[1], bool)
-            search_leaf(histogram, self._layout, per_category, cuts, goes_left, self._scratch)
+            search_leaf(histogram, self.layout, per_category, cuts, goes_left, self._scratch)
             leaves.append(_Leaf(node, histogram, cuts, goes_left))
         gains = np.array([leaf.cuts["gain"] - leaf.cuts["chance"] for leaf in leaves])
         gains[0] *= _ROOT_BOOST
@@ -78,15 +78,15 @@ class Splitter:
 
     def _histogram(self, node: Node, derivatives: Floats) -> Floats:
         examples, histogram = self._examples, np.zeros(self._shape)
-        rows, cells = np.flatnonzero(self._membership[node]), self._layout.first_cell
+        rows, cells = np.flatnonzero(self._membership[node]), self.layout.first_cell
         fill_histogram(examples.bins_by_row, cells, rows, examples.real, derivatives, histogram)
         return histogram
 
     def _split(self, leaf: _Leaf, feature: int) -> Split | None:
         """Its term is on the smaller branch, unless a constraint allows it only on the other."""
-        cells = slice(*self._layout.first_cell[feature : feature + 2])
+        cells = slice(*self.layout.first_cell[feature : feature + 2])
         goes_left, cut = leaf.goes_left[cells], leaf.cuts[feature]
-        last_left = int(cut["last_left"]) if self._layout.is_ordered[feature] else None
+        last_left = int(cut["last_left"]) if self.layout.is_ordered[feature] else None
         sums = leaf.histogram[self._leading, cells]
         left, right = sums[goes_left].sum(axis=0), sums[~goes_left].sum(axis=0)
         left_is_higher = left[MOMENT] * right[HESSIAN] > right[MOMENT] * left[HESSIAN]
@@ -109,8 +109,8 @@ class Splitter:
         signs = np.zeros(self._shape[0], int)
         for split, is_left in term.lineage:
             assert split
-            if not split.goes_left[1:].all():  # or it asks only whether the value is missing
-                own = self._layout.directions[split.feature] * (-1 if is_left else 1)
+            if not split.asks_if_missing:
+                own = self.layout.directions[split.feature] * (-1 if is_left else 1)
                 if (own * signs < 0).any():
                     return None
                 signs = own if own.any() else signs

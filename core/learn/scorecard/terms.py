@@ -51,6 +51,11 @@ class Split:
     def term(self) -> Node:
         return Node(self, self.scores_left)
 
+    @property
+    def asks_if_missing(self) -> bool:
+        """Whether all values that are present go one way."""
+        return bool(self.goes_left[1:].all())
+
 
 class Membership(dict[Node, Flags]):
     """Which rows reach each node."""
