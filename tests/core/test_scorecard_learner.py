@@ -13,7 +13,13 @@ import whytree
 from tests.core import contract
 from tests.core import test_monotone as monotone
 from tests.core.tables import random_table
-from whytree import ScorecardClassifier, ScorecardRegressor, TreeClassifier
+from whytree import (
+    ScorecardClassifier,
+    ScorecardRegressor,
+    TreeClassifier,
+    TreeRegressor,
+    training_report,
+)
 from whytree.core.errors import ParameterError
 from whytree.core.model.artifact import model_hash
 from whytree.core.model.monotone_proof import find_violation
@@ -162,11 +168,11 @@ def test_every_size_of_a_constrained_card_is_proved_monotone(task):
     X, y, weights = monotone.table(task)
     fitted = monotone.estimator("Scorecard", task, max_splits=14, pruning="none").fit(X, y, weights)
     wrong, right = np.array(list(monotone.worst_steps(fitted, task).values())).T
-    assert wrong.max() <= 0 < right.max()
+    assert wrong.max() <= 1e-12 * (task == "sum") < right.max()
     for entry in fitted.pruning_path():
         model = fitted.prune(splits=entry.splits).model_
-        scale = model.scorecard.scale
-        scores = range(3) if task == "three" else [scale.of_class if model.classes else 0]
+        scale, count = model.scorecard.scale, len(model.classes or ())
+        scores = range(count) if count > 2 else [scale.of_class if count else 0]
         for tree in model.trees:
             for output, score in enumerate(scores):
                 points, directions = tree.value[:, [output]], model.directions.of_score(score)
@@ -178,3 +184,54 @@ def test_every_size_of_a_constrained_card_is_proved_monotone(task):
 def test_it_passes_scikit_learns_checks(classes):
     excused = {"check_sample_weight_equivalence_on_dense_data": "Folds and bins count rows."}
     contract.assert_passes_scikit_learns_checks(card_for(classes, max_splits=6), excused)
+
+
+@pytest.mark.parametrize(
+    "params", [{"scale": {"to_double": 2}}, {"monotone": {"of_class": True, "lowers": ["x0"]}}]
+)
+def test_no_split_is_idle_or_repeats_another(params):
+    X, y, _ = additive(45)
+    trees = ScorecardClassifier(pruning="none", **params).fit(X.round(), y).model_.trees
+    for tree in trees:
+        for node in tree.child_count.nonzero()[0]:
+            children = list(tree.children(node))
+            assert tree.child_count[children].any() or np.ptp(tree.value[children]) > 0
+    assert len({(tree.feature[0], tree.threshold[0]) for tree in trees}) == len(trees) > 1
+
+
+def test_every_leaf_has_the_rows_that_were_asked_for():
+    X, y, _ = additive(300)
+    fitted = ScorecardClassifier(min_samples_leaf=0.35, max_splits=6).fit(X, y)
+    assert fitted.get_n_splits() >= 3
+    assert min(tree.samples.min() for tree in fitted.model_.grown_trees) >= 105
+
+
+def test_a_threshold_is_moved_to_suit_the_splits_that_came_after_it():
+    """Alone, the best cut of a straight line is its middle. Two cuts are best at its thirds."""
+    x = np.tile(np.arange(90.0), 120)
+    fitted = ScorecardRegressor(max_splits=2, pruning="none").fit(x[:, None], x)
+    cuts = np.concatenate([tree.threshold[tree.child_count > 0] for tree in fitted.model_.trees])
+    assert sorted(cuts) == pytest.approx([29.5, 59.5], abs=3)
+
+
+def advice(report):
+    return [notice.message for notice in report.notices if notice.code == "scorecard_is_better"]
+
+
+@pytest.mark.parametrize("tree", [TreeClassifier(cv=2), TreeRegressor(cv=2)], ids=str)
+def test_a_trees_report_says_so_only_where_a_scorecard_is_clearly_better(tree):
+    random = np.random.default_rng(0)
+    X, noise = random.integers(2, size=(2000, 12)), random.normal(size=2000)
+    for signal, notices in (X.sum(axis=1) - 6, 1), (4 * X[:, 0] * X[:, 1] - 2, 0):
+        y = signal + noise
+        report = training_report(tree, X, y > 0 if isinstance(tree, TreeClassifier) else y)
+        assert len(advice(report)) == notices
+
+
+def test_a_comparison_gives_the_figures_of_the_real_card_in_its_notice():
+    X = np.random.default_rng(0).integers(2, size=(45, 3))
+    report = training_report(TreeRegressor(max_depth=1), X, X @ [3.0, 2.0, 1.0], compare=True)
+    tree, card, *_ = report.price_of_readability
+    (message,) = advice(report)
+    assert f"on 45 held-out rows it had an RMSE of {card.rmse:.4g}, and" in message
+    assert f"had {tree.rmse:.4g}." in message

@@ -20,6 +20,8 @@ def scorecard_from(
 ) -> Scorecard:
     """At its largest size. `path` goes from no split up, by one split at a time."""
     real, membership = sample.examples, Membership(sample.examples.bins)
+    while _has_idle_split(path[-1], rounding):
+        path = path[:-1]
     splits = [next(s for s in b.splits if s not in a.splits) for a, b in pairwise(path)]
     shares = {split: real.weights[membership[split.term]].sum() / len(real) for split in splits}
     wholes, losses = [], []
@@ -48,6 +50,14 @@ def scorecard_from(
         base = tuple(whole[:, 0].astype(np.int64).tolist())
         sizes.append(CardSize(base, tuple(map(tuple, points)), loss))
     return Scorecard(grown, order, tuple(sizes), len(order), rounding.scale)
+
+
+def _has_idle_split(card: Card, rounding: Rounding) -> bool:
+    """Whether some split has two leaves with the same points."""
+    parents = {split.node.split for split in card.splits}
+    steps = rounding.whole(card, np.zeros(len(card.splits))).T[1:]
+    pairs = zip(card.splits, steps, strict=True)
+    return any(split not in parents and not own.any() for split, own in pairs)
 
 
 def _node_points(

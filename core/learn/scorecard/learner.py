@@ -1,14 +1,16 @@
 """Learning a scorecard: a sum of small trees, in the manner of FIGS (Tan et al. 2022).
 
 `sample` bins the rows, `teacher` pads a small table, `grower` chooses the splits and fits their
-`terms`, `tuning` picks the size, and `card_builder` makes trees with whole points of it all.
+`terms`, `refiner` moves their thresholds, `tuning` picks the size, and `card_builder` makes
+trees with whole points of it all.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from whytree.core.arrays import Ints
+from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.scorecard.splitter import Layout
 from whytree.core.learn.folds import Fold
 from whytree.core.learn.limits import limits_for
@@ -21,9 +23,10 @@ from whytree.core.learn.scorecard.points import Rounding
 from whytree.core.learn.scorecard.sample import Sample
 from whytree.core.learn.scorecard.splitter import Splitter
 from whytree.core.learn.scorecard.teacher import Effort, prepare_lesson, teacher_shares
-from whytree.core.learn.scorecard.terms import Card, Solver
+from whytree.core.learn.scorecard.terms import Card, Membership, Solver
 from whytree.core.learn.scorecard.tuning import held_out_losses, tuned, tuning_folds
 from whytree.core.learn.training_set import TrainingSet
+from whytree.core.model.ensemble import probabilities_from
 from whytree.core.model.policy import Policy
 from whytree.core.model.scorecard import Scorecard
 from whytree.core.model.tree import offsets
@@ -35,12 +38,15 @@ _MOST_PADDED_CELLS = 1_000_000
 _EFFORT, _FOLD_EFFORT = Effort(15_000, 60, 80), Effort(4_000, 20, 30)
 _RIDGE = 0.1
 _LEAF_ROWS = 10
+_MOST_ROWS, _QUICK_ROWS = 200_000, 10_000  # plenty for a few dozen numbers
 
 
 def grow_scorecard(
     training: TrainingSet, params: Parameters, rows: Ints, pool: ThreadPool, policy: Policy | None
 ) -> Scorecard:
-    sample = Sample(training, rows, params.random_state)
+    # A least size of leaf that was asked for must hold of all rows, and not just of a sample.
+    most_rows = len(rows) if params.min_samples_leaf else _MOST_ROWS
+    sample = Sample(training, rows, params.random_state, most_rows)
     folds = tuning_folds(sample, params.random_state)
     tables = _tables(sample, folds, params.random_state, pool)[: None if params.is_tuned else 1]
 
@@ -55,11 +61,35 @@ def grow_scorecard(
     if not fold_paths:
         return card
     losses = [
-        held_out_losses(own, sample.examples.take(held_out), len(path))
+        held_out_losses(own, sample.examples.take(held_out), len(card.path))
         for own, (_, held_out) in zip(fold_paths, folds, strict=True)
     ]
     held_out = np.concatenate([held_out for _, held_out in folds])
     return tuned(card, np.hstack(losses), held_out, sample, params.pruning == "cv_1se")
+
+
+def quick_answers(
+    training: TrainingSet, params: Parameters, fold: Fold, pool: ThreadPool
+) -> Floats:
+    """[row, class] probabilities or [row, 1] values for a fold's held-out rows, from a rough card.
+
+    It has no teachers, and takes its size from BIC, so it costs a fraction of a real one.
+    """
+    sample = Sample(training.for_learners, fold[0], params.random_state, _QUICK_ROWS)
+    real, seen = sample.examples, Membership(sample.examples.bins)
+
+    def information_criterion(card: Card) -> float:
+        predicted = real.predicted(card.scores(seen.matrix(card.splits)))
+        deviance = real.deviance(predicted)
+        misfit = deviance if real.is_logistic else len(real) * math.log(real.noise(predicted))
+        return misfit + card.coefficients.size * math.log(len(real))
+
+    card = min(_path(real, sample, params, pool), key=information_criterion)
+    members = Membership(sample.binned(fold[1])).matrix(card.splits)
+    scores = card.scores(members).T
+    return (
+        probabilities_from(scores) if real.is_logistic else sample.mean + sample.deviation * scores
+    )
 
 
 def _tables(sample: Sample, folds: Sequence[Fold], seed: int, pool: ThreadPool) -> list[Examples]:
@@ -81,15 +111,17 @@ def _tables(sample: Sample, folds: Sequence[Fold], seed: int, pool: ThreadPool) 
 
 def _path(examples: Examples, sample: Sample, params: Parameters, pool: ThreadPool) -> list[Card]:
     training, outputs = sample.training, len(examples.targets)
-    least = params.min_samples_leaf or max(min(_LEAF_ROWS, examples.real // 50), 1)
-    limited = params.model_copy(update={"min_samples_leaf": least})
+    least: float = max(min(_LEAF_ROWS, examples.real // 50), 1)
+    if params.min_samples_leaf:  # of which a fold needs only its share
+        asked = limits_for(params, training, sample.all_rows).min_leaf_rows
+        least = asked * examples.real / len(sample)
     directions = directions_for(training, params)
     scores = range(outputs) if outputs > 1 else [int(examples.is_logistic)]
     layout = Layout(
         first_cell=offsets(np.array([own.size for own in sample.bins])),
         is_ordered=np.array([feature.is_ordered for feature in training.schema.features]),
         directions=np.column_stack([directions.of_score(score).signs for score in scores]),
-        min_rows=float(limits_for(limited, training, sample.all_rows).min_leaf_rows),
+        min_rows=float(least),
         ridge=_RIDGE,
     )
     solver, leading = Solver(examples, _RIDGE), directions.output if outputs > 1 else 0

@@ -4,21 +4,19 @@ import math
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Bytes, Floats, Ints
 from whytree.core.learn.folds import shuffle
 from whytree.core.learn.scorecard.binning import column_bins
 from whytree.core.learn.scorecard.examples import Examples
 from whytree.core.learn.training_set import TrainingSet
 
-_MOST_ROWS = 200_000  # plenty for a few dozen numbers
-
 
 class Sample:
     """Rows are ordered by their contents, so that no sum depends on the order of the input."""
 
-    def __init__(self, training: TrainingSet, rows: Ints, seed: int) -> None:
+    def __init__(self, training: TrainingSet, rows: Ints, seed: int, most: int) -> None:
         self.training, self.all_rows = training, rows[shuffle(training, rows, seed)[0]]
-        self.rows = rows = self.all_rows[:: math.ceil(len(rows) / _MOST_ROWS)].copy()
+        self.rows = rows = self.all_rows[:: math.ceil(len(rows) / most)].copy()
         self.columns = [column[rows] for column in training.table.columns]
         self.bins = [column_bins(training.schema, *pair) for pair in enumerate(self.columns)]
         weights = np.ones(len(rows)) if training.weights is None else training.weights[rows]
@@ -33,11 +31,16 @@ class Sample:
                 np.average((self.outcomes - self.mean) ** 2, weights=weights)
             )
             targets = self.standardised(self.outcomes[None])
-        bins = np.array([own.of(codes) for own, codes in zip(self.bins, self.columns, strict=True)])
+        bins = self.binned(rows)
         self.examples = Examples(bins, targets, weights / weights.mean(), len(rows), bool(classes))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def binned(self, rows: Ints) -> Bytes:
+        """[feature, row] for any of the training rows."""
+        pairs = zip(self.bins, self.training.table.columns, strict=True)
+        return np.array([own.of(column[rows]) for own, column in pairs])
 
     def standardised(self, values: Floats) -> Floats:
         return (values - self.mean) / (self.deviation or 1.0)

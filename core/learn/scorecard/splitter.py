@@ -42,7 +42,12 @@ class Splitter:
     def candidates(
         self, splits: Sequence[Split], derivatives: Floats, per_category: float, most: int
     ) -> list[Split]:
-        """Those that would gain most if no other coefficient changed."""
+        """Those that would gain most if no other coefficient changed.
+
+        None has a branch with the very rows of another's: all it would gain is to halve the ridge.
+        """
+        self._membership.keep_only(splits)
+        taken = {rows for split in splits for rows in self._membership.branches(split)}
         leaves = []
         for node, histogram in self._histograms(splits, derivatives):
             cuts = np.zeros(len(self._examples.bins), CUT)
@@ -56,7 +61,9 @@ class Splitter:
             leaf, feature = divmod(at, gains.shape[1])
             if len(found) == most or gains[leaf, feature] <= 0:
                 break
-            if split := self._split(leaves[leaf], feature):
+            split = self._split(leaves[leaf], feature)
+            if split and taken.isdisjoint(branches := self._membership.branches(split)):
+                taken |= branches
                 found.append(split)
         return found
 

@@ -70,6 +70,16 @@ class Membership(dict[Node, Flags]):
         self[node] = takes_branch.take(self._bins[node.split.feature]) & self[node.split.node]
         return self[node]
 
+    def keep_only(self, splits: Sequence[Split]) -> None:
+        """Free the rows of the other splits, most of which were candidates."""
+        wanted = {None, *splits}
+        for node in [node for node in self if node.split not in wanted]:
+            del self[node]
+
+    def branches(self, split: Split) -> set[bytes]:
+        """The rows of each, in a form that can be compared."""
+        return {np.packbits(self[Node(split, side)]).tobytes() for side in (True, False)}
+
     def matrix(self, splits: Sequence[Split]) -> Bytes:
         """[term, row]. Term 0 is the base, which all rows have."""
         return np.array([self[Node()], *(self[split.term] for split in splits)]).view(np.uint8)
