@@ -17,7 +17,7 @@ from whytree.core.model.fixed_splits import FixedSplit
 from whytree.core.model.kinds import kind_of
 from whytree.core.model.model import Model
 from whytree.core.notices import Notice
-from whytree.core.report import leakage
+from whytree.core.report import leakage, scorecard_notice
 from whytree.core.report.champion_challenger import FEWEST_ROWS
 from whytree.core.report.decision_figures import decision_figures
 from whytree.core.report.figures import figures_of
@@ -76,6 +76,7 @@ class Assessment(NamedTuple):
     decisions: Array
     summaries: dict[int | None, Summary]
     """Of the model, under None, and on request of its subtrees, by their leaves."""
+    held_out: Answers | None = None
 
 
 def assess(
@@ -89,15 +90,17 @@ def assess(
     monitored: Sequence[Monitored] = (),
     with_subtrees: bool = False,
     with_unconstrained: bool = True,
+    with_trial: bool = True,
 ) -> Assessment:
     """Measure a model that was learned from `training` with `params`.
 
     `weight` names the column of row weights, for a validation table that has it too.
     `compare` adds the figures of the other kinds of model, on the same folds or validation rows.
+    `with_trial` tries a rough scorecard beside a tuned tree.
     """
     with_subtrees = with_subtrees and model.can.pruning
     if compare:
-        kept = {"monitored": monitored, "with_subtrees": with_subtrees}
+        kept = {"monitored": monitored, "with_subtrees": with_subtrees, "with_trial": False}
         return _compare(model, training, params, validation, progress, weight, kept)
     notices = training.notices + leakage.check_columns(training)
     with_unconstrained = with_unconstrained and params.monotone is not None
@@ -120,6 +123,9 @@ def assess(
         rescore = by_folds(model, training, folds, learned, answers)
         method = "cross_validation" if len(folds) > 1 else "holdout"
         latest = None if training.times else _on_latest_rows(model, training, params)
+        if with_trial and model.can.paths and params.is_tuned and not params.fixed_splits:
+            card = _by_default("scorecard", params)
+            notices += scorecard_notice.from_trial(answers, training, card, folds)
     rows, values = (answers.rows, answers.values) if answers else (np.empty(0, int), np.empty(0))
     figures, summaries, optimistic = {}, {}, bool(folds and params.fixed_splits)
     if answers and rescore:
@@ -147,7 +153,8 @@ def assess(
         decision_figures=summary and decision_figures(summary, policy),
         **figures,
     )
-    return Assessment(report, rows, values, answers.decisions if answers else values, summaries)
+    decisions = answers.decisions if answers else values
+    return Assessment(report, rows, values, decisions, summaries, answers)
 
 
 def _halves(progress: Progress | None) -> tuple[Progress | None, Progress | None]:
@@ -264,15 +271,26 @@ def _compare(
         return progress and (lambda fraction: progress((step + fraction) / steps))
 
     own, figures = assess(model, training, params, validation, next_step(), weight, **kept), []
+    notices = list(own.report.notices)
     for name in sorted(by_kind.values(), key=ALGORITHMS.index):
-        other, report = model, own.report
+        other, found = model, own
         if name != params.algorithm:
-            theirs = Parameters.of(params.model_dump(include=_SHARED) | {"algorithm": name})
+            theirs = _by_default(name, params)
             other = learn(training, theirs, model.policy, next_step())
             given = other, training, theirs, validation, next_step(), weight
-            report = assess(*given, with_unconstrained=False).report
-        figures.append(AlgorithmQuality(**dict(report), algorithm=name, leaves=other.leaves))
-    return own._replace(report=own.report.model_copy(update={"price_of_readability": figures}))
+            found = assess(*given, with_unconstrained=False, with_trial=False)
+        figures.append(AlgorithmQuality(**dict(found.report), algorithm=name, leaves=other.leaves))
+        if model.can.paths and other.can.points and own.held_out:
+            in_training = own.report.method != "validation"
+            notices += scorecard_notice.from_answers(
+                own.held_out, found.answers, training, in_training
+            )
+    added = {"price_of_readability": figures, "notices": notices}
+    return own._replace(report=own.report.model_copy(update=added))
+
+
+def _by_default(algorithm: str, params: Parameters) -> Parameters:
+    return Parameters.of(params.model_dump(include=_SHARED) | {"algorithm": algorithm})
 
 
 def _figures(
