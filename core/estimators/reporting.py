@@ -84,7 +84,7 @@ def _assessed(
 ) -> tuple[Model, Assessment]:
     if not isinstance(estimator, BatchEstimator):
         message = (
-            "Only a tree, forest or boosting that learns from a whole table has a training report. "
+            "Only an estimator that learns from a whole table has a training report. "
             "Measure a stream by predicting each batch before learning it."
         )
         raise ParameterError(message, "invalid_parameter", "estimator")

@@ -103,7 +103,7 @@ def card_document(model: Model) -> dict[str, Any]:
         scale = card.scale._asdict() | {
             "of_class": None if at is None else (model.classes or ())[at]
         }
-    ranges = None if card.base[1:] else decision_ranges(card, policy, model.classes)
+    ranges = [] if card.base[1:] else decision_ranges(card, policy, model.classes)
     return {
         "target": model.target,
         "classes": None if model.classes is None else list(model.classes),
@@ -114,8 +114,7 @@ def card_document(model: Model) -> dict[str, Any]:
             {"features": features, "trees": trees, "lines": list(map(_line_document, lines))}
             for features, trees, lines in card_tables(model.schema, model.trees)
         ],
-        "decisions": ranges
-        and [{"low": r.low, "high": r.high, "decision": r.answer} for r in ranges],
+        "decisions": [{"low": r.low, "high": r.high, "decision": r.answer} for r in ranges] or None,
         "on_fallback": policy.on_fallback,
         "bounds": {bound.feature: [bound.low, bound.high] for bound in model.bounds},
         **policy.model_dump(mode="json", include={"rules", "valid"}, exclude_defaults=True),

@@ -89,8 +89,7 @@ def _nodes(
             depths[number],
             tree.children(number),
             conditions.get(number),
-            *_split_of(model, tree, number),
-            *answers[number],
+            *(*_split_of(model, tree, number), *answers[number]),
         )
         for number in numbers
     ]

@@ -61,7 +61,8 @@ def _ranges(card: Scorecard, pick: Callable[[Floats], Array]) -> list[ScoreRange
     def changes(low: int, high: int) -> list[int]:
         """The totals whose answer differs from that of one point less."""
         tried = [*range(low, high, (high - low) // _TRIED_AT_ONCE + 1), high]
-        found, starts = answers(tried), []
+        found = answers(tried)
+        starts: list[int] = []
         for at in range(1, len(tried)):
             if found[at] != found[at - 1]:
                 before, after = tried[at - 1 : at + 1]

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from whytree.service.schemas.datasets import ReadOptions
     from whytree.service.schemas.jobs import Job
 
-Algorithm = Annotated[str | None, typer.Option(help="cart, id3, c4.5, forest or boosting.")]
+Algorithm = Annotated[
+    str | None, typer.Option(help="cart, id3, c4.5, scorecard, forest or boosting.")
+]
 Params = Annotated[
     list[str] | None,
     typer.Option("--param", "-p", metavar="NAME=VALUE", help="Such as max_depth=4."),

@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import combinations, product
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.core import contract
 from tests.core.cards import CARDS, card
 from tests.core.runnable import assert_python_agrees
 from tests.core.trained import as_read, edge_values
+from tests.support.credit import FRAME
 from whytree.core.errors import ParameterError
 from whytree.core.explain import card_search
 from whytree.core.explain.account import account, applicant_account
@@ -194,3 +196,10 @@ def test_the_printed_card_keeps_names_as_text_and_a_trees_formats_are_refused():
     assert "dot" not in formats_of(model)
     with pytest.raises(ParameterError, match="Choose from text, html"):
         export(model, "dot")
+
+
+def test_the_card_in_the_readme_is_what_its_example_prints(capsys):
+    readme = (Path(__file__).parents[2] / "README.md").read_text().split("## A scorecard")[1]
+    example, printed = re.findall(r"```\w+\n(.*?)```", readme, re.DOTALL)[:2]
+    exec(example, {"X": FRAME.drop("class"), "y": FRAME["class"]})
+    assert capsys.readouterr().out.startswith(printed)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain, count, repeat
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -63,13 +64,11 @@ class CardAssembler:
 
     def fill(self, basis: Basis, values: Sequence[Any], shared: Mapping[str, Any]) -> bytes:
         shown = self._outputs[shared["points"]["of_class"]] if self._outputs else 0
-        texts, slots = [], []
-        for tree, node in enumerate(basis.nodes):
-            leaf = self._leaf(tree, node, shown)
-            texts.append(leaf[0])
-            slots += leaf[1]
-        dumps = orjson.dumps
-        filled = [dumps(category_step(s, values[at]) if s else values[at]) for at, s in slots]
+        texts, slots = zip(*map(self._leaf, count(), basis.nodes, repeat(shown)), strict=True)
+        filled = [
+            orjson.dumps(category_step(step, values[at]) if step else values[at])
+            for at, step in chain.from_iterable(slots)
+        ]
         return b"[%b]" % (b",".join(texts) % tuple(filled))
 
 

@@ -21,12 +21,14 @@ class CardEffects:
     It is faulted only where changing it alone would gain points, over all trees together.
     """
 
-    def __init__(self, bins: Bins, weights: Floats) -> None:
-        """`weights` say how adverse one point of each output is."""
-        self._features = []
+    def __init__(self, bins: Bins, weights: Floats, unit: float) -> None:
+        """`weights` say how adverse one point of each output is, and `unit` what it is worth."""
+        self._features, self._rounding = [], _ROUNDING * unit
         for own in bins.features:
             trees = bins.asking(own)
-            effect = lru_cache(_MOST_REMEMBERED)(partial(_effect, own, trees, weights.tolist()))
+            effect = lru_cache(_MOST_REMEMBERED)(
+                partial(_effect, own, trees, weights.tolist(), unit)
+            )
             self._features.append((own.feature.name, sum(tree.mask for tree in trees), effect))
 
     def of(self, turns: int) -> Effects:
@@ -35,11 +37,11 @@ class CardEffects:
         for name, mask, effect in self._features:
             lost[name], found = effect(turns & mask)
             findings += found
-        return Effects(lost, findings, _ROUNDING)
+        return Effects(lost, findings, self._rounding)
 
 
 def _effect(
-    own: FeatureBins, trees: Sequence[TreeTurns], weights: Sequence[float], turns: int
+    own: FeatureBins, trees: Sequence[TreeTurns], weights: Sequence[float], unit: float, turns: int
 ) -> tuple[float, list[Finding]]:
     def adverse(points: Sequence[int]) -> float:
         return float(sum(map(mul, points, weights)))
@@ -56,7 +58,11 @@ def _effect(
         points = points_of(trees, turns & ~own.mask | other.turns)
         return now - adverse(points) if points else 0.0
 
-    return lost, _findings(own, turns & own.mask, list(map(gain, own.present)), gain(own.missing))
+    def worth(points: float) -> float:
+        return float(f"{points * unit:.12g}")
+
+    found = _findings(own, turns & own.mask, list(map(gain, own.present)), gain(own.missing))
+    return worth(lost), [each._replace(size=worth(each.size)) for each in found]
 
 
 def _findings(own: FeatureBins, turns: int, gains: list[float], if_missing: float) -> list[Finding]:

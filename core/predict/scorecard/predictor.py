@@ -32,7 +32,7 @@ class ScorecardPredictor:
         self._trees, self._base, self._tables = card.trees, card.base, grouped(card.trees)
         self._scale, self._names = card.scale, [text_of(label) for label in model.classes or ()]
         self._traversals = [Traversal(model.schema, tree) for tree in card.trees]
-        self._bins = Bins(model.schema, card.trees)
+        self._bins, self._unit = Bins(model.schema, card.trees), card.unit
         self._effects: CardEffects | None = None
         self.assembler = CardAssembler(model, self._bins, self._traversals)
 
@@ -72,7 +72,8 @@ class ScorecardPredictor:
 
     def effects(self, basis: Basis, adversity: Adversity) -> Effects:
         if self._effects is None:
-            self._effects = CardEffects(self._bins, self._scale.per_point(adversity.weights))
+            weights = self._scale.per_point(adversity.weights)
+            self._effects = CardEffects(self._bins, weights, self._unit or 1.0)
         return self._effects.of(basis.turns)
 
     def weighted_trees(self, weights: Floats) -> list[tuple[Tree, Floats]]:
