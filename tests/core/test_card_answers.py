@@ -2,9 +2,13 @@
 
 import json
 import re
+import subprocess
+import sys
 from itertools import combinations, product
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 
 from tests.core import contract
@@ -12,6 +16,7 @@ from tests.core.cards import CARDS, card
 from tests.core.runnable import assert_python_agrees
 from tests.core.trained import as_read, edge_values
 from tests.support.credit import FRAME
+from whytree import ScorecardClassifier
 from whytree.core.errors import ParameterError
 from whytree.core.explain import card_search
 from whytree.core.explain.account import account, applicant_account
@@ -19,6 +24,7 @@ from whytree.core.explain.counterfactuals import counterfactuals
 from whytree.core.explain.moves import Moves
 from whytree.core.export import export, formats_of
 from whytree.core.export.card import card_of
+from whytree.core.model import artifact
 from whytree.core.model.bins import Bins
 from whytree.core.model.policy import Policy
 
@@ -203,3 +209,35 @@ def test_the_card_in_the_readme_is_what_its_example_prints(capsys):
     example, printed = re.findall(r"```\w+\n(.*?)```", readme, re.DOTALL)[:2]
     exec(example, {"X": FRAME.drop("class"), "y": FRAME["class"]})
     assert capsys.readouterr().out.startswith(printed)
+
+
+def test_long_lists_and_ratios_are_served_and_changed_like_any_other_feature():
+    random, size = np.random.default_rng(0), 600
+    shops, debt, income = random.integers(50, size=size), *random.uniform(1, 9, (2, size)).round(1)
+    X = pl.DataFrame({"shop": [f"s%{at}" for at in shops], "debt": debt, "income": income})
+    options = {"derive": {"dti": "debt / income"}, "policy": {"adverse_class": True}}
+    fitted = ScorecardClassifier(max_splits=4, pruning="none", **options)
+    model = fitted.fit(X, 2 * (shops % 2) + debt / income > 2.5).model_
+    rows = [*X[:30].to_dicts(), X.row(0, named=True) | {"shop": "new"}]
+    assert any("others" in step for path in model.paths(rows[0]) for step in path)
+    assert "dti" in model.used_features
+    contract.the_prepared_json_is_the_answer(model, rows)
+    for row in (row for row in rows if model.decide(row).prediction):
+        (found,) = counterfactuals(model, row)
+        assert not model.decide(row | {c["feature"]: c["to"] for c in found["changes"]}).prediction
+
+
+def test_a_card_is_served_explained_and_exported_without_numba(tmp_path):
+    model, rows = card(2, "bands")
+    (tmp_path / "card.json").write_bytes(artifact.dumps(model))
+    script = f"""
+import sys
+from whytree.core.explain.counterfactuals import counterfactuals
+from whytree.core.export import export
+from whytree.core.model import artifact
+model = artifact.loads(open("card.json", "rb").read())
+for row in {rows[:9]!r}:
+    model.pipeline.decide_json(row), counterfactuals(model, row), export(model, "html")
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

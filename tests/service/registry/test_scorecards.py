@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from tests.core.cards import card
 from tests.service.cli.running import run_whytree
 from tests.service.console.browsing import Visitor
 from tests.support.api import body_of, refusal
@@ -56,8 +57,8 @@ def test_cutoffs_in_points_make_bands_that_part_the_totals_exactly_there(api, an
     review, approve = totals[100], totals[250]
     options = "--points", approve, "--review-points", review
     version = run_whytree(api, "cutoffs", "card", *options, "--save", "--json").json["version"]
-    card = body_of(api.get(f"{URL}/versions/{version}/export?format=json"))
-    bands = [(each["decision"], each["low"]) for each in card["decisions"]]
+    document = body_of(api.get(f"{URL}/versions/{version}/export?format=json"))
+    bands = [(each["decision"], each["low"]) for each in document["decisions"]]
     assert bands[1:] == [("review", review), ("approve", approve)]
     assert f"a total of {approve} or more" in run_whytree(api, "cutoffs", "card", *options).out
 
@@ -141,3 +142,23 @@ def test_monitoring_finds_a_shift_in_the_totals(api, visitor, answers):
     risky = [row for row, a in zip(ROWS, answers, strict=False) if a["decision"] != "approve"]
     assert drift(6, risky)["status"] == "shifted"
     assert "Totals: " in run_whytree(api, "monitor", "card").out
+
+
+def test_a_reviewer_who_may_not_read_the_model_sees_only_the_rows_lines(api, answers):
+    case = next(answer for answer in answers if answer["decision"] == "review")
+    with Visitor(api) as reviewer:
+        reviewer.sign_in(api.key("review"))
+        text = reviewer.open(f"/console/decisions/{case['id']}").response.text
+    shown = text.split('class="scorecard')[1].split("</section>")[0]
+    assert shown.count("<td>") == shown.count('<tr class="lit"') > 2
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_regression_and_several_classes_have_every_page(api, visitor, name, classes):
+    model, rows = card(classes, "bands")
+    publish_model(api.service.db, model, name)
+    decision = body_of(api.post(f"/v1/models/{name}/predict", json={"row": rows[0]}))
+    assert "the lit lines together" in visitor.open(f"/console/decisions/{decision['id']}").text
+    for tab in ("", "/pruning", "/dossier"):
+        assert "every row" in visitor.open(f"/console/models/{name}{tab}").text
+    assert body_of(api.get(f"/v1/models/{name}/monitoring"))["decisions"] == 1
