@@ -1,7 +1,9 @@
 """A tree or a scorecard as a PMML 4.4 document, which uses no vendor's extensions."""
 
+import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, indent, tostring
+from xml.sax.saxutils import unescape
 
 from whytree.core.data.features import Label, text_of
 from whytree.core.export.nodes import Node, read_nodes
@@ -21,6 +23,7 @@ from whytree.core.export.pmml_scorecard import CardWriter
 from whytree.core.model.model import Model
 
 _NAMESPACE = "http://www.dmg.org/PMML-4_4"
+_ESCAPED_TEXT = re.compile(r"(?<=>)(?=[^<]*[&\r])[^<]*")
 _DEEPEST = 200  # libxml2 reads elements that nest 256 deep
 
 
@@ -47,9 +50,17 @@ def to_pmml(model: Model) -> str:
         version="4.4",
     )
     indent(document)
-    # A parser would read a bare carriage return as a line feed.
-    written = tostring(document, "unicode").replace("\r", "&#13;")
+    written = _ESCAPED_TEXT.sub(_as_cdata, tostring(document, "unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{written}\n'
+
+
+def _as_cdata(text: re.Match[str]) -> str:
+    """PMML4S keeps only a part of any text that has an entity, as `R&amp;D` does.
+
+    A carriage return needs one all the same, or a parser would read it as a line feed.
+    """
+    plain = unescape(text[0]).replace("]]>", "]]]]><![CDATA[>")
+    return f"<![CDATA[{plain}]]>".replace("\r", "]]>&#13;<![CDATA[")
 
 
 def _target_field(name: str, classes: Sequence[Label] | None) -> Element:

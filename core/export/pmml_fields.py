@@ -212,7 +212,7 @@ def _data_field(feature: Feature) -> Element:
     values = (
         element("Value", value=value, property="missing")
         for value in dict.fromkeys(missing)
-        if value not in feature.codes
+        if value not in feature.codes and feature.kind != "boolean"  # PMML4S cannot load those
     )
     attributes = typed(_type(feature))
     if not feature.is_ordered:

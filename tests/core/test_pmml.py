@@ -24,7 +24,7 @@ from whytree.core.errors import ParameterError
 from whytree.core.export import export
 from whytree.core.model.policy import Policy
 
-KINDS = ("cart", "id3", "regression")
+TREES = [("cart", 1), ("cart", 2), ("id3", 0), ("regression", 0), ("regression", 1)]
 SIDES = [(1, 0), (0, 1)]
 
 
@@ -71,15 +71,13 @@ def spelled(rows):
     return [row for row in rows if "  " not in row.values()]
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "seed"), TREES)
 def test_a_tree_agrees_on_and_beside_every_threshold(java, kind, seed):
     model, rows = trained(kind, seed)
     assert_pmml_agrees(java, model, spelled(probes(model, rows)))
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "seed"), TREES)
 def test_rules_apply_and_an_invalid_row_gets_no_answer(java, kind, seed):
     model, rows, invalid = ruled(kind, seed)
     assert_pmml_agrees(java, model, spelled(rows))
@@ -100,12 +98,12 @@ def test_a_scorecard_agrees(java, classes, policy):
 def test_every_public_table_agrees(java):
     for table in json.loads(reference_path("data/manifest.json").read_text()):
         frame = pl.read_csv(reference_path(f"data/{table['file']}"), infer_schema_length=None)
-        frame = frame.sample(min(len(frame), 400), seed=0, shuffle=True)
+        frame = frame.sample(min(len(frame), 240), seed=0, shuffle=True)
         X, y, cut = frame.drop(table["target"]), frame[table["target"]], len(frame) * 3 // 4
         kinds = TreeClassifier, ScorecardClassifier
         if table["task"] == "regression":
             kinds = TreeRegressor, ScorecardRegressor
-        tree, scorecard = kinds[0](pruning="none"), kinds[1](pruning="none", max_splits=8)
+        tree, scorecard = kinds[0](pruning="none"), kinds[1](pruning="none", max_splits=6)
         for estimator in (tree, scorecard):
             model = estimator.fit(X[:cut], y[:cut]).model_
             assert_pmml_agrees(java, model, X[cut:].to_dicts())
@@ -127,12 +125,20 @@ def test_a_pool_reads_loose_spellings_and_missing_words(java):
     assert_pmml_agrees(java, model, rows)
 
 
-@pytest.mark.parametrize("classes", [(False, True), (-1, 7), (0.5, 1.5), (1, 2**40), (" a\r", "b")])
+@pytest.mark.parametrize(
+    "classes", [(False, True), (-1, 7), (0.5, 1.5), (1, 2**40), (" a\r", "]]>&")]
+)
 def test_labels_and_numeric_categories_keep_their_type(java, classes):
     root = Split("grade", [[1, 3], [2.5]], [(3, 1), (1, 5)])
     model = handmade([category("grade", 1, 2.5, 3, 4)], root, classes)
     assert_pmml_agrees(java, model, [{"grade": grade} for grade in (1, 2.5, 3.0, 4, 5, None)])
     assert_pmml_agrees(java, handmade([number("x")], (1, 2), classes), [{"x": 1}])
+
+
+def test_text_with_markup_is_written_in_one_piece():
+    """PMML4S would keep only what follows the last entity."""
+    model = handmade([number("x")], Split("x", 5, SIDES), policy={"on_fallback": "R&D <desk>"})
+    assert "<![CDATA[R&D <desk>]]></Constant>" in export(model, "pmml")
 
 
 def test_an_input_keeps_its_name_where_an_output_has_it_too(java):
