@@ -26,6 +26,9 @@ from whytree.core.export.policy_terms import holds_text, loose_spellings
 from whytree.core.model.conditions import Condition
 from whytree.core.model.model import Model
 
+MOST_CONSTANTS = 200_000
+"""In all tests. A rule on one category must list every other, to tell false from unknown."""
+
 _OPERATORS = {"<": "lessThan", "<=": "lessOrEqual", ">": "greaterThan", ">=": "greaterOrEqual"}
 _OPERATORS |= {"in": "isIn", "not in": "isNotIn", "missing": "isMissing", "present": "isNotMissing"}
 _UNSAFE_IN_AN_ARRAY = re.compile(r'["\\\t\r\n]')  # readers differ on these
@@ -38,6 +41,7 @@ class Fields:
         self._schema, self._taken = model.inputs, {*model.inputs.positions}
         self.derived: list[Element] = []
         self.outputs: list[Element] = []
+        self._constants = 0
         ruled = model.effective_policy.named_inputs
         wanted = {*model.needed_features, *ruled, *self._schema.inputs_behind(ruled)}
         self.inputs = [feature for feature in self._schema.inputs if feature.name in wanted]
@@ -101,6 +105,9 @@ class Fields:
         if operand is None:
             return apply(_OPERATORS[operator], value)
         listed = operand if isinstance(operand, list) else [operand]
+        self._constants += len(listed)
+        if self._constants > MOST_CONSTANTS:
+            raise refusal(f"this in {MOST_CONSTANTS:,} values, as each test lists its categories")
         operands = [constant(_value(feature, each), _type(feature)) for each in listed]
         made = apply(_OPERATORS[operator], value, *operands) if listed else operator != "in"
         return apply("if", apply("isMissing", value), or_missing, made)

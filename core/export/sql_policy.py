@@ -32,9 +32,11 @@ class RuleWriter:
     def __init__(self, book: Rulebook, terms: Terms, output: str, own: Own) -> None:
         self._book, self._terms, self._output, self._own = book, terms, output, own
         self._tests: list[tuple[Rule, str, str]] = []
+        every = (f"({terms.test(failing(p))})" for _, when in book.rules for p in when)
+        failures = iter(within_limit(every, "SQL"))  # each may list all of a feature's categories
         for rule, when in book.rules:
             certain = " AND ".join(f"({terms.test(holding(p))})" for p in when)
-            fails = " OR ".join(f"({terms.test(failing(p))})" for p in when)
+            fails = " OR ".join(next(failures) for _ in when)
             self._tests.append((rule, certain, f"CASE WHEN {fails} THEN 0 ELSE 1 END = 1"))
 
     def expression(self) -> list[str]:

@@ -157,7 +157,11 @@ def test_a_hundred_rules_and_the_deepest_tree_are_read(java):
 def test_what_pmml_cannot_say_is_refused_by_name():
     moments = [Feature(name, "date", (), False, 0.0, 1e15, True) for name in ("at", "to")]
     wait = replace(number("wait"), formula="to - at")
+    towns = [f"town {at}" for at in range(2500)]
+    when = [[{"feature": "town", "operator": "in", "operand": [town]}] for town in towns[:100]]
+    rules = [{"name": str(at), "when": own, "decision": "stop"} for at, own in enumerate(when)]
     refused = {
+        "200,000 values": handmade([category("town", *towns)], (1, 2), policy={"rules": rules}),
         r"C4\.5": trained("c4.5", 0)[0],
         "201 deep": chain(201),
         "formula of 'wait'": handmade([*moments, wait], Split("wait", 1, SIDES)),

@@ -32,6 +32,7 @@ def test_a_session_from_a_csv_to_a_verified_log(whytree):
     assert trained.status == 0, trained.err
     assert "Read 1,000 rows and 21 columns." in trained.err
     assert whytree("export", "credit").out in trained.out
+    assert "`checking_status`" in whytree("export", "credit", "--format=sql", "--dialect=mysql").out
     assert re.search(r"^auc +0\.7\d+ +0\.5000$", trained.out, re.MULTILINE)
     assert trained.out.endswith("and is live.\n")
 
