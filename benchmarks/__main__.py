@@ -8,6 +8,7 @@ SUITES = (
     "quality",
     "scorecard",
     "ensembles",
+    "real_tables",
     "streaming",
     "service",
     "neighbours",

@@ -22,9 +22,11 @@ def run(quick: bool) -> None:
     rows = 20_000 if quick else 100_000
     ours = ForestClassifier(min_samples_leaf=5)
     theirs = ensemble.RandomForestClassifier(min_samples_leaf=5, n_jobs=-1, random_state=0)
-    race("forest", rows, ours, "scikit-learn", theirs, 5)
+    race("forest", tables.numeric, rows, ours, "scikit-learn", theirs, 5)
+    race("forest", tables.skewed, rows, ours, "scikit-learn", theirs, 5)
     ours, theirs = BoostingClassifier(early_stopping=False), lightgbm.LGBMClassifier(verbose=-1)
-    race("boosting", 10 * rows, ours, "LightGBM", theirs, 1)
+    race("boosting", tables.numeric, 10 * rows, ours, "LightGBM", theirs, 1)
+    race("boosting", tables.skewed, 5 * rows, ours, "LightGBM", theirs, 1.5)
     if not quick and (public := tables.public_tables()):
         quality.table_heading("Quality of forests and boosting")
         for name, makers in MAKERS.items():
@@ -32,10 +34,10 @@ def run(quick: bool) -> None:
             quality.show(name, quality.summarise(found))
 
 
-def race(kind: str, rows: int, ours: Any, peer: str, theirs: Any, target: float) -> None:
-    X, y = tables.numeric(rows + HELD_OUT)
+def race(kind: str, make: Any, rows: int, ours: Any, peer: str, theirs: Any, target: float) -> None:
+    X, y = make(rows + HELD_OUT)
     ours.fit(X[:5000], y[:5000])
-    models, work = (ours, theirs), f"{kind}, {rows:,} x 20"
+    models, work = (ours, theirs), f"{kind}, {rows:,} x 20, {make.__name__}"
     times = [best_time(partial(model.fit, X[:rows], y[:rows]), 8) for model in models]
     aucs = [roc_auc_score(y[rows:], model.predict_proba(X[rows:])[:, 1]) for model in models]
     shown = [f"{duration(took)}, AUC {auc:.4f}" for took, auc in zip(times, aucs, strict=True)]

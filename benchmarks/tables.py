@@ -49,6 +49,25 @@ def categorical(rows: int) -> tuple[pl.DataFrame, Any, Any]:
     return pl.DataFrame(columns), codes, y
 
 
+def wide_mixed(rows: int = 2900) -> tuple[pl.DataFrame, Any]:
+    """Shaped like a table of house sales: 33 numbers of several kinds, and 40 uneven categories."""
+    rng, columns, target = np.random.default_rng(0), {}, np.zeros(rows)
+    size = rng.normal(size=rows)
+    for at in range(33):
+        own = 0.5 * size + rng.normal(size=rows)
+        kinds = np.exp(own / 2 + 7), own + 4, np.maximum(own, 0) * 300
+        values = np.where(rng.random(rows) < 0.1 * (at % 8 == 0), np.nan, kinds[at % 3].round())
+        columns[f"n{at}"] = pl.Series(values, nan_to_null=True)
+        target += np.tanh(own) / (1 + at)
+    for at in range(40):
+        levels = 28 if at == 0 else 16 if at < 4 else 2 + at % 8
+        shares = rng.dirichlet(np.full(levels, 0.7))
+        codes = rng.choice(levels, rows, p=shares)
+        columns[f"c{at}"] = pl.Series([f"kind {code}" for code in codes])
+        target += rng.normal(size=levels)[codes] / (2 + at)
+    return pl.DataFrame(columns), np.exp(12 + (target + rng.normal(size=rows) / 4) / 4).round()
+
+
 def public_tables() -> dict[str, tuple[pl.DataFrame, Any, str]]:
     """The benchmark tables under WHYTREE_REFERENCE_DIR, as (features, target, task)."""
     if not REFERENCE.exists():

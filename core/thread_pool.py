@@ -15,25 +15,12 @@ Progress = Callable[[float], object]
 """Called on the caller's thread with the fraction done. An exception from it stops the work."""
 
 _REPORT_EVERY = 0.1  # seconds
+_REST = 1e-4  # seconds that an assistant leaves its core to others, when it has found no work
 CELLS_PER_THREAD = 100_000  # with less to do, a thread costs more than it saves
 
 
 class _Stopped(Exception):
     pass
-
-
-class ForkJoin:
-    """Threads that stay alive across many short parallel steps. The caller is member 0."""
-
-    def __init__(self, size: int, executor: ThreadPoolExecutor) -> None:
-        self.size, self._executor = size, executor
-
-    def run(self, step: Callable[[int], Result], at_once: bool = True) -> list[Result]:
-        """Call `step(member)` for every member; one after another unless `at_once`."""
-        if not at_once:
-            return [step(member) for member in range(self.size)]
-        others = [self._executor.submit(step, member) for member in range(1, self.size)]
-        return [step(0), *(future.result() for future in others)]
 
 
 class ThreadPool:
@@ -78,9 +65,22 @@ class ThreadPool:
         return [future.result() for future in futures]
 
     @contextmanager
-    def fork_join(self, size: int) -> Iterator[ForkJoin]:
-        with ThreadPoolExecutor(size, "whytree") as executor:
-            yield ForkJoin(size, executor)
+    def assisted(self, assistants: Sequence[Callable[[], None]]) -> Iterator[None]:
+        """Meanwhile call each assistant again and again, on a thread of its own."""
+        is_over = threading.Event()
+
+        def keep_calling(assist: Callable[[], None]) -> None:
+            while not is_over.wait(_REST):
+                assist()
+
+        with ThreadPoolExecutor(len(assistants) or 1, "whytree") as executor:
+            futures = [executor.submit(keep_calling, assist) for assist in assistants]
+            try:
+                yield
+            finally:
+                is_over.set()
+        for future in futures:
+            future.result()
 
     def map_rows(self, work: Callable[[int, int], Result], rows: int, width: int) -> list[Result]:
         """Call `work(start, stop)` on one range of rows per thread."""

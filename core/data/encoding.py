@@ -79,7 +79,7 @@ def encode_column(feature: Feature, column: Column) -> Floats:
     if coded.untyped and feature.holds_numbers:
         coded = nan_as_missing(coded)
     codes = [feature.encode(feature.clean(value)) for value in coded.values]
-    return np.array(codes, np.float64)[coded.positions]
+    return np.array(codes, np.float64).take(coded.positions)
 
 
 def _reads_moments(reading: Reading | None) -> bool:

@@ -44,8 +44,8 @@ class Source(NamedTuple):
 
 def open_table(table: Any) -> Source:
     if _is_pandas(table, "DataFrame"):
-        names = _names(table.columns.tolist())
-        return Source(names, len(table), table.shape[1], lambda at: open_column(table.iloc[:, at]))
+        names, series = _names(table.columns.tolist()), [each for _, each in table.items()]
+        return Source(names, len(table), len(series), lambda at: _from_pandas(series[at]))
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         frame = table.collect() if isinstance(table, pl.LazyFrame) else table
         return Source(tuple(frame.columns), *frame.shape, lambda at: open_column(frame[:, at]))
@@ -109,7 +109,7 @@ def as_coded(column: Column) -> Coded:
         values = np.flatnonzero(np.bincount(small))
         positions = np.zeros(values[-1] + 1, np.int32)
         positions[values] = np.arange(len(values))
-        return Coded(positions[small], values.astype(column.dtype).tolist())
+        return Coded(positions.take(small), values.astype(column.dtype).tolist())
     values, positions = np.unique(column, return_inverse=True)
     return Coded(positions, values.tolist())
 
@@ -152,18 +152,22 @@ def _is_pandas(thing: Any, kind: str) -> bool:
 
 
 def _from_pandas(series: Any) -> Column:
-    if isinstance(series.dtype, np.dtype):
+    """A Series or an Index."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
         return _from_numpy(series.to_numpy())
-    if series.dtype.kind == "f":
-        return widen_all(series.to_numpy(_numpy_type(series.dtype), na_value=np.nan))
-    if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "index_type"):
+    if dtype.kind == "f":
+        return widen_all(series.to_numpy(_numpy_type(dtype), na_value=np.nan))
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type"):
         return open_column(series.array.__arrow_array__())
-    positions, values = series.factorize(use_na_sentinel=False)
-    if series.dtype.name != "category":
-        return Coded(positions, values.tolist())
-    levels = _values_of(_from_pandas(values.categories.to_series()))
-    cells = [levels[code] if code >= 0 else None for code in values.codes.tolist()]
-    return Coded(positions, cells, declared=True, levels=levels if values.dtype.ordered else None)
+    if dtype.name != "category":
+        positions, values = series.array.factorize(use_na_sentinel=False)
+        return Coded(positions, values.to_numpy(object).tolist())
+    index, used = dtype.categories, as_coded(series.array.codes + np.int32(1))
+    is_text = index.inferred_type == "string"
+    levels = index.to_numpy().tolist() if is_text else _values_of(_from_pandas(index))
+    cells = [levels[code - 1] if code else None for code in used.values]
+    return Coded(used.positions, cells, declared=True, levels=levels if dtype.ordered else None)
 
 
 def _arrow_levels(column: Any) -> list[Any] | None:

@@ -1,6 +1,7 @@
 """Intrinsics: CPU instructions that numba lacks. Each function's body is its Python equivalent."""
 
 import ctypes
+import threading
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
 
-from whytree.core.arrays import Array, Floats
+from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.compiling import inlined
 
 FLOAT_BYTES = 8
 LANES = 16
+_SWAPPING = threading.Lock()
 
 
 def float_at(address: int) -> float:
@@ -41,6 +43,19 @@ def prefetch(array: Array, row: int) -> None:
 def add_four(array: Floats, place: int, addends: tuple[float, float, float, float]) -> None:
     """Add to four adjacent floats, in one vector instruction."""
     array.reshape(-1)[place : place + 4] += addends
+
+
+def load_shared(array: Ints, place: int) -> int:
+    """Read an int64 that other threads change, and see all that they wrote before they did."""
+    return int(array[place])
+
+
+def compare_and_swap(array: Ints, place: int, expected: int, wanted: int) -> bool:
+    """Store `wanted` if the int64 is still `expected`, in one atomic step."""
+    with _SWAPPING:
+        is_expected = bool(array[place] == expected)
+        array[place] = wanted if is_expected else array[place]
+    return is_expected
 
 
 def _emit_float_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -79,6 +94,17 @@ def _emit_add_four(context: Any, builder: Any, signature: Any, arguments: Any) -
     return context.get_dummy_value()
 
 
+def _emit_load_shared(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.load_atomic(builder.gep(array.data, [arguments[1]]), "acquire", 8)
+
+
+def _emit_compare_and_swap(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    target = builder.gep(array.data, [arguments[1]])
+    return builder.extract_value(builder.cmpxchg(target, *arguments[2:], "seq_cst", "seq_cst"), 1)
+
+
 def _vector_of(builder: Any, floats: list[Any]) -> Any:
     vector = ir.VectorType(ir.DoubleType(), len(floats))(None)
     for lane, value in enumerate(floats):
@@ -91,6 +117,10 @@ type_callable(count_below)(lambda _: lambda array, place, value: types.int64)
 type_callable(float_at)(lambda _: lambda address: types.float64)
 type_callable(prefetch_at)(lambda _: lambda address: types.none)
 type_callable(add_four)(lambda _: lambda array, place, addends: types.none)
+type_callable(load_shared)(lambda _: lambda array, place: types.int64)
+type_callable(compare_and_swap)(lambda _: lambda array, place, expected, wanted: types.boolean)
+lower_builtin(load_shared, types.Array, types.int64)(_emit_load_shared)
+lower_builtin(compare_and_swap, types.Array, *[types.int64] * 3)(_emit_compare_and_swap)
 lower_builtin(float_among, types.int64, types.int64)(_emit_float_among)
 lower_builtin(count_below, types.Array, types.int64, types.float64)(_emit_count_below)
 lower_builtin(float_at, types.int64)(_emit_float_at)

@@ -1,4 +1,4 @@
-"""A stable bucket sort of float keys, each with an integer item."""
+"""A stable sort of float keys, each with an integer item."""
 
 import math
 from typing import NamedTuple, Self
@@ -7,8 +7,11 @@ import numpy as np
 
 from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.kernels.compiling import helper, inlined
+from whytree.core.kernels.intrinsics import LANES, count_below
 
-_FEW = 16  # an insertion sort is faster up to here
+_VERY_FEW = 4  # an insertion sort is the fastest up to here
+_RANKED = 192  # and counting the keys below each, up to here
+_FEW = 16  # in a bucket
 _MOST_BUCKETS = 4096
 
 
@@ -25,7 +28,7 @@ class Sorter(NamedTuple):
 
     @classmethod
     def of_size(cls, size: int) -> Self:
-        keys, spare_keys = np.empty((2, size + 1))
+        keys, spare_keys = np.empty((2, size + LANES))
         items, spare_items = np.empty((2, size + 1), np.int32)
         buckets, ends = np.empty(size, np.uint16), np.empty(_MOST_BUCKETS + 1, np.uint32)
         pending = np.empty((size // _FEW + 1, 2), np.int64)
@@ -39,6 +42,9 @@ def sort(sorter: Sorter, size: int) -> None:
     Ranges are distributed into evenly spaced buckets until each is short or constant. Every key is
     then near its final position, so one insertion sort finishes quickly.
     """
+    if _VERY_FEW < size <= _RANKED:
+        _sort_by_rank(sorter, size)
+        return
     keys, items, pending = sorter.keys, sorter.items, sorter.pending
     pending[0, 0], pending[0, 1] = 0, size
     waiting = 1 if size > _FEW else 0
@@ -59,6 +65,23 @@ def sort(sorter: Sorter, size: int) -> None:
             keys[position], items[position] = keys[position - 1], items[position - 1]
             position -= 1
         keys[position], items[position] = key, item
+
+
+@inlined
+def _sort_by_rank(sorter: Sorter, size: int) -> None:
+    """It compares every pair, but many at a time and with no branch to mispredict."""
+    keys, items, ties = sorter.spare_keys, sorter.spare_items, sorter.ends
+    for at in range(size):
+        keys[at], items[at], ties[at] = sorter.keys[at], sorter.items[at], 0
+    for at in range(size, size + LANES):
+        keys[at] = math.inf
+    for at in range(size):
+        rank = 0
+        for first in range(0, size, LANES):
+            rank += count_below(keys, first, keys[at])
+        place = np.uint32(rank + ties[np.uint32(rank)])
+        ties[np.uint32(rank)] += 1
+        sorter.keys[place], sorter.items[place] = keys[at], items[at]
 
 
 @inlined

@@ -1,10 +1,11 @@
 """Regularisation: the stopping limits of one tree, and the split penalty of each feature."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.features import Feature
 from whytree.core.kernels.search.impurity import ENTROPY, GINI, SQUARED_ERROR
 from whytree.core.kernels.search.state import Limits
@@ -14,21 +15,24 @@ from whytree.core.learn.training_set import TrainingSet
 
 _CRITERIA = {"gini": GINI, "squared_error": SQUARED_ERROR}  # gain ratio, too, is built on entropy
 _NO_LIMIT = 2**31 - 1
-_ENSEMBLE_STEP = 0.5  # an ensemble follows no one split all the way, so a weaker one still helps
+_IN_AN_ENSEMBLE: dict[str, Any] = {"step": 0.5, "most_retried": 5}
+"""An ensemble follows no one split all the way, so a weaker one serves."""
 CHANCE_PER_CATEGORY = 2 / math.pi  # see `split_penalties`
 
 
-def limits_for(params: Parameters, training: TrainingSet, rows: Ints) -> Limits:
+def limits_for(
+    params: Parameters, training: TrainingSet, rows: Ints, weights: Array | None = None
+) -> Limits:
+    """`weights`, if given, replace those of the training set."""
+
     def count(limit: float) -> int:
         return limit if isinstance(limit, int) else math.ceil(limit * len(rows))
 
-    weight = float(len(rows))
-    if training.weights is not None and (
-        params.min_weight_fraction_leaf or params.min_impurity_decrease
-    ):
-        weight = math.fsum(training.weights[rows])
+    weight, weights = float(len(rows)), training.weights if weights is None else weights
+    if weights is not None and (params.min_weight_fraction_leaf or params.min_impurity_decrease):
+        weight = math.fsum(weights[rows])
     min_leaf_rows = count(params.min_samples_leaf or 1)
-    return Limits(
+    limits = Limits(
         criterion=_CRITERIA.get(params.criterion_for(training.classes is None), ENTROPY),
         max_depth=params.max_depth or _NO_LIMIT,
         max_leaves=params.max_leaf_nodes or 0,
@@ -36,8 +40,8 @@ def limits_for(params: Parameters, training: TrainingSet, rows: Ints) -> Limits:
         min_leaf_rows=min_leaf_rows,
         min_leaf_weight=params.min_weight_fraction_leaf * weight,
         min_gain=params.min_impurity_decrease * weight,
-        step=_ENSEMBLE_STEP if params.is_ensemble else 1.0,
     )
+    return limits._replace(**_IN_AN_ENSEMBLE) if params.is_ensemble else limits
 
 
 def split_penalties(training: TrainingSet) -> Floats:

@@ -4,8 +4,9 @@ A handful of rows say little about their value, and its name may point to a pers
 rare values are the best guide to those that training never saw.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,24 +70,33 @@ def with_every_route(schema: Schema, tree: Tree, only_pooled: bool = False) -> T
 
     A value with no rows there follows the pool, or if that has none either, the heavier branch.
     """
+    filled = every_route(schema, vars(tree), tree.heavier_branch, only_pooled)
+    return replace(tree, **filled) if filled else tree
+
+
+def every_route(
+    schema: Schema, arrays: Mapping[str, Any], heavier: Ints, only_pooled: bool
+) -> dict[str, Any]:
+    """What `with_every_route` changes, in the arrays of a tree or of several end to end."""
     sizes = [
         f.code_count * (f.has_pool if only_pooled else is_many_valued(f)) for f in schema.features
     ]
-    if not any(sizes) or not len(nodes := np.flatnonzero(np.r_[sizes, 0][tree.feature])):
-        return tree
-    asked, last = tree.feature[nodes], tree.first_route[nodes + 1] - 1
+    if not any(sizes) or not len(nodes := np.flatnonzero(np.r_[sizes, 0][arrays["feature"]])):
+        return {}
+    before, categories, branches = (arrays[f"route_{x}"] for x in ("count", "category", "branch"))
+    asked, starts = arrays["feature"][nodes], offsets(before)
     pool_codes = np.array([feature.unknown_code for feature in schema.features])[asked]
-    counts, otherwise = tree.route_count.copy(), tree.heavier_branch.copy()
-    counts[nodes], has_pool = np.array(sizes)[asked], tree.route_category[last] == pool_codes
-    otherwise[nodes[has_pool]] = tree.route_branch[last[has_pool]]
+    counts, otherwise, last = before.copy(), heavier.copy(), starts[nodes + 1] - 1
+    counts[nodes], has_pool = np.array(sizes)[asked], categories[last] == pool_codes
+    otherwise[nodes[has_pool]] = branches[last[has_pool]]
 
     # At a node that gains routes, a category's place is its code. At any other, places are kept.
-    first, owner = offsets(counts), np.arange(len(tree)).repeat(tree.route_count)
-    kept = np.arange(len(owner)) - tree.first_route[owner]
-    places = first[owner] + np.where((counts > tree.route_count)[owner], tree.route_category, kept)
+    first, owner = offsets(counts), np.arange(len(before)).repeat(before)
+    kept = np.arange(len(owner)) - starts[owner]
+    places = first[owner] + np.where((counts > before)[owner], categories, kept)
     category, branch = np.arange(first[-1]) - first[:-1].repeat(counts), otherwise.repeat(counts)
-    category[places], branch[places] = tree.route_category, tree.route_branch
-    return replace(tree, route_count=counts, route_category=category, route_branch=branch)
+    category[places], branch[places] = categories, branches
+    return {"route_count": counts, "route_category": category, "route_branch": branch}
 
 
 def without_unseen_routes(schema: Schema, tree: Tree, table: EncodedTable, rows: Ints) -> Tree:

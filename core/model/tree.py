@@ -48,11 +48,11 @@ class Tree:
     kind: ClassVar[str] = "tree"
 
     def __post_init__(self) -> None:
-        for name, array in self.arrays().items():
-            dtype = np.int32 if name in _WHOLE_NUMBERS else np.float64
-            frozen = np.array(array, dtype=dtype, order="C")
-            frozen.flags.writeable = False
-            object.__setattr__(self, name, frozen)
+        own = vars(self)
+        for name, dtype in _TYPES.items():
+            if own[name] is not None:
+                own[name] = np.array(own[name], dtype, order="C")
+                own[name].setflags(False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, f.name) for f in fields(self))
@@ -61,8 +61,7 @@ class Tree:
         return len(self.child_count)
 
     def arrays(self) -> dict[str, Any]:
-        held = ((f.name, getattr(self, f.name)) for f in fields(self) if f.name != "blends")
-        return {name: array for name, array in held if array is not None}
+        return {name: array for name in _TYPES if (array := getattr(self, name)) is not None}
 
     @property
     def raw_value(self) -> Floats:
@@ -87,8 +86,7 @@ class Tree:
     def heavier_branch(self) -> Ints:
         """Each split's branch with the most training weight, the first if tied; -1 at a leaf."""
         splits, branches = np.flatnonzero(self.child_count), np.full(len(self), NO_BRANCH, np.int32)
-        by_weight = 1 + np.lexsort((-self.weight[1:], self.parent[1:]))
-        branches[splits] = by_weight[self.first_child[splits] - 1] - self.first_child[splits]
+        branches[splits] = heaviest(self.weight[1:], self.child_count[splits])
         return branches
 
     @cached_property
@@ -179,12 +177,24 @@ AT_A_LEAF = {
 }
 _PER_ROUTE = ("route_category", "route_branch")
 _WHOLE_NUMBERS = ("child_count", "feature", "missing_branch", "route_count", *_PER_ROUTE)
+_TYPES = {
+    each.name: np.dtype(np.int32 if each.name in _WHOLE_NUMBERS else np.float64)
+    for each in fields(Tree)
+    if each.name != "blends"
+}
 
 
 def asked_features(trees: Sequence[Tree]) -> list[int]:
     """The positions of the features that any split asks about, in order."""
     asked = np.concatenate([tree.feature for tree in trees])
     return list(np.unique(asked[asked >= 0]).tolist())
+
+
+def heaviest(weights: Floats, sizes: Ints) -> Ints:
+    """The place of the first greatest weight in each of several blocks laid end to end."""
+    starts = offsets(sizes)[:-1]
+    greatest = np.flatnonzero(weights == np.maximum.reduceat(weights, starts).repeat(sizes))
+    return np.asarray(greatest[np.searchsorted(greatest, starts)] - starts)
 
 
 def offsets(sizes: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
@@ -13,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import log_loss
 
 from tests.core.contract import assert_passes_scikit_learns_checks
+from tests.core.handmade import Split, category, handmade, number
 from tests.core.oracle import branches_taken, holds
 from tests.core.tables import random_table
 from tests.core.truth import assert_reasons_are_true
@@ -38,6 +40,7 @@ from whytree.core.learn.ensembles import boosting, newton_tree
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pruning.cost_complexity import pruning_path
 from whytree.core.model import artifact
+from whytree.core.model.ensemble import Ensemble
 from whytree.core.predict.table import score
 
 pytestmark = pytest.mark.filterwarnings("ignore::whytree.WhytreeWarning")
@@ -141,6 +144,38 @@ def test_alone_equals_batch_and_a_saved_model_loads_equal(kind, classes, tmp_pat
     assert str(answers[0].prediction)[:4] in str(answers[0])
 
 
+def test_the_packed_traversal_ends_where_each_trees_path_does():
+    """With more categories than a mask has bits, a split in three, and values with no branch."""
+    rng = np.random.default_rng(0)
+    towns = [f"t{code:03}" for code in range(100)]
+
+    def branching(depth):
+        if not depth:
+            return int(rng.integers(1, 50)), float(rng.integers(1000))
+        width = int(rng.choice([2, 2, 2, 3]))
+        children, missing = (
+            [branching(depth - 1) for _ in range(width)],
+            int(rng.integers(-1, width)),
+        )
+        if width == 2 and rng.random() < 0.4:
+            return Split("size", float(rng.integers(9)), children, missing)
+        named = rng.permutation(towns[: rng.choice([5, 62, 63, 100])])[:40]
+        return Split(
+            "town", [part.tolist() for part in np.array_split(named, width)], children, missing
+        )
+
+    features = [number("size", has_missing=True), category("town", *towns, has_missing=True)]
+    models = [handmade(features, branching(depth), classes=None) for depth in (0, 1, 4, 5, 5)]
+    forest = replace(models[0], learned=Ensemble("forest", tuple(m.tree for m in models), (0.0,)))
+    rows = [{"size": s, "town": t} for s in (None, 0, 4, 4.5, 9) for t in (*towns, None, "new")]
+    expected = []
+    for row in rows:
+        codes = [feature.encode(feature.clean(row[feature.name])) for feature in features]
+        expected.append(sum(expected_value(tree, codes, {0, 1})[0] for tree in forest.trees) / 5)
+    frame = pl.DataFrame(rows, schema={"size": pl.Float64, "town": pl.String})
+    assert score(forest, frame).values.tolist() == expected
+
+
 @each_kind
 def test_reasons_are_true_and_in_order(kind, classes):
     estimator, rows = fitted(kind, classes)
@@ -195,7 +230,7 @@ def test_infinity_is_refused(kind, value):
 @each_kind
 def test_threads_row_order_and_the_scale_of_weights_change_nothing(kind, classes, monkeypatch):
     monkeypatch.setattr(thread_pool, "CELLS_PER_THREAD", 100)
-    monkeypatch.setattr(newton_tree, "CELLS_WORTH_THREADS", 100)
+    monkeypatch.setattr(newton_tree, "ROWS_WORTH_THREADS", 100)
     X, y = table(classes, rows=3500)
     rng = np.random.default_rng(0)
     weights, order = rng.integers(1, 4, len(y)), rng.permutation(len(y))
@@ -306,7 +341,7 @@ def test_check_estimator(kind):
 def test_what_needs_a_single_tree_is_refused_clearly():
     estimator, rows = fitted(ForestClassifier, 2)
     for ask in (pruning_path, export, lambda model: counterfactuals(model, rows[0])):
-        with pytest.raises(ParameterError, match="needs a single tree"):
+        with pytest.raises(ParameterError, match="is an ensemble"):
             ask(estimator.model_)
     with pytest.raises(ParameterError, match="learning_rate is for boosting, not for forest"):
         Parameters.of({"algorithm": "forest", "learning_rate": 0.5})

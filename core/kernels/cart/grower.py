@@ -73,18 +73,18 @@ def _open(context: Context, index: int) -> None:
 
     begin_search(search, limits, node_risk)
     if node_risk > 0 and node.depth < limits.max_depth and len(rows) >= limits.min_split_rows:
-        count = limits.max_features or len(space.features)
-        while True:
-            draw_features(space.features, count, limits.seed, node)
-            features = space.features[:count]
+        total = len(space.features)
+        count = limits.max_features or total
+        for first in range(0, total, count):  # more features are drawn until one can split
+            draw_features(space.features, first, min(first + count, total), limits.seed, node)
+            features = space.features[first : first + count]
             _prepare(context, node, rows, features)
             search_node(context, node, rows, features)
-            if count == len(space.features):
-                break
-            _release(growth, node)  # a histogram of only some features cannot be reused
+            if count < total:
+                _release(growth, node)  # a histogram of only some features cannot be reused
+                node.first_entry = node.first_entry if limits.keeps_lists else NOWHERE
             if best.feature != NOWHERE:
                 break
-            count = len(space.features)  # no sampled feature can split, so search them all
     if best.feature != NOWHERE and data.rounded[best.feature] and best.cut < math.inf:
         round_cut(search, stats, rows, column_of(data.columns, best.feature), space.sorter)
     reached = (best.gain + best.tolerance) * unit * unit
@@ -111,11 +111,11 @@ def _prepare(context: Context, node: Struct, rows: Ints, searched: Array) -> Non
     if not progress.listed:
         progress.entries = 0
     fits = progress.entries + features * len(rows) <= len(space.lists)
-    if fits and (len(rows) < limits.sort_below or node.bounds_failed):
+    if fits and (len(rows) < limits.sort_below or (node.bounds_failed and limits.keeps_lists)):
         _release(growth, node)
         node.first_entry, node.list_stride = progress.entries, len(rows)
         progress.entries += features * len(rows)
-        for feature in range(features):
+        for feature in space.features if limits.keeps_lists else searched:
             if data.categories[feature] < 0:
                 entries = space.lists[list_start(node, feature) :][: len(rows)]
                 make_list(column_of(data.columns, feature), rows, space.sorter, entries)

@@ -49,13 +49,15 @@ def _sides_by_category(
 ) -> bool:
     """Fill `sides` with each row's branch, and say whether any value is missing."""
     column, any_missing = column_of(data.columns, node.feature), False
+    feature, bins = np.uint32(node.feature), data.bins_by_feature
     branches[0] = node.missing_branch
     for route in range(len(routes)):
         branches[routes[route, 0] + 1] = routes[route, 1]
+    is_binned = len(data.edges) > 0 and data.bins_used[feature] > 0  # its bins are then its groups
     for at, row in enumerate(rows):
-        value = value_at(column, row)
-        sides[at] = branches[group_of(value)]
-        any_missing |= math.isnan(value)
+        group = bins[feature, np.uint32(row)] if is_binned else group_of(value_at(column, row))
+        sides[at] = branches[group]
+        any_missing |= group == 0
     node.low, node.high = -math.inf, math.inf
     return any_missing
 

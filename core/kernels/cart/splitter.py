@@ -6,7 +6,7 @@ import numpy as np
 
 from whytree.core.arrays import Array, Bytes, Floats, Ints
 from whytree.core.kernels.columns import column_of, mix
-from whytree.core.kernels.compiling import helper, spliced
+from whytree.core.kernels.compiling import inlined, spliced
 from whytree.core.kernels.search.best_split import begin_feature, direction_of
 from whytree.core.kernels.search.binned import mark_promising_bins, search_edges, search_inside
 from whytree.core.kernels.search.categorical import Groups, search_bins, search_rows
@@ -15,6 +15,7 @@ from whytree.core.kernels.search.presorted import list_start, search_list
 from whytree.core.kernels.search.state import NOWHERE, Data, Limits, RowStats, Search, Struct
 from whytree.core.kernels.sorting import Sorter
 
+_STREAM = np.uint64(0xD1342543DE82EF95)  # keeps the draws of neighbouring nodes apart
 _TOO_MANY_PROMISING = 0.25
 """If the bounds leave more than this share of cells to sort, the children use sorted lists."""
 
@@ -56,15 +57,15 @@ class Context(NamedTuple):
     growth: Growth
 
 
-@helper
-def draw_features(features: Array, count: int, seed: int, node: Struct) -> None:
-    """Sample `count` features to the front. The sample depends only on the seed and the node."""
-    for at in range(len(features)):
+@inlined
+def draw_features(features: Array, first: int, stop: int, seed: int, node: Struct) -> None:
+    """Sample `features[first:stop]` from those not yet drawn, by the seed and the node alone."""
+    for at in range(0 if first else len(features)):
         features[at] = at
     state = np.uint64(seed) ^ np.uint64(node.start) << np.uint64(32) ^ np.uint64(node.stop)
-    for at in range(count if count < len(features) else 0):
-        state = mix(mix(state + np.uint64(1)))
-        other = at + np.int64(state % np.uint64(len(features) - at))
+    for at in range(first, stop if stop < len(features) else first):
+        drawn = mix(mix(state + np.uint64(at) * _STREAM)) >> np.uint64(32)
+        other = at + np.int64(drawn * np.uint64(len(features) - at) >> np.uint64(32))
         features[at], features[other] = features[other], features[at]
 
 

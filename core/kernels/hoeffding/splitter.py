@@ -23,6 +23,7 @@ from whytree.core.kernels.search.categorical import search_bins
 from whytree.core.kernels.search.impurity import ENTROPY, FIRST_CLASS, LOG_2, ROWS, WEIGHT, risk
 from whytree.core.kernels.search.state import (
     LEFT,
+    MOST_TO_ENUMERATE,
     NONE,
     NOWHERE,
     RAW,
@@ -114,8 +115,9 @@ def _restart(search: Search, totals: Floats, min_rows: int) -> None:
     feature, score, route_count = best.feature, best.score, best.route_count
     for slot in range(len(totals)):
         search.totals[slot] = totals[slot]
-    # `begin_search` reads only the criterion and the two leaf minimums.
-    limits = Limits(ENTROPY, 0, 0, 0, min_rows, _LIGHTEST_SIDE * totals[WEIGHT], 0.0, 0, 0, 0, 1.0)
+    # Only the criterion, the two leaf minimums and the last matter. numba knows no defaults.
+    least = _LIGHTEST_SIDE * totals[WEIGHT]
+    limits = Limits(ENTROPY, 0, 0, 0, min_rows, least, 0.0, 0, 0, 0, False, 1.0, MOST_TO_ENUMERATE)
     begin_search(search, limits, risk(totals, limits.criterion))
     best.feature, best.score, best.route_count = feature, score, route_count
 

@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.compiling import inlined, kernel
-from whytree.core.kernels.predict.traversal import Forest, Splits, branch_of
+from whytree.core.kernels.predict.ensembles import Forest
+from whytree.core.kernels.predict.traversal import Splits, branch_of
 
 
 class Edges(NamedTuple):
@@ -42,18 +43,22 @@ def add_shapley_values(
     effects: Floats,
     passes: Floats,
     products: Floats,
+    inverses: Floats,
 ) -> None:
-    """`passes[node]` and `products[node, point]` are scratch space for the largest tree."""
+    """The last three are scratch space for the largest tree: [node], and twice [node, point].
+
+    `inverses` holds 1 / factor, since divisions would take most of the time.
+    """
     for tree in range(len(forest.outputs)):
         root, stop = forest.roots[tree], forest.roots[tree + 1]
         slot = output - forest.outputs[tree]
         if 0 <= slot < forest.values.shape[1]:
-            _multiply_down(splits, edges, row, root, stop, passes, products)
+            _multiply_down(splits, edges, row, root, stop, passes, products, inverses)
             for node in range(root, stop):
                 is_leaf = splits.first_child[node] == node
                 for point in range(len(edges.points)):
                     products[node - root, point] *= forest.values[node, slot] if is_leaf else 0.0
-            _sum_up(splits, edges, root, stop, passes, products, effects)
+            _sum_up(splits, edges, root, stop, passes, products, inverses, effects)
 
 
 @inlined
@@ -65,18 +70,21 @@ def _multiply_down(
     stop: int,
     passes: Floats,
     products: Floats,
+    inverses: Floats,
 ) -> None:
     passes[0] = 1.0
     for point in range(len(edges.points)):
-        products[0, point] = 1.0
+        products[0, point] = inverses[0, point] = 1.0
     for node in range(root + 1, stop):
         parent, earlier = edges.parent[node], edges.earlier[node]
-        passed, had_share, share = passes[earlier - root], edges.share[earlier], edges.share[node]
+        passed, share = passes[earlier - root], edges.share[node]
         taken = splits.first_child[parent] + branch_of(splits, parent, row[splits.feature[parent]])
         passing = passes[node - root] = passed * (taken == node)
         own, above = products[node - root], products[parent - root]
+        now, before = inverses[node - root], inverses[earlier - root]
         for point, t in enumerate(edges.points):
-            own[point] = above[point] * _factor(share, passing, t) / _factor(had_share, passed, t)
+            factor = share * (1 - t) + passing * t
+            own[point], now[point] = above[point] * factor * before[point], 1 / factor
 
 
 @inlined
@@ -87,6 +95,7 @@ def _sum_up(
     stop: int,
     passes: Floats,
     products: Floats,
+    inverses: Floats,
     effects: Floats,
 ) -> None:
     for node in range(stop - 1, root, -1):
@@ -94,14 +103,9 @@ def _sum_up(
         passed, had_share, share = passes[earlier - root], edges.share[earlier], edges.share[node]
         passing, effect = passes[node - root], 0.0
         own, above = products[node - root], products[parent - root]
-        for point, t in enumerate(edges.points):
+        now, before = inverses[node - root], inverses[earlier - root]
+        for point, weight in enumerate(edges.point_weights):
             above[point] += own[point]
-            now, before = _factor(share, passing, t), _factor(had_share, passed, t)
-            change = ((passing - share) * before - (passed - had_share) * now) / (now * before)
-            effect += edges.point_weights[point] * own[point] * change
+            change = (passing - share) * now[point] - (passed - had_share) * before[point]
+            effect += weight * own[point] * change
         effects[splits.feature[parent]] += effect
-
-
-@inlined
-def _factor(share: float, passes: float, t: float) -> float:
-    return share * (1 - t) + passes * t

@@ -11,7 +11,7 @@ from whytree.core.kernels.columns import column_of, value_at
 from whytree.core.kernels.compiling import inlined, kernel
 from whytree.core.kernels.intrinsics import prefetch_at
 from whytree.core.kernels.predict.screening import Screen, flag_rows
-from whytree.core.model.tree import Tree, offsets
+from whytree.core.model.tree import Tree, heaviest, offsets
 
 _ROWS_IN_BLOCK = 32
 _SCREENED_ROWS = 1024
@@ -39,29 +39,25 @@ class Splits(NamedTuple):
         def joined(name: str) -> Array:
             return np.concatenate([getattr(tree, name) for tree in trees])
 
-        sizes = np.array([len(tree) for tree in trees])
-        root, is_leaf = np.repeat(offsets(sizes)[:-1], sizes), joined("child_count") == 0
-        feature, own = joined("feature"), np.arange(len(root))
+        child_count, feature = joined("child_count"), joined("feature")
+        own, is_leaf = np.arange(len(feature)), child_count == 0
+        owner = np.arange(len(trees)).repeat([len(tree) for tree in trees])
+        is_child = np.diff(owner, prepend=-1) == 0
+        otherwise = np.full(len(own), -1, np.int32)
+        if take_heavier:
+            otherwise[~is_leaf] = heaviest(joined("weight")[is_child], child_count[~is_leaf])
+        of_parent = np.full(len(own), feature.max(initial=0))
+        of_parent[is_child] = feature.repeat(child_count)
         return cls(
-            np.where(is_leaf, feature[joined("parent") + root], feature).clip(0).astype(np.uint32),
+            np.where(is_leaf, of_parent, feature).astype(np.uint32),
             np.where(is_leaf, np.finfo(float).max, joined("threshold")),
-            np.where(is_leaf, own, joined("first_child") + root).astype(np.uint32),
+            np.where(is_leaf, own, offsets(child_count)[:-1] + owner + 1).astype(np.uint32),
             joined("missing_branch"),
             offsets(joined("route_count")),
             joined("route_category"),
             joined("route_branch"),
-            joined("heavier_branch") if take_heavier else np.full(len(root), -1, np.int32),
+            otherwise,
         )
-
-
-class Forest(NamedTuple):
-    """Several trees whose `Splits` are concatenated."""
-
-    roots: Ints
-    """Each tree's first node, and then the number of nodes."""
-    outputs: Ints
-    """Each tree's first output. It adds to as many as `values` has columns."""
-    values: Floats
 
 
 class RowBlock(NamedTuple):
@@ -141,26 +137,6 @@ def descend_and_screen(
         start = int(rows[0]) + first
         flag_rows(screen, start, start + len(some))
     return stuck
-
-
-@kernel
-def add_up(
-    splits: Splits,
-    forest: Forest,
-    columns: Ints,
-    rows: Ints,
-    totals: Floats,
-    ends: Ints,
-    row_block: RowBlock,
-) -> None:
-    """Add each tree's answer to `totals[row]`, in order."""
-    for first in range(0, len(rows), len(ends)):
-        some = rows[first : first + len(ends)]
-        for tree, root in enumerate(forest.roots[:-1]):
-            descend(splits, columns, some, ends, row_block, root)
-            for at in range(len(some)):
-                for slot in range(forest.values.shape[1]):
-                    totals[first + at, forest.outputs[tree] + slot] += forest.values[ends[at], slot]
 
 
 @inlined

@@ -41,6 +41,7 @@ def begin_search(search: Search, limits: Limits, node_risk: float) -> None:
     best, totals = search.best[0], search.totals
     best.criterion, best.risk = limits.criterion, node_risk
     best.tolerance, best.step = ROUNDING * node_risk, limits.step
+    best.most_retried = limits.most_retried
     best.min_rows, best.min_weight = limits.min_leaf_rows, limits.min_leaf_weight * (1 - ROUNDING)
     best.feature, best.score, best.route_count = NOWHERE, -math.inf, 0
     present = 0

@@ -22,13 +22,13 @@ from whytree.core.kernels.search.best_split import (
     is_scalar,
     try_split,
 )
-from whytree.core.kernels.search.impurity import ROWS, WEIGHT, gain
-from whytree.core.kernels.search.state import NONE, NOWHERE, RowStats, Search
+from whytree.core.kernels.search.impurity import ROUNDING, ROWS, WEIGHT, gain
+from whytree.core.kernels.search.state import MOST_TO_ENUMERATE, NONE, NOWHERE, RowStats, Search
 from whytree.core.kernels.search.totals import add_row, clear
 from whytree.core.kernels.sorting import Sorter, sort
 
-MOST_TO_ENUMERATE = 12
 MOST_ORDERS = 32
+_BITS = 64
 
 
 class Groups(NamedTuple):
@@ -44,14 +44,15 @@ class Groups(NamedTuple):
     """The best split's (category, branch) pairs."""
     rival_routes: Ints
     sides: Floats
-    """[branch] totals. These two are for `held_out`."""
+    leans: Floats
+    """These three are for `held_out`."""
 
     @classmethod
     def of_size(cls, categories: int, width: int) -> Self:
         members, branches = np.empty((2, categories + 1), np.int32)
         routes, rival_routes = np.empty((2, categories + 1, 2), np.int32)
-        totals, sides = np.zeros((categories + 1, width)), np.empty((2, width))
-        return cls(totals, members, branches, routes, rival_routes, sides)
+        totals, sides = np.zeros((categories + 1, width)), np.empty((2, 2, width))
+        return cls(totals, members, branches, routes, rival_routes, sides, np.empty(categories + 1))
 
 
 @inlined
@@ -70,19 +71,28 @@ def search_rows(
     sorter: Sorter,
 ) -> None:
     """Search a feature for which the node has no histogram."""
-    count = np.int64(0)
+    table, count, seen = groups.totals, np.int64(0), np.uint64(0)
     for row in rows:
         group = group_of(value_at(column, row))
-        if not groups.totals[group, ROWS]:
+        seen |= np.uint64(group < _BITS) << np.uint64(group % _BITS)
+        if group >= _BITS and not table[group, ROWS]:
             sorter.keys[count], sorter.items[count] = group, group
             count += 1
-        add_row(groups.totals[group], stats, np.uint32(row))  # type: ignore[arg-type]
-    sort(sorter, count)  # type: ignore[arg-type]
+        add_row(table[group], stats, np.uint32(row))  # type: ignore[arg-type]
+    # The first groups are read off the bits in order, and any others have to be sorted.
+    size = bit = 0
+    while seen:
+        groups.members[size] = bit
+        size += bool(seen & np.uint64(1))
+        bit, seen = bit + 1, seen >> np.uint64(1)
+    if count:
+        sort(sorter, count)  # type: ignore[arg-type]
     for at in range(count):
-        groups.members[at] = sorter.items[at]
-    _search_members(search, groups.totals, groups.members[:count], feature, groups, sorter)
-    for group in groups.members[:count]:
-        clear(groups.totals[group])
+        groups.members[size + at] = sorter.items[at]
+    members = groups.members[: size + count]
+    _search_members(search, table, members, feature, groups, sorter)
+    for member in members:
+        clear(table[member])
 
 
 @spliced
@@ -95,13 +105,32 @@ def search_bins(search: Search, bins: Floats, feature: int, groups: Groups, sort
     _search_members(search, bins, groups.members[:count], feature, groups, sorter)
 
 
-@helper
+@inlined
+def copy_routes(source: Ints, target: Ints, count: int) -> None:
+    for route in range(count):
+        target[route, 0], target[route, 1] = source[route, 0], source[route, 1]
+
+
+@inlined
 def _search_members(
     search: Search, table: Floats, members: Ints, feature: int, groups: Groups, sorter: Sorter
 ) -> None:
-    best, totals = search.best[0], search.totals
+    """No two subsets gain more than a branch for every category would, which is quick to find."""
+    best, most = search.best[0], 0.0
     if len(members) < 2 or not begin_feature(best, feature, best.per_category * (len(members) - 2)):
         return
+    for group in members:
+        own = table[np.uint32(group)]
+        most += _squared_excess(search, own) / own[WEIGHT]
+    if most * (1 + ROUNDING) >= best.bar:
+        _search_subsets(search, table, members, feature, groups, sorter)
+
+
+@helper
+def _search_subsets(
+    search: Search, table: Floats, members: Ints, feature: int, groups: Groups, sorter: Sorter
+) -> None:
+    best, totals = search.best[0], search.totals
     few, must_enumerate = len(members) <= MOST_TO_ENUMERATE, True
     if is_scalar(totals) or not few:
         must_enumerate = False
@@ -110,7 +139,7 @@ def _search_members(
                 must_enumerate |= _try_prefixes(
                     search, table, members, slot, feature, groups, sorter
                 )
-    if few and must_enumerate:
+    if few and must_enumerate and (len(members) <= best.most_retried or not is_scalar(totals)):
         _try_every_subset(search, table, members, feature, groups)
     if best.feature == feature:
         _note_routes(search, members, groups)
@@ -182,11 +211,20 @@ def _note_routes(search: Search, members: Ints, groups: Groups) -> None:
 
 @inlined
 def _might_win(search: Search) -> bool:
-    left, whole, squares = search.left, search.totals[WEIGHT], 0.0
-    for slot in range(first_gain_slot(left), len(left)):
-        excess = abs(left[slot] - left[WEIGHT] * search.shares[slot]) + SLACK * whole
-        squares += search.emphasis[slot] * excess * excess
-    return bool(squares * whole >= search.best[0].bar * left[WEIGHT] * (whole - left[WEIGHT]))
+    left, whole = search.left, search.totals[WEIGHT]
+    balance = left[WEIGHT] * (whole - left[WEIGHT])
+    return bool(_squared_excess(search, left) * whole >= search.best[0].bar * balance)
+
+
+@inlined
+def _squared_excess(search: Search, part: Floats) -> float:
+    """The sum in the upper bound on a gain; see `best_split`."""
+    squares, slack = 0.0, SLACK * search.totals[WEIGHT]
+    for slot in range(first_gain_slot(part), len(part)):
+        at = np.uint32(slot)
+        excess = abs(part[at] - part[WEIGHT] * search.shares[at]) + slack
+        squares += search.emphasis[at] * excess * excess
+    return squares
 
 
 @inlined

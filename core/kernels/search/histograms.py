@@ -12,7 +12,7 @@ from whytree.core.kernels.search.impurity import FIRST_CLASS, MOMENT, ROWS, WEIG
 from whytree.core.kernels.search.state import Data, RowStats
 
 BINS = 256
-_AHEAD = 16  # rows to prefetch ahead, which about covers the latency of memory
+AHEAD = 16  # rows to prefetch ahead, which about covers the latency of memory
 
 
 @kernel
@@ -85,7 +85,7 @@ def _count_rows(data: Data, labels: Ints, rows: Ints, histogram: Floats, counts:
             for at in range(data.bins_used[feature]):
                 counts[label, feature, at] = 0
     for at, row in enumerate(rows):
-        coming = rows[min(at + _AHEAD, len(rows) - 1)]
+        coming = rows[min(at + AHEAD, len(rows) - 1)]
         prefetch(data.bins, coming)
         prefetch(labels, coming)
         own_bins, own_counts = data.bins[np.uint32(row)], counts[np.uint32(labels[np.uint32(row)])]
@@ -107,7 +107,7 @@ def _add_stats(data: Data, stats: RowStats, rows: Ints, features: Ints, histogra
             for slot in range(histogram.shape[2]):
                 histogram[feature, at, slot] = 0.0
     for at, row in enumerate(rows):
-        coming = rows[min(at + _AHEAD, len(rows) - 1)]
+        coming = rows[min(at + AHEAD, len(rows) - 1)]
         prefetch(data.bins, coming)
         prefetch(stats.quantised, coming)
         own_bins = data.bins[np.uint32(row)]

@@ -12,6 +12,8 @@ Struct = Any
 
 NOWHERE = -1
 NONE: Any = np.int64(NOWHERE)  # as an argument: for a plain -1, numba compiles the callee again
+MOST_TO_ENUMERATE = 12
+"""The most categories of which a search tries every subset."""
 LEFT, RIGHT = range(2)
 WEIGHTED, RAW = range(2)
 """The two counts of a class: the weight of its rows, and their number."""
@@ -33,7 +35,7 @@ class Data(NamedTuple):
     targets: Floats = np.empty(0)
     """Empty for classes."""
     weights: Floats = np.empty(0)
-    """Empty if all are alike."""
+    """Empty if all are alike, or if they are whole numbers that `RowStats` holds already."""
     rounded: Flags = np.empty(0, np.bool_)
     """Which features' cuts are rounded; see `cart.rounding`. Only CART reads it."""
     directions: Ints = np.empty(0, np.int64)
@@ -68,8 +70,12 @@ class Limits(NamedTuple):
     max_features: int = 0
     """How many features a node draws at random to search. 0 for all."""
     seed: int = 0
+    keeps_lists: bool = True
+    """If not, a node sorts only the features that it draws, and its children inherit nothing."""
     step: float = 1.0
     """The share of the way from a node's mean to its children's at which `held_out` judges."""
+    most_retried: int = MOST_TO_ENUMERATE
+    """Up to how many categories every subset is tried, if a leaf minimum forbids the best."""
 
 
 NODE = record_type(
@@ -105,6 +111,7 @@ BEST_SPLIT = record_type(
     risk=np.float64,
     tolerance=np.float64,
     step=np.float64,
+    most_retried=np.int64,
     chance=np.float64,  # what one random split would gain
     # The best split so far. Its score is its gain less its penalty.
     feature=np.int64,

@@ -1,9 +1,12 @@
 """A node's totals, summed exactly so that the order of its rows cannot change them."""
 
+import math
+
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.compiling import helper, inlined
+from whytree.core.kernels.intrinsics import add_four
 from whytree.core.kernels.search.impurity import FIRST_CLASS, MOMENT, ROWS, SQUARES, WEIGHT
 from whytree.core.kernels.search.state import Data, RowStats
 
@@ -14,12 +17,15 @@ _CENTRE_STEPS = 2.0**26  # a centre with few digits keeps whole-number targets e
 def add_row(totals: Floats, stats: RowStats, row: int) -> None:
     """Add a row to a vector of totals. A regression's SQUARES is left alone."""
     weight = stats.quantised[row, 0] if len(stats.quantised) else 1.0
-    totals[ROWS] += 1
-    totals[WEIGHT] += weight
-    if len(stats.labels):
-        totals[np.uint32(FIRST_CLASS + stats.labels[row])] += weight
+    if not len(stats.labels):
+        add_four(totals, np.int64(0), (1.0, weight, 0.0, stats.quantised[row, 1]))  # type: ignore[arg-type]
+    elif len(totals) == MOMENT + 1:
+        moment = weight * stats.labels[row]
+        add_four(totals, np.int64(0), (1.0, weight, weight - moment, moment))  # type: ignore[arg-type]
     else:
-        totals[MOMENT] += stats.quantised[row, 1]
+        totals[ROWS] += 1
+        totals[WEIGHT] += weight
+        totals[np.uint32(FIRST_CLASS + stats.labels[row])] += weight
 
 
 @helper
@@ -27,26 +33,32 @@ def tally_classes(
     data: Data, stats: RowStats, rows: Ints, totals: Floats, counts: Floats, scratch: Floats
 ) -> None:
     """Fill `totals`, and `counts` with each class's number of rows."""
-    labels = stats.labels
+    labels, is_weighted = stats.labels, len(stats.quantised) > 0
+    if len(data.weights):
+        _quantise_weights(data, stats, rows, scratch)
     if len(counts) == 2:
-        ones = 0
+        ones, weight, moment = 0, 0.0, 0.0
         for row in rows:
-            ones += labels[np.uint32(row)]
+            at = np.uint32(row)
+            ones += labels[at]
+            if is_weighted:
+                own = stats.quantised[at, 1] = stats.quantised[at, 0] * labels[at]
+                weight, moment = weight + stats.quantised[at, 0], moment + own
         counts[0], counts[1] = len(rows) - ones, ones
+        totals[WEIGHT], totals[FIRST_CLASS], totals[MOMENT] = weight, weight - moment, moment
     else:
         clear(counts)
+        clear(totals)
         for row in rows:
             counts[np.uint32(labels[np.uint32(row)])] += 1
-    if not len(stats.quantised):
-        totals[ROWS] = totals[WEIGHT] = len(rows)
+            if is_weighted:
+                stats.quantised[row, 1] = 0.0
+                add_row(totals, stats, np.uint32(row))  # type: ignore[arg-type]
+    totals[ROWS] = len(rows)
+    if not is_weighted:
+        totals[WEIGHT] = len(rows)
         for label in range(len(counts)):
             totals[FIRST_CLASS + label] = counts[label]
-        return
-    _quantise_weights(data, stats, rows, scratch)
-    clear(totals)
-    for row in rows:
-        stats.quantised[row, 1] = stats.quantised[row, 0] * labels[row]
-        add_row(totals, stats, row)
 
 
 @helper
@@ -58,28 +70,37 @@ def tally_targets(
     Targets are centred near the node's mean and scaled by a power of two near their range, so a
     large offset or scale loses no precision. A constant target has a unit of 0.
     """
-    weights, terms = stats.quantised[:, 0], scratch[: len(rows)]
-    weight = _quantise_weights(data, stats, rows, scratch)
+    if len(data.weights):
+        _quantise_weights(data, stats, rows, scratch)
+    quantised, terms = stats.quantised, scratch[: len(rows)]
+    weight, low, high = 0.0, math.inf, -math.inf
+    for at, row in enumerate(rows):
+        target = terms[at] = data.targets[np.uint32(row)]
+        weight += quantised[np.uint32(row), 0]
+        low, high = target if target < low else low, target if target > high else high
     totals[ROWS], totals[WEIGHT], totals[SQUARES], totals[MOMENT] = len(rows), weight, 0.0, 0.0
-    low = high = data.targets[rows[0]]
-    for row in rows:
-        low, high = min(low, data.targets[row]), max(high, data.targets[row])
     if low == high:
         return low, 0.0
 
     unit = _power_of_two_above(high - low)
+    scale, grid, above = 1 / unit, _grid_for(2 * weight), 0.0
     for at, row in enumerate(rows):
-        terms[at] = weights[row] * ((data.targets[row] - low) / unit)
-    centre = low + unit * np.rint(_exact_sum(terms)[0] / weight * _CENTRE_STEPS) / _CENTRE_STEPS
+        above += _rounded(quantised[np.uint32(row), 0] * ((terms[at] - low) * scale), grid)
+    centre = low + unit * np.rint(above / weight * _CENTRE_STEPS) / _CENTRE_STEPS
+    largest = 0.0
     for at, row in enumerate(rows):
-        terms[at] = weights[row] * ((data.targets[row] - centre) / unit) ** 2
-    totals[SQUARES] = _exact_sum(terms)[0]
+        distance = (terms[at] - centre) * scale
+        term = quantised[np.uint32(row), 1] = quantised[np.uint32(row), 0] * distance
+        terms[at], largest = term * distance, abs(term) if abs(term) > largest else largest
+    totals[SQUARES] = _exact_sum(terms, largest)[0]
     for at, row in enumerate(rows):
-        terms[at] = weights[row] * ((data.targets[row] - centre) / unit)
-    moment, grid = _exact_sum(terms)
+        terms[at] = quantised[np.uint32(row), 1]
+    moment, grid = _exact_sum(terms, largest)
+    total = 0.0
     for at, row in enumerate(rows):
-        stats.quantised[row, 1] = np.rint(terms[at] / grid) * grid
-        totals[MOMENT] += stats.quantised[row, 1]
+        own = quantised[np.uint32(row), 1] = _rounded(terms[at], grid)
+        total += own
+    totals[MOMENT] = total
     return centre + unit * (moment / weight), unit
 
 
@@ -90,38 +111,39 @@ def clear(vector: Floats) -> None:
 
 
 @helper
-def _quantise_weights(data: Data, stats: RowStats, rows: Ints, scratch: Floats) -> float:
-    """Round the rows' weights to the node's grid, but never to 0, and return their sum."""
-    if not len(data.weights):
-        return float(len(rows))
-    weights = scratch[: len(rows)]
+def _quantise_weights(data: Data, stats: RowStats, rows: Ints, scratch: Floats) -> None:
+    """Round the rows' weights to the node's grid, but never to 0."""
+    weights, largest = scratch[: len(rows)], 0.0
     for at, row in enumerate(rows):
         weights[at] = data.weights[row]
-    grid, total = _exact_sum(weights)[1], 0.0
+        largest = max(largest, weights[at])
+    grid = _exact_sum(weights, largest)[1]
     for at, row in enumerate(rows):
-        stats.quantised[row, 0] = max(np.rint(weights[at] / grid), 1.0) * grid
-        total += stats.quantised[row, 0]
-    return total
+        stats.quantised[row, 0] = max(_rounded(weights[at], grid), grid)
 
 
-@helper
-def _exact_sum(terms: Floats) -> tuple[float, float]:
+@inlined
+def _exact_sum(terms: Floats, largest: float) -> tuple[float, float]:
     """The sum of terms in any order, and the finest grid on which every partial sum is exact.
 
-    Each term is split between a coarse grid and a fine one, and neither part's sum can round.
+    Each term, of at most `largest` in size, is split between a coarse grid and a fine one, and
+    neither part's sum can round.
     """
-    largest = 0.0
-    for term in terms:
-        largest = max(largest, abs(term))
     coarse = _grid_for(largest * len(terms))
     fine = _grid_for(coarse * len(terms))
     upper = lower = size = 0.0
     for term in terms:
-        rounded = np.rint(term / coarse) * coarse
+        rounded = _rounded(term, coarse)
         upper += rounded
-        lower += np.rint((term - rounded) / fine) * fine
+        lower += _rounded(term - rounded, fine)
         size += abs(rounded)
     return upper + lower, _grid_for(size + coarse * len(terms))
+
+
+@inlined
+def _rounded(value: float, grid: float) -> float:
+    """The grid is a power of two, so its reciprocal is exact, and a loop computes that once."""
+    return float(np.rint(value * (1 / grid)) * grid)
 
 
 @inlined

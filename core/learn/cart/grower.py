@@ -1,5 +1,6 @@
 """The CART grower: allocates each thread's arrays, runs the kernel, and shares out subtrees."""
 
+import math
 import queue
 import threading
 from collections.abc import Callable
@@ -17,12 +18,12 @@ from whytree.core.kernels.search.impurity import FIRST_CLASS
 from whytree.core.kernels.search.state import NODE, NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
 from whytree.core.learn.cart.plan import Plan, make_plan
-from whytree.core.learn.cart.tree_builder import tree_from
+from whytree.core.learn.cart.tree_builder import Grown, joined, tree_from
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import with_every_route, without_unseen_routes
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.size import bytes_for
-from whytree.core.model.tree import Tree, offsets
+from whytree.core.model.tree import Tree
 from whytree.core.thread_pool import ThreadPool
 
 _FIRST_NODES = 1024
@@ -58,12 +59,12 @@ def padded(array: Any, shape: tuple[int, ...]) -> Any:
     return larger
 
 
-def empty_histograms(count: int, features: int, width: int) -> Floats:
-    """Aligned to 64 bytes, so that no bin of four totals straddles two cache lines."""
-    size = count * features * BINS * width
+def aligned(shape: tuple[int, ...]) -> Floats:
+    """Empty, and aligned to 64 bytes, so that no bin of four totals straddles two cache lines."""
+    size = math.prod(shape)
     memory = np.empty(size + 8)
     start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + size].reshape(count, features, BINS, width)
+    return memory[start : start + size].reshape(shape)
 
 
 class Grower:
@@ -81,7 +82,7 @@ class Grower:
         self._space = Workspace(
             features=np.arange(features, dtype=np.uint32),
             lists=np.empty(plan.list_entries, np.int64),
-            histograms=empty_histograms(slots, binned, width),
+            histograms=aligned((slots, binned, BINS, width)),
             counts=np.empty((plan.classes, binned, BINS), np.uint32),
             bounds=np.empty((binned, BINS)),
             promising=np.empty(BINS, np.uint8),
@@ -102,10 +103,21 @@ class Grower:
         self.progress = self.growth.progress[0]
         self.progress["free"] = slots
 
+    @property
+    def grown(self) -> Grown:
+        growth, nodes = self.growth, self.progress["nodes"]
+        routes = growth.routes[: self.progress["routes"]]
+        return Grown(growth.nodes[:nodes], growth.classes[:nodes], routes)
+
+    def begin(self, plan: Plan) -> None:
+        """Start a tree, by the first plan or by one like it with no more rows."""
+        self._plan, self.growth = plan, self.growth._replace(rows=plan.rows)
+        self.set_roots(np.array([0]), np.array([len(plan.rows)]))
+
     def set_roots(self, starts: Ints, stops: Ints) -> None:
         """Reset the grower, with a root for each of these ranges of the plan's rows."""
         growth = self.growth
-        growth.nodes[: self.progress["nodes"]] = 0
+        growth.nodes[: self.progress["nodes"]].view(np.uint8)[:] = 0
         growth.progress[:] = 0
         growth.free_slots[:] = np.arange(len(growth.free_slots))
         self.progress["nodes"], self.progress["free"] = len(starts), len(growth.free_slots)
@@ -207,7 +219,8 @@ def grow_cart(
     # A tuned tree has a leaf limit, and its folds already run in parallel.
     threads = pool.threads_for(len(rows) * len(training.schema.features))
     if threads == 1 or plan.limits.max_leaves:
-        tree = grow_alone(training.schema, plan, pool, share)
+        grown = grow_alone(Grower(plan), plan, pool, share)
+        tree = tree_from(training.schema, grown, np.arange(len(grown.nodes)))
     else:
         tree = _grow_together(training.schema, plan, pool, share, threads)
     tree = with_every_route(training.schema, tree, only_pooled=penalties is None)
@@ -219,23 +232,23 @@ def grow_cart(
 def _grow_together(
     schema: Schema, plan: Plan, pool: ThreadPool, share: float, threads: int
 ) -> Tree:
-    first = _with_root(plan)
+    first = Grower(plan)
+    first.begin(plan)
     first.fill_root_histogram(pool)
     growers = [first, *(Grower(plan) for _ in range(threads - 1))]
     moves = _WorkSharing(growers, plan, pool, share).run()
-    return tree_from(schema, *_concatenated([grower.growth for grower in growers], moves))
+    grown, first_node = joined([grower.grown for grower in growers])
+    stands_for = np.arange(first_node[-1])  # a node that was handed over has a later copy
+    for giver, there, taker, here in reversed(moves):
+        stands_for[first_node[giver] + there] = stands_for[first_node[taker] + here]
+    return tree_from(schema, grown, stands_for)
 
 
-def grow_alone(schema: Schema, plan: Plan, pool: ThreadPool, share: float) -> Tree:
-    grower = _with_root(plan)
+def grow_alone(grower: Grower, plan: Plan, pool: ThreadPool, share: float) -> Grown:
+    """The result is a view of the grower's arrays."""
+    grower.begin(plan)
     _work(grower, plan, pool, share, lambda: None)
-    return tree_from(schema, *_concatenated([grower.growth], []))
-
-
-def _with_root(plan: Plan) -> Grower:
-    grower = Grower(plan)
-    grower.set_roots(np.array([0]), np.array([len(plan.rows)]))
-    return grower
+    return grower.grown
 
 
 def _work(
@@ -305,23 +318,3 @@ class _WorkSharing:
                 giver, index, handoff = message
                 self._moves.append(Move(giver, index, own, self._growers[own].take(handoff)))
             return message is not None
-
-
-def _concatenated(growths: list[Growth], moves: list[Move]) -> tuple[Array, Floats, Ints, Ints]:
-    """All threads' nodes and routes concatenated, and the index of each node's final copy."""
-    sizes = [int(growth.progress["nodes"][0]) for growth in growths]
-    route_sizes = [int(growth.progress["routes"][0]) for growth in growths]
-    first_node, first_route = offsets(np.array(sizes)), offsets(np.array(route_sizes))
-    for at, growth in enumerate(growths[1:], 1):
-        children = growth.nodes["first_child"]
-        children[children != NOWHERE] += first_node[at]
-        growth.nodes["first_route"] += first_route[at]
-    stands_for = np.arange(first_node[-1])
-    for giver, there, taker, here in reversed(moves):
-        stands_for[first_node[giver] + there] = stands_for[first_node[taker] + here]
-    return (
-        np.concatenate([g.nodes[:size] for g, size in zip(growths, sizes, strict=True)]),
-        np.concatenate([g.classes[:size] for g, size in zip(growths, sizes, strict=True)]),
-        np.concatenate([g.routes[:size] for g, size in zip(growths, route_sizes, strict=True)]),
-        stands_for,
-    )

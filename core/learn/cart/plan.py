@@ -1,7 +1,6 @@
 """What is settled before a CART tree grows: its limits, its bins and the kernel's inputs."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,12 +65,9 @@ def make_plan(
     params: Parameters,
     rows: Ints,
     penalties: Floats | None = None,
-    weights: Floats | None = None,
 ) -> Plan:
-    """`weights`, if given, replace those of the training set."""
     regression, nothing = training.classes is None, np.empty(0)
     bins = bins_for(training)
-    training = training if weights is None else replace(training, weights=weights)
     features = training.schema.features
     categories = [-1 if f.is_ordered else f.code_count for f in features]
     directions = directions_for(training, params)
@@ -99,6 +95,16 @@ def make_plan(
     sizes = len(training.classes or ()), len(training), entries
     slot = MOMENT if regression else FIRST_CLASS + directions.output
     return Plan(data, stats, limits, rows.astype(np.int32), *sizes, training.size_limit, slot)
+
+
+def resampled(plan: Plan, drawn: Ints) -> Plan:
+    """The plan for a bootstrap sample, which holds each row of the table `drawn` times."""
+    data, quantised = plan.data, np.empty((len(drawn), 2))
+    quantised[:, 0] = drawn
+    if len(data.weights):
+        data = data._replace(weights=data.weights * drawn)
+    rows = plan.rows.compress(drawn.take(plan.rows) > 0)
+    return plan._replace(data=data, stats=RowStats(plan.stats.labels, quantised), rows=rows)
 
 
 def _sort_below(training: TrainingSet) -> int:

@@ -1,14 +1,16 @@
 """Gradient boosting on log loss or squared error, by Newton steps on binned columns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from whytree.core.arrays import Floats, Ints
-from whytree.core.kernels.boosting.newton import newton_stats
+from whytree.core.kernels.boosting.gradients import Objective
+from whytree.core.kernels.boosting.grower import LeafStep
 from whytree.core.kernels.search.state import Limits
-from whytree.core.learn.ensembles.newton_tree import LeafStep, NewtonGrower, bin_for_boosting
+from whytree.core.learn.ensembles.newton_tree import Binned, NewtonGrower
 from whytree.core.learn.folds import shuffled_folds
 from whytree.core.learn.limits import limits_for
 from whytree.core.learn.losses import LEAST_PROBABILITY
@@ -16,11 +18,10 @@ from whytree.core.learn.monotone import directions_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
-from whytree.core.model.monotone import Directions
-from whytree.core.model.size import tree_bytes
+from whytree.core.model.size import bytes_for
 from whytree.core.model.tree import Tree
-from whytree.core.predict.tree.table import end_nodes
-from whytree.core.thread_pool import ForkJoin, ThreadPool, row_ranges
+from whytree.core.predict.ensembles.packed_trees import PackedTrees
+from whytree.core.thread_pool import ThreadPool
 
 _LEAVES, _LEAF_ROWS = 31, 20
 _LEAST_HESSIAN = 1e-3  # in a leaf. A high minimum would forbid a leaf of a rare class alone.
@@ -34,11 +35,13 @@ _LONGEST_STEP = 10.0
 _STOP_EARLY_ABOVE = 10_000
 _HOLD_OUT_ONE_IN = 10
 _PATIENCE = 10
+_SHARING = 20  # threads share a step for so much less than it costs to start one
+_MOST_THREADS = 8  # beyond, the steps of all but the first nodes are too short to share
 _HEADROOM = 2.0**6  # a residual may be this many times the targets' range, and its sums stay exact
 
 
 class _Objective:
-    """The loss, over scores that are [output, row]. Targets and weights are scaled to about 1."""
+    """The loss, and where its scores start. Targets and weights are scaled to about 1."""
 
     def __init__(self, training: TrainingSet, rows: Ints) -> None:
         self.is_logistic, self.centre, self.unit = training.classes is not None, 0.0, 1.0
@@ -65,19 +68,26 @@ class _Objective:
         means = means.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         return np.asarray(np.log(means / (1 - means) if len(means) == 1 else means))
 
-    def predicted(self, scores: Floats) -> Floats:
-        if not self.is_logistic:
-            return scores.copy()
-        return logistic(scores) if len(scores) == 1 else probabilities_from(scores.T).T.copy()
+    def for_kernel(self, rows: Ints, start: Floats) -> Objective:
+        state = np.exp(start) if self.is_logistic else start
+        return Objective(
+            self.actual.take(rows, axis=1),
+            self.weights[rows] if len(self.weights) else self.weights,
+            self.is_logistic,
+            self.grid,
+            state[:, None].repeat(len(rows), axis=1),
+            np.ones(len(rows)),
+        )
 
     def loss(self, scores: Floats, rows: Ints) -> float:
-        predicted, actual = self.predicted(scores[:, rows]), self.actual[:, rows]
+        """`scores` are [row, output], of these rows alone."""
+        actual = self.actual[:, rows]
         if not self.is_logistic:
-            return self.mean((predicted[0] - actual[0]) ** 2, rows) * self.unit**2
+            return self.mean((scores[:, 0] - actual[0]) ** 2, rows) * self.unit**2
         if len(actual) == 1:
-            of_own_class = np.where(actual[0], predicted[0], 1 - predicted[0])
+            of_own_class = logistic(scores[:, 0] * (2 * actual[0] - 1))
         else:
-            of_own_class = (predicted * actual).sum(axis=0)
+            of_own_class = (probabilities_from(scores) * actual.T).sum(axis=1)
         return self.mean(-np.log(np.maximum(of_own_class, LEAST_PROBABILITY)), rows)
 
     def mean(self, amounts: Floats, rows: Ints) -> float:
@@ -98,71 +108,64 @@ def grow_boosting(
         is_held = folds == folds.max()
         order, held_out = order[~is_held], order[is_held]
 
-    objective, binned = _Objective(training, order), bin_for_boosting(training, order, pool)
-    start = objective.start(order)
-    scores = np.repeat(start[:, None], len(training), axis=1)
+    schema, objective = training.schema, _Objective(training, order)
+    binned, start = Binned(schema, training.table, order, pool), objective.start(order)
     constraints, first = directions_for(training, params), int(len(training.classes or ()) == 2)
     directions = [constraints.of_score(first + output) for output in range(len(start))]
-    rounds: list[list[Tree]] = []
-    losses: list[float] = []
+    rate, is_constrained = params.learning_rate, any(constraints.signs)
+    step = LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
+    threads = min(pool.threads_for(_SHARING * len(rows) * len(schema.features)), _MOST_THREADS)
+    limits = _limits(training, params, order)
+    grower = NewtonGrower(schema, binned, objective.for_kernel(order, start), limits, step, threads)
     size = 0
-    with pool.fork_join(
-        pool.threads_for(len(rows) * len(training.schema.features) // 2)
-    ) as threads:
-        limits, in_order = _limits(training, params, order), np.sort(order).astype(np.int32)
-        rate = params.learning_rate
-        step = LeafStep(rate, _LONGEST_STEP, L2_PENALTY) if training.classes else LeafStep(rate)
-        grower = NewtonGrower(training.schema, binned, limits, step, in_order, threads)
-        for _ in range(params.n_estimators):
-            rounds.append(_one_round(grower, objective, scores, directions, threads))
-            size += sum(map(tree_bytes, rounds[-1]))
+
+    def grow(rounds: int) -> list[Tree]:
+        nonlocal size
+        parts = []
+        for _ in range(rounds):
+            for output, own in enumerate(directions):
+                parts.append(grower.grow(output, own if is_constrained else None))
+                size += bytes_for(len(parts[-1].nodes), 0, 0)
             training.size_limit.check(size)
             pool.advance(1 / params.n_estimators)
-            if len(held_out):
-                for output, tree in enumerate(rounds[-1]):
-                    ends, _ = end_nodes(tree, training.table, held_out, pool, True)
-                    scores[output, held_out] += tree.value[ends, 0]
-                losses.append(objective.loss(scores, held_out))
-                if len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
-                    break
-    if losses:
-        rounds = rounds[: np.argmin(losses) + 1]
-    unit = objective.unit
-    trees = [replace(t, value=t.value * unit, gain=t.gain * unit**2) for ts in rounds for t in ts]
-    quality = {"validation_loss": min(losses)} if losses else {}
-    return Ensemble(
-        "boosting", tuple(trees), tuple((start * unit + objective.centre).tolist()), quality
-    )
+        return binned.trees_from(parts)
+
+    with pool.assisted([grower.assistant() for _ in range(threads - 1)]):
+        if len(held_out):
+            trees, quality = _until_no_better(grow, params, training, objective, start, held_out)
+        else:
+            trees, quality = grow(params.n_estimators), {}
+    if (unit := objective.unit) != 1:
+        trees = [replace(tree, value=tree.value * unit, gain=tree.gain * unit**2) for tree in trees]
+    start = start * unit + objective.centre
+    return Ensemble("boosting", tuple(trees), tuple(start.tolist()), quality)
 
 
-def _one_round(
-    grower: NewtonGrower,
+def _until_no_better(
+    grow: Callable[[int], list[Tree]],
+    params: Parameters,
+    training: TrainingSet,
     objective: _Objective,
-    scores: Floats,
-    directions: list[Directions],
-    threads: ForkJoin,
-) -> list[Tree]:
-    """A tree for each output, all from the scores as they were when the round began."""
-    spans = [slice(*span) for span in row_ranges(scores.shape[1], threads.size)]
-    predicted: dict[int, Floats] = {}
-    trees = []
-    for output in range(len(scores)):
-
-        def fill(own: int, output: int = output) -> float:
-            span = spans[own]
-            if not output:
-                predicted[own] = objective.predicted(scores[:, span])
-            given = predicted[own][output], objective.actual[output, span], objective.weights[span]
-            return newton_stats(
-                *given, objective.is_logistic, objective.grid, grower.quantised[span]
-            )
-
-        trees.append(grower.grow(sum(threads.run(fill)), scores[output], directions[output]))
-    return trees
+    start: Floats,
+    held_out: Ints,
+) -> tuple[list[Tree], dict[str, float]]:
+    """The trees up to the round with the least loss on the held-out rows, and that loss."""
+    trees: list[Tree] = []
+    losses: list[float] = []
+    scores, outputs, best = np.tile(start, (len(held_out), 1)), len(start), 0
+    while rounds := min(best + 1 + _PATIENCE, params.n_estimators) - len(losses):
+        trees += (more := grow(rounds))
+        packed = PackedTrees(Ensemble("boosting", tuple(more), tuple(start)))
+        for first in range(0, len(more), outputs):
+            scores += packed.sums(training.table.addresses, held_out, slice(first, first + outputs))
+            losses.append(objective.loss(scores, held_out))
+        best = int(np.argmin(losses))
+    return trees[: (best + 1) * outputs], {"validation_loss": losses[best]}
 
 
 def _limits(training: TrainingSet, params: Parameters, rows: Ints) -> Limits:
     leaf_rows = params.min_samples_leaf or max(min(_LEAF_ROWS, len(rows) // 10), 1)
-    given = {"max_leaf_nodes": params.max_leaf_nodes or _LEAVES, "min_samples_leaf": leaf_rows}
+    leaves = max(min(params.max_leaf_nodes or _LEAVES, len(rows)), 1)
+    given = {"max_leaf_nodes": leaves, "min_samples_leaf": leaf_rows}
     limits = limits_for(params.model_copy(update=given), training, rows)
     return limits._replace(min_leaf_weight=_LEAST_HESSIAN)

@@ -5,25 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
-from whytree.core.learn.cart.grower import grow_alone
-from whytree.core.learn.cart.plan import bins_for, make_plan, needs_bins
+from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.learn.cart.grower import Grower, grow_alone
+from whytree.core.learn.cart.plan import Plan, make_plan, needs_bins, resampled
+from whytree.core.learn.cart.tree_builder import trees_from
 from whytree.core.learn.folds import shuffle
-from whytree.core.learn.limits import split_penalties
+from whytree.core.learn.limits import limits_for, split_penalties
 from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.parameters import Parameters
-from whytree.core.learn.pooling import with_every_route
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
-from whytree.core.model.size import tree_bytes
+from whytree.core.model.size import bytes_for
 from whytree.core.model.tree import Tree
-from whytree.core.predict.tree.table import end_nodes
+from whytree.core.predict.ensembles.packed_trees import PackedTrees
 from whytree.core.thread_pool import ThreadPool
 
 _ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes
-_TREES_PER_WAVE = 10  # for each thread: their out-of-bag rows are held until the wave ends
-_SORT_BELOW = 128  # histograms of a few features are cheap, while lists are kept for all
+_TREES_AT_ONCE, _SMALL_TREES_AT_ONCE, _FEW_ROWS = 5, 25, 5000
+_BATCHES_PER_WAVE = 10  # for each thread: their out-of-bag sums are held until the wave ends
+_SORT_BELOW = 128  # histograms of a few features are cheap
 
 
 def grow_forest(
@@ -33,47 +34,66 @@ def grow_forest(
         least = max(len(rows) // _ROWS_PER_LEAF_ROW, 1)
         params = params.model_copy(update={"min_samples_leaf": least})
     positions, cases = shuffle(training, rows, 0)
-    order, penalties = rows[positions], split_penalties(training)
+    order, penalties = rows[positions].astype(np.intp), split_penalties(training)
+    case_of_row = np.empty(len(rows), np.intp)
+    case_of_row[positions] = cases = cases.astype(np.intp)
     penalties[[feature.is_ordered for feature in training.schema.features]] = 0.0
-    max_features = _features_per_node(params, training)
-    bins_for(training)  # now, on all threads, rather than in whichever tree asks first
-    directions = directions_for(training, params)
-    sizes: list[int] = []
+    plan, directions = (
+        make_plan(training, params, rows, penalties),
+        directions_for(training, params),
+    )
+    max_features, sort_below = _features_per_node(params, training), plan.limits.sort_below
+    if needs_bins(training) and 2 * max_features <= len(penalties):
+        sort_below = _SORT_BELOW
+    keeps_lists = not needs_bins(training) or 3 * max_features > len(penalties)
+    start, sizes = (0.0,) * len(training.classes or [None]), []
 
-    def grow(number: int) -> tuple[Tree, Ints, Ints]:
-        """A tree, the rows that it never saw, and where they end."""
+    def sample(number: int) -> tuple[Plan, Flags]:
+        """A tree's plan, and which of `rows` it never sees."""
         random = np.random.default_rng([params.random_state, number])
-        drawn = np.bincount(order[random.integers(len(rows), size=len(rows))], None, len(training))
-        weights = np.multiply(
-            drawn, 1 if training.weights is None else training.weights, dtype=float
+        picked = random.integers(len(rows), size=len(rows))
+        drawn = np.bincount(order.take(picked), minlength=len(training))
+        own, seed = resampled(plan, drawn), int(random.integers(2**62))
+        weighted = own.data.weights if len(own.data.weights) else drawn
+        limits = limits_for(params, training, own.rows, weighted)
+        limits = limits._replace(
+            max_features=max_features, sort_below=sort_below, seed=seed, keeps_lists=keeps_lists
         )
-        in_bag = rows.compress(drawn[rows] > 0)
-        if cases[-1] < len(cases) - 1:  # the duplicates of a sampled row are not out of bag
-            drawn[order] = np.bincount(cases, drawn[order])[cases] > 0
-        out_of_bag = rows.compress(drawn[rows] == 0)
-        plan = make_plan(training, params, in_bag, penalties, weights)
-        limits = plan.limits._replace(max_features=max_features, seed=int(random.integers(2**62)))
-        if needs_bins(training) and 2 * max_features <= len(penalties):
-            limits = limits._replace(sort_below=_SORT_BELOW)
-        tree = grow_alone(
-            training.schema, plan._replace(limits=limits), pool, 1 / params.n_estimators
-        )
-        tree = with_every_route(training.schema, tree, only_pooled=True)
-        tree = make_monotone(training.schema, tree, directions, params.criterion, in_ensemble=True)
-        sizes.append(tree_bytes(tree))
-        training.size_limit.check(sum(sizes))
-        return tree, out_of_bag, end_nodes(tree, training.table, out_of_bag, ThreadPool(1), True)[0]
+        is_seen = np.zeros(
+            cases[-1] + 1, bool
+        )  # the duplicates of a sampled row are not out of bag
+        is_seen[cases.take(picked)] = True
+        return own._replace(limits=limits), ~is_seen.take(case_of_row)
 
-    outputs = len(training.classes or [None])
-    trees, totals, votes = [], np.zeros((len(training), outputs)), np.zeros(len(training))
+    def grow(numbers: range) -> tuple[list[Tree], Floats, Ints]:
+        """Some trees, and for each row the sum and the number of its out-of-bag answers."""
+        grower, parts, unseen = Grower(plan), [], np.empty((len(numbers), len(rows)), bool)
+        for at, number in enumerate(numbers):
+            own, unseen[at] = sample(number)
+            parts.append(part := grow_alone(grower, own, pool, 1 / params.n_estimators).copy())
+            sizes.append(bytes_for(len(part.nodes), 0, plan.classes))
+            training.size_limit.check(sum(sizes))
+        trees = [
+            make_monotone(training.schema, tree, directions, params.criterion, in_ensemble=True)
+            for tree in trees_from(training.schema, parts)
+        ]
+        packed = PackedTrees(Ensemble("forest", tuple(trees), start))
+        return trees, packed.sums(training.table.addresses, rows, counted=unseen), unseen.sum(0)
+
+    # Batches do not depend on the threads, since the order of a sum would show in the figures.
+    batch = _SMALL_TREES_AT_ONCE if len(rows) < _FEW_ROWS else _TREES_AT_ONCE
+    batches = [
+        range(params.n_estimators)[at : at + batch] for at in range(0, params.n_estimators, batch)
+    ]
+    trees, totals, votes = [], np.zeros((len(training), len(start))), np.zeros(len(training))
     threads = pool.threads_for(20 * len(rows) * len(penalties))
-    for first in range(0, params.n_estimators, _TREES_PER_WAVE * threads):
-        wave = range(params.n_estimators)[first : first + _TREES_PER_WAVE * threads]
-        for tree, out_of_bag, ends in pool.map(grow, wave, threads):
-            trees.append(tree)
-            totals[out_of_bag] += tree.value.take(ends, axis=0)
-            votes[out_of_bag] += 1
-    forest = Ensemble("forest", tuple(trees), (0.0,) * outputs)
+    wave = _BATCHES_PER_WAVE * threads
+    for first in range(0, len(batches), wave):
+        for some, sums, count in pool.map(grow, batches[first : first + wave], threads):
+            trees += some
+            totals[rows] += sums
+            votes[rows] += count
+    forest = Ensemble("forest", tuple(trees), start)
     voted = order[votes[order] > 0]
     if not len(voted):
         return forest

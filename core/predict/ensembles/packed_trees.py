@@ -4,37 +4,48 @@ from functools import cached_property
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Flags, Floats, Ints
+from whytree.core.kernels.predict.ensembles import Forest, Tile, add_up, forks_of
 from whytree.core.kernels.predict.shapley import Edges, add_shapley_values
-from whytree.core.kernels.predict.traversal import Forest, RowBlock, Splits, add_up
+from whytree.core.kernels.predict.traversal import Splits
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.tree import Tree, offsets
 
-_ROWS_AT_A_TIME = 1024  # they stay in cache from one tree to the next
+_EVERY_ROW = np.empty((0, 0), bool)
 
 
 class PackedTrees:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble, trees = ensemble, ensemble.trees
         self.splits = Splits.of(trees, take_heavier=True)
+        self._asked = np.flatnonzero(np.bincount(self.splits.feature))
+        child_count = np.concatenate([tree.child_count for tree in trees])
         self._forest = Forest(
             roots=offsets(np.array([len(tree) for tree in trees])),
             outputs=np.array([ensemble.output_of(at) for at in range(len(trees))]),
             values=np.concatenate([tree.value for tree in trees]),
+            forks=forks_of(self.splits, child_count, self._asked),
         )
 
     def scores(self, columns: Ints, rows: Ints) -> Floats:
         """[row, output] raw scores."""
-        totals = np.zeros((len(rows), len(self._ensemble.start)))
-        scratch = np.empty(_ROWS_AT_A_TIME, np.int32), RowBlock.new()
-        add_up(self.splits, self._forest, columns, rows, totals, *scratch)
-        return totals / self._ensemble.divisor + self._ensemble.start
+        return self.sums(columns, rows) / self._ensemble.divisor + self._ensemble.start
+
+    def sums(
+        self, columns: Ints, rows: Ints, trees: slice = slice(None), counted: Flags = _EVERY_ROW
+    ) -> Floats:
+        """[row, output] the sum of some trees' answers, where `counted[tree, row]`, if given."""
+        whole, totals = self._forest, np.zeros((len(rows), len(self._ensemble.start)))
+        forest = whole._replace(roots=whole.roots[trees.start :], outputs=whole.outputs[trees])
+        tile, rows = Tile.new(len(rows), len(self._asked)), rows.astype(np.int32, copy=False)
+        add_up(self.splits, forest, columns[self._asked], rows, counted, totals, tile)
+        return totals
 
     def effects(self, codes: Floats, output: int) -> Floats:
         """Each feature's Shapley value for one row's score. With `base` they add up to it."""
         effects, edges = np.zeros(len(codes)), self._edges
         largest = int(np.diff(self._forest.roots).max())
-        scratch = np.empty(largest), np.empty((largest, len(edges.points)))
+        scratch = np.empty(largest), *np.empty((2, largest, len(edges.points)))
         add_shapley_values(self.splits, self._forest, edges, codes, output, effects, *scratch)
         return effects / self._ensemble.divisor
 

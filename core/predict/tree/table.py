@@ -49,14 +49,9 @@ def score_table(
     return TableScores(entries, values, falls_back, int(falls_back[len(tree) :].sum()), nodes)
 
 
-def end_nodes(
-    tree: Tree, table: EncodedTable, rows: Ints, pool: ThreadPool, take_heavier: bool = False
-) -> tuple[Ints, int]:
-    """The node where each row ends, and how many found no matching branch.
-
-    None does with `take_heavier`, which is how an ensemble's trees are traversed.
-    """
-    splits = Splits.of([tree], take_heavier) if take_heavier else _splits_of(tree)
+def end_nodes(tree: Tree, table: EncodedTable, rows: Ints, pool: ThreadPool) -> tuple[Ints, int]:
+    """The node where each row ends, and how many found no matching branch."""
+    splits = _splits_of(tree)
     rows, ends = rows.astype(np.int32, copy=False), np.empty(len(rows), np.int32)
 
     def run(start: int, stop: int) -> int:
