@@ -13,7 +13,8 @@ from whytree.core.learn.scorecard.terms import Card, Membership
 from whytree.core.model.scorecard import Scorecard
 
 _FOLDS = 3
-_NEGLIGIBLE = 0.001  # of what the best card gains over none
+_NEGLIGIBLE = 0.001  # of what all the splits gain
+_TINY = 1e-12
 _MOST_ROWS_FOR_ALL_FOLDS = 50_000  # above it, one fold is a large enough holdout
 
 
@@ -41,16 +42,32 @@ def tuned(card: Scorecard, losses: Floats, rows: Ints, sample: Sample, one_se: b
     shares = sample.examples.weights[rows] / sample.examples.weights[rows].sum()
     means, errors = _mean_and_error(losses, shares)
     best = int(means.argmin())
-    margin = errors[best] if one_se else _NEGLIGIBLE * (means[0] - means[best])
-    size = int(np.argmax(means <= means[best] + margin))
     gain, error = _mean_and_error((losses[0] - losses[best])[None], shares)
-    if gain[0] < error[0]:  # the best of many sizes gains that much by luck
+    if gain[0] <= error[0]:  # the best of many sizes gains that much by luck
         size = 0
+    elif one_se:
+        size = int(np.argmax(means <= means[best] + errors[best]))
+    else:
+        noise = 1.0 if sample.examples.is_logistic else means[best] + _TINY
+        size = _without_negligible(card, _mean_size(means / noise / np.square(shares).sum()))
     path = tuple(
         entry._replace(cv_loss=sample.loss(mean), cv_se=sample.loss(error))
         for entry, mean, error in zip(card.path, means.tolist(), errors.tolist(), strict=True)
     )
     return replace(card, path=path, splits=size)
+
+
+def _mean_size(deviances: Floats) -> int:
+    """Weighted by each size's held-out likelihood. Where many sizes do about as well, which of them
+    does best is mostly luck, and their mean is the steadier choice.
+    """
+    likelihoods = np.exp((deviances.min() - deviances) / 2)
+    return round(np.average(np.arange(len(deviances)), weights=likelihoods))
+
+
+def _without_negligible(card: Scorecard, size: int) -> int:
+    losses = np.array([entry.train_loss for entry in card.path])
+    return int(np.argmax(losses <= losses[size] + _NEGLIGIBLE * abs(losses[0] - losses[size])))
 
 
 def _mean_and_error(losses: Floats, shares: Floats) -> tuple[Floats, Floats]:
