@@ -36,7 +36,7 @@ _TAUGHT_ROWS = range(50, 10_001)
 """With fewer rows a teacher knows no more than the card. With more, the card needs none."""
 _MOST_PADDED_CELLS = 1_000_000
 _EFFORT, _FOLD_EFFORT = Effort(15_000, 60, 80), Effort(4_000, 20, 30)
-_RIDGE = 0.1
+_RIDGE, _TAUGHT_RIDGE = 1.0, 0.1  # teachers have smoothed their answers already
 _LEAF_ROWS = 10
 _MOST_ROWS, _QUICK_ROWS = 200_000, 10_000  # plenty for a few dozen numbers
 
@@ -115,6 +115,7 @@ def _path(examples: Examples, sample: Sample, params: Parameters, pool: ThreadPo
     if params.min_samples_leaf:  # of which a fold needs only its share
         asked = limits_for(params, training, sample.all_rows).min_leaf_rows
         least = asked * examples.real / len(sample)
+    ridge = _TAUGHT_RIDGE if examples.real < len(examples) else _RIDGE
     directions = directions_for(training, params)
     scores = range(outputs) if outputs > 1 else [int(examples.is_logistic)]
     layout = Layout(
@@ -122,9 +123,9 @@ def _path(examples: Examples, sample: Sample, params: Parameters, pool: ThreadPo
         is_ordered=np.array([feature.is_ordered for feature in training.schema.features]),
         directions=np.column_stack([directions.of_score(score).signs for score in scores]),
         min_rows=float(least),
-        ridge=_RIDGE,
+        ridge=ridge,
     )
-    solver, leading = Solver(examples, _RIDGE), directions.output if outputs > 1 else 0
+    solver, leading = Solver(examples, ridge), directions.output if outputs > 1 else 0
     splitter = Splitter(solver, layout, params.max_depth or CARD_DEPTH, leading)
     return Grower(solver, splitter, pool.advance).path(params.max_splits)
 
