@@ -235,3 +235,11 @@ def test_a_comparison_gives_the_figures_of_the_real_card_in_its_notice():
     (message,) = advice(report)
     assert f"on 45 held-out rows it had an RMSE of {card.rmse:.4g}, and" in message
     assert f"had {tree.rmse:.4g}." in message
+
+
+def test_no_range_between_two_thresholds_is_a_sliver():
+    x = np.repeat(np.arange(101.0), np.where(np.arange(101) == 50, 30, 110))
+    fitted = ScorecardRegressor(max_splits=4, pruning="none").fit(x[:, None], 100.0 * (x == 50))
+    cuts = np.concatenate([tree.threshold[tree.child_count > 0] for tree in fitted.model_.trees])
+    between = np.diff(np.searchsorted(x, np.unique(cuts), side="right"))
+    assert between.min() >= 0.01 * len(x)

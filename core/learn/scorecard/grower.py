@@ -47,9 +47,10 @@ class Grower:
         return [each.card for each in self._pruned(fit, most_splits)][::-1]
 
     def _refined(self, fit: Fit) -> Fit:
+        splitter = self._splitter
         for _ in range(_MOST_PASSES):
             self._advance()
-            card = refined(fit.card, self._solver, self._splitter.layout.min_rows)
+            card = refined(fit.card, self._solver, splitter.spacing, splitter.layout.min_rows)
             if card.splits == fit.card.splits:
                 break
             fit, _ = self._solver.refit(self._solver.measure(card), _tolerance(fit), _MOST_STEPS)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.scorecard.splitter import Layout
@@ -56,7 +57,9 @@ def grow_scorecard(
         return path
 
     threads = pool.threads_for(len(sample) * len(sample.bins))
-    path, *fold_paths = pool.map(grow, tables, threads)
+    # More BLAS threads would only wait for each other on such small systems, and may change bits.
+    with threadpool_limits(1, "blas"):
+        path, *fold_paths = pool.map(grow, tables, threads)
     card = scorecard_from(path, sample, _rounding(sample, params, policy), pool)
     if not fold_paths:
         return card

@@ -10,12 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from whytree.core.arrays import Bytes, Flags, Floats
+from whytree.core.learn.scorecard.spacing import Spacing
 from whytree.core.learn.scorecard.terms import Card, Node, Solver, Split
 
 _LEAST_GAIN = 0.5  # of what a needless coefficient gains
 
 
-def refined(card: Card, solver: Solver, min_rows: float) -> Card:
+def refined(card: Card, solver: Solver, spacing: Spacing, min_rows: float) -> Card:
     """After one pass over its splits. Each keeps its feature and sides, and so its signs."""
     examples, membership = solver.examples, solver.membership
     scores = card.scores(membership.matrix(card.splits))
@@ -30,7 +31,9 @@ def refined(card: Card, solver: Solver, min_rows: float) -> Card:
         on_left, on_right = (examples.losses(examples.predicted(others + s)) for s in (left, right))
         by_bin = np.bincount(bins, (on_right - on_left) * examples.weights, len(split.goes_left))
         gains = np.cumsum(by_bin[1:-1])  # for each last bin on the left, from bin 1
-        if gains.max() - gains[split.last_left - 1] <= least_gain:
+        is_open = spacing.open_bins(split.feature, card.splits[:at] + card.splits[at + 1 :])
+        gains = (gains - gains[split.last_left - 1]) * is_open[1:-1]
+        if gains.max() <= least_gain:
             continue
         last_left = 1 + int(gains.argmax())
         goes_left = np.r_[split.goes_left[0], np.arange(1, len(by_bin)) <= last_left]

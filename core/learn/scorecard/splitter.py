@@ -17,6 +17,7 @@ from whytree.core.kernels.scorecard.splitter import (
     search_leaf,
 )
 from whytree.core.kernels.search.histograms import BINS
+from whytree.core.learn.scorecard.spacing import Spacing, merged
 from whytree.core.learn.scorecard.terms import Node, Solver, Split
 
 _ROOT_BOOST = 2.0  # a new root overlaps the other terms most, so it gains most when they move
@@ -34,6 +35,7 @@ class Splitter:
         """`leading` is the output that monotone constraints are about."""
         self._examples, self._membership = solver.examples, solver.membership
         self.layout, self._max_depth, self._leading = layout, max_depth, leading
+        self.spacing = Spacing(solver.examples, layout.first_cell)
         outputs = len(solver.examples.targets)
         self._shape = outputs, int(layout.first_cell[-1]), SLOTS
         sums = np.empty((2, outputs, SLOTS))
@@ -48,8 +50,9 @@ class Splitter:
         """
         self._membership.keep_only(splits)
         taken = {rows for split in splits for rows in self._membership.branches(split)}
-        leaves = []
-        for node, histogram in self._histograms(splits, derivatives):
+        leaves, is_open = [], self.spacing.open_cells(splits)
+        for node, whole in self._histograms(splits, derivatives):
+            histogram = merged(whole, is_open)
             cuts = np.zeros(len(self._examples.bins), CUT)
             goes_left = np.empty(self._shape[1], bool)
             search_leaf(histogram, self.layout, per_category, cuts, goes_left, self._scratch)
@@ -62,7 +65,9 @@ class Splitter:
             if len(found) == most or gains[leaf, feature] <= 0:
                 break
             split = self._split(leaves[leaf], feature)
-            if split and taken.isdisjoint(branches := self._membership.branches(split)):
+            if not split or not self.spacing.open_bins(feature, found)[split.last_left or 0]:
+                continue
+            if taken.isdisjoint(branches := self._membership.branches(split)):
                 taken |= branches
                 found.append(split)
         return found
