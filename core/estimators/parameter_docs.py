@@ -53,7 +53,8 @@ _TEXTS = {
     "policy": "A `Policy`, or a dict of its fields, that turns predictions into decisions.",
     "pruning": '"cv" picks the subtree of least cross-validated loss, and "cv_1se" the smallest '
     'within one standard error of that. "error" is C4.5\'s error-based pruning. "none" keeps the '
-    'textbook tree. "auto" is "cv" for CART, "error" for C4.5 and "none" for ID3.',
+    'textbook tree. "auto" is "cv" for CART and scorecards, "error" for C4.5 and "none" for '
+    "ID3.",
     "random_state": "The seed of the folds, the held-out rows and a forest's samples. None is 0. "
     "A RandomState gives the seed that it would draw next, and is not advanced.",
     "range_margin": "How far beyond training a number or a date may be, in multiples of its "

@@ -125,7 +125,7 @@ class Parameters(CheckedParameters):
     algorithm: Algorithm = "cart"
     criterion: Criterion | None = Field(None, description="The default follows the algorithm.")
     pruning: Literal["auto"] | Pruning = Field(
-        "auto", description="auto is cv for CART, error for C4.5 and none for ID3."
+        "auto", description="auto is cv for CART and scorecards, error for C4.5 and none for ID3."
     )
     ccp_alpha: Amount | None = Field(None, description="Prune at this alpha, in place of cv.")
     shrinkage: Literal["auto"] | Amount = Field(

@@ -106,7 +106,7 @@ class Report(Quality):
     importances: dict[str, float]
     notices: list[Notice]
     price_of_readability: list[AlgorithmQuality] = Field(
-        [], description="On request: a tree, a forest and boosting, measured alike."
+        [], description="On request: a tree, a scorecard, a forest and boosting, measured alike."
     )
 
     @computed_field  # type: ignore[prop-decorator]

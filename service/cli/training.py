@@ -121,7 +121,7 @@ def train(
     monitor: Monitor = None,
     weight: Weight = None,
     compare_ensembles: Annotated[
-        bool, typer.Option("--compare-ensembles", help="Also measure a forest and boosting.")
+        bool, typer.Option("--compare-ensembles", help="Also measure the other kinds of model.")
     ] = False,
     as_json: Json = False,
 ) -> None:

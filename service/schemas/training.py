@@ -131,7 +131,7 @@ class _Training(RequestBody):
     )
 
     compare_ensembles: bool = Field(
-        False, description="Also measure a forest and boosting: the price of a readable tree."
+        False, description="Also measure the other kinds of model: the price of readability."
     )
 
     def with_formulas(self, params: dict[str, Any]) -> dict[str, Any]:

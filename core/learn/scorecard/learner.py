@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.scorecard.splitter import Layout
