@@ -12,6 +12,7 @@ import polars as pl
 
 from benchmarks.load import load
 from benchmarks.measure import best_time, duration, heading, line, show
+from benchmarks.service import as_columns
 from tests.support.api import body_of
 from tests.support.credit import FRAME, POLICY, ROWS
 from tests.support.databases import ADMIN_KEY
@@ -83,18 +84,9 @@ def through_code(server: Server, large: pl.DataFrame) -> None:
         one = partial(client.predict, "credit", ROWS[0])
         many = partial(client.predict_batch, "credit", large[:10_000])
         show("Python client", {"one row": one, "10,000 rows": many})
-    inputs = [
-        {
-            "name": name,
-            "shape": [1],
-            "datatype": "BYTES" if isinstance(value, str) else "INT64",
-            "data": [value],
-        }
-        for name, value in ROWS[0].items()
-    ]
     for name, path, body in (
         ("/v1", f"{MODEL}/predict", {"row": ROWS[0]}),
-        ("the inference protocol", "/v2/models/credit/infer", {"inputs": inputs}),
+        ("the inference protocol", "/v2/models/credit/infer", as_columns(ROWS[0])),
     ):
         rate = load(server.url + path, [body], 32, 3, ADMIN_KEY).rate
         line(f"{name}, 32 connections", f"{rate:,.0f} /s")

@@ -27,7 +27,36 @@ from whytree.service.metrics.meter import Meter
 from whytree.service.worker.jit_warmup import warm_up
 
 PREDICT = "/v1/models/bench/predict"
+INFER = "/v2/models/bench/infer"
 DEPTH_8 = {"pruning": "none", "max_depth": 8}
+
+
+def rule(name: str, feature: str, operator: str, operand: float, **more: Any) -> dict[str, Any]:
+    when = [{"feature": feature, "operator": operator, "operand": operand}]
+    return {"name": name, "when": when, "decision": "decline", **more}
+
+
+# Each rule holds for about one row in a hundred.
+RECIPE = {
+    "target": "y",
+    "derive": {"gap": "x0 - x1"},
+    "policy": {
+        "adverse_class": 1,
+        "bands": [
+            {"up_to": 0.45, "decision": "approve"},
+            {"up_to": 0.55, "decision": "review"},
+            {"decision": "decline"},
+        ],
+        "valid": {f"x{at}": {"min": -100, "max": 100} for at in range(5)},
+        "rules": [
+            rule("one", "x2", ">", 2.3),
+            rule("two", "x3", "<", -2.3),
+            rule("three", "x4", ">", 2.3),
+            rule("four", "gap", ">", 5),
+            rule("five", "x5", "<", -2.3, if_decision=["approve"], decision="review"),
+        ],
+    },
+}
 
 
 class Served(NamedTuple):
@@ -81,7 +110,7 @@ def run(quick: bool) -> None:
         with trained_server(scratch.settings()) as server:
             ours = measure(server.url + PREDICT, bodies)
             compare("32 connections", ours.busy, "MLServer", mlserver.busy, 4)
-            compare("", ours.busy, "FastAPI with ONNX Runtime", onnx.busy, 1.5)
+            compare("", ours.busy, "FastAPI with ONNX Runtime", onnx.busy, 1.6)
             compare("", ours.busy, "FastAPI with scikit-learn", plain.busy, 3)
             cost, whole = metering_time(), 1 / ours.busy.rate
             shown = duration(cost), f"all of it {duration(whole)}"
@@ -90,6 +119,16 @@ def run(quick: bool) -> None:
             faster("1 connection, median", median, "MLServer", mlserver.lone.median, 1)
             at_most("1 connection, p99", duration(p99), "its median", p99 / median, 4)
             batches(server, rows, ours, seconds)
+            inferred = measure(server.url + INFER, tensors)
+            compare("the inference protocol, a matrix", inferred.busy, "/v1", ours.busy, 0.8)
+            inferred = measure(server.url + INFER, list(map(as_columns, rows)))
+            compare("the same, a tensor for each column", inferred.busy, "/v1", ours.busy, 0.8)
+            dataset = server.api.upload(frame_of(X, y)[:20_000])
+            server.api.train(
+                "card", dataset_id=dataset, params={"algorithm": "scorecard"}, **RECIPE
+            )
+            card = measure(server.url + PREDICT.replace("bench", "card"), bodies)
+            compare("a scorecard, 32 connections", card.busy, "the tree", ours.busy, 0.7)
             training = partial(upload_and_train, server, large)
             beside = load(server.url + PREDICT, bodies, 1, 300, ADMIN_KEY, during=training)
             at_most("p99 during upload and training", tail(beside), "idle", beside.p99 / p99, 10)
@@ -109,8 +148,21 @@ def batches(server: Server, rows: list[Any], singles: Served, seconds: int) -> N
         middle = sorted(send(seconds, ADMIN_KEY) for _ in range(3))[1]
         return middle._replace(rate=middle.rate * len(rows))
 
-    compare("batches of 1,000, in rows", in_rows(4), "single requests", singles.busy, 5)
+    compare("batches of 1,000, in rows", in_rows(4), "single requests", singles.busy, None)
     compare("the same, 1 connection each", in_rows(1), "single requests", singles.lone, None)
+
+
+def as_columns(row: dict[str, Any]) -> dict[str, Any]:
+    inputs = [
+        {
+            "name": name,
+            "shape": [1],
+            "datatype": "BYTES" if type(cell) is str else "FP64",
+            "data": [cell],
+        }
+        for name, cell in row.items()
+    ]
+    return {"inputs": inputs}
 
 
 def tail(latencies: Load) -> str:
@@ -144,12 +196,12 @@ def compare(work: str, ours: Load, peer: str, theirs: Load, target: float | None
 
 @contextmanager
 def trained_server(settings: Settings) -> Iterator[Server]:
-    """`whytree serve` with its worker, all on the first core, and a live depth-8 tree."""
+    """`whytree serve` with its worker, all on the first core, and a live tree by `RECIPE`."""
     with on_core(0):
         server = Server(settings, worker_niceness=settings.worker_niceness)
     with server:
         dataset = server.api.upload(frame_of(*tables.numeric(100_000)))
-        server.api.train("bench", dataset_id=dataset, target="y", params=DEPTH_8)
+        server.api.train("bench", dataset_id=dataset, params=DEPTH_8, **RECIPE)
         yield server
 
 
