@@ -8,7 +8,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -126,6 +126,9 @@ def invalid_formula(name: str, fault: str) -> ParameterError:
     return ParameterError(f"The formula of {quoted(name)} {fault}", "invalid_parameter", "derive")
 
 
+_OfRow = Callable[[Sequence[Any]], float]
+
+
 class Formula:
     """A derived feature's terms, checked against the inputs. A date counts as its microseconds.
 
@@ -149,15 +152,24 @@ class Formula:
 
     def of_row(self, values: Sequence[Any]) -> int | float | None:
         """From the inputs' clean values."""
-
-        def leaf(term: str | float) -> float:
-            if isinstance(term, float):
-                return term
-            at, feature = self._inputs[term]
-            return feature.encode(values[at]) * scale_of(feature)
-
-        result = fold(self.term, leaf, _FOR_A_ROW)
+        result = self._for_a_row(values)
         return tidy(result) if math.isfinite(result) else None
+
+    @cached_property
+    def _for_a_row(self) -> _OfRow:
+        """The term as nested functions, so that no row has to walk it."""
+
+        def leaf(term: str | float) -> _OfRow:
+            if isinstance(term, float):
+                return lambda _: term
+            at, feature = self._inputs[term]
+            encode, scale = feature.encode, scale_of(feature)
+            return lambda values: encode(values[at]) * scale
+
+        return fold(self.term, leaf, {name: partial(_applied, f) for name, f in _FOR_A_ROW.items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: held for name, held in vars(self).items() if name != "_for_a_row"}
 
     def of_table(self, columns: Sequence[Floats]) -> Floats:
         """From the inputs' codes."""
@@ -183,6 +195,13 @@ class Formula:
             fault = "can only subtract one date from another, or take the min or max of dates."
             raise invalid_formula(self._name, fault)
         return Operation(term.operator, operands), any(are_dates)
+
+
+def _applied(operation: Callable[..., float], *operands: _OfRow) -> _OfRow:
+    if len(operands) != 2:
+        return lambda values: operation(*[operand(values) for operand in operands])
+    first, second = operands
+    return lambda values: operation(first(values), second(values))
 
 
 def scale_of(feature: Feature) -> int:

@@ -14,6 +14,7 @@ from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
 from whytree.core.notices import Notice
 
+_SMALL = 10**15
 _MOST_KEYS_NAMED = 20
 _MOST_COMPARISONS = 3  # for one row, so that refusing it costs about as much as answering it
 _LONGEST_COMPARED = 48
@@ -82,10 +83,12 @@ class Schema:
         else:
             warnings = self._check_row(row) if len(row) > len(values) else []
 
-        # Finite floats and exact categories are clean already, and are the common case.
+        # Finite floats, small integers and exact categories are clean already, and are common.
         for position in self._numbers:
             value = values[position]
-            if type(value) is not float or value - value != 0.0:  # true of NaN and infinity
+            if type(value) is float and value - value == 0.0:  # false of NaN and infinity
+                continue
+            if type(value) is not int or not -_SMALL < value < _SMALL:
                 values[position] = self.features[position].clean(value)
         for position, codes in self._missing_codes:
             if values[position] in codes:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import orjson
+
 from whytree.core.data.features import Clean, Feature, Label, text_of, value_text
 from whytree.core.data.schema import Schema
 from whytree.core.model.answer import Operator
@@ -91,13 +93,16 @@ def split_conditions(
 
 def brief_text(value: Clean) -> str:
     """A value for a sentence. A long fraction is "just over 1.588": short, yet exactly true."""
-    text = value_text(value)
-    if len(text) < _LONG or not isinstance(value, float):
-        return text
-    near = round(value, max(2, 3 - math.floor(math.log10(abs(value)))))
-    if len(text) - len(short := text_of(near)) < _WORTH_DROPPING:
-        return text
-    return f"just {'over' if value > near else 'under'} {short}"
+    if type(value) is not float or not 1e-4 <= abs(value) < 1e15:
+        return value_text(value)
+    text = orjson.dumps(value).decode()  # the digits of `repr`, several times faster
+    if len(text) >= _LONG:
+        short = f"{value:.{max(2, 3 - math.floor(math.log10(abs(value))))}f}".rstrip("0").rstrip(
+            "."
+        )
+        if len(text) - len(short) >= _WORTH_DROPPING and (near := float(short)) != value:
+            return f"just {'over' if value > near else 'under'} {short}"
+    return text.removesuffix(".0")
 
 
 def joined(items: Iterable[str], conjunction: str = "and") -> str:

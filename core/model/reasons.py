@@ -67,14 +67,8 @@ class Reasons:
         blank = _reason(name, self.code(feature, direction), "", effect, direction, None)
         fits = _trend_test(feature, self.trends[name], finding)
         fact = None if blank["text"] else _fact(feature, direction)
-        return _Candidate(self.schema.positions[name], fits, blank, fact)
-
-    def is_far_fetched(self, reason: Reason, value: Any) -> bool:
-        """Whether a number is called too low though nine in ten were lower, or the reverse."""
-        if (side := reason["direction"]) not in ("high", "low"):
-            return False
-        name = reason["feature"]
-        return self.trends[name].is_among_best(side, self.schema.feature(name).encode(value))
+        low, high = self.trends[name].beside_best_tenth(direction)
+        return _Candidate(self.schema.positions[name], fits, blank, fact, low, high, feature.encode)
 
     def missing(self, name: str, effect: float, values: Sequence[Any]) -> Reason:
         text, schema = f"{name} was not given", self.schema
@@ -127,6 +121,10 @@ class _Candidate(NamedTuple):
     blank: Reason
     fact: Callable[[Any], str] | None
     """The text for a value. None if the policy gave the text."""
+    low: float
+    high: float
+    """Outside these codes it is too far-fetched for any but the first reason."""
+    encode: Callable[[Any], float]
 
 
 class Candidates:
@@ -161,14 +159,14 @@ class Candidates:
     def _filled(self, candidates: Iterable[_Candidate], values: Sequence[Any]) -> list[Reason]:
         reasons: dict[int, Reason] = {}
         least = 0.0
-        for position, fits, blank, fact in candidates:
+        for position, fits, blank, fact, low, high, encode in candidates:
             if blank["effect"] < least:
                 break
             if position in reasons:
                 continue
             if (value := values[position]) is None:
                 reasons[position] = self._wording.missing(blank["feature"], blank["effect"], values)
-            elif reasons and self._wording.is_far_fetched(blank, value):
+            elif reasons and not low <= (value if type(value) is float else encode(value)) < high:
                 continue
             elif fits is None or fits(value):
                 reason = reasons[position] = Reason(blank)

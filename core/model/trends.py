@@ -48,11 +48,11 @@ class Trend(NamedTuple):
         """Whether it fits the trend to call this number too high, or too low."""
         return not (code < self.turn if side == "high" else code >= self.turn)
 
-    def is_among_best(self, side: Side, code: float) -> bool:
-        """Whether a number is in the tenth of the training rows that is furthest from this side."""
-        if len(self.starts) < _FINE:
-            return False
-        return code < self.starts[1] if side == "high" else code >= self.starts[-1]
+    def beside_best_tenth(self, direction: str | None) -> tuple[float, float]:
+        """The range of codes without the tenth of training that is furthest from this side."""
+        if len(self.starts) < _FINE or direction not in ("high", "low"):
+            return -math.inf, math.inf
+        return (self.starts[1], math.inf) if direction == "high" else (-math.inf, self.starts[-1])
 
     def improves(self, start: float, end: float) -> bool:
         """Whether moving a number is no worse on the whole. It may not climb a U's other arm."""

@@ -1,9 +1,10 @@
 """A model's tensors, and answers as those tensors. Each is a column, as pandas codecs need."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import orjson
 
@@ -17,7 +18,7 @@ from whytree.service.schemas.problem import Problem
 Answer = dict[str, Any]
 
 _INPUT_TYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
-_TEXT = {"content_type": "str"}
+_TEXT, _PLAIN = orjson.Fragment(b'{"content_type":"str"}'), orjson.Fragment(b"{}")
 
 
 class Output(NamedTuple):
@@ -25,7 +26,16 @@ class Output(NamedTuple):
     value: Callable[[Answer], Any]
 
 
+_OUTPUTS: WeakKeyDictionary[Model, Mapping[str, Output]] = WeakKeyDictionary()
+
+
 def outputs_of(model: Model) -> Mapping[str, Output]:
+    if (outputs := _OUTPUTS.get(model)) is None:
+        outputs = _OUTPUTS[model] = _outputs(model)
+    return outputs
+
+
+def _outputs(model: Model) -> Mapping[str, Output]:
     parts: tuple[str, ...] = ("path", "leaf", "reasons", "warnings")
     if model.can.contributions:
         parts += ("contributions",)
@@ -33,21 +43,13 @@ def outputs_of(model: Model) -> Mapping[str, Output]:
         parts += ("points",)
     if model.can.blends:
         parts += ("blend", "blend_rest")
-    kinds = frozenset(map(type, model.classes or [0.0]))
-    classes = tuple(map(text_of, model.classes or ()))
-    return _outputs(classes, kinds, parts, bool(model.effective_policy.rules))
-
-
-@lru_cache(maxsize=256)
-def _outputs(
-    classes: tuple[str, ...], kinds: frozenset[type], parts: tuple[str, ...], has_rules: bool
-) -> Mapping[str, Output]:
+    kinds, classes = set(map(type, model.classes or [0.0])), map(text_of, model.classes or ())
     rule = Output("BYTES", lambda answer: answer.get("rule") or "")
     total = Output("INT64", lambda answer: answer["points"]["total"])
     return {
         "prediction": _prediction(kinds),
         "decision": Output("BYTES", lambda answer: answer["decision"] or ""),
-        **({"rule": rule} if has_rules else {}),
+        **({"rule": rule} if model.effective_policy.rules else {}),
         "decision_id": Output("BYTES", itemgetter("id")),
         **{
             f"probability_{label}": Output("FP64", partial(_probability, label))
@@ -56,11 +58,11 @@ def _outputs(
         **({"total": total} if "points" in parts else {}),
         "fallback": Output("BOOL", itemgetter("fallback")),
         **{part: Output("BYTES", partial(_as_json, part)) for part in parts},
-        "receipt": Output("BYTES", lambda answer: "{seq}:{hash}".format(**answer["audit"])),
+        "receipt": Output("BYTES", lambda answer: "{seq}:{hash}".format_map(answer["audit"])),
     }
 
 
-def _prediction(kinds: frozenset[type]) -> Output:
+def _prediction(kinds: set[type]) -> Output:
     if kinds == {bool}:
         return Output("BOOL", itemgetter("prediction"))
     if kinds <= {int, float}:
@@ -88,15 +90,16 @@ def chosen_outputs(model: Model, names: Sequence[str]) -> Mapping[str, Output]:
 def response_body(
     served: LoadedVersion, request_id: str, names: Sequence[str], answers: list[Answer]
 ) -> bytes:
+    shape = [len(answers), 1]
     tensors = [
         {
             "name": name,
-            "shape": [len(answers), 1],
-            "datatype": output.datatype,
-            "parameters": _TEXT if output.datatype == "BYTES" else {},
-            "data": list(map(output.value, answers)),
+            "shape": shape,
+            "datatype": datatype,
+            "parameters": _TEXT if datatype == "BYTES" else _PLAIN,
+            "data": [*map(value, answers)],
         }
-        for name, output in chosen_outputs(served.model, names).items()
+        for name, (datatype, value) in chosen_outputs(served.model, names).items()
     ]
     about = {"model_name": served.name, "id": request_id}
     versions = {answer["version"] for answer in answers} or {served.version}
