@@ -62,7 +62,7 @@ def _mean_size(deviances: Floats) -> int:
     does best is mostly luck, and their mean is the steadier choice.
     """
     likelihoods = np.exp((deviances.min() - deviances) / 2)
-    return round(np.average(np.arange(len(deviances)), weights=likelihoods))
+    return round(float(np.average(np.arange(len(deviances)), weights=likelihoods)))
 
 
 def _without_negligible(card: Scorecard, size: int) -> int:
