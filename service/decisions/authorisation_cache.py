@@ -102,7 +102,7 @@ class AuthorisationCache:
         return Authorisation(entry.caller, served, entry.changes, rollout, other)
 
     def still_holds(self, asked: Asked, authorised: Authorisation, changes: int) -> bool:
-        """For one who holds the chain's lock. It loads no model, or every replica would wait."""
+        """At that mark. It loads no model, since a commit waits for it."""
         entry = self._current(asked)
         if entry is None or entry.changes != changes:
             with self._db.read() as conn:

@@ -12,15 +12,21 @@ from whytree.service.decisions.authorisation_cache import AuthorisationCache
 from whytree.service.decisions.request import PendingRecords, Results
 from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES, without_rows
+from whytree.service.infra.limits import MIB
 from whytree.service.log import audit_log, chain
-from whytree.service.log.appender import Appender, Waiting
+from whytree.service.log.appender import Appender, PostgresAppender
+from whytree.service.log.sealing_statement import Waiting
 from whytree.service.metrics.meter import Meter
 from whytree.service.schemas.problem import Problem
 from whytree.service.signing.signer import Commit
 
 logger = logging.getLogger("whytree.decisions")
 
+OPTIMISTIC_ATTEMPTS = 3
+MOST_STATEMENT_BYTES = 4 * MIB  # more is quicker to stream, whatever the round trips cost
+
 Fate = PendingRecords | Exception
+Committed = tuple[list[Fate], list[chain.Sealed]]
 
 
 class AlreadyAnswered(Exception):
@@ -86,26 +92,60 @@ class Writer:
     def close(self) -> None:
         self._appender.close()
 
-    def _commit(self, group: Sequence[PendingRecords]) -> tuple[list[Fate], list[chain.Sealed]]:
+    def _commit(self, group: Sequence[PendingRecords]) -> Committed:
         with self._db.writing():
             try:
-                head = self._appender.begin()
-                fates = [self._up_to_date(pending, head.changes) for pending in group]
-                self._drop_repeats(fates)
-                kept = [fate for fate in fates if isinstance(fate, PendingRecords)]
-                entries = [entry for pending in kept for entry in pending.entries]
-                if rows := chain.seal(head, entries):
-                    self._appender.commit(rows, _waiting(kept, head.seq + 1))
-                    self._on_commit((head[:2], (rows[-1][0], rows[-1][2])))
-                else:
-                    self._appender.release()
+                return self._commit_at_once(group) or self._commit_in_steps(group)
             except Exception:
                 self._appender.close()
                 raise
+
+    def _commit_at_once(self, group: Sequence[PendingRecords]) -> Committed | None:
+        """Optimistic: the fates are settled first, and the commit checks what they assumed."""
+        if not isinstance(self._appender, PostgresAppender):
+            return None
+        if sum(pending.size for pending in group) > MOST_STATEMENT_BYTES:
+            return None
+        changes, keys, taken = group[-1].authorised.changes, _retry_keys(group), set[str]()
+        for _ in range(OPTIMISTIC_ATTEMPTS):
+            fates = self._fates(group, changes, taken)
+            if found := self._appender.append_if(changes, keys - taken, *_kept(fates)):
+                if found.rows is not None:
+                    self._announce(found.head, found.rows)
+                    return fates, found.rows
+                changes, taken = found.head.changes, taken | found.taken
+        return None
+
+    def _commit_in_steps(self, group: Sequence[PendingRecords]) -> Committed:
+        """With the lock held throughout, so that no stream of changes can keep it from ending."""
+        head = self._appender.begin()
+        taken = self._appender.taken(list(keys)) if (keys := _retry_keys(group)) else set()
+        fates = self._fates(group, head.changes, taken)
+        entries, waiting = _kept(fates)
+        if rows := chain.seal(head, entries):
+            self._appender.commit(rows, waiting)
+        else:
+            self._appender.release()
+        self._announce(head, rows)
         return fates, rows
 
+    def _announce(self, head: chain.Head, rows: list[chain.Sealed]) -> None:
+        if rows:
+            self._on_commit((head[:2], (rows[-1][0], rows[-1][2])))
+
+    def _fates(self, group: Sequence[PendingRecords], changes: int, taken: set[str]) -> list[Fate]:
+        """What becomes of each request, if the head has that mark and those keys are on record."""
+        fates, taken = [self._up_to_date(pending, changes) for pending in group], set(taken)
+        for place, fate in enumerate(fates):
+            if isinstance(fate, PendingRecords) and (key := _retry_key(fate)):
+                if key in taken:
+                    fates[place] = AlreadyAnswered()
+                elif fate.claim(key):
+                    taken.add(key)
+        return fates
+
     def _up_to_date(self, pending: PendingRecords, changes: int) -> Fate:
-        """The records, if they hold by the keys and aliases, which cannot change under the lock."""
+        """The records, if they hold by the keys and aliases as they are at that mark."""
         if pending.authorised.changes == changes:
             return pending
         try:
@@ -118,33 +158,26 @@ class Writer:
             return error
         return pending if holds else Outdated()
 
-    def _drop_repeats(self, fates: list[Fate]) -> None:
-        keyed = [
-            (place, fate, key)
-            for place, fate in enumerate(fates)
-            if isinstance(fate, PendingRecords)
-            and (key := fate.request.retry_key(fate.authorised.caller.name))
-        ]
-        if not keyed:
-            return
-        taken = self._appender.taken([key for _, _, key in keyed])
-        for place, pending, key in keyed:
-            if key in taken:
-                fates[place] = AlreadyAnswered()
-            elif pending.claim(key):
-                taken.add(key)
+
+def _retry_key(pending: PendingRecords) -> str | None:
+    return pending.request.retry_key(pending.authorised.caller.name)
 
 
-def _waiting(kept: list[PendingRecords], first_seq: int) -> Waiting:
-    """The cases among these records that join the review queue."""
+def _retry_keys(group: Sequence[PendingRecords]) -> set[str]:
+    return {key for pending in group if (key := _retry_key(pending))}
+
+
+def _kept(fates: list[Fate]) -> tuple[list[chain.Entry], Waiting]:
+    """The entries to store, and the cases among them that join the review queue."""
+    entries: list[chain.Entry] = []
     waiting: dict[str, list[tuple[int, float]]] = {}
-    for pending in kept:
-        for place, priority in pending.waiting:
-            waiting.setdefault(pending.request.asked.model, []).append(
-                (first_seq + place, priority)
-            )
-        first_seq += len(pending.entries)
-    return waiting
+    for fate in fates:
+        if isinstance(fate, PendingRecords):
+            for place, priority in fate.waiting:
+                cases = waiting.setdefault(fate.request.asked.model, [])
+                cases.append((len(entries) + place, priority))
+            entries += fate.entries
+    return entries, waiting
 
 
 def _results(fates: list[Fate], rows: list[chain.Sealed]) -> list[Results | Exception]:

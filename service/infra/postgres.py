@@ -25,6 +25,7 @@ _SETTINGS = {
 # A frozen process must not keep the log's lock from the others, nor may they wait for ever.
 # And a commit that we report has reached the server's disk.
 _WRITER_SETTINGS = {
+    "default_transaction_isolation": "'read committed'",
     "idle_in_transaction_session_timeout": "'{seconds}s'",
     "lock_timeout": "'{seconds}s'",
     "synchronous_commit": "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')",

@@ -5,25 +5,26 @@ more than the rest of its handling, so the few statements here are written out f
 """
 
 import itertools
+import select
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import sql
 
+from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.infra.postgres import NoAnswer, TimedConnection
 from whytree.service.infra.sqlite_checkpoints import take_write_lock
-from whytree.service.log.chain import COLUMNS, Head, Sealed
+from whytree.service.log import chain, sealing_statement
+from whytree.service.log.chain import COLUMNS, Entry, Head, Sealed
+from whytree.service.log.sealing_statement import Waiting
 from whytree.service.log.tables import ADD_WAITING
-
-Waiting = Mapping[str, Sequence[tuple[int, float]]]
-"""New rows of the review queue, by model: a seq and a priority each."""
 
 _READ_HEAD = f"SELECT {', '.join(Head._fields)} FROM audit_head"
 _TARGET = f"audit_log ({', '.join(COLUMNS)})"
@@ -31,6 +32,16 @@ _QUEUE = "review_queue (model, seq, priority)"
 _ADD_WAITING = ADD_WAITING.format("?", "?")
 _ROWS_PER_INSERT = 64
 _POLL_SECONDS = 0.0003
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+TRUSTED_SECONDS = 1  # since a connection last answered. After that it is tried before it is used
+
+
+class Attempt(NamedTuple):
+    """What `append_if` found under the lock. `rows` is None if that was not as expected."""
+
+    head: Head
+    taken: set[str]
+    rows: list[Sealed] | None
 
 
 class Appender(ABC):
@@ -96,7 +107,7 @@ class SqliteAppender(Appender):
     def commit(self, rows: Sequence[Sealed], waiting: Waiting) -> None:
         self._insert(_TARGET, rows)
         for model, cases in waiting.items():
-            self._insert(_QUEUE, [(model, *case) for case in cases])
+            self._insert(_QUEUE, [(model, rows[at][0], priority) for at, priority in cases])
             self._driver.execute(_ADD_WAITING, (model, len(cases)))
         self._driver.execute("UPDATE audit_head SET seq = ?, at = ?, hash = ?", rows[-1][:3])
         self._driver.execute("COMMIT")
@@ -127,20 +138,64 @@ class PostgresAppender(Appender):
         *("text", "text", "int4", "int2"),
     )
 
-    def begin(self) -> Head:
+    _heard_at = 0.0
+
+    def append_if(
+        self, changes: int, free_keys: Collection[str], entries: Sequence[Entry], waiting: Waiting
+    ) -> Attempt | None:
+        """A whole commit in one round trip, if the head has that mark and no key is on record.
+
+        None means that another replica took one of the keys meanwhile, and nothing was stored.
+        """
+        self._ensure_connection()
+        at = chain.timestamp(now())
+        parameters = sealing_statement.parameters(entries, waiting, at, changes, free_keys)
+        try:
+            # With keys it is planned each time, for the reason that `taken` gives.
+            *found, taken, last_hash = self._transact(parameters, False if free_keys else None)
+        except psycopg.errors.UniqueViolation as error:
+            if error.diag.constraint_name != "ix_audit_log_retry":
+                raise
+            self._driver.rollback()
+            return None
+        self._heard_at, head = time.monotonic(), Head(*found)
+        if head.changes != changes or taken:
+            return Attempt(head, set(taken), None)
+        rows = chain.seal(head, entries, at)
+        if rows and rows[-1][2] != last_hash:
+            raise RuntimeError("PostgreSQL hashed the records differently.")
+        return Attempt(head, set(), rows)
+
+    def _transact(self, parameters: dict[str, Any], prepare: bool | None) -> Any:
+        driver, statement = self._driver, sealing_statement.STATEMENT
+        if not driver.transaction_settings:
+            return driver.execute(statement, parameters, prepare=prepare).fetchone()
+        with driver.pipeline():
+            driver.execute(_BEGIN)
+            driver.execute(driver.transaction_settings)
+            cursor = driver.execute(statement, parameters)
+            driver.execute("COMMIT")
+        return cursor.fetchone()
+
+    def _ensure_connection(self) -> None:
+        """Replace one that was lost while idle. A commit cannot be repeated: it may be stored."""
         if self._driver is not None:
+            news = select.poll()
+            news.register(self._driver, select.POLLIN)
+            if time.monotonic() - self._heard_at < TRUSTED_SECONDS and not news.poll(0):
+                return
             try:
-                return self._lock()
+                self._driver.execute("SELECT", prepare=False)
+                return
             except psycopg.Error as error:
-                # Go on only if the server restarted while we were idle.
                 if isinstance(error, NoAnswer) or not self._driver.closed:
                     raise
         self._connect()
-        self._driver.autocommit = True  # so that BEGIN and COMMIT can share a round trip
-        return self._lock()
+        self._driver.autocommit = True  # so that BEGIN and COMMIT take no round trip of their own
 
-    def _lock(self) -> Head:
-        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._driver.transaction_settings}"
+    def begin(self) -> Head:
+        self._ensure_connection()
+        begin = f"{_BEGIN}; {self._driver.transaction_settings}"
         cursor = self._driver.execute(f"{begin}; {_READ_HEAD} FOR UPDATE", prepare=False)
         return Head(*cursor.set_result(-1).fetchall()[0])
 
@@ -156,14 +211,14 @@ class PostgresAppender(Appender):
             for row in rows:
                 copy.write_row(row)
         finish = sql.SQL("UPDATE audit_head SET seq = {}, at = {}, hash = {}; COMMIT")
-        queued = "".join(_enqueuing(model, cases) for model, cases in waiting.items())
+        queued = "".join(_enqueuing(model, cases, rows) for model, cases in waiting.items())
         cursor.execute(sql.SQL(queued) + finish.format(*rows[-1][:3]), prepare=False)
 
 
-def _enqueuing(model: str, cases: Sequence[tuple[int, float]]) -> str:
+def _enqueuing(model: str, cases: Sequence[tuple[int, float]], rows: Sequence[Sealed]) -> str:
     """Statements without parameters, so that they can share the commit's round trip."""
     name = sql.quote(model)
-    values = ", ".join([f"({name}, {seq:d}, {priority:.17g})" for seq, priority in cases])
+    values = ", ".join([f"({name}, {rows[at][0]:d}, {priority:.17g})" for at, priority in cases])
     return f"INSERT INTO {_QUEUE} VALUES {values}; {ADD_WAITING.format(name, len(cases))}; "
 
 

@@ -134,9 +134,9 @@ def decision_key(decision: str) -> str:
     return sha256(decision.encode()).hexdigest()
 
 
-def seal(head: Head, entries: Iterable[Entry]) -> list[Sealed]:
-    """The rows that put `entries` after `head`. None is stamped earlier than the head."""
-    seq, last_hash, at = head.seq, head.hash, max(head.at, timestamp(datetime.now(UTC)))
+def seal(head: Head, entries: Iterable[Entry], at: str | None = None) -> list[Sealed]:
+    """The rows that put `entries` after `head`, now or `at`, but never earlier than the head."""
+    seq, last_hash, at = head.seq, head.hash, max(head.at, at or timestamp(datetime.now(UTC)))
     rows = []
     for header, (commitment, salt, content, search) in entries:
         seq += 1

@@ -43,8 +43,8 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
                     if value is not None
                 ]
                 waiting = [
-                    (row[0], -queue.risk_of(model.policy, answer))
-                    for row, (_, _, answer) in zip(sealed, some, strict=True)
+                    (place, -queue.risk_of(model.policy, answer))
+                    for place, (_, _, answer) in enumerate(some)
                     if answer["decision"] == queue.REVIEW
                 ]
                 sealed += chain.seal(chain.Head(seq, last_hash, at, 0), follow_ups)
