@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whytree.core.data.features import text_of, value_text
-from whytree.core.explain.figures import count, figure, rows_text
+from whytree.core.explain.figures import count, figure, rows_text, signed
 from whytree.core.model.answer import MOST_LISTED, MOST_REASONS, amount_text, entries_of, measure_of
 from whytree.core.model.conditions import Condition, joined
 from whytree.core.model.model import Model
@@ -152,7 +152,7 @@ def _workings(model: Model, answer: Answer) -> str:
     if model.can.points:
         return _points(answer["points"])
     if model.can.contributions:
-        return _contributions(answer["contributions"])
+        return _contributions(answer)
     facts = _facts(answer["path"])
     return f"The tree found that {joined(facts)}." if facts else "The tree asks no questions."
 
@@ -190,13 +190,14 @@ def _points(points: Answer) -> str:
     return f"The scorecard came to {total}{whose}: a base of {base}; {'; '.join(parts)}."
 
 
-def _contributions(contributions: Answer) -> str:
+def _contributions(answer: Answer) -> str:
     """What moved an ensemble's score most."""
+    contributions = answer["contributions"]
     base, score = figure(contributions["base"], 4), figure(contributions["score"], 4)
-    moved = f"Together, the trees took the {measure_of(contributions)} from {base} to {score}."
+    moved = f"Together, the trees took the {measure_of(answer)} from {base} to {score}."
     largest = sorted(contributions["features"], key=lambda item: -abs(item["effect"]))
     facts = [
-        f"{item['feature']} was {value_text(item['value'])} ({item['effect']:+.3g})"
+        f"{item['feature']} was {value_text(item['value'])} ({signed(item['effect'])})"
         for item in largest[:MOST_REASONS]
         if item["effect"]
     ]

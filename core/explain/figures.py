@@ -19,6 +19,10 @@ def figure(number: float, digits: int, policy: Policy | None = None) -> str:
     return text_of(number)
 
 
+def signed(effect: float) -> str:
+    return f"{'+' if effect >= 0 else ''}{figure(effect, 3)}"
+
+
 def count(rows: float) -> str:
     """A number of rows, which is fractional under C4.5."""
     return f"{rows:,.2f}".rstrip("0").rstrip(".")

@@ -97,6 +97,22 @@ def summary(model: Model, node: Node) -> str:
     return f"{condition} → {answer(model, node)} ({evidence(node)})"
 
 
+def why_estimates_differ(model: Model) -> str:
+    """Why a node's answer is not simply what its own training rows held."""
+    own = "own mean" if model.classes is None else "own share"
+    if model.shrinkage:
+        cause = "few rows are weak evidence, so each node leans on the larger groups above it"
+    elif not np.array_equal(model.tree.value, model.tree.raw_value):
+        cause = "it keeps to the monotone constraints"
+    elif model.classes and not np.allclose(
+        model.tree.value * model.tree.samples[:, None], model.tree.counts
+    ):
+        cause = "the rows or the classes were weighted in training"
+    else:
+        return ""
+    return f"The estimate decides, and can differ from the training rows' {own}: {cause}."
+
+
 def footnotes(model: Model) -> list[str]:
     return [*policy_notes(model), *tree_notes(model)]
 

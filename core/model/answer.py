@@ -192,8 +192,8 @@ def describe(answer: Mapping[str, Any]) -> str:
         lines.append(f"  blends {leaf['weight']:.3g} of {_leaf_text(leaf)}")
     if rest := answer.get("blend_rest"):
         lines.append(f"  blends {rest['weight']:.3g} of {rest['leaves']:,} lighter leaves")
-    if contributions := answer.get("contributions"):
-        lines += _contribution_lines(contributions)
+    if answer.get("contributions"):
+        lines += _contribution_lines(answer)
     if points := answer.get("points"):
         lines += _points_lines(points)
     lines += [f"  reason: {item['text']} ({item['effect']:+.3g})" for item in answer["reasons"]]
@@ -221,14 +221,17 @@ def _points_lines(points: Mapping[str, Any]) -> list[str]:
     return [f"  {amount:>{width}}  {text}" for amount, text in sums]
 
 
-def measure_of(contributions: Mapping[str, Any]) -> str:
+def measure_of(answer: Mapping[str, Any]) -> str:
     """What an ensemble's contributions add up to, such as "log odds of bad"."""
+    contributions = answer["contributions"]
     scale, of_class = contributions["scale"].replace("_", " "), contributions.get("of_class")
+    if scale == "log odds" and len(answer.get("probabilities") or ()) > 2:
+        scale = "raw score"  # the softmax's input, which means nothing without the other classes'
     return scale if of_class is None else f"{scale} of {text_of(of_class)}"
 
 
-def _contribution_lines(contributions: Mapping[str, Any]) -> list[str]:
-    measure = measure_of(contributions)
+def _contribution_lines(answer: Mapping[str, Any]) -> list[str]:
+    contributions, measure = answer["contributions"], measure_of(answer)
     lines = [f"  {measure}: from {contributions['base']:.4g} to {contributions['score']:.4g}"]
     for item in sorted(contributions["features"], key=lambda item: -abs(item["effect"])):
         lines.append(f"  {item['effect']:+.3g} {item['feature']}  [{value_text(item['value'])}]")

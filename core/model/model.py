@@ -50,6 +50,9 @@ class Candidate(NamedTuple):
     threshold: Label | None = None
     gain_ratio: float | None = None
     chosen: bool = False
+    score: float | None = None
+    """What it competed on: its gain less any split penalty, or under C4.5 its gain ratio. None if
+    a rule of the learner kept it out of the contest, or in a file that has no scores."""
 
 
 @dataclass(frozen=True, eq=False)

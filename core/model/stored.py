@@ -138,6 +138,7 @@ class StoredCandidate(NamedTuple):
     threshold: Scalar | None = None
     gain_ratio: float | None = None
     chosen: bool = False
+    score: float | None = None
 
 
 class StoredModel(_Stored):

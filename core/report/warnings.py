@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from whytree.core.explain.figures import figure
 from whytree.core.notices import Notice
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def _evidence_of_guessing(report: "Report") -> str | None:
         # By chance, a correlation has a standard error of 1 / sqrt(rows).
         explained = 1 - min(report.rmse / guess, 1) ** 2
         if explained * report.rows <= _STANDARD_ERRORS**2:
-            return f"its RMSE is {report.rmse:.4g} {rows}, where guessing gives {guess:.4g}"
+            own = figure(report.rmse, 4)
+            return f"its RMSE is {own} {rows}, where guessing gives {figure(guess, 4)}"
     return None
 
 
@@ -80,7 +82,8 @@ def _evidence_of_ageing(report: "Report") -> str | None:
     elif report.rmse is not None and latest.rmse is not None:
         margin = max(_LEAST_RISE_IN_RMSE, 1 / math.sqrt(latest.rows))
         if latest.rmse > report.rmse * (1 + margin):
-            return f"its RMSE there is {latest.rmse:.4g}, against {report.rmse:.4g} in random folds"
+            there, at_random = figure(latest.rmse, 4), figure(report.rmse, 4)
+            return f"its RMSE there is {there}, against {at_random} in random folds"
     return None
 
 

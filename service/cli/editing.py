@@ -35,9 +35,9 @@ def nodes(
         return display.show_json(found)
     display.say(f"Node {node}: {found.rule['text']}\n", bold=True)
     return display.show_list(
-        sorted(found.candidates or (), key=lambda each: -each.gain),
+        sorted(found.candidates or (), key=lambda each: each.standing, reverse=True),
         False,
-        "feature gain branches chosen",
+        "feature score gain branches chosen",
         branches=lambda each: " | ".join(each.branches),
         chosen=lambda each: "*" if each.chosen and found.children else "",
     )

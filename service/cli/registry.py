@@ -105,7 +105,9 @@ def compare(
     found = client.compare(model, candidate, base)
     if as_json:
         return display.show_json(found)
-    display.show_warnings(client.version(model, found.candidate).warnings)
+    newer = client.version(model, found.candidate)
+    display.show_warnings(newer.warnings)
+    display.show_notices(newer.notices)
     sides = {f"version {number}": number for number in (found.base, found.candidate)}
     rows = [[name, change.base, change.candidate] for name, change in found.settings.items()]
     if rows:
@@ -114,6 +116,8 @@ def compare(
     before = getattr(figures[f"version {found.candidate}"], "before_edit", None)
     show_quality(figures | ({"before its edit, measured alike": before} if before else {}))
     for name, report in figures.items():
+        if positive := getattr(report, "positive_class", None):
+            display.say(f"{name.capitalize()}: precision, recall and f1 are of {positive}.")
         if getattr(report, "optimistic", False):
             display.say(f"{name.capitalize()}: {report.description}")
     display.say()

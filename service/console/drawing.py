@@ -20,6 +20,7 @@ from whytree.core.export.layout import (
     width_of,
 )
 from whytree.core.export.nodes import Node, depth_first, read_nodes
+from whytree.core.model.answer import measure_of
 from whytree.core.model.model import Model
 from whytree.core.model.tree import Tree
 from whytree.service.console import charts
@@ -58,13 +59,16 @@ class Drawing(NamedTuple):
     is_folded: bool
     values: tuple[float, float]
     """A regression's lowest and highest answer."""
+    is_cut_short: bool = False
+    """Whether it was wanted whole, and has too many leaves for that."""
 
 
 def draw(model: Model, root: int = 0, whole: bool = False, reveal: Collection[int] = ()) -> Drawing:
     """The branch under `root`, as much of it as reads well, and always the nodes of `reveal`."""
     leaves = _leaves_under(model.tree)
     opened = _heaviest_splits(model.tree, root, whole or leaves[root] <= ALWAYS_WHOLE)
-    return _drawing(model, root, opened | _above(model.tree, reveal), leaves)
+    drawn = _drawing(model, root, opened | _above(model.tree, reveal), leaves)
+    return drawn._replace(is_cut_short=whole and drawn.is_folded)
 
 
 def draw_path(model: Model, visited: Collection[int]) -> Drawing:
@@ -191,4 +195,5 @@ def illustrated(model: Model, answer: Mapping[str, Any]) -> dict[str, Any]:
         return {"drawn": draw_path(model, visited), "visited": visited}
     effects = sorted(answer["contributions"]["features"], key=lambda item: -abs(item["effect"]))
     shown = {item["feature"]: item["effect"] for item in effects[:MOST_CONTRIBUTIONS]}
-    return {"chart": charts.effects("What each feature added", shown) if shown else ""}
+    chart = charts.effects("What each feature added", shown) if shown else ""
+    return {"chart": chart, "measure": measure_of(answer)}

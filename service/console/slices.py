@@ -113,9 +113,6 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
     names = across.feature.name, up.feature.name
     if model.rulebook:
         model = model.with_policy(with_rules_on(model.effective_policy, ()))
-    if model.can.blends and any(held[name] is None for name in held.keys() - names):
-        detail = "C4.5 blends leaves at a missing value, which has no regions. Fill in each field."
-        raise Problem(422, "blended_regions", detail)
 
     def is_in_plane(span: Span) -> bool:
         return span.present if span.feature in names else span.holds(held[span.feature])
@@ -124,6 +121,8 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
     for node, region in regions(model.schema, model.tree):
         if not all(map(is_in_plane, region.values())):
             continue
+        if model.can.blends and model.tree.child_count[node]:
+            _require_value(model.schema.features[model.tree.feature[node]].name, held, names)
         if any(map(is_in_plane, branch_spans(model.schema, model.tree, node).values())):
             continue
         sides = across.extent(region), up.extent(region)
@@ -134,17 +133,26 @@ def patches(model: Model, across: Axis, up: Axis, held: Mapping[str, Clean]) -> 
     return _shaded(found, model)
 
 
+def _require_value(name: str, held: Mapping[str, Clean], axes: tuple[str, str]) -> None:
+    if name not in axes and held[name] is None:
+        detail = f"C4.5 blends leaves where {name!r} is missing, which has no regions. Fill it in."
+        raise Problem(422, "blended_regions", detail)
+
+
 def _shaded(found: list[Patch], model: Model) -> list[Patch]:
-    """A pattern for each decision. Without decisions, a higher value is darker."""
-    if model.effective_policy.decisions(model.classes):
-        fills = decision_fills(model)
-        return [patch._replace(fill=fills[str(patch.answer.decision)]) for patch in found]
+    """A pattern for each decision, or else darker for a higher value. A fallback is left blank."""
+    fills = decision_fills(model) if model.effective_policy.decisions(model.classes) else {}
     low, high = float(model.values.min()), float(model.values.max())
-    shares = ((float(patch.answer.prediction) - low) / (high - low or 1) for patch in found)
-    return [
-        patch._replace(opacity=round(0.05 + 0.65 * share, 2))
-        for patch, share in zip(found, shares, strict=True)
-    ]
+
+    def shaded(patch: Patch) -> Patch:
+        if patch.answer.fallback:
+            return patch._replace(opacity=0)
+        if fills:
+            return patch._replace(fill=fills[str(patch.answer.decision)])
+        share = (float(patch.answer.prediction) - low) / (high - low or 1)
+        return patch._replace(opacity=round(0.05 + 0.65 * share, 2))
+
+    return list(map(shaded, found))
 
 
 def ticks(axis: Axis, sides: Iterable[tuple[float, float]], least_gap: float) -> list[float]:

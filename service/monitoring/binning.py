@@ -1,6 +1,7 @@
 """Puts a column's values into the bins of its histogram, the same way in training and live."""
 
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, Context
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from whytree.core.errors import DataError
 from whytree.core.report.decision_types import BinKind
 from whytree.service.registry.baselines import Histogram
 
+_SHORT_DIGITS = 6
 MOST_ROWS_FOR_EDGES = 100_000
 _UNREADABLE = np.inf  # a code that no value has
 _PLAIN_NUMBERS = {int, float, type(None)}
@@ -102,13 +104,13 @@ def choose_bins(
     histogram = Histogram(name=feature.name, kind=feature.kind, has_time=feature.has_time)
     present = codes[~np.isnan(codes)]
     if feature.is_ordered:
-        histogram.edges = _edges(present, ranges)
+        histogram.edges = _edges(present, ranges, feature.kind == "number")
     else:
         histogram.categories = _commonest(feature, present, most, fewest_rows)
     return histogram
 
 
-def _edges(codes: Floats, ranges: int) -> list[float]:
+def _edges(codes: Floats, ranges: int, may_round: bool) -> list[float]:
     """Quantiles. A value that would fill a range, such as a common 0, gets one to itself."""
     if len(codes) > MOST_ROWS_FOR_EDGES:
         codes = np.random.default_rng(0).choice(codes, MOST_ROWS_FOR_EDGES)
@@ -117,8 +119,17 @@ def _edges(codes: Floats, ranges: int) -> list[float]:
     if len(values) > ranges:
         is_edge[np.searchsorted(counts.cumsum(), np.arange(1, ranges) * len(codes) / ranges)] = True
         is_edge[:-1] |= counts[1:] > len(codes) / ranges
-    edges: list[float] = values[:-1][is_edge[:-1]].tolist()
-    return edges
+    lows, highs = values[:-1][is_edge[:-1]].tolist(), values[1:][is_edge[:-1]].tolist()
+    return list(map(_short, lows, highs) if may_round else lows)
+
+
+def _short(low: float, high: float) -> float:
+    """A number of few digits that parts the same rows as `low` does: 98.9584, for 98.958333…"""
+    for digits in range(_SHORT_DIGITS, 17):
+        rounded = Context(digits, ROUND_CEILING).create_decimal(repr(low))
+        if float(rounded) < high:
+            return float(rounded)
+    return low
 
 
 def _commonest(feature: Feature, codes: Floats, most: int, fewest_rows: int) -> list[Label]:

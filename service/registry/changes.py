@@ -9,7 +9,9 @@ from sqlalchemy import Connection
 from whytree.service.log import lookup
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
+from whytree.service.log.tables import records
 from whytree.service.registry import store
+from whytree.service.schemas.common import Page, page_of
 from whytree.service.schemas.release import ChangeSince, stale_view
 
 MOST_LISTED = 20
@@ -46,11 +48,22 @@ def since(conn: Connection, model: str, seq: int) -> list[ChangeSince]:
     return [_described(event) for event in sorted(events, key=lambda e: e.seq)[-MOST_LISTED:]]
 
 
+def history(conn: Connection, model: str, before: int | None, limit: int) -> Page[ChangeSince]:
+    """Newest first."""
+    queries = [lookup.events_of(model, kind).limit(limit + 1) for kind in _WORDS]
+    if before is not None:
+        queries = [query.where(records.c.seq < before) for query in queries]
+    events = sorted((e for query in queries for e in conn.execute(query)), key=lambda e: -e.seq)
+    return page_of(list(map(_described, events[: limit + 1])), limit, lambda change: change.seq)
+
+
 def _described(event: Record) -> ChangeSince:
     details, words = orjson.loads(event.details), _WORDS[event.kind]
     if event.kind == EventKind.ALIAS_MOVED and event.version is None:
         words = "removed the alias {alias!r}"
     elif event.kind == EventKind.ALIAS_MOVED and details["cause"] == "rollback":
         words = "rolled back to version {version}"
+    elif event.kind == EventKind.ALIAS_MOVED and details["cause"] == "first_version":
+        words = "started with version {version}"
     text = words.format(version=event.version, **details)
     return ChangeSince(**event._asdict(), text=text, reason=details.get("reason"))

@@ -17,9 +17,11 @@ from whytree.service.schemas.registry import (
     RuleDifference,
     Version,
 )
+from whytree.service.schemas.training import Recipe
 
 MOST_RULES_LISTED = 1000
 COMPARED = {"target", "task", "classes", "policy", "leaves", "depth", "dataset_hash"}
+COMPARED_IN_RECIPE = Recipe.model_fields.keys() - {*COMPARED, "params", "edits"}
 
 
 def compare(base: tuple[Version, Model], candidate: tuple[Version, Model]) -> Comparison:
@@ -60,6 +62,8 @@ def rules_of(model: Model) -> list[str]:
 def _facts(version: Version, model: Model) -> dict[str, Any]:
     facts = version.model_dump(mode="json", include=COMPARED)
     facts |= {f"params.{name}": value for name, value in version.params.items()}
+    recipe = version.recipe.model_dump(mode="json", include=COMPARED_IN_RECIPE)
+    facts |= {name: value or None for name, value in recipe.items()}
     if version.edits:  # which say the same more plainly
         facts.pop("params.fixed_splits", None)
     if book := model.rulebook:

@@ -63,6 +63,12 @@ class CandidateSplit(BaseModel):
     threshold: Label | None
     gain_ratio: float | None
     chosen: bool
+    score: float | None = Field(None, description="What it competed on. Null if it did not.")
+
+    @property
+    def standing(self) -> tuple[bool, float, float]:
+        """Sorts the winner last."""
+        return self.score is not None, self.score or 0.0, self.gain
 
 
 class NodeDocument(TreeNode):

@@ -10,6 +10,7 @@ from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.data.features import text_of
 from whytree.core.data.sources import open_column
 from whytree.core.errors import DataError
+from whytree.core.explain.figures import figure
 from whytree.core.learn.fold_columns import Groups, group_codes, read_times
 from whytree.core.learn.folds import forward_folds
 from whytree.core.learn.parameters import Parameters
@@ -79,8 +80,8 @@ def decide_promotion(db: Database, name: str, live_version: int, new: Challenger
     is_better = test.gain > 0 and test.is_significant(STANDARD_ERRORS)
     message = (
         f"On {test.rows:,} rows new to version {live_version}, {figures.loss} went from "
-        f"{figures.live_loss:.4g} to {figures.candidate_loss:.4g}. The gain is "
-        f"{'' if is_better else 'not '}above its standard error, {test.standard_error:.2g}."
+        f"{figure(figures.live_loss, 4)} to {figure(figures.candidate_loss, 4)}. The gain is "
+        f"{'' if is_better else 'not '}above its standard error, {figure(test.standard_error, 2)}."
     )
     code = "better" if is_better else "not_better"
     return Promotion(promoted=is_better, code=code, message=message, judgement=figures)

@@ -13,6 +13,7 @@ from whytree.core.kernels.search.state import NOWHERE
 from whytree.core.learn.cart.grower import Grower
 from whytree.core.learn.cart.plan import Plan, make_plan, prepare_tuning
 from whytree.core.learn.cart.tree_builder import thresholds_of
+from whytree.core.learn.limits import split_penalties
 from whytree.core.learn.ordinal import level_routes
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import is_many_valued
@@ -34,14 +35,23 @@ def cart_candidates(
     starts = _starts(model.grown)
     ends, _ = end_nodes(model.grown, training.table, rows, pool)
     order = np.argsort(starts[ends], kind="stable")
-    plan = _in_order(make_plan(training, params.model_copy(update=stumps), rows), order)
+    penalties = split_penalties(training) if params.is_tuned else None
+    plan = _in_order(make_plan(training, params.model_copy(update=stumps), rows, penalties), order)
+    # Growing best first, which a limit on leaves asks for, makes a node's priority its score.
+    plan = plan._replace(limits=plan.limits._replace(max_leaves=2 * len(model.grown)))
 
     def search(position: int) -> dict[int, Candidate]:
         column = EncodedTable([training.table.columns[position][order]], len(order))
         alone = _of_one_feature(plan, position, column, order)
-        return _search_feature(
-            model, alone, np.array(nodes), starts, pool, position, params.is_tuned
-        )
+        where = starts, pool, position, params.is_tuned
+        found = _search_feature(model, alone, np.array(nodes), *where)
+        if params.is_tuned and is_many_valued(model.schema.features[position]):
+            # Where it earned no split it is still listed, since an editor may want it.
+            lenient = alone._replace(data=alone.data._replace(penalties=np.zeros(1)))
+            unearned = _search_feature(model, lenient, np.setdiff1d(nodes, [*found]), *where)
+            found |= {node: each._replace(score=None) for node, each in unearned.items()}
+        pool.advance(1 / len(model.schema.features))
+        return found
 
     positions = range(len(model.schema.features))
     threads = pool.threads_for(len(rows) * len(positions))
@@ -113,7 +123,6 @@ def _search_feature(
             while grower.advance(len(plan.rows)):
                 pool.advance()
             found.update(_read_stumps(model, grower, in_level, position, is_tuned))
-    pool.advance(1 / len(model.schema.features))
     return found
 
 
@@ -144,5 +153,6 @@ def _read_stumps(
             if feature.is_ordered and np.isfinite(threshold)
             else None,
             chosen=bool(model.grown.feature[node] == position),
+            score=float(stump["priority"] / stump["weight"]),
         )
     return found

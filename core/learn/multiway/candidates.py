@@ -55,10 +55,14 @@ def _candidates(
     if (used := int(model.grown.feature[node])) >= 0:
         splits[used] = threshold_at(model.schema, model.grown, node)
     cuts = {option.feature: option.cuts for option in options}
-    return tuple(
-        _candidate(model, node, splitter, entries, feature, threshold, cuts.get(feature, 0))
-        for feature, threshold in sorted(splits.items())
-    )
+    found = {
+        feature: _candidate(model, node, splitter, entries, feature, at, cuts.get(feature, 0))
+        for feature, at in sorted(splits.items())
+    }
+    for feature in {option.feature for option in splitter.contenders(options)}:
+        each = found[feature]
+        found[feature] = each._replace(score=each.gain_ratio if splitter.blends else each.gain)
+    return tuple(found.values())
 
 
 def _candidate(

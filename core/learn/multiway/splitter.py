@@ -133,6 +133,10 @@ class Splitter:
             return _by_gain_ratio(options, self._in_average)
         return _first_best(options, lambda option: option.gain, self.tolerance(tally))
 
+    def contenders(self, options: Sequence[FeatureSplit]) -> Sequence[FeatureSplit]:
+        """Those that may win. C4.5 asks for at least average gain."""
+        return _eligible(options, self._in_average) if self.blends else options
+
     def options(self, entries: Array, tally: Floats, threads: int = 1) -> list[FeatureSplit]:
         """The best split of each feature that has a valid one, in the order of the features."""
         found = np.empty((len(self._columns), len(FIGURES)))
@@ -208,12 +212,13 @@ def _by_gain_ratio(
 
     Otherwise a split that separates a few rows would win, by its tiny split information.
     """
+    return _first_best(_eligible(options, in_average), lambda option: option.gain_ratio, J48_SLACK)
+
+
+def _eligible(options: Sequence[FeatureSplit], in_average: Sequence[bool]) -> list[FeatureSplit]:
     gains = [option.gain for option in options if in_average[option.feature]]
-    if not gains:
-        return None
-    bar = sum(gains) / len(gains) - _NEARLY_AVERAGE
-    eligible = (option for option in options if option.gain >= bar)
-    return _first_best(eligible, lambda option: option.gain_ratio, J48_SLACK)
+    bar = sum(gains) / len(gains) - _NEARLY_AVERAGE if gains else np.inf
+    return [option for option in options if option.gain >= bar]
 
 
 def _counted_in_average(features: Sequence[Feature], rows: int) -> list[bool]:

@@ -1,5 +1,7 @@
 """How a version is doing: volume, drift, outcomes and groups."""
 
+import math
+from collections import Counter
 from datetime import timedelta
 
 from fastapi import Request, Response
@@ -14,20 +16,23 @@ from whytree.service.http.authorisation import Reader
 from whytree.service.infra.columns import now
 from whytree.service.routes.monitoring import MonitorDep
 from whytree.service.schemas.common import ModelName
-from whytree.service.schemas.monitoring import Day, Group, MonitoringQuery, Stability
+from whytree.service.schemas.monitoring import Group, Monitoring, MonitoringQuery, Stability
 
 router = closed_router("/console/models/{model}")
 
 MOST_FEATURES_CHARTED, MOST_DAYS_CHARTED, MOST_DECISIONS_CHARTED = 6, 60, 4
 HEALTH_DAYS = 30
+FREQUENT = 0.05  # as a share of rows, for refusals and for fallbacks
 
 
 @router.get("/monitoring")
 def show_monitoring(
     request: Request, _caller: Reader, view: Viewed, monitor: MonitorDep, feature: str | None = None
 ) -> Response:
-    window = filled(request.query_params, *WINDOW)
-    query = MonitoringQuery(version=str(view.version.version), **window)
+    """It opens on the days that the list of models reports on. A blank start is all time."""
+    given = {name: request.query_params[name] for name in WINDOW if name in request.query_params}
+    window = given or _recent_days()
+    query = MonitoringQuery(version=str(view.version.version), **filled(window, *WINDOW))
     report = monitor.report(view.version.model, query)
     measured = [each for each in report.drift if each.psi is not None][:MOST_FEATURES_CHARTED]
     chosen = next((each for each in report.drift if each.feature == feature), None)
@@ -36,7 +41,7 @@ def show_monitoring(
     indices = [round(each.psi or 0, 3) for each in measured]
     bins = report.outcomes.calibration
     drawn = {
-        "volume": report.volume and _volume(report.volume),
+        "volume": report.volume and _volume(report),
         "drift": measured and charts.bars("Stability index by feature", names, {"PSI": indices}),
         "bins": chosen and _bins(chosen),
         "calibration": bins and charts.calibration(bins),
@@ -51,18 +56,28 @@ def show_health(
     request: Request, _caller: Reader, model: ModelName, monitor: MonitorDep
 ) -> Response:
     """A cell of the list of models, which the list loads once it is shown."""
-    first_day = (now() - timedelta(days=HEALTH_DAYS)).date()
-    report = monitor.report(model, MonitoringQuery.model_validate({"since": str(first_day)}))
-    return page(request, "health", report=report, days=HEALTH_DAYS)
+    report = monitor.report(model, MonitoringQuery.model_validate(_recent_days()))
+    return page(request, "health", report=report, days=HEALTH_DAYS, frequent=FREQUENT)
 
 
-def _volume(volume: list[Day]) -> Markup:
-    """A day without decisions is drawn too."""
-    counts = {each.day: each.decisions for each in volume}
-    length = min(max((max(counts) - min(counts)).days + 1, 14), MOST_DAYS_CHARTED)
-    days = [max(counts) - timedelta(days=back) for back in reversed(range(length))]
-    labels = [f"{day.day} {day:%b}" for day in days]
-    return charts.columns("Decisions a day", labels, [counts.get(day, 0) for day in days])
+def _recent_days() -> dict[str, str]:
+    return {"since": str((now() - timedelta(days=HEALTH_DAYS)).date())}
+
+
+def _volume(report: Monitoring) -> tuple[str, Markup]:
+    """A title and a chart of the whole window, with the days that had no decisions."""
+    days = [each.day for each in report.volume]
+    end = min(now(), report.until - timedelta(microseconds=1)) if report.until else now()
+    last = max(end.date(), *days)
+    first = min(report.since.date() if report.since else last - timedelta(days=13), *days)
+    step = math.ceil(((last - first).days + 1) / MOST_DAYS_CHARTED)
+    counts: Counter[int] = Counter()
+    for each in report.volume:
+        counts[(each.day - first).days // step] += each.decisions
+    starts = [first + timedelta(days=at) for at in range(0, (last - first).days + 1, step)]
+    labels = [f"{day.day} {day:%b}{f' {day.year}' * (step > 5)}" for day in starts]
+    title = "Decisions a day" if step == 1 else f"Decisions in each {step:,} days"
+    return title, charts.columns(title, labels, [counts[at] for at in range(len(starts))])
 
 
 def _bins(drift: Stability) -> Markup:

@@ -1,10 +1,12 @@
 """Looking into a version: its tree, rules, regions, report and pruning path."""
 
+from collections.abc import Mapping
 from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
+from whytree.core.errors import DataError
 from whytree.core.export import formats_of
 from whytree.core.export.card import card_of
 from whytree.core.export.nodes import node_document, read_nodes
@@ -22,6 +24,7 @@ from whytree.service.http.context import ServiceDep
 from whytree.service.registry import deriving
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import PruneRequest
+from whytree.service.schemas.trees import CandidateSplit
 
 router = closed_router("/console/models/{model}")
 
@@ -45,10 +48,17 @@ def show_model(
         return page(request, "ensemble", view=view, importances=_importances(view))
     node_document(view.model, root)  # refuses a node that the tree lacks
     opened = None if node is None else node_document(view.model, node)
+    ranked = ranked_candidates(opened) if opened else []
     drawn = drawing.draw(view.model, root, whole, reveal=() if node is None else [node])
     trail = read_nodes(view.model, view.model.tree.lineage(root))
     data = {"drawn": drawn, "opened": opened, "root": root, "whole": whole, "trail": trail}
-    return page(request, "tree", view=view, formats=formats_of(view.model), **data)
+    return page(request, "tree", view=view, formats=formats_of(view.model), ranked=ranked, **data)
+
+
+def ranked_candidates(node: Mapping[str, Any]) -> list[CandidateSplit]:
+    """Best first, by the score that they competed on."""
+    found = (CandidateSplit(**each) for each in node["candidates"] or ())
+    return sorted(found, key=lambda each: (each.standing, each.chosen), reverse=True)
 
 
 @router.get("/rules")
@@ -77,10 +87,13 @@ def show_regions(
     across, up = slices.Axis.of(features[first]), slices.Axis.of(features[second])
     node = slices.most_relevant_node(model, (numeric[first], numeric[second]))
     fields = fields_of(model.schema, slices.example_row(model, node)) | dict(request.query_params)
-    patches = slices.patches(model, across, up, row_of(model.schema, fields))
-    used = (model.schema.positions[name] for name in model.used_features)
+    try:
+        patches, refusal = slices.patches(model, across, up, row_of(model.schema, fields)), None
+    except (DataError, Problem) as error:  # the form stays, so that the value can be changed
+        patches, refusal = [], str(error)
+    used = [model.schema.positions[name] for name in model.used_features]
     data: dict[str, Any] = {"across": across, "up": up, "patches": patches, "fields": fields}
-    data["held"] = [at for at in used if at not in (first, second)]
+    data |= {"used": used, "refusal": refusal}
     data["x_ticks"] = slices.ticks(across, (patch.across for patch in patches), 0.08)
     data["y_ticks"] = slices.ticks(up, (patch.up for patch in patches), 0.04)
     return page(request, "regions", view=view, numeric=numeric, x=first, y=second, **data)

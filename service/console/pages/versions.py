@@ -12,8 +12,17 @@ from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import RECENT_VERSIONS, Viewed
 from whytree.service.http.authorisation import Promoter, Reader
 from whytree.service.http.context import ServiceDep
-from whytree.service.registry import aliases, approvals, comparison, deriving, listing, promotion
+from whytree.service.registry import (
+    aliases,
+    approvals,
+    changes,
+    comparison,
+    deriving,
+    listing,
+    promotion,
+)
 from whytree.service.registry.store import LIVE
+from whytree.service.schemas.audit import LARGEST_SEQ
 from whytree.service.schemas.common import LARGEST_INTEGER, ModelName, VersionRef
 from whytree.service.schemas.registry import AliasChange, Rollback
 from whytree.service.schemas.release import (
@@ -25,7 +34,7 @@ from whytree.service.schemas.release import (
 
 router = closed_router("/console/models/{model}")
 
-RECENT_MOVES = 20
+CHANGES_PER_PAGE = 20
 
 
 @router.get("/versions")
@@ -35,16 +44,17 @@ def show_versions(
     view: Viewed,
     service: ServiceDep,
     up_to: Annotated[int | None, Query(ge=1, le=LARGEST_INTEGER)] = None,
+    before_record: Annotated[int | None, Query(ge=1, le=LARGEST_SEQ)] = None,
 ) -> Response:
     name, last = view.registered.name, up_to or view.registered.latest_version
     before = max(last - RECENT_VERSIONS, 0)
     with service.db.read() as conn:
         found = listing.page_of_versions(conn, name, before, RECENT_VERSIONS).items
-        moves = aliases.history(conn, name, LIVE, None, RECENT_MOVES).items
+        history = changes.history(conn, name, before_record, CHANGES_PER_PAGE)
         earlier = aliases.version_before(conn, name)
         approved = {approval.version for approval in approvals.of_model(conn, name)}
     versions = [version for version in reversed(found) if version.version <= last]
-    data = {"versions": versions, "moves": moves, "before": before, "earlier": earlier}
+    data = {"versions": versions, "history": history, "before": before, "earlier": earlier}
     return page(request, "versions", view=view, approved=approved, **data)
 
 

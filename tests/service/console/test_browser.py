@@ -91,7 +91,7 @@ def prune_and_promote(page, api):
     expect(page.locator(".node.leaf")).to_have_count(leaves)
     press(page, f"Save {leaves} leaves as a version")
     press(page, "Make version 2 live")
-    expect(page.get_by_text("Promoted version 2")).to_be_visible()
+    expect(page.get_by_text("Moved 'live' to version 2")).to_be_visible()
     assert body_of(api.get("/v1/models/credit/versions/live"))["leaves"] == leaves
 
 
