@@ -8,7 +8,7 @@ first format that holds all of it, so one that uses nothing new keeps its bytes 
 from abc import abstractmethod
 from dataclasses import fields, replace
 from operator import attrgetter
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from pydantic import (
@@ -138,7 +138,6 @@ class StoredCandidate(NamedTuple):
     threshold: Scalar | None = None
     gain_ratio: float | None = None
     chosen: bool = False
-    score: float | None = None
 
 
 class StoredModel(_Stored):
@@ -197,10 +196,11 @@ class StoredSingleTree(StoredModel):
     shrinkage: float
     tuning: Annotated[tuple[StoredTuning, ...], FailFast()]
     candidates: dict[int, tuple[StoredCandidate, ...]]
+    candidate_fields: ClassVar[tuple[str, ...]] = StoredCandidate._fields
 
     @classmethod
     def document(cls, model: Model) -> dict[str, Any]:
-        tuning, candidate = attrgetter(*StoredTuning._fields), attrgetter(*StoredCandidate._fields)
+        tuning, candidate = attrgetter(*StoredTuning._fields), attrgetter(*cls.candidate_fields)
         return super().document(model) | {
             "grown": _tree_document(model.grown),
             "cuts": model.cuts,
@@ -353,9 +353,24 @@ class StoredPolicy2(StoredPolicy):
     inputs: dict[str, str] | None = None
 
 
+class StoredCandidate2(NamedTuple):
+    """Candidates are outside the hash, so a score is no reason for a model to leave format 1."""
+
+    feature: str
+    gain: float
+    impurity: float
+    branches: tuple[str, ...]
+    threshold: Scalar | None = None
+    gain_ratio: float | None = None
+    chosen: bool = False
+    score: float | None = None
+
+
 class StoredSingleTree2(StoredSingleTree):
     inputs: StoredInputs2
     policy: StoredPolicy2 | None
+    candidates: dict[int, tuple[StoredCandidate2, ...]]  # type: ignore[assignment]
+    candidate_fields: ClassVar = StoredCandidate2._fields
 
 
 class StoredEnsemble2(StoredEnsemble):
