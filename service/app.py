@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
+from whytree.service.console.gate import install_error_pages
 from whytree.service.console.routes import router as console
 from whytree.service.fast_path import FastPath
 from whytree.service.http.background import Background
@@ -93,5 +94,6 @@ def create_app(
         app.include_router(router)
     describe_problems(app)
     install_handlers(app)
+    install_error_pages(app)
     install_guards(app, settings.limits)
     return FastPath(app, service, background)

@@ -39,7 +39,7 @@ def number_in(fields: Mapping[str, Any], name: str) -> int | float | None:
     try:
         return (int(text) if text.isdecimal() else float(text)) if text else None
     except ValueError:
-        raise Problem(422, "invalid_request", f"{name} must be a number; got {text!r}.") from None
+        raise Problem(422, "invalid_request", f"{text!r} is not a number.", field=name) from None
 
 
 def retry_key_in(form: FormData) -> str | None:

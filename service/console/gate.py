@@ -1,11 +1,12 @@
-"""Route classes for every page: authentication, CSRF checks and security headers."""
+"""Route classes for every page: authentication, CSRF checks, refusals and security headers."""
 
 import secrets
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlsplit
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
@@ -14,14 +15,16 @@ from starlette.exceptions import HTTPException
 
 from whytree.core.errors import WhytreeError
 from whytree.service.console import sign_ins
-from whytree.service.console.rendering import page, see_other
+from whytree.service.console.plain_words import NEXT_STEPS, slips_of
+from whytree.service.console.rendering import link, page, see_other
 from whytree.service.http.authorisation import identify
-from whytree.service.http.problems import HEADERS, invalid_request
+from whytree.service.http.problems import HEADERS, invalid_request, problem_response
 from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
 from whytree.service.schemas.problem import Problem
 
 COOKIE = "whytree_sign_in"
 SIGN_IN = "/console/sign-in"
+SENT_BY_SCRIPT = "whytree-form"  # the header of a form that forms.js sends
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -56,10 +59,8 @@ class OpenPage(APIRoute):
                 await self.admit(request)
                 response = await answer(request)
             except (*REFUSALS, *DATABASE_FAILURES) as error:
-                response = _refusal(request, problem_of(error))
-            for name, value in SECURITY_HEADERS.items():
-                response.headers.setdefault(name, value)
-            return response
+                response = _refusal(request, error)
+            return _finished(request, response)
 
         return guarded
 
@@ -71,24 +72,44 @@ class ClosedPage(OpenPage):
     """A route for a caller with a key or a sign-in. Its scopes are declared as the API's are."""
 
     async def admit(self, request: Request) -> None:
-        db = request.app.state.service.db
-        cookie = request.cookies.get(COOKIE)
-        if not cookie or "authorization" in request.headers:
-            request.state.authorization = request.headers.get("authorization")
-            await identify(request)
-            return
-        key = await run_in_threadpool(sign_ins.key_of, db, cookie)
-        if key is None:
-            raise Problem(401, "sign_in_ended", "This sign-in has ended.")
-        request.state.authorization = f"Bearer {key}"
-        await identify(request, request.state.authorization)
-        request.state.form_token = sign_ins.form_token(cookie)
-        if request.method == "POST":
+        await _authenticate(request)
+        if request.method == "POST" and hasattr(request.state, "form_token"):
             _require_token(request)
+
+
+def install_error_pages(app: FastAPI) -> None:
+    """Outside the API's addresses, a browser gets a page for a wrong address or a failure."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        is_api = request.url.path.startswith(("/v1/", "/v2"))
+        if is_api or "text/html" not in request.headers.get("accept", ""):
+            return problem_response(error, request.scope)
+        if isinstance(error, HTTPException):
+            error = Problem(error.status_code, "no_such_page", "There is no page at this address.")
+            with suppress(Problem, *DATABASE_FAILURES):
+                await _authenticate(request)  # only to show the navigation
+        return _finished(request, _refusal(request, error))
+
+    for status in (404, 405, 500):
+        app.add_exception_handler(status, handle)
 
 
 def closed_router(prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, route_class=ClosedPage)
+
+
+async def _authenticate(request: Request) -> None:
+    cookie = request.cookies.get(COOKIE)
+    if not cookie or "authorization" in request.headers:
+        request.state.authorization = request.headers.get("authorization")
+        await identify(request)
+        return
+    key = await run_in_threadpool(sign_ins.key_of, request.app.state.service.db, cookie)
+    if key is None:
+        raise Problem(401, "sign_in_ended", "This sign-in has ended.")
+    request.state.authorization = f"Bearer {key}"
+    await identify(request, request.state.authorization)
+    request.state.form_token = sign_ins.form_token(cookie)
 
 
 def _require_same_site(request: Request) -> None:
@@ -111,18 +132,51 @@ def _require_token(request: Request) -> None:
         raise Problem(403, "bad_form_token", detail)
 
 
-def _refusal(request: Request, problem: Problem) -> Response:
+def _finished(request: Request, response: Response) -> Response:
+    """A script would follow a redirect unseen, so it is told the address and goes there itself."""
+    if response.status_code == 303 and SENT_BY_SCRIPT in request.headers:
+        response.status_code = 200
+    for name, value in SECURITY_HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    """A page, from which forms.js takes the words to put in the form that was refused."""
+    problem = problem_of(error)
     if problem.status == 401 and "authorization" not in request.headers:
         return _to_sign_in(request)
-    response = page(request, "problem", problem.status, problem=problem)
+    data = {"slips": slips_of(error, problem), "step": _next_step(request, problem)}
+    response = page(request, "problem", problem.status, problem=problem, **data)
     response.headers.update(HEADERS.get(problem.status, {}))
     return response
 
 
+def _next_step(request: Request, problem: Problem) -> tuple[str, str] | None:
+    """The text and the address of a link."""
+    if problem.code not in NEXT_STEPS:
+        is_stale = problem.status == 409 or problem.code == "bad_form_token"
+        origin = _page_of_form(request) if is_stale and request.method == "POST" else None
+        return ("See the page as it is now", origin) if origin else None
+    text, address, scope = NEXT_STEPS[problem.code]
+    model = request.path_params.get("model")
+    if not request.state.caller.has(scope) or ("{model}" in address and not model):
+        return None
+    return text, link(address.format(model=model), version=problem.members.get("version"))
+
+
+def _page_of_form(request: Request) -> str | None:
+    origin = urlsplit(request.headers.get("referer", ""))
+    is_ours = origin.path.startswith("/console/")
+    return f"{origin.path}?{origin.query}".rstrip("?") if is_ours else None
+
+
 def _to_sign_in(request: Request) -> Response:
-    query = {"ended": "true"} if COOKIE in request.cookies else {}
-    if request.method == "GET" and request.url.path != "/":
-        query["next"] = f"{request.url.path}?{request.url.query}".rstrip("?")
-    response = see_other(f"{SIGN_IN}?{urlencode(query)}".rstrip("?"))
+    if SENT_BY_SCRIPT in request.headers:
+        return page(request, "sign_in", 401, next=None, ended=True, problem=None)
+    here = f"{request.url.path}?{request.url.query}".rstrip("?")
+    wanted = here if request.method == "GET" else _page_of_form(request)
+    ended = "true" if COOKIE in request.cookies else None
+    response = see_other(link(SIGN_IN, ended=ended, next=None if wanted == "/" else wanted))
     response.delete_cookie(COOKIE, httponly=True)
     return response

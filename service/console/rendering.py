@@ -19,6 +19,7 @@ from whytree.core.export import svg, wording
 from whytree.core.model.edits import EDITABLE
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
+from whytree.service.console.plain_words import plain
 from whytree.service.schemas.audit import ALARM_NOTICE
 
 NOTHING = "\N{EN DASH}"
@@ -31,7 +32,7 @@ def page(request: Request, template: str, status: int = 200, /, **data: Any) -> 
         data,
         who=getattr(request.state, "caller", None),
         alarm=ALARM_NOTICE if getattr(request.state, "alarm", False) else None,
-        is_signed_in=token is not None,
+        token=token,
         action=lambda path, **query: link(path, **query, token=token),
     )
     # A refusal may quote a lone surrogate from the request.
@@ -107,6 +108,7 @@ templates.filters |= {
     "counted": rows_text,
     "figure": grouped,
     "percent": percent,
+    "plain": plain,
     "moment": _moment,
     "text": text_of,
     "value": value_text,

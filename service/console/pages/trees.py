@@ -15,7 +15,7 @@ from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
 from whytree.core.model.regions import clauses
 from whytree.core.report.types import Report
 from whytree.service.console import charts, drawing, slices
-from whytree.service.console.forms import Form, fields_of, filled, row_of
+from whytree.service.console.forms import Form, fields_of, row_of
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import View, Viewed
@@ -132,7 +132,12 @@ def show_pruning(
 
 @router.post("/pruning")
 def save_subtree(caller: Trainer, form: Form, view: Viewed, service: ServiceDep) -> Response:
-    subtree = PruneRequest(**filled(form, "leaves", "splits"))
+    """It saves the size that the slider is at, which may not have been drawn yet."""
+    steps = {str(at): entry for at, entry in enumerate(reversed(pruning_path(view.model)))}
+    if (entry := steps.get(str(form.get("step")))) is None:
+        raise Problem(422, "invalid_request", "Choose a size with the slider.", field="step")
+    size = {"splits": entry.splits} if view.model.can.points else {"leaves": entry.leaves}
+    subtree = PruneRequest.model_validate(size)
     saved = deriving.pruned(service.db, view.version, view.model, subtree, caller.name)
     return see_other(link(f"{view.home}/compare", version=saved.version))
 

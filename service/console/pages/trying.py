@@ -1,18 +1,17 @@
 """Try a row. It is a what-if, until the user asks for it to be recorded as a decision."""
 
 import asyncio
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import orjson
 from fastapi import Query, Request, Response
 
-from whytree.core.errors import DataError
 from whytree.core.export.nodes import node_document
+from whytree.service.auth.keyring import digest
 from whytree.service.console import slices
 from whytree.service.console.drawing import illustrated
 from whytree.service.console.forms import Form, field_text, fields_of, filled, retry_key_in, row_of
-from whytree.service.console.gate import closed_router, problem_of
+from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import page, see_other
 from whytree.service.console.viewing import View, Viewed
 from whytree.service.decisions import history, whatif
@@ -39,55 +38,58 @@ def show_row_form(
     service: ServiceDep,
     node: Annotated[int | None, Query(ge=0)] = None,
     decision: str | None = None,
+    example: bool = False,
 ) -> Response:
-    """The form starts from a past decision's row, or from an example that comes to `node`."""
+    """The form starts blank, from a past decision's row, or from an example that comes to `node`.
+
+    An example fills only the fields in sight, so that nothing made up is recorded unseen.
+    """
+    row: dict[str, Any] = {}
+    is_made_up = decision is None and (example or node is not None)
     if decision is not None:
         with service.db.read() as conn:
             row = history.get(conn, caller, decision)["row"] or {}
-    else:
+    elif is_made_up:
         if node is not None:
             node_document(view.model, node)  # refuses a node that the tree lacks
-        row = slices.example_row(view.model, node)
+        made_up = slices.example_row(view.model, node)
+        row = {name: made_up[name] for name in view.asked}
     readings = view.model.inputs.readings
     monitored = {
         field: field_text(row.get(name), readings.get(name))
         for field, name in view.monitored.items()
     }
-    return _form(request, view, fields_of(view.model.inputs, row) | monitored)
+    fields = fields_of(view.model.inputs, row) | monitored | {"retry_key": new_id()}
+    return page(request, "try", view=view, fields=fields, is_made_up=is_made_up, answer=None)
 
 
 @router.post("/try")
 def try_row(
     request: Request, _caller: Reader, form: Form, view: Viewed, service: ServiceDep
 ) -> Response:
-    try:
-        row = row_of(view.model.inputs, form)
-        asked = PredictRequest(row=row, version=str(view.version.version))
-        with service.db.read() as conn:
-            answer = whatif.explain_row(conn, service.catalog, view.version.model, asked)
-    except DataError as error:
-        return _form(request, view, form, problem_of(error))
-    data = {"answer": answer, "retry_key": new_id(), "picture": illustrated(view.model, answer)}
-    return page(request, "try", view=view, fields=form, problem=None, **data)
+    asked = PredictRequest(row=row_of(view.model.inputs, form), version=str(view.version.version))
+    with service.db.read() as conn:
+        answer = whatif.explain_row(conn, service.catalog, view.version.model, asked)
+    data = {"answer": answer, "picture": illustrated(view.model, answer)}
+    return page(request, "try", view=view, fields=form, is_made_up=False, **data)
 
 
 @router.post("/decisions")
 async def record_decision(
     request: Request, _caller: Predictor, form: Form, view: Viewed, service: ServiceDep
 ) -> Response:
-    """The live version decides, as it would for the API. A form sent twice is recorded once."""
+    """The live version decides, as it would for the API. One page records one row once."""
     if not view.is_live:
         detail = f"Version {view.version.version} is not live, so nothing was recorded."
-        raise Problem(409, "not_live", f"{detail} Try the row on the live version.")
+        raise Problem(409, "not_live", detail)
     await asyncio.to_thread(_require_rollouts_inputs, service.db, view)
     row = row_of(view.model.inputs, form)
     row |= {
         name: str(form.get(field, "")).strip() or None for field, name in view.monitored.items()
     }
     asked = PredictRequest(row=row, **filled(form, "reference"))
-    wanted = DecisionRequest.of(
-        asked, view.version.model, request.state.authorization, retry_key_in(form)
-    )
+    retry_key = digest(f"{retry_key_in(form) or new_id()} {asked.model_dump_json()}")
+    wanted = DecisionRequest.of(asked, view.version.model, request.state.authorization, retry_key)
     decision = orjson.loads(render(wanted, await service.recorder.decide(wanted)))
     return see_other(f"/console/decisions/{decision['id']}")
 
@@ -102,13 +104,6 @@ def _require_rollouts_inputs(db: Database, view: View) -> None:
     if lacking := [each["name"] for each in inputs if each["name"] not in asked_for]:
         detail = (
             f"Version {rollout.version} is being rolled out, and has inputs that this form lacks: "
-            f"{lacking[:20]}. Nothing was recorded. Send the row by API, or with whytree predict."
+            f"{lacking[:20]}. Nothing was recorded. Record it once the rollout has ended."
         )
         raise Problem(409, "new_inputs", detail, inputs=lacking)
-
-
-def _form(
-    request: Request, view: View, fields: Mapping[str, Any], problem: Problem | None = None
-) -> Response:
-    status = problem.status if problem else 200
-    return page(request, "try", status, view=view, fields=fields, problem=problem, answer=None)

@@ -8,19 +8,38 @@ const canvas = () => document.getElementById("canvas");
 let latestSwap = 0;
 let chosenScale = null;
 
-// Replaces the elements with these ids by those of the page at `address`.
-async function swap(address, ids) {
-  const turn = ++latestSwap;
-  const response = await fetch(address);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (turn !== latestSwap) return;
-  if (!ids.every((id) => page.getElementById(id))) return location.assign(address);
+// The server's answer with its page, or null if none came. A banner says so until one does.
+async function ask(address, options = {}) {
+  try {
+    const response = await fetch(address, { ...options, headers: { Accept: "text/html", ...options.headers } });
+    response.page = new DOMParser().parseFromString(await response.text(), "text/html");
+    document.getElementById("offline").hidden = true;
+    return response;
+  } catch {
+    document.getElementById("offline").hidden = false;
+    return null;
+  }
+}
+
+// Replaces the elements with these ids by those of another page.
+function replace(ids, page) {
   const focused = document.activeElement.id;
   const scrolled = { left: canvas()?.scrollLeft, top: canvas()?.scrollTop };
   for (const id of ids) document.getElementById(id).replaceWith(page.getElementById(id));
-  history.replaceState(null, "", address);
   settle(scrolled);
   document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+// The same from the page at `address`, which becomes this page's. It is false if no answer came.
+async function swap(address, ids) {
+  const turn = ++latestSwap;
+  const response = await ask(address);
+  if (!response || turn !== latestSwap) return Boolean(response);
+  if (ids.every((id) => response.page.getElementById(id))) {
+    history.replaceState(history.state, "", address);
+    replace(ids, response.page);
+  } else location.assign(address);
+  return true;
 }
 
 function zoom(scale) {
@@ -50,7 +69,7 @@ function settle(scrolled) {
   }
   const polled = document.querySelector("[data-poll]");
   if (polled) {
-    const again = () => swap(location.href, [polled.id]).catch(() => settle(scrolled));
+    const again = async () => (await swap(location.href, [polled.id])) || settle(scrolled);
     setTimeout(again, POLL_MILLISECONDS);
   }
 }
@@ -73,45 +92,14 @@ document.addEventListener("click", async (event) => {
   }
 });
 
-// A double click would send a form twice, and nothing can be taken off the log.
-document.addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
-});
-
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") for (const menu of all(".menu[open]")) menu.open = false;
 });
 
-// A slider asks for one drawing at a time, and then for wherever it has got to meanwhile.
-for (const form of all("form[data-swap]")) {
-  const address = () => `${form.action}?${new URLSearchParams(new FormData(form))}`;
-  let isBusy = false;
-  form.addEventListener("input", async () => {
-    if (isBusy) return;
-    isBusy = true;
-    try {
-      for (let shown; shown !== address(); ) await swap((shown = address()), form.dataset.swap.split(" "));
-    } finally {
-      isBusy = false;
-    }
-  });
-}
-
-// An upload's body is the file alone: the reader's options go in its address.
-for (const form of all("form[data-options]")) {
-  form.addEventListener("submit", () => {
-    const address = new URL(form.action);
-    for (const [name, value] of new FormData(document.getElementById(form.dataset.options))) {
-      address.searchParams.set(name, value);
-    }
-    form.action = address;
-  });
-}
-
 async function loadInTurn(elements) {
   for (const element of elements) {
-    const response = await fetch(element.dataset.load);
-    if (response.ok && !response.redirected) element.innerHTML = await response.text();
+    const response = await ask(element.dataset.load);
+    if (response?.ok && !response.redirected) element.replaceChildren(...response.page.body.childNodes);
   }
 }
 

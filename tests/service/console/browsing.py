@@ -1,5 +1,6 @@
 """A visitor without a browser: it keeps cookies, reads pages and sends their forms."""
 
+import json
 from html.parser import HTMLParser
 
 import httpx
@@ -21,6 +22,10 @@ class Page(HTMLParser):
         self.elements.append((tag, given))
         if tag == "form":
             self.forms.append((given, {}))
+        elif "formaction" in given:
+            self.forms.append(
+                ({"method": "post", "action": given["formaction"]}, self.forms[-1][1])
+            )
         elif tag == "select":
             self._select = given["name"]
         elif tag == "option" and "selected" in given:
@@ -33,6 +38,10 @@ class Page(HTMLParser):
 
     def having(self, attribute):
         return [given for _, given in self.elements if attribute in given]
+
+    def faulty_fields(self):
+        """For each slip of a refusal, the likeliest name of its field."""
+        return [json.loads(each["data-fields"])[0] for each in self.having("data-fields")]
 
     def nodes(self, kind="node"):
         """The numbers of the drawn nodes that have this class."""

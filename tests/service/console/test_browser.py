@@ -89,7 +89,7 @@ def prune_and_promote(page, api):
     for key in ("Home", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator(".node.leaf")).to_have_count(leaves)
-    press(page, f"Save {leaves} leaves as a version")
+    press(page, "Save this size as a version")
     press(page, "Make version 2 live")
     expect(page.get_by_text("Moved 'live' to version 2")).to_be_visible()
     assert body_of(api.get("/v1/models/credit/versions/live"))["leaves"] == leaves
@@ -97,6 +97,8 @@ def prune_and_promote(page, api):
 
 def decide_and_override(page, api):
     follow(page, "Try a row")
+    follow(page, "Fill in an example")
+    page.wait_for_url("**example=true")
     page.get_by_label("checking_status").select_option("<0")
     page.get_by_label("duration").fill("12")
     press(page, "Explain this row")

@@ -60,11 +60,10 @@ def test_each_form_makes_its_edit(api, visitor, home, query, form, fields, sente
     assert "Set by hand" in visitor.open(f"{home}?version={version}&{node}").text
 
 
-def test_a_refusal_comes_with_the_form_as_it_was_filled_in(visitor, home):
+def test_a_refusal_says_what_is_wrong(visitor, home):
     page = visitor.open(f"{home}/edit?version=1&node=1")
     text = send(visitor, page, "own", 422, threshold="900", reason="Agreed in March").text
     assert "Choose a threshold between 4 and 72" in text
-    assert 'value="900"' in text
     assert 'value="Agreed in March"' in text
     page = visitor.open(f"{home}/edit?version=1&node=0")
     assert "Tick at least one" in send(visitor, page, "own", 422).text

@@ -12,7 +12,9 @@ from tests.support.api import body_of
 from whytree.service.console.routes import router
 
 MARKUP = "\"'><xss onx=1>&amp;</svg>{{7*7}}"
-FOLLOWED = re.compile(r"/(?!console/(decisions|static)/)")  # a few decisions stand for them all
+FOLLOWED = re.compile(
+    r"/(?!console/(static/|decisions/[^/]+$))"
+)  # a few decisions stand for them all
 
 
 def marked(text):
