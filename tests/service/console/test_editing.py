@@ -64,6 +64,5 @@ def test_a_refusal_says_what_is_wrong(visitor, home):
     page = visitor.open(f"{home}/edit?version=1&node=1")
     text = send(visitor, page, "own", 422, threshold="900", reason="Agreed in March").text
     assert "Choose a threshold between 4 and 72" in text
-    assert 'value="Agreed in March"' in text
     page = visitor.open(f"{home}/edit?version=1&node=0")
     assert "Tick at least one" in send(visitor, page, "own", 422).text

@@ -91,6 +91,8 @@ def test_markup_shows_as_text_on_every_page_and_in_every_drawing(visitor, decisi
     pages = list(crawl(visitor, [*(f"/console/decisions/{each}" for each in decisions), "/"]))
     for page in pages:
         url = page.response.url
+        if page.response.headers["content-type"] == "application/json":
+            continue  # a decision's evidence
         strays = [tag for tag, _ in page.elements if tag in ("xss", "style")]
         assert strays == (["style"] if url.path.endswith("dossier") else []), url
         assert not page.having("onx"), url
