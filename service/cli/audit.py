@@ -114,22 +114,24 @@ def verify(
             raise typer.BadParameter("it goes with --public-key only", param_hint="--evidence")
         return signing.verify_evidence(evidence, signing.trusted_keys(data_dir, keys), as_json)
     receipts, paths = [_receipt(text) for text in receipt or ()], checkpoint or []
-    if file is not None and not paths and (keys or _beside(file).exists()):
+    if file is not None and (_beside(file).exists() or (keys and not paths)):
         # A file beside the export counts unasked, but only for one who has a key to check it by.
-        paths = [_beside(file)] if signing.is_signed_for(_beside(file), data_dir, keys) else []
+        paths += [_beside(file)] if signing.is_signed_for(_beside(file), data_dir, keys) else []
     kept = [signing.checkpoint_in(path, data_dir, keys, as_json) for path in paths]
     if file is not None:
         with file.open("rb") as lines:
             found = verify_export(lines, receipts, kept)
     elif names_a_server(url, data_dir):
         with connect(url, data_dir) as client, watching() as watch:
-            if keys:
-                kept += signing.checkpoints_of(client, keys, as_json)
-            heads = [Receipt(**each.head._asdict()) for each in in_force(kept)]
+            signed = list(kept)
+            if keys or kept:
+                trusted = signing.trusted_keys(data_dir, keys)
+                signed += signing.checkpoints_of(client, trusted, as_json)
+            heads = [Receipt(**each.head._asdict()) for each in in_force(signed)]
             found = client.verify([*receipts, *heads], watch)
     else:
         found = _verify_directly(data_dir, receipts, kept, keys)
-    display.show(found, as_json, _verdict(found, len(receipts)))
+    display.show(found, as_json, _verdict(found, len(receipts), kept))
     raise typer.Exit(0 if found.ok else ExitStatus.BAD_NEWS)
 
 
@@ -152,9 +154,11 @@ def _verify_directly(
     return found
 
 
-def _verdict(found: "Verification", receipts: int) -> str:
-    if found.head is None:
+def _verdict(found: "Verification", receipts: int, kept: list["Checkpoint"]) -> str:
+    if found.first_bad_seq is not None:
         return f"The log is NOT intact at seq {found.first_bad_seq}. {found.reason}"
+    if found.head is None:
+        return f"The log is NOT proved. {found.reason}"
     lines = [f"The log is intact. Records: {found.checked:,}. Receipts: {receipts:,}."]
     if found.signed and found.signed_at:
         lines += [f"It is signed up to record {found.signed.seq}, at {found.signed_at:%F %T} UTC."]
@@ -163,6 +167,12 @@ def _verdict(found: "Verification", receipts: int) -> str:
     if found.acknowledgements:
         seqs = ", ".join(map(str, found.acknowledgements))
         lines += [f"An administrator accepted a gap or a failure, in these records: {seqs}."]
+        lines += [
+            f"That supersedes your checkpoint of {each.time}. To hold the log to it all the same, "
+            f"add --receipt {each.head}"
+            for each in kept
+            if each.epoch.seq != found.acknowledgements[-1]
+        ]
     if found.alarm:
         lines += ["An earlier failure has not been acknowledged. See `whytree audit alarm`."]
     return "\n".join([*lines, f"Keep its head as a receipt: {found.head.seq}:{found.head.hash}"])

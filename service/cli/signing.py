@@ -184,9 +184,7 @@ def checkpoint_in(
     return _verified(_text_in(path), trusted_keys(data_dir, given), str(path), as_json)
 
 
-def checkpoints_of(
-    client: "Client", keys: Sequence["PublicKey"], as_json: bool
-) -> list["Checkpoint"]:
+def checkpoints_of(client: "Client", keys: set["PublicKey"], as_json: bool) -> list["Checkpoint"]:
     """The server's present one. If it will not sign, its verification says why."""
     from whytree.service.client import ApiError
 
@@ -196,7 +194,7 @@ def checkpoints_of(
         if error.code != "log_not_intact":
             raise
         return []
-    return [_verified(note, set(keys), "the server", as_json)]
+    return [_verified(note, keys, "the server", as_json)]
 
 
 def _verified(note: str, keys: set["PublicKey"], source: str, as_json: bool) -> "Checkpoint":
@@ -235,7 +233,7 @@ def verify_evidence(path: Path, keys: set["PublicKey"], as_json: bool) -> None:
             f"{each['seq']}: {each['reason']}"
             for each in found.acknowledgements
         ),
-        f"The server found nothing else about it up to record {found.signed.seq}, which it signed "
-        f"at {found.signed_at:%F %T} UTC.",
+        f"The server followed every link up to record {found.complete_to}, and left out nothing "
+        f"about it. It signed record {found.signed.seq} at {found.signed_at:%F %T} UTC.",
     ]
     display.show(found, as_json, "\n".join(lines))

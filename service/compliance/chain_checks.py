@@ -2,24 +2,21 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any
 
 import orjson
 
+from whytree.service.compliance.receipt_checks import ReceiptCheck
 from whytree.service.log import chain
+from whytree.service.log.export import Stored
 from whytree.service.log.integrity import MALFORMED, Fault
 from whytree.service.log.kinds import EventKind
 from whytree.service.schemas.audit import Receipt
 from whytree.service.signing.checkpoint import Checkpoint
 
-Stored = Mapping[Any, Any]
-
 _header = lru_cache(maxsize=16, typed=True)(chain.Header)  # most decisions share theirs
-_header_columns = itemgetter(*chain.HEADER_COLUMNS)
-_search_columns = itemgetter(*chain.SEARCH_COLUMNS)
+_HEADER, _SEARCH = slice(3, 10), slice(12, 16)  # of a `Stored`
 
 
 class ChainCheck:
@@ -38,9 +35,7 @@ class ChainCheck:
         self.hash = chain.START_HASH
         self.at = ""
         self._settled_seq = settled_seq
-        self._receipts: defaultdict[int, set[str]] = defaultdict(set)
-        for receipt in receipts:
-            self._receipts[receipt.seq].add(receipt.hash)
+        self.receipts = ReceiptCheck(receipts)
         self._signed = sorted(checkpoints, key=lambda each: -each.head.seq)  # the next is last
         self._signed_seq = 0
         self.acknowledgements: list[int] = []
@@ -48,29 +43,33 @@ class ChainCheck:
         self._blanks: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
 
     def see(self, record: Stored) -> None:
-        self._check_receipts()
-        seq = self.seq + 1
-        if record["seq"] != seq:
+        seq, receipts = self.seq + 1, self.receipts
+        its_seq, at, its_hash, kind = record[:4]
+        commitment, salt, _, _, _, _, erased_by, content = record[10:]
+        if its_seq != seq:
             raise Fault(seq, f"Record {seq} is missing or out of place.")
         try:
-            self._check_link(seq, record)
-            self._check_time(seq, record)
-            self._check_personal_part(seq, record)
-            if record["kind"] == EventKind.ERASURE or seq in self._blanks:
-                self._check_erasure(seq, record)
+            if chain.link(self.hash, seq, at, _header(*record[_HEADER]), commitment) != its_hash:
+                raise Fault(seq, f"Record {seq} does not match its hash.")
+            if at < self.at and kind != EventKind.CLOCK_CORRECTED:
+                reason = f"Record {seq} is earlier than the one before, with no correction."
+                raise Fault(seq, reason)
+            self._check_personal_part(seq, commitment, salt, content, erased_by)
+            if kind != chain.DECISION or seq in self._blanks:
+                self._see_event(seq, kind, details=record[_HEADER][-1])
         except MALFORMED:
             raise Fault(seq, f"Record {seq} is malformed.") from None
-        if record["kind"] == EventKind.ALARM_ACKNOWLEDGED:
-            self.acknowledgements.append(seq)
-        self.seq, self.hash, self.at = seq, record["hash"], record["at"]
+        self.seq, self.hash, self.at = seq, its_hash, at
+        if seq in receipts.seqs or its_hash in receipts.hashes:
+            receipts.seen[seq] = its_hash
+        while self._signed and self._signed[-1].head.seq == seq:
+            self._check_checkpoint(self._signed.pop())
 
     def finish(self) -> None:
-        self._check_receipts()
         if self._blanks:
             raise _blanked(min(seqs[0] for seqs in self._blanks.values()))
-        if self._receipts:
-            reason = f"The log ends at {self.seq}, but once reached {max(self._receipts)}."
-            raise Fault(self.seq + 1, reason)
+        for fault in self.receipts.faults(self.seq):
+            raise fault
         if self._signed:
             last = self._signed[0]
             reason = (
@@ -79,33 +78,23 @@ class ChainCheck:
             )
             raise Fault(self.seq + 1, reason)
 
-    def _check_receipts(self) -> None:
-        while self._signed and self._signed[-1].head.seq == self.seq:
-            if (checkpoint := self._signed.pop()).head.hash != self.hash:
-                reason = (
-                    f"Record {self.seq} is not the one that was signed at {checkpoint.time}. The "
-                    f"log was rewritten, cut or replaced after record {self._signed_seq}."
-                )
-                raise Fault(self.seq, reason)
-            self._signed_seq = self.seq
-        if self.seq in self._receipts and self._receipts.pop(self.seq) != {self.hash}:
+    def _check_checkpoint(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.head.hash != self.hash:
             reason = (
-                f"Record {self.seq} differs from its receipt: it or an earlier one was changed."
+                f"Record {self.seq} is not the one that was signed at {checkpoint.time}. The "
+                f"log was rewritten, cut or replaced after record {self._signed_seq}."
             )
             raise Fault(self.seq, reason)
+        self._signed_seq = self.seq
 
-    def _check_link(self, seq: int, record: Stored) -> None:
-        header = _header(*_header_columns(record))
-        if chain.link(self.hash, seq, record["at"], header, record["commitment"]) != record["hash"]:
-            raise Fault(seq, f"Record {seq} does not match its hash.")
-
-    def _check_time(self, seq: int, record: Stored) -> None:
-        if record["at"] < self.at and record["kind"] != EventKind.CLOCK_CORRECTED:
-            raise Fault(seq, f"Record {seq} is earlier than the one before, with no correction.")
-
-    def _check_personal_part(self, seq: int, record: Stored) -> None:
-        commitment, salt, content = record["commitment"], record["salt"], record["content"]
-        erased_by = record["erased_by"]
+    def _check_personal_part(
+        self,
+        seq: int,
+        commitment: str | None,
+        salt: str | None,
+        content: bytes | None,
+        erased_by: int | None,
+    ) -> None:
         if salt is None and content is None:
             if commitment is None and erased_by is None:
                 return
@@ -119,9 +108,11 @@ class ChainCheck:
         elif erased_by is not None:
             raise Fault(seq, f"Record {seq} is marked as erased, but has its content.")
 
-    def _check_erasure(self, seq: int, record: Stored) -> None:
-        is_erasure = record["kind"] == EventKind.ERASURE
-        ids = orjson.loads(record["details"])["ids"] if is_erasure else []
+    def _see_event(self, seq: int, kind: str, details: str) -> None:
+        """It must name just those blank records that name it as their erasure."""
+        if kind == EventKind.ALARM_ACKNOWLEDGED:
+            self.acknowledgements.append(seq)
+        ids = orjson.loads(details)["ids"] if kind == EventKind.ERASURE else []
         named = {chain.seq_in(identifier) or 0 for identifier in ids}
         blank = set(self._blanks.pop(seq, ()))
         if blank - named:
@@ -134,12 +125,11 @@ class ChainCheck:
 def check_search_columns(record: Stored) -> None:
     """For a record that `ChainCheck` has passed: a search must find it by what it holds."""
     try:
-        content = orjson.loads(record["content"] or "{}")
-        expected = chain.search_columns_of(content)
+        expected = chain.search_columns_of(orjson.loads(record[-1] or "{}"))
     except MALFORMED:
         expected = None
-    if _search_columns(record) != expected:
-        seq = record["seq"]
+    if record[_SEARCH] != expected:
+        seq = record[0]
         raise Fault(seq, f"The search columns of record {seq} do not match its content.")
 
 

@@ -13,13 +13,12 @@ from whytree.service.compliance.chain_checks import check_search_columns
 from whytree.service.compliance.holds import Holds
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, integrity
-from whytree.service.log.integrity import LINKED, START, Fault, Position
+from whytree.service.log.integrity import START, Fault, Position
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 
 RECORDS_PER_TRANSACTION = 50_000
 
-_KIND = LINKED.index("kind")
 _WANTED = (EventKind.RETENTION_SET, EventKind.HOLD_PLACED, EventKind.HOLD_RELEASED)
 
 
@@ -52,22 +51,13 @@ class Confirmation:
         if altered := integrity.altered(conn, relied_on := [*holds.records, *due]):
             raise Fault(min(altered), f"Record {min(altered)} does not match its hash.")
         for record in relied_on:
-            check_search_columns(record._mapping)
+            check_search_columns(record)
 
     def _follow(self, conn: Connection, last: int) -> None:
-        start, reached = self._at, self._at.hash
-        events = []
-        for page in integrity.linked_texts(conn, start.seq, last):
-            reached = integrity.hash_after(reached, page)
-            events += [text for text in page if text.split("\0", _KIND + 1)[_KIND] in _WANTED]
-        if last and reached != audit_log.hash_at(conn, last):
-            reason = (
-                f"The records after {start.seq} do not form a chain: one was changed or removed."
-            )
-            raise Fault(start.seq + 1, reason)
-        for text in events:
-            self._see(dict(zip(LINKED, text.split("\0"), strict=True)))
-        self._at = Position(last, reached)
+        end = Position(last, audit_log.hash_at(conn, last) or START.hash)
+        for event in list(integrity.events_between(conn, self._at, end, _WANTED)):
+            self._see(event)
+        self._at = end
 
     def _see(self, event: dict[str, str]) -> None:
         if event["kind"] == EventKind.RETENTION_SET:

@@ -9,7 +9,6 @@ import orjson
 
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.tables import api_keys
-from whytree.service.compliance.chain_checks import Stored
 from whytree.service.compliance.projections import Event
 from whytree.service.compliance.state import State
 from whytree.service.log.integrity import MALFORMED, Fault
@@ -41,8 +40,8 @@ class DecisionCheck:
             if is_about_them and event.seq < self._acknowledged_seq:
                 self._first, self._count = None, 0
 
-    def see_decision(self, record: Stored) -> None:
-        alike = record["actor"], record["model"], record["version"], record["details"]
+    def see_decision(self, seq: int, actor: str, model: str, version: int, details: str) -> None:
+        alike = actor, model, version, details
         if alike in self._allowed:
             return
         try:
@@ -52,7 +51,7 @@ class DecisionCheck:
         if objection is None:
             self._allowed.add(alike)
         else:
-            self._first = self._first or (record["seq"], objection)
+            self._first = self._first or (seq, objection)
             self._count += 1
 
     def faults(self) -> list[Fault]:

@@ -1,7 +1,8 @@
 """One file that proves one decision, and how to check it offline. docs/proof.md specifies it.
 
 The links between a decision and its checkpoint are other people's records, and can be many. So the
-server follows them itself, and signs a statement that names the case's records.
+server follows them itself, and signs a statement that names the case's records. Following
+them also finds an override or an outcome that was deleted or hidden.
 """
 
 from collections.abc import Collection, Sequence
@@ -33,6 +34,9 @@ from whytree.service.signing.signer import Signer
 
 LIGHT_LINKS = 5 * LIGHT_RECORDS
 MOST_ACKNOWLEDGEMENTS = 20
+SEARCHED_LINKS = 1_000_000  # after a decision, for what followed it. It bounds the work
+
+_LATER_KINDS = {EventKind.OVERRIDE, EventKind.OUTCOME, EventKind.ALARM_ACKNOWLEDGED}
 
 
 def gather(db: Database, signer: Signer, caller: Caller, identifier: str) -> Evidence:
@@ -51,7 +55,11 @@ def gather(db: Database, signer: Signer, caller: Caller, identifier: str) -> Evi
         later = [*case.overrides, *case.outcomes, *_acknowledgements(conn, decision, checkpoint)]
         found = [lookup.at_seq(conn, version.seq), decision, *sorted(later, key=lambda r: r.seq)]
         integrity.require_unaltered(conn, found)
-        _require_signed(conn, found, checkpoint, signer.trust.trusted_keys())
+        try:
+            complete_to = _prove(conn, found, checkpoint, signer.trust.trusted_keys())
+        except Fault as fault:
+            detail = f"{fault.reason} Run `whytree audit verify`."
+            raise Problem(409, "log_not_intact", detail) from None
         previous = integrity.previous_hashes(conn, found)
         model_file = registry.model_file(conn, version)
     lines = [
@@ -62,7 +70,8 @@ def gather(db: Database, signer: Signer, caller: Caller, identifier: str) -> Evi
         records=lines,
         model=model_file.decode(),
         checkpoint=checkpoint.note,
-        statement=key.sign(_statement(checkpoint, lines)),
+        complete_to=complete_to,
+        statement=key.sign(_statement(checkpoint, complete_to, lines)),
     )
 
 
@@ -75,26 +84,39 @@ def _acknowledgements(conn: Connection, decision: Record, last: Checkpoint) -> S
     return conn.execute(query.order_by(records.c.seq).limit(MOST_ACKNOWLEDGEMENTS)).all()
 
 
-def _require_signed(
+def _prove(
     conn: Connection, found: Sequence[Record], last: Checkpoint, trusted: Collection[PublicKey]
-) -> None:
-    try:
-        covering = [store.first_covering(conn, trusted, each.seq) for each in found]
-    except Fault as fault:
-        raise Problem(409, "log_not_intact", fault.reason) from None
-    ends = [(each if each and each.log == last.log else last).head for each in covering]
-    require_light(sum(end.seq - r.seq for r, end in zip(found, ends, strict=True)) <= LIGHT_LINKS)
-    for record, end in zip(found, ends, strict=True):
-        if integrity.follow(conn, Position(record.seq, record.hash), end.seq) != end:
-            detail = (
-                f"Record {record.seq} does not lead to a checkpoint. Run `whytree audit verify`."
-            )
-            raise Problem(409, "log_not_intact", detail)
+) -> int:
+    """Link each record to a checkpoint. Returns the seq up to which none can have been left out."""
+
+    def signed_after(seq: int) -> Position:
+        covering = store.first_covering(conn, trusted, seq)
+        return min(covering.head, last.head) if covering and covering.log == last.log else last.head
+
+    starts = [Position(each.seq, each.hash) for each in found]
+    spans = [(start, signed_after(start.seq)) for start in starts]
+    decision, searched_to = starts[1], signed_after(starts[1].seq + SEARCHED_LINKS)
+    links = sum(end.seq - start.seq for start, end in [*spans, (decision, searched_to)])
+    require_light(links <= LIGHT_LINKS)
+    for start, end in spans:
+        if integrity.follow(conn, start, end.seq) != end:
+            raise Fault(start.seq, f"Record {start.seq} does not lead to a checkpoint.")
+    follow_ups, acknowledgements = list[int](), list[int]()
+    for event in integrity.events_between(conn, decision, searched_to, _LATER_KINDS):
+        if event["kind"] == EventKind.ALARM_ACKNOWLEDGED:
+            acknowledgements.append(int(event["seq"]))
+        elif event["subject"] == str(decision.seq):
+            follow_ups.append(int(event["seq"]))
+    due = {*follow_ups, *acknowledgements[:MOST_ACKNOWLEDGEMENTS]}
+    if hidden := due - {each.seq for each in found}:
+        raise Fault(min(hidden), f"Record {min(hidden)} follows the decision, but was blanked.")
+    return searched_to.seq
 
 
-def _statement(checkpoint: Checkpoint, lines: Sequence[dict[str, Any]]) -> str:
+def _statement(checkpoint: Checkpoint, complete_to: int, lines: Sequence[dict[str, Any]]) -> str:
     named = "".join(f"record {line['seq']}:{line['hash']}\n" for line in lines)
-    return f"whytree evidence\nlog {checkpoint.log}\nhead {checkpoint.head}\n{named}"
+    about = f"log {checkpoint.log}\nhead {checkpoint.head}\ncomplete {complete_to}\n"
+    return f"whytree evidence\n{about}{named}"
 
 
 class _Refuted(Exception):
@@ -118,7 +140,8 @@ def check(file: bytes, trusted: Collection[PublicKey]) -> EvidenceCheck:
 
 def _check(evidence: Evidence, trusted: Collection[PublicKey]) -> EvidenceCheck:
     checkpoint = Checkpoint.verified(evidence.checkpoint, trusted)
-    if notes.verified_text(evidence.statement, trusted) != _statement(checkpoint, evidence.records):
+    statement = _statement(checkpoint, evidence.complete_to, evidence.records)
+    if notes.verified_text(evidence.statement, trusted) != statement:
         raise _Refuted("Its records are not those that were signed.")
     for line in evidence.records:
         _check_record(line)
@@ -157,6 +180,7 @@ def _check(evidence: Evidence, trusted: Collection[PublicKey]) -> EvidenceCheck:
         overrides=of_kind(EventKind.OVERRIDE),
         outcomes=of_kind(EventKind.OUTCOME),
         acknowledgements=of_kind(EventKind.ALARM_ACKNOWLEDGED),
+        complete_to=evidence.complete_to,
         signed=Receipt(**checkpoint.head._asdict()),
         signed_at=checkpoint.time,
     )

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, exists, func, select
 from whytree.service.decisions import queue
 from whytree.service.infra.columns import has_table
 from whytree.service.log import audit_log, search
-from whytree.service.log.cases import cases_at, traffic_of
+from whytree.service.log.cases import cases_at, traffic_in
 from whytree.service.log.integrity import Fault
 from whytree.service.log.tables import records, review_counts, review_queue
 
@@ -23,7 +23,8 @@ def faults(conn: Connection) -> Iterator[Fault]:
         for model in {model for model, _ in opened}:
             seqs = {seq for each, seq in opened if each == model}
             query = select(review_queue.c.seq).filter_by(model=model)
-            if lost := seqs - set(conn.scalars(query.where(review_queue.c.seq.in_(seqs)))):
+            query = query.where(review_queue.c.seq.between(min(seqs), max(seqs)))
+            if lost := seqs - set(conn.scalars(query).all()):
                 reason = f"Record {min(lost)} sent a case to review, but it is not in the queue."
                 yield Fault(min(lost), reason)
     queued = select(review_queue.c.model, func.count()).group_by(review_queue.c.model)
@@ -37,14 +38,17 @@ def _openers(conn: Connection) -> Iterator[set[tuple[str, int]]]:
     """The model and seq of each record since which a case has been waiting."""
     later = records.alias("later")
     is_followed = exists().where(later.c.subject == records.c.seq).label("is_followed")
-    outline = select(*records.c["seq", "subject", "model", "details"], is_followed)
+    own = records.c
+    outline = select(own.seq, own.subject, own.model, own.details, is_followed)
     query = outline.where(records.c.decision == queue.REVIEW)
     query, last = query.order_by(records.c.seq).limit(search.STREAMED_PAGE), 0
     while page := conn.execute(query.where(records.c.seq > last)).all():
-        # Most have no history, and need not be read again.
-        alone = [each for each in page if not (each.subject or each.is_followed)]
-        others = [each.subject or each.seq for each in page if each.subject or each.is_followed]
-        found = [each for each in alone if traffic_of(each) != "trial"]
-        found += [opener for case in cases_at(conn, others) if (opener := queue.opener(case))]
-        yield {(each.model, each.seq) for each in found if last < each.seq <= page[-1].seq}
-        last = page[-1].seq
+        found, with_history, end = set(), [], page[-1].seq
+        for seq, subject, model, details, has_later in page:
+            if subject or has_later:
+                with_history.append(subject or seq)
+            elif traffic_in(details) != "trial":  # most are such, and need not be read again
+                found.add((model, seq))
+        openers = filter(None, map(queue.opener, cases_at(conn, with_history)))
+        yield found | {(each.model, each.seq) for each in openers if last < each.seq <= end}
+        last = end

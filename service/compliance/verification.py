@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from whytree.service.compliance import clock, queue_checks, retention
-from whytree.service.compliance.chain_checks import ChainCheck, Stored, check_search_columns
+from whytree.service.compliance.chain_checks import ChainCheck, check_search_columns
 from whytree.service.compliance.decision_checks import DecisionCheck
 from whytree.service.compliance.state import State
 from whytree.service.infra.columns import has_table
@@ -23,8 +23,6 @@ from whytree.service.signing.notes import PublicKey
 from whytree.service.signing.tables import checkpoints as checkpoint_table
 from whytree.service.signing.trust import Trust
 
-_COLUMNS = records.c.keys()
-
 
 def verify_database(
     db: Database,
@@ -35,8 +33,8 @@ def verify_database(
 ) -> Verification:
     """Check the chain, its checkpoints and the tables, while the service runs on.
 
-    The data folder's checkpoint and keys are used too. If `public_keys` are given, some checkpoint
-    must be found: whoever rewrites a log would delete them all.
+    The data folder's checkpoint and keys are used too. If `public_keys` are given, one of them must
+    have signed a checkpoint: whoever rewrites a log would delete them all, or change the folder.
     """
     check = ChainCheck(())
     try:
@@ -50,30 +48,34 @@ def verify_database(
             is_current = has_table(conn, checkpoint_table)
             inside = store.every(conn, trust.trusted_keys()) if is_current else ()
             signed = in_force([*outside, *inside])
-        at_head = Receipt.model_construct(seq=head.seq, hash=head.hash)
-        check = ChainCheck([*receipts, at_head], head.seq, signed)
+        check = ChainCheck(receipts, head.seq, signed)
         state = State()
         decisions = DecisionCheck(state, signed[-1].epoch.seq if signed else 0)
         for page in scan(db, last_seq):
             for record in page:
-                stored = dict(zip(_COLUMNS, record, strict=True))  # far quicker to read than a Row
-                _see_record(check, stored, head, is_current)
-                if stored["kind"] in (chain.DECISION, chain.REFUSAL):
-                    decisions.see_decision(stored)
+                check.see(record)
+                if is_current:  # an earlier release's backup has its own, until it is migrated
+                    check_search_columns(record)
+                seq, _, _, kind, actor, model, version, _, _, details = record[:10]
+                if seq == head.seq:
+                    _check_head(check, head)
+                if kind in (chain.DECISION, chain.REFUSAL):
+                    decisions.see_decision(seq, actor, model, version, details)
                 elif event := state.see(record):
                     decisions.see_event(event)
             if progress:
                 progress(min(check.seq / last_seq, 1.0))
         if last_seq > head.seq:
             raise Fault(head.seq + 1, f"Record {head.seq + 1} lies beyond the log's head.")
+        if check.seq < head.seq or (head.seq == 0 and head.hash != check.hash):
+            raise Fault(check.seq + 1, f"The log ends at {check.seq}, but once reached {head.seq}.")
         check.finish()
-        if public_keys and not signed:
-            raise Fault(1, "No checkpoint of the log is signed by the public key.")
         with read_as_is(db) as conn:
             _check_tables(conn, state, decisions, check.seq)
-            return _passed(check, signed).model_copy(update={"alarm": alarm.is_raised(conn)})
+            is_alarmed = alarm.is_raised(conn)
     except Fault as fault:
         return _failed(check, fault)
+    return _passed(check, signed, public_keys).model_copy(update={"alarm": is_alarmed})
 
 
 def verify_export(
@@ -93,25 +95,23 @@ def verify_export(
 
 
 def report(db: Database, found: Verification, actor: str) -> None:
-    """Sound the alarm if the database has failed."""
+    """Sound the alarm if the database has failed, and not just what the caller gave."""
     if found.first_bad_seq is not None and found.reason:
         alarm.sound(db, Fault(found.first_bad_seq, found.reason), actor)
 
 
-def _see_record(check: ChainCheck, stored: Stored, head: Head, is_current: bool) -> None:
-    check.see(stored)
-    if is_current:  # an earlier release's backup has its own, until it is migrated
-        check_search_columns(stored)
-    if stored["hash"] == head.hash and stored["at"] != head.at:
-        raise Fault(head.seq, f"The log's head has another time than record {head.seq}.")
+def _check_head(check: ChainCheck, head: Head) -> None:
+    if (check.hash, check.at) != (head.hash, head.at):
+        other = "time" if check.hash == head.hash else "hash"
+        raise Fault(head.seq, f"The log's head has another {other} than record {head.seq}.")
 
 
 def _see_line(check: ChainCheck, line: bytes) -> None:
     seq = check.seq + 1
     try:
-        record = read_line(line)
+        identifier, record = read_line(line)
         check.see(record)
-        if record["id"] != chain.record_id(seq, record["at"], record["hash"]):
+        if identifier != chain.record_id(seq, check.at, check.hash):
             raise Fault(seq, f"Record {seq} has an id that is not its own.")
     except MALFORMED:
         raise Fault(seq, f"Line {seq} is not a record of the log.") from None
@@ -135,16 +135,25 @@ def _check_tables(conn: Connection, state: State, decisions: DecisionCheck, seen
         raise Fault(min(first, seen), reason)
 
 
-def _passed(check: ChainCheck, signed: Sequence[Checkpoint]) -> Verification:
+def _passed(
+    check: ChainCheck, signed: Sequence[Checkpoint], keys: Sequence[PublicKey] = ()
+) -> Verification:
+    """The log is in order. What the caller gave may still be wrong, and then no record is bad."""
+    last = next((each for each in reversed(signed) if not keys or each.is_by(keys)), None)
+    wrong_key = "No checkpoint of the log is signed by the public key." if keys else None
+    if reason := check.receipts.slip() or (None if last else wrong_key):
+        return Verification(ok=False, checked=check.seq, reason=reason)
     return Verification(
         ok=True,
         checked=check.seq,
         head=Receipt(seq=check.seq, hash=check.hash),
-        signed=Receipt(**signed[-1].head._asdict()) if signed else None,
-        signed_at=datetime.fromisoformat(signed[-1].time) if signed else None,
+        signed=Receipt(**last.head._asdict()) if last else None,
+        signed_at=datetime.fromisoformat(last.time) if last else None,
         acknowledgements=check.acknowledgements,
     )
 
 
 def _failed(check: ChainCheck, fault: Fault) -> Verification:
+    """A receipt may locate the change more closely."""
+    fault = min([fault, *check.receipts.faults(check.seq)], key=lambda each: each.seq)
     return Verification(ok=False, checked=check.seq, first_bad_seq=fault.seq, reason=fault.reason)

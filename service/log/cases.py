@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import orjson
@@ -18,7 +18,12 @@ from whytree.service.schemas.decisions import Traffic
 
 def traffic_of(record: Record) -> Traffic:
     """Of a decision or a refusal. A trial is not a case: its request named a version but `live`."""
-    details = orjson.loads(record.details)
+    return traffic_in(record.details)
+
+
+@lru_cache(maxsize=64)
+def traffic_in(details_text: str) -> Traffic:
+    details = orjson.loads(details_text)
     if details["asked"] != "live":
         return "trial"
     return "rollout" if "rollout" in details else "live"

@@ -1,7 +1,7 @@
 """Checks on a part of the log, cheap enough to make before signing it or acting on it."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from hashlib import sha256
@@ -22,12 +22,13 @@ LINKS_PER_READ = 2000
 
 as_text = partial(str, errors="backslashreplace")  # of bytes
 
-LINKED = ("seq", "at", *chain.HEADER_COLUMNS, "commitment")
+_LINKED = ("seq", "at", *chain.HEADER_COLUMNS, "commitment")
 # One value a record is far quicker to fetch than ten. PostgreSQL's text cannot hold the NUL
 # between them, so another control character stands in. No field can hold that one either.
 _SEPARATOR = "\x1f"
+_KIND = _LINKED.index("kind")
 _FIELDS: list[ColumnElement[str]] = [
-    func.coalesce(cast(records.c[name], Text), "") for name in LINKED
+    func.coalesce(cast(records.c[name], Text), "") for name in _LINKED
 ]
 _LINKED_TEXT = reduce(lambda text, field: text + literal(_SEPARATOR) + field, _FIELDS)
 
@@ -68,15 +69,15 @@ def read_as_is(db: Database) -> Iterator[Connection]:
             driver.text_factory = str
 
 
-def linked_texts(conn: Connection, after: int, last: int) -> Iterator[Sequence[str]]:
-    """Pages of what each record adds to the chain: its LINKED fields, with NUL between them."""
+def _linked_texts(conn: Connection, after: int, last: int) -> Iterator[Sequence[str]]:
+    """Pages of what each record adds to the chain: its linked fields, with NUL between them."""
     query = select(_LINKED_TEXT).order_by(records.c.seq)
     for start in range(after + 1, last + 1, LINKS_PER_READ):
         span = records.c.seq.between(start, min(start + LINKS_PER_READ - 1, last))
         yield [text.replace(_SEPARATOR, "\0") for text in conn.scalars(query.where(span)).all()]
 
 
-def hash_after(previous: str, texts: Sequence[str]) -> str:
+def _hash_after(previous: str, texts: Sequence[str]) -> str:
     for text in texts:
         previous = sha256(f"{previous}\0{text}".encode()).hexdigest()
     return previous
@@ -84,7 +85,29 @@ def hash_after(previous: str, texts: Sequence[str]) -> str:
 
 def follow(conn: Connection, start: Position, last: int) -> Position:
     """Where the records after `start` lead. It relies on no hash that the database holds."""
-    return Position(last, reduce(hash_after, linked_texts(conn, start.seq, last), start.hash))
+    return Position(last, reduce(_hash_after, _linked_texts(conn, start.seq, last), start.hash))
+
+
+def events_between(
+    conn: Connection, start: Position, end: Position, kinds: Collection[str]
+) -> Iterator[dict[str, str]]:
+    """The linked fields of every record of these kinds, which no edit can hide as from a query.
+
+    Rely on none until the last: it then raises a `Fault` unless the records lead to `end`.
+    """
+    reached = start.hash
+    for page in _linked_texts(conn, start.seq, end.seq):
+        reached = _hash_after(reached, page)
+        for text in page:
+            if text.split("\0", _KIND + 1)[_KIND] in kinds:
+                yield dict(zip(_LINKED, text.split("\0"), strict=False))
+    if reached != end.hash:
+        raise broken_chain(start)
+
+
+def broken_chain(start: Position) -> Fault:
+    reason = f"The records after {start.seq} do not form a chain: one was changed or removed."
+    return Fault(start.seq + 1, reason)
 
 
 def previous_hashes(conn: Connection, found: Sequence[Record]) -> dict[int, str]:

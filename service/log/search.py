@@ -121,6 +121,15 @@ def records_at(conn: Connection, seqs: Sequence[int]) -> list[Record]:
     return _fitting(conn, [sized[seq] for seq in seqs])
 
 
+def run_of_records(conn: Connection, seqs: Query) -> Sequence[Record]:
+    """A streamed page, for `seqs` that rise and skip no record. A range is quicker than a list."""
+    if not (sized := conn.execute(seqs.add_columns(_size()).limit(STREAMED_PAGE)).all()):
+        return []
+    last = sized[count_fitting([size for _, size in sized]) - 1]
+    query = select(records).where(records.c.seq.between(sized[0].seq, last.seq))
+    return conn.execute(query.order_by(records.c.seq)).all()
+
+
 def _size() -> ColumnElement[Any]:
     return func.length(_column("details")) + func.coalesce(func.length(_column("content")), 0)
 

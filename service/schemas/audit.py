@@ -113,7 +113,7 @@ class VerifyRequest(RequestBody):
 class Verification(BaseModel):
     ok: bool
     checked: int = Field(description="Records that were read and found in order.")
-    first_bad_seq: int | None = None
+    first_bad_seq: int | None = Field(None, description="Null if no record is at fault.")
     reason: str | None = None
     head: Receipt | None = Field(None, description="The last record, if all is well.")
     signed: Receipt | None = Field(None, description="The latest checkpoint that was checked.")
@@ -169,6 +169,7 @@ class Evidence(BaseModel):
     )
     model: str = Field(description="The text of the model file.")
     checkpoint: str
+    complete_to: int = Field(strict=True, description="Up to this seq, no record is left out.")
     statement: str = Field(description="A signed note that names the checkpoint and the records.")
 
 
@@ -187,6 +188,7 @@ class EvidenceCheck(BaseModel):
     overrides: list[dict[str, Any]] = []
     outcomes: list[dict[str, Any]] = []
     acknowledgements: list[dict[str, Any]] = []
+    complete_to: int | None = None
     signed: Receipt | None = None
     signed_at: datetime | None = None
 

@@ -63,6 +63,12 @@ class Checkpoint(NamedTuple):
         positions = Position(int(seq), head), Position(int(earlier_seq), earlier)
         return cls(log, *positions, Epoch(int(epoch), int(acknowledged)), time, note)
 
+    def is_by(self, keys: Iterable[PublicKey]) -> bool:
+        try:
+            return bool(notes.verified_text(self.note, keys))
+        except BadNote:
+            return False
+
     @property
     def rank(self) -> tuple[int, int]:
         return self.epoch.number, self.head.seq

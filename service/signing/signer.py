@@ -22,14 +22,21 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.settings import Settings
 from whytree.service.log import alarm, audit_log, chain
-from whytree.service.log.integrity import LINKS_PER_READ, START, Fault, Position, follow, read_as_is
+from whytree.service.log.integrity import (
+    LINKS_PER_READ,
+    START,
+    Fault,
+    Position,
+    broken_chain,
+    follow,
+    read_as_is,
+)
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Acknowledgement, AlarmState, SignedCheckpoint
 from whytree.service.schemas.problem import Problem
 from whytree.service.signing import store
 from whytree.service.signing.checkpoint import Checkpoint, Epoch, in_force
-from whytree.service.signing.notes import SigningKey
 from whytree.service.signing.trust import Trust
 
 logger = logging.getLogger("whytree.audit")
@@ -177,8 +184,8 @@ class Signer:
             _require_commits(conn, self._unsigned)
             head = _checked_head(conn)
             start = last.head if last else START
-            is_stored = last is not None and newest is not None and newest.rank == last.rank
-            is_stored = is_stored and (fresh_seconds > 0 or _is_by(last, key))
+            is_stored = last and newest and newest.rank == last.rank
+            is_stored = last and is_stored and (fresh_seconds > 0 or last.is_by([key.public]))
             if head == START or (
                 last and is_stored and (start == head or _is_fresh(last, fresh_seconds))
             ):
@@ -295,8 +302,7 @@ def _require_linked(
             stop = commit_seqs[before - 1] if commit_seqs[before - 1] > seq else stop
         at = follow(conn, Position(*at), stop)
     if at != end:
-        reason = f"The records after {start.seq} do not form a chain: one was changed or removed."
-        raise Fault(start.seq + 1, reason)
+        raise broken_chain(start)
 
 
 def _require_commits(conn: Connection, commits: Sequence[Commit]) -> None:
@@ -335,12 +341,6 @@ def _is_fresh(checkpoint: Checkpoint, seconds: float) -> bool:
         < checkpoint.time
         <= chain.timestamp(moment)
     )
-
-
-def _is_by(checkpoint: Checkpoint | None, key: SigningKey) -> bool:
-    with suppress(ValueError):
-        return checkpoint is not None and bool(Checkpoint.verified(checkpoint.note, [key.public]))
-    return False
 
 
 def _require_seen(request: Acknowledgement, latest: int | None) -> None:

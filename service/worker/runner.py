@@ -34,7 +34,9 @@ PUBLISHING_TRIES = 60
 def verify(run: Run) -> Finish:
     receipts = [Receipt(**receipt) for receipt in run.job.request["receipts"]]
     found = verify_database(run.db, receipts, run.stage("verifying", 0.0, 1.0))
-    if found.ok and (seen := run.job.request.get("found")):  # by the server that was asked
+    if found.first_bad_seq is None and (
+        seen := run.job.request.get("found")
+    ):  # by the server that was asked
         found = Verification(ok=False, checked=found.checked, **seen)
     report(run.db, found, run.job.actor)
     return lambda _conn: JobResult(found.model_dump(mode="json"))

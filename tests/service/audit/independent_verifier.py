@@ -103,6 +103,7 @@ def evidence_holds(file, public_key):
     if not (checkpoint := checkpoint_in(evidence["checkpoint"], public_key)):
         return False
     statement = ["whytree evidence", f"log {checkpoint['log']}", f"head {checkpoint['head']}"]
+    statement += [f"complete {evidence['complete_to']}"]
     statement += [f"record {each['seq']}:{each['hash']}" for each in records]
     return (
         signed_lines(evidence["statement"], public_key) == statement

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import update
 from typer.testing import CliRunner
 
+from tests.service.audit.edits import copy_of, put_back
 from tests.service.audit.independent_verifier import is_intact
 from tests.service.decisions.loans import Desk
 from tests.support.api import eventually
@@ -17,6 +18,7 @@ from tests.support.processes import environment
 from whytree.service.cli import app
 from whytree.service.log.tables import records
 from whytree.service.schemas.problem import Problem
+from whytree.service.signing.notes import SigningKey
 
 
 def audit(env, *arguments):
@@ -62,13 +64,50 @@ def test_an_export_is_the_same_by_either_way_and_verifies_offline(desk, tmp_path
     assert file.read_bytes() == edited
 
 
-def test_verifying_through_a_server_passes_the_receipts_on(desk):
-    beyond = desk.decide()["audit"] | {"seq": 10**6}
-    remote = {"WHYTREE_URL": str(desk.api.base_url), "WHYTREE_KEY": ADMIN_KEY}
+def verify_remotely(api, *arguments):
+    env = environment(api.service.settings) | {"WHYTREE_URL": api.url, "WHYTREE_KEY": ADMIN_KEY}
     with ThreadPoolExecutor(1) as pool:
-        command = pool.submit(audit, remote, "verify", as_option(beyond))
-        eventually(lambda: desk.api.run_jobs() or command.done())
-    assert (command.result().exit_code, "once reached" in command.result().output) == (1, True)
+        command = pool.submit(audit, env, "verify", *arguments)
+        eventually(lambda: api.run_jobs() or command.done())
+    return command.result()
+
+
+def test_a_slip_of_the_caller_fails_without_the_alarm_and_a_lost_receipt_raises_it(api):
+    env, receipt = environment(api.service.settings), Desk(api).decide()["audit"]
+    signer, stranger = api.service.signer, SigningKey(bytes(32)).public
+    signer.sign()
+    mistyped = receipt | {"hash": f"{int(receipt['hash'], 16) ^ 0x110:064x}"}
+    for slip in (mistyped, receipt | {"seq": 1}, receipt | {"seq": 10**6}):
+        found = audit(env, "verify", as_option(slip))
+        assert found.exit_code == 1
+        assert f"mistyped: the log has {receipt['seq']}:{receipt['hash']}" in found.output
+    assert "mistyped" in verify_remotely(api, as_option(mistyped)).output
+    # The data folder's own key has signed the log, which must not pass for the caller's.
+    assert audit(env, "verify", "--public-key", stranger).exit_code == 1
+    assert audit(env, "verify", "--public-key", signer.trust.signing_key().public).exit_code == 0
+    assert not signer.alarm_state().raised
+
+    lost = verify_remotely(api, as_option(mistyped), as_option({"seq": 10**6, "hash": "5" * 64}))
+    assert (lost.exit_code, "once reached" in lost.output) == (1, True)
+    assert signer.alarm_state().raised
+
+
+def test_a_checkpoint_that_an_acknowledgement_superseded_is_named_by_every_way(api, tmp_path):
+    desk, db, env = Desk(api), api.service.db, environment(api.service.settings)
+    kept, file, backup = tmp_path / "kept.txt", tmp_path / "log.jsonl", copy_of(db)
+    desk.decide()
+    kept.write_text((lost := api.service.signer.sign()).note)
+    put_back(db, backup)
+    assert audit(env, "acknowledge", "--reason", "Restored").exit_code == 0
+    audit(env, "export", "-o", file)
+    given = "--checkpoint", kept, "--public-key", api.service.signer.trust.signing_key().public
+    for found in (
+        audit(env, "verify", *given),
+        audit({}, "verify", "--file", file, *given),
+        verify_remotely(api, *given),
+        verify_remotely(api, *given[:2]),
+    ):
+        assert (found.exit_code, f"add --receipt {lost.head}" in found.output) == (0, True)
 
 
 def test_a_database_without_a_log_is_not_called_intact(backend):

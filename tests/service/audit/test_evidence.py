@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from sqlalchemy import delete, insert
 
-from tests.service.audit.edits import edited, rehashed, rows_of
+from tests.service.audit.edits import edited, execute, rehashed, rows_of
 from tests.service.audit.independent_verifier import evidence_holds
 from tests.service.audit.test_command import audit
 from tests.service.decisions.loans import APPROVED, DECLINED, Desk
@@ -13,6 +14,7 @@ from tests.support.databases import ADMIN_KEY
 from whytree.service.compliance import evidence
 from whytree.service.log import audit_log, chain, lookup
 from whytree.service.log.tables import records
+from whytree.service.signing import store
 from whytree.service.signing.notes import SigningKey
 
 STRANGER = {"debt": 12345.5, "home": "own"}
@@ -74,7 +76,8 @@ def test_any_change_to_it_is_refused(case):
     desk, mine = case
     whole, key = body_of(fetch(desk, mine)), key_of(desk)
     lines = whole["records"]
-    forgeries = [whole | {name: " " + whole[name]} for name in whole.keys() - {"records"}]
+    forgeries = [whole | {name: whole[name] * 2} for name in whole.keys() - {"records"}]
+    forgeries += [whole | {name: f" {whole[name]}"} for name in whole.keys() - {"records"}]
     for at, line in enumerate(lines):
         forgeries.append(whole | {"records": lines[:at] + lines[at + 1 :]})
         for name, value in line.items():
@@ -103,6 +106,30 @@ def test_an_answer_that_the_model_does_not_give_is_refuted(case):
         "decides the row otherwise"
         in evidence.check(fetch(desk, forged).content, [key_of(desk)]).reason
     )
+
+
+def test_none_is_given_if_an_override_beyond_the_next_checkpoint_is_hidden(case, monkeypatch):
+    monkeypatch.setattr(store, "BLOCK", 1)
+    desk, db, signer = case[0], case[0].api.service.db, case[0].api.service.signer
+    decision = desk.decide()
+    signer.sign()
+    desk.decide()
+    next_signed = signer.sign().head.seq
+    desk.override(decision)
+    override = rows_of(db)[-1]
+    desk.decide()
+    head, where = signer.sign().head.seq, {"seq": override["seq"]}
+    for hiding in ({"subject": None}, {"kind": "other"}, {"salt": None, "content": None}):
+        with edited(db, records, where, **hiding):
+            refusal(fetch(desk, decision), 409, "log_not_intact")
+    execute(db, delete(records).filter_by(**where))
+    refusal(fetch(desk, decision), 409, "log_not_intact")
+    execute(db, insert(records).values(override))
+    assert body_of(fetch(desk, decision))["complete_to"] == head
+
+    monkeypatch.setattr(evidence, "SEARCHED_LINKS", 1)
+    found = evidence.check(fetch(desk, decision).content, [key_of(desk)])
+    assert (found.complete_to, len(found.overrides)) == (next_signed, 1)
 
 
 def test_none_is_given_for_a_record_that_was_rehashed_or_erased(desk):

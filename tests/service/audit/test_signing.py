@@ -265,6 +265,10 @@ def test_a_rotated_key_takes_over_and_the_earlier_one_counts_until_it_is_distrus
         assert checkpoint_in(note, new)["continues"] == f"{old['seq']}:{old['hash']}"
         assert checkpoint_in(note, old["public_key"]) is None
         assert audit(env, "verify", "--checkpoint", kept).exit_code == 0
+        by_new = audit(env, "verify", "--public-key", new).output
+        assert f"signed up to record {old['seq'] + 1}," in by_new
+        by_old = audit(env, "verify", "--public-key", old["public_key"]).output
+        assert f"signed up to record {old['seq']}," in by_old
 
         audit(env, "key", "--rotate", "--distrust-earlier")
         assert "not signed by a trusted key" in audit(env, "verify", "--checkpoint", kept).output
