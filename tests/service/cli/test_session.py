@@ -54,7 +54,7 @@ def test_a_session_from_a_csv_to_a_verified_log(whytree):
     assert "Outcomes: 60" in whytree("monitor", "credit").out
 
     path = whytree("pruning-path", "credit").out.splitlines()
-    leaves, alpha = path[-3].split()[:2]
+    leaves, _, alpha = path[-3].split()[:3]
     assert whytree("prune", "credit", "--alpha", alpha, "--json").json["leaves"] == int(leaves)
     assert "\n+ if " in whytree("compare", "credit", "2").out
     assert "of 60 decisions" in whytree("challenge", "credit", "2").out
