@@ -1,4 +1,4 @@
-"""How long a user waits, through each way in. None of these has a peer or a target."""
+"""How long a user waits, through each way in."""
 
 import gzip
 import tempfile
@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from benchmarks.load import load
-from benchmarks.measure import best_time, duration, heading, line, show
+from benchmarks.measure import at_most, best_time, duration, heading, line, show
 from benchmarks.service import as_columns
 from tests.support.api import body_of
 from tests.support.credit import FRAME, POLICY, ROWS
@@ -56,11 +56,19 @@ def run(quick: bool) -> None:
 
 
 def uploads(server: Server, frame: pl.DataFrame, file: Path) -> None:
-    works = {}
+    """The first try of each is shown too, since one of them starts the reader process."""
+    plain = 0.0
     for name, write in WRITERS.items():
         write(frame, file)
-        works[name] = partial(server.api.upload, file.read_bytes())
-    show(f"uploading {len(frame):,} rows", works)
+        upload = partial(server.api.upload, file.read_bytes())
+        first, took = best_time(upload, most=1), best_time(upload, 0.5)
+        plain = plain or took
+        work = f"uploading {len(frame):,} rows as {name}"
+        shown = f"{duration(took)}, at first {duration(first)}", f"csv {duration(plain)}"
+        if frame is FRAME:
+            at_most(work, *shown, took / plain, 2)
+        else:
+            line(work, *shown, f"{took / plain:.3g}x")
 
 
 def command_line(server: Server, settings: Settings, large: pl.DataFrame, folder: Path) -> None:

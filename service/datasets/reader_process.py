@@ -1,12 +1,14 @@
-"""Reads one upload in a process of its own, so that whatever a file does to memory ends here.
+"""Reads uploads in a process of its own, so that whatever a file does to memory ends here.
 
-It writes the table's `Contents`, then its blocks, then None. In place of any of them may come a
-`DataError`, or as text the place where it failed.
+Each file arrives over a socket, as a descriptor and then the arguments of `_read`. For each, the
+process writes the table's `Contents`, then its blocks, then None. In place of any of them may come
+a `DataError`, or as text the place where it failed.
 """
 
 import errno
 import pickle
 import resource
+import socket
 import sys
 import traceback
 from contextlib import suppress
@@ -18,9 +20,18 @@ from whytree.service.datasets import packing, reading
 OUT_OF_MEMORY, DISK_FULL = 3, 4  # exit statuses
 
 
-def main(descriptor: int, memory: int, *reading_arguments: Any) -> None:
-    with suppress(ValueError, OSError):  # a lower limit is already in force
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+def main(control_descriptor: int) -> None:
+    """It ends when the server does."""
+    with socket.socket(fileno=control_descriptor) as control, control.makefile("rb") as stream:
+        while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            _read(*descriptors, *pickle.load(stream))
+
+
+def _read(descriptor: int, memory: int, *reading_arguments: Any) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_DATA)
+    cap = memory if most == resource.RLIM_INFINITY else min(memory, most)
+    with suppress(ValueError, OSError):  # not every system takes such a cap
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, most))
     try:
         with open(descriptor, "rb") as file:  # it is gone once the server closes it too
             table = reading.read_file(file, *reading_arguments)

@@ -4,11 +4,13 @@ import logging
 import os
 import pickle
 import signal
+import socket
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import IO, Any
+from contextlib import contextmanager, suppress
+from queue import Empty, Full, Queue
+from typing import IO, Any, ClassVar
 
 import polars as pl
 
@@ -26,6 +28,7 @@ from whytree.service.schemas.problem import Problem
 logger = logging.getLogger("whytree")
 
 SMALL_BYTES = 256 << 10  # plain text up to this size is read sooner than a process starts
+KEPT_BYTES, KEPT_CELLS = 4 * MIB, 250_000  # a reader that has read more is not used again
 BASE_MEMORY = (512 + 64 * (os.cpu_count() or 1)) * MIB
 MEMORY_PER_BYTE = 8  # of what the file may expand to
 
@@ -82,23 +85,77 @@ def _read_here(
 def _read_apart(
     file: IO[bytes], options: ReadOptions, settings: Settings, known: Kinds | None
 ) -> Iterator[Packed]:
-    expanded = raw_table.allowance(decoding.size_of(file), settings.limits)
-    memory = BASE_MEMORY + MEMORY_PER_BYTE * expanded
-    with child_process.start(
-        f"{reader_process.__name__}:main",
-        (file.fileno(), memory, options, settings.limits, known),
-        settings.worker_niceness,
-        pass_fds=[file.fileno()],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,  # a parser that fails may quote the file
-    ) as process:
-        assert process.stdout is not None
-        try:
-            yield _receive(process.stdout), _blocks(process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            raise _cause_of_death(process.wait()) from None
-        finally:
-            process.kill()
+    size = decoding.size_of(file)
+    memory = BASE_MEMORY + MEMORY_PER_BYTE * raw_table.allowance(size, settings.limits)
+    reader, is_small = _Reader.take(settings.worker_niceness), False
+    try:
+        reader.send(file, memory, options, settings.limits, known)
+        contents: Contents = _receive(reader.output)
+        is_small = size <= KEPT_BYTES and contents.rows * len(contents.columns) <= KEPT_CELLS
+        yield contents, reader.blocks()
+    except (EOFError, pickle.UnpicklingError):
+        raise _cause_of_death(reader.process.wait()) from None
+    finally:
+        reader.give_back(is_small)
+
+
+class _Reader:
+    """A reader process. Starting one takes several times as long as reading a small file.
+
+    So one is kept for the next upload, if it has read a small table to its end. Any other is
+    killed, which is the one sure way to get its memory back.
+    """
+
+    _spare: ClassVar["Queue[_Reader]"] = Queue(maxsize=1)
+
+    def __init__(self, niceness: int) -> None:
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self.process = child_process.start(
+                f"{reader_process.__name__}:main",
+                (theirs.fileno(),),
+                niceness,
+                pass_fds=[theirs.fileno()],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,  # a parser that fails may quote the file
+            )
+        assert self.process.stdout is not None
+        self.output = self.process.stdout
+        self._is_idle = False
+
+    @classmethod
+    def take(cls, niceness: int) -> "_Reader":
+        with suppress(Empty):
+            if (reader := cls._spare.get_nowait()).process.poll() is None:
+                return reader
+            reader._end()
+        return cls(niceness)
+
+    def send(self, file: IO[bytes], *arguments: Any) -> None:
+        self._is_idle = False
+        with suppress(ConnectionError):  # it has just died, which reading its output will find
+            socket.send_fds(self._control, [b"."], [file.fileno()])
+            self._control.sendall(pickle.dumps(arguments))
+
+    def blocks(self) -> Iterator[packing.Block]:
+        """Each is packed and fetched while the one before it is being stored."""
+        with ThreadPoolExecutor(1) as fetcher:
+            coming = fetcher.submit(_receive, self.output)
+            while block := coming.result():
+                coming = fetcher.submit(_receive, self.output)
+                yield block
+        self._is_idle = True
+
+    def give_back(self, was_small: bool) -> None:
+        if was_small and self._is_idle:
+            with suppress(Full):
+                self._spare.put_nowait(self)
+                return
+        self._end()
+
+    def _end(self) -> None:
+        with self._control, self.process:
+            self.process.kill()
 
 
 def _receive(pipe: IO[bytes]) -> Any:
@@ -109,15 +166,6 @@ def _receive(pipe: IO[bytes]) -> Any:
         logger.warning("Reading an upload failed:\n%s", message)
         raise DataError("The file is damaged, or is not a table. Save it again.", "unreadable_file")
     return message
-
-
-def _blocks(pipe: IO[bytes]) -> Iterator[packing.Block]:
-    """Each is packed and fetched while the one before it is being stored."""
-    with ThreadPoolExecutor(1) as fetcher:
-        coming = fetcher.submit(_receive, pipe)
-        while block := coming.result():
-            coming = fetcher.submit(_receive, pipe)
-            yield block
 
 
 def _cause_of_death(status: int) -> Problem:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import signal
 import struct
 from datetime import timedelta
 
@@ -14,7 +15,7 @@ from tests.service.reading.files import accounts, parquet, rows_of, workbook
 from tests.support.api import body_of, refusal, serving
 from tests.support.credit import CSV, FRAME
 from tests.support.databases import on_disk
-from whytree.service.datasets import chunks, packing, store
+from whytree.service.datasets import chunks, packing, store, uploads
 from whytree.service.datasets.tables import dataset_chunks, datasets
 
 
@@ -83,6 +84,26 @@ def test_every_way_of_sending_a_table_stores_the_same_one(api):
 def test_a_large_file_is_read_in_another_process_to_the_same_table(api):
     table = pl.concat([FRAME] * 10)
     assert_frame_equal(store.load_frame(api.service.db, api.upload(table)), table)
+
+
+def test_a_reader_process_is_kept_only_after_a_small_file_that_it_read_whole(api, monkeypatch):
+    def reader_after(content, status=201):
+        body_of(upload(api, content), status)
+        return next((reader.process for reader in uploads._Reader._spare.queue), None)
+
+    packed = gzip.compress(b"a,b\n1,x\n2,y\n")
+    kept = reader_after(packed)
+    assert reader_after(workbook(one=[["c"], [3]])) is kept
+    for table in (FRAME, FRAME[:10, :3]):
+        assert_frame_equal(store.load_frame(api.service.db, api.upload(parquet(table))), table)
+    assert (reader_after(packed), kept.poll()) == (kept, None)
+
+    kept.kill()  # as the system may, when memory runs out
+    kept.wait()
+    assert (second := reader_after(packed)) not in (kept, None)
+    assert (reader_after(packed[:-9], 422), second.poll()) == (None, -signal.SIGKILL)
+    monkeypatch.setattr(uploads, "KEPT_CELLS", 3)
+    assert reader_after(packed) is None
 
 
 def test_options_travel_in_the_query_string(api):
