@@ -5,7 +5,7 @@ import re
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_least, at_most, best_time, duration, heading, line
 from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server, upload_and_train
-from tests.service.monitoring.filling import fill_log
+from tests.service.monitoring.filling import await_counts, fill_log
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY
 from tests.support.processes import Server
@@ -27,6 +27,7 @@ from whytree.service.monitoring.tables import tallies
 
 BANDS = [{"up_to": 0.1, "decision": "approve"}, {"up_to": 0.5, "decision": "review"}]
 POLICY = {"adverse_class": 1, "bands": [*BANDS, {"decision": "decline"}]}
+BUSY_SECONDS = 15
 SETTLED = 200  # cases, at each size. The rest of the queue grows with the log
 
 
@@ -43,7 +44,10 @@ def long_log(scratch: Scratch, middle: int, long: int) -> None:
     rows = frame_of(*tables.numeric(100_000))[:1000].drop("y").to_dicts()
     with logged_server(scratch, rows) as (server, db):
         short_times = look_ups(server)
-        fill_to(middle, db, rows)
+        counting = fill_to(middle, db, rows)
+        line(
+            f"the worker's counting of {middle:,} records", f"ends {duration(counting)} after them"
+        )
         whole_log(server, db, rows)
         fill_to(long, db, rows)
         for work, took in look_ups(server).items():
@@ -66,10 +70,12 @@ def logged_server(scratch: Scratch, rows: list[Any]) -> Iterator[tuple[Server, D
         yield server, db
 
 
-def fill_to(size: int, db: Database, rows: list[Any]) -> None:
+def fill_to(size: int, db: Database, rows: list[Any]) -> float:
+    """No server decides as fast as this fills. Returns how long the worker needed to catch up."""
     with db.read() as conn:
         lacking = size - audit_log.head(conn).seq
     fill_log(db, max(lacking, 0), "bench", rows)
+    return best_time(partial(await_counts, db, "bench"), most=1)
 
 
 def rates(servers: list[Server], rows: list[Any]) -> list[float]:
@@ -125,25 +131,30 @@ def whole_log(server: Server, db: Database, rows: list[Any]) -> None:
     def monitor() -> None:
         body_of(api.get("/v1/models/bench/monitoring"))
 
-    works = {
-        "export": export,
-        "verify": verify,
-        "first monitoring": monitor,
-        "monitoring again": monitor,
-    }
-    for work, do in works.items():
+    def measure(work: str, do: Callable[[], None]) -> None:
         before = peak_megabytes(server)
         took = duration(best_time(do, most=1))
         grown = peak_megabytes(server) - before
         line(f"{work}, {size:,} records", f"{took}, peak memory +{grown:.0f} MiB")
 
+    measure("export", export)  # which also starts the background process, once for all reports
+    first, again = best_time(monitor, most=1), best_time(monitor)
+    shown = duration(first), f"repeated, {duration(again)}"
+    at_most(f"first monitoring, {size:,} records", *shown, first / again, 20)
     with db.write() as conn:
-        conn.execute(delete(tallies))  # so that the next report reads the whole log again
+        conn.execute(delete(tallies))
+    measure("monitoring with no counts stored", monitor)
+    measure("verify", verify)
+
+    def monitor_later() -> None:
+        time.sleep(BUSY_SECONDS)
+        times.append(best_time(monitor, most=1))
+
+    times: list[float] = []
     api.timeout, bodies = 1200, [{"row": row} for row in rows]  # decisions get the core first
-    start = time.perf_counter()
-    beside = load(server.url + PREDICT, bodies, 1, 1200, ADMIN_KEY, during=monitor)
-    took = duration(time.perf_counter() - start)
-    line("first monitoring, beside unbroken decisions", f"{took}, their p99 {tail(beside)}")
+    beside = load(server.url + PREDICT, bodies, 1, 1200, ADMIN_KEY, during=monitor_later)
+    work = f"monitoring after {BUSY_SECONDS} s of unbroken decisions, and beside them"
+    line(work, f"{duration(times[0])}, their p99 {tail(beside)}")
 
 
 def large_table(scratch: Scratch, rows: int) -> None:

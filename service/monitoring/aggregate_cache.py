@@ -74,6 +74,31 @@ class AggregateCache:
             found = conn.scalars(sizes.limit(count + 1), _bounds(span)).all()
         return len(found) > count or sum(found) > count * BYTES_PER_RECORD
 
+    def due(self) -> Iterator[range]:
+        """The seqs of each block whose tally is missing or behind, and would be worth saving."""
+        query = select(*tallies.c["block", "as_of"]).filter_by(**self._key, is_behind=False)
+        with self._db.read() as conn:
+            counted_to = {row.block: row.as_of for row in conn.execute(query)}
+            last = audit_log.head(conn).seq
+        block = 0
+        while True:
+            while counted_to.get(block, 0) >= _seqs_of(block)[-1]:
+                block += 1
+            with self._db.read() as conn:
+                first = conn.scalar(self._first, {"start": block * BLOCK, "stop": last + 1})
+            if first is None:
+                return
+            seqs = _seqs_of(block := first // BLOCK)
+            unread = range(max(seqs.start, counted_to.get(block, 0) + 1), seqs.stop)
+            if unread and (seqs[-1] <= last or self._is_worth_saving(unread)):
+                yield seqs
+            block += 1
+
+    def _is_worth_saving(self, unread: range) -> bool:
+        with self._db.read() as conn:
+            query = self._first.offset(WORTH_SAVING - 1)
+            return conn.scalar(query, _bounds(unread)) is not None
+
     def tally(self, aggregator: Aggregator, span: range) -> Tally:
         """Each block has a transaction of its own, so that no erasure waits for a long read."""
         total, rest = Tally(), span
@@ -81,8 +106,7 @@ class AggregateCache:
             with self._db.read() as conn:
                 if (first := conn.scalar(self._first, _bounds(rest))) is None:
                     return total
-                block = first // BLOCK
-                seqs = range(max(block * BLOCK, 1), (block + 1) * BLOCK)
+                seqs = _seqs_of(block := first // BLOCK)
                 wanted = range(max(seqs.start, span.start), min(seqs.stop, span.stop))
                 whole = block if wanted == seqs else None
                 document, head = self._aggregate(conn, aggregator, wanted, whole)
@@ -170,6 +194,10 @@ def _changed_blocks(conn: Connection, after: int) -> tuple[list[int], list[int]]
     ]
     followed = [event.subject for event in events if event.subject is not None]
     return _blocks_of(erased), _blocks_of(followed)
+
+
+def _seqs_of(block: int) -> range:
+    return range(max(block * BLOCK, 1), (block + 1) * BLOCK)
 
 
 def _blocks_of(seqs: Collection[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""The worker process: it runs jobs, schedules, webhooks and the drift watch."""
+"""The worker process: it runs jobs, schedules, webhooks and monitoring."""
 
 import logging
 import threading
@@ -15,6 +15,7 @@ from whytree.service.infra.errors import DATABASE_FAILURES
 from whytree.service.infra.settings import Settings
 from whytree.service.jobs import leases
 from whytree.service.jobs.queue import JobQueue, next_waiting
+from whytree.service.monitoring import counter
 from whytree.service.monitoring.watch import Watcher
 from whytree.service.schemas.jobs import JobKind
 from whytree.service.signing.signer import Signer
@@ -56,6 +57,7 @@ class Worker:
         self._every(1.0, partial(schedules.fire_due, self._db, JobQueue(self._db, self._limits)))
         self._every(POLL_SECONDS * 2, Dispatcher(self._db, self._signer).poll)
         self._every(self._watch_seconds, Watcher(self._db).poll)
+        self._every(counter.POLL_SECONDS, counter.BlockCounter(self._db).poll)
         self._signer.start()
         self._every(SWEEP_SECONDS, partial(retention.sweep, self._db, self._signer, Confirmation()))
         for sweep in (datasets.sweep, leases.drop_expired):

@@ -1,5 +1,6 @@
 """Fills the log with real, chained decisions, far sooner than a server could make them."""
 
+import time
 from contextlib import closing
 from itertools import cycle, islice
 
@@ -10,6 +11,7 @@ from whytree.service.decisions import queue
 from whytree.service.log import chain
 from whytree.service.log.appender import appender_for
 from whytree.service.log.kinds import EventKind
+from whytree.service.monitoring.aggregate_cache import AggregateCache
 from whytree.service.registry import store
 
 PER_COMMIT = 10_000
@@ -49,6 +51,14 @@ def fill_log(db, n, name="credit", rows=ROWS, outcomes=None):
                 ]
                 sealed += chain.seal(chain.Head(seq, last_hash, at, 0), follow_ups)
                 appender.commit(sealed, {name: waiting} if waiting else {})
+
+
+def await_counts(db, name):
+    """Until a worker has counted the live version's records, and so is at rest again."""
+    with db.read() as conn:
+        cache = AggregateCache(db, name, store.find_version(conn, name, store.LIVE).version)
+    while any(cache.due()):
+        time.sleep(0.2)
 
 
 def _decision(seq, decided):

@@ -11,8 +11,9 @@ from tests.service.decisions.loans import APPROVED, DECLINED, Desk
 from tests.service.monitoring.filling import fill_log
 from tests.service.monitoring.world import Lender, people
 from tests.support.api import body_of, serving
+from whytree.service.compliance.verification import verify_database
 from whytree.service.log import audit_log
-from whytree.service.monitoring import aggregate_cache
+from whytree.service.monitoring import aggregate_cache, counter
 from whytree.service.monitoring.aggregation import Aggregator
 from whytree.service.monitoring.tables import tallies
 
@@ -73,6 +74,37 @@ def test_after_any_history_the_report_is_that_of_counting_afresh(shared_api):
         with emptied_cache(shared_api.service.db):
             assert rounded(report) == rounded(lender.monitor())
     assert len(stored_blocks(shared_api.service.db, lender.name)) > 4
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_worker_keeps_the_counts_current_so_that_a_report_reads_no_record(api, monkeypatch):
+    desk, other, db, read = Desk(api), Desk(api), api.service.db, []
+    add = Aggregator.add_follow_ups
+    monkeypatch.setattr(counter, "REST", 0)
+    monkeypatch.setattr(
+        Aggregator, "add_follow_ups", lambda *a, **k: (read.extend(a[-1]), add(*a, **k))
+    )
+    worker, first = counter.BlockCounter(db), desk.decide()
+    erasure = {"decision_id": first["id"]}
+    acts = [
+        lambda: [fill_log(db, 70, each.name, [APPROVED, DECLINED]) for each in (desk, other, desk)],
+        lambda: body_of(desk.override(first), 201),
+        lambda: api.post("/v1/erasures", json=erasure).raise_for_status(),
+        desk.decide,
+    ]
+    for act in acts:
+        act()
+        worker.poll()
+        assert read
+        read.clear()
+        counter.BlockCounter(db).poll()  # another worker finds nothing left to do
+        report = body_of(api.get(f"{desk.path}/monitoring"))
+        assert read == []
+        with emptied_cache(db):
+            assert rounded(report) == rounded(body_of(api.get(f"{desk.path}/monitoring")))
+        read.clear()
+    assert (report["decisions"], report["erased"]) == (142, 1)
+    assert verify_database(db).ok
 
 
 @pytest.mark.usefixtures("small_blocks")
