@@ -11,6 +11,7 @@ SUITES = (
     "real_tables",
     "streaming",
     "service",
+    "replicas",
     "neighbours",
     "shapes",
     "interfaces",
