@@ -114,13 +114,13 @@ def verify(
             raise typer.BadParameter("it goes with --public-key only", param_hint="--evidence")
         return signing.verify_evidence(evidence, signing.trusted_keys(data_dir, keys), as_json)
     receipts, paths = [_receipt(text) for text in receipt or ()], checkpoint or []
-    if file is not None and (_beside(file).exists() or (keys and not paths)):
-        # A file beside the export counts unasked, but only for one who has a key to check it by.
-        paths += [_beside(file)] if signing.is_signed_for(_beside(file), data_dir, keys) else []
+    # A file beside the export counts unasked, but only for one who has a key to check it by.
+    if file and _beside(file).exists() and signing.is_signed_for(_beside(file), data_dir, keys):
+        paths.append(_beside(file))
     kept = [signing.checkpoint_in(path, data_dir, keys, as_json) for path in paths]
     if file is not None:
         with file.open("rb") as lines:
-            found = verify_export(lines, receipts, kept)
+            found = verify_export(lines, receipts, kept, keys)
     elif names_a_server(url, data_dir):
         with connect(url, data_dir) as client, watching() as watch:
             signed = list(kept)

@@ -79,7 +79,10 @@ def verify_database(
 
 
 def verify_export(
-    lines: Iterable[bytes], receipts: Sequence[Receipt] = (), checkpoints: Sequence[Checkpoint] = ()
+    lines: Iterable[bytes],
+    receipts: Sequence[Receipt] = (),
+    checkpoints: Sequence[Checkpoint] = (),
+    public_keys: Sequence[PublicKey] = (),
 ) -> Verification:
     signed = in_force(checkpoints)
     check = ChainCheck(receipts, checkpoints=signed)
@@ -91,7 +94,7 @@ def verify_export(
         check.finish()
     except Fault as fault:
         return _failed(check, fault)
-    return _passed(check, signed)
+    return _passed(check, signed, public_keys)
 
 
 def report(db: Database, found: Verification, actor: str) -> None:
@@ -136,7 +139,7 @@ def _check_tables(conn: Connection, state: State, decisions: DecisionCheck, seen
 
 
 def _passed(
-    check: ChainCheck, signed: Sequence[Checkpoint], keys: Sequence[PublicKey] = ()
+    check: ChainCheck, signed: Sequence[Checkpoint], keys: Sequence[PublicKey]
 ) -> Verification:
     """The log is in order. What the caller gave may still be wrong, and then no record is bad."""
     last = next((each for each in reversed(signed) if not keys or each.is_by(keys)), None)

@@ -296,6 +296,9 @@ def test_an_export_is_held_to_the_checkpoint_beside_it(sqlite_api, tmp_path):
         file.write_bytes(b"".join(kept))
         assert audit({}, "verify", "--file", file, "--public-key", given).exit_code == (not holds)
         assert agrees_with(kept, [note], given) == holds
+    (tmp_path / "log.jsonl.checkpoint").unlink()
+    unsigned = audit({}, "verify", "--file", file, "--public-key", key)
+    assert (unsigned.exit_code, "No checkpoint" in unsigned.output) == (1, True)
 
 
 def test_a_note_is_refused_if_any_character_changes_and_others_may_sign_it_too():
