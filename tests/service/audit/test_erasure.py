@@ -13,7 +13,7 @@ from tests.service.decisions.loans import APPROVED, DECLINED, REFUSED, Desk, ids
 from tests.support.api import body_of, eventually, refusal, serving
 from tests.support.databases import on_disk
 from whytree.service.compliance.verification import verify_database, verify_export
-from whytree.service.log import export
+from whytree.service.log import export, search
 from whytree.service.log.tables import records
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.decisions import RecordedDecision
@@ -141,7 +141,7 @@ def test_an_erasure_reaches_only_what_it_names(desk):
 
 
 def test_an_erasure_during_an_export_or_a_verification_spoils_neither(desk, monkeypatch):
-    monkeypatch.setattr(export, "STREAMED_PAGE", 2)
+    monkeypatch.setattr(search, "STREAMED_PAGE", 2)
     db = desk.api.service.db
 
     desk.decide(reference="during export")
