@@ -20,9 +20,9 @@ from whytree.service.compliance.verification import verify_database
 from whytree.service.infra.database import Database
 from whytree.service.infra.settings import Settings
 
-REPLICAS = (1, 2, 4)
+# Replicas, and the connections to each: as the load grows with them, and as they share one load.
+LAYOUTS = ((1, 32), (2, 32), (4, 32), (2, 16), (4, 8))
 DELAYS = (0.001, 0.005)
-CONNECTIONS = 32
 
 
 def run(quick: bool) -> None:
@@ -45,30 +45,31 @@ def run(quick: bool) -> None:
 
 
 def compare(settings: Settings, bodies: list[Any], quick: bool) -> None:
-    """The same callers, shared among more replicas: the middle of three runs, taken in turns."""
+    """Each rate is the middle of three runs, taken in turns."""
     seconds, turns = (1, 1) if quick else (3, 3)
     with ExitStack() as stack:
         proxy = stack.enter_context(LatencyProxy(settings.url))
         distant = settings.model_copy(update={"database_url": SecretStr(proxy.url)})
-        servers = [stack.enter_context(Server(distant, "--no-worker")) for _ in range(REPLICAS[-1])]
-        total_rate(servers, bodies, 1)
-        for proxy.seconds in DELAYS:
+        urls = [
+            stack.enter_context(Server(distant, "--no-worker")).url + PREDICT
+            for _ in range(max(count for count, _ in LAYOUTS))
+        ]
+        total_rate(urls, bodies, 32, 1)
+        for delay in DELAYS:
+            proxy.seconds = delay
             runs = [
-                [total_rate(servers[:count], bodies, seconds) for count in REPLICAS]
+                [total_rate(urls[:count], bodies, each, seconds) for count, each in LAYOUTS]
                 for _ in range(turns)
             ]
-            alone, *shared = map(statistics.median, zip(*runs, strict=True))
-            delay = f"{proxy.seconds * 1000:g} ms away"
-            line(f"one replica, {delay}", f"{alone:,.0f} /s")
-            for count, rate in zip(REPLICAS[1:], shared, strict=True):
+            alone, *others = map(statistics.median, zip(*runs, strict=True))
+            away = f"{delay * 1000:g} ms away"
+            line(f"one replica with 32 connections, {away}", f"{alone:,.0f} /s")
+            for (count, each), rate in zip(LAYOUTS[1:], others, strict=True):
                 shown = f"{rate:,.0f} /s", f"one, {alone:,.0f} /s"
-                at_least(f"{count} replicas, {delay}", *shown, rate / alone, 1)
+                at_least(f"{count} replicas with {each} each, {away}", *shown, rate / alone, 1)
 
 
-def total_rate(servers: list[Server], bodies: list[Any], seconds: int) -> float:
-    def rate(server: Server) -> float:
-        connections = CONNECTIONS // len(servers)
-        return load(server.url + PREDICT, bodies, connections, seconds, ADMIN_KEY).rate
-
-    with ThreadPoolExecutor(len(servers)) as threads:
-        return sum(threads.map(rate, servers))
+def total_rate(urls: list[str], bodies: list[Any], connections: int, seconds: int) -> float:
+    with ThreadPoolExecutor(len(urls)) as threads:
+        loads = threads.map(lambda url: load(url, bodies, connections, seconds, ADMIN_KEY), urls)
+        return sum(each.rate for each in loads)

@@ -14,7 +14,7 @@ from whytree.service.registry import store as registry
 from whytree.service.schemas.problem import Problem
 
 POLL_SECONDS = 5.0
-REST = 3  # times as long as counting a block had to wait, so that busy decisions keep the core
+REST = 8  # times as long as counting a block had to wait, so that busy decisions keep the core
 
 
 class BlockCounter:
