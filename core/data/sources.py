@@ -164,8 +164,9 @@ def _from_pandas(series: Any) -> Column:
         positions, values = series.array.factorize(use_na_sentinel=False)
         return Coded(positions, values.to_numpy(object).tolist())
     index, used = dtype.categories, as_coded(series.array.codes + np.int32(1))
-    is_text = index.inferred_type == "string"
-    levels = index.to_numpy().tolist() if is_text else _values_of(_from_pandas(index))
+    levels = index.to_numpy().tolist()
+    if set(map(type, levels)) != {str}:
+        levels = _values_of(_from_pandas(index))
     cells = [levels[code - 1] if code else None for code in used.values]
     return Coded(used.positions, cells, declared=True, levels=levels if dtype.ordered else None)
 

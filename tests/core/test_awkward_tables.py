@@ -108,6 +108,12 @@ def test_names_that_training_lacked_are_warned_of():
         fit(RISING).predict(pl.DataFrame({"income": [1]}))
 
 
+def test_categorical_classes_may_be_numpy_strings():
+    levels = pd.Index(list(np.array(["a", "b"])), dtype=object)
+    y = pd.Series(pd.Categorical.from_codes([0, 1, 0, 1], levels))
+    assert fit(RISING, y).predict(RISING).tolist() == Y
+
+
 def test_a_frame_gives_the_same_model_by_way_of_arrow():
     frame = pd.DataFrame({"branch": pd.Categorical([1, 2, 3, 2])}, index=[5, 90, 7, 80])
     direct, by_arrow = (fit(table).model_ for table in (frame, pa.Table.from_pandas(frame)))
