@@ -97,9 +97,8 @@ def brief_text(value: Clean) -> str:
         return value_text(value)
     text = orjson.dumps(value).decode()  # the digits of `repr`, several times faster
     if len(text) >= _LONG:
-        short = f"{value:.{max(2, 3 - math.floor(math.log10(abs(value))))}f}".rstrip("0").rstrip(
-            "."
-        )
+        decimals = max(2, 3 - math.floor(math.log10(abs(value))))
+        short = f"{value:.{decimals}f}".rstrip("0").rstrip(".")
         if len(text) - len(short) >= _WORTH_DROPPING and (near := float(short)) != value:
             return f"just {'over' if value > near else 'under'} {short}"
     return text.removesuffix(".0")
