@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from whytree import BoostingRegressor
 from whytree.core.errors import DataError, ModelFileError
 from whytree.core.learn.learner import learn
 from whytree.core.learn.parameters import Parameters
@@ -180,3 +181,23 @@ def test_only_json_with_the_same_contents_survives_edits_of_its_bytes():
 def test_a_long_run_of_anything_is_refused(start, pump):
     with pytest.raises(ModelFileError):
         artifact.loads(start + pump * 200_000)
+
+
+@pytest.mark.parametrize("algorithm", ["forest", "boosting"])
+def test_an_ensemble_is_stopped_by_the_size_of_its_routes(algorithm):
+    """Each split on a pooled feature routes all 200 towns, which outweighs its nodes."""
+    rng = np.random.default_rng(0)
+    towns = np.r_[np.arange(200).repeat(10), 200:220]
+    frame = pl.DataFrame({"town": [f"t{at}" for at in towns], "y": rng.normal(size=220)[towns]})
+    params = Parameters(algorithm=algorithm, n_estimators=150, max_leaf_nodes=8, n_jobs=1)
+    training, done = TrainingSet.from_frame(frame, "y", params), []
+    with pytest.raises(DataError, match="takes more than"):
+        learn(replace(training, size_limit=SizeLimit(300_000)), params, progress=done.append)
+    assert done[-1] < 0.5
+
+
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 200}, {"max_depth": 3}], ids=str)
+def test_boosting_takes_no_room_for_leaves_that_it_cannot_reach(limit):
+    X = np.random.default_rng(0).normal(size=(2000, 10))
+    boosting = BoostingRegressor(n_estimators=1, max_leaf_nodes=10**6, **limit).fit(X, X[:, 0])
+    assert peak_of(lambda: boosting.fit(X, X[:, 0])) < 10 * 2**20

@@ -10,6 +10,7 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.kernels.boosting.gradients import Objective
 from whytree.core.kernels.boosting.grower import LeafStep
 from whytree.core.kernels.search.state import Limits
+from whytree.core.learn.cart.tree_builder import Grown
 from whytree.core.learn.ensembles.newton_tree import Binned, NewtonGrower
 from whytree.core.learn.folds import shuffled_folds
 from whytree.core.learn.limits import limits_for
@@ -18,7 +19,7 @@ from whytree.core.learn.monotone import directions_for
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble, logistic, probabilities_from
-from whytree.core.model.size import bytes_for
+from whytree.core.model.size import tree_bytes
 from whytree.core.model.tree import Tree
 from whytree.core.predict.ensembles.packed_trees import PackedTrees
 from whytree.core.thread_pool import ThreadPool
@@ -35,6 +36,7 @@ _LONGEST_STEP = 10.0
 _STOP_EARLY_ABOVE = 10_000
 _HOLD_OUT_ONE_IN = 10
 _PATIENCE = 10
+_TREES_AT_ONCE = 50  # are built together, and only then is their size known
 _SHARING = 20  # threads share a step for so much less than it costs to start one
 _MOST_THREADS = 8  # beyond, the steps of all but the first nodes are too short to share
 _HEADROOM = 2.0**6  # a residual may be this many times the targets' range, and its sums stay exact
@@ -119,16 +121,20 @@ def grow_boosting(
     grower = NewtonGrower(schema, binned, objective.for_kernel(order, start), limits, step, threads)
     size = 0
 
+    def grow_one(output: int) -> Grown:
+        grown = grower.grow(output, directions[output] if is_constrained else None)
+        pool.advance(1 / (params.n_estimators * len(directions)))
+        return grown
+
     def grow(rounds: int) -> list[Tree]:
         nonlocal size
-        parts = []
-        for _ in range(rounds):
-            for output, own in enumerate(directions):
-                parts.append(grower.grow(output, own if is_constrained else None))
-                size += bytes_for(len(parts[-1].nodes), 0, 0)
+        trees: list[Tree] = []
+        outputs = [*range(len(directions))] * rounds
+        for first in range(0, len(outputs), _TREES_AT_ONCE):
+            trees += binned.trees_from([*map(grow_one, outputs[first : first + _TREES_AT_ONCE])])
+            size += sum(map(tree_bytes, trees[first:]))
             training.size_limit.check(size)
-            pool.advance(1 / params.n_estimators)
-        return binned.trees_from(parts)
+        return trees
 
     with pool.assisted([grower.assistant() for _ in range(threads - 1)]):
         if len(held_out):
@@ -164,8 +170,9 @@ def _until_no_better(
 
 
 def _limits(training: TrainingSet, params: Parameters, rows: Ints) -> Limits:
+    """Each leaf gets room for a histogram, so `max_leaves` is no more than a tree can reach."""
     leaf_rows = params.min_samples_leaf or max(min(_LEAF_ROWS, len(rows) // 10), 1)
-    leaves = max(min(params.max_leaf_nodes or _LEAVES, len(rows)), 1)
-    given = {"max_leaf_nodes": leaves, "min_samples_leaf": leaf_rows}
-    limits = limits_for(params.model_copy(update=given), training, rows)
-    return limits._replace(min_leaf_weight=_LEAST_HESSIAN)
+    limits = limits_for(params.model_copy(update={"min_samples_leaf": leaf_rows}), training, rows)
+    reachable = min(len(rows) // limits.min_leaf_rows, 2 ** min(limits.max_depth, 31))
+    leaves = max(min(params.max_leaf_nodes or _LEAVES, reachable), 1)
+    return limits._replace(max_leaves=leaves, min_leaf_weight=_LEAST_HESSIAN)

@@ -16,7 +16,7 @@ from whytree.core.learn.monotone import directions_for, make_monotone
 from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.ensemble import Ensemble
-from whytree.core.model.size import bytes_for
+from whytree.core.model.size import bytes_for, tree_bytes
 from whytree.core.model.tree import Tree
 from whytree.core.predict.ensembles.packed_trees import PackedTrees
 from whytree.core.thread_pool import ThreadPool
@@ -38,15 +38,13 @@ def grow_forest(
     case_of_row = np.empty(len(rows), np.intp)
     case_of_row[positions] = cases = cases.astype(np.intp)
     penalties[[feature.is_ordered for feature in training.schema.features]] = 0.0
-    plan, directions = (
-        make_plan(training, params, rows, penalties),
-        directions_for(training, params),
-    )
+    plan = make_plan(training, params, rows, penalties)
+    directions = directions_for(training, params)
     max_features, sort_below = _features_per_node(params, training), plan.limits.sort_below
     if needs_bins(training) and 2 * max_features <= len(penalties):
         sort_below = _SORT_BELOW
     keeps_lists = not needs_bins(training) or 3 * max_features > len(penalties)
-    start, sizes = (0.0,) * len(training.classes or [None]), []
+    start, sizes = (0.0,) * len(training.classes or [None]), np.zeros(params.n_estimators, int)
 
     def sample(number: int) -> tuple[Plan, Flags]:
         """A tree's plan, and which of `rows` it never sees."""
@@ -59,10 +57,8 @@ def grow_forest(
         limits = limits._replace(
             max_features=max_features, sort_below=sort_below, seed=seed, keeps_lists=keeps_lists
         )
-        is_seen = np.zeros(
-            cases[-1] + 1, bool
-        )  # the duplicates of a sampled row are not out of bag
-        is_seen[cases.take(picked)] = True
+        is_seen = np.zeros(cases[-1] + 1, bool)
+        is_seen[cases.take(picked)] = True  # the duplicates of a sampled row are not out of bag
         return own._replace(limits=limits), ~is_seen.take(case_of_row)
 
     def grow(numbers: range) -> tuple[list[Tree], Floats, Ints]:
@@ -70,13 +66,15 @@ def grow_forest(
         grower, parts, unseen = Grower(plan), [], np.empty((len(numbers), len(rows)), bool)
         for at, number in enumerate(numbers):
             own, unseen[at] = sample(number)
-            parts.append(part := grow_alone(grower, own, pool, 1 / params.n_estimators).copy())
-            sizes.append(bytes_for(len(part.nodes), 0, plan.classes))
-            training.size_limit.check(sum(sizes))
+            parts.append(grow_alone(grower, own, pool, 1 / params.n_estimators).copy())
+            sizes[number] = bytes_for(len(parts[-1].nodes), 0, plan.classes)  # as yet no routes
+            training.size_limit.check(int(sizes.sum()))
         trees = [
             make_monotone(training.schema, tree, directions, params.criterion, in_ensemble=True)
             for tree in trees_from(training.schema, parts)
         ]
+        sizes[numbers] = list(map(tree_bytes, trees))
+        training.size_limit.check(int(sizes.sum()))
         packed = PackedTrees(Ensemble("forest", tuple(trees), start))
         return trees, packed.sums(training.table.addresses, rows, counted=unseen), unseen.sum(0)
 
