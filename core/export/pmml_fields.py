@@ -45,12 +45,7 @@ class Fields:
         ruled = model.effective_policy.named_inputs
         wanted = {*model.needed_features, *ruled, *self._schema.inputs_behind(ruled)}
         self.inputs = [feature for feature in self._schema.inputs if feature.name in wanted]
-        # Elsewhere a loose spelling is a fallback, and so is noticed.
-        self._as_read = {
-            f.name: self._read_loosely(f)
-            for f in filter(holds_text, self.inputs)
-            if f.has_pool or f.name in ruled or (f.reading and f.reading.spellings)
-        }
+        self._as_read = {f.name: self._read_loosely(f) for f in filter(holds_text, self.inputs)}
         for name in self._schema.formulas:
             if name in wanted:
                 self.derived.append(_derived(name, "double", self._formula(name)))

@@ -18,9 +18,10 @@ from whytree.core.model.model import Model
 
 OUTPUTS = ("prediction", "decision", "fallback", "probability", "node", "points", "rule")
 
+# No comment in the SQL holds a % or a ?, which a driver may take for a placeholder.
 _EXPECTED = """\
 /* The model reads text as its training file wrote it, and SQL does not. Columns must hold numbers
-   without units (0.135 for 13.5%), dates, times in UTC, booleans, and categories as they are
+   without units (a percentage as a fraction), dates, times in UTC, booleans, and categories as
    spelled here. A missing value is NULL, or in a column of numbers one of its missing codes. */"""
 
 

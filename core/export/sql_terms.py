@@ -111,7 +111,7 @@ class Terms:
 
     def misreadings(self) -> Iterator[str]:
         """For SQL without a dialect: tests that catch a database which would read it wrongly."""
-        yield "CAST(NULL AS TSVECTOR /* not SQLite or PostgreSQL? name a dialect */) IS NOT NULL"
+        yield "CAST(NULL AS TSVECTOR /* for other databases, name a dialect */) IS NOT NULL"
         for feature in map(self.schema.feature, self.schema.inputs_behind(self._asked.values())):
             name, column = feature.name, self._qualified(feature.name)
             if self.table is None and name not in feature.codes:

@@ -10,7 +10,7 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import Feature
 from whytree.core.errors import ParameterError
 from whytree.core.importing.inputs import features_of, schema_of, values_of
-from whytree.core.importing.source import Source, SourceTree
+from whytree.core.importing.source import Source, SourceTree, float32_threshold
 from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.integrity import check_schema, check_trees
 from whytree.core.model.model import Model
@@ -58,6 +58,7 @@ class _Splits:
         positions = {at: position for position, at in enumerate(features)}
         self._position = np.array([positions[column.input] for column in source.columns])
         self._is_coded = np.array([column.categories is not None for column in source.columns])
+        self._is_float32 = np.array([c.input in source.float32_inputs for c in source.columns])
         filled = [column.of(np.nan) for column in source.columns]
         self._filled, self._refuses = np.array(filled, float), np.equal(filled, np.array(None))
         self._values: dict[int, Floats] = {}
@@ -68,6 +69,8 @@ class _Splits:
         column, children = np.where(is_split, tree.column, 0), tree.children.copy()
         threshold, filled = tree.threshold.copy(), self._filled[column]
         missing = np.where(np.isnan(filled), tree.missing_branch, filled > threshold)
+        is_rounded = is_split & self._is_float32[column]
+        threshold[is_rounded] = float32_threshold(threshold[is_rounded])
         routes = {}
         for node in np.flatnonzero(is_split & self._is_coded[column]).tolist():
             branches = _branches(tree, node, self._values_of(column[node]))

@@ -85,7 +85,7 @@ def _columns(
         for at, info in enumerate(infos)
         if info != "none" and not info.startswith("[")
     }
-    labels = _pandas_labels(codes, footer, sample)
+    labels = _pandas_labels(codes, infos, footer, sample)
     columns = plain_columns(len(names))
     for at in labels.keys() | codes.keys():
         own = {code: float(code) for code in sorted(codes.get(at, ()))}
@@ -95,7 +95,7 @@ def _columns(
 
 
 def _pandas_labels(
-    codes: dict[int, list[int]], footer: str, sample: Sample | None
+    codes: dict[int, list[int]], infos: list[str], footer: str, sample: Sample | None
 ) -> dict[int, list[Any]]:
     """The file lists the labels of each category column, but not which columns those were."""
     if not (stored := re.search(r"^pandas_categorical:(.*)", footer, re.MULTILINE)):
@@ -104,16 +104,28 @@ def _pandas_labels(
         return {}
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", footer, re.MULTILINE)
     places = sorted({*map(int, declared[1].split(","))} if declared else codes)
-    if sample and sample.categories:
-        places = list(sample.categories)
+    if told := list(sample.categories if sample else ()):
+        places = told
     if len(places) == len(labels):
         found = dict(zip(places, labels, strict=True))
-        if all(max(codes.get(at, ()), default=0) < len(own) for at, own in found.items()):
+        tops = [(max(codes.get(at, ()), default=-1), own) for at, own in found.items()]
+        fits = all(top < len(own) for top, own in tops)
+        if fits and (told or not any(_has_a_rival(top, own, infos) for top, own in tops)):
             return found
     raise unsupported(
         "A LightGBM model that does not say which of its columns were pandas categories",
         "Give import_model some rows of the training frame as X, with the same types.",
     )
+
+
+def _has_a_rival(top_code: int, labels: list[Any], infos: list[str]) -> bool:
+    """Whether the labels fit a column of numbers as well: a category can be split on as its code.
+
+    Text on the wrong column needs no such care, since the import then refuses every row.
+    """
+    ranges = filter(None, (re.fullmatch(r"\[\d+:(\d+)\]", info) for info in infos))
+    is_text = any(isinstance(label, str) for label in labels)
+    return not is_text and any(top_code <= int(own[1]) < len(labels) for own in ranges)
 
 
 def _tree(block: Fields, scale: float) -> SourceTree:

@@ -8,6 +8,7 @@ import math
 import operator
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -15,7 +16,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from whytree.core.arrays import Array, Floats
-from whytree.core.data.features import Label, tidy
+from whytree.core.data.features import Label, spelling_of, tidy
 from whytree.core.importing.source import UNLISTED, float32_threshold, unsupported
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
@@ -68,6 +69,7 @@ class Fields:
             if own == before or (own in ("float", "double") and before in _NUMBERS):
                 alias = _Alias(name, own, is_rounded or own == "float")
                 self._aliases[derived.attrib["name"]] = alias
+        self._aliases |= {read: self._aliases[name] for read, name in _loose_texts(document)}
         constants = defaultdict[str, list[tuple[str, _Alias]]](list)
         for predicate in model.iterfind("Node//*[@field]"):
             alias = self._resolve(predicate)
@@ -117,6 +119,22 @@ class Fields:
         if (name := predicate.attrib["field"]) not in self._aliases:
             raise unsupported(f"The PMML derived field {name!r}", "A tree must ask of its inputs.")
         return self._aliases[name]
+
+
+def _loose_texts(document: Element) -> Iterator[tuple[str, str]]:
+    """The fields in which our own export overlooks case and outer spaces, each with its input.
+
+    Every model reads text in that way. A field that knows other spellings too is not among them.
+    """
+    if document.find("Header/Application[@name='whytree']") is None:
+        return
+    derived = {each.attrib["name"]: each for each in document.iterfind("*/DerivedField")}
+    for read, definition in derived.items():
+        if read.startswith("read("):
+            name, *steps = (each.attrib["field"] for each in definition.iter("FieldRef"))
+            rows = (row for step in steps if step in derived for row in derived[step].iter("row"))
+            if all(len({spelling_of(cell.text or "") for cell in row}) == 1 for row in rows):
+                yield read, name
 
 
 def parse(text: str, data_type: str) -> Label:

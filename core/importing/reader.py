@@ -43,15 +43,19 @@ _TOLERANCE = 1e-4  # of the largest answer: XGBoost adds up in float32
 def read_model(
     fitted: Any, X: Any = None, target: str | None = None, classes: Sequence[Label] | None = None
 ) -> Model:
-    sample, is_file = None if X is None else Sample.of(X), isinstance(fitted, str | os.PathLike)
+    is_file, is_sparse = isinstance(fitted, str | os.PathLike), hasattr(X, "toarray")
+    rows = X.toarray() if is_sparse else X
+    sample = None if X is None else Sample.of(rows)
     with _reading(f"The file {Path(fitted).name!r}" if is_file else "This model"):
         source = _of_file(Path(fitted), sample) if is_file else _of_object(fitted, sample)
+        if is_sparse and source.zero_is_missing_if_sparse:
+            raise _sparse_numbers("Fit it on a dense one.")
         width = _width(fitted, source)
         source = _with_sample(source, sample, width) if sample else source
         source = replace(source, target=target or source.target, classes=_classes(source, classes))
         model = convert(source, source.names or [f"x{at}" for at in range(width)])
     if sample and not is_file:
-        _check_answers(model, fitted, X)
+        _check_answers(model, fitted, rows)
     return model
 
 
@@ -107,6 +111,9 @@ def _of_object(fitted: Any, sample: Sample | None) -> Source:
     if type(fitted) is Pipeline:
         return _of_pipeline(fitted, sample)
     if name in _LIGHTGBM:
+        if fitted.get_params().get("pred_early_stop"):
+            remedy = "It skips trees for some rows. Turn it off with set_params."
+            raise unsupported("LightGBM's pred_early_stop", remedy)
         source = _of_object(fitted.booster_, sample)
     elif name in _XGBOOST:
         if not math.isnan(fitted.missing):
@@ -131,12 +138,14 @@ def _of_pipeline(pipeline: Pipeline, sample: Sample | None) -> Source:
         columns = preprocessing.apply(step, columns)
     if source.zero_is_missing_if_sparse and preprocessing.gives_sparse(steps):
         if any(column.categories is None for column in columns):
-            raise unsupported(
-                "XGBoost on a sparse matrix with numbers in it",
-                "It takes each 0 there for a missing value. Fit it with sparse_threshold=0.",
-            )
+            raise _sparse_numbers("Fit it with sparse_threshold=0.")
         columns = [column.then(_zero_as_missing(column)) for column in columns]
     return source.reading(columns, preprocessing.input_names(steps[0]))
+
+
+def _sparse_numbers(remedy: str) -> ModelFileError:
+    what = "XGBoost on a sparse matrix with numbers in it"
+    return unsupported(what, f"It takes each 0 there for a missing value. {remedy}")
 
 
 def _zero_as_missing(column: Column) -> Coding:
@@ -154,7 +163,7 @@ def _width(fitted: Any, source: Source | None) -> int:
 
 
 def _with_sample(source: Source, sample: Sample, width: int) -> Source:
-    """LightGBM writes the spaces in a name as underscores, and no model says what is a boolean."""
+    """LightGBM writes the spaces in a name as underscores, and no model keeps a column's type."""
     stored, given = (
         [name.replace(" ", "_") for name in names or ()] for names in (source.names, sample.names)
     )
@@ -168,7 +177,8 @@ def _with_sample(source: Source, sample: Sample, width: int) -> Source:
         else column
         for column in source.columns
     ]
-    return replace(source, columns=columns, names=sample.names or source.names)
+    names = sample.names or source.names
+    return replace(source, columns=columns, names=names, float32_inputs=sample.float32)
 
 
 def _classes(source: Source, given: Sequence[Label] | None) -> Sequence[Label] | None:

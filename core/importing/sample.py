@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+from whytree.core.data.features import is_missing
 from whytree.core.data.sources import Coded, open_table
 
 
@@ -10,18 +11,20 @@ class Sample(NamedTuple):
     width: int
     booleans: list[int]
     """The positions of the columns of true and false."""
+    float32: list[int]
     categories: dict[int, list[Any]]
     """Of each pandas column of the category type, by position, in the order of its codes."""
 
     @classmethod
     def of(cls, X: Any) -> Self:
         table = open_table(X)
-        types = list(getattr(X, "dtypes", ()))
+        types = list(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", "")] * table.width
         columns = map(table.column, range(table.width))
         return cls(
             None if table.names is None else list(table.names),
             table.width,
             [at for at, column in enumerate(columns) if _is_boolean(column)],
+            [at for at, t in enumerate(types) if str(t).lower() == "float32"],
             {at: t.categories.tolist() for at, t in enumerate(types) if str(t) == "category"},
         )
 
@@ -29,4 +32,4 @@ class Sample(NamedTuple):
 def _is_boolean(column: Any) -> bool:
     if not isinstance(column, Coded):
         return bool(column.dtype.kind == "b")
-    return {type(value) for value in column.values if value is not None} == {bool}
+    return {type(value) for value in column.values if not is_missing(value)} == {bool}

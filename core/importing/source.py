@@ -95,6 +95,8 @@ class Source:
     target: str | None = None
     never_missing: Container[int] = ()
     """Columns that are known to have had no gap in training."""
+    float32_inputs: Container[int] = ()
+    """Inputs that reach the source as float32, so that its 0.7 is 0.699999988."""
     zero_is_missing_if_sparse: bool = False
     bounds: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     """By input: the source gives no answer beyond them."""

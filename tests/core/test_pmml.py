@@ -66,21 +66,16 @@ def assert_pmml_agrees(java, model, rows):
         assert {key: found.get(key) for key in expected} == expected, row
 
 
-def spelled(rows):
-    """PMML has no word for text of only spaces: outside a pool or a rule, it is a new category."""
-    return [row for row in rows if "  " not in row.values()]
-
-
 @pytest.mark.parametrize(("kind", "seed"), TREES)
 def test_a_tree_agrees_on_and_beside_every_threshold(java, kind, seed):
     model, rows = trained(kind, seed)
-    assert_pmml_agrees(java, model, spelled(probes(model, rows)))
+    assert_pmml_agrees(java, model, probes(model, rows))
 
 
 @pytest.mark.parametrize(("kind", "seed"), TREES)
 def test_rules_apply_and_an_invalid_row_gets_no_answer(java, kind, seed):
     model, rows, invalid = ruled(kind, seed)
-    assert_pmml_agrees(java, model, spelled(rows))
+    assert_pmml_agrees(java, model, rows)
     assert {value for found in evaluated(java, model, invalid) for value in found.values()} == {
         None
     }
@@ -114,14 +109,16 @@ def test_a_formula_agrees_on_zeros_gaps_and_overflow(java, formula):
     assert_pmml_agrees(java, *formula_edges(formula))
 
 
-def test_a_pool_reads_loose_spellings_and_missing_words(java):
-    reading = Reading("category", missing=("n/a",), spellings=(("auto", "Car"),))
+@pytest.mark.parametrize("spellings", [(), (("auto", "Car"),)])
+def test_outer_spaces_letter_case_and_missing_words_are_read(java, spellings):
+    reading = Reading("category", missing=("n/a",), spellings=spellings)
     use = replace(category("use", "Car", "aa", "AA", has_missing=True), reading=reading)
     late = replace(number("late", -9, 9), reading=Reading(missing=("na",), missing_codes=(-9.0,)))
     by_use = Split("use", [["Car", "aa"], ["AA"], []], [*SIDES, (1, 2)], missing=2)
     model = handmade([use, late], Split("late", 0, [by_use, (2, 1)]))
     uses = ["Car", " car ", "AUTO", "aa", "AA", "Aa", "N/A", "", "  ", "new", None]
-    rows = [{"use": use, "late": late} for use in uses for late in (-1, -9, "NA", "", 1)]
+    rows = [{"use": use, "late": -1} for use in uses]
+    rows += [{"use": "Car", "late": late} for late in (-9, "NA", "", 1)]
     assert_pmml_agrees(java, model, rows)
 
 

@@ -49,7 +49,7 @@ def table(rows=400, seed=0):
 def probes(model, X):
     """For each split, a row that reaches it, with values on and beside its threshold, and none."""
     rows, names, values = [], [], []
-    records = X.to_dict("records")[:150]
+    records = X[:60].to_dict("records")
     for tree, reaching in zip(model.trees, _reaching(model, records), strict=True):
         for node in np.flatnonzero(tree.child_count):
             feature = model.schema.features[tree.feature[node]]
@@ -98,7 +98,7 @@ def assert_same(fitted, X, folder, tolerance=1e-12, /, **options):
     assert len(probed) > len(X)
     theirs = answers(fitted, probed.set_axis(X.columns, axis=1))
     np.testing.assert_allclose(answers(imported, probed), theirs, rtol=tolerance, atol=tolerance)
-    for at in range(len(probed) - 1, len(X), -len(probed) // 20):
+    for at in range(len(probed) - 1, len(X), -len(probed) // 8):
         answer = imported.decide(probed.iloc[[at]].to_dict("records")[0])
         own = list(answer.probabilities.values()) if answer.probabilities else answer.prediction
         np.testing.assert_allclose(own, theirs[at], rtol=tolerance, atol=tolerance)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from scipy.sparse import csr_matrix
 from sklearn import ensemble, tree
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -113,6 +114,11 @@ def test_a_pipeline_becomes_conditions_on_its_inputs(encoder, last, tmp_path):
 def test_xgboost_takes_the_zeros_of_a_sparse_matrix_for_missing(tmp_path):
     rows = X[TEXTS]
     assert_same(make_pipeline(OneHotEncoder(), Xgb()).fit(rows, Y["two"]), rows, tmp_path, FLOAT32)
+    matrix = csr_matrix(FILLED.to_numpy())
+    with pytest.raises(whytree.ModelFileError, match="each 0 there for a missing value"):
+        whytree.import_model(Xgb().fit(matrix, Y["two"]), matrix)
+    imported = whytree.import_model(light := Light().fit(matrix, Y["two"]), matrix)
+    np.testing.assert_allclose(answers(imported, FILLED.to_numpy()), answers(light, matrix))
 
 
 def test_codes_in_a_matrix_are_categories(tmp_path):
@@ -190,10 +196,28 @@ def test_contributions_are_the_librarys_own(library):
 def test_labels_that_the_model_has_lost_come_from_x(tmp_path):
     accented = TYPED.assign(job=TYPED.job.cat.rename_categories({"a": "Ärztin"}))
     ordered = TYPED.assign(grade=TYPED.grade.cat.as_ordered())
-    for fitted, rows in ((Xgb(), accented), (Light(), ordered)):
+    coded = TYPED[["grade"]].assign(lines=X.lines.clip(0, 2))  # whose are the labels 10, 20, 35?
+    for fitted, rows in (
+        (Xgb().fit(accented, Y["two"]), accented),
+        (Light().fit(ordered, Y["two"]), ordered),
+        (Light().fit(coded, Y["two"], categorical_feature=["lines"]), coded),
+    ):
         with pytest.raises(whytree.ModelFileError, match="rows of the training frame as X"):
-            whytree.import_model(fitted.fit(rows, Y["two"]))
+            whytree.import_model(fitted)
         assert_same(fitted, rows, tmp_path, FLOAT32, X=rows)
+
+
+def test_x_tells_of_float32_and_of_nullable_or_empty_columns():
+    """0.2 is the very threshold between 0.1 and 0.3, and as a float32 it may be on either side."""
+    tenths = np.arange(400) % 20
+    rows = pd.DataFrame(
+        {"rate": (tenths / 10).astype("float32"), "none": pd.Categorical([None] * 400)}
+    )
+    rows["owner"] = X.owner.astype("boolean").mask(X.income.isna())
+    y, odd = tenths % 4 + X.owner, tenths % 2 == 1
+    fitted = LightNumber(min_child_samples=1, max_depth=9).fit(rows[odd], y[odd])
+    imported = whytree.import_model(fitted, rows[odd])
+    np.testing.assert_allclose(imported.predict(rows), fitted.predict(rows), rtol=1e-12)
 
 
 def test_an_import_that_would_differ_on_x_is_refused():
@@ -242,6 +266,7 @@ SPARSE = make_column_transformer((OneHotEncoder(), ["region"]), ("passthrough", 
         (LightNumber(reg_sqrt=True), "sqrt"),
         (LightNumber(linear_tree=True), "linear_tree"),
         (Light(zero_as_missing=True), "zero_as_missing"),
+        (Light(pred_early_stop=True), "pred_early_stop"),
         (Xgb(missing=0), "missing=0"),
         (XgbNumber(objective="count:poisson"), "count:poisson"),
         (XgbNumber(objective="reg:logistic"), "reg:logistic"),

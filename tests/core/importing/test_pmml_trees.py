@@ -1,5 +1,6 @@
 """A PMML tree answers as JPMML-Evaluator does, on and beside every threshold."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 from jpmml_evaluator import JavaError, make_evaluator
 
 import whytree
+from tests.core.handmade import Split, category, handmade
 from tests.core.importing.sources import table
+from whytree.core.data.reading import Reading
 from whytree.core.export import export
 
 
@@ -114,11 +117,20 @@ def test_our_own_export_comes_back(target, tmp_path):
     kind = whytree.TreeRegressor if target == "number" else whytree.TreeClassifier
     own = kind(pruning="none", max_depth=5, range_margin=None).fit(X, Y[target])
     back = imported(export(own.model_, "pmml"), tmp_path)
-    for row in X.to_dict("records")[:100]:
+    assert "region" in own.model_.used_features
+    for row in X[:60].assign(region=X.region.str.upper() + " ").to_dict("records"):
         theirs, ours = own.decide(row), back.decide(row)
         assert (ours.probabilities or ours.prediction) == pytest.approx(
             theirs.probabilities or theirs.prediction
         )
+
+
+def test_our_own_export_is_refused_if_it_knows_other_spellings(tmp_path):
+    reading = Reading("category", spellings=(("auto", "car"),))
+    use = replace(category("use", "car", "home"), reading=reading)
+    model = handmade([use], Split("use", [["car"], ["home"]], [(1, 0), (0, 1)]))
+    with pytest.raises(whytree.ModelFileError, match=r"derived field 'read\(use\)'"):
+        imported(export(model, "pmml"), tmp_path)
 
 
 SURROGATE = both("surrogate", compare("x", "lessThan", 1), compare("f", "lessThan", 1))
