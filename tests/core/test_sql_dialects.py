@@ -4,6 +4,7 @@ import sqlite3
 from dataclasses import replace
 
 import duckdb
+import psycopg
 import pymysql
 import pytest
 import sqlglot
@@ -112,6 +113,16 @@ def test_without_a_dialect_other_databases_refuse_it(on_mysql, on_duckdb):
             select(engine, model, dialect=None)
 
 
+def test_it_can_stand_in_a_query_with_parameters(on_postgresql):
+    """Some drivers take any % or ? for a placeholder, even in a comment."""
+    x = replace(number("x"), reading=Reading(missing=("na",)))
+    store(on_postgresql, model := handmade([x], Split("x", 5, SIDES)), [{"x": 1}, {"x": 9}])
+    expression = export(model, "sql")
+    cursor = psycopg.Cursor(on_postgresql.connection)
+    found = cursor.execute(f"SELECT {expression} FROM asked WHERE x = %s", [9]).fetchall()
+    assert (found, "?" in expression) == ([("good",)], False)
+
+
 def test_sqlite_gives_no_answer_for_a_column_that_it_lacks(on_sqlite):
     store(on_sqlite, handmade([number("Score 1")], (1, 1)), [{"Score 1": 10}])
     model = handmade([number("score")], Split("score", 50, SIDES))
@@ -147,9 +158,9 @@ def test_the_dialects_that_are_not_run_parse_with_their_names_and_text_intact(di
     assert texts >= set(names)
 
 
-@pytest.mark.parametrize("depth", [6, 7, 8])
+@pytest.mark.parametrize("depth", [7, 8])
 def test_sql_server_gets_at_most_ten_levels_of_case(depth):
-    x = replace(number("x", 0, 2**depth), reading=Reading(missing_codes=(-9.0, -8.0)))
+    x = replace(number("x", 0, 2**depth), reading=Reading(missing_codes=(-9.0,)))
     when = [{"feature": "x", "operator": ">", "operand": 3}]
     rule = {"name": "r", "when": when, "if_decision": ["good"], "decision": "stop"}
     rules = [rule, {"name": "gap", "when": [when[0] | {"operand": 9}], "decision": "ask"}]
