@@ -12,7 +12,7 @@ import pytest
 from jpmml_evaluator.py4j import Py4JBackend
 from py4j.java_gateway import JavaGateway
 
-from tests.core.engines import DuckDb, Engine, MariaDb, own_mariadb
+from tests.core.engines import DATABASES, DuckDb, Engine, MariaDb, own_mariadb
 
 
 @pytest.fixture
@@ -42,24 +42,21 @@ def on_mysql():
         yield MariaDb(connection, "mysql")
 
 
-@pytest.fixture(
-    params=["sqlite", "postgresql", "duckdb", "mysql", "sqlite-default", "postgresql-default"]
-)
+@pytest.fixture(params=DATABASES)
 def database(request):
     name, _, is_default = request.param.partition("-")
     engine = request.getfixturevalue(f"on_{name}")
     return Engine(engine.connection) if is_default else engine
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def java():
     """In a process of its own, so that no JVM stays in one that later forks."""
     if not shutil.which("java"):
         pytest.skip("java is not on the path")
     classpath = os.pathsep.join(map(str, files("jpmml_evaluator").rglob("*.jar")))
-    gateway = JavaGateway.launch_gateway(
-        classpath=classpath, javaopts=["-XX:TieredStopAtLevel=1"], die_on_exit=True
-    )
+    frugal = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    gateway = JavaGateway.launch_gateway(classpath=classpath, javaopts=frugal, die_on_exit=True)
     yield Py4JBackend(gateway)
     gateway.shutdown()
     gateway.java_process.stdin.close()

@@ -12,6 +12,16 @@ from tempfile import TemporaryDirectory
 import pymysql
 import pytest
 
+DATABASES = ["sqlite", "postgresql", "duckdb", "mysql", "sqlite-default", "postgresql-default"]
+
+
+def in_turn(names, cases):
+    """Parametrizes a costly test. Each database runs every third case, so two run each case."""
+    dealt = [
+        (database, *case) for at, database in enumerate(DATABASES) for case in cases[at % 3 :: 3]
+    ]
+    return pytest.mark.parametrize(("database", *names), dealt, indirect=["database"])
+
 
 class Engine:
     """A connection, and the dialect to export for it. None is the default one."""

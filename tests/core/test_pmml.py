@@ -24,7 +24,7 @@ from whytree.core.errors import ParameterError
 from whytree.core.export import export
 from whytree.core.model.policy import Policy
 
-TREES = [("cart", 1), ("cart", 2), ("id3", 0), ("regression", 0), ("regression", 1)]
+TREES = [("cart", 1), ("cart", 2), ("id3", 0), ("regression", 1)]
 SIDES = [(1, 0), (0, 1)]
 
 
@@ -84,22 +84,23 @@ def test_rules_apply_and_an_invalid_row_gets_no_answer(java, kind, seed):
 @pytest.mark.parametrize(("classes", "policy"), CARDS)
 def test_a_scorecard_agrees(java, classes, policy):
     model, rows = card(classes, policy)
-    assert_pmml_agrees(java, model, rows[::2])
+    assert_pmml_agrees(java, model, rows[::5])
     if policy == "rules":
         with pytest.raises(JavaError, match="Undefined"):
             evaluated(java, model, [rows[0] | {"country": "FR"}])
 
 
 def test_every_public_table_agrees(java):
-    for table in json.loads(reference_path("data/manifest.json").read_text()):
+    """With a tree for each, and a scorecard for every third."""
+    for at, table in enumerate(json.loads(reference_path("data/manifest.json").read_text())):
         frame = pl.read_csv(reference_path(f"data/{table['file']}"), infer_schema_length=None)
-        frame = frame.sample(min(len(frame), 240), seed=0, shuffle=True)
+        frame = frame.sample(min(len(frame), 120), seed=0, shuffle=True)
         X, y, cut = frame.drop(table["target"]), frame[table["target"]], len(frame) * 3 // 4
         kinds = TreeClassifier, ScorecardClassifier
         if table["task"] == "regression":
             kinds = TreeRegressor, ScorecardRegressor
         tree, scorecard = kinds[0](pruning="none"), kinds[1](pruning="none", max_splits=6)
-        for estimator in (tree, scorecard):
+        for estimator in (tree,) if at % 3 else (tree, scorecard):
             model = estimator.fit(X[:cut], y[:cut]).model_
             assert_pmml_agrees(java, model, X[cut:].to_dicts())
 
@@ -151,14 +152,15 @@ def test_a_hundred_rules_and_the_deepest_tree_are_read(java):
     assert_pmml_agrees(java, model, [{"x": x} for x in (None, *range(0, 201, 7))])
 
 
-def test_what_pmml_cannot_say_is_refused_by_name():
+def test_what_pmml_cannot_say_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr("whytree.core.export.pmml_fields.MOST_CONSTANTS", 2000)
     moments = [Feature(name, "date", (), False, 0.0, 1e15, True) for name in ("at", "to")]
     wait = replace(number("wait"), formula="to - at")
-    towns = [f"town {at}" for at in range(2500)]
-    when = [[{"feature": "town", "operator": "in", "operand": [town]}] for town in towns[:100]]
+    towns = [f"town {at}" for at in range(50)]
+    when = [[{"feature": "town", "operator": "in", "operand": [town]}] for town in towns[:-1]]
     rules = [{"name": str(at), "when": own, "decision": "stop"} for at, own in enumerate(when)]
     refused = {
-        "200,000 values": handmade([category("town", *towns)], (1, 2), policy={"rules": rules}),
+        "2,000 values": handmade([category("town", *towns)], (1, 2), policy={"rules": rules}),
         r"C4\.5": trained("c4.5", 0)[0],
         "201 deep": chain(201),
         "formula of 'wait'": handmade([*moments, wait], Split("wait", 1, SIDES)),

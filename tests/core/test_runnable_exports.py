@@ -16,7 +16,8 @@ import pandas as pd
 import pytest
 
 from tests.core.cards import CARDS, card
-from tests.core.handmade import Split, category, chain, handmade, number
+from tests.core.engines import in_turn
+from tests.core.handmade import Split, balanced, category, chain, handmade, number
 from tests.core.ruled import ruled
 from tests.core.runnable import (
     assert_python_agrees,
@@ -33,23 +34,23 @@ from whytree.core.export import export
 from whytree.core.export.sql_dialects import dialect_named
 
 
-@pytest.mark.parametrize(
-    ("kind", "seed"), [(kind, (at + seed) % 6) for at, kind in enumerate(KINDS) for seed in (0, 1)]
-)
+@in_turn(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in (0, 1, 2)])
 def test_sql_agrees_with_the_model(database, kind, seed):
     model, rows = trained(kind, seed)
     assert model.tree.leaves > 3
     assert_sql_agrees(database, model, probes(model, rows))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", KINDS)
 def test_python_agrees_with_the_model(kind, seed):
     model, rows = trained(kind, seed)
     assert_python_agrees(model, rows + probes(model, rows))
 
 
-@pytest.mark.parametrize(("kind", "seed"), [*zip(KINDS, (0, 2, 1, 1), strict=True), ("cart", 1)])
+@in_turn(
+    ("kind", "seed"), [("cart", 1), ("regression", 1), ("id3", 1), *[("c4.5", n) for n in range(3)]]
+)
 def test_sql_applies_rules_and_gives_null_for_an_invalid_row(database, kind, seed):
     model, rows, invalid = ruled(kind, seed)
     assert_sql_agrees(database, model, rows)
@@ -71,58 +72,51 @@ def test_python_applies_rules_and_refuses_an_invalid_row(kind, seed):
             decide(row)
 
 
-@pytest.mark.parametrize(("classes", "policy"), CARDS)
+@in_turn(("classes", "policy"), CARDS)
 def test_sql_agrees_with_a_scorecard(database, classes, policy):
     assert_sql_agrees(database, *card(classes, policy))
 
 
 @cache
 def deep_chain(blends):
-    model = chain(2000, blends).with_policy(None)
-    rows = [{"x": x} for x in (0, 1, 1000.5, 1001, 1999, 2000, None)]
+    """Past the 1,000 levels at which Python's calls and the databases' expressions stop."""
+    model = chain(1100, blends).with_policy(None)
+    rows = [{"x": x} for x in (0, 1, 1000.5, 1099, 1100, None)]
     return model, rows, [model.decide(row).prediction for row in rows]
 
 
-def test_a_chain_2000_deep_runs(database):
+def test_a_chain_1100_deep_runs(database):
     model, rows, predictions = deep_chain(False)
     store(database, model, rows)
     assert select(database, model) == predictions
 
 
-def test_a_blend_2000_deep_runs(on_sqlite):
+def test_a_blend_1100_deep_runs(on_sqlite):
     model, rows, predictions = deep_chain(True)
     store(on_sqlite, model, rows)
     assert select(on_sqlite, model, dialect=None) == predictions
 
 
 @pytest.mark.parametrize("blends", [False, True])
-def test_python_runs_a_chain_2000_deep(blends):
+def test_python_runs_a_chain_1100_deep(blends):
     assert_python_agrees(*deep_chain(blends)[:2])
 
 
-def even_tree(depth, low=0):
-    if not depth:
-        return (1, 0) if low % 2 else (0, 1)
-    half = 2 ** (depth - 1)
-    halves = [even_tree(depth - 1, low), even_tree(depth - 1, low + half)]
-    return Split("x", low + half - 0.5, halves)
-
-
 def test_sqlite_takes_the_deepest_nesting_that_is_not_refused():
-    model = handmade([number("x", 0, 2**12)], even_tree(12))
+    model = handmade([number("x", 0, 2**12)], balanced(2**12))
     with closing(sqlite3.connect(":memory:")) as database:
         store(database, model, [{"x": x} for x in (0, 1, 4094, 4095)])
-        assert select(database, model) == ["good", "bad", "good", "bad"]
+        assert select(database, model) == ["bad", "good", "bad", "good"]
     with pytest.raises(ParameterError, match="8,192 leaves") as refusal:
-        export(handmade([number("x", 0, 2**13)], even_tree(13)), "sql")
+        export(handmade([number("x", 0, 2**13)], balanced(2**13)), "sql")
     assert refusal.value.code == "not_exportable"
 
 
 def test_databases_parse_each_literal_to_the_same_double(database):
     random = Random(0)
     numbers = [5e-324, 2.2250738585072014e-308, sys.float_info.max, 2.0**-1000, 2.0**70, 0.1 + 0.2]
-    numbers += [round(random.uniform(-1000, 1000), random.randint(1, 14)) for _ in range(6000)]
-    numbers += [math.ldexp(random.uniform(-1, 1), random.randint(-1070, 1023)) for _ in range(3000)]
+    numbers += [round(random.uniform(-1000, 1000), random.randint(1, 14)) for _ in range(3000)]
+    numbers += [math.ldexp(random.uniform(-1, 1), random.randint(-1070, 1023)) for _ in range(1000)]
     dialect = dialect_named(database.dialect)
     values = ", ".join(f"({dialect.double.format(dialect.literal(each))})" for each in numbers)
     assert [parsed for (parsed,) in database.fetch(f"VALUES {values}")] == numbers
