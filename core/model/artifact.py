@@ -14,7 +14,8 @@ from whytree.core.errors import DataError, ModelFileError
 from whytree.core.model.chunked_json import MalformedError, Members, Scanner, written
 from whytree.core.model.model import Model
 from whytree.core.model.size import NO_LIMIT, TREE_BYTES, SizeLimit
-from whytree.core.model.stored import FORMATS, TREE_ARRAYS
+from whytree.core.model.stored import FORMATS
+from whytree.core.model.stored.trees import TREE_ARRAYS
 
 _NOT_HASHED = ("hash", "candidates")
 
