@@ -40,3 +40,7 @@ class FallbackWarning(WhytreeWarning):
 
 class TieWarning(WhytreeWarning):
     """Some rows ended where two classes are equally likely."""
+
+
+def invalid_parameter(message: str, name: str) -> ParameterError:
+    return ParameterError(message, "invalid_parameter", name)

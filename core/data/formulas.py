@@ -15,7 +15,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats
 from whytree.core.data.features import MICROSECONDS_A_DAY, Feature, quoted, tidy
-from whytree.core.errors import ParameterError
+from whytree.core.errors import ParameterError, invalid_parameter
 
 MOST_TOKENS, MOST_CHARACTERS = 100, 1000
 
@@ -123,7 +123,7 @@ def named_formulas(lines: Iterable[str]) -> dict[str, str]:
 
 
 def invalid_formula(name: str, fault: str) -> ParameterError:
-    return ParameterError(f"The formula of {quoted(name)} {fault}", "invalid_parameter", "derive")
+    return invalid_parameter(f"The formula of {quoted(name)} {fault}", "derive")
 
 
 _OfRow = Callable[[Sequence[Any]], float]

@@ -12,9 +12,9 @@ from sklearn.exceptions import DataConversionWarning
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import checked_text, text_of
 from whytree.core.data.sources import Coded, Column, as_array, open_column, open_table
-from whytree.core.errors import DataError
+from whytree.core.errors import DataError, invalid_parameter
 from whytree.core.learn.folds import Fold
-from whytree.core.learn.parameters import Parameters, invalid_parameter
+from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.targets import read_weights
 from whytree.core.learn.training_set import TrainingSet
 

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from sklearn.base import clone
 
 from whytree.core.data.features import Label, text_of
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, invalid_parameter
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator
 from whytree.core.learn.editing import editor
@@ -66,7 +66,7 @@ def cutoff_table(
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
-        raise ParameterError(f"{name}: {first['msg']}.", "invalid_parameter", name) from None
+        raise invalid_parameter(f"{name}: {first['msg']}.", name) from None
     model, assessment = _assessed(estimator, X, y, sample_weight, False, time, group)
     if (summary := assessment.summaries.get(None)) is None:
         raise DataError("These rows give no held-out scores to cut.", "no_held_out_scores")
@@ -87,7 +87,7 @@ def _assessed(
             "Only an estimator that learns from a whole table has a training report. "
             "Measure a stream by predicting each batch before learning it."
         )
-        raise ParameterError(message, "invalid_parameter", "estimator")
+        raise invalid_parameter(message, "estimator")
     given = estimator.get_params()
     if arguments.is_splitter(given.get("cv")):
         message = (
@@ -95,7 +95,7 @@ def _assessed(
             "Give cv a count and the report a time or a group, or measure with scikit-learn's "
             "cross_validate and that splitter."
         )
-        raise ParameterError(message, "invalid_parameter", "cv")
+        raise invalid_parameter(message, "cv")
     fitted = clone(estimator).fit(X, y, sample_weight, time=time, group=group)
     own_model = getattr(estimator, "model_", fitted.model_)
     training, _ = fitted.training_set(X, y, sample_weight, time, group)
@@ -111,5 +111,5 @@ def _assessed(
             "group, so the report would be of another tree. Pass an unfitted one, with ccp_alpha "
             "or max_leaf_nodes for its size."
         )
-        raise ParameterError(message, "invalid_parameter", "estimator")
+        raise invalid_parameter(message, "estimator")
     return model, assess(model, training, params, compare=compare)

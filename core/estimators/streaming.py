@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.exceptions import NotFittedError
 
 from whytree.core.data.sources import as_coded, open_column, open_table
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, ParameterError, invalid_parameter
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import Classifying
 from whytree.core.estimators.parameter_docs import documented
@@ -159,5 +159,5 @@ class HoeffdingClassifier(Classifying, SingleTree):
         for name, before in stream.params if stream else ():
             if getattr(params, name) != before:
                 message = f"{name} was {before!r} when this stream began. Call fit to begin anew."
-                raise ParameterError(message, "invalid_parameter", name)
+                raise invalid_parameter(message, name)
         return params

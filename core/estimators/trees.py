@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from whytree.core.arrays import Ints
-from whytree.core.errors import DataError, ParameterError, WhytreeWarning
+from whytree.core.errors import DataError, WhytreeWarning, invalid_parameter
 from whytree.core.estimators import arguments
 from whytree.core.estimators.base import BatchEstimator, Classifying, ModelEstimator, Regressing
 from whytree.core.estimators.parameter_docs import documented
@@ -119,14 +119,14 @@ class TreeEstimator(SingleTree, BatchEstimator):
             message = (
                 f"For {params.algorithm}, use {params.algorithm.title()}Classifier or Regressor."
             )
-            raise ParameterError(message, "invalid_parameter", "algorithm")
+            raise invalid_parameter(message, "algorithm")
         arguments.check_aligned(X=X, groups=groups)
         training, rows = self.training_set(X, y, sample_weight, time, group)
         if params.is_tuned and arguments.is_splitter(self.cv):
             folds = arguments.read_folds(self.cv, X, y, groups, training, rows)
         elif groups is not None:
             message = "groups needs a splitter that uses them, such as cv=GroupKFold()."
-            raise ParameterError(message, "invalid_parameter", "cv")
+            raise invalid_parameter(message, "cv")
         self._learn(training, folds)
         self._training = replace(training, source=None)  # which would keep all of X alive
         return self

@@ -7,9 +7,10 @@ from scipy.special import rel_entr
 
 from whytree.core.arrays import Array, Flags, Floats
 from whytree.core.data.schema import Schema
+from whytree.core.errors import invalid_parameter
 from whytree.core.kernels import monotone as kernels
 from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
-from whytree.core.learn.parameters import Parameters, invalid_parameter
+from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.monotone import Directions
 from whytree.core.model.tree import NO_BRANCH, Tree

@@ -19,7 +19,7 @@ from pydantic import (
 from whytree.core.data.features import is_missing, quoted, text_of
 from whytree.core.data.formulas import invalid_formula, parse
 from whytree.core.data.schema import Schema, suggestion
-from whytree.core.errors import ParameterError
+from whytree.core.errors import ParameterError, invalid_parameter
 from whytree.core.model.fixed_splits import FixedSplits
 from whytree.core.model.kinds import kind_of
 from whytree.core.model.monotone import EXAMPLE, Monotone
@@ -288,7 +288,3 @@ def _explained(error: ValidationError) -> ParameterError:
     rules = dict.fromkeys(item["msg"] for item in error.errors() if item["loc"][0] == name)
     wanted = ", or ".join(rule.removeprefix("Input should be ") for rule in rules)
     return invalid_parameter(f"{name} should be {wanted}; got {quoted(first['input'])}.", name)
-
-
-def invalid_parameter(message: str, name: str) -> ParameterError:
-    return ParameterError(message, "invalid_parameter", name)

@@ -9,7 +9,7 @@ from whytree.core.arrays import Floats, Ints
 from whytree.core.data.encoding import encode_column
 from whytree.core.data.features import Feature, Label, is_missing, is_number, quoted, text_of
 from whytree.core.data.sources import Coded, Column, as_coded, missing_rows
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, invalid_parameter
 
 Task = Literal["classification", "regression"]
 
@@ -108,7 +108,7 @@ def with_class_weights(
     for name in given:
         if name not in names:
             message = f"class_weight names {name!r}, which is not one of the classes {names[:20]}."
-            raise ParameterError(message, "invalid_parameter", "class_weight")
+            raise invalid_parameter(message, "class_weight")
     factors = np.array([given.get(name, 1.0) for name in names], np.float64)
     if weights is None:
         return factors[labels]

@@ -16,7 +16,7 @@ from whytree.core.data.formulas import inputs_named
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import Column, Source, missing_rows, open_column, open_table, take
 from whytree.core.data.type_inference import check_levels, infer_feature, ordinal_feature
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, invalid_parameter
 from whytree.core.kernels.columns import HIGH, LOW, MISSING, summarise
 from whytree.core.learn import targets
 from whytree.core.learn.binning import Bins, bin_table
@@ -352,7 +352,7 @@ def declared_columns(
         if given not in known:
             hint = suggestion(str(given), names)
             message = f"{parameter} names {given!r:.200}, which is not an input column.{hint}"
-            raise ParameterError(message, "invalid_parameter", parameter)
+            raise invalid_parameter(message, parameter)
     return {known[given] for given in chosen or ()}
 
 
@@ -361,7 +361,7 @@ def declared_order(ordered: Order | None, names: tuple[str, ...]) -> Order:
         if name not in names:
             hint = suggestion(name, names)
             message = f"ordered names {name!r:.200}, which is not an input column.{hint}"
-            raise ParameterError(message, "invalid_parameter", "ordered")
+            raise invalid_parameter(message, "ordered")
     return ordered or {}
 
 

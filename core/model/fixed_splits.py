@@ -19,7 +19,7 @@ from pydantic import (
 
 from whytree.core.arrays import Flags
 from whytree.core.data.features import Label
-from whytree.core.errors import ModelFileError, ParameterError
+from whytree.core.errors import ModelFileError, ParameterError, invalid_parameter
 from whytree.core.model.tree import Tree
 
 Value = (
@@ -111,4 +111,4 @@ def named_values(splits: Iterable[FixedSplit], feature: str) -> list[Label]:
 
 def _invalid(split: FixedSplit, fault: str) -> ParameterError:
     message = f"In fixed_splits, the one at the path {list(split.path)} {fault}."
-    return ParameterError(message, "invalid_parameter", "fixed_splits")
+    return invalid_parameter(message, "fixed_splits")

@@ -15,7 +15,7 @@ from whytree.core.arrays import Floats
 from whytree.core.data.features import Label, quoted, text_of
 from whytree.core.data.formula_signs import slopes
 from whytree.core.data.schema import Schema, suggestion
-from whytree.core.errors import ParameterError
+from whytree.core.errors import ParameterError, invalid_parameter
 from whytree.core.model.conditions import joined
 
 EXAMPLE = '{"of_class": "bad", "raises": ["debt"], "lowers": ["income"]}'
@@ -157,4 +157,4 @@ def _check_feature(schema: Schema, name: str) -> None:
 
 
 def _refusal(message: str) -> ParameterError:
-    return ParameterError(message, "invalid_parameter", "monotone")
+    return invalid_parameter(message, "monotone")

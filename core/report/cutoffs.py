@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whytree.core.arrays import Flags, Floats
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Band, Policy
 from whytree.core.report.decision_figures import (
@@ -69,16 +69,20 @@ def _at_points(
     summary: Summary, policy: Policy, scale: PointsCuts | None, targets: Targets
 ) -> tuple[Cutoff, Cutoff | None]:
     if scale is None:
-        raise _refusal("Only a scorecard of two classes has cut-offs in points.", "points")
+        raise invalid_parameter("Only a scorecard of two classes has cut-offs in points.", "points")
     rates = {targets.approval_rate, targets.adverse_rate, targets.review_rate}
     if targets.points is None or rates != {None}:
-        raise _refusal("Give points, and optionally review_points, with no rate.", "points")
+        raise invalid_parameter(
+            "Give points, and optionally review_points, with no rate.", "points"
+        )
 
     def entry(name: str, points: int) -> Cutoff:
         cuts = np.array([scale.up_to(points, name), 1.0])
         first = _entries(summary, policy, [scale.adverse], cuts, scale)[0]
         if first.up_to == 1:
-            raise _refusal(f"{name} is {points}, and all rows are on one side of that.", name)
+            raise invalid_parameter(
+                f"{name} is {points}, and all rows are on one side of that.", name
+            )
         return first
 
     chosen = entry("points", targets.points)
@@ -86,7 +90,7 @@ def _at_points(
         None if targets.review_points is None else entry("review_points", targets.review_points)
     )
     if review and review.up_to <= chosen.up_to:
-        raise _refusal("review_points must be a worse total than points.", "review_points")
+        raise invalid_parameter("review_points must be a worse total than points.", "review_points")
     return chosen, review
 
 
@@ -106,7 +110,7 @@ def _with_adverse(summary: Summary, policy: Policy, named: str | None) -> Policy
         named = summary.outcomes[implied[0]]
     if named not in (classes or ()):
         choices = f"one of {classes[:20]}" if classes else "none for a regression"
-        raise _refusal(f"Cut-offs need an adverse class. Give {choices}.", "adverse_class")
+        raise invalid_parameter(f"Cut-offs need an adverse class. Give {choices}.", "adverse_class")
     return _changed(policy, adverse_class=named, adverse_classes=None)
 
 
@@ -191,9 +195,9 @@ def _thinned(entries: list[Cutoff]) -> list[Cutoff]:
 
 def _chosen(entries: Sequence[Cutoff], targets: Targets) -> Cutoff:
     if (targets.approval_rate is None) == (targets.adverse_rate is None):
-        raise _refusal("Give either approval_rate or adverse_rate.", "approval_rate")
+        raise invalid_parameter("Give either approval_rate or adverse_rate.", "approval_rate")
     if not entries:
-        raise _refusal("No cut parts this version's scores.", "approval_rate")
+        raise invalid_parameter("No cut parts this version's scores.", "approval_rate")
     if targets.adverse_rate is None:
         return _nearest(entries, targets.approval_rate or 0)
     rated = [(e, e.approved_adverse_rate) for e in entries if e.approved_adverse_rate is not None]
@@ -205,7 +209,7 @@ def _chosen(entries: Sequence[Cutoff], targets: Targets) -> Cutoff:
         message = (
             f"No cut has an adverse_rate of {targets.adverse_rate:g}. The lowest is {lowest:g}."
         )
-    raise _refusal(message, "adverse_rate")
+    raise invalid_parameter(message, "adverse_rate")
 
 
 def _nearest(entries: Sequence[Cutoff], approval_rate: float) -> Cutoff:
@@ -221,7 +225,7 @@ def _review_cut(entries: list[Cutoff], chosen: Cutoff, share: float | None) -> C
     if share is None:
         return None
     if not (later := entries[entries.index(chosen) + 1 :]):
-        raise _refusal("No rows are left for review after those approved.", "review_rate")
+        raise invalid_parameter("No rows are left for review after those approved.", "review_rate")
     return _nearest(later, _approvals(chosen) + share)
 
 
@@ -238,7 +242,3 @@ def _bands(summary: Summary, policy: Policy, chosen: Cutoff, review: Cutoff | No
     names, cuts = [*(name for name, _ in steps), worst], [cut for _, cut in steps]
     pairs = zip(names[::sign], [*cuts[::sign], None], strict=True)
     return [Band(up_to=up_to, decision=name) for name, up_to in pairs]
-
-
-def _refusal(message: str, field: str) -> ParameterError:
-    return ParameterError(message, "invalid_parameter", field)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Band, Policy
 from whytree.core.model.score_ranges import decision_ranges, range_texts
@@ -48,7 +48,7 @@ class PointsCuts(NamedTuple):
                 return round_number_in(own + (worse - own) / 1000, worse) or own
         lowest, highest = self.model.scorecard.reach
         message = f"{field} is {points}, and must part the card's totals: {lowest} to {highest}."
-        raise ParameterError(message, "invalid_parameter", field)
+        raise invalid_parameter(message, field)
 
     def totals(self, policy: Policy) -> dict[str, str]:
         """For each decision, its totals in words."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from whytree.core.arrays import Flags, Floats, Ints
 from whytree.core.data.features import is_number
-from whytree.core.errors import ModelFileError, ParameterError
+from whytree.core.errors import ModelFileError, invalid_parameter
 from whytree.core.learn.losses import training_losses
 from whytree.core.learn.pruning.card_sizes import card_alphas
 from whytree.core.model.fixed_splits import fixed_nodes
@@ -60,7 +60,7 @@ class Sizes:
             if value < math.inf:
                 return int(self.at_alpha(value))
         message = "Give one of alpha (0 or more), leaves (1 or more) and splits (0 or more)."
-        raise ParameterError(message, "invalid_parameter", name)
+        raise invalid_parameter(message, name)
 
 
 def _first_within(counts: Ints, most: float) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from whytree.core.arrays import Floats
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.core.kernels.columns import BLOCK
 from whytree.core.kernels.hoeffding import state
 from whytree.core.kernels.predict.traversal import RowBlock, Splits
@@ -62,7 +62,7 @@ def histograms_that_fit(shape: Shape, params: StreamParameters) -> int:
             f"max_bytes={params.max_bytes} is too little for {leaves} leaves with these features "
             f"and classes, which need {fixed + each} or more. Raise it, or lower max_leaf_nodes."
         )
-        raise ParameterError(message, "invalid_parameter", "max_bytes")
+        raise invalid_parameter(message, "max_bytes")
     return min((params.max_bytes - fixed) // each, leaves)
 
 
