@@ -52,7 +52,7 @@ class Tree:
         for name, dtype in _TYPES.items():
             if own[name] is not None:
                 own[name] = np.array(own[name], dtype, order="C")
-                own[name].setflags(False)
+                own[name].setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, f.name) for f in fields(self))

@@ -1,14 +1,13 @@
 """The CART grower: allocates each thread's arrays, runs the kernel, and shares out subtrees."""
 
-import math
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Array, Floats, Ints
+from whytree.core.arrays import Array, Floats, Ints, aligned, padded
 from whytree.core.data.schema import Schema
 from whytree.core.kernels.cart.grower import PROGRESS, grow
 from whytree.core.kernels.cart.splitter import Context, Growth, Workspace
@@ -50,21 +49,6 @@ class Move(NamedTuple):
     index_there: int
     taker: int
     index_here: int
-
-
-def padded(array: Any, shape: tuple[int, ...]) -> Any:
-    """A copy with zeros added. Unlike `np.pad`, it leaves the pages of those untouched."""
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
-
-
-def aligned(shape: tuple[int, ...]) -> Floats:
-    """Empty, and aligned to 64 bytes, so that no bin of four totals straddles two cache lines."""
-    size = math.prod(shape)
-    memory = np.empty(size + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + size].reshape(shape)
 
 
 class Grower:

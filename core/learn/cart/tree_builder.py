@@ -75,7 +75,7 @@ def _arrays(schema: Schema, grown: Grown, order: Ints) -> dict[str, Any]:
     nodes, classes = grown.nodes.take(order), grown.classes.take(order, axis=0)
     splits = nodes["first_child"] != NOWHERE
     route_count = np.where(splits, nodes["route_count"], 0)
-    routes = grown.routes.take(stretches(nodes["first_route"], route_count), axis=0)
+    routes = grown.routes.take(concatenated_ranges(nodes["first_route"], route_count), axis=0)
     weight = nodes["weight"]
     shares = classes[:, WEIGHTED] / weight[:, None]
     return {
@@ -95,7 +95,7 @@ def _arrays(schema: Schema, grown: Grown, order: Ints) -> dict[str, Any]:
     }
 
 
-def stretches(starts: Ints, sizes: Ints) -> Ints:
+def concatenated_ranges(starts: Ints, sizes: Ints) -> Ints:
     """Concatenated ranges: the starts [7, 2] with the sizes [2, 3] give [7, 8, 2, 3, 4]."""
     shifts = np.repeat(starts - offsets(sizes)[:-1], sizes)
     return shifts + np.arange(len(shifts))

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Floats, Ints, aligned
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
 from whytree.core.data.schema import Schema
@@ -23,8 +23,12 @@ from whytree.core.kernels.search.state import BEST_SPLIT, NODE, NOWHERE, Data, L
 from whytree.core.kernels.tasks import new_board
 from whytree.core.kernels.thresholds import thresholds_between
 from whytree.core.learn.binning import bin_by
-from whytree.core.learn.cart.grower import aligned
-from whytree.core.learn.cart.tree_builder import Grown, breadth_first, stretches, trees_from
+from whytree.core.learn.cart.tree_builder import (
+    Grown,
+    breadth_first,
+    concatenated_ranges,
+    trees_from,
+)
 from whytree.core.learn.limits import CHANCE_PER_CATEGORY
 from whytree.core.learn.monotone import monotone_scores
 from whytree.core.model.monotone import Directions
@@ -93,7 +97,8 @@ class Binned:
             order = self._codes_in_bins[nodes["feature"][at]]
             own = routes[nodes["first_route"][at] :][: nodes["route_count"][at]]
             sizes = np.where(own[:, 0] == _LAST_CODE, len(order) - _LAST_CODE, 1)
-            own = np.column_stack([order[stretches(own[:, 0], sizes)], own[:, 1].repeat(sizes)])
+            codes = order[concatenated_ranges(own[:, 0], sizes)]
+            own = np.column_stack([codes, own[:, 1].repeat(sizes)])
             added.append(own[np.argsort(own[:, 0])])
             nodes["first_route"][at], nodes["route_count"][at] = size, len(own)
             size += len(own)

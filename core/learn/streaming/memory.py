@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whytree.core.arrays import Floats
+from whytree.core.arrays import Floats, padded
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import Feature
 from whytree.core.errors import invalid_parameter
@@ -16,7 +16,6 @@ from whytree.core.kernels.search.categorical import Groups
 from whytree.core.kernels.search.impurity import FIRST_CLASS
 from whytree.core.kernels.search.state import NOWHERE, Search
 from whytree.core.kernels.sorting import Sorter
-from whytree.core.learn.cart.grower import padded
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.vocabulary import Rows, Vocabulary, first_rows
 from whytree.core.model.tree import offsets

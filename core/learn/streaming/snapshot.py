@@ -11,7 +11,7 @@ from whytree.core.kernels.hoeffding.state import StreamTree
 from whytree.core.kernels.search.impurity import LOG_2, ROUNDING
 from whytree.core.kernels.search.state import NOWHERE, RAW, WEIGHTED
 from whytree.core.learn.bounds import with_bounds
-from whytree.core.learn.cart.tree_builder import breadth_first, stretches
+from whytree.core.learn.cart.tree_builder import breadth_first, concatenated_ranges
 from whytree.core.learn.ordinal import with_level_routes
 from whytree.core.learn.streaming.parameters import StreamParameters
 from whytree.core.learn.streaming.vocabulary import Vocabulary
@@ -59,7 +59,7 @@ def _tree(growing: StreamTree, known: Vocabulary, in_days: Ints) -> Tree:
     daily = np.isin(feature, in_days) & np.isfinite(threshold)
     threshold[daily] //= MICROSECONDS_A_DAY
     route_count = np.diff(splits.first_route)[order]
-    routes = stretches(splits.first_route[order], route_count)
+    routes = concatenated_ranges(splits.first_route[order], route_count)
 
     classes = np.zeros((len(order), len(known.classes), 2))
     places = [known.classes.index(label) for label in known.arrived]
