@@ -45,6 +45,13 @@ class EncodedTable:
         return np.array(runs, np.int64).reshape(-1, 3)
 
 
+def constant_columns(codes: Floats) -> Ints:
+    """`EncodedTable.addresses` for a table whose every row is `codes`, which must be kept alive."""
+    addresses = np.zeros((len(codes), 2), np.int64)
+    addresses[:, 0] = codes.ctypes.data + codes.strides[0] * np.arange(len(codes))
+    return addresses
+
+
 def encode_table(schema: Schema, table: Any, reader: str = "the model") -> EncodedTable:
     """Read a table by a model's schema. Errors call the model `reader`."""
     source = open_table(table)

@@ -41,6 +41,11 @@ class Source(NamedTuple):
     column: Callable[[int], Column]
     """Converts on demand, so that columns which are not needed cost nothing."""
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """Without names of its own: x0, x1 and so on."""
+        return self.names or tuple(f"x{place}" for place in range(self.width))
+
 
 def open_table(table: Any) -> Source:
     if _is_pandas(table, "DataFrame"):

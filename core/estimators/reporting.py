@@ -31,8 +31,8 @@ def training_report(
     """How well `estimator.fit(X, y)` does on rows that it has not seen. The estimator is unchanged.
 
     The whole fit, tuning included, is repeated in outer folds. `compare` also scores a tree, a
-    forest and boosting on those folds. `time` and `group` name columns of X that are no features:
-    folds measure on rows that come later than those they grew on, and on other groups.
+    scorecard, a forest and boosting on those folds. `time` and `group` name columns of X that are
+    no features: folds measure on rows that come later than those they grew on, and on other groups.
     """
     return _assessed(estimator, X, y, sample_weight, compare, time, group)[1].report
 

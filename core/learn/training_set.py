@@ -24,7 +24,7 @@ from whytree.core.learn.derived import check_formulas, with_derived, without_ope
 from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.identifiers import grouping_id, is_identifier
 from whytree.core.learn.ordinal import as_number, with_ordered_booleans
-from whytree.core.learn.parameters import Order, Parameters
+from whytree.core.learn.parameters import Parameters
 from whytree.core.learn.pooling import pool_rare_values
 from whytree.core.learn.row_keys import row_keys
 from whytree.core.learn.targets import Task
@@ -283,9 +283,9 @@ def _encode(
     for_folds: Mapping[str, str | None],
 ) -> tuple[Schema, EncodedTable, list[Notice], str | None]:
     """The last item is the repeating id that should group the folds."""
-    names = source.names or tuple(f"x{place}" for place in range(source.width))
+    names = source.column_names
     declared = declared_columns(params.categorical_features, names)
-    ordered = declared_order(params.ordered, names)
+    declared_columns(ordered := params.ordered or {}, names, "ordered")
     insisted = declared | declared_columns(params.keep_features, names, "keep_features")
     unread = declared_columns(params.ignore, names, "ignore")
     for role, name in for_folds.items():
@@ -354,15 +354,6 @@ def declared_columns(
             message = f"{parameter} names {given!r:.200}, which is not an input column.{hint}"
             raise invalid_parameter(message, parameter)
     return {known[given] for given in chosen or ()}
-
-
-def declared_order(ordered: Order | None, names: tuple[str, ...]) -> Order:
-    for name in ordered or ():
-        if name not in names:
-            hint = suggestion(name, names)
-            message = f"ordered names {name!r:.200}, which is not an input column.{hint}"
-            raise invalid_parameter(message, "ordered")
-    return ordered or {}
 
 
 def with_summary(feature: Feature, summary: list[float]) -> Feature:

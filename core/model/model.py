@@ -26,7 +26,7 @@ from whytree.core.model.reasons import Reasons
 from whytree.core.model.rules.checks import check_rules
 from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.model.scorecard import Scorecard
-from whytree.core.model.tree import Tree, asked_features
+from whytree.core.model.tree import Tree, asked_features, gain_shares
 from whytree.core.model.trends import Stated, Trends
 
 
@@ -225,11 +225,8 @@ class Model:
     @property
     def importances(self) -> dict[str, float]:
         """Each feature's share of the impurity that the trees remove."""
-        names, gains = self.schema.positions, np.zeros(len(self.schema.features))
-        for tree in self.trees:
-            splits = tree.child_count > 0
-            gains += np.bincount(tree.feature[splits], tree.weighted_gain[splits], len(names))
-        return dict(zip(names, (gains / (gains.sum() or 1.0)).tolist(), strict=True))
+        names = self.schema.positions
+        return dict(zip(names, gain_shares(self.trees, len(names)).tolist(), strict=True))
 
     def candidates_of(self, node: int) -> tuple[Candidate, ...] | None:
         """What is stored for a node of `tree`. One that does not exist is refused."""

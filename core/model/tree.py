@@ -190,6 +190,15 @@ def asked_features(trees: Sequence[Tree]) -> list[int]:
     return list(np.unique(asked[asked >= 0]).tolist())
 
 
+def gain_shares(trees: Sequence[Tree], features: int) -> Floats:
+    """Each feature's share of the impurity that the trees remove."""
+    gains = np.zeros(features)
+    for tree in trees:
+        splits = tree.child_count > 0
+        gains += np.bincount(tree.feature[splits], tree.weighted_gain[splits], features)
+    return np.asarray(gains / (gains.sum() or 1.0))
+
+
 def heaviest(weights: Floats, sizes: Ints) -> Ints:
     """The place of the first greatest weight in each of several blocks laid end to end."""
     starts = offsets(sizes)[:-1]

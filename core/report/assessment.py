@@ -20,7 +20,7 @@ from whytree.core.notices import Notice
 from whytree.core.report import leakage, scorecard_notice
 from whytree.core.report.champion_challenger import FEWEST_ROWS
 from whytree.core.report.decision_figures import decision_figures
-from whytree.core.report.figures import figures_of
+from whytree.core.report.figures import constant_guess, figures_of
 from whytree.core.report.held_out import (
     Answers,
     answer_folds,
@@ -307,9 +307,5 @@ def _figures(
 
 
 def _guess(training: TrainingSet, rows: Ints | slice = slice(None)) -> Floats:
-    """The constant guess: the classes' shares, or the mean."""
     weights = None if training.row_weights is None else training.row_weights[rows]
-    if training.classes is None:
-        return np.asarray(np.average(training.outcomes[rows], weights=weights))
-    totals = np.bincount(training.outcomes[rows], weights, len(training.classes))
-    return np.asarray(totals / totals.sum())
+    return constant_guess(training.classes, training.outcomes[rows], weights)

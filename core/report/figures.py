@@ -1,10 +1,11 @@
 """A report's figures of quality, from a model's answers on rows whose outcomes are known."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Array, Floats, Ints
 from whytree.core.data.features import text_of, tidy
 from whytree.core.model.model import Model
 from whytree.core.report import metrics
@@ -30,6 +31,14 @@ def figures_of(
     names = sorted(set(decisions.tolist()) - {None})
     figures["decisions"] = {n: weights[decisions == n].sum() / weights.sum() for n in names}
     return figures | {"fallback_rate": np.average(answers.fallback, weights=weights)}
+
+
+def constant_guess(classes: Sized | None, outcomes: Array, weights: Floats | None) -> Floats:
+    """The shares of these classes among the outcomes, or a regression's mean."""
+    if classes is None:
+        return np.asarray(np.average(outcomes, weights=weights))
+    totals = np.bincount(outcomes, weights, len(classes))[: len(classes)]
+    return np.asarray(totals / totals.sum())
 
 
 def _regression_figures(answers: Answers, guesses: Floats) -> dict[str, Any]:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from whytree.core.arrays import Floats
 from whytree.core.data.encoding import EncodedTable
 from whytree.core.explain.notices import with_explanation_notices
 from whytree.core.model.model import Model
 from whytree.core.report.decision_figures import decision_figures
-from whytree.core.report.figures import figures_of
-from whytree.core.report.held_out import Answers, measurable, validate
+from whytree.core.report.figures import constant_guess, figures_of
+from whytree.core.report.held_out import measurable, validate
 from whytree.core.report.summarising import by_validation, summaries_of
 from whytree.core.report.summary import Monitored, Summary
 from whytree.core.report.types import Report
@@ -45,7 +44,8 @@ def measure_on(
 ) -> Measurement:
     policy, model = model.effective_policy, measurable(model, frame.columns)
     answers, new_classes, _, notices, table = validate(model, frame, weight, pool)
-    figures = figures_of(model, answers, new_classes, _guess(model, answers))
+    guess = constant_guess(model.classes, answers.outcomes, answers.weights)
+    figures = figures_of(model, answers, new_classes, guess)
     rescore = by_validation(model, table, np.arange(table.rows), pool)
     groups = [(grouping, of_rows) for grouping, of_rows, _ in monitored]
     about = new_classes, groups, figures.get("positive_class"), not is_held_out, False
@@ -63,11 +63,3 @@ def measure_on(
         **figures,
     )
     return Measurement(report, summaries, table)
-
-
-def _guess(model: Model, answers: Answers) -> Floats:
-    """The table's own shares or mean, since those of training are not known."""
-    if model.classes is None:
-        return np.asarray(np.average(answers.outcomes, weights=answers.weights))
-    totals = np.bincount(answers.outcomes, answers.weights, count := len(model.classes))[:count]
-    return np.asarray(totals / totals.sum())

@@ -27,7 +27,6 @@ from whytree.core.learn.targets import read_classes
 from whytree.core.learn.training_set import (
     check_sizes,
     declared_columns,
-    declared_order,
     summarise_table,
     with_summary,
 )
@@ -65,8 +64,8 @@ class Vocabulary:
 
     @classmethod
     def blank(cls, source: sources.Source, target: str, params: StreamParameters) -> Self:
-        names = source.names or tuple(f"x{place}" for place in range(source.width))
-        ordered = declared_order(params.ordered, names)
+        names = source.column_names
+        declared_columns(ordered := params.ordered or {}, names, "ordered")
         ordinals = {
             name: feature
             for place, name in enumerate(names)

@@ -10,14 +10,15 @@ from functools import cached_property
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Floats
+from whytree.core.data.encoding import EncodedTable, constant_columns
 from whytree.core.data.schema import Schema
 from whytree.core.model.adversity import Adversity
 from whytree.core.model.answer import Direction
 from whytree.core.model.ensemble import probabilities_from
 from whytree.core.model.policy import ROUNDING
 from whytree.core.model.predictor import Effects, Finding
-from whytree.core.model.tree import Tree, asked_features
+from whytree.core.model.tree import Tree, asked_features, gain_shares
 from whytree.core.predict.ensembles.packed_trees import PackedTrees
 
 _MOST_TRIED = 8  # features, for one row
@@ -65,9 +66,8 @@ class EnsembleEffects:
         trials = [self._trials_of(at) for at in positions]
         ends = np.cumsum([0, *map(len, trials)]).tolist()
         table = np.repeat(codes[positions, None], ends[-1], axis=1)
-        # The kernels read a column as (address, stride). One that no trial changes is one cell.
-        columns = np.column_stack([_addresses(codes), np.zeros(len(codes), np.int64)])
-        columns[positions, 0], columns[positions, 1] = _addresses(table), table.itemsize
+        columns = constant_columns(codes)
+        columns[positions] = EncodedTable(list(table), ends[-1]).addresses
         for row, tried in enumerate(trials):
             table[row, ends[row] : ends[row + 1]] = tried
         scores = self._packed.scores(columns, np.arange(ends[-1], dtype=np.int32))
@@ -105,11 +105,7 @@ class EnsembleEffects:
         The model keeps no rows, so it is estimated: the way from the mean score to the cut-off is
         shared among the features by how much of the score's variation each accounts for.
         """
-        shares = np.zeros(len(self._schema.features))
-        for tree in self._trees:
-            splits = tree.child_count > 0
-            shares += np.bincount(tree.feature[splits], tree.weighted_gain[splits], len(shares))
-        return np.asarray(shares / (shares.sum() or 1.0) * self._way_to_cut_off())
+        return gain_shares(self._trees, len(self._schema.features)) * self._way_to_cut_off()
 
     def _way_to_cut_off(self) -> float:
         base, weights = self._packed.base, self._weights
@@ -124,8 +120,3 @@ class EnsembleEffects:
             values = scores = odds / odds.sum(axis=1, keepdims=True)
         passing = scores[self._adversity.passes(values)]
         return float(((passing - base) @ weights).max()) if len(passing) else 0.0
-
-
-def _addresses(array: Floats) -> Ints:
-    """Of each item along the first axis."""
-    return np.asarray(array.ctypes.data + array.strides[0] * np.arange(len(array)))

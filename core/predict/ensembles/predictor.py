@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from whytree.core.arrays import Flags, Floats, Ints
-from whytree.core.data.encoding import EncodedTable
+from whytree.core.data.encoding import EncodedTable, constant_columns
 from whytree.core.data.features import UNSEEN, text_of, value_text
 from whytree.core.kernels.predict.screening import Screen, flag_rows
 from whytree.core.model.adversity import Adversity
@@ -50,9 +50,7 @@ class EnsemblePredictor:
     def locate(self, values: Sequence[Any], warnings: list[Notice]) -> tuple[int, _Basis]:
         features = self._schema.features
         codes = np.array([f.encode(value) for f, value in zip(features, values, strict=True)])
-        # The kernels read a column as (address, stride). Here each is one cell of `codes`.
-        columns = np.array([(codes[at:].ctypes.data, 0) for at in range(len(codes))], np.int64)
-        return 0, _Basis(values, codes, self.packed.scores(columns.reshape(-1, 2), _ONLY_ROW), {})
+        return 0, _Basis(values, codes, self.packed.scores(constant_columns(codes), _ONLY_ROW), {})
 
     def trace(self, values: Sequence[Any], warnings: list[Notice], node: int, rest: Any) -> Trace:
         """Warns of values that training never saw. Some of them are fallbacks."""
