@@ -159,10 +159,10 @@ def _next_step(request: Request, problem: Problem) -> tuple[str, str] | None:
         origin = _page_of_form(request) if is_stale and request.method == "POST" else None
         return ("See the page as it is now", origin) if origin else None
     text, address, scope = NEXT_STEPS[problem.code]
-    model = request.path_params.get("model")
-    if not request.state.caller.has(scope) or ("{model}" in address and not model):
+    known = problem.members | request.path_params
+    if not request.state.caller.has(scope) or ("{model}" in address and "model" not in known):
         return None
-    return text, link(address.format(model=model), version=problem.members.get("version"))
+    return text, link(address.format_map(known), version=problem.members.get("version"))
 
 
 def _page_of_form(request: Request) -> str | None:

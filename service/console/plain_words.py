@@ -70,7 +70,7 @@ NEXT_STEPS = {
     "model_not_found": ("See the models", "/", "read"),
     "model_suspended": ("See why it is suspended", "/console/models/{model}/versions", "read"),
     "not_live": ("Try the row on the live version", "/console/models/{model}/try", "read"),
-    "record_altered": ("Go to the audit log", "/console/audit", "audit"),
+    "record_altered": ("See the record", "/console/audit/records/{seq}", "audit"),
     "version_not_found": ("See the versions", "/console/models/{model}/versions", "read"),
 }
 

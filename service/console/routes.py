@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from whytree.service.console import dossier
 from whytree.service.console.pages import (
     audit,
+    challenges,
     cutoffs,
     decisions,
     editing,
@@ -13,6 +14,8 @@ from whytree.service.console.pages import (
     home,
     measuring,
     monitoring,
+    outcomes,
+    privacy,
     reviews,
     training,
     trees,
@@ -34,6 +37,9 @@ for part in (
     decisions,
     reviews,
     audit,
+    privacy,
+    outcomes,
+    challenges,
     versions,
     monitoring,
     cutoffs,

@@ -80,7 +80,7 @@ def _document(case: Case, is_altered: bool) -> Document:
         "reference": content["reference"],
         "metadata": content.get("metadata"),
         "actor": record.actor,
-        "created_at": record.at,
+        "created_at": lookup.time_of(record),
         "traffic": "live" if is_altered else traffic_of(record),
         "standing": None if is_altered else case.standing,
         "last_change": case.latest.seq,

@@ -143,7 +143,7 @@ def altered_record(seq: int) -> Problem:
         f"Record {seq} was altered in the database, and will not be used. "
         "Run `whytree audit verify`, and restore a backup."
     )
-    return Problem(409, "record_altered", detail)
+    return Problem(409, "record_altered", detail, seq=seq)
 
 
 def _is_whole(record: Record, previous: str, erasure: str) -> bool:

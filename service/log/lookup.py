@@ -1,5 +1,6 @@
 """Finds a record by its seq or a model's events by their kind, and opens a personal part."""
 
+from datetime import datetime
 from typing import Any
 
 import orjson
@@ -11,9 +12,19 @@ from whytree.service.schemas.problem import Problem
 
 Record = Row[*tuple[Any, ...]]
 
+_NO_TIME = "1970-01-01T00:00:00.000000Z"
+
 
 def id_of(record: Record) -> str:
-    return chain.record_id(record.seq, record.at, record.hash)
+    return chain.record_id(record.seq, time_of(record), str(record.hash))
+
+
+def time_of(record: Record) -> str:
+    """A time that was altered past reading counts as 1970, so that its record can be listed."""
+    try:
+        return record.at if datetime.fromisoformat(record.at).tzinfo else _NO_TIME
+    except (ValueError, TypeError):
+        return _NO_TIME
 
 
 def receipt_of(record: Record) -> dict[str, Any]:

@@ -247,7 +247,7 @@ class _OutcomeReader:
         else:
             expected = f"a number, of at most {LARGEST_OUTCOME:g} in size"
         detail = f"An outcome for {target.name!r} must be {expected}; got {quoted(value)}."
-        raise Problem(422, "invalid_outcome", detail)
+        raise Problem(422, "invalid_outcome", detail, field="value")
 
 
 def _target(version: Summary) -> Feature:

@@ -38,6 +38,10 @@ def page_of_models(
     return page_of(found, limit, lambda model: model.name)
 
 
+def model_names(conn: Connection, caller: Caller) -> list[str]:
+    return list(filter(caller.may_use, conn.scalars(select(models.c.name).order_by(models.c.name))))
+
+
 def describe_version(conn: Connection, model: str, ref: int | str) -> Version:
     return _version(store.find_version(conn, model, ref), store.aliases_of(conn, model))
 

@@ -1,5 +1,6 @@
 """A person's decision in place of the model's. It is added to the log, and changes no record."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from whytree.core.data.features import Label, quoted
@@ -73,11 +74,19 @@ def _described(override: Record) -> ChangeSince:
     return ChangeSince(**override._asdict(), text=text, reason=said["reason"])
 
 
-def _require_known_decision(policy: Policy, classes: list[Label] | None, wanted: str) -> None:
-    """Any text passes if the version has one final decision: its opposite then has no name."""
+def choices(policy: Policy, classes: Sequence[Label] | None) -> tuple[list[str], bool]:
+    """The version's decisions, and whether an override may name another.
+
+    It may if the version has one final decision: its opposite then has no name.
+    """
     final = [name for name in policy.decisions(classes) if name != policy.on_fallback]
-    known = list(dict.fromkeys([*final, *policy.all_decisions(classes), policy.on_fallback]))
-    if len(final) > 1 and wanted not in known:
+    known = [*final, *policy.all_decisions(classes), policy.on_fallback]
+    return list(dict.fromkeys(known)), len(final) <= 1
+
+
+def _require_known_decision(policy: Policy, classes: list[Label] | None, wanted: str) -> None:
+    known, is_open = choices(policy, classes)
+    if not is_open and wanted not in known:
         detail = f"decision must be one of this version's: {known[:20]}; got {quoted(wanted)}."
         raise Problem(422, "unknown_decision", detail)
 

@@ -11,7 +11,7 @@ from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions import history, queue
 from whytree.service.decisions.history import Document
 from whytree.service.jobs.leases import database_time
-from whytree.service.log import search
+from whytree.service.log import lookup, search
 from whytree.service.log.cases import Case, cases_of
 from whytree.service.log.tables import records, review_counts, review_queue
 from whytree.service.registry.store import find_model
@@ -91,7 +91,7 @@ def documents(conn: Connection, entries: Sequence[Entry]) -> list[Document]:
     return [
         document
         | {
-            "waiting_since": openers[entry.seq].at,
+            "waiting_since": lookup.time_of(openers[entry.seq]),
             "risk": 0.0 - entry.priority,
             "claim": claim_on(entry, moment),
         }

@@ -1,9 +1,9 @@
 """The log's page: its checkpoint, its verifications and its alarm."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
-from sqlalchemy import Connection
+from fastapi import Path, Request, Response
+from sqlalchemy import Connection, select
 
 from whytree.service.auth.caller import Caller
 from whytree.service.compliance import evidence
@@ -13,14 +13,17 @@ from whytree.service.console.rendering import page, see_other
 from whytree.service.http.authorisation import Admin, Auditor, EvidenceReader
 from whytree.service.http.context import ServiceDep
 from whytree.service.jobs import store as jobs
-from whytree.service.log import audit_log
+from whytree.service.log import audit_log, chain, integrity, lookup
+from whytree.service.log.tables import records
 from whytree.service.routes.audit import acknowledge_alarm, verify_audit_log
-from whytree.service.schemas.audit import Acknowledgement
+from whytree.service.schemas.audit import LARGEST_SEQ, Acknowledgement, Receipt, VerifyRequest
 from whytree.service.schemas.jobs import Job, JobQuery, JobStatus
+from whytree.service.schemas.problem import Problem
 
 router = closed_router("/console")
 
 RECENT_VERIFICATIONS = 10
+Seq = Annotated[int, Path(ge=0, le=LARGEST_SEQ)]
 
 
 @router.get("/audit")
@@ -38,9 +41,23 @@ def show_audit(request: Request, caller: Auditor, service: ServiceDep) -> Respon
 
 
 @router.post("/audit")
-def start_verification(caller: Auditor, service: ServiceDep) -> Response:
-    verify_audit_log(caller, service)
+def start_verification(caller: Auditor, form: Form, service: ServiceDep) -> Response:
+    receipts = list(map(_receipt, str(form.get("receipts", "")).split()))
+    verify_audit_log(caller, service, VerifyRequest(receipts=receipts))
     return see_other("/console/audit")
+
+
+@router.get("/audit/records/{seq}")
+def show_record(request: Request, caller: Auditor, service: ServiceDep, seq: Seq) -> Response:
+    """It shows a record that no other page will, as it was altered. The personal part stays out."""
+    caller.require_all_models()
+    with integrity.read_as_is(service.db) as conn:
+        found = conn.execute(select(records).filter_by(seq=seq)).all()
+        is_altered = bool(integrity.altered(conn, found))
+    record = found[0] if found else None
+    is_decision = record and record.kind == chain.DECISION and not is_altered
+    data = {"record": record, "decision": lookup.id_of(found[0]) if is_decision else None}
+    return page(request, "record", seq=seq, is_altered=is_altered, **data)
 
 
 @router.post("/audit/acknowledgements")
@@ -67,6 +84,15 @@ def verifications(conn: Connection, caller: Caller, status: JobStatus | None = N
     """Newest first, and none for a key that may not see them."""
     wanted = JobQuery(kind="verify", status=status, limit=RECENT_VERIFICATIONS)
     return jobs.page(conn, caller, wanted).items
+
+
+def _receipt(text: str) -> Receipt:
+    seq, _, record_hash = text.lower().partition(":")
+    try:
+        return Receipt(seq=int(seq), hash=record_hash)
+    except ValueError:
+        detail = f"{text[:80]!r} is not a receipt, which is a number, a colon and 64 characters."
+        raise Problem(422, "invalid_receipt", detail, field="receipts") from None
 
 
 def _download(text: str, name: str, media_type: str) -> Response:

@@ -1,6 +1,6 @@
 """The first page: the models that a key may see, or the way to make the first."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import Depends, Request, Response
 
@@ -14,11 +14,12 @@ from whytree.service.registry import listing
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import ModelName
 from whytree.service.schemas.jobs import JobQuery
+from whytree.service.schemas.keys import Scope
 
 router = closed_router()
 
 MODELS_PER_PAGE, RECENT_JOBS = 25, 6
-Visitor = Annotated[Caller, Depends(needs("read", "promote", "train", "audit", "review"))]
+Visitor = Annotated[Caller, Depends(needs(*get_args(Scope)))]
 
 
 @router.get("/")
@@ -27,7 +28,7 @@ def show_home(
 ) -> Response:
     """Each part is there only for a key that the API would show it to."""
     if not any(map(caller.has, ("read", "promote", "train", "audit"))):
-        return see_other("/console/review")
+        return see_other("/console/review") if caller.has("review") else page(request, "no_pages")
     models, live = None, {}
     with service.db.read() as conn:
         if caller.has("read") or caller.has("promote"):

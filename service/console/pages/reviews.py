@@ -5,8 +5,10 @@ from fastapi import Request, Response
 from whytree.service.console.forms import Form, filled
 from whytree.service.console.gate import closed_router
 from whytree.service.console.rendering import link, page, see_other
+from whytree.service.console.searching import model_named
 from whytree.service.http.authorisation import CaseReader, Reviewer
 from whytree.service.http.context import ServiceDep
+from whytree.service.log.integrity import read_as_is
 from whytree.service.review import claims, worklist
 from whytree.service.schemas.reviews import CLAIM_SECONDS, NextCaseRequest, ReviewQuery
 
@@ -19,8 +21,10 @@ QUEUE_FIELDS = ("model", "order")  # they go from page to page, so that "next" k
 @router.get("")
 def show_review_queue(request: Request, caller: CaseReader, service: ServiceDep) -> Response:
     given = filled(request.query_params, *request.query_params)
-    query = ReviewQuery.model_validate(given | {"limit": CASES_PER_PAGE})
-    with service.db.read() as conn:
+    with read_as_is(service.db) as conn:
+        if "model" in given:
+            given["model"] = model_named(conn, caller, given["model"])
+        query = ReviewQuery.model_validate(given | {"limit": CASES_PER_PAGE})
         found, counts = worklist.page(conn, caller, query), worklist.counts(conn, caller)
     return page(request, "reviews", found=found, counts=counts, queue=filled(given, *QUEUE_FIELDS))
 
