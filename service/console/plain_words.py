@@ -31,6 +31,8 @@ CONTROLS = {
     "missing_codes": "Missing codes by column",
     "of_class": "Of class",
     "on_fallback": "Fallback decision",
+    "review_points": "Then review",
+    "review_rate": "Then review",
     "reason_codes": "Reason codes",
     "separator": "Separator",
     "sheet": "Sheet",
@@ -118,7 +120,7 @@ def slips_of(error: Exception, problem: Problem) -> list[Slip]:
     named = [problem.members.get("field"), problem.members.get("feature")]
     named += re.findall(r"^[a-z_]+", problem.detail)
     named += [found[1] or found[4] for found in _SETTING.finditer(problem.detail)]
-    return [Slip(_sentence(plain(problem.detail)), [name for name in named if name])]
+    return [Slip(plain(problem.detail), [name for name in named if name])]
 
 
 def _slip(entry: Mapping[str, Any]) -> Slip:

@@ -1,50 +1,15 @@
 """The whole journey in a real Chromium."""
 
-import shutil
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
+from tests.service.console.chromium import enter_key, follow, press
 from tests.support.api import body_of, eventually
 from tests.support.credit import CSV
-from tests.support.databases import ADMIN_KEY
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-NO_BROWSER = "The console's browser test was skipped. Put chromium on PATH to run it."
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason=NO_BROWSER)
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page(api):
-    """A tab that must end with no error in its console, and no request to another address."""
-    errors, requests = [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        tab = browser.new_page(base_url=str(api.base_url), viewport={"width": 1280, "height": 800})
-        tab.on("console", lambda said: said.type in ("error", "warning") and errors.append(said))
-        tab.on("pageerror", lambda error: errors.append(error))
-        tab.on("request", lambda request: requests.append(request.url))
-        yield tab
-        browser.close()
-    assert errors == []
-    assert {url.split("/")[2] for url in requests} == {api.base_url.netloc.decode()}
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
 
 
 def sign_in(page):
     page.goto("/")
-    page.get_by_label("Key").fill(ADMIN_KEY)
-    page.keyboard.press("Enter")
+    enter_key(page)
     expect(page.get_by_text("There are no models yet")).to_be_visible()
     assert page.evaluate("document.cookie") == ""
 
@@ -109,7 +74,7 @@ def decide_and_override(page, api):
     expect(page.get_by_role("heading", name="Decision on application-1042")).to_be_visible()
     follow(page, "Review queue")
     page.get_by_role("row", name="application-1042").get_by_role("link").click()
-    page.get_by_label("New decision").fill("approve")
+    page.get_by_label("New decision").select_option("approve")
     page.get_by_label("Reason").fill("Payslips confirm the income.")
     with page.expect_request("**/override?*"):
         page.get_by_role("button", name="Record the override").dblclick(delay=20)
@@ -143,7 +108,8 @@ def fit_a_phone(page):
     eventually(lambda: "1 decision in 30 days" in page.inner_text("main"))
 
 
-def test_from_sign_in_to_an_override(page, api):
+def test_from_sign_in_to_an_override(open_tab, api):
+    page = open_tab()
     sign_in(page)
     upload_and_train(page, api)
     open_a_node_by_keyboard(page)

@@ -62,6 +62,9 @@ def furnish(api):
     move = {"version": 2, "reason": marked("why")}
     body_of(api.put("/v1/models/tree/aliases/live", json=move, headers=reviewer))
     body_of(api.post("/v1/models/value/suspend", json={"reason": marked("why")}))
+    hold = {"reference": marked("ref"), "reason": marked("why")}
+    body_of(api.post("/v1/holds", json=hold), 201)
+    api.finish(api.post("/v1/models/tree/challenges", json={"challenger": 2}))
     return ids
 
 
@@ -88,7 +91,12 @@ def decisions(api):
 
 
 def test_markup_shows_as_text_on_every_page_and_in_every_drawing(visitor, decisions):
-    pages = list(crawl(visitor, [*(f"/console/decisions/{each}" for each in decisions), "/"]))
+    starts = [
+        *(f"/console/decisions/{each}" for each in decisions),
+        "/console/audit/records/3",
+        "/",
+    ]
+    pages = list(crawl(visitor, starts))
     for page in pages:
         url = page.response.url
         if page.response.headers["content-type"] == "application/json":
