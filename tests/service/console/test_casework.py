@@ -75,7 +75,7 @@ def test_a_hold_blocks_an_erasure_until_it_is_released(visitor, desk):
     assert visitor.submit(erasure, "erasure", 422, **subject).faulty_fields() == ["is_sure"]
     assert not desk.get(decision)["erased"]
     done = visitor.submit(erasure, "erasure", is_sure="on", **subject).text
-    assert "Erased 3 records" in done  # the decision, its hold and the release
+    assert "Erased 2 records" in done  # the decision and its hold
     assert "/v1/" not in done
     assert desk.get(decision)["erased"]
     assert "Nothing was erased" in visitor.submit(erasure, "erasure", is_sure="on", **subject).text

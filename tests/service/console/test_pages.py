@@ -144,7 +144,7 @@ def test_a_broken_chain_shows_on_the_audit_page_and_on_each_decision(sqlite):
         decision = Desk(api).decide()
         api.finish(api.post("/v1/audit/verify", json={"receipts": [{"seq": 1, "hash": "0" * 64}]}))
         visitor.sign_in()
-        assert "The last verification failed" in visitor.open("/console/audit").text
+        assert "failed. Record 1 differs from its receipt" in visitor.open("/console/audit").text
         page = visitor.open(f"/console/decisions/{decision['id']}")
         assert "The log failed its last verification" in page.text
 

@@ -235,4 +235,4 @@ def test_the_console_approves_and_rolls_out(here, keys):
         assert body_of(here.api.get(here.path))["rollout"]["share"] == 0.07
         versions(here)
         assert "Version 2, at 7%" in visitor.open(f"{home}/monitoring").text
-        assert "of live traffic" not in visitor.submit(page, "rollout/end").text
+        assert visitor.submit(page, "rollout/end").form("rollout/end") is None
