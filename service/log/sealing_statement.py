@@ -65,7 +65,8 @@ def parameters(
     entries: Sequence[Entry], waiting: Waiting, at: str, changes: int, retry_keys: Collection[str]
 ) -> dict[str, Any]:
     """Each entry's columns are followed by where its hashed text and its content lie in `bytes`."""
-    described, parts, start = [], [], 1
+    parts: list[bytes] = []
+    described, start = [], 1
     for header, (commitment, salt, content, search) in entries:
         hashed = f"\0{header.text}\0{commitment or ''}".encode()
         size = None if content is None else len(content)
