@@ -18,7 +18,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, X: Any) -> Self:
         table = open_table(X)
-        types = list(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", "")] * table.width
+        types: list[Any] = list(getattr(X, "dtypes", [getattr(X, "dtype", object)] * table.width))
         columns = map(table.column, range(table.width))
         return cls(
             None if table.names is None else list(table.names),

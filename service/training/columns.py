@@ -12,7 +12,13 @@ from whytree.service.datasets.packing import kind_of, with_zones
 from whytree.service.datasets.reading import labels
 from whytree.service.datasets.reading.header import match_names
 from whytree.service.schemas.training import TrainingPlan
-from whytree.service.training.later_tables import Readings, check_alike, read_like, scored_readings
+from whytree.service.training.later_tables import (
+    Readings,
+    as_labelled,
+    check_alike,
+    read_like,
+    scored_readings,
+)
 
 
 def respelled(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
@@ -138,6 +144,7 @@ def read_by(
     With the dataset's own `readings`, one that cannot mean the same is refused.
     """
     frame, own = renamed(frame, readings or {}, (*schema.input_names, *schema.other_columns))
+    frame = as_labelled(frame, own, schema)
     if readings is not None:
         check_alike(frame, own, schema, target)
     kinds = {f.name: f.kind for f in schema.inputs if f.reading is None}

@@ -1,6 +1,8 @@
 """Reads a stored dataset as a model reads a request, whatever its own upload made of it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
 from typing import Any
@@ -44,6 +46,34 @@ def _column_like(cells: pl.Series, known: Reading) -> pl.Series:
         return pl.select(pl.when(~is_missing).then(cells)).to_series().alias(cells.name)
     feature, distinct = Feature(cells.name, known.kind, reading=known), cells.drop_nulls().unique()
     texts = [_as_text(meant(feature, value), known) for value in distinct]
+    return cells.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
+
+
+def as_labelled(frame: pl.DataFrame, own: Readings, schema: Schema) -> pl.DataFrame:
+    """With a model's own labels where the upload took them for values, as it does `10%`."""
+    return frame.with_columns(
+        _relabelled(frame[each.name], own.get(each.name), each)
+        for each in schema.inputs
+        if each.kind == "category" and not each.holds_numbers
+        if each.name in frame.columns and kind_of(frame.schema[each.name]) != "category"
+    )
+
+
+def _relabelled(cells: pl.Series, own: Reading | None, feature: Feature) -> pl.Series:
+    stored = Feature(cells.name, kind_of(cells.dtype), has_time=True)
+    uploaded, labels = replace(stored, reading=own), defaultdict(list)
+    for label in feature.categories:
+        with suppress(DataError):
+            labels[uploaded.clean(label)].append(label)
+    distinct = cells.drop_nulls().unique()
+    found = [labels.get(stored.clean(value), [text_of(value)]) for value in distinct]
+    if lost := labels.get(None) or next((each for each in found if len(each) > 1), None):
+        message = (
+            f"The dataset's {cells.name!r} was read as a {stored.kind}, which loses the model's "
+            f"categories {lost[:5]}. Upload it with `types={cells.name}:category`."
+        )
+        raise DataError(message, "written_differently", cells.name)
+    texts = [text for (text,) in found]
     return cells.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
 
 

@@ -121,6 +121,29 @@ def test_a_lone_tree_has_every_page_and_export(served, name):
     assert client.prune(name, 2, leaves=3).leaves <= 3
 
 
+def test_labels_that_an_upload_takes_for_values_are_the_models_categories(served, name, tmp_path):
+    _, client = served
+    labels = {
+        "rate": ["10%", "20%"],
+        "month": ["Jan-2020", "Feb-2020", "Mar-2020"],
+        "code": ["1.0", "2.50", "3", "NA", "3.0"],
+    }
+    X = pd.DataFrame({column: (own * 30)[:60] for column, own in labels.items()})
+    X = X.astype("category")
+    table = X.assign(y=sum(X[column].cat.codes for column in X))
+    fitted = make_pipeline(OneHotEncoder(), DecisionTreeRegressor()).fit(X, table.y)
+    client.publish(name, fitted, target="y")
+
+    def measured(without):
+        table[~table.code.isin(without)].to_csv(file := tmp_path / "later.csv", index=False)
+        return client.measure(name, file)
+
+    assert measured(["NA", "3", "3.0"]).metrics.rmse == 0
+    for without, lost in ((["NA"], r"\['3', '3.0'\]"), (["3", "3.0"], r"\['NA'\]")):
+        with pytest.raises(ApiError, match=f"{lost}.*types=code:category"):
+            measured(without)
+
+
 def test_what_cannot_be_measured_or_published_is_refused(served, booster, name, tmp_path):
     _, client = served
     client.publish(name, booster)
