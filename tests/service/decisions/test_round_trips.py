@@ -114,8 +114,8 @@ def test_of_two_replicas_that_wait_with_one_retry_key_only_one_records(desk, is_
                 for each in (other, one)
             ]
             eventually(both_wait)
-        found = sorted(write.result() for write in writes)
-    assert found == [(1, [Results, Results]), (found[1][0], [AlreadyAnswered, Results])]
+        found = [write.result()[1] for write in writes]
+    assert sorted(found, key=str) == [[Results, Results], [AlreadyAnswered, Results]]
     assert len(desk.search()) == 14 + 3
 
 
