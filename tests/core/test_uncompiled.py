@@ -19,11 +19,12 @@ ROWS = 60
 
 def estimators(classes):
     if not classes:
-        return [whytree.TreeRegressor(pruning="none"), whytree.BoostingRegressor(n_estimators=1)]
+        return [whytree.TreeRegressor(pruning="none"), whytree.BoostingRegressor(n_estimators=2)]
     return [
         whytree.TreeClassifier(pruning="none", criterion="gini" if classes == 2 else "entropy"),
         whytree.TreeClassifier(algorithm="id3" if classes == 2 else "c4.5"),
         whytree.ForestClassifier(n_estimators=1),
+        whytree.BoostingClassifier(n_estimators=2, max_leaf_nodes=4),
         whytree.HoeffdingClassifier(grace_period=20, delta=0.9, tau=1),
     ]
 

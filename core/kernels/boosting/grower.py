@@ -131,7 +131,7 @@ def grow_or_assist(booster: Booster, scratch: Scratch, output: int) -> None:
 def _begin_tree(growth: Growth, shared: Shared, output: int, is_logistic: bool) -> None:
     step, root = shared.step[0], growth.nodes[0]
     for index in range(step.nodes):  # only now, since constraints may have changed the last tree
-        mean = growth.nodes[index].mean
+        mean = growth.nodes[index]["mean"]  # in plain Python, `.mean` is a method
         growth.steps[index] = math.exp(mean) if is_logistic else mean
     step.last_output, step.output, step.nodes, step.routes = step.output, output, 1, 0
     step.node, step.sibling, root.histogram = 0, NOWHERE, 0
@@ -243,11 +243,8 @@ def _add_children(growth: Growth, shared: Shared) -> None:
     node.first_child, node.priority, step.nodes = left, 0.0, left + 2
     for slot in range(WIDTH):
         totals[left + 1, slot] = totals[step.node, slot] - totals[left, slot]
-    start, middle, stop = (
-        np.int64(node.start),
-        _join_lefts(growth.rows, node, shared),
-        np.int64(node.stop),
-    )
+    start, stop = np.int64(node.start), np.int64(node.stop)
+    middle = _join_lefts(growth.rows, node, shared)
     _begin_node(nodes[left], start, middle, node.depth + 1)  # type: ignore[arg-type]
     _begin_node(nodes[left + 1], middle, stop, node.depth + 1)  # type: ignore[arg-type]
     is_right_smaller = stop - middle < middle - start
