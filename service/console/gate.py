@@ -128,7 +128,10 @@ def _require_token(request: Request) -> None:
     """The token is in the form's address, so that it is checked before any upload is read."""
     sent = request.query_params.get("token", "")
     if not secrets.compare_digest(sent.encode(), request.state.form_token.encode()):
-        detail = "This form is not from this sign-in. Nothing was done: reload its page and retry."
+        detail = (
+            "This form is not from this sign-in, so nothing was done. "
+            "Check who is signed in, and send it again."
+        )
         raise Problem(403, "bad_form_token", detail)
 
 

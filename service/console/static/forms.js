@@ -38,6 +38,7 @@ async function send(form, button) {
   const { page, headers } = response;
   if (headers.has("Location")) return form.closest("dialog") ? resume() : go(headers.get("Location"));
   if (response.status === 401 && form.id !== "sign-in") return askToSignIn(page.getElementById("sign-in"));
+  if (page.querySelector("[data-code=bad_form_token]")) replace(["masthead"], page); // another tab has signed in
   if (!response.ok) return refuse(form, page.querySelector(".refusal") ?? failure(`The server answered with an error (${response.status}). Try again.`));
   if (!isPosted(form)) return go(withQuery(form) + addressOf(form).hash);
   const ids = (form.dataset.answer ?? "main").split(" ");

@@ -117,6 +117,10 @@ def test_behind_https_the_cookie_is_secure_and_its_end_keeps_the_form(api, visit
         page.context.clear_cookies()
         override(page, "approve", "Typed at length")
         enter_key(page)
+        elsewhere = page.context.request
+        elsewhere.post("/console/sign-in", form={"key": ADMIN_KEY})  # as another tab would
+        press(page, "Record the override")
+        expect(page.get_by_text("Check who is signed in")).to_be_visible()
         assert desk.get(decision)["overrides"] == []
         press(page, "Record the override")
         expect(page.locator(".history")).to_contain_text("Typed at length")
