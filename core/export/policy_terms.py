@@ -63,7 +63,7 @@ def outside(valid: Range) -> list[Condition]:
 def loose_spellings(feature: Feature) -> dict[str, str]:
     """Texts, trimmed and in lower case, with the category that the model reads each as."""
     others = feature.reading.spellings if feature.reading else ()
-    texts = [*map(str, feature.categories), *(text for text, _ in others)]
+    texts = [str(text).strip(" ") for text in (*feature.categories, *dict(others))]
     # Some systems lower every letter, and others only those of ASCII.
     forms = {form for text in texts for form in (text.lower(), text.encode().lower().decode())}
     # Beside `aa`, the label `AA` has no other spelling, and neither has `aa`.

@@ -113,11 +113,11 @@ def test_a_formula_agrees_on_zeros_gaps_and_overflow(java, formula):
 @pytest.mark.parametrize("spellings", [(), (("auto", "Car"),)])
 def test_outer_spaces_letter_case_and_missing_words_are_read(java, spellings):
     reading = Reading("category", missing=("n/a",), spellings=spellings)
-    use = replace(category("use", "Car", "aa", "AA", has_missing=True), reading=reading)
+    use = replace(category("use", "Car", "aa", "AA", "WD ", has_missing=True), reading=reading)
     late = replace(number("late", -9, 9), reading=Reading(missing=("na",), missing_codes=(-9.0,)))
-    by_use = Split("use", [["Car", "aa"], ["AA"], []], [*SIDES, (1, 2)], missing=2)
+    by_use = Split("use", [["Car", "aa"], ["AA", "WD "], []], [*SIDES, (1, 2)], missing=2)
     model = handmade([use, late], Split("late", 0, [by_use, (2, 1)]))
-    uses = ["Car", " car ", "AUTO", "aa", "AA", "Aa", "N/A", "", "  ", "new", None]
+    uses = ["Car", " car ", "AUTO", "aa", "AA", "Aa", "WD ", "WD", "N/A", "", "  ", "new", None]
     rows = [{"use": use, "late": -1} for use in uses]
     rows += [{"use": "Car", "late": late} for late in (-9, "NA", "", 1)]
     assert_pmml_agrees(java, model, rows)

@@ -209,9 +209,9 @@ def test_python_reads_and_refuses_values_as_the_model_does():
 
 
 def test_sql_reads_outer_spaces_letter_case_and_missing_words(database):
-    x = replace(category("x", "WD", "b"), reading=Reading("category", missing=("n/a",)))
-    model = handmade([x], Split("x", [["WD"], ["b"], []], [(0, 1), (1, 0), (1, 2)], missing=2))
-    assert_sql_agrees(database, model, [{"x": x} for x in ("WD", "WD ", " wd", "B", "N/A", "W D")])
+    x = replace(category("x", "WD ", "b"), reading=Reading("category", missing=("n/a",)))
+    model = handmade([x], Split("x", [["WD "], ["b"], []], [(0, 1), (1, 0), (1, 2)], missing=2))
+    assert_sql_agrees(database, model, [{"x": x} for x in ("WD", "WD ", " wd", "B ", "N/A", "W D")])
 
 
 @pytest.mark.parametrize("kind", KINDS)
