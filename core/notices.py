@@ -1,5 +1,6 @@
 """Notices: warnings on an answer, and remarks on a table, a model or a request."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -41,3 +42,10 @@ class Notice(AttrDict):
         return core_schema.no_info_after_validator_function(
             lambda given: cls(**given), core_schema.typed_dict_schema(fields), ref="Notice"
         )
+
+
+def first_few(texts: Iterable[str], most: int) -> str:
+    """A list for a message, such as "a, b and 12 more"."""
+    texts = list(texts)
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more

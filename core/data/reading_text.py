@@ -1,8 +1,9 @@
 """A `Reading` in words, for descriptions, forms and refusals."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from whytree.core.data.reading import Reading
+from whytree.core.notices import first_few
 
 _MOST_LISTED = 5
 _NUMBERS = {".": "1,234.5", ",": "1.234,5"}
@@ -39,12 +40,8 @@ def _clauses(reading: Reading) -> Iterator[str]:
     if reading.kind == "boolean":
         yield "yes and no"
     if reading.spellings:
-        yield _listed(f"{text!r:.60} for {label!r:.60}" for text, label in reading.spellings)
+        pairs = (f"{text!r:.60} for {label!r:.60}" for text, label in reading.spellings)
+        yield first_few(pairs, _MOST_LISTED)
     if reading.missing:
-        yield f"{_listed(f'{word!r:.60}' for word in reading.missing)} for missing"
-
-
-def _listed(items: Iterable[str]) -> str:
-    items = list(items)
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(items[:_MOST_LISTED]) + more
+        words = (f"{word!r:.60}" for word in reading.missing)
+        yield f"{first_few(words, _MOST_LISTED)} for missing"

@@ -13,6 +13,7 @@ from whytree.core.model.conditions import joined
 from whytree.core.model.fixed_splits import Value
 from whytree.core.model.model import Model
 from whytree.core.model.regions import Span, region_of
+from whytree.core.notices import first_few
 
 MOST_LEVELS = 8
 EDITABLE = ("cart", "id3", "c4.5")
@@ -227,8 +228,7 @@ def _category(edit: Edit, feature: Feature, value: Any) -> Label:
 
 
 def _listed(categories: Sequence[Label]) -> str:
-    others = f" and {len(categories) - 10:,} more" if len(categories) > 10 else ""
-    return (", ".join(map(quoted, categories[:10])) or "none") + others
+    return first_few(map(quoted, categories), 10) or "none"
 
 
 def _no_rows(edit: Edit, span: Span, remedy: str) -> ParameterError:

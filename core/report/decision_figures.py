@@ -9,7 +9,7 @@ from whytree.core.arrays import Array, Flags, Floats, Ints
 from whytree.core.data.features import quoted
 from whytree.core.model.policy import Policy
 from whytree.core.model.rules.table import FAILS, apply_rules
-from whytree.core.notices import Notice
+from whytree.core.notices import Notice, first_few
 from whytree.core.report.decision_types import (
     ByDecision,
     ColumnFigures,
@@ -32,6 +32,7 @@ from whytree.core.report.summary import (
 from whytree.core.report.triage import triage_of
 
 _MOST_UNCERTAIN = 0.1  # of the rows; beyond it the figures would mislead
+_MOST_NAMED = 10
 _WIDE = 0.05  # a cell's scores that differ by this much in probability cannot be ranked together
 
 
@@ -99,16 +100,18 @@ def left_out(summary: Summary, policy: Policy) -> list[Notice]:
     """The parts of a policy that depend on values which the summary does not hold."""
     notices, measured = [], _measured_rules(summary, policy)
     if rules := [rule.name for rule, at in zip(policy.rules, measured, strict=True) if at is None]:
+        named = first_few(map(quoted, rules), _MOST_NAMED)
         message = (
-            f"These figures leave out the rule{'s' * (len(rules) > 1)} {_listed(rules)}, which "
+            f"These figures leave out the rule{'s' * (len(rules) > 1)} {named}, which "
             "training did not measure. To have them counted, retrain with this policy on a table "
             "that has their inputs."
         )
         notices.append(Notice("rules_left_out", message))
     old, new = summary.policy.valid, policy.valid
     if inputs := [name for name in new | old if old.get(name) != new.get(name)]:
+        named = first_few(map(quoted, inputs), _MOST_NAMED)
         message = (
-            f"These figures leave out the change in what is valid for {_listed(inputs)}, which "
+            f"These figures leave out the change in what is valid for {named}, which "
             "training did not measure. Retrain with this policy to have it counted."
         )
         notices.append(Notice("ranges_left_out", message))
@@ -119,10 +122,6 @@ def caveats(summary: Summary, policy: Policy) -> list[Notice]:
     """What must be said beside any figure from the summary."""
     message = "These figures are optimistic: the rows may have had a part in shaping the model."
     return [Notice("optimistic", message)] * summary.optimistic + left_out(summary, policy)
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(quoted, names[:10])) + " and others" * (len(names) > 10)
 
 
 def decision_figures(summary: Summary, policy: Policy) -> DecisionFigures | None:
