@@ -22,7 +22,7 @@ sys.meta_path[:] = [hook for hook in sys.meta_path if not isinstance(hook, pygal
 
 Series = Mapping[str, Sequence[float | None]]
 
-_LONGEST_LABEL = 26
+_LABEL_WIDTH = 200
 _STYLE = Style(label_font_size=12, major_label_font_size=12, title_font_size=12, value_font_size=12)
 _ROUND_COUNTS = [step * 10**power for power in range(7) for step in (1, 2, 5)]
 _GAP = (None, None)
@@ -89,7 +89,7 @@ def bars(title: str, labels: Sequence[str], series: Series, **options: Any) -> M
     height = 20 + len(labels) * (10 + 17 * len(series))
     written = {"print_values": True, "print_values_position": "top", "show_x_labels": False}
     chart = _chart(pygal.HorizontalBar, height=height, margin_right=50, **written | options)
-    chart.x_labels = [printable(label) for label in reversed(labels)]
+    chart.x_labels = _beside_bars(labels)
     for name, values in series.items():
         chart.add(printable(name), list(reversed(values)))
     return _drawn(chart, title)
@@ -109,18 +109,23 @@ def effects(title: str, by_label: Mapping[str, float]) -> Markup:
     """Bars to either side of zero, on an axis."""
     raising, lowering = ([v if sign * v > 0 else 0 for v in by_label.values()] for sign in (1, -1))
     chart = _chart(pygal.HorizontalStackedBar, height=50 + 28 * len(by_label), margin_right=24)
-    chart.x_labels = [printable(label) for label in by_label][::-1]
+    chart.x_labels = _beside_bars([*by_label])
     chart.add("Raises", raising[::-1])
     chart.add("Lowers", lowering[::-1])
     return _drawn(chart, title)
 
 
 def columns(title: str, labels: Sequence[str], counts: Sequence[int]) -> Markup:
-    chart = _chart(pygal.Bar, height=220, show_minor_x_labels=False, truncate_label=-1)
+    chart = _chart(pygal.Bar, height=220, show_minor_x_labels=False)
     chart.x_labels = labels
     chart.x_labels_major = labels[:: -math.ceil(len(labels) / 5)]
     chart.add(title, counts)
     return _drawn(chart, title)
+
+
+def _beside_bars(labels: Sequence[str]) -> list[str]:
+    """From the bottom up. pygal would give a long label all the room, and leave none for bars."""
+    return [fitted(label, 12, _LABEL_WIDTH) for label in reversed(labels)]
 
 
 def _chart(kind: Any, **options: Any) -> Any:
@@ -136,7 +141,7 @@ def _chart(kind: Any, **options: Any) -> Any:
         "dots_size": 3,
         "max_scale": 6,
         "min_scale": 3,
-        "truncate_label": _LONGEST_LABEL,
+        "truncate_label": -1,
         "value_formatter": grouped,
     }
     return kind(**defaults | options)
@@ -153,6 +158,8 @@ def _drawn(chart: Any, title: str) -> Markup:
                 guide.remove(position)
         for element in root.iter():
             element.attrib.pop("style", None)
+            for note in element.findall("desc"):  # coordinates, which a screen reader would read
+                element.remove(note)
         root.attrib.update({"class": "chart", "role": "img", "aria-label": title})
         return root
 

@@ -1,8 +1,8 @@
 """Turns a template and its data into a response. Everything put in a page is escaped."""
 
 import json
-import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
@@ -23,6 +23,7 @@ from whytree.service.console.plain_words import plain
 from whytree.service.schemas.audit import ALARM_NOTICE
 
 NOTHING = "\N{EN DASH}"
+_MOST_PLACES = 15  # past which only an exponent can be read
 ALGORITHMS = {"cart": "CART", "id3": "ID3", "c4.5": "C4.5"}
 
 
@@ -49,12 +50,14 @@ def link(path: str, **query: Any) -> str:
 
 
 def grouped(number: float | None, digits: int = 3, policy: Policy | None = None) -> str:
-    """A figure with its thousands marked."""
+    """The one way to show an estimate or a measure: thousands marked, and no exponent.
+
+    A threshold, a limit or a row's value is never rounded, and goes through `text` instead.
+    """
     if number is None:
         return NOTHING
-    return re.sub(
-        r"\d+", lambda whole: f"{int(whole[0]):,}", figure(number, digits, policy), count=1
-    )
+    rounded = Decimal(figure(number, digits, policy))
+    return f"{rounded:,f}" if abs(rounded.adjusted()) <= _MOST_PLACES else f"{rounded:g}"
 
 
 def percent(share: float | None) -> str:
@@ -104,7 +107,7 @@ templates.filters |= {
     "leaves": _leaves,
     "size": _size,
     "setting": lambda value: NOTHING if value is None else _setting(value),
-    "signed": lambda effect: f"{'+' if effect > 0 else ''}{figure(effect, 3)}",
+    "signed": lambda effect: f"{'+' if effect > 0 else ''}{grouped(effect)}",
     "counted": rows_text,
     "figure": grouped,
     "percent": percent,

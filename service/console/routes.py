@@ -15,6 +15,7 @@ from whytree.service.console.pages import (
     measuring,
     monitoring,
     outcomes,
+    policies,
     privacy,
     reviews,
     training,
@@ -43,6 +44,7 @@ for part in (
     versions,
     monitoring,
     cutoffs,
+    policies,
     dossier,
 ):
     router.include_router(part.router, include_in_schema=False)

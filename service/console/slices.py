@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
-from whytree.core.data.features import Clean, Feature, tidy
+from whytree.core.data.features import Clean, Feature, text_of, tidy
 from whytree.core.explain.moves import between
 from whytree.core.explain.nearest import nearest_value
 from whytree.core.model.answer import Decision
@@ -17,7 +17,7 @@ from whytree.service.schemas.problem import Problem
 
 Row = dict[str, Clean]
 
-_MOST_DRAWS = 5000
+_MOST_DRAWS, _LONGEST_TICK = 5000, 9
 
 
 class Axis(NamedTuple):
@@ -160,6 +160,8 @@ def ticks(axis: Axis, sides: Iterable[tuple[float, float]], least_gap: float) ->
     cuts = sorted({end for side in sides for end in side} - {axis.low, axis.high})
     kept: list[float] = []
     for value in (*cuts, axis.feature.low or 0.0, axis.feature.high or 0.0):
+        if len(text_of(value)) > _LONGEST_TICK:  # it may not be rounded, and the table has it
+            continue
         if all(abs(axis.share(value) - axis.share(other)) >= least_gap for other in kept):
             kept.append(value)
     return kept

@@ -103,6 +103,12 @@ def load_frame(db: Database, dataset_id: str) -> pl.DataFrame:
     return load(db, dataset_id)[0]
 
 
+def load_whole(db: Database, dataset: Dataset) -> pl.DataFrame:
+    """For a request, to which a large table is heavy work."""
+    require_light(dataset.rows * len(dataset.columns) <= LIGHT_VALUES)
+    return load_frame(db, dataset.id)
+
+
 def load(db: Database, dataset_id: str) -> tuple[pl.DataFrame, dict[str, Reading]]:
     """The rows, and how the columns were written."""
     with db.read() as conn:

@@ -6,7 +6,7 @@ import pickle
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
@@ -15,14 +15,15 @@ from typing import IO, Any, ClassVar
 import polars as pl
 
 from whytree.core.errors import DataError
+from whytree.service.auth.caller import Caller
 from whytree.service.datasets import packing, reader_process, reading, store
 from whytree.service.datasets.reading import ParsedTable, decoding, raw_table
-from whytree.service.datasets.reading.reader import Kinds
+from whytree.service.datasets.reading.reader import Kinds, retyped
 from whytree.service.infra import child_process
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import MIB
 from whytree.service.infra.settings import Settings
-from whytree.service.schemas.datasets import Contents, Dataset, ReadOptions
+from whytree.service.schemas.datasets import Contents, Dataset, Kind, ReadOptions
 from whytree.service.schemas.problem import Problem
 
 logger = logging.getLogger("whytree")
@@ -46,6 +47,16 @@ def ingest(
     with _packed(file, options, settings, None) as packed:
         file.close()  # it has been read, and its room on disk and in memory can go to the dataset
         return store.save_blocks(db, *packed, name, actor)
+
+
+def retype(
+    db: Database, dataset: Dataset, column: str, kind: Kind, missing: Sequence[str], caller: Caller
+) -> Dataset:
+    """A new dataset of the same name, since one never changes."""
+    table = ParsedTable(store.load_whole(db, dataset), dataset.notices, dataset.readings)
+    table = retyped(table, column, kind, missing)
+    contents = packing.contents(table.frame, table.notices, table.readings)
+    return store.save_blocks(db, contents, packing.blocks(table.frame), dataset.name, caller.name)
 
 
 def read(settings: Settings, file: IO[bytes], options: ReadOptions, known: Kinds) -> ParsedTable:

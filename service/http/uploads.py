@@ -11,11 +11,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 
+from whytree.core.export.wording import printable
 from whytree.service.datasets.uploads import disk_full
 from whytree.service.http.bodies import cut_short
 from whytree.service.http.guards import is_multipart
 from whytree.service.schemas.problem import Problem
 
+LONGEST_NAME = 100
 WRITE_BYTES = 1 << 20
 READERS = 2  # files that are read at once; the others wait on disk
 
@@ -45,6 +47,13 @@ class Uploads:
             raise disk_full() from None
         finally:
             self._under_way -= 1
+
+
+async def file_name(request: Request) -> str | None:
+    """Of a file that has been received, fit to be a dataset's name."""
+    upload = (await request.form()).get("file") if is_multipart(request) else None
+    name = upload.filename if isinstance(upload, UploadFile) else None
+    return printable(name or "").strip()[:LONGEST_NAME] or None
 
 
 @asynccontextmanager

@@ -1,6 +1,9 @@
 """New versions that need no training: another subtree, or another policy."""
 
+from collections.abc import Callable
 from typing import Any
+
+from sqlalchemy import Connection
 
 from whytree.core.explain.notices import with_explanation_notices
 from whytree.core.learn.pruning.cost_complexity import prune, pruning_path
@@ -22,6 +25,9 @@ from whytree.service.schemas.registry import (
     Version,
 )
 from whytree.service.schemas.training import Recipe
+
+Check = Callable[[Connection], None]
+"""It may refuse the new version, under the lock that publishes it."""
 
 
 def open_version(db: Database, catalog: Catalog, name: str, ref: str) -> tuple[Version, Model]:
@@ -49,10 +55,16 @@ def pruned(db: Database, parent: Version, model: Model, subtree: Subtree, actor:
 
 
 def with_policy(
-    db: Database, parent: Version, model: Model, policy: Policy | None, actor: str
+    db: Database,
+    parent: Version,
+    model: Model,
+    policy: Policy | None,
+    actor: str,
+    check: Check | None = None,
 ) -> Version:
     recipe = parent.recipe.model_copy(update={"policy": policy})
-    return _derive(db, parent, model.with_policy(policy), "policy", recipe, parent.metrics, actor)
+    changed = model.with_policy(policy)
+    return _derive(db, parent, changed, "policy", recipe, parent.metrics, actor, check)
 
 
 def _derive(
@@ -63,6 +75,7 @@ def _derive(
     recipe: Recipe,
     metrics: Metrics,
     actor: str,
+    check: Check | None = None,
 ) -> Version:
     lineage = Lineage(
         origin=origin,
@@ -80,6 +93,8 @@ def _derive(
     notices = with_explanation_notices(model, parent.notices)
     new_version = NewVersion.of(model, lineage, recipe, metrics, notices, held_out)
     with audit_log.change(db) as conn:
+        if check:
+            check(conn)
         number = publish_once(conn, parent.model, new_version)
         return listing.describe_version(conn, parent.model, number)
 

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from whytree.service.auth.caller import Caller
 from whytree.service.datasets import store, uploads
 from whytree.service.http.authorisation import Admin, Reader, Trainer, needs
-from whytree.service.http.context import ServiceDep
-from whytree.service.http.uploads import Uploads
+from whytree.service.http.context import Service, ServiceDep
+from whytree.service.http.uploads import Uploads, file_name
 from whytree.service.schemas.common import PAGE_SIZE, Page, PageSize
 from whytree.service.schemas.datasets import Dataset, UploadQuery
 
@@ -52,11 +52,19 @@ async def upload_dataset(
     The answer shows how each column was understood. A file that could be read in two ways is
     refused, with the option that settles it.
     """
+    return await store_upload(request, query, caller, service)
+
+
+async def store_upload(
+    request: Request, query: UploadQuery, caller: Caller, service: Service, by_file: bool = False
+) -> Dataset:
+    """With `by_file`, a form's file gives its name to a dataset that has none."""
     intake: Uploads = request.app.state.intake
     db, settings, options = service.db, service.settings, query.read_options()
     async with intake.receive(request) as file:
+        name = query.name or (await file_name(request) if by_file else None)
         return await anyio.to_thread.run_sync(
-            lambda: uploads.ingest(db, settings, file, options, query.name, caller.name),
+            lambda: uploads.ingest(db, settings, file, options, name, caller.name),
             limiter=intake.readers,
         )
 

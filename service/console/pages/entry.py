@@ -16,7 +16,9 @@ from whytree.service.schemas.problem import Problem
 
 router = APIRouter(route_class=OpenPage)
 
-Asset = Literal["console.css", "figures.css", "forms.css", "console.js", "forms.js", "icon.svg"]
+Asset = Literal[
+    "console.css", "figures.css", "forms.css", "console.js", "forms.js", "lists.js", "icon.svg"
+]
 MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 OUR_PAGE = re.compile(r"/console/[!-~]*")
 

@@ -2,25 +2,32 @@
 
 from typing import Annotated, Any
 
+import polars as pl
 from fastapi import Query, Request, Response
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from starlette.datastructures import FormData
 
+from whytree.core.data.features import text_of
 from whytree.core.data.formulas import named_formulas
 from whytree.service.auth.caller import Caller
 from whytree.service.console.forms import Form, filled, number_in, retry_key_in
-from whytree.service.console.gate import REFUSALS, closed_router, problem_of
+from whytree.service.console.gate import closed_router
+from whytree.service.console.policy_form import Fields
 from whytree.service.console.rendering import link, page, see_other
 from whytree.service.datasets import store as datasets
+from whytree.service.datasets import uploads
+from whytree.service.datasets.reading.reader import renaming
 from whytree.service.http.authorisation import Trainer
 from whytree.service.http.context import Service, ServiceDep
 from whytree.service.infra.ids import new_id
 from whytree.service.jobs import store as jobs
-from whytree.service.routes.datasets import upload_dataset
+from whytree.service.registry import listing
+from whytree.service.registry.store import LIVE
+from whytree.service.routes.datasets import store_upload
 from whytree.service.routes.jobs import Follower
 from whytree.service.routes.training import retrain_model, train_model
 from whytree.service.schemas.common import ModelName
-from whytree.service.schemas.datasets import Dataset, UploadQuery
+from whytree.service.schemas.datasets import Dataset, Kind, UploadQuery
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.training import RetrainingRequest, TrainingRequest
 
@@ -28,8 +35,14 @@ router = closed_router("/console")
 
 FILE_OPTIONS = ("separator", "decimal", "date_order", "encoding", "sheet", "header_line", "labels")
 LIST_OPTIONS = ("types", "skip_lines", "keep_lines", "missing", "missing_codes", "first_years")
-PREVIEWED_ROWS, RECENT_DATASETS = 3, 10
+PREVIEWED_ROWS, RECENT_DATASETS, MOST_CLASSES_OFFERED = 3, 10, 200
 ForModel = Annotated[ModelName | None, Query(description="The model to retrain.")]
+
+
+class _Named(BaseModel):
+    """So that a refusal names the field."""
+
+    model: ModelName
 
 
 @router.get("/datasets")
@@ -38,7 +51,7 @@ def show_upload(
 ) -> Response:
     with service.db.read() as conn:
         recent = datasets.page(conn, caller, None, None, RECENT_DATASETS).items
-    return page(request, "upload", recent=recent, model=model, problem=None, options={})
+    return page(request, "upload", recent=recent, model=model)
 
 
 @router.post("/datasets")
@@ -51,12 +64,7 @@ async def upload_file(
         name: [item.strip() for item in options[name].split(",")]
         for name in options.keys() & LIST_OPTIONS
     }
-    try:
-        dataset = await upload_dataset(request, UploadQuery(**options | lists), caller, service)
-    except REFUSALS as error:
-        problem = problem_of(error)
-        data = {"model": model, "problem": problem, "options": options}
-        return page(request, "upload", problem.status, recent=[], **data)
+    dataset = await store_upload(request, UploadQuery(**options | lists), caller, service, True)
     return see_other(link(f"/console/datasets/{dataset.id}", model=model))
 
 
@@ -65,44 +73,54 @@ def show_dataset(
     request: Request, caller: Trainer, service: ServiceDep, dataset_id: str, model: ForModel = None
 ) -> Response:
     """For a model, the form retrains it. Otherwise it asks what to learn."""
-    return _training_form(request, caller, service, dataset_id, FormData(), retrained=model)
+    dataset = _described(service, dataset_id, caller)
+    with service.db.read() as conn:
+        rows = datasets.page_of_rows(conn, dataset, 0, PREVIEWED_ROWS * caller.has("read")).items
+    chosen = request.query_params.get("target", "")
+    target = _names(dataset).get(chosen) if caller.has("read") else None
+    classes = None if target is None else _classes(datasets.load_whole(service.db, dataset)[target])
+    data = {"dataset": dataset, "rows": rows, "target": chosen, "classes": classes}
+    return page(request, "dataset", retrained=model, retry_key=new_id(), **data)
+
+
+@router.post("/datasets/{dataset_id}/types")
+def change_type(
+    caller: Trainer, form: Form, service: ServiceDep, dataset_id: str, model: ForModel = None
+) -> Response:
+    dataset = _described(service, dataset_id, caller)
+    if (column := _names(dataset).get(str(form.get("column")))) is None:
+        raise Problem(422, "invalid_request", "Choose a column.", field="column")
+    if dataset.created_by != caller.name:  # a refusal quotes its values
+        caller.require("read")
+    kind: Kind = TypeAdapter(Kind).validate_python(form.get("type"))
+    missing = [word.strip() for word in str(form.get("missing", "")).split(",") if word.strip()]
+    changed = uploads.retype(service.db, dataset, column, kind, missing, caller)
+    return see_other(link(f"/console/datasets/{changed.id}", model=model))
 
 
 @router.post("/datasets/{dataset_id}")
-def start_training(
-    request: Request, caller: Trainer, form: Form, service: ServiceDep, dataset_id: str
-) -> Response:
-    with service.db.read() as conn:
-        dataset = datasets.describe(conn, dataset_id, caller)
-    try:
-        model = TypeAdapter(ModelName).validate_python(form.get("model"))
-        caller.require_model(model)
-        job = train_model(
-            service, caller, model, _training_request(dataset, form), retry_key_in(form)
-        )
-    except REFUSALS as error:
-        return _training_form(request, caller, service, dataset_id, form, problem_of(error))
+def start_training(caller: Trainer, form: Form, service: ServiceDep, dataset_id: str) -> Response:
+    dataset = _described(service, dataset_id, caller)
+    model = _Named.model_validate({"model": form.get("model")}).model
+    caller.require_model(model)
+    job = train_model(service, caller, model, _training_request(dataset, form), retry_key_in(form))
     return see_other(f"/console/jobs/{job.id}")
 
 
 @router.post("/models/{model}/retrain")
 def start_retraining(
-    request: Request,
-    caller: Trainer,
-    form: Form,
-    service: ServiceDep,
-    model: ModelName,
-    dataset_id: str,
+    caller: Trainer, form: Form, service: ServiceDep, model: ModelName, dataset_id: str
 ) -> Response:
-    wanted = RetrainingRequest(
-        dataset_id=dataset_id,
-        keep_edits="drop_edits" not in form,
-        compare_ensembles="compare_ensembles" in form,
-    )
-    try:
-        job = retrain_model(service, caller, model, wanted, retry_key_in(form))
-    except REFUSALS as error:
-        return _training_form(request, caller, service, dataset_id, form, problem_of(error), model)
+    fields = {"dataset_id": dataset_id, "keep_edits": "drop_edits" not in form}
+    fields["compare_ensembles"] = "compare_ensembles" in form
+    names = _names(_described(service, dataset_id, caller))
+    if newly := [name for at, name in names.items() if f"ignore{at}" in form]:
+        with service.db.read() as conn:
+            already = listing.describe_version(conn, model, LIVE).recipe.ignore
+        present = renaming([*names.values()], dict.fromkeys(already, "category"))
+        fields["ignore"] = list(dict.fromkeys([*present, *newly]))
+    wanted = RetrainingRequest.model_validate(fields)
+    job = retrain_model(service, caller, model, wanted, retry_key_in(form))
     return see_other(f"/console/jobs/{job.id}")
 
 
@@ -117,27 +135,24 @@ def stop_job(caller: Follower, service: ServiceDep, job_id: str) -> Response:
     return see_other(f"/console/jobs/{jobs.cancel(service.db, job_id, caller).id}")
 
 
-def _training_form(
-    request: Request,
-    caller: Caller,
-    service: Service,
-    dataset_id: str,
-    form: FormData,
-    problem: Problem | None = None,
-    retrained: str | None = None,
-) -> Response:
+def _described(service: Service, dataset_id: str, caller: Caller) -> Dataset:
     with service.db.read() as conn:
-        dataset = datasets.describe(conn, dataset_id, caller)
-        shown = PREVIEWED_ROWS if caller.has("read") else 0
-        rows = datasets.page_of_rows(conn, dataset, 0, shown).items
-    data = {"dataset": dataset, "rows": rows, "form": form, "retrained": retrained}
-    status = problem.status if problem else 200
-    return page(request, "dataset", status, problem=problem, retry_key=new_id(), **data)
+        return datasets.describe(conn, dataset_id, caller)
+
+
+def _names(dataset: Dataset) -> dict[str, str]:
+    """Columns go by position in a form, as a browser would change the line ends in a name."""
+    return {str(at): column.name for at, column in enumerate(dataset.columns)}
+
+
+def _classes(column: pl.Series) -> list[str]:
+    """None of them, if there are too many to be classes."""
+    values = column.drop_nulls().unique().sort()
+    return [] if len(values) > MOST_CLASSES_OFFERED else list(map(text_of, values))
 
 
 def _training_request(dataset: Dataset, form: FormData) -> TrainingRequest:
-    """Columns go by position in the form, as a browser would change the line ends in a name."""
-    names = {str(at): column.name for at, column in enumerate(dataset.columns)}
+    names = _names(dataset)
     target = names.get(str(form.get("target")))
 
     def having(role: str) -> list[str]:
@@ -176,8 +191,9 @@ def _monotone(form: FormData) -> dict[str, Any]:
 
 
 def _policy(form: FormData) -> dict[str, Any] | None:
-    policy = filled(form, "adverse_class")
-    limits = {decision: number_in(form, f"{decision}_up_to") for decision in ("approve", "review")}
+    policy = filled(form, "adverse_class", "adverse_direction")
+    fields, is_share = Fields(filled(form, *form)), "adverse_class" in policy
+    limits = {name: fields.amount(f"{name}_up_to", is_share) for name in ("approve", "review")}
     if bands := [{"decision": name, "up_to": at} for name, at in limits.items() if at is not None]:
         policy["bands"] = [*bands, {"decision": "decline"}]
     return policy or None

@@ -1,7 +1,7 @@
 """The entry points: from a file or from rows, through a `RawTable`, to a typed table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -89,6 +89,28 @@ def conform(frame: pl.DataFrame, known: Kinds) -> pl.DataFrame:
     return frame.with_columns(
         _table(from_frame(pl.DataFrame(differing)), ReadOptions(), Limits(), known).frame
     )
+
+
+def retyped(table: ParsedTable, name: str, kind: Kind, missing: Sequence[str]) -> ParsedTable:
+    """A stored table with one column read again, from its values as text."""
+    before = table.readings.get(name)
+    if before and replace(before, missing=()) != Reading(before.kind):
+        message = (
+            f"{quoted(name)} is not stored as it was written, so its type cannot be changed here. "
+            "Upload the file again, and give `types`."
+        )
+        raise DataError(message, "bad_option", name)
+    text = table.frame[name].cast(pl.String).to_frame()
+    if table.frame.schema[name].is_float():  # a whole number was written without ".0"
+        text = text.select(pl.all().str.strip_suffix(".0"))
+    options = ReadOptions(types={name: kind}, missing=list(missing))
+    column = _table(from_frame(text), options, Limits(), None)
+    readings = {n: each for n, each in table.readings.items() if n != name} | dict(column.readings)
+    if before:
+        after = readings.get(name, Reading(kind))
+        readings[name] = replace(after, missing=tuple(sorted({*before.missing, *after.missing})))
+    notices = [notice for notice in table.notices if notice.feature != name] + column.notices
+    return ParsedTable(table.frame.with_columns(column.frame), notices, readings)
 
 
 def append_rows(

@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -12,8 +13,10 @@ from tests.service.decisions.loans import APPROVED, REFUSED, Desk
 from tests.support.api import body_of
 from tests.support.credit import FRAME, POLICY, ROWS, credit_model
 from whytree import TreeClassifier, TreeRegressor
-from whytree.service.console import drawing
+from whytree.service.console import charts, drawing
 from whytree.service.console.pages import monitoring, versions
+from whytree.service.console.rendering import grouped
+from whytree.service.monitoring.binning import choose_bins
 
 
 def page_of(visitor, desk, ending=""):
@@ -131,3 +134,24 @@ def test_a_tree_that_is_too_large_to_draw_says_so(api, visitor, monkeypatch):
     desk = Desk(api, chain(20))
     assert re.search(r"14 of its 2\d leaves are drawn", page_of(visitor, desk, "?whole=1").text)
     assert "are drawn" not in page_of(visitor, desk).text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(212345.6, "212,346"), (-1234.5678, "-1,235"), (1.234e-5, "0.0000123"), (0.0, "0")],
+)
+def test_a_figure_has_no_exponent(value, text):
+    assert grouped(value) == text
+
+
+def test_a_range_of_drift_ends_at_a_short_number_that_parts_the_same_rows():
+    values = np.arange(1, 400) * 95 / 96
+    edges = choose_bins(number("age"), values, 10, 10, 1).edges
+    assert max(len(str(edge)) for edge in edges) <= 7
+    assert np.searchsorted(values, edges, "right").tolist() == list(range(40, 400, 40))
+
+
+def test_a_long_name_leaves_room_for_the_bars():
+    chart = charts.bars("Shares", ["name_" * 40, "short"], {"Share": [0.7, 0.3]})
+    widths = re.findall(r'width="([\d.-]+)"[^>]*class="rect reactive', chart)
+    assert max(map(float, widths)) > 150

@@ -219,8 +219,8 @@ def test_the_training_form_submits_what_was_chosen(api, visitor):
     }
     chosen |= {"approve_up_to": "0.2", "max_leaf_nodes": "4", "compare_ensembles": "on"}
     refused = visitor.submit(page, path, 422, **chosen)
-    assert "adverse_class" in refused.text
-    waiting = visitor.submit(refused, path, adverse_class="bad", compare_ensembles="on")
+    assert "Adverse class" in refused.text
+    waiting = visitor.submit(page, path, **chosen, adverse_class="bad")
     (job,) = body_of(api.get("/v1/jobs", params={"model": "ordered"}))["items"]
     recipe = job["request"]["recipe"]
     assert (recipe["target"], recipe["ignore"]) == ("class", ["age"])
@@ -245,7 +245,7 @@ def test_the_form_takes_constraints_and_the_report_shows_their_cost(api, visitor
     page = upload(visitor, FRAME.select("duration", "age", "class").head(150).write_csv().encode())
     chosen = {"model": "held", "target": "2", "raises": " duration\r\n", "lowers": "age"}
     refused = visitor.submit(page, page.response.url.path, 422, **chosen)
-    assert "needs of_class" in refused.text
+    assert "needs “Of class”" in refused.text
     visitor.submit(page, page.response.url.path, **chosen, adverse_class="bad")
     api.run_jobs()
     text = visitor.open("/console/models/held/report").text
@@ -260,7 +260,7 @@ def test_a_new_version_keeps_the_policy_and_the_monitored_columns(api, visitor):
     api.train("kept", dataset_id=dataset, target="class", **kept)
     unfit = api.upload(FRAME.select("duration", "housing").head(100))
     page = visitor.open(f"/console/datasets/{unfit}?model=kept")
-    assert visitor.submit(page, "retrain", 422).form("retrain")
+    assert "'class'" in visitor.submit(page, "retrain", 422).text
     page = visitor.open(f"/console/datasets/{dataset}?model=kept")
     for _ in range(2):
         visitor.submit(page, "retrain")
@@ -272,7 +272,7 @@ def test_a_new_version_keeps_the_policy_and_the_monitored_columns(api, visitor):
 
 def test_a_file_that_reads_two_ways_is_settled_by_an_option(visitor):
     content = b"day,paid\n01/02/2026,yes\n03/04/2026,no\n"
-    assert "date_order" in upload(visitor, content, 422).text
+    assert "Date order" in upload(visitor, content, 422).text
     assert "2026-02-01" in upload(visitor, content, date_order="dmy", encoding="").text
 
 
