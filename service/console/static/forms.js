@@ -77,6 +77,7 @@ function refuse(form, refusal) {
     const field = fieldNamed(form, JSON.parse(notice.dataset.fields));
     if (!field) continue;
     const slip = Object.assign(element("small", "slip", notice.firstChild.lastChild), { id: `slip-${faulty.push(field)}` });
+    slip.ariaHidden = "true"; // it describes the field, and is no part of its label
     field.setAttribute("aria-invalid", "true");
     field.setAttribute("aria-describedby", slip.id);
     (field.closest(".check") ?? field).after(slip);
