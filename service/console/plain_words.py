@@ -60,6 +60,9 @@ REWORDED = {
     r"See `whytree audit \w+`": "See the audit log",
     r"Release it: DELETE \S+": "Release the hold first.",
     r"delete it with DELETE \S+:": "have an administrator delete it:",
+    r'the monotone constraint \{[^{}]*"(raise|lower)s": \[.*?\]\}': (
+        r"a monotone constraint by which it may only \1 the score"
+    ),
     r" through include_outcomes": "",
     r" See /v1/\S+": "",
     r": (GET|POST|PUT|DELETE) /v1/\S+": ".",

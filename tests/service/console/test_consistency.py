@@ -6,9 +6,11 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
+from playwright.sync_api import expect
 
 from tests.core.handmade import Split, chain, handmade, number
 from tests.service.console.browsing import Page
+from tests.service.console.chromium import enter_key
 from tests.service.decisions.loans import APPROVED, REFUSED, Desk
 from tests.support.api import body_of
 from tests.support.credit import FRAME, POLICY, ROWS, credit_model
@@ -155,3 +157,13 @@ def test_a_long_name_leaves_room_for_the_bars():
     chart = charts.bars("Shares", ["name_" * 40, "short"], {"Share": [0.7, 0.3]})
     widths = re.findall(r'width="([\d.-]+)"[^>]*class="rect reactive', chart)
     assert max(map(float, widths)) > 150
+
+
+def test_a_printed_decision_is_named_in_a_header_that_each_page_repeats(desk, open_tab):
+    tab = open_tab()
+    tab.goto(f"/console/decisions/{desk.decide(reference='case-7')['id']}")
+    enter_key(tab)
+    header = tab.locator(".running", has_text="case-7")
+    expect(header).to_be_hidden()
+    tab.emulate_media(media="print")
+    expect(header).to_have_css("display", "table-header-group")
