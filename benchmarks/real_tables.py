@@ -102,7 +102,7 @@ def run(quick: bool) -> None:
 
 
 def compare(race: Race, name: str, table: Table, budget: float) -> tuple[float, float]:
-    """Both fit on four fifths of the rows, are scored on the rest, and are timed on all."""
+    """Both fit on four fifths of the rows, are scored on the rest, and then predict all."""
     is_held = np.random.default_rng(0).random(len(table.frame)) < 0.2
     fits, predicts, scores = [], [], []
     frames = table.frame, table.codes if race.reads_codes else table.frame
@@ -111,8 +111,8 @@ def compare(race: Race, name: str, table: Table, budget: float) -> tuple[float, 
         fit = partial(model.fit, frame[~is_held], table.target[~is_held])
         fits.append(best_time(fit, budget))
         predict = model.predict if table.is_regression else model.predict_proba
-        predicts.append(best_time(partial(predict, frame), budget / 2))
         scores.append(quality(model, table.target[is_held], predict(frame[is_held])))
+        predicts.append(best_time(partial(predict, frame), budget / 2))
     ratios = fits[1] / fits[0], predicts[1] / predicts[0]
     cells = (
         duration(fits[0]),

@@ -44,6 +44,8 @@ class Tile(NamedTuple):
     """[row * columns + column]"""
     ends: Array
     """[row]"""
+    chosen: Array
+    """The rows that one tree answers."""
     places: Array
     nodes: Array
 
@@ -51,7 +53,7 @@ class Tile(NamedTuple):
     def new(cls, rows: int, columns: int) -> Self:
         rows = max(min(rows, _TILE_CELLS // columns, _MOST_TILE_ROWS), 1)
         block = np.empty((2, _ROWS_IN_BLOCK), np.uint32)
-        return cls(np.empty(rows * columns, CELL), np.empty(rows, np.uint32), *block)
+        return cls(np.empty(rows * columns, CELL), *np.empty((2, rows), np.uint32), *block)
 
 
 def forks_of(splits: Splits, child_count: Ints, asked: Ints) -> Array:
@@ -89,20 +91,19 @@ def add_up(
         some = rows[first : first + len(tile.ends)]
         _load(tile, columns, some)
         for tree, output in enumerate(forest.outputs):
-            for start in range(0, len(some), _ROWS_IN_BLOCK):
-                stop, count = min(start + _ROWS_IN_BLOCK, len(some)), np.uint32(0)
-                for at in range(start, stop):
-                    tile.places[count], tile.nodes[count] = at, forest.roots[tree]
-                    count += np.uint32(not len(counted) or counted[tree, first + at])
-                _descend(splits, forest.forks, tile, len(columns), count)  # type: ignore[arg-type]
+            count = 0
             for at in range(len(some)):
-                if not len(counted) or counted[tree, first + at]:
-                    own, values = totals[np.uint32(first + at)], forest.values[tile.ends[at]]
-                    if len(values) == 1:
-                        own[np.uint32(output)] += values[0]
-                    else:
-                        for slot in range(len(values)):
-                            own[slot] += values[slot]
+                tile.chosen[np.uint32(count)] = at
+                count += not len(counted) or counted[tree, first + at]
+            for start in range(0, count, _ROWS_IN_BLOCK):
+                block = tile.chosen[start : min(start + _ROWS_IN_BLOCK, count)]
+                for at, place in enumerate(block):
+                    tile.places[at], tile.nodes[at] = place, forest.roots[tree]
+                _descend(splits, forest.forks, tile, len(columns), np.uint64(len(block)))  # type: ignore[arg-type]
+            for slot in range(forest.values.shape[1]):
+                own, values = totals[first:, output + slot], forest.values[:, slot]
+                for place in tile.chosen[:count]:
+                    own[place] += values[tile.ends[place]]
 
 
 @inlined
@@ -120,9 +121,9 @@ def _load(tile: Tile, columns: Ints, rows: Ints) -> None:
 @inlined
 def _descend(splits: Splits, forks: Array, tile: Tile, width: int, count: int) -> None:
     """The block's rows go down a level at a time, so that their memory loads overlap."""
-    cells, ends, places, nodes = tile
+    cells, ends, _, places, nodes = tile
     while count:
-        for _ in range(_STRIDE - 1):
+        for _level in range(_STRIDE - 1):
             for at in range(count):
                 nodes[at] = _step(splits, forks, cells, np.uint64(places[at] * width), nodes[at])  # type: ignore[arg-type]
         still = np.uint32(0)

@@ -22,8 +22,8 @@ from whytree.core.predict.ensembles.packed_trees import PackedTrees
 from whytree.core.thread_pool import ThreadPool
 
 _ROWS_PER_LEAF_ROW = 5000  # leaves grow with the table, so that trees stay a few thousand nodes
-_TREES_AT_ONCE, _SMALL_TREES_AT_ONCE, _FEW_ROWS = 5, 25, 5000
-_BATCHES_PER_WAVE = 10  # for each thread: their out-of-bag sums are held until the wave ends
+_TREES_AT_ONCE, _SMALL_TREES_AT_ONCE, _FEW_ROWS = 10, 25, 10_000
+_BATCHES_PER_WAVE = 5  # for each thread: their out-of-bag sums are held until the wave ends
 _SORT_BELOW = 128  # histograms of a few features are cheap
 
 
