@@ -3,6 +3,7 @@
 import math
 import random
 import re
+import ssl
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -104,12 +105,14 @@ class Connection:
             raise ParameterError(f"The URL is wrong: {error}.", "invalid_parameter") from None
         self.url = str(address.copy_with(userinfo=b""))
         self._timeout, self._retries = timeout, retries
+        is_local = address.scheme != "https" and address.host in LOOPBACK
         self._http = httpx.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {key}"},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-            # Never send a local server's key through a proxy.
-            trust_env=address.scheme == "https" or address.host not in LOOPBACK,
+            trust_env=not is_local,  # never send a local server's key through a proxy
+            # Certificates are slow to load and plain HTTP needs none. This context trusts nobody.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_local else True,
             transport=transport,
         )
 
