@@ -115,8 +115,9 @@ def calls_in(work):
     ],
     ids=["near", "long", "many", "not text"],
 )
-def test_wrong_names_cost_about_as_much_as_right_ones(keys):
-    good, bad = dict.fromkeys(NAMES, 1), dict.fromkeys(keys, 1)
+def test_wrong_names_cost_a_few_calls_for_each_column(keys):
+    """Comparing every key with every column, or looking at each of many keys, costs far more."""
+    bad = dict.fromkeys(keys, 1)
     with pytest.raises(DataError, match=r"^.{20,200}$"):
         WIDE.read(bad)
-    assert calls_in(lambda: WIDE.read(bad)) < 2 * calls_in(lambda: WIDE.read(good))
+    assert calls_in(lambda: WIDE.read(bad)) < 12 * len(NAMES)

@@ -234,7 +234,8 @@ def fitted(kind):
     X, y = FRAME.drop("class"), FRAME["class"]
     if kind == "HoeffdingClassifier":
         return whytree.HoeffdingClassifier().fit(X, y)
-    size = {"max_depth": 3} if kind.startswith("Tree") else {"n_estimators": 5}
+    sizes = {"Tree": {"max_depth": 3}, "Scorecard": {"max_splits": 4}}
+    size = sizes.get(kind.removesuffix("Classifier").removesuffix("Regressor"), {"n_estimators": 5})
     if kind.endswith("Regressor"):
         y = FRAME["age"].alias("years")
     return getattr(whytree, kind)(**size).fit(X, y)

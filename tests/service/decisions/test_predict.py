@@ -37,6 +37,8 @@ def test_the_answer_is_the_librarys_and_is_found_again_as_given(desk):
     found = desk.get(given)
     added = {"row": DECLINED, "reference": "1042", "actor": "admin", "overrides": []}
     added |= {"outcome": None, "superseded_outcomes": [], "metadata": None}
+    added |= {"traffic": "live", "standing": "decline", "last_change": given["audit"]["seq"]}
+    added |= {"altered": False, "alarm": None}
     assert found == {**given, **added, "erased": False, "created_at": found["created_at"]}
     Decision.model_validate(given)
     RecordedDecision.model_validate(found)
