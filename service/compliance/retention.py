@@ -49,6 +49,7 @@ def sweep(db: Database, signer: Signer, confirmation: Confirmation) -> int:
     with db.read() as conn:
         models = conn.scalars(select(retention_periods.c.model)).all()
         due = [model for model in models if _due(conn, model)[1]]
+        acknowledged = alarm.last_acknowledgement(conn)
     count = 0
     try:
         for model in due:
@@ -56,7 +57,7 @@ def sweep(db: Database, signer: Signer, confirmation: Confirmation) -> int:
             confirmation.catch_up(db)
             count += _sweep_model(db, model, confirmation)
     except Fault as fault:
-        alarm.sound(db, fault, SYSTEM)
+        alarm.sound(db, fault, SYSTEM, acknowledged)
     if models and not db.purge_files():
         logger.warning("A long read keeps expired bytes on disk until the next sweep.")
     return count

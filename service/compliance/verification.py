@@ -35,7 +35,27 @@ def verify_database(
 
     The data folder's checkpoint and keys are used too. If `public_keys` are given, one of them must
     have signed a checkpoint: whoever rewrites a log would delete them all, or change the folder.
+    A check that fails is repeated if an acknowledgement came meanwhile, which may have settled it.
     """
+    while True:
+        acknowledged = _last_acknowledgement(db)
+        found = _verify_once(db, receipts, progress, checkpoints, public_keys)
+        if found.ok or _last_acknowledgement(db) == acknowledged:
+            return found
+
+
+def _last_acknowledgement(db: Database) -> int:
+    with read_as_is(db) as conn:
+        return alarm.last_acknowledgement(conn)
+
+
+def _verify_once(
+    db: Database,
+    receipts: Sequence[Receipt],
+    progress: Callable[[float], None] | None,
+    checkpoints: Sequence[Checkpoint],
+    public_keys: Sequence[PublicKey],
+) -> Verification:
     check = ChainCheck(())
     try:
         trust = Trust(db.settings, public_keys)

@@ -34,11 +34,10 @@ PUBLISHING_TRIES = 60
 def verify(run: Run) -> Finish:
     receipts = [Receipt(**receipt) for receipt in run.job.request["receipts"]]
     found = verify_database(run.db, receipts, run.stage("verifying", 0.0, 1.0))
-    if found.first_bad_seq is None and (
-        seen := run.job.request.get("found")
-    ):  # by the server that was asked
-        found = Verification(ok=False, checked=found.checked, **seen)
     report(run.db, found, run.job.actor)
+    # The server that was asked has sounded the alarm for what it found itself.
+    if found.first_bad_seq is None and (seen := run.job.request.get("found")):
+        found = Verification(ok=False, checked=found.checked, **seen)
     return lambda _conn: JobResult(found.model_dump(mode="json"))
 
 

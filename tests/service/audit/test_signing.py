@@ -253,6 +253,34 @@ def test_records_that_were_cut_before_they_were_signed_are_missed_by_their_serve
     assert "once took" in verify(api)["reason"]
 
 
+def lose_signed_records(api):
+    desk, db = Desk(api), api.service.db
+    backup = edits.copy_of(db)
+    desk.decide()
+    sign(api)
+    edits.put_back(db, backup)
+
+
+def test_a_verification_that_spans_an_acknowledgement_judges_the_log_as_accepted(api):
+    lose_signed_records(api)
+    accepted = []
+
+    def acknowledge_once(_share):
+        if not accepted:
+            accepted.append(body_of(acknowledge(api), 201)["seq"])
+
+    found = verify_database(api.service.db, progress=acknowledge_once)
+    assert (found.ok, found.acknowledgements) == (True, accepted)
+
+
+def test_a_verification_that_waited_through_an_acknowledgement_raises_no_alarm(api):
+    lose_signed_records(api)
+    queued = api.post("/v1/audit/verify")
+    body_of(acknowledge(api), 201)
+    assert not api.finish(queued)["result"]["ok"]
+    assert not alarm(api)["raised"]
+
+
 def test_a_rotated_key_takes_over_and_the_earlier_one_counts_until_it_is_distrusted(sqlite):
     with sqlite.database() as settings, serving(settings) as api:
         desk, env, folder = Desk(api), environment(settings), settings.data_dir
