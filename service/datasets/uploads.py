@@ -20,6 +20,7 @@ from whytree.service.datasets import packing, reader_process, reading, store
 from whytree.service.datasets.reading import ParsedTable, decoding, raw_table
 from whytree.service.datasets.reading.reader import Kinds, retyped
 from whytree.service.infra import child_process
+from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.infra.limits import MIB
 from whytree.service.infra.settings import Settings
@@ -49,14 +50,27 @@ def ingest(
         return store.save_blocks(db, *packed, name, actor)
 
 
+def dated(name: str) -> str:
+    """A name for a dataset that nobody named. It has the time, so that no schedule waits for it."""
+    stem = name.partition(" · ")[0][:100] or "Table"
+    return f"{stem} · {now():%Y-%m-%d %H:%M:%S}"
+
+
 def retype(
-    db: Database, dataset: Dataset, column: str, kind: Kind, missing: Sequence[str], caller: Caller
+    db: Database,
+    dataset: Dataset,
+    column: str,
+    kind: Kind,
+    missing: Sequence[str],
+    name: str | None,
+    caller: Caller,
 ) -> Dataset:
-    """A new dataset of the same name, since one never changes."""
+    """A new dataset, since one never changes."""
+    name = name or dated(dataset.name or "")
     table = ParsedTable(store.load_whole(db, dataset), dataset.notices, dataset.readings)
     table = retyped(table, column, kind, missing)
     contents = packing.contents(table.frame, table.notices, table.readings)
-    return store.save_blocks(db, contents, packing.blocks(table.frame), dataset.name, caller.name)
+    return store.save_blocks(db, contents, packing.blocks(table.frame), name, caller.name)
 
 
 def read(settings: Settings, file: IO[bytes], options: ReadOptions, known: Kinds) -> ParsedTable:

@@ -17,7 +17,6 @@ from whytree.service.http.bodies import cut_short
 from whytree.service.http.guards import is_multipart
 from whytree.service.schemas.problem import Problem
 
-LONGEST_NAME = 100
 WRITE_BYTES = 1 << 20
 READERS = 2  # files that are read at once; the others wait on disk
 
@@ -49,11 +48,11 @@ class Uploads:
             self._under_way -= 1
 
 
-async def file_name(request: Request) -> str | None:
-    """Of a file that has been received, fit to be a dataset's name."""
+async def file_name(request: Request) -> str:
+    """Of a file that has been received. It is empty if the file had none."""
     upload = (await request.form()).get("file") if is_multipart(request) else None
     name = upload.filename if isinstance(upload, UploadFile) else None
-    return printable(name or "").strip()[:LONGEST_NAME] or None
+    return printable(name or "").strip()
 
 
 @asynccontextmanager

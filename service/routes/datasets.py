@@ -58,11 +58,11 @@ async def upload_dataset(
 async def store_upload(
     request: Request, query: UploadQuery, caller: Caller, service: Service, by_file: bool = False
 ) -> Dataset:
-    """With `by_file`, a form's file gives its name to a dataset that has none."""
+    """With `by_file`, a form's file gives its name, dated, to a dataset that has none."""
     intake: Uploads = request.app.state.intake
     db, settings, options = service.db, service.settings, query.read_options()
     async with intake.receive(request) as file:
-        name = query.name or (await file_name(request) if by_file else None)
+        name = query.name or (uploads.dated(await file_name(request)) if by_file else None)
         return await anyio.to_thread.run_sync(
             lambda: uploads.ingest(db, settings, file, options, name, caller.name),
             limiter=intake.readers,

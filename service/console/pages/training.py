@@ -94,7 +94,8 @@ def change_type(
         caller.require("read")
     kind: Kind = TypeAdapter(Kind).validate_python(form.get("type"))
     missing = [word.strip() for word in str(form.get("missing", "")).split(",") if word.strip()]
-    changed = uploads.retype(service.db, dataset, column, kind, missing, caller)
+    name = UploadQuery(**filled(form, "name")).name
+    changed = uploads.retype(service.db, dataset, column, kind, missing, name, caller)
     return see_other(link(f"/console/datasets/{changed.id}", model=model))
 
 

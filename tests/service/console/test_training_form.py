@@ -19,9 +19,16 @@ def columns_of(api, page):
     return {column["name"]: column for column in dataset["columns"]}
 
 
-def test_an_upload_is_listed_by_the_name_of_its_file(visitor):
-    uploaded(visitor, "April.csv")
-    assert "April.csv 3 4" in visitor.open("/console/datasets").text
+def test_only_a_name_that_was_typed_is_one_that_a_schedule_would_find(api, visitor):
+    def named_april():
+        return len(body_of(api.get("/v1/datasets", params={"name": "April.csv"}))["items"])
+
+    page = uploaded(visitor, "April.csv")
+    assert "April.csv · 2" in visitor.open("/console/datasets").text
+    assert named_april() == 0
+    page = visitor.submit(page, "types", column="0", type="category", name="April.csv")
+    visitor.submit(page, "types", column="0", type="number")
+    assert named_april() == 1
 
 
 def test_the_target_s_classes_are_offered_to_a_key_that_may_read_them(api, visitor):
