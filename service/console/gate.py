@@ -20,6 +20,8 @@ from whytree.service.console.rendering import link, page, see_other
 from whytree.service.http.authorisation import identify
 from whytree.service.http.problems import HEADERS, invalid_request, problem_response
 from whytree.service.infra.errors import DATABASE_FAILURES, as_problem
+from whytree.service.log import alarm
+from whytree.service.log.integrity import Fault
 from whytree.service.schemas.problem import Problem
 
 COOKIE = "whytree_sign_in"
@@ -59,6 +61,8 @@ class OpenPage(APIRoute):
                 await self.admit(request)
                 response = await answer(request)
             except (*REFUSALS, *DATABASE_FAILURES) as error:
+                if isinstance(error, Problem) and error.code == "record_altered":
+                    await run_in_threadpool(report_altered, request, error.members["seq"])
                 response = _refusal(request, error)
             return _finished(request, response)
 
@@ -96,6 +100,14 @@ def install_error_pages(app: FastAPI) -> None:
 
 def closed_router(prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, route_class=ClosedPage)
+
+
+def report_altered(request: Request, seq: int) -> None:
+    """Raise the log's alarm, so that undoing the edit does not hide that it was seen."""
+    fault = Fault(seq, f"Record {seq} did not match its hash when it was opened.")
+    with suppress(*DATABASE_FAILURES):  # the page still says what it found
+        alarm.sound(request.app.state.service.db, fault, request.state.caller.name)
+    request.state.alarm = True
 
 
 async def _authenticate(request: Request) -> None:

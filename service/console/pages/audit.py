@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from whytree.service.auth.caller import Caller
 from whytree.service.compliance import evidence
 from whytree.service.console.forms import Form, filled
-from whytree.service.console.gate import closed_router
+from whytree.service.console.gate import closed_router, report_altered
 from whytree.service.console.rendering import page, see_other
 from whytree.service.http.authorisation import Admin, Auditor, EvidenceReader
 from whytree.service.http.context import ServiceDep
@@ -54,6 +54,8 @@ def show_record(request: Request, caller: Auditor, service: ServiceDep, seq: Seq
     with integrity.read_as_is(service.db) as conn:
         found = conn.execute(select(records).filter_by(seq=seq)).all()
         is_altered = bool(integrity.altered(conn, found))
+    if is_altered:
+        report_altered(request, seq)
     record = found[0] if found else None
     is_decision = record and record.kind == chain.DECISION and not is_altered
     data = {"record": record, "decision": lookup.id_of(found[0]) if is_decision else None}

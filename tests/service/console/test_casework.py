@@ -35,7 +35,9 @@ def test_an_unreadable_record_keeps_its_place_in_both_lists(api, visitor, desk, 
         links = (each["href"] for each in page.having("href"))
         opened = visitor.open(next(link for link in links if "/decisions/" in link), 409)
         assert "This record was altered" in opened.text
+        assert f"Record {seq} did not match" in visitor.open("/console/audit").text
         assert "does not match its hash" in visitor.open(f"/console/audit/records/{seq}").text
+    visitor.submit(visitor.open("/console/audit"), "acknowledgements", reason="Put right")
 
 
 def test_outcomes_are_reported_singly_or_from_a_file(visitor, desk):
