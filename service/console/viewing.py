@@ -5,14 +5,18 @@ from itertools import chain, count
 from typing import Annotated, Any
 
 from fastapi import Depends
+from sqlalchemy import Connection
+from starlette.datastructures import FormData
 
 from whytree.core.data.features import text_of
 from whytree.core.model.model import Model
+from whytree.service.console.forms import number_in
 from whytree.service.console.rendering import link
 from whytree.service.http.context import ServiceDep
-from whytree.service.registry import deriving, listing
+from whytree.service.registry import changes, deriving, listing
 from whytree.service.registry.store import LIVE
 from whytree.service.schemas.common import ModelName, VersionRef
+from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import RegisteredModel, Version
 
 RECENT_VERSIONS = 50
@@ -55,6 +59,22 @@ class View:
     def link(self, tab: str = "", **query: Any) -> str:
         """The address of another page about this same version."""
         return link(f"{self.home}/{tab}".rstrip("/"), version=self.version.version, **query)
+
+    def freshness_check(self, form: FormData) -> deriving.Check:
+        """For saving a new version from a page: promoting it must not undo what the page missed."""
+
+        def require_fresh(conn: Connection) -> None:
+            name = self.registered.name
+            changes.require_none_since(conn, name, int(number_in(form, "last_change") or 0))
+            latest = listing.describe_model(conn, name).latest_version
+            if latest != number_in(form, "latest_version"):
+                detail = (
+                    f"Version {latest} has been made since you opened this page. Nothing was "
+                    "saved. Look at it, and then reload this page or start from that version."
+                )
+                raise Problem(409, "stale_view", detail)
+
+        return require_fresh
 
 
 def open_view(service: ServiceDep, model: ModelName, version: VersionRef = LIVE) -> View:

@@ -37,7 +37,14 @@ def open_version(db: Database, catalog: Catalog, name: str, ref: str) -> tuple[V
         return version, catalog.open(conn, name, version.version).model
 
 
-def pruned(db: Database, parent: Version, model: Model, subtree: Subtree, actor: str) -> Version:
+def pruned(
+    db: Database,
+    parent: Version,
+    model: Model,
+    subtree: Subtree,
+    actor: str,
+    check: Check | None = None,
+) -> Version:
     model = prune(model, **subtree.size)
     entry = next(entry for entry in pruning_path(model) if entry.selected)
     # Retraining should not undo the choice.
@@ -51,7 +58,7 @@ def pruned(db: Database, parent: Version, model: Model, subtree: Subtree, actor:
     recipe = parent.recipe.model_copy(update={"params": parent.recipe.params | size})
     loss = "squared_error" if model.classes is None else "log_loss"
     metrics = TuningFigures.model_validate({"loss": loss, **entry._asdict()})
-    return _derive(db, parent, model, "pruning", recipe, metrics, actor)
+    return _derive(db, parent, model, "pruning", recipe, metrics, actor, check)
 
 
 def with_policy(

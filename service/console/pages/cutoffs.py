@@ -42,7 +42,8 @@ def save_bands(caller: Trainer, form: Form, view: Viewed, service: ServiceDep) -
     """The same target gives the same bands as the page showed, since a version never changes."""
     if (policy := _cutoffs(service, view, form).policy) is None:
         raise Problem(422, "invalid_request", "Give a target to choose bands for.")
-    saved = deriving.with_policy(service.db, view.version, view.model, policy, caller.name)
+    check = view.freshness_check(form)
+    saved = deriving.with_policy(service.db, view.version, view.model, policy, caller.name, check)
     return see_other(link(f"{view.home}/compare", version=saved.version))
 
 

@@ -1,16 +1,15 @@
 """A version's whole policy, as a form that saves a new version."""
 
 from fastapi import Request, Response
-from sqlalchemy import Connection
 
-from whytree.service.console.forms import Form, number_in
+from whytree.service.console.forms import Form
 from whytree.service.console.gate import closed_router
 from whytree.service.console.policy_form import Fields, fits_form, policy_fields, policy_from
 from whytree.service.console.rendering import link, page, see_other
 from whytree.service.console.viewing import Viewed
 from whytree.service.http.authorisation import Reader, Trainer
 from whytree.service.http.context import ServiceDep
-from whytree.service.registry import changes, deriving, listing
+from whytree.service.registry import deriving
 from whytree.service.schemas.problem import Problem
 
 router = closed_router("/console/models/{model}")
@@ -36,19 +35,6 @@ def save_policy(caller: Trainer, form: Form, view: Viewed, service: ServiceDep) 
     policy = policy_from(view.model, Fields({name: str(text) for name, text in form.items()}))
     if policy == view.model.effective_policy:
         raise Problem(422, "invalid_request", "Nothing was changed, so there is nothing to save.")
-
-    def require_fresh(conn: Connection) -> None:
-        """Or promoting the result would undo what someone else has just done."""
-        name = view.registered.name
-        changes.require_none_since(conn, name, int(number_in(form, "last_change") or 0))
-        latest = listing.describe_model(conn, name).latest_version
-        if latest != number_in(form, "latest_version"):
-            detail = (
-                f"Version {latest} has been made since you opened this page. Nothing was saved. "
-                "Look at it, and then reload this page or start from that version."
-            )
-            raise Problem(409, "stale_view", detail)
-
-    version, model = view.version, view.model
-    saved = deriving.with_policy(service.db, version, model, policy, caller.name, require_fresh)
+    version, model, check = view.version, view.model, view.freshness_check(form)
+    saved = deriving.with_policy(service.db, version, model, policy, caller.name, check)
     return see_other(link(f"{view.home}/compare", version=saved.version, base=version.version))

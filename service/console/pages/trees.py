@@ -137,8 +137,8 @@ def save_subtree(caller: Trainer, form: Form, view: Viewed, service: ServiceDep)
     if (entry := steps.get(str(form.get("step")))) is None:
         raise Problem(422, "invalid_request", "Choose a size with the slider.", field="step")
     size = {"splits": entry.splits} if view.model.can.points else {"leaves": entry.leaves}
-    subtree = PruneRequest.model_validate(size)
-    saved = deriving.pruned(service.db, view.version, view.model, subtree, caller.name)
+    subtree, check = PruneRequest.model_validate(size), view.freshness_check(form)
+    saved = deriving.pruned(service.db, view.version, view.model, subtree, caller.name, check)
     return see_other(link(f"{view.home}/compare", version=saved.version))
 
 

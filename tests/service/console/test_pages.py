@@ -171,6 +171,7 @@ def test_each_stop_of_the_slider_saves_the_subtree_that_it_shows(api, visitor):
         page = visitor.open(f"{home_of(desk)}/pruning?step={step}")
         assert len(page.nodes("leaf")) == entry["leaves"]
         visitor.submit(page, "pruning")
+        assert "has been made since" in visitor.submit(page, "pruning", 409).text
         assert body_of(api.get(f"{desk.path}/versions/{step + 2}"))["leaves"] == entry["leaves"]
     assert live_version(desk) == 1
 

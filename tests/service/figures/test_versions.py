@@ -130,6 +130,7 @@ def test_the_console_saves_the_bands_that_it_showed(lender):
         assert "The lowest is" in visitor.open(f"{address}&goal=adverse_rate&percent=0.1").text
         page = visitor.open(f"{address}&goal=adverse_rate&percent=20")
         saved = visitor.submit(page, "cutoffs").response.url.params["version"]
+        assert f"Version {saved} has been made since" in visitor.submit(page, "cutoffs", 409).text
     chosen = lender.get("/versions/1/cutoffs", adverse_rate=0.2)
     assert f"up to {chosen['chosen']['up_to']}" in page.text
     assert lender.get(f"/versions/{saved}")["policy"] == chosen["policy"]
