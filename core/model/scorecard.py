@@ -16,7 +16,8 @@ from whytree.core.model.ensemble import probabilities_from
 from whytree.core.model.tree import Tree, offsets
 
 MOST_SPLITS = 200
-MOST_POINTS = 2**53 // (MOST_SPLITS + 1)
+MOST_BASE = 2**52
+MOST_POINTS = MOST_BASE // MOST_SPLITS
 """At any one node, so that a float holds every total exactly."""
 MOST_EXPONENT = 308
 

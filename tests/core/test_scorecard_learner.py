@@ -243,3 +243,18 @@ def test_no_range_between_two_thresholds_is_a_sliver():
     cuts = np.concatenate([tree.threshold[tree.child_count > 0] for tree in fitted.model_.trees])
     between = np.diff(np.searchsorted(x, np.unique(cuts), side="right"))
     assert between.min() >= 0.01 * len(x)
+
+
+@pytest.mark.parametrize(("centre", "swing"), [(1e12, 1), (-9e13, 1), (1, 1e-12), (1e20, 1e8)])
+def test_a_small_swing_about_a_large_target_is_kept(centre, swing, tmp_path):
+    X = np.linspace(-1, 1, 200)[:, None]
+    y = centre + swing * np.sign(X[:, 0])
+    ScorecardRegressor(max_splits=1).fit(X, y).save(tmp_path / "card.json")
+    card = whytree.load(tmp_path / "card.json")
+    assert np.abs(card.predict(X) - y).max() < swing / 5
+
+
+@pytest.mark.parametrize("seed", [0, 5, 7])
+def test_a_class_of_one_row_earns_no_split(seed):
+    X, y = np.random.default_rng(seed).normal(size=(45, 3)), np.arange(45) == 3
+    assert ScorecardClassifier(max_splits=8).fit(X, y).model_.splits == 0

@@ -67,8 +67,7 @@ def grow_scorecard(
         held_out_losses(own, sample.examples.take(held_out), len(card.path))
         for own, (_, held_out) in zip(fold_paths, folds, strict=True)
     ]
-    held_out = np.concatenate([held_out for _, held_out in folds])
-    return tuned(card, np.hstack(losses), held_out, sample, params.pruning == "cv_1se")
+    return tuned(card, np.hstack(losses), folds, sample, params.pruning == "cv_1se")
 
 
 def quick_answers(

@@ -11,7 +11,8 @@ from whytree.core.learn.scorecard.terms import Card, Split
 from whytree.core.model.scorecard import MOST_EXPONENT, OddsScale, UnitScale
 
 _STEPS_PER_DEVIATION = 100  # at least, and fewer than ten times as many
-_MOST_DIGITS = 12
+_MOST_DIGITS = 15  # which is all that a float is sure to keep
+_PLAIN_DIGITS = 12
 
 
 class Rounding(NamedTuple):
@@ -34,9 +35,10 @@ class Rounding(NamedTuple):
     def of_amounts(cls, mean: float, deviation: float, largest: float) -> "Rounding":
         """A point is one of the target's units, unless that is too coarse or totals too long."""
         digits = math.ceil(math.log10(largest or 1.0))
-        step = math.floor(math.log10(deviation / _STEPS_PER_DEVIATION)) if deviation else -math.inf
+        fine = deviation / _STEPS_PER_DEVIATION
+        step = math.floor(math.log10(fine)) if fine else digits - _PLAIN_DIGITS
         step = max(step, digits - _MOST_DIGITS, -MOST_EXPONENT)
-        scale = UnitScale(int(step) if step < 0 or digits > _MOST_DIGITS else 0)
+        scale = UnitScale(step if step < 0 or digits > _PLAIN_DIGITS else 0)
         unit = scale.unit
         return cls(scale, mean / unit, deviation / unit, 10.0 ** (step - scale.exponent))
 

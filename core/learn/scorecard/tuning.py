@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from whytree.core.arrays import Floats, Ints
+from whytree.core.arrays import Floats
 from whytree.core.learn.folds import Fold, RepeatedFolds, forward_folds
 from whytree.core.learn.scorecard.examples import Examples
 from whytree.core.learn.scorecard.sample import Sample
@@ -37,13 +37,17 @@ def held_out_losses(path: Sequence[Card], held_out: Examples, sizes: int) -> Flo
     return losses.take(np.arange(sizes), axis=0, mode="clip")
 
 
-def tuned(card: Scorecard, losses: Floats, rows: Ints, sample: Sample, one_se: bool) -> Scorecard:
-    """The card at its best size. `losses` is [size, row], for the sample's held-out `rows`."""
+def tuned(
+    card: Scorecard, losses: Floats, folds: Sequence[Fold], sample: Sample, one_se: bool
+) -> Scorecard:
+    """The card at its best size. `losses` is [size, row], for the folds' held-out rows."""
+    rows = np.concatenate([held_out for _, held_out in folds])
     shares = sample.examples.weights[rows] / sample.examples.weights[rows].sum()
     means, errors = _mean_and_error(losses, shares)
     best = int(means.argmin())
     gain, error = _mean_and_error((losses[0] - losses[best])[None], shares)
-    if gain[0] <= error[0]:  # the best of many sizes gains that much by luck
+    # The best of many sizes gains a standard error by luck.
+    if gain[0] <= error[0] or not _can_test(folds, sample):
         size = 0
     elif one_se:
         size = int(np.argmax(means <= means[best] + errors[best]))
@@ -55,6 +59,17 @@ def tuned(card: Scorecard, losses: Floats, rows: Ints, sample: Sample, one_se: b
         for entry, mean, error in zip(card.path, means.tolist(), errors.tolist(), strict=True)
     )
     return replace(card, path=path, splits=size)
+
+
+def _can_test(folds: Sequence[Fold], sample: Sample) -> bool:
+    """Whether two classes are each held out in a fold that also learned them.
+
+    If just one is, any split that makes it likelier seems to gain, and no row can refute it.
+    """
+    if not sample.examples.is_logistic:
+        return True
+    tested = [np.intersect1d(sample.outcomes[seen], sample.outcomes[held]) for seen, held in folds]
+    return len(np.unique(np.concatenate(tested))) > 1
 
 
 def _mean_size(deviances: Floats) -> int:

@@ -23,6 +23,7 @@ from whytree.core.model.integrity import (
 from whytree.core.model.model import Model
 from whytree.core.model.profiles import Profile
 from whytree.core.model.scorecard import (
+    MOST_BASE,
     MOST_EXPONENT,
     MOST_POINTS,
     MOST_SPLITS,
@@ -165,6 +166,7 @@ class StoredEnsemble2(StoredEnsemble):
 
 
 _Points = Annotated[int, Field(strict=True, ge=-MOST_POINTS, le=MOST_POINTS)]
+_Base = Annotated[int, Field(strict=True, ge=-MOST_BASE, le=MOST_BASE)]
 
 
 class StoredOddsScale(Stored):
@@ -185,7 +187,7 @@ class StoredUnitScale(Stored):
 
 
 class StoredCardSize(Stored):
-    base: Annotated[tuple[_Points, ...], FailFast()]
+    base: Annotated[tuple[_Base, ...], FailFast()]
     points: Annotated[tuple[Annotated[tuple[_Points, ...], FailFast()], ...], FailFast()]
     train_loss: FiniteFloat
     cv_loss: FiniteFloat | None
