@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import log_loss
 
 from tests.core import contract
 from tests.core.cards import CARDS, card
@@ -204,11 +205,38 @@ def test_the_printed_card_keeps_names_as_text_and_a_trees_formats_are_refused():
         export(model, "dot")
 
 
-def test_the_card_in_the_readme_is_what_its_example_prints(capsys):
+def totals_by_hand(text):
+    """Each credit row's total, from a printed card whose tables ask about one feature each."""
+    base, *lines = text.split("\n\n")[1].splitlines()
+    totals = np.full(len(FRAME), int(base.removesuffix("base")))
+    for line in lines:
+        if not line.startswith(" "):
+            column = FRAME[line]
+            continue
+        points, words = line.split(maxsplit=1)
+        if column.dtype.is_numeric():
+            ends = {"over": "-inf", "up to": "inf"} | dict(
+                re.findall(r"(over|up to) ([\d.]+)", words)
+            )
+            fits = column.is_between(float(ends["over"]), float(ends["up to"]), "right")
+        else:
+            fits = column.is_in(re.split(", | or ", words))
+        totals += int(points) * fits.to_numpy()
+    return totals
+
+
+def test_the_card_in_the_readme_is_as_good_as_what_its_example_prints(capsys):
+    """Another processor's rounding can change a teacher, and so a split or a few points."""
     readme = (Path(__file__).parents[2] / "README.md").read_text().split("## A scorecard")[1]
-    example, printed = re.findall(r"```\w+\n(.*?)```", readme, re.DOTALL)[:2]
+    example, shown = re.findall(r"```\w+\n(.*?)```", readme, re.DOTALL)[:2]
     exec(example, {"X": FRAME.drop("class"), "y": FRAME["class"]})
-    assert capsys.readouterr().out.startswith(printed)
+    printed = capsys.readouterr().out
+    assert printed.split(" in ")[0] == shown.split(" in ")[0]
+    assert shown.split("\n\n")[2] in printed
+
+    odds = [50 * 2 ** ((totals_by_hand(text) - 600) / 20) for text in (shown, printed)]
+    ours, theirs = (log_loss(FRAME["class"] == "good", own / (1 + own)) for own in odds)
+    assert ours == pytest.approx(theirs, abs=0.02)
 
 
 def test_long_lists_and_ratios_are_served_and_changed_like_any_other_feature():
