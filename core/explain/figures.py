@@ -32,6 +32,13 @@ def rows_text(rows: float, noun: str = "row") -> str:
     return f"{count(rows)} {noun}{'' if rows == 1 else 's'}"
 
 
+def size_text(leaves: int, splits: int | None = None) -> str:
+    """A scorecard is measured in splits, and any other model in leaves."""
+    if splits is not None:
+        return rows_text(splits, "split")
+    return f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}"
+
+
 def _misleads(rounded: float, number: float, limit: float) -> bool:
     """Whether rounding has moved a number onto a limit, or across it."""
     if abs(number - limit) <= abs(limit) * ROUNDING:

@@ -203,6 +203,11 @@ class Model:
         return sum(tree.leaves for tree in self.trees)
 
     @property
+    def splits(self) -> int | None:
+        """A scorecard's size. Other models are measured in `leaves`."""
+        return self.scorecard.splits if self.can.points else None
+
+    @property
     def depth(self) -> int:
         return max(tree.depth for tree in self.trees)
 

@@ -279,7 +279,8 @@ def _compare(
             other = learn(training, theirs, model.policy, next_step())
             given = other, training, theirs, validation, next_step(), weight
             found = assess(*given, with_unconstrained=False, with_trial=False)
-        figures.append(AlgorithmQuality(**dict(found.report), algorithm=name, leaves=other.leaves))
+        size = {"leaves": other.leaves, "splits": other.splits}
+        figures.append(AlgorithmQuality(**dict(found.report) | size, algorithm=name))
         if model.can.paths and other.can.points and own.held_out:
             in_training = own.report.method != "validation"
             notices += scorecard_notice.from_answers(

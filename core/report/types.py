@@ -52,6 +52,7 @@ class AlgorithmQuality(Quality):
 
     algorithm: str
     leaves: int = Field(description="Of all its trees, when it is grown on all rows.")
+    splits: int | None = Field(None, description="Only for a scorecard: its size.")
 
 
 class LatestQuality(Quality):

@@ -18,7 +18,7 @@ from whytree.service.cli.options import (
     with_client,
 )
 from whytree.service.cli.output import write_atomically
-from whytree.service.cli.report import announce, show_quality, show_version
+from whytree.service.cli.report import announce, show_quality, show_version, size_of
 
 if TYPE_CHECKING:
     from whytree.service.client import Client
@@ -49,11 +49,12 @@ def models(client: "Client", as_json: Json = False) -> None:
 @with_client
 def versions(client: "Client", model: ModelName, as_json: Json = False) -> None:
     """List a model's versions."""
-    columns = "version aliases algorithm leaves auc r2 origin author created_at warnings"
+    columns = "version aliases algorithm size auc r2 origin author created_at warnings"
     display.show_list(
         client.versions(model),
         as_json,
         columns,
+        size=size_of,
         auc=lambda version: getattr(version.metrics, "auc", None),
         r2=lambda version: getattr(version.metrics, "r2", None),
         warnings=lambda version: (
@@ -128,7 +129,7 @@ def compare(
         if names:
             display.say(f"Inputs {change.replace('_', ' ')}: {', '.join(names)}")
     if rules := found.rules:
-        display.say(f"Leaves unchanged: {rules.unchanged}")
+        display.say(f"{'Lines' if newer.can.points else 'Leaves'} unchanged: {rules.unchanged}")
         for sign, changed in (("-", rules.removed), ("+", rules.added)):
             for rule in changed:
                 display.say(f"{sign} {rule}")

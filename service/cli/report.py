@@ -7,13 +7,14 @@ from whytree.service.cli.display import say, show, show_notices, show_table, sho
 from whytree.service.cli.figures import show_figures
 
 if TYPE_CHECKING:
-    from whytree.core.report.types import Report
+    from whytree.core.report.types import AlgorithmQuality, Report
     from whytree.service.client import Client
     from whytree.service.schemas.registry import Version
 
 MOST_LEAVES = 100  # a larger tree would push its report off the screen
 MOST_CLASSES = 12
 MOST_FEATURES = 10
+_NOT_QUALITY = {"algorithm", "leaves", "splits"}
 
 
 def show_version(client: "Client", version: "Version") -> None:
@@ -49,9 +50,14 @@ def show_version(client: "Client", version: "Version") -> None:
     show_notices(version.notices)
 
 
+def size_of(sized: "Version | AlgorithmQuality") -> str:
+    from whytree.core.explain.figures import size_text
+
+    return size_text(sized.leaves, sized.splits)
+
+
 def announce(version: "Version", as_json: bool) -> None:
-    leaves = "1 leaf" if version.leaves == 1 else f"{version.leaves:,} leaves"
-    made = f"Version {version.version} of {version.model} has {leaves}"
+    made = f"Version {version.version} of {version.model} has {size_of(version)}"
     promote = f". To make it live: whytree promote {version.model} {version.version}"
     if not as_json:
         show_warnings(version.warnings)
@@ -97,8 +103,8 @@ def _show_report(report: "Report") -> None:
         say()
         rows = [[actual, *(row.get(name, 0) for name in matrix)] for actual, row in matrix.items()]
         show_table(["actual", *(f"predicted {name}" for name in matrix)], rows)
-    if prices := report.model_dump().get("price_of_readability"):
-        measured = [name for name, figure in prices[0].items() if figure is not None]
-        names = list(dict.fromkeys(["algorithm", "leaves", *measured]))
+    if prices := report.price_of_readability:
+        names = list(prices[0].model_dump(exclude_none=True, exclude=_NOT_QUALITY))
+        rows = [[p.algorithm, size_of(p), *(getattr(p, name) for name in names)] for p in prices]
         say()
-        show_table(names, [[price[name] for name in names] for price in prices])
+        show_table(["algorithm", "size", *names], rows)

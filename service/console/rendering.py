@@ -14,10 +14,9 @@ from markupsafe import Markup
 
 from whytree.core.data.features import text_of, value_text
 from whytree.core.data.reading_text import accepted_spellings
-from whytree.core.explain.figures import count, figure, rows_text
+from whytree.core.explain.figures import count, figure, rows_text, size_text
 from whytree.core.export import svg, wording
 from whytree.core.model.edits import EDITABLE
-from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
 from whytree.service.console.plain_words import plain
 from whytree.service.schemas.audit import ALARM_NOTICE
@@ -69,15 +68,6 @@ def percent(share: float | None) -> str:
     return f"{text_of(round(100 * share, 1))}%"
 
 
-def _leaves(leaves: int) -> str:
-    return f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}"
-
-
-def _size(model: Model) -> str:
-    """A scorecard is measured in splits, and any other model in leaves."""
-    return rows_text(model.scorecard.splits, "split") if model.can.points else _leaves(model.leaves)
-
-
 def _moment(moment: datetime | str) -> str:
     when = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
@@ -104,8 +94,8 @@ templates = Environment(
 templates.filters |= {
     "algorithm": lambda name: ALGORITHMS.get(name, name.capitalize()),
     "amount": count,
-    "leaves": _leaves,
-    "size": _size,
+    "leaves": size_text,
+    "size": lambda sized: size_text(sized.leaves, sized.splits),
     "setting": lambda value: NOTHING if value is None else _setting(value),
     "signed": lambda effect: f"{'+' if effect > 0 else ''}{grouped(effect)}",
     "counted": rows_text,

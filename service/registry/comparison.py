@@ -20,7 +20,7 @@ from whytree.service.schemas.registry import (
 from whytree.service.schemas.training import Recipe
 
 MOST_RULES_LISTED = 1000
-COMPARED = {"target", "task", "classes", "policy", "leaves", "depth", "dataset_hash"}
+COMPARED = {"target", "task", "classes", "policy", "leaves", "splits", "depth", "dataset_hash"}
 COMPARED_IN_RECIPE = Recipe.model_fields.keys() - {*COMPARED, "params", "edits"}
 
 
@@ -61,6 +61,8 @@ def rules_of(model: Model) -> list[str]:
 
 def _facts(version: Version, model: Model) -> dict[str, Any]:
     facts = version.model_dump(mode="json", include=COMPARED)
+    if version.can.points:  # its size is its splits
+        del facts["leaves"]
     facts |= {f"params.{name}": value for name, value in version.params.items()}
     recipe = version.recipe.model_dump(mode="json", include=COMPARED_IN_RECIPE)
     facts |= {name: value or None for name, value in recipe.items()}

@@ -102,6 +102,7 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
         params=dict(model.params),
         policy=model.policy,
         leaves=model.leaves,
+        splits=model.splits,
         depth=model.depth,
         importances=model.importances,
         notices=notices,

@@ -72,6 +72,7 @@ class Summary(BaseModel):
     params: dict[str, Any]
     policy: Policy | None
     leaves: int = Field(description="Of all its trees.", examples=[19])
+    splits: int | None = Field(None, description="Only for a scorecard: its size.")
     depth: int = Field(examples=[6])
     importances: dict[str, float]
     notices: list[Notice]
@@ -280,7 +281,7 @@ class Comparison(BaseModel):
     changes: dict[str, Change] = Field(description="Parameters, policy, size and so on.")
     inputs: InputDifference
     edits: EditDifference = EditDifference()
-    rules: RuleDifference | None = Field(description="Null unless both are single trees.")
+    rules: RuleDifference | None = Field(description="Null if either is a forest or boosting.")
 
     @property
     def settings(self) -> dict[str, Change]:

@@ -244,6 +244,7 @@ class TrainingResult(BaseModel):
     version: int
     hash: str
     leaves: int
+    splits: int | None = Field(None, description="Only for a scorecard: its size.")
     outcome_rows: int = Field(0, description="Recorded rows that joined the training data.")
     promotion: Promotion
     warnings: list[Notice] = Field([], description="Reasons not to use the version.")

@@ -129,6 +129,7 @@ def train(run: Run) -> Finish:
             version=version,
             hash=new_version.hash,
             leaves=model.leaves,
+            splits=model.splits,
             outcome_rows=extended.added if extended else 0,
             promotion=_promote(conn, run, plan, verdict, version, model.inputs),
             warnings=assessment.report.warnings,

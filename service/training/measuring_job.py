@@ -69,6 +69,7 @@ def measure(run: Run) -> Finish:
             version=version,
             hash=new_version.hash,
             leaves=model.leaves,
+            splits=model.splits,
             promotion=NOT_PROMOTED,
             warnings=report.warnings,
             notices=report.notices,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 
@@ -121,6 +122,20 @@ def test_the_console_prunes_a_card_and_cuts_it_in_points(api, visitor):
     assert "520 or more" in page.text
     saved = visitor.submit(page, "/cutoffs").response.url.params["version"]
     assert "520 or more" in visitor.open(f"{CONSOLE}?version={saved}").text
+
+
+def test_a_cards_size_is_given_in_splits(api, visitor):
+    pruned = run_whytree(api, "prune", "card", "--splits", 1).out
+    assert "of card has 1 split." in pruned
+    compared = run_whytree(
+        api, "compare", "card", pruned.split("promote card ")[1].strip(), "--base", 1
+    )
+    job = body_of(api.get(f"{URL}/versions/1"))["job_id"]
+    pages = [visitor.get(path).text for path in (f"{CONSOLE}/versions", f"/console/jobs/{job}")]
+    for text in *pages, run_whytree(api, "versions", "card").out:
+        assert "8 splits" in text
+    assert re.search(r"^splits +8 +1$", compared.out, re.MULTILINE)
+    assert "leaves" not in compared.out.lower()
 
 
 def test_a_tree_is_compared_with_a_card(api):

@@ -45,6 +45,7 @@ def test_a_pruned_card_has_its_own_figures_and_keeps_its_size_when_retrained(api
         path[4]["cv_loss"],
     )
     assert pruned["metrics"]["decision_figures"]["rows"] == len(LOANS)
+    assert pruned["splits"] == 2
 
     body_of(api.put(f"{URL}/aliases/live", json={"version": pruned["version"]}))
     retrained = api.train("trained-card", "retrain")["version"]
