@@ -42,5 +42,9 @@ class TieWarning(WhytreeWarning):
     """Some rows ended where two classes are equally likely."""
 
 
-def invalid_parameter(message: str, name: str) -> ParameterError:
+def invalid_parameter(message: str, name: str | None = None) -> ParameterError:
     return ParameterError(message, "invalid_parameter", name)
+
+
+def not_exportable(message: str) -> ParameterError:
+    return ParameterError(message, "not_exportable", "format")

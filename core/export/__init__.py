@@ -5,7 +5,7 @@ from inspect import signature
 from typing import Any, NamedTuple
 
 from whytree.core.data.features import quoted
-from whytree.core.errors import ParameterError
+from whytree.core.errors import ParameterError, invalid_parameter, not_exportable
 from whytree.core.export.card import card_json, card_text
 from whytree.core.export.card_page import card_html
 from whytree.core.export.dot import to_dot
@@ -55,10 +55,8 @@ def export(model: Model, format: str = "text", **options: Any) -> str:
     if (write := _WRITERS[format].writer(model)) is None:
         choices = ", ".join(formats_of(model))
         hint = f"Choose from {choices}." if choices else "An ensemble has no exports."
-        raise ParameterError(
-            f"This model has no {format} export. {hint}", "not_exportable", "format"
-        )
+        raise not_exportable(f"This model has no {format} export. {hint}")
     for name in options.keys() - list(signature(write).parameters)[1:]:
         message = f"The {format} export has no option {quoted(name)}."
-        raise ParameterError(message, "invalid_parameter", name)
+        raise invalid_parameter(message, name)
     return write(model, **options)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from whytree.core.data.features import Label, text_of
-from whytree.core.errors import ParameterError
+from whytree.core.errors import not_exportable
 from whytree.core.model.answer import Leaf
 from whytree.core.model.conditions import Condition, branch_conditions
 from whytree.core.model.fixed_splits import located
@@ -178,5 +178,5 @@ def within_limit(lines: Iterable[str], format: str) -> list[str]:
                 f"As {format}, this tree passes the limit of {MOST_CHARACTERS:,} characters. "
                 "Prune it, or export as text, json or python."
             )
-            raise ParameterError(message, "not_exportable", "format")
+            raise not_exportable(message)
     return taken

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from whytree.core.data.features import Label, is_number, quoted, text_of
-from whytree.core.errors import ParameterError
+from whytree.core.errors import ParameterError, not_exportable
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -32,7 +32,7 @@ def text(value: Label) -> str:
 
 def refusal(what: str) -> ParameterError:
     message = f"PMML cannot say {what}. Export as python instead."
-    return ParameterError(message, "not_exportable", "format")
+    return not_exportable(message)
 
 
 def type_of(labels: Sequence[Label], name: str) -> str:

@@ -5,11 +5,11 @@ from functools import cache, partial, reduce
 from operator import add
 
 from whytree.core.data.features import Label, quoted, text_of
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter, not_exportable
 from whytree.core.export.branching import Block, Terminal, branching, nesting
 from whytree.core.export.nodes import Node, read_nodes, within_limit
 from whytree.core.export.sql_blend import blend_query
-from whytree.core.export.sql_dialects import Dialect, dialect_named, not_exportable
+from whytree.core.export.sql_dialects import Dialect, dialect_named
 from whytree.core.export.sql_policy import RULED_OUTPUTS, RuleWriter, decisions_asked, invalidities
 from whytree.core.export.sql_scorecard import CardWriter
 from whytree.core.export.sql_terms import Terms
@@ -40,12 +40,12 @@ def to_sql(
     """
     if output not in OUTPUTS:
         message = f"output must be one of {', '.join(OUTPUTS)}; got {quoted(output)}."
-        raise ParameterError(message, "invalid_parameter", "output")
+        raise invalid_parameter(message, "output")
     if output == ("node" if model.can.points else "points"):
         message = (
             "A tree has the output node, and a scorecard the output points. Ask for the other."
         )
-        raise ParameterError(message, "invalid_parameter", "output")
+        raise invalid_parameter(message, "output")
     terms, book = Terms(model.inputs, table, dialect_named(dialect)), model.rulebook
     class_names = _classes(model, output, of_class)
     write: Callable[[str], list[str]]
@@ -180,4 +180,4 @@ def _classes(model: Model, output: str, given: Label | None) -> list[str]:
         message = f"Name the class whose probability you want: of_class is one of {names[:20]}."
     else:
         return [name for name in names if name in wanted]
-    raise ParameterError(message, "invalid_parameter", "of_class")
+    raise invalid_parameter(message, "of_class")

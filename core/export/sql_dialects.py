@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from whytree.core.data.features import Label, quoted, text_of
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter, not_exportable
 
 _TINY, _SCALE = 1e-280, 2.0**200
 
@@ -256,11 +256,7 @@ def dialect_named(name: str | None) -> Dialect:
     if found := DIALECTS.get(_ALIASES.get(key, key)):
         return found
     message = f"dialect must be one of {', '.join(DIALECTS)}; got {quoted(name)}."
-    raise ParameterError(message, "invalid_parameter", "dialect")
-
-
-def not_exportable(message: str) -> ParameterError:
-    return ParameterError(message, "not_exportable", "format")
+    raise invalid_parameter(message, "dialect")
 
 
 def without_nul(text: str) -> str:

@@ -6,9 +6,10 @@ from functools import cache
 
 from whytree.core.data.features import Feature, Label, tidy
 from whytree.core.data.schema import Schema
+from whytree.core.errors import not_exportable
 from whytree.core.export.nodes import within_limit
 from whytree.core.export.policy_terms import holds_text, loose_spellings
-from whytree.core.export.sql_dialects import PORTABLE, Dialect, not_exportable, without_nul
+from whytree.core.export.sql_dialects import PORTABLE, Dialect, without_nul
 from whytree.core.export.sql_formulas import formula_text
 from whytree.core.model.bounds import Bound
 from whytree.core.model.conditions import Condition

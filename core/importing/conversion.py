@@ -8,7 +8,7 @@ import numpy as np
 
 from whytree.core.arrays import Floats, Ints
 from whytree.core.data.features import Feature
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.core.importing.inputs import features_of, schema_of, values_of
 from whytree.core.importing.source import Source, SourceTree, float32_threshold
 from whytree.core.model.ensemble import Ensemble
@@ -28,7 +28,7 @@ def convert(source: Source, names: Sequence[str]) -> Model:
     schema = schema_of(list(features.values()), names, source.names is not None, trees)
     if source.target in names:
         message = f"target is {source.target!r}, which is an input. Name the column it predicts."
-        raise ParameterError(message, "invalid_parameter", "target")
+        raise invalid_parameter(message, "target")
     if source.target:
         schema = replace(schema, other_columns=(*schema.other_columns, source.target))
     check_schema(schema, classes or None)

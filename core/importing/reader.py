@@ -16,7 +16,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from whytree.core.data.features import Label, abridged
-from whytree.core.errors import DataError, ModelFileError, ParameterError, WhytreeError
+from whytree.core.errors import (
+    DataError,
+    ModelFileError,
+    WhytreeError,
+    invalid_parameter,
+)
 from whytree.core.importing import lightgbm, pmml, preprocessing, scikit_learn, xgboost
 from whytree.core.importing.conversion import convert
 from whytree.core.importing.files import format_of
@@ -188,7 +193,7 @@ def _classes(source: Source, given: Sequence[Label] | None) -> Sequence[Label] |
     if not len(labels) == len(set(labels)) == len(source.classes or ()):
         own = f"one name for each of {source.classes}, in that order" if source.classes else "none"
         message = f"classes has {labels}, and this model takes {own}."
-        raise ParameterError(message, "invalid_parameter", "classes")
+        raise invalid_parameter(message, "classes")
     return [label.item() if isinstance(label, np.generic) else label for label in labels]
 
 

@@ -19,7 +19,7 @@ import httpx
 from pydantic import BaseModel
 
 from whytree.core.data.features import quoted
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.service.client.discovery import locate
 from whytree.service.client.errors import (
     ApiError,
@@ -52,7 +52,7 @@ def route(*parts: object) -> str:
     """A path under /v1. Parts are escaped, so that a name cannot select another route."""
     for part in parts:
         if part in ("", ".", "..", None) or "/" in str(part):
-            raise ParameterError(f"{part!r} is not a name or an id.", "invalid_parameter")
+            raise invalid_parameter(f"{part!r} is not a name or an id.")
     with _url_errors():
         return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
 
@@ -72,7 +72,7 @@ def checked_key(idempotency_key: object) -> str:
             "An idempotency key is 1 to 255 printable ASCII characters, with no space at either "
             f"end; got {quoted(key)}. For other text, give its SHA-256 in hexadecimal."
         )
-        raise ParameterError(message, "invalid_parameter", "idempotency_key")
+        raise invalid_parameter(message, "idempotency_key")
     return key
 
 
@@ -102,7 +102,7 @@ class Connection:
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL as error:
-            raise ParameterError(f"The URL is wrong: {error}.", "invalid_parameter") from None
+            raise invalid_parameter(f"The URL is wrong: {error}.") from None
         self.url = str(address.copy_with(userinfo=b""))
         self._timeout, self._retries = timeout, retries
         is_local = address.scheme != "https" and address.host in LOOPBACK
@@ -253,7 +253,7 @@ def _url_errors() -> Iterator[None]:
         yield
     except (UnicodeEncodeError, httpx.InvalidURL) as error:
         message = f"A name, an id or a filter cannot go in a URL: {error}."
-        raise ParameterError(message, "invalid_parameter") from None
+        raise invalid_parameter(message) from None
 
 
 def _in_query(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.service.client.batching import BATCH_ROWS, Batch, BatchSender
 from whytree.service.client.connection import Connection, Ref, given, key_or_new, route
 from whytree.service.client.serialization import json_reference, json_row, json_rows
@@ -53,7 +53,7 @@ class DecisionCalls(Connection):
         """
         if isinstance(references, str):
             message = "Give one reference for each row, such as a column, and not a column's name."
-            raise ParameterError(message, "invalid_parameter", "references")
+            raise invalid_parameter(message, "references")
         rows, key = json_rows(table), key_or_new(idempotency_key)
         names = [None] * len(rows) if references is None else list(map(json_reference, references))
         if isinstance(metadata, Mapping):
@@ -63,7 +63,7 @@ class DecisionCalls(Connection):
         for name, items in (("references", names), ("metadata", metadata)):
             if items is not None and len(items) != len(rows):
                 message = f"There are {len(items)} {name} for {len(rows)} rows."
-                raise ParameterError(message, "invalid_parameter", name)
+                raise invalid_parameter(message, name)
         whole, starts = Batch(rows, names, key, metadata), range(0, len(rows), BATCH_ROWS)
         batches = [whole.part(slice(at, at + BATCH_ROWS), f":{at}") for at in starts]
         results: list[Result] = []

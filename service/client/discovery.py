@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.service.client.errors import NoAnswerError
 from whytree.service.schemas.problem import Problem
 
@@ -24,7 +24,7 @@ def locate(url: str | None, key: str | None) -> tuple[str, str]:
     url = (url or local or DEFAULT_URL).strip().rstrip("/")
     if not url.lower().startswith(("http://", "https://")):
         message = f"The server's URL must start with http:// or https://, as in {DEFAULT_URL}."
-        raise ParameterError(message, "invalid_parameter", "url")
+        raise invalid_parameter(message, "url")
     if not key and url == local:
         key = admin_key(folder)
     if not key or not (key := key.strip()):
@@ -32,7 +32,7 @@ def locate(url: str | None, key: str | None) -> tuple[str, str]:
         raise Problem(401, "missing_key", detail)
     if not (key.isascii() and key.isprintable()):  # httpx's own error would quote it
         message = "The key holds a character that no key has. Copy it again."
-        raise ParameterError(message, "invalid_parameter", "key")
+        raise invalid_parameter(message, "key")
     return url, key
 
 

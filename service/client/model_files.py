@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from whytree.core.errors import ParameterError
+from whytree.core.errors import invalid_parameter
 from whytree.core.importing.files import format_of
 
 
@@ -22,7 +22,7 @@ def model_file_of(fitted: Any, options: Mapping[str, Any]) -> bytes:
     elif options:
         name = min(options)
         message = f"{name} is for another library's model. One of whytree's already has its own."
-        raise ParameterError(message, "invalid_parameter", name)
+        raise invalid_parameter(message, name)
     if content is not None:
         return content
     with TemporaryDirectory() as folder:

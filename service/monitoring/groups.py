@@ -12,7 +12,7 @@ from whytree.core.data.encoding import encode_column
 from whytree.core.data.features import Feature, quoted, text_of
 from whytree.core.data.sources import open_column
 from whytree.core.data.type_inference import infer_feature
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, ParameterError, invalid_parameter
 from whytree.core.report.summary import Grouping, Monitored
 from whytree.service.monitoring.binning import Binner, choose_bins
 from whytree.service.registry.baselines import Histogram
@@ -113,4 +113,4 @@ def _by_values(feature: Feature, codes: Floats, given: GivenGroups) -> Histogram
 
 def _refusal(feature: Feature, cause: str) -> ParameterError:
     message = f"monitor_groups of {quoted(feature.name)}: {cause}."
-    return ParameterError(message, "invalid_parameter", "monitor_groups")
+    return invalid_parameter(message, "monitor_groups")

@@ -7,7 +7,7 @@ import polars as pl
 from whytree.core.data.features import Feature, Label
 from whytree.core.data.schema import Schema, suggestion
 from whytree.core.data.sources import missing_rows, open_column
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, invalid_parameter
 from whytree.core.learn import targets
 from whytree.core.learn.derived import check_formulas
 from whytree.core.learn.fold_columns import Groups, Times
@@ -62,18 +62,18 @@ def check_columns(recipe: Recipe, columns: Collection[str]) -> None:
                 message = f"{field} names {name!r:.200}, but the dataset has no such column.{hint}"
                 raise DataError(message, "unknown_column", name)
     if recipe.weight == recipe.target:
-        raise ParameterError("The target cannot be the weight too.", "invalid_parameter", "weight")
+        raise invalid_parameter("The target cannot be the weight too.", "weight")
     for field, column in for_folds.items():
         if column is not None and column in (recipe.target, recipe.weight):
             message = f"The {field} cannot be the target or the weight too."
-            raise ParameterError(message, "invalid_parameter", field)
+            raise invalid_parameter(message, field)
     if recipe.target in recipe.monitor:
-        raise ParameterError("The target cannot be monitored.", "invalid_parameter", "monitor")
+        raise invalid_parameter("The target cannot be monitored.", "monitor")
     unused = {recipe.target, recipe.weight, *recipe.not_features}.difference(recipe.monitor)
     for name in recipe.monitor_groups:
         if name in unused:
             message = f"monitor_groups names {name!r:.200}, which is no feature. Add it to monitor."
-            raise ParameterError(message, "invalid_parameter", "monitor_groups")
+            raise invalid_parameter(message, "monitor_groups")
     unscored = {recipe.target: "the target", recipe.weight: "the weight", recipe.group: "the group"}
     unscored |= dict.fromkeys(recipe.monitor, "only monitored")
     check_formulas(params.derive or {}, columns, unscored)
@@ -85,7 +85,7 @@ def check_validation(plan: TrainingPlan, validation: Dataset) -> None:
     target = plan.recipe.target
     if validation.id == plan.dataset_id:
         message = "validation_dataset_id is the training dataset. Give rows that it does not hold."
-        raise ParameterError(message, "invalid_parameter", "validation_dataset_id")
+        raise invalid_parameter(message, "validation_dataset_id")
     if match_name(target, [column.name for column in validation.columns]) is None:
         message = f"The validation dataset has no column {target!r}, which is the target."
         raise DataError(message, "unknown_column", target)

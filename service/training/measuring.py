@@ -1,7 +1,7 @@
 """Settles a request to measure a published version, so that a wrong column is refused at once."""
 
 from whytree.core.data.schema import suggestion
-from whytree.core.errors import DataError, ParameterError
+from whytree.core.errors import DataError, invalid_parameter
 from whytree.service.datasets.reading.header import match_names
 from whytree.service.schemas.datasets import Dataset
 from whytree.service.schemas.problem import Problem
@@ -35,7 +35,7 @@ def measuring_plan(version: Version, dataset: Dataset, request: MeasuringRequest
             raise DataError(message, "unknown_column", lacking[0])
     if found[target] in (found[n] for n in (*inputs, *grouped, *named["the weight"])):
         message = f"The target {target!r} cannot also be an input, the weight or monitored."
-        raise ParameterError(message, "invalid_parameter", "target")
+        raise invalid_parameter(message, "target")
     input_of = {found[name]: name for name in inputs}
     groups = {
         input_of.get(found[name], name): request.monitor_groups.get(name, GivenGroups())
