@@ -159,6 +159,12 @@ def path_text(answer: Mapping[str, Any]) -> str:
     return "; ".join([f"base ({amount_text(points['base'], unit)})", *parts])
 
 
+def reasons_text(answer: Mapping[str, Any]) -> str:
+    """An answer's reasons on one line, each after its code if it has one."""
+    reasons = answer["reasons"] or ()
+    return "; ".join([f"{r['code']} {r['text']}" if r["code"] else r["text"] for r in reasons])
+
+
 def template_of(part: Mapping[str, Any]) -> bytes:
     """JSON in which each `SLOT` is a `%b`."""
     return orjson.dumps(part).replace(b"%", b"%%").replace(b"\0", b"%b")

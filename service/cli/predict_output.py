@@ -11,7 +11,7 @@ import polars as pl
 import typer
 
 from whytree.core.data.features import text_of
-from whytree.core.model.answer import path_text
+from whytree.core.model.answer import path_text, reasons_text
 from whytree.service.cli import display
 from whytree.service.cli.output import destination
 from whytree.service.cli.predict_input import InputBatch, RowResult
@@ -89,7 +89,7 @@ class ResultWriter:
             "decision": answer["decision"],
             "rule": answer.get("rule"),
             "prediction": answer["prediction"],
-            "reasons": "; ".join(map(_reason, answer["reasons"])),
+            "reasons": reasons_text(answer),
             "path": path_text(answer),
             "points": (answer.get("points") or {}).get("total"),
             "fallback": answer["fallback"],
@@ -180,10 +180,6 @@ def _answer_types(versions: list[Version]) -> dict[str, Any]:
         "id": pl.String,
         "error": pl.String,
     }
-
-
-def _reason(reason: dict[str, Any]) -> str:
-    return f"{reason['code']} {reason['text']}" if reason["code"] else str(reason["text"])
 
 
 def _largest(contributions: list[dict[str, Any]]) -> str:

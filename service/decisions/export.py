@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 import polars as pl
 
-from whytree.core.model.answer import path_text
+from whytree.core.model.answer import path_text, reasons_text
 from whytree.service.decisions import history
 from whytree.service.decisions.history import Document
 from whytree.service.infra.database import Database
@@ -41,7 +41,7 @@ def _flatten(decision: Document) -> Document:
         **decision,
         **decision["audit"],
         "leaf": decision["leaf"] and decision["leaf"]["node"],
-        "reasons": "; ".join(map(_reason, decision["reasons"] or ())),
+        "reasons": reasons_text(decision),
         "path": path_text(decision),
         "points": (decision.get("points") or {}).get("total"),
         "warnings": " ".join(warning["message"] for warning in decision["warnings"] or ()),
@@ -51,10 +51,6 @@ def _flatten(decision: Document) -> Document:
         "override_reason": override.get("reason"),
         "override_actor": override.get("actor"),
     }
-
-
-def _reason(reason: Document) -> str:
-    return f"{reason['code']} {reason['text']}" if reason["code"] else str(reason["text"])
 
 
 def _cell(value: Any) -> Any:
