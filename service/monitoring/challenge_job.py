@@ -11,6 +11,7 @@ from whytree.core.data.encoding import EncodedTable
 from whytree.core.data.features import text_of
 from whytree.core.errors import DataError
 from whytree.core.model.model import Model
+from whytree.core.model.policy import Policy
 from whytree.core.predict.table import Scores
 from whytree.core.report.champion_challenger import FEWEST_ROWS, PairedTest, costs_incurred, prices
 from whytree.core.thread_pool import ThreadPool
@@ -21,9 +22,9 @@ from whytree.service.log.tables import records
 from whytree.service.monitoring.aggregation import Answer, Tally, Target, add_outcomes
 from whytree.service.monitoring.challenges import action_of
 from whytree.service.monitoring.live_metrics import quality
-from whytree.service.monitoring.outcomes import policies_by_version, versions_predicting
+from whytree.service.monitoring.outcomes import versions_predicting
 from whytree.service.monitoring.tables import challenge_changes
-from whytree.service.registry import baselines
+from whytree.service.registry import baselines, listing
 from whytree.service.registry import store as registry
 from whytree.service.schemas.monitoring import (
     Challenge,
@@ -92,16 +93,16 @@ class _OutcomeTest:
 
     def __init__(self, conn: Connection, name: str, version: int, model: Model) -> None:
         self._learned_up_to = baselines.outcomes_as_of(conn, name, version)
-        self._comparable = versions_predicting(conn, name, model.target, model.classes is None)
+        summaries = listing.summaries_by_version(conn, name)
+        self._comparable = versions_predicting(summaries, model.target, model.classes is None)
         own = Target.of(model, baselines.load(conn, name, version))
-        theirs = [text_of(c) for classes in self._comparable.values() for c in classes or ()]
+        theirs = [text_of(c) for each in self._comparable.values() for c in each.classes or ()]
         self._target = own._replace(
             classes=own.classes and [*dict.fromkeys([*own.classes, *theirs])]
         )
         self._recorded, self._challenger, self._test = Tally(), Tally(), PairedTest()
         self._learned_from = self._wins = self._defeats = 0
         self._costs, self._cost_test = model.effective_policy.costs, PairedTest()
-        self._policies = policies_by_version(conn, name)
 
     def add(self, answered: Sequence[tuple[Case, Answer]]) -> None:
         """Use the outcomes of the challenger's own target that it was not trained on."""
@@ -125,8 +126,8 @@ class _OutcomeTest:
             self._cost_test.add(old_cost, new_cost)
 
     def _is_priced(self, version: int) -> bool:
-        policy, classes = self._policies[version], self._comparable[version]
-        return self._costs is not None and prices(self._costs, policy, classes)
+        own = self._comparable[version]
+        return self._costs is not None and prices(self._costs, own.policy or Policy(), own.classes)
 
     def result(self) -> ChallengerTest:
         test = self._cost_test if self._costs else self._test

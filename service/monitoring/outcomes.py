@@ -9,9 +9,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
 from whytree.core.data.features import Feature, Kind, Label, quoted
-from whytree.core.data.reading import Reading
 from whytree.core.errors import DataError
-from whytree.core.model.policy import Policy
 from whytree.service.auth.caller import Caller
 from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions.history import Document, follow_up
@@ -24,7 +22,6 @@ from whytree.service.log.lookup import Record
 from whytree.service.log.tables import records
 from whytree.service.monitoring import aggregate_cache
 from whytree.service.registry import store as registry
-from whytree.service.registry.tables import versions
 from whytree.service.schemas.audit import Receipt
 from whytree.service.schemas.monitoring import OutcomeRow, OutcomeSummary, RowError
 from whytree.service.schemas.problem import Problem
@@ -82,25 +79,14 @@ def record_many(
 
 
 def versions_predicting(
-    conn: Connection, model: str, target: str, is_regression: bool
-) -> dict[int, list[Label] | None]:
-    """The versions whose outcomes are values of this target, each with its classes."""
-    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
+    summaries: Mapping[int, Summary], target: str, is_regression: bool
+) -> dict[int, Summary]:
+    """The versions whose outcomes are values of this target."""
     return {
-        version: summary["classes"]
-        for version, summary in found
-        if summary["target"] == target and (summary["classes"] is None) == is_regression
+        version: summary
+        for version, summary in summaries.items()
+        if summary.target == target and (summary.classes is None) == is_regression
     }
-
-
-def policies_by_version(conn: Connection, model: str) -> dict[int, Policy]:
-    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
-    return {version: Summary(**summary).policy or Policy() for version, summary in found}
-
-
-def readings_by_version(conn: Connection, model: str) -> dict[int, dict[str, Reading]]:
-    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
-    return {version: Summary(**summary).readings for version, summary in found}
 
 
 def _references_with_two_values(rows: Iterable[Any]) -> set[str]:

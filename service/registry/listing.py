@@ -10,7 +10,7 @@ from whytree.service.infra.paging import sized_page
 from whytree.service.registry import approvals, changes, rollouts, store
 from whytree.service.registry.tables import models, versions
 from whytree.service.schemas.common import Page, page_of
-from whytree.service.schemas.registry import RegisteredModel, Version
+from whytree.service.schemas.registry import RegisteredModel, Summary, Version
 
 
 def describe_model(conn: Connection, name: str) -> RegisteredModel:
@@ -52,6 +52,11 @@ def page_of_versions(conn: Connection, model: str, cursor: int, limit: int) -> P
     query = select(versions).where(versions.c.model == model, versions.c.version > cursor)
     read = partial(_version, aliases=aliases)
     return sized_page(conn, query.order_by(versions.c.version), limit, read, lambda v: v.version)
+
+
+def summaries_by_version(conn: Connection, model: str) -> dict[int, Summary]:
+    found = conn.execute(select(versions.c.version, versions.c.summary).filter_by(model=model))
+    return {version: Summary(**summary) for version, summary in found}
 
 
 def _version(row: Row[Any], aliases: dict[str, int]) -> Version:

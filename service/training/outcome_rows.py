@@ -20,7 +20,8 @@ from whytree.service.log import search
 from whytree.service.log.cases import Case, cases_at
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
-from whytree.service.monitoring.outcomes import readings_by_version, versions_predicting
+from whytree.service.monitoring.outcomes import versions_predicting
+from whytree.service.registry import listing
 from whytree.service.schemas.training import Recipe
 from whytree.service.training.later_tables import Readings
 
@@ -75,9 +76,9 @@ def with_outcomes(
     left out.
     """
     with db.read() as conn:
-        alike = versions_predicting(conn, model, recipe.target, recipe.task == "regression")
-        readings = readings_by_version(conn, model)
-    reader = _Reader(base, recipe, inputs, readings)
+        summaries = listing.summaries_by_version(conn, model)
+    alike = versions_predicting(summaries, recipe.target, recipe.task == "regression")
+    reader = _Reader(base, recipe, inputs, {at: each.readings for at, each in alike.items()})
 
     def first_outcomes(conn: Connection, events: Sequence[Record]) -> list[Case]:
         seqs = {event.seq for event in events}
