@@ -139,7 +139,11 @@ def flag(name: str) -> str:
 
 
 def json_file(path: Path, option: str) -> Any:
+    return parsed_json(path.read_bytes(), option)
+
+
+def parsed_json(text: str | bytes, option: str) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(text)
     except ValueError as error:
         raise typer.BadParameter(f"it is not valid JSON: {error}", param_hint=option) from None

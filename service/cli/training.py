@@ -18,6 +18,7 @@ from whytree.service.cli.options import (
     VersionRef,
     json_file,
     option_group,
+    parsed_json,
     with_client,
     with_reader,
 )
@@ -91,7 +92,7 @@ class JobOptions:
         asked = {name: value for name, value in fields.items() if value or value == ""}
         asked |= {name: None for name in ("time", "group") if asked.get(name) == ""}
         if self.monitor_groups:
-            asked["monitor_groups"] = _json_option(self.monitor_groups, "--monitor-groups")
+            asked["monitor_groups"] = parsed_json(self.monitor_groups, "--monitor-groups")
         return asked | ({"policy": json_file(self.policy, "--policy")} if self.policy else {})
 
     def upload(self, client: "Client", reading: "ReadOptions", file: Path | None) -> dict[str, str]:
@@ -197,7 +198,7 @@ def measure(
     """Give a published version a table, for a report, cut-offs, drift and groups."""
     fields: dict[str, Any] = {"target": target, "held_out": held_out, "weight": weight}
     fields["monitor"] = monitor or []
-    fields["monitor_groups"] = _json_option(monitor_groups or "{}", "--monitor-groups")
+    fields["monitor_groups"] = parsed_json(monitor_groups or "{}", "--monitor-groups")
     fields["dataset_id"] = _upload(client, file, None, reading)  # unnamed, so no schedule takes it
     wait_and_show(client, model, client.start_measuring(model, None, version, **fields), as_json)
 
@@ -210,13 +211,6 @@ def _parameter(text: str) -> tuple[str, Any]:
         return name, json.loads(value)
     except ValueError:
         return name, value
-
-
-def _json_option(text: str, name: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise typer.BadParameter(f"it is not JSON: {error}", param_hint=name) from None
 
 
 def _check_request(fields: dict[str, Any]) -> None:

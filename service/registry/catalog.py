@@ -55,9 +55,8 @@ class Catalog:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._versions: OrderedDict[VersionKey, LoadedVersion] = (
-            OrderedDict()
-        )  # least recently used first
+        self._versions: OrderedDict[VersionKey, LoadedVersion] = OrderedDict()
+        """The least recently used is first."""
         self._loading: WeakValueDictionary[VersionKey, threading.Lock] = WeakValueDictionary()
         self._lock = threading.Lock()
 

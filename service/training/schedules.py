@@ -35,8 +35,7 @@ RETRY_AFTER = timedelta(days=1)  # for a stored schedule that this machine canno
 
 def save(db: Database, model: str, name: str, request: ScheduleRequest, caller: Caller) -> Schedule:
     """Create or replace a schedule. This also ends a pause that a rollback began."""
-    if request.promote != "never":
-        caller.require("promote")
+    _require_authority(caller, request)
     with audit_log.change(db) as conn:
         store.find_model(conn, model)
         earlier = _row(conn, model, name)
@@ -177,6 +176,6 @@ def _row(conn: Connection, model: str, name: str) -> Row[Any] | None:
     return conn.execute(select(schedules).filter_by(model=model, name=name)).first()
 
 
-def _require_authority(caller: Caller, schedule: Schedule | Row[Any]) -> None:
+def _require_authority(caller: Caller, schedule: ScheduleRequest | Schedule | Row[Any]) -> None:
     if schedule.promote != "never":
         caller.require("promote")

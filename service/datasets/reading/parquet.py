@@ -24,6 +24,7 @@ from whytree.service.datasets.reading.raw_table import (
     check_expansion,
     check_shape,
     no_rows,
+    text_bytes,
 )
 from whytree.service.infra.limits import Limits
 
@@ -51,13 +52,10 @@ def read_parquet(file: IO[bytes], limits: Limits, wanted: Container[str]) -> Raw
         frame = table.collect()
     if frame.is_empty():
         raise no_rows()
-    columns = dict(
-        zip(header.column_names(frame.columns, notices), map(widened, frame), strict=True)
-    )
-    texts = (cells for cells in columns.values() if cells.dtype == pl.String)
-    characters = sum(int(cells.str.len_bytes().cast(pl.Int64).sum()) for cells in texts)
-    check_expansion(size, characters, limits)
-    return replace(from_frame(pl.DataFrame(columns)), notices=notices)
+    names = header.column_names(frame.columns, notices)
+    frame = pl.DataFrame(dict(zip(names, map(widened, frame), strict=True)))
+    check_expansion(size, text_bytes(frame), limits)
+    return replace(from_frame(frame), notices=notices)
 
 
 def read_parquet_chunks(file: IO[bytes], chunk_rows: int) -> Iterator[RawTable]:

@@ -122,6 +122,11 @@ def check_expansion(packed: int, expanded: int, limits: Limits) -> None:
         raise DataError(message, "too_large")
 
 
+def text_bytes(frame: pl.DataFrame) -> int:
+    texts = (cells for cells in frame if cells.dtype == pl.String)
+    return sum(int(cells.str.len_bytes().cast(pl.Int64).sum()) for cells in texts)
+
+
 def no_rows() -> DataError:
     message = "The table is empty. It needs a line of column names and at least one row."
     return DataError(message, "empty_table")

@@ -51,10 +51,7 @@ def read_stat_file(
         raise raw_table.no_rows()
     columns = ((name, values.pop(stored)) for stored, name in names.items())
     raw = replace(from_values(columns, range(1, rows + 1), "row"), notices=notices)
-    characters = sum(
-        c.str.len_bytes().cast(pl.Int64).sum() for c in raw.frame if c.dtype == pl.String
-    )
-    raw_table.check_expansion(size_of(file), int(characters), limits)
+    raw_table.check_expansion(size_of(file), raw_table.text_bytes(raw.frame), limits)
 
     asked = {name: types[key] for key, name in header.match_names(types, raw.frame.columns).items()}
     for stored, name in names.items():
