@@ -45,12 +45,15 @@ class _State(NamedTuple):
     turns: int
     first_free: int
     changes: tuple[_Option, ...]
+    holds_derived: bool = False
+    """Whether the other derived features are kept in their bins, at the cost of one more change."""
 
     def cost(self, more: int = 0, each: float = 0.0) -> Cost:
         """With `more` changes to come, each of at least this distance."""
         blanked = sum(not change.span.present for change in self.changes)
         distance = sum(change.distance for change in self.changes)
-        return Cost(blanked, len(self.changes) + more, distance + more * each)
+        features = len(self.changes) + self.holds_derived + more
+        return Cost(blanked, features, distance + more * each)
 
 
 def search(model: Model, moves: Moves, _budget: Budget, wanted: Collection[str]) -> Iterator[Reach]:
@@ -93,6 +96,9 @@ class _Search:
             if decision in self.wanted:
                 proposals += 1
                 yield from self._reach(state, decision)
+                if not state.holds_derived and self._may_shift_derived(state):
+                    held = state._replace(holds_derived=True)
+                    heapq.heappush(queue, (rank(held.cost(), held), next(order), held, decision))
             if decision or (least := self._least_cost(state)) is None:
                 continue
             if rank(least, state) > key:
@@ -175,13 +181,24 @@ class _Search:
         steps = own.tree.value[leaves] - now
         return np.array([now, (-steps).max(axis=0).clip(0), steps.max(axis=0).clip(0)])
 
+    def _may_shift_derived(self, state: _State) -> bool:
+        """Whether a derived feature that is not to change shares an input with one that is."""
+        formulas, changed = self.model.schema.formulas, {c.span.feature for c in state.changes}
+        inputs = changed.union(*(formulas[name].operands for name in changed & formulas.keys()))
+        others = (formulas.keys() & self.own.keys()) - changed
+        return any(inputs.intersection(formulas[name].operands) for name in others)
+
     def _reach(self, state: _State, decision: str | None) -> Iterator[Reach]:
-        """The other features stay in their bins, whatever a rule or a formula requires."""
-        spans = {name: _staying(each) for name, each in self.own.items()}
+        """The other inputs stay in their bins. Derived features follow them at first: to hold one
+        takes another change, which is needless if the replay succeeds without it.
+        """
+        loose = () if state.holds_derived else self.model.schema.formulas
+        spans = {name: _staying(each) for name, each in self.own.items() if name not in loose}
         spans |= {change.span.feature: change.span for change in state.changes}
         region = merged([*spans.values(), *self.moves.start.values()])
         if (cost := self.moves.cost(region)) is not None:
-            yield Reach(cost, region, decision)
+            features = cost.features + state.holds_derived
+            yield Reach(cost._replace(features=features), region, decision)
 
 
 def _staying(own: Bin) -> Span:

@@ -255,6 +255,19 @@ def test_long_lists_and_ratios_are_served_and_changed_like_any_other_feature():
         assert not model.decide(row | {c["feature"]: c["to"] for c in found["changes"]}).prediction
 
 
+def test_no_input_is_changed_only_to_keep_a_derived_feature_in_its_range():
+    debt, income = np.random.default_rng(0).uniform(1, 9, (2, 600)).round(1)
+    X = pl.DataFrame({"debt": debt, "income": income})
+    y = (income < 5) | ((debt / income > 1) & (np.arange(600) % 3 == 0))
+    fitted = ScorecardClassifier(
+        max_splits=2, max_depth=1, pruning="none", derive={"dti": "debt / income"}
+    )
+    model = fitted.fit(X, y).model_
+    assert set(model.used_features) >= {"income", "dti"}
+    (found,) = counterfactuals(model, {"debt": 2.5, "income": 2.0})
+    assert [change["feature"] for change in found["changes"]] == ["income"]
+
+
 def test_a_card_is_served_explained_and_exported_without_numba(tmp_path):
     model, rows = card(2, "bands")
     (tmp_path / "card.json").write_bytes(artifact.dumps(model))
