@@ -42,8 +42,7 @@ class Fields:
         self.derived: list[Element] = []
         self.outputs: list[Element] = []
         self._constants = 0
-        ruled = model.effective_policy.named_inputs
-        wanted = {*model.needed_features, *ruled, *self._schema.inputs_behind(ruled)}
+        wanted = model.needed_with_policy
         self.inputs = [feature for feature in self._schema.inputs if feature.name in wanted]
         self._as_read = {f.name: self._read_loosely(f) for f in filter(holds_text, self.inputs)}
         for name in self._schema.formulas:

@@ -202,9 +202,7 @@ def _decide(model: Model, steps: list[str]) -> str:
 
 def _features_read(model: Model) -> list[Feature]:
     """Those that the tree or the policy needs."""
-    named = [*model.needed_features, *model.effective_policy.named_inputs]
-    needed = {*named, *model.inputs.inputs_behind(named)}
-    return [feature for feature in model.inputs.features if feature.name in needed]
+    return [each for each in model.inputs.features if each.name in model.needed_with_policy]
 
 
 def _policy_tables(book: Rulebook) -> list[str]:

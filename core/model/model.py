@@ -222,6 +222,12 @@ class Model:
         return tuple(name for name in self.schema.positions if name in needed)
 
     @cached_property
+    def needed_with_policy(self) -> frozenset[str]:
+        """`needed_features`, with what the policy names and the inputs behind that."""
+        named = self.effective_policy.named_inputs
+        return frozenset({*self.needed_features, *named, *self.inputs.inputs_behind(named)})
+
+    @cached_property
     def bounds(self) -> tuple[Bound, ...]:
         """Of the features that it needs. A row beyond any is a fallback, whatever its path."""
         ranges = self.rulebook.ranges if self.rulebook else ()

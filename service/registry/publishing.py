@@ -69,8 +69,6 @@ def size_limit(limits: Limits) -> SizeLimit:
 
 def summarise(model: Model, notices: list[Notice]) -> Summary:
     policy = model.effective_policy
-    named = [*model.needed_features, *policy.named_inputs]
-    used = {*named, *model.inputs.inputs_behind(named)}
     bounds = {bound.feature: (bound.low, bound.high) for bound in model.bounds}
 
     def described(feature: Feature) -> dict[str, Any]:
@@ -79,7 +77,7 @@ def summarise(model: Model, notices: list[Notice]) -> Summary:
             "name": feature.name,
             "type": feature.kind,
             "required": not (feature.has_missing or feature.formula),
-            "used": feature.name in used,
+            "used": feature.name in model.needed_with_policy,
             "accepts": accepted_spellings(feature.reading),
             "reading": feature.reading,
             "range": tuple(ends) or None,
