@@ -24,7 +24,7 @@ _WORDS = {
     EventKind.MODEL_RESUMED: "resumed the model",
     EventKind.MODEL_SUSPENDED: "suspended the model",
     EventKind.ROLLOUT_ENDED: "ended the rollout of version {version}",
-    EventKind.ROLLOUT_SET: "gave version {version} a share of {share:g} of live traffic",
+    EventKind.ROLLOUT_SET: "gave version {version} {percent:g}% of live traffic",
     EventKind.VERSION_DELETED: "deleted version {version}",
 }
 
@@ -65,5 +65,5 @@ def _described(event: Record) -> ChangeSince:
         words = "rolled back to version {version}"
     elif event.kind == EventKind.ALIAS_MOVED and details["cause"] == "first_version":
         words = "started with version {version}"
-    text = words.format(version=event.version, **details)
+    text = words.format(version=event.version, percent=100 * details.get("share", 0), **details)
     return ChangeSince(**event._asdict(), text=text, reason=details.get("reason"))
