@@ -1,8 +1,10 @@
 """A client for tests, and the API served over real HTTP from a thread of the test process."""
 
+import asyncio
 import socket
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
 
 import httpx
@@ -88,12 +90,24 @@ class Api(httpx.Client):
             run_job(self.service.db, self.service.settings.limits, job_id, "tests")
 
 
+class PromptServer(uvicorn.Server):
+    """Stops as soon as `stop` has a result. uvicorn's own looks only ten times a second."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.stop = Future()
+
+    async def main_loop(self):
+        await self.on_tick(0)  # sets the default headers
+        await asyncio.wrap_future(self.stop)
+
+
 @contextmanager
 def serving(settings):
     """An `Api` for a server on these settings. It costs a fraction of a second."""
     app = create_app(settings)
     options = {"log_config": None, "access_log": False, "ws": "none"}
-    server = uvicorn.Server(uvicorn.Config(app, http=http_protocol(settings.limits), **options))
+    server = PromptServer(uvicorn.Config(app, http=http_protocol(settings.limits), **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener.dup()],), daemon=True)
@@ -104,7 +118,7 @@ def serving(settings):
             with Api(url, app.api.state.service) as api:
                 yield api
         finally:
-            server.should_exit = True
+            server.stop.set_result(None)
             thread.join()
 
 

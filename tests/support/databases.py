@@ -16,7 +16,8 @@ from whytree.service.migrate import migrate
 
 ADMIN_KEY = "admin-key-for-tests-0123456789abcdef"
 # A server in the test process signs when it starts, stops or is asked, and not between two steps.
-DEFAULTS = {"admin_key": ADMIN_KEY, "checkpoint_seconds": 86_400}
+# Its background process is what a test waits for, so it must not give way to other tests.
+DEFAULTS = {"admin_key": ADMIN_KEY, "checkpoint_seconds": 86_400, "worker_niceness": 0}
 FOR_TESTS = ("WHYTREE_TEST_", "WHYTREE_REFERENCE_")
 
 
