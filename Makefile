@@ -15,7 +15,7 @@ test: $(UV)
 	$(SYNC)
 	$(BIN)/python -m compileall -q core service migrations
 	$(BIN)/python -c "from whytree.service.worker.jit_warmup import warm_up; warm_up()"
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -q -rs $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -q -rs $(ARGS)
 
 lint: $(UV)
 	$(SYNC)

@@ -1,5 +1,6 @@
-"""Fixtures for every test that needs a database, and the rule that CI skips nothing."""
+"""Database fixtures, how the suite is shared among processes, and that CI skips nothing."""
 
+import gc
 import os
 
 import pytest
@@ -10,6 +11,33 @@ from tests.support import databases  # noqa: E402
 from whytree.service.infra.database import Database  # noqa: E402
 
 NO_POSTGRES = "The PostgreSQL tests were skipped. Set WHYTREE_TEST_POSTGRES_URL to run them."
+# Whole files are handed to processes in this order, so that none is left with a long one at the end.
+LONGEST_FIRST = (
+    "tests/docs/",
+    "tests/service/test_api_contract.py",
+    "tests/service/audit/test_signing.py",
+    "tests/service/console/test_browser",
+    "tests/e2e/",
+    "tests/service/",
+    "",
+)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a test often waits for a disk, a server or a timeout."""
+    return (os.cpu_count() or 1) + 1
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: list(map(item.nodeid.startswith, LONGEST_FIRST)).index(True))
+
+
+def pytest_collection_finish():
+    """Every full collection would otherwise go through all the tests and all that they import."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
