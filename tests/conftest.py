@@ -11,7 +11,7 @@ from tests.support import databases  # noqa: E402
 from whytree.service.infra.database import Database  # noqa: E402
 
 NO_POSTGRES = "The PostgreSQL tests were skipped. Set WHYTREE_TEST_POSTGRES_URL to run them."
-# Whole files are handed to processes in this order, so that none is left with a long one at the end.
+# Files go to processes in this order, so that none is left with a long one at the end.
 LONGEST_FIRST = (
     "tests/docs/",
     "tests/service/test_api_contract.py",
