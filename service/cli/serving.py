@@ -16,6 +16,7 @@ import typer
 from whytree.service.cli import display
 from whytree.service.cli.output import destination
 from whytree.service.infra.process_log import LOGGING
+from whytree.service.infra.startup import lasting_imports
 from whytree.service.schemas.problem import Problem
 
 if TYPE_CHECKING:
@@ -38,8 +39,9 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Also keep a training worker running.")] = True,
 ) -> None:
     """Migrate the database, start a training worker, and serve the API."""
-    from whytree.service import server
-    from whytree.service.client.discovery import announced
+    with lasting_imports():
+        from whytree.service import server
+        from whytree.service.client.discovery import announced
 
     settings, port = load_settings(data_dir), _free_port(host, port)
     _show_key(settings, server.prepare(settings))
@@ -86,7 +88,8 @@ def worker(
     if supervised is None:
         migrate(settings)
 
-    from whytree.service.worker.process import Worker
+    with lasting_imports():
+        from whytree.service.worker.process import Worker
 
     running = Worker(settings, supervised or new_id())
     running.start()

@@ -15,6 +15,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from whytree.service.infra.startup import lasting_imports
+
 ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # unused, and each thread would reserve memory
 # glibc would hand each large buffer back to the system, which doubles the time to read a file.
 KEEP_FREED_MEMORY = {
@@ -62,5 +64,6 @@ if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     _step_aside(int(sys.argv[2]))  # before other imports: a thread keeps the priority it began with
-    arguments = pickle.load(sys.stdin.buffer)
-    resolve_name(sys.argv[1])(*arguments)
+    with lasting_imports():
+        arguments, main = pickle.load(sys.stdin.buffer), resolve_name(sys.argv[1])
+    main(*arguments)
