@@ -18,7 +18,7 @@ from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_most, duration, heading
 from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server
-from tests.support.api import Api, body_of
+from tests.support.api import Api, bearer, body_of
 from tests.support.databases import ADMIN_KEY
 from whytree.service.infra.limits import MIB, Limits
 from whytree.service.worker.jit_warmup import warm_up
@@ -128,6 +128,7 @@ def cases(api: Api, rows: list[Any], known: dict[str, Any]) -> Iterator[Case]:
     yield from deciding(rows, known)
     yield from training(api, known)
     yield from looking_into_models(api, known)
+    yield from reviewing_and_releasing(api, known)
     yield from administering(api, known)
 
 
@@ -280,7 +281,11 @@ def looking_back(api: Api, known: dict[str, Any]) -> Iterator[Case]:
     yield Case("search_decisions", "the whole log, in vain", "GET /v1/decisions?overridden=true")
     yield Case("get_decision", "1 MiB", f"GET {long}")
     yield Case(
-        "override_decision", "1 MiB", f"POST {long}/override", {"decision": "1", "reason": "r"}, 201
+        "override_decision",
+        "1 MiB",
+        f"POST {long}/override",
+        {"decision": "review", "reason": "r"},
+        201,
     )
     yield Case(
         "record_outcome",
@@ -312,6 +317,45 @@ def looking_back(api: Api, known: dict[str, Any]) -> Iterator[Case]:
     job = body_of(api.get("/v1/jobs", params={"limit": 1}))["items"][0]["id"]
     yield Case("get_job", "with those receipts", f"GET /v1/jobs/{job}")
     yield Case("cancel_job", "with those receipts", f"POST /v1/jobs/{job}/cancel", status=409)
+
+
+def reviewing_and_releasing(api: Api, known: dict[str, Any]) -> Iterator[Case]:
+    large, bench = f"{LARGE}/versions/1", f"{BENCH}/versions/1"
+    yield Case("get_cutoffs", "any", f"GET {bench}/cutoffs?approval_rate=0.5")
+    yield Case("get_dossier", "a large tree", f"GET {large}/dossier")
+    yield Case("export_tree", "as PMML", f"GET {bench}/export?format=pmml")
+    edits = {"edits": [{"action": "collapse", "node": 1}]}
+    yield Case("edit_tree", "depth 8", f"POST {bench}/edits", edits, 202)
+    api.post(f"{BENCH}/versions", content=api.get(f"{bench}/file").content)
+    latest = max(each["version"] for each in body_of(api.get(f"{BENCH}/versions"))["items"])
+    table = {"dataset_id": api.upload(frame_of(*tables.numeric(20_000)))}
+    yield Case(
+        "measure_version", "20,000 rows", f"POST {BENCH}/versions/{latest}/measure", table, 202
+    )
+    yield Case("list_reviews", "a full page by risk", "GET /v1/reviews?order=risk&limit=1000")
+    yield Case("claim_next_review", "by risk", "POST /v1/reviews/next", {"order": "risk"})
+    case = f"/v1/reviews/{body_of(api.get('/v1/reviews?limit=1'))['items'][0]['id']}"
+    yield Case("claim_review", "any", f"POST {case}/claim", {})
+    yield Case("release_review", "any", f"POST {case}/release", status=204)
+    yield Case("get_evidence", "a large tree", f"GET /v1/decisions/{known['deep']}/evidence")
+    yield Case(
+        "get_evidence", "1 MiB, early in the log", f"GET /v1/decisions/{known['long']}/evidence"
+    )
+    yield Case("set_rollout", "a large tree", f"PUT {LARGE}/rollout", {"version": 2, "share": 0.1})
+    yield Case("end_rollout", "any", f"DELETE {LARGE}/rollout", status=204)
+    yield Case("require_approval", "any", f"PUT {WIDE}/approval", {"required": True})
+    approver = body_of(api.post("/v1/keys", json={"name": "second", "scopes": ["promote"]}), 201)
+    request, second = f"POST {WIDE}/versions/1/approvals", bearer(approver["key"])
+    yield Case("approve_version", "2,000 columns", request, {"reason": "r"}, 201, second)
+    request = "POST /v1/audit/acknowledgements"
+    yield Case("acknowledge_alarm", "when there is none", request, {"reason": "r"}, 201)
+    hook = {"url": str(api.base_url.join("/healthz")), "events": ["model.resumed"]}
+    yield Case("create_webhook", "any", "POST /v1/webhooks", hook, 201)
+    hook_path = f"/v1/webhooks/{body_of(api.get('/v1/webhooks'))['items'][0]['id']}"
+    yield Case("describe_webhook", "any", f"GET {hook_path}")
+    yield Case("list_deliveries", "none", f"GET {hook_path}/deliveries")
+    yield Case("retry_deliveries", "none", f"POST {hook_path}/retry")
+    yield Case("delete_webhook", "any", f"DELETE {hook_path}", status=204)
 
 
 def administering(api: Api, known: dict[str, Any]) -> Iterator[Case]:
@@ -350,6 +394,10 @@ FIXED_COST = {
     "list_alias_moves": f"GET {LARGE}/aliases/live/history?limit=1000",
     "get_audit_head": "GET /v1/audit/head",
     "get_audit_clock": "GET /v1/audit/clock",
+    "get_audit_checkpoint": "GET /v1/audit/checkpoint",
+    "get_audit_alarm": "GET /v1/audit/alarm",
+    "list_approvals": f"GET {WIDE}/versions/1/approvals",
+    "list_webhooks": "GET /v1/webhooks",
     "list_holds": "GET /v1/holds?limit=1000",
     "get_retention": f"GET {BENCH}/retention",
     "list_keys": "GET /v1/keys?limit=1000",
