@@ -31,9 +31,11 @@ from whytree.service.migrate import migration_transaction
 
 HERE = Path(__file__).parent
 REVISIONS = {"0.1.0": "0005", "0.2.0": "0006"}
-ANSWERS = {name: json.loads((HERE / name / "answers.json").read_text()) for name in REVISIONS}
+ANSWERS = {
+    path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("*/answers.json"))
+}
 each_file = pytest.mark.parametrize(
-    ("folder", "kind"), [(name, kind) for name in REVISIONS for kind in ANSWERS[name]["files"]]
+    ("folder", "kind"), [(name, kind) for name in ANSWERS for kind in ANSWERS[name]["files"]]
 )
 
 
