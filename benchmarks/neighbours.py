@@ -40,6 +40,7 @@ class Case(NamedTuple):
 
 
 def run(quick: bool) -> None:
+    """It has one size, since most of its requests are as large as the limits allow."""
     warm_up()
     rows = frame_of(*tables.numeric(100_000))[:10_000].drop("y").to_dicts()
     bodies = [{"row": row} for row in rows[:1000]]
@@ -49,7 +50,7 @@ def run(quick: bool) -> None:
         ThreadPoolExecutor(1, initializer=partial(os.nice, 19)) as sender,  # wrk shares its core
     ):
         api, decisions = server.api, partial(load, server.url + PREDICT, bodies, 1)
-        known = furnish(api, rows, quick)
+        known = furnish(api, rows)
         idle = statistics.median(decisions(2, ADMIN_KEY).p99 for _ in range(3))
         heading(f"Single decisions beside one request. Alone, their p99 is {duration(idle)}")
         routes = {
@@ -92,10 +93,10 @@ def finish_jobs(api: Api) -> None:
             api.get(f"/v1/jobs/{job['id']}", params={"wait": 110})
 
 
-def furnish(api: Api, rows: list[Any], quick: bool) -> dict[str, Any]:
+def furnish(api: Api, rows: list[Any]) -> dict[str, Any]:
     """Large models, datasets and records for the cases to be about."""
     chance = np.random.default_rng(0)
-    X, y = tables.numeric(50_000 if quick else 200_000)
+    X, y = tables.numeric(50_000)
     noisy = frame_of(X, chance.permutation(y)).with_columns(
         x0="c" + pl.Series(chance.integers(9000, size=len(y))).cast(pl.String)
     )
@@ -111,7 +112,7 @@ def furnish(api: Api, rows: list[Any], quick: bool) -> dict[str, Any]:
         target="y",
         params={"algorithm": "forest"},
     )
-    for _ in range(2 if quick else 10):
+    for _ in range(2):
         batch = {"rows": rows, "references": ["shared"] + [f"case-{n}" for n in range(9999)]}
         body_of(api.post(f"{BENCH}/predict/batch", json=batch))
     for _ in range(100):

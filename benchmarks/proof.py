@@ -63,8 +63,8 @@ def whole_log(scratch: Scratch, size: int) -> None:
     with closing(Database(settings)) as db:
         publish_model(db)
         fill_log(db, size)
-        bare = best_time(bare_loop, budget=30, most=3)
+        bare = best_time(bare_loop, budget=10, most=3)
         works = {"verify": verify, "export": lambda: deque(export.json_lines(db), maxlen=0)}
         for work, do in works.items():
-            took, peer = best_time(do, budget=30, most=3), f"select and hash {duration(bare)}"
+            took, peer = best_time(do, budget=10, most=3), f"select and hash {duration(bare)}"
             at_most(f"{work}, {size:,} records", duration(took), peer, took / bare, 2)
