@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg import sql
 
-from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.infra.postgres import NoAnswer, TimedConnection
 from whytree.service.infra.sqlite_checkpoints import take_write_lock
@@ -148,7 +147,7 @@ class PostgresAppender(Appender):
         None means that another replica took one of the keys meanwhile, and nothing was stored.
         """
         self._ensure_connection()
-        at = chain.timestamp(now())
+        at = chain.time_now()
         parameters = sealing_statement.parameters(entries, waiting, at, changes, free_keys)
         try:
             # With keys it is planned each time, for the reason that `taken` gives.

@@ -136,13 +136,17 @@ def decision_key(decision: str) -> str:
 
 def seal(head: Head, entries: Iterable[Entry], at: str | None = None) -> list[Sealed]:
     """The rows that put `entries` after `head`, now or `at`, but never earlier than the head."""
-    seq, last_hash, at = head.seq, head.hash, max(head.at, at or timestamp(datetime.now(UTC)))
+    seq, last_hash, at = head.seq, head.hash, max(head.at, at or time_now())
     rows = []
     for header, (commitment, salt, content, search) in entries:
         seq += 1
         last_hash = link(last_hash, seq, at, header, commitment)
         rows.append((seq, at, last_hash, *header.columns, commitment, salt, content, *search))
     return rows
+
+
+def time_now() -> str:
+    return timestamp(datetime.now(UTC))
 
 
 def timestamp(moment: datetime) -> str:

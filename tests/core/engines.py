@@ -85,6 +85,7 @@ def own_mariadb():
     with TemporaryDirectory() as folder:
         options = [
             f"--datadir={folder}",
+            f"--tmpdir={folder}",  # a server that starts deletes the temporary tables of others
             f"--socket={folder}/socket",
             f"--user={getpass.getuser()}",
         ]
