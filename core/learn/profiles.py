@@ -16,6 +16,7 @@ _WEIGHT_STEPS = 2.0**20
 _DECIMALS = 4
 _GAP_SHARE, _GAP_ROWS = 0.02, 10
 _MOST_CODES = 3
+_FEW_REPEATS = 0.9  # the share of a sample that distinct rows must fill
 
 
 def profiles_of(training: TrainingSet, names: Iterable[str]) -> dict[str, Profile]:
@@ -28,24 +29,27 @@ def profiles_of(training: TrainingSet, names: Iterable[str]) -> dict[str, Profil
     for name in names:
         feature = training.schema.feature(name)
         size = _BINS if feature.is_ordered else feature.code_count
-        codes = training.table.columns[training.schema.positions[name]][rows]
-        known = np.flatnonzero(codes == codes)
-        if size * max(classes, 1) > _MOST_CELLS or not len(known):
+        codes = training.table.columns[training.schema.positions[name]][rows] + 0.0
+        own, seen = weights, outcomes
+        if (is_missing := np.isnan(codes)).any():
+            codes, own, seen = (each.compress(~is_missing) for each in (codes, own, seen))
+        if size * max(classes, 1) > _MOST_CELLS or not len(codes):
             continue
-        codes, own, seen = codes[known] + 0.0, weights[known], outcomes[known]
         if feature.is_ordered:
             ordered = np.sort(codes)
             firsts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
             starts, stretches = _bin_starts(ordered, firsts), _stretches(feature, ordered, firsts)
-            size, bins = len(starts), starts.searchsorted(codes, "right") - 1
+            passed = (codes >= starts[1:, None]).view(np.uint8)  # for ten, quicker than a search
+            size, bins = len(starts), passed.sum(axis=0, dtype=np.uint8).astype(np.intp)
         else:
             starts, stretches, bins = np.empty(0), [], codes.astype(np.intp)
         totals: Array
         if classes:
             totals = np.bincount(bins * classes + seen, own, size * classes).reshape(size, classes)
+            sizes = totals.sum(axis=1)
         else:
             totals = np.bincount(bins, own * seen, size)[:, None] / (2 * len(rows))
-        sizes = np.bincount(bins, own, size)
+            sizes = np.bincount(bins, own, size)
         means = (totals / np.maximum(sizes, 1)[:, None]).round(_DECIMALS)
         profiles[name] = Profile(
             rows=tuple((sizes * evidence).round(2).tolist()),
@@ -57,31 +61,42 @@ def profiles_of(training: TrainingSet, names: Iterable[str]) -> dict[str, Profil
 
 
 def _sample(training: TrainingSet) -> tuple[Ints, Floats, float]:
-    """Evenly spaced rows of each class, their weights as whole numbers, and the rows in a unit."""
-    given = training.row_weights
-    weights = np.ones(len(training)) if given is None else given.copy()
-    rows, least_step = np.arange(len(training)), 1.0
-    if len(training) > _SAMPLE:
+    """Some rows of each class, their weights as whole numbers, and the rows in a unit."""
+    given, size = training.row_weights, len(training)
+    labels = training.outcomes if training.classes else np.zeros(size, np.int8)
+    counts = np.bincount(labels)
+    most = max(_SAMPLE // len(counts), _LEAST_OF_A_CLASS) if size > _SAMPLE else size
+    steps, rows = np.maximum(-(-counts // most), 1), np.arange(min(size, _SAMPLE))
+    if size > _SAMPLE:
         keys = training.digests + training.outcomes.astype(np.float64).view(np.uint64)
-        order = np.argsort(keys if given is None else keys ^ given.view(np.uint64))
-        strata, most = [order], _SAMPLE
-        if classes := training.classes:
-            labels, most = training.outcomes[order], max(most // len(classes), _LEAST_OF_A_CLASS)
-            strata = [order[labels == at] for at in np.flatnonzero(np.bincount(labels))]
-        steps = [-(-len(stratum) // most) for stratum in strata]
-        for stratum, step in zip(strata, steps, strict=True):
-            weights[stratum[::step]] *= step
-        rows = np.sort(np.concatenate([s[::step] for s, step in zip(strata, steps, strict=True)]))
-        least_step = min(steps)
-    whole = np.ceil(weights[rows] / weights[rows].max() * _WEIGHT_STEPS)
-    return rows, whole, len(training) / least_step / float(whole.sum())
+        rows = _one_in(
+            steps, labels, counts, keys if given is None else keys ^ given.view(np.uint64)
+        )
+    weights = steps[labels[rows]] * (1.0 if given is None else given[rows])
+    whole = np.ceil(weights / weights.max() * _WEIGHT_STEPS)
+    return rows, whole, size / steps[counts > 0].min() / float(whole.sum())
+
+
+def _one_in(steps: Ints, labels: Ints, counts: Ints, keys: Array) -> Ints:
+    """One row in each class's step: those with the lowest keys, which needs no sort.
+
+    Where many rows repeat, that would be uneven. They are then spaced evenly in the keys' order.
+    """
+    rows = np.flatnonzero(keys <= (np.uint64(2**64 - 1) // steps.astype(np.uint64)).take(labels))
+    distinct = np.count_nonzero(np.diff(np.sort(keys[rows]))) + 1
+    if distinct >= _FEW_REPEATS * max(len(rows), (counts / steps).sum()):
+        return rows
+    order = np.argsort(keys)
+    labels = labels[order]
+    return np.sort(np.concatenate([order[labels == at][::step] for at, step in enumerate(steps)]))
 
 
 def _bin_starts(ordered: Floats, firsts: Ints) -> Floats:
     """Deciles. A value goes by its middle rank, so a flag that is rarely set keeps two bins."""
     middles = firsts + np.append(firsts[1:], len(ordered))
-    deciles = middles * _BINS // (2 * len(ordered))
-    return np.asarray(ordered[firsts[np.concatenate([[True], deciles[1:] != deciles[:-1]])]])
+    least = -(-2 * len(ordered) * np.arange(_BINS) // _BINS)  # twice a decile's first rank
+    places = np.unique(middles.searchsorted(least))
+    return np.asarray(ordered[firsts[places[places < len(firsts)]]])
 
 
 def _stretches(feature: Feature, ordered: Floats, firsts: Ints) -> list[tuple[float, float]]:
@@ -94,10 +109,10 @@ def _stretches(feature: Feature, ordered: Floats, firsts: Ints) -> list[tuple[fl
     reach = max(int(_GAP_SHARE * len(ordered)), _GAP_ROWS)
     ends = np.full(reach, np.inf)
     halves = np.concatenate([-ends, ordered / 2, ends])  # halved, so that no difference overflows
-    after = firsts[1:] + reach
-    below, above = halves[after - 1], halves[after]
-    room = np.minimum(below - halves[after - 1 - reach], halves[after + reach] - above)
-    cuts = firsts[1:][above - below > room]
+    before, below, above, after = (
+        halves[start:][: len(ordered) - 1] for start in (0, reach, reach + 1, 2 * reach + 1)
+    )
+    cuts = 1 + np.flatnonzero(above - below > np.minimum(below - before, after - above))
     lows, highs = ordered[np.append(0, cuts)], ordered[np.append(cuts - 1, -1)]
     return list(zip(lows.tolist(), highs.tolist(), strict=True))
 
