@@ -136,7 +136,7 @@ def assess(
         groups, remarks = _groups(monitored, method)
         notices += remarks
         about = new_classes, groups, figures.get("positive_class"), optimistic, with_subtrees
-        summaries = summaries_of(model, answers, rescore, *about)
+        summaries = summaries_of(model, answers, rescore, *about, ThreadPool(params.n_jobs))
     summary = summaries.get(None)
     report = Report(
         task="regression" if model.classes is None else "classification",

@@ -49,7 +49,7 @@ def measure_on(
     rescore = by_validation(model, table, np.arange(table.rows), pool)
     groups = [(grouping, of_rows) for grouping, of_rows, _ in monitored]
     about = new_classes, groups, figures.get("positive_class"), not is_held_out, False
-    summaries = summaries_of(model, answers, rescore, *about)
+    summaries = summaries_of(model, answers, rescore, *about, pool)
     summary, caveat = summaries.get(None), _HELD_OUT if is_held_out else _MAYBE_SEEN
     report = Report(
         task="regression" if model.classes is None else "classification",

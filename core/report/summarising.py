@@ -58,6 +58,7 @@ def summaries_of(
     positive_class: str | None,
     optimistic: bool,
     with_subtrees: bool,
+    pool: ThreadPool,
 ) -> dict[int | None, Summary]:
     """Keyed as `summary.pack` takes them."""
     classes = None if model.classes is None else [text_of(label) for label in model.classes]
@@ -85,12 +86,13 @@ def summaries_of(
     if with_subtrees:
         sizes = [entry.leaves for entry in pruning_path(model)[-MOST_SUBTREES:]]
         limits |= dict.fromkeys(sizes, MOST_TOTALS_OF_A_SUBTREE)
-    found = {}
-    for size, most in limits.items():
+
+    def summary_of(size: int | None) -> Summary | None:
         held_out, own = rescore(size)
-        if summary := summarise(held_out.take(kept), own and own.take(kept), facts, most, **about):
-            found[size] = summary
-    return found
+        return summarise(held_out.take(kept), own and own.take(kept), facts, limits[size], **about)
+
+    found = pool.map(summary_of, list(limits), pool.threads_for(len(kept) * len(limits)))
+    return {size: summary for size, summary in zip(limits, found, strict=True) if summary}
 
 
 def _pruned(model: Model, leaves: int | None) -> Model:

@@ -5,7 +5,8 @@ It is a stored format.
 """
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -13,6 +14,7 @@ import numpy as np
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from whytree.core.arrays import Array, Flags, Floats, Ints
+from whytree.core.data.sources import as_coded
 from whytree.core.model.policy import Policy
 from whytree.core.report import metrics
 from whytree.core.report.decision_types import BinKind
@@ -95,7 +97,7 @@ class Scored(NamedTuple):
     fallback: Flags
 
     def take(self, rows: Ints) -> "Scored":
-        return Scored(self.values[rows], self.fallback[rows])
+        return Scored(self.values.take(rows, axis=0), self.fallback[rows])
 
 
 class Facts(NamedTuple):
@@ -125,7 +127,7 @@ def separation(
     auc = metrics.auc((risk[rows], adverse[rows], others[rows]) for rows in folds)
     if auc is None:
         return None, None
-    ranks = np.unique(risk, return_inverse=True)[1]
+    ranks = _ranks(risk)
     below = [np.bincount(ranks, side).cumsum() / side.sum() for side in (others, adverse)]
     return max(float(np.max(below[0] - below[1])), 0.0), 2 * auc - 1
 
@@ -146,12 +148,8 @@ def summarise(
 
     fewest = max(FEWEST_IN_A_RANGE, len(risk) // MOST_RANGES)
     while True:
-        edges = _edges(risk, fewest)
-        ranges = (np.searchsorted(edges, risk_of(side.values, adverse)) for side in sides)
-        numbers = [
-            _cell_numbers(*pair, facts, fewest, policy, classes)
-            for pair in zip(sides, ranges, strict=True)
-        ]
+        range_of = partial(_range_of, _edges(risk, fewest), adverse)
+        numbers = [_cell_numbers(side, range_of, facts, fewest, policy, classes) for side in sides]
         if sum(int(cell.max()) + 1 for cell in numbers) * width * (1 + sum(sizes)) <= most_totals:
             break
         if fewest > len(risk):
@@ -214,9 +212,13 @@ def _edges(risk: Floats, fewest: int) -> Floats:
     return np.array(edges)
 
 
+def _range_of(edges: Floats, adverse: Sequence[int], values: Floats) -> Ints:
+    return np.asarray(np.searchsorted(edges, risk_of(values, adverse)))
+
+
 def _cell_numbers(
     scored: Scored,
-    in_range: Ints,
+    range_of: Callable[[Floats], Ints],
     facts: Facts,
     fewest: int,
     policy: Policy,
@@ -226,25 +228,35 @@ def _cell_numbers(
     values = scored.values
     # Rows with equal scores have equal sums under any weights, and others all but never do.
     mixed = (values * np.sqrt(np.arange(2, values.shape[1] + 2))).sum(axis=1)
-    _, first, score, counts = np.unique(mixed, True, True, True)
-    decisions = policy.pick_decisions(values[first], classes).astype(str)
-    keys = [
-        in_range,
-        np.where(counts[score] >= fewest, score + 1, 0),
-        np.unique(decisions, return_inverse=True)[1][score],
-        scored.fallback,
-        *facts.rule_states.T,
-    ]
-    cell = np.zeros(len(values), np.int64)
+    score = _ranks(mixed)
+    counts, a_row = np.bincount(score), np.empty(score.max() + 1, np.intp)
+    a_row[score] = np.arange(len(score))
+    values = values[a_row]  # of each distinct score, of which a tree has few
+    decisions = policy.pick_decisions(values, classes).astype(str)
+    own = np.where(counts >= fewest, np.arange(1, len(counts) + 1), 0)
+    of_score = _combined([range_of(values), own, np.unique(decisions, return_inverse=True)[1]])
+    return _combined([of_score[score], scored.fallback, *facts.rule_states.T])
+
+
+def _combined(keys: Sequence[Array]) -> Ints:
+    """Number the distinct combinations of these whole numbers, in their order."""
+    numbers = np.zeros(len(keys[0]), np.int64)
     for key in keys:
-        cell = np.unique(cell * (int(key.max()) + 1) + key, return_inverse=True)[1]
-    return cell
+        numbers = _ranks(numbers * (int(key.max()) + 1) + key)
+    return numbers
+
+
+def _ranks(values: Array) -> Ints:
+    """Each value's place among the distinct ones."""
+    if values.dtype.kind == "i":
+        return as_coded(values).positions.astype(np.intp)
+    return np.asarray(np.searchsorted(np.unique(values), values))
 
 
 def _cells(scored: Scored, cell: Ints, facts: Facts, sizes: list[int], classes: int) -> Cells:
-    order = np.argsort(cell, kind="stable")
+    order = np.argsort(cell.astype(np.min_scalar_type(cell.max())), kind="stable")
     starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
-    values, weights = scored.values[order], facts.weights[order, None]
+    values, weights = scored.values.take(order, axis=0), facts.weights[order, None]
     lowest, highest = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
     means = np.add.reduceat(values * weights, starts) / np.add.reduceat(weights, starts)
     segments = [(np.zeros(len(cell), np.int64), 1), *zip(facts.groups, sizes, strict=True)]
