@@ -14,7 +14,7 @@ from benchmarks import tables
 from benchmarks.library import against_scikit_learn
 from benchmarks.measure import heading, show
 from whytree import TreeClassifier, WhytreeWarning, load
-from whytree.core.export import FORMATS
+from whytree.core.export import formats_of
 
 
 def run(quick: bool) -> None:
@@ -63,4 +63,4 @@ def operations(rows: int) -> None:
         works = {"pruning path": tree.pruning_path, "candidates": tree.candidates}
         works |= {"save": partial(tree.save, file), "load": partial(load, file)}
         show(f"that tree of {tree.get_n_leaves()} leaves", works)
-    show("its exports", {name: partial(tree.export, name) for name in FORMATS})
+    show("its exports", {name: partial(tree.export, name) for name in formats_of(tree.model_)})
