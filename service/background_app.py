@@ -5,7 +5,6 @@ closes, so it cannot outlive even a killed server.
 """
 
 import asyncio
-import gc
 import logging
 import logging.config
 import os
@@ -19,21 +18,20 @@ from whytree.service.http.channel import Channel
 from whytree.service.http.guards import UPLOAD_PATH
 from whytree.service.infra.process_log import LOGGING
 from whytree.service.infra.settings import Settings
+from whytree.service.infra.startup import settle_collector
 from whytree.service.infra.weight import LIGHT_BYTES
 from whytree.service.metrics.sharing import FOLDER_VARIABLE
 
 logger = logging.getLogger("whytree")
 
 LARGE_BODIES_AT_ONCE = 2  # parsed JSON can take thirty times the memory of its text
-OBJECTS_PER_COLLECTION = 100_000  # parsing makes many objects and no cycles
 
 
 def main(settings: Settings, control: int) -> None:
     os.environ.pop(FOLDER_VARIABLE, None)  # its metrics are reported by the server
     logging.config.dictConfig(LOGGING)
     app = create_app(settings, is_background=True)
-    gc.freeze()
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    settle_collector()
     asyncio.run(_serve(app, socket.socket(fileno=control)))
 
 

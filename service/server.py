@@ -1,7 +1,6 @@
 """Runs the API under uvicorn, in one process or several."""
 
 import ctypes
-import gc
 import multiprocessing
 import os
 import platform
@@ -23,6 +22,7 @@ from whytree.service.http.protocol import http_protocol
 from whytree.service.infra.database import Database
 from whytree.service.infra.process_log import LOGGING
 from whytree.service.infra.settings import Settings
+from whytree.service.infra.startup import settle_collector
 from whytree.service.metrics.sharing import shared_folder
 from whytree.service.migrate import migrate
 from whytree.service.signing.trust import Trust
@@ -89,7 +89,7 @@ def _settle(service: Service) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, partial(stop, signal.getsignal(number)))
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    gc.freeze()  # a full collection over all that start-up made would stall every request
+    settle_collector()
 
 
 def _stop_with_parent() -> None:

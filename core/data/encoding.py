@@ -28,6 +28,9 @@ class EncodedTable:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.columns, self.rows)
 
+    def take(self, rows: Ints) -> "EncodedTable":
+        return EncodedTable([column[rows] for column in self.columns], len(rows))
+
     @property
     def runs(self) -> Ints:
         """(address, stride, width) for each run of columns that lie side by side in memory.

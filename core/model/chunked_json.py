@@ -18,7 +18,9 @@ _CHUNK_NUMBERS = 4096
 _SPACE = re.compile(rb"[ \t\n\r]*+")
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _SCALAR = re.compile(_STRING + rb"|[-+.\w]++")
-_TOKEN = re.compile(_STRING + rb'|[\[\]{}"]')
+_FLAT = rb'[^"\[\]{}]++|' + _STRING
+_SHALLOW = rb"%b|[\[{](?:%b|[\[{](?:%b)*+[\]}])*+[\]}]" % (_FLAT, _FLAT, _FLAT)
+_NEXT_BRACKET = re.compile(rb"(?:%b)*+([\[\]{}])" % _SHALLOW)  # beyond what nests two deep at most
 _END_OF_ROWS = re.compile(rb"\][ \t\n\r]*+\]")
 _END_OF_ITEMS = re.compile(rb"\]")
 
@@ -146,15 +148,12 @@ class Scanner:
         return Chunks(spans, read)
 
     def _skip_nested(self) -> None:
-        depth = 0
-        for token in _TOKEN.finditer(self._data, self._at):
-            if token[0] == b'"':
-                break
-            depth += (token[0] in b"[{") - (token[0] in b"]}")
-            if not depth:
-                self._at = token.end()
-                return
-        raise self._fault("a value that ends")
+        depth, at = 1, self._at + 1
+        while depth:
+            if not (found := _NEXT_BRACKET.match(self._data, at)):
+                raise self._fault("a value that ends")
+            depth, at = depth + (1 if found[1] in b"[{" else -1), found.end()
+        self._at = at
 
     def _fault(self, expected: str) -> MalformedError:
         return MalformedError(f"expected {expected} at byte {self._at:,}")

@@ -52,8 +52,7 @@ class Scores:
             flag_rows(screen, 0, table.rows)
         flagged = np.flatnonzero(screen.flagged if rows is None else screen.flagged[rows])
         if len(flagged):
-            columns = [column[picked[flagged]] for column in table.columns]
-            refuse_infinity(model.schema, EncodedTable(columns, len(flagged)))
+            refuse_infinity(model.schema, table.take(picked[flagged]))
             scores = _with_fallbacks(scores, flagged)
         self._entries, self._values, self._falls_back, self._fallback_count, self.nodes = scores
         self._book, self._rows = model.rulebook, rows

@@ -31,7 +31,7 @@ from whytree.core.report.held_out import (
     report_folds,
     validate,
 )
-from whytree.core.report.summarising import Rescore, by_folds, by_validation, summaries_of
+from whytree.core.report.summarising import Measured, summaries_of
 from whytree.core.report.summary import Grouping, Monitored, Summary
 from whytree.core.report.types import (
     AlgorithmQuality,
@@ -105,11 +105,11 @@ def assess(
     notices = training.notices + leakage.check_columns(training)
     with_unconstrained = with_unconstrained and params.monotone is not None
     progress, later = _halves(progress) if with_unconstrained else (progress, None)
-    answers, new_classes, rescore = None, list[str](), None
+    answers, new_classes, measured = None, list[str](), None
     whole, policy = model, model.effective_policy
     if validation is not None:
         model = measurable(whole, validation.columns)
-        answers, new_classes, rescore, remarks = _validated(
+        answers, new_classes, measured, remarks = _validated(
             model, training, params, validation, weight
         )
         notices += remarks
@@ -120,7 +120,8 @@ def assess(
         learning = learn_folds(model, training, params, folds, progress)
         learned = list(learning) if with_subtrees else []
         answers = answer_folds(learned or learning, training, folds)
-        rescore = by_folds(model, training, folds, learned, answers)
+        held_out = np.sort(np.concatenate([rows for _, rows in folds]))
+        measured = Measured(training.table, held_out, folds, learned)
         method = "cross_validation" if len(folds) > 1 else "holdout"
         latest = None if training.times else _on_latest_rows(model, training, params)
         if with_trial and model.can.paths and params.is_tuned and not params.fixed_splits:
@@ -128,7 +129,7 @@ def assess(
             notices += scorecard_notice.from_trial(answers, training, card, folds)
     rows, values = (answers.rows, answers.values) if answers else (np.empty(0, int), np.empty(0))
     figures, summaries, optimistic = {}, {}, bool(folds and params.fixed_splits)
-    if answers and rescore:
+    if answers and measured:
         figures = _figures(model, training, answers, new_classes, folds)
         if with_unconstrained:
             measured_on = folds, validation, weight
@@ -136,7 +137,7 @@ def assess(
         groups, remarks = _groups(monitored, method)
         notices += remarks
         about = new_classes, groups, figures.get("positive_class"), optimistic, with_subtrees
-        summaries = summaries_of(model, answers, rescore, *about, ThreadPool(params.n_jobs))
+        summaries = summaries_of(model, answers, measured, *about, ThreadPool(params.n_jobs))
     summary = summaries.get(None)
     report = Report(
         task="regression" if model.classes is None else "classification",
@@ -200,14 +201,14 @@ def _groups(
 
 def _validated(
     model: Model, training: TrainingSet, params: Parameters, frame: pl.DataFrame, weight: str | None
-) -> tuple[Answers | None, list[str], Rescore | None, list[Notice]]:
+) -> tuple[Answers | None, list[str], Measured | None, list[Notice]]:
     """The answers for the rows that did not train, unless too few of those are left."""
-    checked = validate(model, frame, weight, pool := ThreadPool(params.n_jobs))
+    checked = validate(model, frame, weight, ThreadPool(params.n_jobs))
     is_unfair, notices = leakage.unfair_rows(training, frame[checked.answers.rows], checked.digests)
     if (~is_unfair).sum() >= min(FEWEST_ROWS, len(is_unfair) / 2):
         rows = np.flatnonzero(~is_unfair)
-        rescore = by_validation(model, checked.table, rows, pool)
-        return checked.answers.take(rows), checked.new_classes, rescore, checked.notices + notices
+        measured = Measured(checked.table, rows)
+        return checked.answers.take(rows), checked.new_classes, measured, checked.notices + notices
     message = (
         "Too few validation rows are left, so the figures come from the training table's folds."
     )

@@ -187,24 +187,29 @@ def _outcomes(model: Model, column: Column) -> tuple[Array, list[str]]:
 
 
 def _score_held_out(model: Model, training: TrainingSet, seen: Ints, rows: Ints) -> Scores:
-    """Score held-out rows as if the schema, like the model, had been made without them.
+    pool, inputs = ThreadPool(training.n_jobs), _policy_inputs(model, training)
+    model, table = as_held_out(model, training.table, seen, rows)
+    return Scores(model, table, None, pool, inputs and inputs.take(rows))
+
+
+def as_held_out(
+    model: Model, table: EncodedTable, seen: Ints, rows: Ints
+) -> tuple[Model, EncodedTable]:
+    """A fold's model and its held-out rows, as if the schema too had been made without them.
 
     That matters to a model which falls back only on values that its schema lacks.
     """
-    pool, inputs = ThreadPool(training.n_jobs), _policy_inputs(model, training)
+    held_out, features = table.take(rows), []
     if not model.can.schema_fallbacks:
-        return Scores(model, training.table, rows, pool, inputs)
-    if inputs:
-        inputs = EncodedTable([column[rows] for column in inputs.columns], len(rows))
-    features, columns = [], []
-    for feature, column in zip(model.schema.features, training.table.columns, strict=True):
-        seen_codes, codes = column[seen], column[rows]
+        return model, held_out
+    for feature, column, codes in zip(
+        model.schema.features, table.columns, held_out.columns, strict=True
+    ):
+        seen_codes = column[seen]
         if not (feature.is_ordered or feature.is_ordinal):
             codes[~np.isnan(codes) & ~np.isin(codes, seen_codes)] = feature.unknown_code
         features.append(replace(feature, has_missing=bool(np.isnan(seen_codes).any())))
-        columns.append(codes)
-    narrowed = replace(model, schema=replace(model.schema, features=tuple(features)))
-    return Scores(narrowed, EncodedTable(columns, len(rows)), None, pool, inputs)
+    return replace(model, schema=replace(model.schema, features=tuple(features))), held_out
 
 
 def _policy_inputs(model: Model, training: TrainingSet) -> EncodedTable | None:

@@ -12,7 +12,7 @@ from whytree.core.model.model import Model
 from whytree.core.report.decision_figures import decision_figures
 from whytree.core.report.figures import constant_guess, figures_of
 from whytree.core.report.held_out import measurable, validate
-from whytree.core.report.summarising import by_validation, summaries_of
+from whytree.core.report.summarising import Measured, summaries_of
 from whytree.core.report.summary import Monitored, Summary
 from whytree.core.report.types import Report
 from whytree.core.thread_pool import ThreadPool
@@ -46,10 +46,10 @@ def measure_on(
     answers, new_classes, _, notices, table = validate(model, frame, weight, pool)
     guess = constant_guess(model.classes, answers.outcomes, answers.weights)
     figures = figures_of(model, answers, new_classes, guess)
-    rescore = by_validation(model, table, np.arange(table.rows), pool)
+    measured = Measured(table, np.arange(table.rows))
     groups = [(grouping, of_rows) for grouping, of_rows, _ in monitored]
     about = new_classes, groups, figures.get("positive_class"), not is_held_out, False
-    summaries = summaries_of(model, answers, rescore, *about, pool)
+    summaries = summaries_of(model, answers, measured, *about, pool)
     summary, caveat = summaries.get(None), _HELD_OUT if is_held_out else _MAYBE_SEEN
     report = Report(
         task="regression" if model.classes is None else "classification",

@@ -5,6 +5,8 @@ It is a stored format.
 """
 
 import io
+import math
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, NamedTuple
@@ -96,19 +98,42 @@ class Scored(NamedTuple):
     values: Floats
     fallback: Flags
 
-    def take(self, rows: Ints) -> "Scored":
-        return Scored(self.values.take(rows, axis=0), self.fallback[rows])
-
 
 class Facts(NamedTuple):
-    """What is so of the measured rows, whichever model answers them."""
+    """What is so of the measured rows, whichever model answers them.
+
+    An item is one row, or several that get the same answers and count in the same totals.
+    """
 
     outcomes: Array
+    """A class, or a regression's mean."""
+    rows: Ints
     weights: Floats
+    squared_weights: Floats
     fold: Ints
     rule_states: Array
     groups: Sequence[Ints]
-    """For each grouping, each row's group."""
+    """For each grouping, each item's group."""
+
+    def merged(self, answered_alike: Sequence[Ints], has_classes: bool) -> tuple["Facts", Ints]:
+        """One item for those that share all these keys, and one of them that stands for the rest.
+
+        The new items are in the order of their folds.
+        """
+        keys = [self.fold, *answered_alike, *self.rule_states.T, *self.groups]
+        item = _combined([*keys, self.outcomes] if has_classes else keys)
+        one = _one_of_each(item)
+
+        def total(amounts: Array) -> Array:
+            return np.bincount(item, amounts)
+
+        weights = total(self.weights)
+        outcomes = (
+            self.outcomes[one] if has_classes else total(self.weights * self.outcomes) / weights
+        )
+        sums = total(self.rows).astype(np.int64), weights, total(self.squared_weights)
+        groups = [each[one] for each in self.groups]
+        return Facts(outcomes, *sums, self.fold[one], self.rule_states[one], groups), one
 
 
 def risk_of(scores: Floats, adverse: Sequence[int]) -> Floats:
@@ -133,9 +158,9 @@ def separation(
 
 
 def summarise(
-    held_out: Scored, own: Scored | None, facts: Facts, most_totals: int, **about: Any
+    scored: Sequence[Scored], facts: Facts, most_totals: int, **about: Any
 ) -> Summary | None:
-    """`about` has the fields of a `Summary` that do not come from the rows.
+    """`scored` has the held-out answers, then any own. `about` has the `Summary`'s other fields.
 
     Ranges widen until the cells hold `most_totals` numbers. None if even one range is too much.
     """
@@ -143,25 +168,26 @@ def summarise(
     adverse = ranking_of(policy, classes, about["positive_class"]).adverse
     sizes = [len(grouping.labels) for grouping in about["groupings"]]
     width = OUTCOMES.start + max(len(about["outcomes"]), 1)
-    sides = [s._replace(values=s.values.reshape(len(s.values), -1)) for s in (held_out, own) if s]
+    sides = [s._replace(values=s.values.reshape(len(s.values), -1)) for s in scored]
     risk = risk_of(sides[0].values, adverse)
 
-    fewest = max(FEWEST_IN_A_RANGE, len(risk) // MOST_RANGES)
+    rows = int(facts.rows.sum())
+    fewest = max(FEWEST_IN_A_RANGE, rows // MOST_RANGES)
     while True:
-        range_of = partial(_range_of, _edges(risk, fewest), adverse)
+        range_of = partial(_range_of, _edges(risk, facts.rows, fewest), adverse)
         numbers = [_cell_numbers(side, range_of, facts, fewest, policy, classes) for side in sides]
         if sum(int(cell.max()) + 1 for cell in numbers) * width * (1 + sum(sizes)) <= most_totals:
             break
-        if fewest > len(risk):
+        if fewest > rows:
             return None
         fewest *= 2
-    cells = [
+    held_out, *own = [
         _cells(*pair, facts, sizes, len(about["outcomes"]))
         for pair in zip(sides, numbers, strict=True)
     ]
     weights = facts.weights * np.isin(facts.outcomes, adverse)
     ks, gini = separation(risk, weights, facts.weights - weights, facts.fold)
-    return Summary(**about, held_out=cells[0], own=cells[1] if own else None, ks=ks, gini=gini)
+    return Summary(**about, held_out=held_out, own=own[0] if own else None, ks=ks, gini=gini)
 
 
 def pack(summaries: Mapping[int | None, Summary]) -> bytes:
@@ -190,7 +216,7 @@ def _member(leaves: int | None) -> str:
 def round_number_in(low: float, high: float) -> float | None:
     """The number with the fewest digits from `low` to just below `high`, if there is room."""
     largest = max(abs(low), abs(high)) or 1.0
-    first = -int(np.floor(np.log10(largest)))
+    first = -math.floor(math.log10(largest))
     for digits in range(first, first + 10):
         for number in (round(low, digits), round(round(low, digits) + 10.0**-digits, digits)):
             if low <= number < high - 1e-10 * largest:
@@ -198,17 +224,16 @@ def round_number_in(low: float, high: float) -> float | None:
     return None
 
 
-def _edges(risk: Floats, fewest: int) -> Floats:
+def _edges(risk: Floats, rows: Ints, fewest: int) -> Floats:
     """Round numbers that cut the scores into ranges of at least `fewest` rows."""
-    scores, counts = np.unique(risk, return_counts=True)
-    up_to, edges = counts.cumsum(), []
-    at = int(np.searchsorted(up_to, fewest))
-    while at < len(scores) and up_to[at] + fewest <= len(risk):
-        if (edge := round_number_in(float(scores[at]), float(scores[at + 1]))) is None:
+    scores, up_to = np.unique(risk).tolist(), np.bincount(_ranks(risk), rows).cumsum().tolist()
+    at, edges = bisect_left(up_to, fewest), []
+    while at < len(scores) and up_to[at] + fewest <= up_to[-1]:
+        if (edge := round_number_in(scores[at], scores[at + 1])) is None:
             at += 1
         else:
             edges.append(edge)
-            at = int(np.searchsorted(up_to, up_to[at] + fewest))
+            at = bisect_left(up_to, up_to[at] + fewest)
     return np.array(edges)
 
 
@@ -229,9 +254,7 @@ def _cell_numbers(
     # Rows with equal scores have equal sums under any weights, and others all but never do.
     mixed = (values * np.sqrt(np.arange(2, values.shape[1] + 2))).sum(axis=1)
     score = _ranks(mixed)
-    counts, a_row = np.bincount(score), np.empty(score.max() + 1, np.intp)
-    a_row[score] = np.arange(len(score))
-    values = values[a_row]  # of each distinct score, of which a tree has few
+    counts, values = np.bincount(score, facts.rows), values[_one_of_each(score)]
     decisions = policy.pick_decisions(values, classes).astype(str)
     own = np.where(counts >= fewest, np.arange(1, len(counts) + 1), 0)
     of_score = _combined([range_of(values), own, np.unique(decisions, return_inverse=True)[1]])
@@ -244,6 +267,13 @@ def _combined(keys: Sequence[Array]) -> Ints:
     for key in keys:
         numbers = _ranks(numbers * (int(key.max()) + 1) + key)
     return numbers
+
+
+def _one_of_each(numbers: Ints) -> Ints:
+    """For each of the numbers from 0 up, a place where it is."""
+    places = np.empty(numbers.max() + 1, np.intp)
+    places[numbers] = np.arange(len(numbers))
+    return places
 
 
 def _ranks(values: Array) -> Ints:
@@ -278,7 +308,8 @@ def _cells(scored: Scored, cell: Ints, facts: Facts, sizes: list[int], classes: 
 
 def _totals(place: Ints, places: int, facts: Facts, classes: int) -> Floats:
     weights = facts.weights
-    sums = [np.bincount(place, amount, places) for amount in (None, weights, weights**2)]
+    amounts = facts.rows, weights, facts.squared_weights
+    sums = [np.bincount(place, amount, places) for amount in amounts]
     if not classes:
         return np.column_stack([*sums, np.bincount(place, weights * facts.outcomes, places)])
     by_class = np.bincount(place * classes + facts.outcomes, weights, places * classes)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import orjson
 
 from whytree.service.compliance.receipt_checks import ReceiptCheck
-from whytree.service.log import chain
+from whytree.service.log import chain, excerpts
 from whytree.service.log.export import Stored
 from whytree.service.log.integrity import MALFORMED, Fault
 from whytree.service.log.kinds import EventKind
@@ -125,7 +125,7 @@ class ChainCheck:
 def check_search_columns(record: Stored) -> None:
     """For a record that `ChainCheck` has passed: a search must find it by what it holds."""
     try:
-        expected = chain.search_columns_of(orjson.loads(record[-1] or "{}"))
+        expected = chain.search_columns_of(excerpts.searched(record[-1] or b"{}"))
     except MALFORMED:
         expected = None
     if record[_SEARCH] != expected:

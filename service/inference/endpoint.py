@@ -88,6 +88,5 @@ def _decisions(results: Results) -> list[bytes]:
 
 
 def _render(served: LoadedVersion, inputs: Inputs, results: Results) -> bytes:
-    answers = list(map(orjson.loads, _decisions(results)))
     request_id = REQUEST_ID.get().decode() if inputs.id is None else inputs.id
-    return response_body(served, request_id, inputs.outputs, answers)
+    return response_body(served, request_id, inputs.outputs, _decisions(results))

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 from weakref import WeakKeyDictionary
 
+import msgspec
 import orjson
 
 from whytree.core.data.features import quoted, text_of
@@ -15,8 +16,29 @@ from whytree.service.registry.catalog import LoadedVersion
 from whytree.service.schemas.inference import Datatype, ModelMetadata, TensorMetadata
 from whytree.service.schemas.problem import Problem
 
-Answer = dict[str, Any]
 
+class Answer(TypedDict, total=False):
+    """A decision as `/v1` gives it. The parts that become tensors of JSON stay as they are."""
+
+    id: str
+    version: int
+    audit: dict[str, Any]
+    prediction: Any
+    probabilities: Any
+    decision: str | None
+    rule: str | None
+    fallback: bool
+    path: msgspec.Raw
+    leaf: msgspec.Raw
+    reasons: msgspec.Raw
+    warnings: msgspec.Raw
+    contributions: msgspec.Raw
+    points: msgspec.Raw
+    blend: msgspec.Raw
+    blend_rest: msgspec.Raw
+
+
+_read_answer = msgspec.json.Decoder(Answer).decode
 _INPUT_TYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
 _TEXT, _PLAIN = orjson.Fragment(b'{"content_type":"str"}'), orjson.Fragment(b"{}")
 
@@ -45,7 +67,7 @@ def _outputs(model: Model) -> Mapping[str, Output]:
         parts += ("blend", "blend_rest")
     kinds, classes = set(map(type, model.classes or [0.0])), map(text_of, model.classes or ())
     rule = Output("BYTES", lambda answer: answer.get("rule") or "")
-    total = Output("INT64", lambda answer: answer["points"]["total"])
+    total = Output("INT64", lambda answer: msgspec.json.decode(answer["points"])["total"])
     return {
         "prediction": _prediction(kinds),
         "decision": Output("BYTES", lambda answer: answer["decision"] or ""),
@@ -74,8 +96,8 @@ def _probability(label: str, answer: Answer) -> Any:
     return answer["probabilities"][label]
 
 
-def _as_json(part: str, answer: Answer) -> str:
-    return orjson.dumps(answer.get(part)).decode()
+def _as_json(part: str, answer: Mapping[str, Any]) -> str:
+    return str(answer.get(part, b"null"), "utf-8")
 
 
 def chosen_outputs(model: Model, names: Sequence[str]) -> Mapping[str, Output]:
@@ -88,9 +110,9 @@ def chosen_outputs(model: Model, names: Sequence[str]) -> Mapping[str, Output]:
 
 
 def response_body(
-    served: LoadedVersion, request_id: str, names: Sequence[str], answers: list[Answer]
+    served: LoadedVersion, request_id: str, names: Sequence[str], decisions: list[bytes]
 ) -> bytes:
-    shape = [len(answers), 1]
+    answers, shape = list(map(_read_answer, decisions)), [len(decisions), 1]
     tensors = [
         {
             "name": name,

@@ -9,6 +9,7 @@ import orjson
 from sqlalchemy import Connection, select
 
 from whytree.service.log import lookup
+from whytree.service.log.chain import DECISION
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.search import first_records
@@ -40,7 +41,7 @@ class Case:
     def content(self) -> dict[str, Any]:
         return lookup.content_of(self.record)
 
-    @cached_property
+    @property
     def is_real(self) -> bool:
         return traffic_of(self.record) != "trial"
 
@@ -79,6 +80,12 @@ def cases_of(conn: Connection, decisions: Sequence[Record], as_of: int | None = 
         elif record.kind == EventKind.OUTCOME:
             cases[record.subject].outcomes.append(record)
     return list(cases.values())
+
+
+def cases_in(conn: Connection, page: Sequence[Record], as_of: int | None = None) -> list[Case]:
+    """Of the decisions among these records that have not been erased."""
+    kept = [record for record in page if record.kind == DECISION and record.content is not None]
+    return cases_of(conn, kept, as_of)
 
 
 def cases_at(conn: Connection, seqs: Iterable[int], as_of: int | None = None) -> Iterator[Case]:

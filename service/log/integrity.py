@@ -17,7 +17,7 @@ from whytree.service.log.tables import records
 from whytree.service.schemas.problem import Problem
 
 # What reading a column of the wrong type or shape can raise.
-MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 LINKS_PER_READ = 2000
 
 as_text = partial(str, errors="backslashreplace")  # of bytes

@@ -4,7 +4,7 @@ A stored tally is only ever added to. An erasure deletes it, and a corrected out
 aggregated afresh.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import orjson
@@ -24,7 +24,7 @@ from whytree.service.infra.database import Database
 from whytree.service.infra.limits import KIB
 from whytree.service.log import audit_log, chain
 from whytree.service.log.audit_log import Locked
-from whytree.service.log.cases import cases_at, cases_of
+from whytree.service.log.cases import cases_at, cases_in
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.search import first_records
@@ -52,10 +52,16 @@ def forget(conn: Locked, seqs: Collection[int]) -> None:
 
 
 class AggregateCache:
-    """Reads one version's records, and keeps the stored tallies of their blocks."""
+    """Reads one version's records, and keeps the stored tallies of their blocks.
 
-    def __init__(self, db: Database, model: str, version: int) -> None:
-        self._db = db
+    Each page is read in a transaction of its own, so that no erasure or checkpoint of the database
+    waits for a long read. `rest` is called between pages.
+    """
+
+    def __init__(
+        self, db: Database, model: str, version: int, rest: Callable[[], None] = lambda: None
+    ) -> None:
+        self._db, self._rest = db, rest
         self._key = {"model": model, "version": version}
         # Written so that both databases' planners use the index on model, version and seq.
         self._query = (
@@ -100,46 +106,52 @@ class AggregateCache:
             return conn.scalar(query, _bounds(unread)) is not None
 
     def tally(self, aggregator: Aggregator, span: range) -> Tally:
-        """Each block has a transaction of its own, so that no erasure waits for a long read."""
-        total, rest = Tally(), span
+        total, remaining = Tally(), span
         while True:
             with self._db.read() as conn:
-                if (first := conn.scalar(self._first, _bounds(rest))) is None:
+                if (first := conn.scalar(self._first, _bounds(remaining))) is None:
                     return total
-                seqs = _seqs_of(block := first // BLOCK)
-                wanted = range(max(seqs.start, span.start), min(seqs.stop, span.stop))
-                whole = block if wanted == seqs else None
-                document, head = self._aggregate(conn, aggregator, wanted, whole)
-            if head:
-                self._save(block, document, head)
-            total.add(document)
-            rest = range(seqs.stop, span.stop)
+            seqs = _seqs_of(block := first // BLOCK)
+            wanted = range(max(seqs.start, span.start), min(seqs.stop, span.stop))
+            total.add(self._aggregate(aggregator, wanted, block if wanted == seqs else None))
+            remaining = range(seqs.stop, span.stop)
 
-    def _aggregate(
-        self, conn: Connection, aggregator: Aggregator, seqs: range, block: int | None
-    ) -> tuple[dict[str, Any], chain.Head | None]:
-        """The tally of `seqs`, and the log's head if it is worth saving.
+    def _aggregate(self, aggregator: Aggregator, seqs: range, block: int | None) -> dict[str, Any]:
+        """The tally of `seqs` as of the log's head, which is saved if that is worth it.
 
         `block` is None if `seqs` is only part of a block, which is never cached.
         """
-        stored = None if block is None else conn.execute(self._stored, {"block": block}).first()
-        if stored and not stored.is_behind and stored.as_of >= seqs[-1]:
-            return stored.tally, None
-        tally, unread = Tally(), seqs
-        if stored and (caught_up := self._catch_up(conn, aggregator, seqs, stored)):
-            tally, unread = caught_up, range(stored.as_of + 1, seqs.stop)
-        read = 0
-        for page in self._pages(conn, unread):
-            read += len(page)
-            decisions = [r for r in page if r.kind == chain.DECISION and r.content is not None]
-            cases = cases_of(conn, decisions)
-            aggregator.add_headers(tally, page)
-            aggregator.add_decisions(tally, cases)
-            aggregator.add_follow_ups(tally, cases)
-        head = audit_log.head(conn)
+        tally, start = Tally(), seqs.start
+        with self._db.read() as conn:
+            stored = None if block is None else conn.execute(self._stored, {"block": block}).first()
+            if stored and not stored.is_behind and stored.as_of >= seqs[-1]:
+                return dict(stored.tally)
+            head = audit_log.head(conn)
+            if stored and (caught_up := self._catch_up(conn, aggregator, seqs, stored)):
+                tally, start = caught_up, stored.as_of + 1
+        read = self._add_pages(tally, aggregator, range(start, min(seqs.stop, head.seq + 1)), head)
         is_full = head.seq >= seqs[-1]  # no more records will join the block
         is_worth_it = read >= WORTH_SAVING or is_full or bool(stored and stored.is_behind)
-        return tally.document, head if block is not None and is_worth_it else None
+        if block is not None and is_worth_it:
+            self._save(block, tally.document, head)
+        return tally.document
+
+    def _add_pages(
+        self, tally: Tally, aggregator: Aggregator, seqs: range, as_of: chain.Head
+    ) -> int:
+        """Returns how many records it read."""
+        read, has_more = 0, bool(seqs)
+        while has_more:
+            with self._db.read() as conn:
+                page, has_more = first_records(conn, self._query.params(_bounds(seqs)), PAGE)
+                cases = cases_in(conn, page, as_of.seq)
+            aggregator.add_page(tally, page, cases)
+            aggregator.add_follow_ups(tally, cases)
+            read += len(page)
+            if has_more:
+                seqs = range(page[-1].seq + 1, seqs.stop)
+            self._rest()
+        return read
 
     def _catch_up(
         self, conn: Connection, aggregator: Aggregator, seqs: range, stored: Row[Any]
@@ -163,11 +175,6 @@ class AggregateCache:
     def _is_ours(self, record: Record) -> bool:
         key = {"model": record.model, "version": record.version}
         return bool(record.kind == chain.DECISION and key == self._key)
-
-    def _pages(self, conn: Connection, seqs: range) -> Iterator[Sequence[Record]]:
-        while page := first_records(conn, self._query.params(_bounds(seqs)), PAGE)[0]:
-            yield page
-            seqs = range(page[-1].seq + 1, seqs.stop)
 
     def _save(self, block: int, document: dict[str, Any], as_of: chain.Head) -> None:
         """Erasures and follow-ups since `as_of` found no tally to update, so apply them here."""

@@ -15,10 +15,10 @@ from whytree.core.learn.losses import LEAST_PROBABILITY
 from whytree.core.model.model import Model
 from whytree.core.report.metrics import CALIBRATION_EDGES, Moments, log_losses
 from whytree.core.report.ranking import Ranking, ranking_of
-from whytree.service.log import chain
+from whytree.service.log import chain, excerpts
 from whytree.service.log.cases import Case, traffic_of
 from whytree.service.log.lookup import Record
-from whytree.service.monitoring.binning import Binner
+from whytree.service.monitoring.binning import Binner, codes_in
 from whytree.service.registry.baselines import Baseline
 
 ALL, TRAFFIC, DAYS = "all", "traffic", "days"
@@ -82,6 +82,17 @@ class Target(NamedTuple):
         return (self.classes or ()) if self.positive is None else [self.positive]
 
 
+class _Counted(NamedTuple):
+    row: dict[str, Any]
+    answer: Answer
+    is_real: bool
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        content = excerpts.counted(case.record.content)
+        return cls(content["row"], content["answer"], case.is_real)
+
+
 class Aggregator:
     """Adds one version's records to a tally. A version never changes, so its tallies stay valid."""
 
@@ -95,31 +106,40 @@ class Aggregator:
             baseline.totals[model.scorecard.splits] if baseline and baseline.totals else None
         )
 
-    def add_headers(self, tally: Tally, records: Sequence[Record]) -> None:
-        """Count days, refusals and erasures, which are known even of an erased record."""
-        for record in records:
-            if record.kind == chain.DECISION:
-                tally[DAYS][record.at[:10]] += 1
-                tally[TRAFFIC]["erased"] += record.content is None
-            elif record.kind == chain.REFUSAL:
-                tally[TRAFFIC]["refused"] += 1
-                tally[REAL]["refused"] += traffic_of(record) != "trial"
+    def add_page(self, tally: Tally, page: Sequence[Record], cases: Sequence[Case]) -> None:
+        """`cases` are the decisions of the page that have not been erased."""
+        # Days, refusals and erasures are known even of an erased record.
+        days = [record.at[:10] for record in page if record.kind == chain.DECISION]
+        for day, count in Counter(days).items():
+            tally[DAYS][day] += count
+        tally[TRAFFIC]["erased"] += len(days) - len(cases)
+        for refusal in (record for record in page if record.kind == chain.REFUSAL):
+            tally[TRAFFIC]["refused"] += 1
+            tally[REAL]["refused"] += traffic_of(refusal) != "trial"
+        counted = list(map(_Counted.of, cases))
+        self._add_inputs(tally, [each.row for each in counted])
+        self._add_answers(tally, counted)
 
-    def add_decisions(self, tally: Tally, cases: Sequence[Case]) -> None:
-        rows = [case.content["row"] for case in cases]
-        if self.model.schema.formulas:
-            rows = [row | self.model.schema.derive(row) for row in rows]
+    def _add_inputs(self, tally: Tally, rows: Sequence[dict[str, Any]]) -> None:
+        if not self.features:
+            return
+        schema = self.model.schema
+        columns = [codes_in(rows, feature) for feature in schema.inputs]
+        columns += [formula.of_table(columns) for formula in schema.formulas.values()]
         for at, binner in enumerate(self.features):
-            counts = tally[f"feature:{at}"]
-            for place, count in enumerate(binner.count(binner.place(rows))):
+            counts, codes = tally[f"feature:{at}"], columns[schema.positions[binner.feature.name]]
+            for place, count in enumerate(binner.count(binner.place_codes(codes))):
                 counts[str(place)] += count
-        answers = [case.content["answer"] for case in cases]
-        tally[TRAFFIC]["fallbacks"] += sum(answer["fallback"] for answer in answers)
-        tally[REAL]["fallbacks"] += sum(case.is_real for case in cases if case.record.fallback)
+
+    def _add_answers(self, tally: Tally, counted: Sequence[_Counted]) -> None:
+        answers = [each.answer for each in counted]
+        fallbacks = [each.is_real for each in counted if each.answer["fallback"]]
+        tally[TRAFFIC]["fallbacks"] += len(fallbacks)
+        tally[REAL]["fallbacks"] += sum(fallbacks)
         for rule, count in Counter(filter(None, (a.get("rule") for a in answers))).items():
             tally[TRAFFIC][f"rule:{rule}"] += count
         decisions = [answer["decision"] for answer in answers]
-        alike = Counter(zip(self._segments(cases), decisions, strict=True))
+        alike = Counter(zip(self._segments(counted), decisions, strict=True))
         for (segments, decision), count in alike.items():
             for section in (ALL, *segments):
                 tally[section]["decisions"] += count
@@ -132,27 +152,28 @@ class Aggregator:
         tally[TRAFFIC]["overridden"] += len(overridden)
         tally[REAL]["overridden"] += sum(case.is_real for case in overridden)
         if known := [case for case in cases if case.outcomes and case.outcomes[0].seq > after]:
-            pairs = [(case.content["answer"], case.outcome) for case in known]
-            add_outcomes(tally, self.target, pairs, segments := self._segments(known))
+            counted = list(map(_Counted.of, known))
+            pairs = [(each.answer, case.outcome) for each, case in zip(counted, known, strict=True)]
+            add_outcomes(tally, self.target, pairs, segments := self._segments(counted))
             places = {name: at for at, name in enumerate(self.target.classes or ())}
             for (answer, outcome), own in zip(pairs, segments, strict=True) if places else ():
                 for section in (ALL, *own):
                     tally[section][f"outcome:{places[text_of(outcome)]}:{answer['decision']}"] += 1
 
-    def _segments(self, cases: Sequence[Case]) -> list[tuple[str, ...]]:
+    def _segments(self, counted: Sequence[_Counted]) -> list[tuple[str, ...]]:
         """The sections that each case counts in: its leaf's or total's, its groups', and `REAL`."""
-        rows = [case.content["row"] for case in cases]
+        rows, answers = [each.row for each in counted], [each.answer for each in counted]
         columns = [
             [f"group:{at}:{place}" for place in binner.place(rows).tolist()]
             for at, binner in enumerate(self.groups)
         ]
-        if cases and cases[0].record.leaf is not None:
-            columns.append([f"leaf:{case.record.leaf}" for case in cases])
+        if answers and answers[0]["leaf"]:
+            columns.append([f"leaf:{answer['leaf']['node']}" for answer in answers])
         if self.totals:
-            totals = (case.content["answer"]["points"]["total"] for case in cases)
+            totals = (answer["points"]["total"] for answer in answers)
             columns.append([f"total:{bisect_right(self.totals.edges, each)}" for each in totals])
-        own = zip(*columns, strict=True) if columns else [()] * len(cases)
-        return [(*each, REAL) if c.is_real else each for c, each in zip(cases, own, strict=True)]
+        own = zip(*columns, strict=True) if columns else [()] * len(counted)
+        return [(*each, REAL) if c.is_real else each for c, each in zip(counted, own, strict=True)]
 
 
 def add_outcomes(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
-from functools import lru_cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -45,16 +45,10 @@ class Binner:
         self.bins = [Bin(label, "values") for label in self._labels()]
         self._other, self._missing, self._unseen = range(len(self.bins), len(self.bins) + 3)
         self.bins += [Bin("other", "other"), Bin("missing", "missing"), Bin("unseen", "unseen")]
-        self._code_of_text = lru_cache(maxsize=4096)(self._code)
 
     def place(self, rows: Sequence[dict[str, Any]]) -> Ints:
         """The bin of each row, from its value as the caller sent it."""
-        name = self.histogram.name
-        values = [row.get(name) for row in rows]
-        if self.feature.kind == "number" and set(map(type, values)) <= _PLAIN_NUMBERS:
-            return self.place_codes(encode_column(self.feature, np.array(values, np.float64)))
-        codes = [self._code_of_text(v) if type(v) is str else self._code(v) for v in values]
-        return self.place_codes(np.array(codes, np.float64))
+        return self.place_codes(codes_in(rows, self.feature))
 
     def place_codes(self, codes: Floats) -> Ints:
         feature = self.feature
@@ -80,12 +74,6 @@ class Binner:
         counts: list[int] = np.bincount(places, minlength=len(self.bins)).tolist()
         return counts
 
-    def _code(self, value: Any) -> float:
-        try:
-            return self.feature.encode(self.feature.clean(value))
-        except DataError:  # nothing checks a monitored column when a row is decided
-            return _UNREADABLE
-
     def _labels(self) -> list[str]:
         if self.histogram.labels:
             return self.histogram.labels
@@ -96,6 +84,23 @@ class Binner:
             return ["any value"]
         between = [f"> {low} and <= {high}" for low, high in pairwise(edges)]
         return [f"<= {edges[0]}", *between, f"> {edges[-1]}"]
+
+
+def codes_in(rows: Sequence[dict[str, Any]], feature: Feature) -> Floats:
+    """Of an input's values, as callers sent them."""
+    name = feature.name
+    values = [row.get(name) for row in rows]
+    if feature.kind == "number" and set(map(type, values)) <= _PLAIN_NUMBERS:
+        return encode_column(feature, np.array(values, np.float64))
+    of_text = cache(code := partial(_code, feature))
+    return np.array([of_text(v) if type(v) is str else code(v) for v in values], np.float64)
+
+
+def _code(feature: Feature, value: Any) -> float:
+    try:
+        return feature.encode(feature.clean(value))
+    except DataError:  # nothing checks a monitored column when a row is decided
+        return _UNREADABLE
 
 
 def choose_bins(

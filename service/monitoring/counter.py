@@ -14,13 +14,14 @@ from whytree.service.registry import store as registry
 from whytree.service.schemas.problem import Problem
 
 POLL_SECONDS = 5.0
-REST = 8  # times as long as counting a block had to wait, so that busy decisions keep the core
+REST = 8  # times as long as counting a page had to wait, so that busy decisions keep the core
 
 
 class BlockCounter:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._counted: Head | None = None
+        self._off_core = 0.0
 
     def poll(self) -> None:
         with self._db.read() as conn:
@@ -33,15 +34,22 @@ class BlockCounter:
         self._counted = head
 
     def _count(self, name: str, number: int) -> None:
-        cache, aggregator = AggregateCache(self._db, name, number), None
+        cache, aggregator = AggregateCache(self._db, name, number, self._rest), None
         for seqs in cache.due():
-            started, worked = time.monotonic(), time.thread_time()
             aggregator = aggregator or self._aggregator(name, number)
+            self._off_core = _time_off_core()
             cache.tally(aggregator, seqs)
-            waited = time.monotonic() - started - (time.thread_time() - worked)
-            time.sleep(REST * max(waited, 0))
+
+    def _rest(self) -> None:
+        time.sleep(REST * max(_time_off_core() - self._off_core, 0))
+        self._off_core = _time_off_core()
 
     def _aggregator(self, name: str, number: int) -> Aggregator:
         with self._db.read() as conn:
             model = registry.load_model(conn, registry.find_version(conn, name, number))
             return Aggregator(model, baselines.load(conn, name, number))
+
+
+def _time_off_core() -> float:
+    """A clock that runs only while this thread does not."""
+    return time.monotonic() - time.thread_time()

@@ -21,7 +21,7 @@ from whytree.service.infra.columns import now
 from whytree.service.infra.database import Database
 from whytree.service.log import audit_log, chain, search
 from whytree.service.log.audit_log import Locked
-from whytree.service.log.cases import cases_of, traffic_of
+from whytree.service.log.cases import cases_in, traffic_of
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.monitoring import drift
@@ -92,9 +92,7 @@ def check(db: Database, name: str, number: int) -> None:
         model = registry.load_model(conn, version)
         aggregator, tally = Aggregator(model, baselines.load(conn, name, number)), Tally()
         for page in itertools.chain([first], pages):
-            decisions = [r for r in page if r.kind == chain.DECISION and r.content is not None]
-            aggregator.add_headers(tally, page)
-            aggregator.add_decisions(tally, cases_of(conn, decisions))
+            aggregator.add_page(tally, page, cases_in(conn, page))
     traffic, decided = tally[TRAFFIC], tally[ALL]["decisions"]
     sent = decided + traffic["erased"] + traffic["refused"]
     raised = _alerts(before) if before else set()

@@ -15,6 +15,7 @@ from whytree.core.learn.pruning.cost_complexity import prune
 from whytree.core.learn.training_set import TrainingSet
 from whytree.core.model.policy import Policy
 from whytree.core.predict.table import score
+from whytree.core.report import summarising
 from whytree.core.report.assessment import assess
 from whytree.core.report.cutoffs import cutoffs
 from whytree.core.report.decision_figures import decision_figures
@@ -193,6 +194,25 @@ def test_a_subtree_has_the_figures_of_each_folds_tree_at_that_size():
         decisions[held_out] = score(small, FRAME[held_out]).decisions
     assert (decisions != found.decisions).any()
     assert_recounted(decision_figures(stored(found, 3), model.policy), decisions)
+
+
+@pytest.mark.parametrize(
+    ("policy", "params", "target"),
+    [(LENDING, TREE, "target"), (LENDING, {"algorithm": "c4.5"}, "target"), ({}, TREE, "loss")],
+)
+def test_rows_that_are_scored_as_one_give_the_summaries_of_rows_scored_apart(
+    monkeypatch, policy, params, target
+):
+    merged = assessed(policy, params, target=target, subtrees=True)[-1].summaries
+    monkeypatch.setattr(summarising, "_answered_alike", lambda _, table, __: np.arange(table.rows))
+    apart = assessed(policy, params, target=target, subtrees=True)[-1].summaries
+    assert merged.keys() == apart.keys()
+    assert len(merged) > 5
+    for size, summary in merged.items():
+        assert (summary.ks, summary.gini) == pytest.approx((apart[size].ks, apart[size].gini))
+        for side in ("held_out", "own"):
+            for name, array in getattr(summary, side):
+                np.testing.assert_allclose(array, getattr(getattr(apart[size], side), name))
 
 
 def test_on_a_validation_table_ks_gini_and_cost_are_scipys_and_scikit_learns():

@@ -62,10 +62,10 @@ def test_nothing_cached_outlives_the_log_that_it_was_read_from(database, setting
 
 
 def test_what_was_only_added_is_lost_in_a_failover_too(database, settings, monkeypatch):
-    add_headers = Aggregator.add_headers
+    add_page = Aggregator.add_page
 
     def count_and_fail_over(*given):
-        add_headers(*given)
+        add_page(*given)
         monkeypatch.setattr(api.service.db, "write", write_after_failover)
 
     def write_after_failover():
@@ -82,7 +82,7 @@ def test_what_was_only_added_is_lost_in_a_failover_too(database, settings, monke
         assert desk.decide(APPROVED, version="2")["decision"] == "review"
 
         monkeypatch.setattr(aggregate_cache, "WORTH_SAVING", 1)
-        monkeypatch.setattr(Aggregator, "add_headers", count_and_fail_over)
+        monkeypatch.setattr(Aggregator, "add_page", count_and_fail_over)
         api.get(f"{desk.path}/monitoring")
         with api.service.db.read() as conn:
             assert conn.execute(select(tallies)).all() == []

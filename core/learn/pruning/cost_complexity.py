@@ -5,6 +5,7 @@ A scorecard is pruned by the same two functions, along the sizes that its traini
 
 import heapq
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -153,13 +154,24 @@ def prune(
     model: Model, alpha: float | None = None, leaves: int | None = None, splits: int | None = None
 ) -> Model:
     """The entry that is best at `alpha`, or the largest with at most `leaves` or `splits`."""
-    if model.can.points:
-        sizes = CardSizes(model.scorecard)
-        size = int(sizes.splits[sizes.named(alpha, leaves, splits)])
-        return replace(model, learned=replace(model.scorecard, splits=size))
-    subtrees = _subtrees_of(model)
-    entry = subtrees.named(alpha, leaves, splits)
-    return replace(model, cuts=subtrees.cuts(entry), shrinkage=_shrinkage_at(model, entry))
+    sizes = _sizes_of(model)
+    return _at_entry(model, sizes, sizes.named(alpha, leaves, splits))
+
+
+def prune_to_each(model: Model, leaves: Iterable[int]) -> Iterator[Model]:
+    """`prune` to several sizes, with the path worked out once."""
+    sizes = _sizes_of(model)
+    return (_at_entry(model, sizes, sizes.with_leaves(most)) for most in leaves)
+
+
+def _sizes_of(model: Model) -> CardSizes | Subtrees:
+    return CardSizes(model.scorecard) if model.can.points else _subtrees_of(model)
+
+
+def _at_entry(model: Model, sizes: CardSizes | Subtrees, entry: int) -> Model:
+    if isinstance(sizes, CardSizes):
+        return replace(model, learned=replace(model.scorecard, splits=int(sizes.splits[entry])))
+    return replace(model, cuts=sizes.cuts(entry), shrinkage=_shrinkage_at(model, entry))
 
 
 def _subtrees_of(model: Model) -> Subtrees:

@@ -132,12 +132,32 @@ def test_what_happens_while_a_block_is_counted_is_not_lost(shared_api, monkeypat
     )
 
 
+@pytest.mark.usefixtures("small_blocks")
+def test_what_happens_between_two_pages_is_counted_once(shared_api, monkeypatch):
+    desk, db = Desk(shared_api), shared_api.service.db
+    monkeypatch.setattr(aggregate_cache, "PAGE", 2)
+    decisions = [desk.decide() for _ in range(6)]
+    acts = [
+        lambda: shared_api.post(
+            f"/v1/decisions/{decisions[-1]['id']}/outcome", json={"value": "bad"}
+        ).raise_for_status(),
+        desk.decide,
+        lambda: body_of(desk.override(decisions[0]), 201),
+    ]
+    monkeypatch.setattr(counter.BlockCounter, "_rest", lambda _: acts and acts.pop(0)())
+    counter.BlockCounter(db)._count(desk.name, 1)
+    report = body_of(shared_api.get(f"{desk.path}/monitoring"))
+    assert not acts
+    assert (report["decisions"], report["outcomes"]["count"]) == (7, 1)
+    assert report["overrides"]["count"] == 1
+
+
 def test_a_long_log_is_read_once_in_the_background_and_then_by_nobody(settings, monkeypatch):
     """Work is counted in decisions read. The second server stands for another replica."""
     monkeypatch.setattr("whytree.service.monitoring.report.MOST_LIGHT_RECORDS", 500)
     read_here = []
-    add = Aggregator.add_decisions
-    monkeypatch.setattr(Aggregator, "add_decisions", lambda *a: (read_here.extend(a[-1]), add(*a)))
+    add = Aggregator.add_page
+    monkeypatch.setattr(Aggregator, "add_page", lambda *a: (read_here.extend(a[-1]), add(*a)))
     with serving(settings) as api, serving(settings) as replica:
         desk = Desk(api)
         fill_log(api.service.db, 9000, desk.name, [APPROVED, DECLINED], ["good", None])
