@@ -5,7 +5,8 @@ server follows them itself, and signs a statement that names the case's records.
 them also finds an override or an outcome that was deleted or hidden.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
@@ -18,9 +19,9 @@ from whytree.service.auth.visibility import find_decision
 from whytree.service.decisions.whatif import differences
 from whytree.service.infra.database import Database
 from whytree.service.infra.weight import LIGHT_RECORDS, require_light
-from whytree.service.log import alarm, chain, export, integrity, lookup
+from whytree.service.log import alarm, audit_log, chain, export, integrity, lookup
 from whytree.service.log.cases import cases_of
-from whytree.service.log.integrity import MALFORMED, Fault, Position
+from whytree.service.log.integrity import LINKS_PER_READ, MALFORMED, Fault, Position
 from whytree.service.log.kinds import EventKind
 from whytree.service.log.lookup import Record
 from whytree.service.log.tables import IS_EVENT, records
@@ -55,13 +56,12 @@ def gather(db: Database, signer: Signer, caller: Caller, identifier: str) -> Evi
         later = [*case.overrides, *case.outcomes, *_acknowledgements(conn, decision, checkpoint)]
         found = [lookup.at_seq(conn, version.seq), decision, *sorted(later, key=lambda r: r.seq)]
         integrity.require_unaltered(conn, found)
-        try:
+        with _refusing_faults():
             complete_to = _prove(conn, found, checkpoint, signer.trust.trusted_keys())
-        except Fault as fault:
-            detail = f"{fault.reason} Run `whytree audit verify`."
-            raise Problem(409, "log_not_intact", detail) from None
         previous = integrity.previous_hashes(conn, found)
         model_file = registry.model_file(conn, version)
+    with _refusing_faults():
+        _require_complete(db, found, complete_to)
     lines = [
         orjson.loads(export.line_of(each)) | {"previous": previous[each.seq]} for each in found
     ]
@@ -70,9 +70,18 @@ def gather(db: Database, signer: Signer, caller: Caller, identifier: str) -> Evi
         records=lines,
         model=model_file.decode(),
         checkpoint=checkpoint.note,
-        complete_to=complete_to,
-        statement=key.sign(_statement(checkpoint, complete_to, lines)),
+        complete_to=complete_to.seq,
+        statement=key.sign(_statement(checkpoint, complete_to.seq, lines)),
     )
+
+
+@contextmanager
+def _refusing_faults() -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        detail = f"{fault.reason} Run `whytree audit verify`."
+        raise Problem(409, "log_not_intact", detail) from None
 
 
 def _acknowledgements(conn: Connection, decision: Record, last: Checkpoint) -> Sequence[Record]:
@@ -86,8 +95,8 @@ def _acknowledgements(conn: Connection, decision: Record, last: Checkpoint) -> S
 
 def _prove(
     conn: Connection, found: Sequence[Record], last: Checkpoint, trusted: Collection[PublicKey]
-) -> int:
-    """Link each record to a checkpoint. Returns the seq up to which none can have been left out."""
+) -> Position:
+    """Link each record to a checkpoint. Returns the signed head up to which to look for more."""
 
     def signed_after(seq: int) -> Position:
         covering = store.first_covering(conn, trusted, seq)
@@ -101,8 +110,14 @@ def _prove(
     for start, end in spans:
         if integrity.follow(conn, start, end.seq) != end:
             raise Fault(start.seq, f"Record {start.seq} does not lead to a checkpoint.")
+    return searched_to
+
+
+def _require_complete(db: Database, found: Sequence[Record], end: Position) -> None:
+    """No record about the decision, up to that signed head, is left out of `found`."""
+    decision = Position(found[1].seq, found[1].hash)
     follow_ups, acknowledgements = list[int](), list[int]()
-    for event in integrity.events_between(conn, decision, searched_to, _LATER_KINDS):
+    for event in _later_events(db, decision, end):
         if event["kind"] == EventKind.ALARM_ACKNOWLEDGED:
             acknowledgements.append(int(event["seq"]))
         elif event["subject"] == str(decision.seq):
@@ -110,7 +125,17 @@ def _prove(
     due = {*follow_ups, *acknowledgements[:MOST_ACKNOWLEDGEMENTS]}
     if hidden := due - {each.seq for each in found}:
         raise Fault(min(hidden), f"Record {min(hidden)} follows the decision, but was blanked.")
-    return searched_to.seq
+
+
+def _later_events(db: Database, start: Position, end: Position) -> Iterator[dict[str, str]]:
+    """A stretch to a transaction, as a long read holds up erasures and SQLite's checkpoints."""
+    while start != end:
+        with db.read() as conn:
+            seq = start.seq + LINKS_PER_READ
+            stop = Position(seq, audit_log.hash_at(conn, seq) or "") if seq < end.seq else end
+            events = list(integrity.events_between(conn, start, stop, _LATER_KINDS))
+        yield from events
+        start = stop
 
 
 def _statement(checkpoint: Checkpoint, complete_to: int, lines: Sequence[dict[str, Any]]) -> str:

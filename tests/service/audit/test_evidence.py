@@ -108,7 +108,11 @@ def test_an_answer_that_the_model_does_not_give_is_refuted(case):
     )
 
 
-def test_none_is_given_if_an_override_beyond_the_next_checkpoint_is_hidden(case, monkeypatch):
+@pytest.mark.parametrize("stretch", [1, 2, 2000])
+def test_none_is_given_if_an_override_beyond_the_next_checkpoint_is_hidden(
+    case, monkeypatch, stretch
+):
+    monkeypatch.setattr(evidence, "LINKS_PER_READ", stretch)
     monkeypatch.setattr(store, "BLOCK", 1)
     desk, db, signer = case[0], case[0].api.service.db, case[0].api.service.signer
     decision = desk.decide()
