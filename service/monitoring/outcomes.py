@@ -27,7 +27,7 @@ from whytree.service.schemas.monitoring import OutcomeRow, OutcomeSummary, RowEr
 from whytree.service.schemas.problem import Problem
 from whytree.service.schemas.registry import Summary
 
-ROWS_PER_STEP = 100  # a step holds the log's lock, so decisions wait for it
+ROWS_PER_STEP = 50  # a step holds the log's lock, so decisions wait for it
 MOST_ERRORS_LISTED = 10_000
 MOST_REPEATS = 20  # decisions under one reference that are compared to see if they are one case
 LARGEST_OUTCOME = 1e100  # so that sums of squares stay finite

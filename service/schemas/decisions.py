@@ -233,7 +233,7 @@ class RefusedRow(BaseModel):
 
 
 class BatchAnswer(BaseModel):
-    results: list[Decision | RefusedRow]
+    results: list[Annotated[Decision | RefusedRow, Field(union_mode="left_to_right")]]
 
 
 class FeatureChange(BaseModel):
