@@ -55,7 +55,7 @@ class AggregateCache:
     """Reads one version's records, and keeps the stored tallies of their blocks.
 
     Each page is read in a transaction of its own, so that no erasure or checkpoint of the database
-    waits for a long read. `rest` is called between pages.
+    waits for a long read. `rest` is called after each, and after catching up on a block.
     """
 
     def __init__(
@@ -129,6 +129,8 @@ class AggregateCache:
             head = audit_log.head(conn)
             if stored and (caught_up := self._catch_up(conn, aggregator, seqs, stored)):
                 tally, start = caught_up, stored.as_of + 1
+        if stored and stored.is_behind:
+            self._rest()
         read = self._add_pages(tally, aggregator, range(start, min(seqs.stop, head.seq + 1)), head)
         is_full = head.seq >= seqs[-1]  # no more records will join the block
         is_worth_it = read >= WORTH_SAVING or is_full or bool(stored and stored.is_behind)

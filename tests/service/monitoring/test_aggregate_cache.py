@@ -152,6 +152,18 @@ def test_what_happens_between_two_pages_is_counted_once(shared_api, monkeypatch)
     assert report["overrides"]["count"] == 1
 
 
+@pytest.mark.usefixtures("small_blocks")
+def test_catching_up_on_a_full_block_is_followed_by_a_rest(sqlite_api):
+    desk, rests = Desk(sqlite_api), []
+    first, *_ = (desk.decide() for _ in range(32))
+    body_of(sqlite_api.get(f"{desk.path}/monitoring"))
+    body_of(desk.override(first), 201)
+    db = sqlite_api.service.db
+    cache = aggregate_cache.AggregateCache(db, desk.name, 1, lambda: rests.append("rested"))
+    cache.tally(counter.BlockCounter(db)._aggregator(desk.name, 1), range(1, 32))
+    assert rests == ["rested"]
+
+
 def test_a_long_log_is_read_once_in_the_background_and_then_by_nobody(settings, monkeypatch):
     """Work is counted in decisions read. The second server stands for another replica."""
     monkeypatch.setattr("whytree.service.monitoring.report.MOST_LIGHT_RECORDS", 500)
