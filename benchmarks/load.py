@@ -3,9 +3,10 @@
 import json
 import os
 import signal
+import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -73,3 +74,10 @@ def load(
     if failed:
         raise RuntimeError(f"{failed:.0f} requests to {url} failed.")
     return Load(rate, median / 1e6, p99 / 1e6, slowest / 1e6)
+
+
+def in_turns(loads: Sequence[Callable[[], Load]], turns: int) -> list[Load]:
+    """The middle figures of each. They take turns, since the machine's speed drifts."""
+    os.sync()
+    runs = zip(*([run() for run in loads] for _ in range(turns)), strict=True)
+    return [Load(*map(statistics.median, zip(*each, strict=True))) for each in runs]

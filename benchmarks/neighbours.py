@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,8 +19,10 @@ from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_most, duration, heading
 from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server
+from tests.service.monitoring.filling import await_counts
 from tests.support.api import Api, bearer, body_of
 from tests.support.databases import ADMIN_KEY
+from whytree.service.infra.database import Database
 from whytree.service.infra.limits import MIB, Limits
 from whytree.service.worker.jit_warmup import warm_up
 
@@ -46,12 +49,15 @@ def run(quick: bool) -> None:
     bodies = [{"row": row} for row in rows[:1000]]
     with (
         tempfile.TemporaryDirectory() as root,
-        trained_server(Scratch(root).settings()) as server,
+        trained_server(settings := Scratch(root).settings()) as server,
         ThreadPoolExecutor(1, initializer=partial(os.nice, 19)) as sender,  # wrk shares its core
     ):
         api, decisions = server.api, partial(load, server.url + PREDICT, bodies, 1)
         known = furnish(api, rows)
-        idle = statistics.median(decisions(2, ADMIN_KEY).p99 for _ in range(3))
+        with closing(Database(settings)) as db:
+            await_counts(db, "bench")  # or the worker's backlog would raise the idle figure
+        os.sync()
+        idle = statistics.median(decisions(1, ADMIN_KEY).p99 for _ in range(5))
         heading(f"Single decisions beside one request. Alone, their p99 is {duration(idle)}")
         routes = {
             operation["operationId"]

@@ -1,8 +1,6 @@
 """What changes as the log and the tables grow. The full run writes about 30 GB."""
 
-import os
 import re
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +12,7 @@ from typing import Any
 from sqlalchemy import delete
 
 from benchmarks import tables
-from benchmarks.load import load
+from benchmarks.load import in_turns, load
 from benchmarks.measure import at_least, at_most, best_time, duration, heading, line
 from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server, upload_and_train
 from tests.service.monitoring.filling import await_counts, fill_log
@@ -79,14 +77,9 @@ def fill_to(size: int, db: Database, rows: list[Any]) -> float:
 
 
 def rates(servers: list[Server], rows: list[Any]) -> list[float]:
-    """The middle of five runs each, taken in turns, since the machine's speed drifts."""
     bodies = [{"row": row, "reference": f"new-{at}"} for at, row in enumerate(rows)]
-    os.sync()
-    turns = [
-        [load(server.url + PREDICT, bodies, 32, 2, ADMIN_KEY).rate for server in servers]
-        for _ in range(5)
-    ]
-    return [statistics.median(runs) for runs in zip(*turns, strict=True)]
+    loads = [partial(load, server.url + PREDICT, bodies, 32, 2, ADMIN_KEY) for server in servers]
+    return [each.rate for each in in_turns(loads, 5)]
 
 
 def look_ups(server: Server) -> dict[str, float]:

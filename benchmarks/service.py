@@ -1,11 +1,12 @@
 """Audited serving beside unaudited peers: one server process on one core, wrk on another."""
 
 import os
+import signal
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import polars as pl
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import tables
-from benchmarks.load import Load, load, on_core
+from benchmarks.load import Load, in_turns, load, on_core
 from benchmarks.measure import at_least, at_most, best_time, duration, faster, heading
 from benchmarks.peers import servers
 from tests.support.api import body_of
@@ -29,6 +30,8 @@ from whytree.service.worker.jit_warmup import warm_up
 PREDICT = "/v1/models/bench/predict"
 INFER = "/v2/models/bench/infer"
 DEPTH_8 = {"pruning": "none", "max_depth": 8}
+SCORECARD = {"algorithm": "scorecard"}
+Requests = tuple[str, list[Any]]  # an address, and the bodies to send there
 
 
 def rule(name: str, feature: str, operator: str, operand: float, **more: Any) -> dict[str, Any]:
@@ -59,12 +62,6 @@ RECIPE = {
 }
 
 
-class Served(NamedTuple):
-    busy: Load
-    """At 32 connections."""
-    lone: Load
-
-
 class Scratch:
     def __init__(self, root: str) -> None:
         self._root = root
@@ -79,77 +76,116 @@ class Scratch:
 
 def run(quick: bool) -> None:
     warm_up()  # or the worker would compile while its server is measured
-    seconds = 1 if quick else 3
     X, y = tables.numeric(100_000)
     rows = frame_of(X, y)[:1000].drop("y").to_dicts()
-    bodies = [{"row": row} for row in rows]
-    tensors = [
-        {"inputs": [{"name": "x", "shape": [1, 20], "datatype": "FP64", "data": row}]}
-        for row in X[:1000].tolist()
-    ]
-
-    def measure(url: str, sent: list[Any]) -> Served:
-        """The middle of three runs."""
-        os.sync()
-        load(url, sent, 32, 1, ADMIN_KEY)
-        busy, lone = ([load(url, sent, n, seconds, ADMIN_KEY) for _ in range(3)] for n in (32, 1))
-        return Served(sorted(busy)[1], Load(*map(statistics.median, zip(*lone, strict=True))))
-
     with tempfile.TemporaryDirectory() as root:
         scratch = Scratch(root)
-        folder = scratch.mktemp("peers")
+        folder, large = scratch.mktemp("peers"), scratch.mktemp("tables") / "large.csv"
         servers.save_models(folder, X, y)
-        with on_core(0), servers.fastapi(folder) as url:
-            plain, onnx = (measure(f"{url}/{route}", bodies) for route in ("scikit-learn", "onnx"))
-        with on_core(0), servers.mlserver(folder) as url:
-            mlserver = measure(url, tensors)
-
-        heading("Serving")
-        large = scratch.mktemp("tables") / "large.csv"
         frame_of(*tables.numeric(200_000 if quick else 1_000_000)).write_csv(large)
-        with trained_server(scratch.settings()) as server:
-            ours = measure(server.url + PREDICT, bodies)
-            compare("32 connections", ours.busy, "MLServer", mlserver.busy, 4)
-            compare("", ours.busy, "FastAPI with ONNX Runtime", onnx.busy, 1.6)
-            compare("", ours.busy, "FastAPI with scikit-learn", plain.busy, 3)
-            cost, whole = metering_time(), 1 / ours.busy.rate
-            shown = duration(cost), f"all of it {duration(whole)}"
-            at_most("metrics, for each request", *shown, cost / whole, 0.05)
-            median, p99 = ours.lone.median, ours.lone.p99
-            faster("1 connection, median", median, "MLServer", mlserver.lone.median, 1)
-            at_most("1 connection, p99", duration(p99), "its median", p99 / median, 4)
-            batches(server, rows, ours, seconds)
-            inferred = measure(server.url + INFER, tensors)
-            compare("the inference protocol, a matrix", inferred.busy, "/v1", ours.busy, 0.8)
-            inferred = measure(server.url + INFER, list(map(as_columns, rows)))
-            compare("the same, a tensor for each column", inferred.busy, "/v1", ours.busy, 0.8)
-            dataset = server.api.upload(frame_of(X, y)[:20_000])
-            server.api.train(
-                "card", dataset_id=dataset, params={"algorithm": "scorecard"}, **RECIPE
-            )
-            card = measure(server.url + PREDICT.replace("bench", "card"), bodies)
-            compare("a scorecard, 32 connections", card.busy, "the tree", ours.busy, 0.7)
-            training = partial(upload_and_train, server, large)
-            beside = load(server.url + PREDICT, bodies, 1, 300, ADMIN_KEY, during=training)
-            at_most("p99 during upload and training", tail(beside), "idle", beside.p99 / p99, 10)
-
-        if url := os.environ.get("WHYTREE_TEST_POSTGRES_URL", ""):
-            postgres = Postgres(scratch, url)
-            with postgres.database() as settings, trained_server(settings) as server:
-                shared = measure(server.url + PREDICT, bodies)
-                compare("32 connections, PostgreSQL", shared.busy, "MLServer", mlserver.busy, 2)
-            postgres.close()
+        heading("Serving")
+        with ExitStack() as stack:
+            with on_core(0):
+                fastapi = stack.enter_context(servers.fastapi(folder))
+                mlserver = stack.enter_context(servers.mlserver(folder))
+            peers = {
+                "MLServer": (mlserver, list(map(as_matrix, rows))),
+                "FastAPI with ONNX Runtime": (f"{fastapi}/onnx", as_bodies(rows)),
+                "FastAPI with scikit-learn": (f"{fastapi}/scikit-learn", as_bodies(rows)),
+            }
+            race = Race(rows, peers, *((1, 1) if quick else (7, 2)))
+            with trained_server(scratch.settings()) as server:
+                dataset = server.api.upload(frame_of(X, y)[:20_000])
+                server.api.train("card", dataset_id=dataset, params=SCORECARD, **RECIPE)
+                lone = one_caller(race, server, large)
+                busy = many_callers(race, server)
+                batches(race, server, lone, busy)
+            on_postgres(race, scratch)
         from_file_to_live(scratch, large)
 
 
-def batches(server: Server, rows: list[Any], singles: Served, seconds: int) -> None:
-    def in_rows(connections: int) -> Load:
-        send = partial(load, f"{server.url}{PREDICT}/batch", [{"rows": rows}], connections)
-        middle = sorted(send(seconds, ADMIN_KEY) for _ in range(3))[1]
-        return middle._replace(rate=middle.rate * len(rows))
+class Race(NamedTuple):
+    rows: list[Any]
+    peers: dict[str, Requests]
+    turns: int
+    seconds: int
 
-    compare("batches of 1,000, in rows", in_rows(4), "single requests", singles.busy, None)
-    compare("the same, 1 connection each", in_rows(1), "single requests", singles.lone, None)
+    def run(
+        self, server: Server, connections: int, ours: Sequence[Requests], peers: Sequence[str] = ()
+    ) -> list[Load]:
+        """Ours, then the peers'. Our worker stands still in their turns, as they share its core."""
+
+        def our_turn(path: str, bodies: list[Any]) -> Load:
+            return load(server.url + path, bodies, connections, self.seconds, ADMIN_KEY)
+
+        def their_turn(url: str, bodies: list[Any]) -> Load:
+            os.killpg(server.process.pid, signal.SIGSTOP)
+            try:
+                os.sync()
+                return load(url, bodies, connections, self.seconds)
+            finally:
+                os.killpg(server.process.pid, signal.SIGCONT)
+
+        works = [partial(our_turn, *each) for each in ours]
+        return in_turns(works + [partial(their_turn, *self.peers[p]) for p in peers], self.turns)
+
+
+def one_caller(race: Race, server: Server, large: Path) -> Load:
+    bodies = as_bodies(race.rows)
+    ours, theirs = race.run(server, 1, [(PREDICT, bodies)], ["MLServer"])
+    faster("1 connection, median", ours.median, "MLServer", theirs.median, 1)
+    at_most("1 connection, p99", duration(ours.p99), "its median", ours.p99 / ours.median, 4)
+    training = partial(upload_and_train, server, large)
+    beside = load(server.url + PREDICT, bodies, 1, 600, ADMIN_KEY, during=training)
+    at_most("p99 during upload and training", tail(beside), "idle", beside.p99 / ours.p99, 10)
+    return ours
+
+
+def many_callers(race: Race, server: Server) -> Load:
+    ours = [
+        (PREDICT, as_bodies(race.rows)),
+        (INFER, list(map(as_matrix, race.rows))),
+        (INFER, list(map(as_columns, race.rows))),
+        (PREDICT.replace("bench", "card"), as_bodies(race.rows)),
+    ]
+    tree, matrix, columns, card, *theirs = race.run(server, 32, ours, list(race.peers))
+    for peer, rate, target in zip(race.peers, theirs, (4, 1.6, 3), strict=True):
+        compare("32 connections", tree, peer, rate, target)
+    compare("the inference protocol, a matrix", matrix, "/v1", tree, 0.8)
+    compare("the same, a tensor for each column", columns, "/v1", tree, 0.8)
+    compare("a scorecard, 32 connections", card, "the tree", tree, 0.7)
+    cost, whole = metering_time(), 1 / tree.rate
+    shown = duration(cost), f"all of it {duration(whole)}"
+    at_most("metrics, for each request", *shown, cost / whole, 0.05)
+    return tree
+
+
+def batches(race: Race, server: Server, lone: Load, busy: Load) -> None:
+    works = ("batches of 1,000, in rows", 4, busy), ("the same, 1 connection each", 1, lone)
+    for work, connections, singles in works:
+        (sent,) = race.run(server, connections, [(f"{PREDICT}/batch", [{"rows": race.rows}])])
+        in_rows = sent._replace(rate=sent.rate * len(race.rows))
+        compare(work, in_rows, "single requests", singles, None)
+
+
+def on_postgres(race: Race, scratch: Scratch) -> None:
+    if url := os.environ.get("WHYTREE_TEST_POSTGRES_URL", ""):
+        with (
+            closing(Postgres(scratch, url)) as postgres,
+            postgres.database() as settings,
+            trained_server(settings) as server,
+        ):
+            ours, theirs = race.run(server, 32, [(PREDICT, as_bodies(race.rows))], ["MLServer"])
+        compare("32 connections, PostgreSQL", ours, "MLServer", theirs, 2)
+
+
+def as_bodies(rows: list[Any]) -> list[Any]:
+    return [{"row": row} for row in rows]
+
+
+def as_matrix(row: dict[str, Any]) -> dict[str, Any]:
+    tensor = {"name": "x", "shape": [1, len(row)], "datatype": "FP64", "data": list(row.values())}
+    return {"inputs": [tensor]}
 
 
 def as_columns(row: dict[str, Any]) -> dict[str, Any]:
