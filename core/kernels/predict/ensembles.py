@@ -23,7 +23,7 @@ _MASKED_CATEGORIES = 64 - _FIRST_CATEGORY_BIT
 
 _TILE_CELLS, _MOST_TILE_ROWS = 1 << 15, 2048
 _ROWS_IN_BLOCK = 128
-_STRIDE = 3  # levels to descend between checks for rows that have reached a leaf
+_STRIDE = 4  # levels to descend between checks for rows that have reached a leaf
 
 
 class Forest(NamedTuple):
@@ -123,15 +123,16 @@ def _descend(splits: Splits, forks: Array, tile: Tile, width: int, count: int) -
     """The block's rows go down a level at a time, so that their memory loads overlap."""
     cells, ends, _, places, nodes = tile
     while count:
-        for _level in range(_STRIDE - 1):
+        for _level in range(_STRIDE):
             for at in range(count):
                 nodes[at] = _step(splits, forks, cells, np.uint64(places[at] * width), nodes[at])  # type: ignore[arg-type]
+        # A pass of its own: some hosts make loads wait for a store whose address is not yet known.
         still = np.uint32(0)
         for at in range(count):
-            place = places[still] = places[at]
-            node = _step(splits, forks, cells, np.uint64(place * width), nodes[at])  # type: ignore[arg-type]
-            nodes[still] = ends[place] = node
-            still += np.uint32(forks[node].first_child != node)
+            place, node = places[at], nodes[at]
+            is_inner = forks[node].first_child != node
+            places[still], nodes[still], ends[place] = place, node, node
+            still += np.uint32(is_inner)
         count = still  # type: ignore[assignment]
 
 
