@@ -18,7 +18,8 @@ import polars as pl
 from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_most, duration, heading
-from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server
+from benchmarks.scratch import Scratch
+from benchmarks.service import PREDICT, frame_of, tail, trained_server
 from tests.service.monitoring.filling import await_counts
 from tests.support.api import Api, bearer, body_of
 from tests.support.databases import ADMIN_KEY

@@ -12,7 +12,8 @@ from unittest import mock
 from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_least, at_most, best_time, duration, heading
-from benchmarks.service import PREDICT, Scratch, frame_of, trained_server
+from benchmarks.scratch import Scratch
+from benchmarks.service import PREDICT, frame_of, trained_server
 from tests.service.monitoring.filling import fill_log
 from tests.support.api import body_of
 from tests.support.credit import publish_model

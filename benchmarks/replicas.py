@@ -12,7 +12,8 @@ from pydantic import SecretStr
 from benchmarks import tables
 from benchmarks.load import load
 from benchmarks.measure import at_least, heading, line
-from benchmarks.service import DEPTH_8, PREDICT, Scratch, frame_of
+from benchmarks.scratch import Scratch
+from benchmarks.service import DEPTH_8, PREDICT, frame_of
 from tests.support.databases import ADMIN_KEY, Postgres
 from tests.support.latency import LatencyProxy
 from tests.support.processes import Server

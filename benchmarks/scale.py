@@ -14,7 +14,8 @@ from sqlalchemy import delete
 from benchmarks import tables
 from benchmarks.load import in_turns, load
 from benchmarks.measure import at_least, at_most, best_time, duration, heading, line
-from benchmarks.service import PREDICT, Scratch, frame_of, tail, trained_server, upload_and_train
+from benchmarks.scratch import Scratch
+from benchmarks.service import PREDICT, frame_of, tail, trained_server, upload_and_train
 from tests.service.monitoring.filling import await_counts, fill_log
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY

@@ -19,6 +19,7 @@ from benchmarks import tables
 from benchmarks.load import Load, in_turns, load, on_core
 from benchmarks.measure import at_least, at_most, best_time, duration, faster, heading
 from benchmarks.peers import servers
+from benchmarks.scratch import Scratch
 from tests.support.api import body_of
 from tests.support.databases import ADMIN_KEY, Postgres
 from tests.support.processes import Server
@@ -60,18 +61,6 @@ RECIPE = {
         ],
     },
 }
-
-
-class Scratch:
-    def __init__(self, root: str) -> None:
-        self._root = root
-
-    def mktemp(self, name: str) -> Path:
-        return Path(tempfile.mkdtemp(prefix=name, dir=self._root))
-
-    def settings(self) -> Settings:
-        """For a server on a new SQLite database."""
-        return Settings(data_dir=self.mktemp("data"), admin_key=ADMIN_KEY)
 
 
 def run(quick: bool) -> None:

@@ -22,7 +22,7 @@ from functools import partial
 
 from sqlalchemy import func, select
 
-from benchmarks.service import Scratch
+from benchmarks.scratch import Scratch
 from benchmarks.traffic import MODEL, RECIPE, Traffic
 from tests.support.api import body_of
 from tests.support.databases import Postgres, Sqlite
