@@ -31,6 +31,7 @@ from whytree.core.model.ensemble import Ensemble
 from whytree.core.model.fixed_splits import fixed_nodes
 from whytree.core.model.model import Candidate, Model
 from whytree.core.model.policy import Policy
+from whytree.core.model.policy_checks import check_policy
 from whytree.core.model.rules.checks import check_rules
 from whytree.core.model.rules.rulebook import Rulebook
 from whytree.core.model.scorecard import Scorecard
@@ -98,7 +99,7 @@ def _fitted(
     folds: Folds | None,
 ) -> Model:
     if policy:
-        policy.check(training.schema, training.classes, bool(params.class_weight))
+        check_policy(policy, training.schema, training.classes, bool(params.class_weight))
         check_rules(Rulebook.of(policy, training.schema), policy, training.target, training.classes)
     pool = ThreadPool(params.n_jobs, progress)
     rows = np.arange(len(training), dtype=np.int32) if rows is None else rows

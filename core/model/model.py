@@ -20,6 +20,7 @@ from whytree.core.model.kinds import KINDS, Capabilities
 from whytree.core.model.monotone import Directions, monotone_of
 from whytree.core.model.pipeline import Pipeline
 from whytree.core.model.policy import Policy
+from whytree.core.model.policy_checks import check_policy
 from whytree.core.model.predictor import Predictor
 from whytree.core.model.profiles import Profile
 from whytree.core.model.reasons import Reasons
@@ -76,7 +77,9 @@ class Model:
     def __post_init__(self) -> None:
         _ = self.directions  # refuses constraints that do not fit the schema
         if self.policy:
-            self.policy.check(self.schema, self.classes, bool(self.params.get("class_weight")))
+            check_policy(
+                self.policy, self.schema, self.classes, bool(self.params.get("class_weight"))
+            )
             check_rules(self.rulebook, self.policy, self.target, self.classes)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,8 +19,7 @@ from pydantic import (
 )
 
 from whytree.core.arrays import Array, Flags, Floats
-from whytree.core.data.features import STORABLE_INTEGERS, Feature, Kind, Label, text_of
-from whytree.core.data.schema import Schema, suggestion
+from whytree.core.data.features import STORABLE_INTEGERS, Kind, Label, text_of
 from whytree.core.errors import PolicyError
 
 ROUNDING = 1e-12
@@ -238,78 +237,6 @@ class Policy(_Part):
         names = (condition.feature for rule in self.rules for condition in rule.when)
         return list(dict.fromkeys((*names, *self.valid, *self.inputs)))
 
-    def check(self, schema: Schema, classes: Sequence[Label] | None, class_weighted: bool) -> None:
-        """Refuse a policy that does not fit a model with these inputs and classes."""
-        for name in (*self.reason_codes, *self.directions, *self.fixed_features):
-            if name not in schema.positions and name not in schema.other_columns:
-                hint = suggestion(name, schema.positions)
-                raise refusal(f"The policy names {name!r}, which is not a feature.{hint}", name)
-        for feature in schema.features:
-            self._check_directions(feature)
-        if classes is not None:
-            self._check_classes([text_of(label) for label in classes])
-        elif self.adverse_names or self.class_order is not None or self.costs is not None:
-            raise refusal("A regression has no classes: use bands and adverse_direction.")
-        made = self.model_decisions(classes)
-        for rule in self.rules:
-            if never := [name for name in rule.if_decision or () if name not in made]:
-                raise refusal(
-                    f"Rule {rule.name!r} has {never[0]!r} in if_decision, which the model never "
-                    f"decides.{suggestion(never[0], made) or f' It decides {made[:20]}.'}"
-                )
-            if meant := _misspelt(rule.decision, [*made, self.on_fallback]):
-                raise refusal(
-                    f"Rule {rule.name!r} decides {rule.decision!r}. Did you mean {meant!r}? A "
-                    "decision of the rule's own needs a name that is less alike."
-                )
-        if class_weighted and (self.bands or self.costs):
-            raise refusal(
-                "class_weight distorts the probabilities that bands and costs rely on. "
-                "Train without it, and state what each mistake costs in the policy's costs."
-            )
-
-    def _check_directions(self, feature: Feature) -> None:
-        name, given = feature.name, self.reason_codes.get(feature.name)
-        is_unordered = feature.kind == "category" and not feature.is_ordinal
-        if is_unordered and self.directions.get(name, "both") != "both":
-            message = (
-                f"The categories of {name!r} have no order, so its direction can only be both."
-            )
-            raise refusal(message, name)
-        if isinstance(given, DirectedCodes):
-            fitting = ("high", "low", "missing") if feature.is_ordered else ("category", "missing")
-            if wrong := [key for key, code in given if code and key not in fitting]:
-                raise refusal(
-                    f"{name!r} is a {feature.kind}, so its reason code for {wrong[0]} would never "
-                    f"be used. It can have codes for {', '.join(fitting)}.",
-                    name,
-                )
-
-    def _check_classes(self, names: list[str]) -> None:
-        adverse, order = self.adverse_names, list(map(text_of, self.class_order or ()))
-        for name in (*adverse, *order, *(self.costs or ())):
-            if name not in names:
-                raise refusal(f"{name!r} is not a class. The classes are {names[:20]}.")
-        if self.class_order is not None and sorted(order) != sorted(names):
-            raise refusal(f"class_order must list each class once. They are {names[:20]}.")
-        if len(set(adverse)) < len(adverse) or (
-            self.adverse_classes and len(adverse) == len(names)
-        ):
-            raise refusal("adverse_classes must list some of the classes, each once, and not all.")
-        if order and adverse and set(order[-len(adverse) :]) != set(adverse):
-            raise refusal(
-                "class_order goes from the least adverse class to the most, so it must end with "
-                f"{adverse[:20]}."
-            )
-        if self.costs and (unpriced := [name for name in names if name not in self.costs]):
-            raise refusal(f"Costs has no entry for the class {unpriced[0]!r}.")
-        if self.adverse_direction:
-            raise refusal("adverse_direction is for a regression: name an adverse_class.")
-        if self.bands and not adverse:
-            raise refusal("Bands cut the probability of adverse_class: name that class.")
-        if any(not 0 <= (band.up_to or 0) < 1 for band in self.bands or ()):
-            raise refusal("Bands cut a probability: each up_to must be from 0 to below 1.")
-
     @property
     def adverse_names(self) -> list[str]:
         """The classes that count as adverse, as text."""
@@ -385,16 +312,6 @@ class Policy(_Part):
         cheapest = expected <= expected.min(axis=1, keepdims=True) + slack
         picked = np.where(cheapest.sum(axis=1) > 1, len(decisions), cheapest.argmax(axis=1))
         return np.array([*decisions, self.on_fallback], dtype=object)[picked]
-
-
-def _misspelt(decision: str, known: Sequence[str]) -> str | None:
-    """One that differs only in case, tense or the order of its letters. Codes are too alike."""
-
-    def letters(word: str) -> list[str]:
-        return sorted(word.casefold().removesuffix("d").removesuffix("e"))
-
-    is_word = decision.isalpha() and len(decision) > 4 and decision not in known
-    return next((each for each in known if is_word and letters(each) == letters(decision)), None)
 
 
 def refusal(message: str, feature: str | None = None) -> PolicyError:

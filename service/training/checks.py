@@ -13,6 +13,7 @@ from whytree.core.learn.derived import check_formulas
 from whytree.core.learn.fold_columns import Groups, Times
 from whytree.core.learn.parameters import Parameters
 from whytree.core.model.policy import Policy
+from whytree.core.model.policy_checks import check_policy
 from whytree.core.model.rules.checks import check_rules
 from whytree.core.model.rules.inputs import with_rules_on
 from whytree.core.model.rules.rulebook import Rulebook
@@ -108,7 +109,7 @@ def _check_target(recipe: Recipe, frame: pl.DataFrame, limits: Limits) -> None:
         columns = Schema(
             features=(), columns=(), other_columns=(*frame.columns, *(params.derive or ()))
         )
-        recipe.policy.check(columns, classes, params.class_weight is not None)
+        check_policy(recipe.policy, columns, classes, params.class_weight is not None)
         _check_rules(recipe.policy, name, classes, _plain_schema(frame, params, recipe.policy))
 
 

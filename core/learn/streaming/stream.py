@@ -14,6 +14,7 @@ from whytree.core.learn.streaming.snapshot import snapshot
 from whytree.core.learn.streaming.vocabulary import Rows, Vocabulary
 from whytree.core.model.model import Model
 from whytree.core.model.policy import Policy
+from whytree.core.model.policy_checks import check_policy
 from whytree.core.model.rules.checks import check_rules
 from whytree.core.model.rules.rulebook import Rulebook
 
@@ -44,7 +45,7 @@ class Stream:
     def learn(self, known: Vocabulary, rows: Rows, policy: Policy | None) -> None:
         """Take in what `self.known.read` returned. A batch that is refused changes nothing."""
         if policy:
-            policy.check(known.schema, known.classes, False)
+            check_policy(policy, known.schema, known.classes, False)
             check_rules(Rulebook.of(policy, known.schema), policy, known.target, known.classes)
         changes = memory.shape_changes(self._shape, known, rows)
         for shape in changes.values():
