@@ -93,7 +93,9 @@ def worker(
 
     running = Worker(settings, supervised or new_id())
     running.start()
-    stop.wait()
+    # A signal may land on any thread, and its handler runs only once this one wakes.
+    while not stop.wait(0.2):
+        pass
     running.stop()
     os._exit(0)  # an ordinary exit would wait for a job that is in the middle of its work
 

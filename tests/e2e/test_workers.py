@@ -1,8 +1,12 @@
 """Real worker processes beside an API that has none."""
 
+import os
 import re
+import signal
+import sys
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select, update
@@ -115,3 +119,17 @@ def test_a_job_that_keeps_killing_workers_fails_and_a_cancel_or_stop_does_no_har
     job = body_of(api.get(f"/v1/jobs/{second}"))
     assert (job["status"], job["attempts"]) == ("queued", 0)
     assert [model["name"] for model in body_of(api.get("/v1/models"))["items"]] == ["loans"]
+
+
+@on_sqlite
+@pytest.mark.skipif(sys.platform != "linux", reason="It names a thread through /proc.")
+def test_a_worker_stops_whichever_of_its_threads_gets_the_signal(cluster):
+    (worker,) = cluster.add_workers().values()
+    pid = worker.process.pid
+    other = next(
+        int(thread.name)
+        for thread in Path(f"/proc/{pid}/task").iterdir()
+        if int(thread.name) != pid and re.search(r"SigBlk:\s0+\n", (thread / "status").read_text())
+    )
+    os.kill(other, signal.SIGTERM)  # for the whole process, but that thread is asked first
+    assert worker.process.wait(60) == 0
