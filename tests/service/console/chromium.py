@@ -34,6 +34,7 @@ def enter_key(page, key=ADMIN_KEY):
     page.get_by_label("Key", exact=True).fill(secret)
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Sign in")).to_be_hidden()
+    page.wait_for_load_state()  # the next page shows before its scripts have run
 
 
 @contextmanager
